@@ -1,0 +1,151 @@
+//! An entry: a signed header, and a payload that the header names by hash.
+
+use ed25519_dalek::VerifyingKey;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::Blob;
+use crate::{CellId, CellKey, Digest, EntryId, Flaw, FleetId, Purpose, Signed, Timestamp};
+
+/// The largest payload.
+pub const PAYLOAD_BYTES_MAX: usize = 64 << 10;
+const KIND_BYTES_MAX: usize = 32;
+/// Numbers stay below this, so that every JSON reader holds them exactly and sums can't overflow.
+pub(crate) const NUMBER_MAX: u64 = (1 << 53) - 1;
+
+/// Where an entry stands in its cell's chain. It names exactly one entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    /// Who wrote it.
+    pub cell: CellId,
+    /// How many entries precede it in the chain.
+    pub seq: u64,
+    /// Its id.
+    pub id: EntryId,
+}
+
+/// Where an entry stands in the ledger: by time, then cell, sequence number and id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Order {
+    /// When its writer says it was written.
+    pub time: Timestamp,
+    /// Its place in its cell's chain.
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) cell: CellId,
+    pub(crate) seq: u64,
+    pub(crate) previous: Option<EntryId>,
+    pub(crate) time: Timestamp,
+    pub(crate) kind: String,
+    payload: Digest,
+}
+
+/// An entry as it is sent and stored. Nothing about it is known to be true.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RawEntry {
+    /// The header, in its envelope.
+    pub header: Signed,
+    /// The payload.
+    pub payload: Blob,
+}
+
+/// An entry that has been read, but whose signature has not been checked.
+pub(crate) struct Unverified(Entry);
+
+/// An entry that its cell is known to have written: it was signed here, passed
+/// [`Unverified::verify`], or comes from the store, which holds no others.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) raw: RawEntry,
+    pub(crate) header: Header,
+    pub(crate) id: EntryId,
+}
+
+impl RawEntry {
+    pub(crate) fn parse(self, fleet: FleetId) -> Result<Unverified, Flaw> {
+        if self.payload.len() > PAYLOAD_BYTES_MAX {
+            return Err(Flaw::Oversized);
+        }
+        let header: Header = self.header.peek(Purpose::Entry, fleet)?;
+        let linked = header.previous.is_some() == (header.seq > 0);
+        if !linked || header.seq > NUMBER_MAX || !is_kind(&header.kind) {
+            return Err(Flaw::Malformed);
+        }
+        Ok(Unverified(Entry { id: EntryId(self.header.hash().0), header, raw: self }))
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.header.0.len() + self.payload.len()
+    }
+}
+
+impl Unverified {
+    pub(crate) fn place(&self) -> Place {
+        self.0.place()
+    }
+
+    pub(crate) fn raw(&self) -> &RawEntry {
+        &self.0.raw
+    }
+
+    /// `key` is the endorsed key of the cell that the header names.
+    pub(crate) fn verify(self, key: &VerifyingKey) -> Result<Entry, Flaw> {
+        self.0.raw.header.check(key)?;
+        if payload_hash(&self.0.raw.payload) != self.0.header.payload {
+            return Err(Flaw::Tampered);
+        }
+        Ok(self.0)
+    }
+
+    /// For an entry from the store, which was checked on its way in.
+    pub(crate) fn stored(self) -> Entry {
+        self.0
+    }
+}
+
+impl Entry {
+    pub(crate) fn sign(
+        key: &CellKey,
+        fleet: FleetId,
+        previous: Option<Place>,
+        time: Timestamp,
+        kind: &str,
+        payload: Vec<u8>,
+    ) -> Self {
+        let header = Header {
+            cell: key.id(),
+            seq: previous.map_or(0, |place| place.seq + 1),
+            previous: previous.map(|place| place.id),
+            time,
+            kind: kind.to_owned(),
+            payload: payload_hash(&payload),
+        };
+        let signed = Signed::new(&key.signing, Purpose::Entry, fleet, &header);
+        let id = EntryId(signed.hash().0);
+        Self { raw: RawEntry { header: signed, payload: payload.into() }, header, id }
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        Place { cell: self.header.cell, seq: self.header.seq, id: self.id }
+    }
+
+    pub(crate) fn order(&self) -> Order {
+        Order { time: self.header.time, place: self.place() }
+    }
+
+    pub(crate) fn parent(&self) -> Option<Place> {
+        let Header { cell, seq, previous, .. } = self.header;
+        previous.map(|id| Place { cell, seq: seq - 1, id })
+    }
+}
+
+fn payload_hash(payload: &[u8]) -> Digest {
+    Digest::of("creatura payload", &[payload])
+}
+
+pub(crate) fn is_kind(kind: &str) -> bool {
+    (1..=KIND_BYTES_MAX).contains(&kind.len())
+        && kind.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}

@@ -1,0 +1,111 @@
+//! The 32-byte names of things: hex in text, raw bytes in binary formats.
+
+use std::fmt;
+use std::str::FromStr;
+
+use data_encoding::HEXLOWER_PERMISSIVE as HEX;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// The text is not a whole id.
+#[derive(Debug, thiserror::Error)]
+#[error("an id is 64 hex digits")]
+pub struct BadId;
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub [u8; 32]);
+
+        impl $name {
+            /// The first eight hex digits, as tables and logs show it.
+            pub fn short(&self) -> String {
+                HEX.encode(&self.0[..4])
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&HEX.encode(&self.0))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.short())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = BadId;
+            fn from_str(text: &str) -> Result<Self, BadId> {
+                let bytes = HEX.decode(text.as_bytes()).map_err(|_| BadId)?;
+                bytes.try_into().map(Self).map_err(|_| BadId)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                if out.is_human_readable() { out.collect_str(self) } else { self.0.serialize(out) }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                if input.is_human_readable() {
+                    String::deserialize(input)?.parse().map_err(de::Error::custom)
+                } else {
+                    Deserialize::deserialize(input).map(Self)
+                }
+            }
+        }
+    };
+}
+
+id! {
+    /// The owner's Ed25519 public key: all that is needed to check a fleet's ledger.
+    OwnerId
+}
+id! {
+    /// A hash of the owner's public key. Every signature covers it.
+    FleetId
+}
+id! {
+    /// A machine's Ed25519 public key, which is also its libp2p identity.
+    VesselId
+}
+id! {
+    /// A hash of a cell's vessel, its key and its name.
+    CellId
+}
+id! {
+    /// The hash of an entry's header.
+    EntryId
+}
+id! {
+    /// The hash of something that the owner signed.
+    ArticleId
+}
+id! {
+    /// A BLAKE3 hash. Two ledgers with one digest hold the same entries.
+    Digest
+}
+
+impl Digest {
+    /// Hashes `parts` under a `context` that names the use. Only the last part may vary in length.
+    pub fn of(context: &str, parts: &[&[u8]]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(context.as_bytes()).update(&[0]);
+        for part in parts {
+            hasher.update(part);
+        }
+        Self(hasher.finalize().into())
+    }
+}
+
+impl OwnerId {
+    /// The fleet that this key owns.
+    pub fn fleet(&self) -> FleetId {
+        FleetId(Digest::of("creatura fleet", &[&self.0]).0)
+    }
+}

@@ -1,0 +1,122 @@
+//! Each cell's chain: adding one entry to it, and noticing gaps and forks.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entry::Entry;
+use crate::store::StoreError;
+use crate::tables::{self, Table};
+use crate::work::claims;
+use crate::{Author, CellId, CellKey, EntryId, Ledger, Mark, Payload, Place, Timestamp};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Chain {
+    pub(super) entries: u64,
+    pub(super) latest: Timestamp,
+}
+
+/// A cell with two entries at one sequence number: a home restored from a backup, or copied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fork {
+    /// The cell.
+    pub author: Author,
+    /// The lowest sequence number that it used twice.
+    pub seq: u64,
+}
+
+impl Ledger {
+    /// The cells that have forked. Both branches of each are kept.
+    pub fn forks(&self) -> Result<Vec<Fork>, StoreError> {
+        let fork = |(key, seq): (Vec<u8>, Vec<u8>)| {
+            Ok(Fork {
+                author: self.author(CellId(tables::id_in(&key)?))?,
+                seq: tables::value(&seq)?,
+            })
+        };
+        self.tables.rows(Table::Forks.key().all()).map(|row| fork(row?)).collect()
+    }
+
+    /// Signs and stages the cell's next entry, no earlier than `time`. After a fork the longest
+    /// branch goes on.
+    pub(crate) fn append(
+        &mut self,
+        cell: &CellKey,
+        time: Timestamp,
+        kind: &str,
+        payload: Vec<u8>,
+    ) -> Result<EntryId, StoreError> {
+        let tip = self.last_place(Table::Tips.at(&cell.id().0).all())?;
+        if tip.is_none() {
+            self.tables.put(Table::Cells.at(&cell.id().0), &cell.endorsement);
+        }
+        let time = time.max(self.chain(cell.id())?.latest);
+        let entry = Entry::sign(cell, self.fleet, tip, time, kind, payload);
+        self.insert(&entry)?;
+        Ok(entry.id)
+    }
+
+    /// Stages an entry that the ledger lacks, of a cell that it knows. True if that opens a gap.
+    pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
+        let place = entry.place();
+        self.note_fork(place)?;
+        self.tables.put(Table::Entries.place(place), &entry.raw);
+        self.tables.put(Table::Timeline.key().order(entry.order()), &());
+
+        if self.tables.remove(Table::Gaps.place(place))? {
+            self.stage_mark(Mark::Gap(place), false);
+        } else {
+            self.tables.put(Table::Tips.place(place), &());
+            self.stage_mark(Mark::Tip(place), true);
+        }
+        let mut opens_gap = false;
+        if let Some(parent) = entry.parent() {
+            if self.tables.remove(Table::Tips.place(parent))? {
+                self.stage_mark(Mark::Tip(parent), false);
+            } else if !self.tables.has(&Table::Entries.place(parent))?
+                && !self.tables.has(&Table::Gaps.place(parent))?
+            {
+                self.tables.put(Table::Gaps.place(parent), &());
+                self.stage_mark(Mark::Gap(parent), true);
+                opens_gap = true;
+            }
+        }
+
+        let Chain { entries, latest } = self.chain(place.cell)?;
+        let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
+        self.tables.put(Table::Chains.at(&place.cell.0), &chain);
+        self.staged.entries += 1;
+        self.staged.changes.gain(place, 1);
+
+        let payload = Payload::read(&entry.header.kind, &entry.raw.payload);
+        if matches!(payload, Payload::Hello(_)) {
+            self.note_hello(entry.order())?;
+        }
+        claims::index(&mut self.tables, entry, &payload, self.staged.now)?;
+        Ok(opens_gap)
+    }
+
+    fn note_fork(&mut self, place: Place) -> Result<(), StoreError> {
+        let twins = Table::Entries.at(&place.cell.0).number(place.seq).all();
+        if self.tables.rows(twins).next().transpose()?.is_none() {
+            return Ok(());
+        }
+        let key = Table::Forks.at(&place.cell.0);
+        let known: Option<u64> = self.tables.get(&key)?;
+        if known.is_none() {
+            self.staged.changes.forks.push(place.cell);
+        }
+        self.tables.put(key, &known.map_or(place.seq, |seq| seq.min(place.seq)));
+        Ok(())
+    }
+
+    pub(super) fn chain(&self, cell: CellId) -> Result<Chain, StoreError> {
+        Ok(self.tables.get(&Table::Chains.at(&cell.0))?.unwrap_or_default())
+    }
+
+    pub(super) fn last_place(
+        &self,
+        range: crate::store::KeyRange,
+    ) -> Result<Option<Place>, StoreError> {
+        self.tables.rows_back(range).next().map(|row| tables::place_in(&row?.0)).transpose()
+    }
+}

@@ -1,0 +1,280 @@
+//! Who belongs: the vessels and cells that the ledger knows, and how the owner lets one in.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::StoreError;
+use crate::tables::{self, Table};
+use crate::trust::keys::Cell;
+use crate::{
+    Article, ArticleId, Batch, CellId, Digest, Endorsement, Hello, Ledger, Mark, Name, Order,
+    OwnerKey, Payload, Purpose, Signed, Timestamp, VesselId,
+};
+
+#[derive(Serialize, Deserialize)]
+struct VesselRecord {
+    /// Of several endorsements of one key, the earliest counts.
+    endorsed: (Timestamp, ArticleId),
+    name: Name,
+    hello: Option<Order>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TicketRecord {
+    expires: Timestamp,
+    used_by: Option<VesselId>,
+}
+
+/// A machine of the fleet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Vessel {
+    /// Its key.
+    pub id: VesselId,
+    /// The name under which it was endorsed.
+    pub name: Name,
+    /// When that was.
+    pub joined: Timestamp,
+    /// What it last said of itself.
+    pub hello: Option<Hello>,
+}
+
+/// A cell, with the names that people know it by.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Author {
+    /// The cell.
+    pub cell: CellId,
+    /// Its name.
+    pub name: Name,
+    /// Its vessel.
+    pub vessel: VesselId,
+    /// The vessel's name.
+    pub vessel_name: Name,
+}
+
+/// A cell and how much it has written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The cell.
+    pub author: Author,
+    /// How many of its entries the ledger holds.
+    pub entries: u64,
+    /// The latest time on any of them.
+    pub latest: Timestamp,
+}
+
+/// Why a ticket lets nobody in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadTicket {
+    /// This node never issued it.
+    #[error("the inviting machine does not know this ticket")]
+    Unknown,
+    /// Another key was endorsed with it.
+    #[error("this ticket was already used by another machine")]
+    Used,
+    /// Its time ran out then.
+    #[error("this ticket expired at {0}")]
+    Expired(Timestamp),
+}
+
+impl Ledger {
+    /// Whether the owner has endorsed this vessel.
+    pub fn is_member(&self, vessel: VesselId) -> Result<bool, StoreError> {
+        self.tables.has(&Table::Vessels.at(&vessel.0))
+    }
+
+    /// The fleet's machines, by id.
+    pub fn vessels(&self) -> Result<Vec<Vessel>, StoreError> {
+        let vessel = |(key, record): (Vec<u8>, Vec<u8>)| {
+            let id = VesselId(tables::id_in(&key)?);
+            let VesselRecord { endorsed: (joined, _), name, .. } = tables::value(&record)?;
+            Ok(Vessel { id, name, joined, hello: self.last_hello(id)?.map(|(_, hello)| hello) })
+        };
+        self.tables.rows(Table::Vessels.key().all()).map(|row| vessel(row?)).collect()
+    }
+
+    /// The cells that have written, by id.
+    pub fn cells(&self) -> Result<Vec<Activity>, StoreError> {
+        let activity = |key: Vec<u8>| {
+            let cell = CellId(tables::id_in(&key)?);
+            let chain = self.chain(cell)?;
+            Ok(Activity {
+                author: self.author(cell)?,
+                entries: chain.entries,
+                latest: chain.latest,
+            })
+        };
+        self.tables.rows(Table::Chains.key().all()).map(|row| activity(row?.0)).collect()
+    }
+
+    /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost
+    /// by replacing it.
+    pub fn is_unused(&self) -> Result<bool, StoreError> {
+        if self.tables.rows(Table::Articles.key().all()).nth(1).transpose()?.is_some() {
+            return Ok(false);
+        }
+        for row in self.tables.rows(Table::Entries.key().all()) {
+            if self.entry(tables::place_in(&row?.0)?)?.header.kind != "hello" {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds one article, such as the endorsement that a vessel needs before it can write.
+    pub fn enrol(&mut self, article: &Article) -> Result<(), StoreError> {
+        // It was checked against some owner; a merge checks it against this one.
+        let batch = Batch { articles: vec![article.signed().clone()], ..Batch::default() };
+        self.merge(batch, Timestamp::default()).map(drop)
+    }
+
+    /// Endorses a vessel, or returns the endorsement that it has. A name that is taken gets a
+    /// number, so that every vessel can be told by name.
+    pub fn endorse(
+        &mut self,
+        owner: &OwnerKey,
+        request: Endorsement,
+    ) -> Result<Signed, StoreError> {
+        self.transact(request.time, |ledger| ledger.stage_endorsement(owner, request))
+    }
+
+    /// Remembers a ticket. Only its hash is stored, and that never leaves this vessel.
+    pub fn issue_ticket(
+        &mut self,
+        secret: &[u8; 16],
+        expires: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.transact(expires, |ledger| {
+            ledger.tables.put(ticket_key(secret), &TicketRecord { expires, used_by: None });
+            Ok(())
+        })
+    }
+
+    /// Spends a ticket on `request`, at the request's time. The vessel that spent it may ask
+    /// again, even late, since it may have missed the answer.
+    pub fn redeem_ticket(
+        &mut self,
+        owner: &OwnerKey,
+        secret: &[u8; 16],
+        request: Endorsement,
+    ) -> Result<Result<Signed, BadTicket>, StoreError> {
+        self.transact(request.time, |ledger| {
+            let Some(ticket) = ledger.tables.get::<TicketRecord>(&ticket_key(secret))? else {
+                return Ok(Err(BadTicket::Unknown));
+            };
+            match ticket.used_by {
+                Some(vessel) if vessel == request.vessel => {}
+                Some(_) => return Ok(Err(BadTicket::Used)),
+                None if request.time >= ticket.expires => {
+                    return Ok(Err(BadTicket::Expired(ticket.expires)));
+                }
+                None => {
+                    let used = TicketRecord { used_by: Some(request.vessel), ..ticket };
+                    ledger.tables.put(ticket_key(secret), &used);
+                }
+            }
+            ledger.stage_endorsement(owner, request).map(Ok)
+        })
+    }
+
+    /// The names of a cell that has written.
+    pub fn author(&self, cell: CellId) -> Result<Author, StoreError> {
+        let (Cell { vessel, name, .. }, _) = self.cell(cell)?.ok_or_else(tables::dangling)?;
+        let record = self.vessel(vessel)?.ok_or_else(tables::dangling)?;
+        Ok(Author { cell, name, vessel, vessel_name: record.name })
+    }
+
+    fn stage_endorsement(
+        &mut self,
+        owner: &OwnerKey,
+        mut request: Endorsement,
+    ) -> Result<Signed, StoreError> {
+        if let Some(known) = self.endorsement_of(request.vessel)? {
+            return Ok(known);
+        }
+        let taken: BTreeSet<Name> = self.vessels()?.into_iter().map(|vessel| vessel.name).collect();
+        let wished = request.name.clone();
+        for number in 2.. {
+            if !taken.contains(&request.name) {
+                break;
+            }
+            request.name = wished.numbered(number);
+        }
+        let article = Article::endorse(owner, request);
+        self.insert_article(&article)?;
+        Ok(article.signed().clone())
+    }
+
+    /// Stages an article. True if it is new.
+    pub(super) fn insert_article(&mut self, article: &Article) -> Result<bool, StoreError> {
+        let id = article.id();
+        if self.tables.has(&Table::Articles.at(&id.0))? {
+            return Ok(false);
+        }
+        self.tables.put(Table::Articles.at(&id.0), article.signed());
+        self.stage_mark(Mark::Article(id), true);
+        self.staged.changes.articles.push(id);
+
+        if let Some(Endorsement { vessel, name, time, .. }) = article.endorsement() {
+            let known = self.vessel(*vessel)?;
+            if known.as_ref().is_none_or(|known| (*time, id) < known.endorsed) {
+                let hello = known.and_then(|known| known.hello);
+                let record = VesselRecord { endorsed: (*time, id), name: name.clone(), hello };
+                self.tables.put(Table::Vessels.at(&vessel.0), &record);
+                self.staged.changes.fleet = true;
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn note_hello(&mut self, order: Order) -> Result<(), StoreError> {
+        let vessel = self.author(order.place.cell)?.vessel;
+        let record = self.vessel(vessel)?.ok_or_else(tables::dangling)?;
+        if record.hello < Some(order) {
+            self.tables
+                .put(Table::Vessels.at(&vessel.0), &VesselRecord { hello: Some(order), ..record });
+            self.staged.changes.fleet = true;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn last_hello(
+        &self,
+        vessel: VesselId,
+    ) -> Result<Option<(Order, Hello)>, StoreError> {
+        let Some(order) = self.vessel(vessel)?.and_then(|record| record.hello) else {
+            return Ok(None);
+        };
+        match self.payload(order.place)? {
+            Payload::Hello(hello) => Ok(Some((order, hello))),
+            _ => Err(tables::dangling()),
+        }
+    }
+
+    pub(super) fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>, StoreError> {
+        let Some(VesselRecord { endorsed: (_, id), .. }) = self.vessel(vessel)? else {
+            return Ok(None);
+        };
+        self.tables.get(&Table::Articles.at(&id.0))
+    }
+
+    pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>, StoreError> {
+        let Some(signed) = self.tables.get::<Signed>(&Table::Cells.at(&id.0))? else {
+            return Ok(None);
+        };
+        let cell = signed.peek(Purpose::Cell, self.fleet);
+        Ok(Some((cell.map_err(|_| StoreError::damaged("a cell is unreadable"))?, signed)))
+    }
+
+    fn vessel(&self, id: VesselId) -> Result<Option<VesselRecord>, StoreError> {
+        self.tables.get(&Table::Vessels.at(&id.0))
+    }
+}
+
+fn ticket_key(secret: &[u8; 16]) -> tables::Key {
+    Table::Tickets.at(&Digest::of("creatura ticket", &[secret]).0)
+}

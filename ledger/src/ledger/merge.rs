@@ -1,0 +1,168 @@
+//! Letting in what others wrote. Everything is checked here, once, whoever brought it.
+
+use std::collections::BTreeMap;
+
+use ed25519_dalek::VerifyingKey;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::entry::{Entry, Unverified};
+use crate::store::StoreError;
+use crate::tables::Table;
+use crate::trust::keys::Cell;
+use crate::{Article, CellId, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp};
+
+/// Fewer signatures than this are checked sooner than other threads could be woken.
+const PARALLEL_ENTRIES_MIN: usize = 16;
+
+/// Entries on their way between ledgers, with the endorsements that prove them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    /// What the owner signed.
+    pub articles: Vec<Signed>,
+    /// Vessels' endorsements of their cells.
+    pub cells: Vec<Signed>,
+    /// The entries, in any order.
+    pub entries: Vec<RawEntry>,
+}
+
+/// What became of a batch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Merged {
+    /// Entries that were new.
+    pub entries: u64,
+    /// Articles that were new.
+    pub articles: u64,
+    /// Entries that the ledger had already.
+    pub duplicates: u64,
+    /// Whether a new entry follows one that the ledger lacks.
+    pub opened_gap: bool,
+    /// Entries and endorsements that were refused.
+    pub refused: Flaws,
+}
+
+impl Merged {
+    /// Adds the outcome of a later batch.
+    pub fn add(&mut self, later: &Self) {
+        self.entries += later.entries;
+        self.articles += later.articles;
+        self.duplicates += later.duplicates;
+        self.opened_gap |= later.opened_gap;
+        self.refused.add(&later.refused);
+    }
+}
+
+impl Ledger {
+    /// Adds all that is sound in `batch`, which arrived at `now`, and counts the rest.
+    pub fn merge(&mut self, batch: Batch, now: Timestamp) -> Result<Merged, StoreError> {
+        self.transact(now, |ledger| {
+            let mut merged = Merged::default();
+            for signed in batch.articles {
+                match ledger.merge_article(signed)? {
+                    Ok(new) => merged.articles += u64::from(new),
+                    Err(flaw) => merged.refused.count(flaw),
+                }
+            }
+            for signed in batch.cells {
+                if let Err(flaw) = ledger.merge_cell(&signed)? {
+                    merged.refused.count(flaw);
+                }
+            }
+            ledger.merge_entries(batch.entries, &mut merged)?;
+            Ok(merged)
+        })
+    }
+
+    fn merge_article(&mut self, signed: Signed) -> Result<Result<bool, Flaw>, StoreError> {
+        if self.tables.get(&Table::Articles.at(&signed.hash().0))?.as_ref() == Some(&signed) {
+            return Ok(Ok(false));
+        }
+        match Article::verify(signed, self.owner) {
+            Ok(article) => self.insert_article(&article).map(Ok),
+            Err(flaw) => Ok(Err(flaw)),
+        }
+    }
+
+    fn merge_cell(&mut self, signed: &Signed) -> Result<Result<(), Flaw>, StoreError> {
+        let cell: Cell = match signed.peek(Purpose::Cell, self.fleet) {
+            Ok(cell) => cell,
+            Err(flaw) => return Ok(Err(flaw)),
+        };
+        let key = Table::Cells.at(&cell.id().0);
+        let known: Option<Signed> = self.tables.get(&key)?;
+        if known.as_ref() == Some(signed) {
+            return Ok(Ok(()));
+        }
+        let verdict = self.check_cell(&cell, signed)?;
+        if verdict.is_ok() && known.is_none() {
+            self.tables.put(key, signed);
+        }
+        Ok(verdict)
+    }
+
+    pub(super) fn check_cell(
+        &self,
+        cell: &Cell,
+        signed: &Signed,
+    ) -> Result<Result<(), Flaw>, StoreError> {
+        let endorsed = self.is_member(cell.vessel)?;
+        Ok(if endorsed { signed.check_vessel(cell.vessel) } else { Err(Flaw::Unendorsed) })
+    }
+
+    fn merge_entries(
+        &mut self,
+        entries: Vec<RawEntry>,
+        merged: &mut Merged,
+    ) -> Result<(), StoreError> {
+        let mut unknown = Vec::new();
+        for raw in entries {
+            match raw.parse(self.fleet) {
+                Err(flaw) => merged.refused.count(flaw),
+                // Only the very same bytes skip the check: a changed copy must be counted.
+                Ok(entry) if self.raw(entry.place())?.as_ref() == Some(entry.raw()) => {
+                    merged.duplicates += 1;
+                }
+                Ok(entry) => unknown.push(entry),
+            }
+        }
+        // Oldest first, so that a run of entries opens no gaps on its way in.
+        unknown.sort_by_key(Unverified::place);
+        for verdict in self.check_entries(unknown)? {
+            match verdict {
+                Err(flaw) => merged.refused.count(flaw),
+                Ok(entry) if self.tables.has(&Table::Entries.place(entry.place()))? => {
+                    merged.duplicates += 1;
+                }
+                Ok(entry) => {
+                    merged.opened_gap |= self.insert(&entry)?;
+                    merged.entries += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks each entry against its cell's endorsed key, on all cores.
+    pub(super) fn check_entries(
+        &self,
+        entries: Vec<Unverified>,
+    ) -> Result<Vec<Result<Entry, Flaw>>, StoreError> {
+        let mut keys: BTreeMap<CellId, Result<VerifyingKey, Flaw>> = BTreeMap::new();
+        for cell in entries.iter().map(|entry| entry.place().cell) {
+            if let std::collections::btree_map::Entry::Vacant(slot) = keys.entry(cell) {
+                let known = self.cell(cell)?.ok_or(Flaw::Unendorsed);
+                slot.insert(known.and_then(|(cell, _)| cell.public_key()));
+            }
+        }
+        let check = |entry: Unverified| match &keys[&entry.place().cell] {
+            Ok(key) => entry.verify(key),
+            Err(flaw) => Err(*flaw),
+        };
+        Ok(if entries.len() < PARALLEL_ENTRIES_MIN {
+            entries.into_iter().map(check).collect()
+        } else {
+            entries.into_par_iter().map(check).collect()
+        })
+    }
+}

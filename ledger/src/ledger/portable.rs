@@ -1,0 +1,98 @@
+//! The ledger as a file of JSON lines that any vessel of its fleet can check and merge.
+//!
+//! A heading comes first, then the articles, then each cell's endorsement and entries, then an
+//! end line. Each line stands alone, so a damaged one costs only itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::read::{PAGE_BYTES_MAX, PAGE_ROWS_MAX};
+use crate::store::StoreError;
+use crate::tables::{self, Table};
+use crate::{ArticleId, Batch, FleetId, Item, Ledger, RawEntry, Signed};
+
+/// The version in an export's heading.
+pub const EXPORT_VERSION: u32 = 1;
+
+/// One line of an export.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Record {
+    /// The first line.
+    CreaturaLedger {
+        /// See [`EXPORT_VERSION`].
+        version: u32,
+        /// Whose ledger it is.
+        fleet: FleetId,
+    },
+    /// An article.
+    Article(Signed),
+    /// A cell's endorsement.
+    Cell(Signed),
+    /// An entry.
+    Entry(RawEntry),
+    /// The last line, which shows that the file is whole.
+    End {
+        /// How many entries precede it.
+        entries: u64,
+    },
+}
+
+impl Batch {
+    /// Adds what a line carries. A heading or an end line carries nothing.
+    pub fn push(&mut self, record: Record) {
+        match record {
+            Record::Article(article) => self.articles.push(article),
+            Record::Cell(cell) => self.cells.push(cell),
+            Record::Entry(entry) => self.entries.push(entry),
+            Record::CreaturaLedger { .. } | Record::End { .. } => {}
+        }
+    }
+}
+
+/// Part of an export, without its first and last lines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Records {
+    /// The lines.
+    pub records: Vec<Record>,
+    /// Where to go on, unless this was the end.
+    pub next: Option<Item>,
+}
+
+impl Ledger {
+    /// A page of all that follows `after`.
+    pub fn export(&self, after: Option<Item>) -> Result<Records, StoreError> {
+        let (articles, after) = match after {
+            None => (Some(Table::Articles.key().all()), None),
+            Some(Item::Article(id)) => {
+                (Some(Table::Articles.key().after(Some(Table::Articles.at(&id.0)))), None)
+            }
+            Some(Item::Entry(place)) => (None, Some(place)),
+        };
+        let entries = Table::Entries.key().after(after.map(|place| Table::Entries.place(place)));
+        let mut cell = after.map(|place| place.cell);
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        for row in articles.into_iter().chain([entries]).flat_map(|range| self.tables.rows(range)) {
+            let (key, value) = row?;
+            let item = if key[0] == Table::Articles as u8 {
+                records.push(Record::Article(tables::value(&value)?));
+                Item::Article(ArticleId(tables::id_in(&key)?))
+            } else {
+                let place = tables::place_in(&key)?;
+                if cell.replace(place.cell) != Some(place.cell) {
+                    let (cell, signed) = self.cell(place.cell)?.ok_or_else(tables::dangling)?;
+                    // The vessel may have joined since the articles were read.
+                    records.extend(self.endorsement_of(cell.vessel)?.map(Record::Article));
+                    records.push(Record::Cell(signed));
+                }
+                records.push(Record::Entry(tables::value(&value)?));
+                Item::Entry(place)
+            };
+            bytes += value.len();
+            if records.len() >= PAGE_ROWS_MAX || bytes >= PAGE_BYTES_MAX {
+                return Ok(Records { records, next: Some(item) });
+            }
+        }
+        Ok(Records { records, next: None })
+    }
+}

@@ -1,0 +1,110 @@
+//! Checking a store again, and saving what is sound from a damaged one.
+
+use serde::{Deserialize, Serialize};
+
+use super::read::{PAGE_BYTES_MAX, PAGE_ROWS_MAX};
+use crate::entry::Entry;
+use crate::store::{Store, StoreError};
+use crate::tables::{self, Table};
+use crate::{Article, Batch, Ledger, Place, RawEntry, Signed, Timestamp, codec};
+
+/// The outcome of checking part of a store.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checked {
+    /// Entries that were looked at.
+    pub entries: u64,
+    /// Entries and endorsements that are changed, misfiled or gone.
+    pub bad: u64,
+    /// Where to go on, unless this was the end.
+    pub next: Option<Place>,
+}
+
+impl Ledger {
+    /// Checks a page of entries as [`Ledger::merge`] did, and that each is filed and linked
+    /// rightly. The first page also checks every endorsement and tip.
+    ///
+    /// An entry is a tip or another's predecessor, so one that has vanished is always noticed.
+    pub fn verify(&self, after: Option<Place>) -> Result<Checked, StoreError> {
+        let mut checked = Checked::default();
+        if after.is_none() {
+            checked.bad = self.bad_endorsements()? + self.missing_tips()?;
+        }
+        let cursor = after.map(|place| Table::Entries.place(place));
+        let (mut parsed, mut bytes) = (Vec::new(), 0);
+        for row in self.tables.rows(Table::Entries.key().after(cursor)) {
+            let (key, value) = row?;
+            let place = tables::place_in(&key)?;
+            let entry =
+                codec::decode::<RawEntry>(&value).and_then(|raw| raw.parse(self.fleet).ok());
+            parsed.extend(entry.filter(|entry| entry.place() == place));
+            checked.entries += 1;
+            bytes += value.len();
+            if checked.entries >= PAGE_ROWS_MAX as u64 || bytes >= PAGE_BYTES_MAX {
+                checked.next = Some(place);
+                break;
+            }
+        }
+        checked.bad += checked.entries;
+        for entry in self.check_entries(parsed)?.into_iter().flatten() {
+            checked.bad -= u64::from(self.is_linked(&entry)?);
+        }
+        Ok(checked)
+    }
+
+    /// Merges all that can still be read from `damaged` and passes the checks.
+    pub fn salvage(&mut self, damaged: &dyn Store, now: Timestamp) -> Result<(), StoreError> {
+        for table in [Table::Articles, Table::Cells, Table::Entries] {
+            let (mut batch, mut bytes) = (Batch::default(), 0);
+            for (_, value) in damaged.range(table.key().all()).map_while(Result::ok) {
+                match table {
+                    Table::Articles => batch.articles.extend(codec::decode(&value)),
+                    Table::Cells => batch.cells.extend(codec::decode(&value)),
+                    _ => batch.entries.extend(codec::decode(&value)),
+                }
+                bytes += value.len();
+                if bytes >= PAGE_BYTES_MAX {
+                    self.merge(std::mem::take(&mut batch), now)?;
+                    bytes = 0;
+                }
+            }
+            self.merge(batch, now)?;
+        }
+        Ok(())
+    }
+
+    fn is_linked(&self, entry: &Entry) -> Result<bool, StoreError> {
+        let follows = match entry.parent() {
+            Some(parent) => {
+                self.tables.has(&Table::Entries.place(parent))?
+                    != self.tables.has(&Table::Gaps.place(parent))?
+            }
+            None => true,
+        };
+        Ok(follows && self.tables.has(&Table::Timeline.key().order(entry.order()))?)
+    }
+
+    fn missing_tips(&self) -> Result<u64, StoreError> {
+        let mut missing = 0;
+        for row in self.tables.rows(Table::Tips.key().all()) {
+            let place = tables::place_in(&row?.0)?;
+            missing += u64::from(!self.tables.has(&Table::Entries.place(place))?);
+        }
+        Ok(missing)
+    }
+
+    fn bad_endorsements(&self) -> Result<u64, StoreError> {
+        let mut bad = 0;
+        for row in self.tables.rows(Table::Articles.key().all()) {
+            let (key, value) = row?;
+            let article = codec::decode::<Signed>(&value).map(|it| Article::verify(it, self.owner));
+            bad += u64::from(!matches!(article, Some(Ok(it)) if key.ends_with(&it.id().0)));
+        }
+        for row in self.tables.rows(Table::Cells.key().all()) {
+            let id = crate::CellId(tables::id_in(&row?.0)?);
+            let (cell, signed) = self.cell(id)?.ok_or_else(tables::dangling)?;
+            bad += u64::from(cell.id() != id || self.check_cell(&cell, &signed)?.is_err());
+        }
+        Ok(bad)
+    }
+}

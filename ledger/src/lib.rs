@@ -1,0 +1,67 @@
+//! Creatura's signed work ledger. It knows no sockets and no clock: time and randomness are
+//! passed in.
+//!
+//! | to | see |
+//! |---|---|
+//! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
+//! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
+//! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
+//! | keep a ledger | [`store`], [`Ledger::verify`], [`Ledger::export`] |
+//!
+//! ```
+//! use creatura_ledger::store::MemoryDisk;
+//! use creatura_ledger::{Act, Denial, Identity, Ledger, Timestamp, VesselKeys};
+//!
+//! let now = Timestamp::from_millis(1_800_000_000_000);
+//! // Real keys come from random bytes.
+//! let me = Identity::found([1; 32].into(), VesselKeys::from_seed([2; 32]), "laptop".parse()?, now);
+//! let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner())?;
+//! ledger.enrol(me.article())?;
+//!
+//! let claim = Act::Claim { key: "issue-42".parse()?, goal: None, lease_ms: None, again: false };
+//! let first = ledger.act(&me.cell(&"codex".parse()?), None, [claim.clone()], now)?;
+//! let second = ledger.act(&me.cell(&"shell".parse()?), None, [claim], now)?;
+//! assert_eq!(first.denial, None);
+//! assert!(matches!(second.denial, Some(Denial::Taken(by)) if by.holder.name.as_str() == "codex"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod codec;
+mod entry;
+mod flaw;
+mod frontier;
+mod id;
+mod ledger;
+pub mod store;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod time;
+mod trust;
+mod work;
+
+pub use codec::Blob;
+pub use entry::{Order, PAYLOAD_BYTES_MAX, Place, RawEntry};
+pub use flaw::{Flaw, Flaws};
+pub use frontier::{Branch, Frontier, Mark, Outline};
+pub use id::{ArticleId, BadId, CellId, Digest, EntryId, FleetId, OwnerId, VesselId};
+pub use ledger::chain::Fork;
+pub use ledger::fleet::{Activity, Author, BadTicket, Vessel};
+pub use ledger::merge::{Batch, Merged};
+pub use ledger::portable::{EXPORT_VERSION, Record, Records};
+pub use ledger::read::{Filter, Line, Lines};
+pub use ledger::transfer::{Item, Page, Want};
+pub use ledger::verify::Checked;
+pub use ledger::{Changes, Ledger};
+pub use time::Timestamp;
+pub use trust::charter::{Article, Endorsement};
+pub use trust::invitation::{BadMembership, Contact, Identity, JoinRequest, Membership, Ticket};
+pub use trust::keys::{CellKey, OwnerKey, VesselKeys};
+pub use trust::name::{BadName, Name};
+pub use trust::signed::{Purpose, Signed};
+pub use trust::token::{BadToken, TOKEN_BYTES_MAX, Token};
+pub use work::act::{Act, Acted, Denial, LEASE_DEFAULT};
+pub use work::board::{BoardPage, BoardRow, Standing, State};
+pub use work::claims::CLOCK_SKEW_MAX;
+pub use work::key::{BadKey, WorkKey};
+pub use work::payload::{Claim, Hardware, Heartbeat, Hello, Payload, Report, Warning};

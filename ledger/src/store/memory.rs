@@ -1,0 +1,98 @@
+//! A store in memory, on a pretend disk that can fill up and lose power.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{KeyRange, Rows, Store, StoreError, Writes};
+
+/// What outlives a [`MemoryStore`]: the rows that were flushed. Clones share one disk.
+#[derive(Clone, Default)]
+pub struct MemoryDisk(Arc<Mutex<Platter>>);
+
+#[derive(Clone, Default)]
+struct Platter {
+    rows: BTreeMap<Vec<u8>, Vec<u8>>,
+    full: bool,
+    crashes: u64,
+}
+
+impl MemoryDisk {
+    /// Opens the store as it was last flushed.
+    pub fn open(&self) -> MemoryStore {
+        let platter = self.platter();
+        MemoryStore {
+            disk: self.clone(),
+            rows: platter.rows.clone(),
+            unflushed: Writes::new(),
+            crashes: platter.crashes,
+        }
+    }
+
+    /// Cuts off every open store, so that what it has not flushed is lost.
+    pub fn crash(&self) {
+        self.platter().crashes += 1;
+    }
+
+    /// Makes writes fail for lack of room, or succeed again.
+    pub fn set_full(&self, full: bool) {
+        self.platter().full = full;
+    }
+
+    /// A separate disk with the same rows, as a backup or a cloned machine has.
+    pub fn backup(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.platter().clone())))
+    }
+
+    fn platter(&self) -> MutexGuard<'_, Platter> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// An open store on a [`MemoryDisk`].
+pub struct MemoryStore {
+    disk: MemoryDisk,
+    rows: BTreeMap<Vec<u8>, Vec<u8>>,
+    unflushed: Writes,
+    /// The disk's count when this was opened.
+    crashes: u64,
+}
+
+impl Store for MemoryStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.rows.get(key).cloned())
+    }
+
+    fn range(&self, range: KeyRange) -> Rows<'_> {
+        Box::new(self.rows.range(range).map(|(key, value)| Ok((key.clone(), value.clone()))))
+    }
+
+    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
+        if self.disk.platter().full {
+            return Err(StoreError::Full);
+        }
+        write(&mut self.rows, writes.clone());
+        self.unflushed.extend(writes.clone());
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), StoreError> {
+        if self.is_broken() {
+            return Err(StoreError::Io("the disk lost power".to_owned()));
+        }
+        write(&mut self.disk.platter().rows, std::mem::take(&mut self.unflushed));
+        Ok(())
+    }
+
+    fn is_broken(&self) -> bool {
+        self.disk.platter().crashes != self.crashes
+    }
+}
+
+fn write(rows: &mut BTreeMap<Vec<u8>, Vec<u8>>, writes: Writes) {
+    for (key, value) in writes {
+        match value {
+            Some(value) => rows.insert(key, value),
+            None => rows.remove(&key),
+        };
+    }
+}

@@ -1,0 +1,246 @@
+//! The store on disk: sled, and the guards that sled 0.34 lacks.
+//!
+//! - sled answers a damaged log by quietly going back to the last good point. So each write
+//!   counts itself in the database, and once flushed, in a file beside it. A database that is
+//!   behind that file has lost something.
+//! - On Linux its flush is `sync_file_range`, which reaches neither the file's metadata nor the
+//!   drive's cache, and it never syncs the files that hold large pages. Both are done here.
+//! - One failed write makes it refuse all later ones, and opening it needs room to write. So
+//!   writes are refused shortly before the disk is full.
+//! - It can panic on damaged files.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
+
+/// sled's default is 1 GiB.
+const CACHE_BYTES: u64 = 32 << 20;
+/// Room that a write must leave free, besides a share of the database for sled's snapshot.
+const SPARE_BYTES: u64 = 2 << 20;
+/// The ledger's keys begin with a letter.
+const WRITES_KEY: &[u8] = b"\0writes";
+const WRITES_FILE: &str = "writes";
+
+/// A ledger's store in a folder of its own. One process may have it open.
+pub struct SledStore {
+    db: sled::Db,
+    log: File,
+    blobs: Blobs,
+    writes: u64,
+    writes_file: File,
+    broken: Cell<bool>,
+}
+
+impl SledStore {
+    /// Makes an empty store in `folder`.
+    pub fn create(folder: &Path) -> Result<Self, StoreError> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join(WRITES_FILE), 0u64.to_be_bytes())?;
+        let store = Self::open_as_found(folder)?;
+        store.writes_file.sync_all()?;
+        File::open(folder)?.sync_all()?;
+        Ok(store)
+    }
+
+    /// Opens the store in `folder`, unless it has lost anything that was flushed.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let missing = || StoreError::damaged("some of its files are missing");
+        let counted = match fs::read(folder.join(WRITES_FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
+            bytes => count(&bytes?)?,
+        };
+        if !folder.join("db").try_exists()? {
+            return Err(missing());
+        }
+        let store = Self::open_as_found(folder)?;
+        if store.writes < counted {
+            let lost = counted - store.writes;
+            return Err(StoreError::Damaged(format!("{lost} of its {counted} writes are gone")));
+        }
+        Ok(store)
+    }
+
+    /// Opens whatever sled can still read in `folder`. This may change the files.
+    pub fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
+        let config =
+            sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        await_release(&folder.join("db"))?;
+        let (db, writes) = guard(|| {
+            let db = config.open()?;
+            let writes = db.get(WRITES_KEY)?;
+            Ok((db, writes))
+        })?;
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false);
+        Ok(Self {
+            db,
+            log: File::open(folder.join("db"))?,
+            blobs: Blobs::new(folder.join("blobs"))?,
+            writes: writes.map_or(Ok(0), |bytes| count(&bytes))?,
+            writes_file: options.open(folder.join(WRITES_FILE))?,
+            broken: Cell::new(false),
+        })
+    }
+
+    /// After a failure sled may show writes that never reached the disk, so it is not used again.
+    fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+        if self.broken.get() {
+            return Err(StoreError::Io("an earlier operation on it failed".to_owned()));
+        }
+        guard(work).inspect_err(|_| self.broken.set(true))
+    }
+
+    fn check_room(&self, writes: &Writes) -> Result<(), StoreError> {
+        let disk = rustix::fs::fstatvfs(&self.log).map_err(std::io::Error::from)?;
+        let bytes: usize =
+            writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum();
+        // sled writes a row again each time that it rewrites or splits the row's page.
+        let needed = SPARE_BYTES + self.log.metadata()?.len() / 64 + 8 * bytes as u64;
+        let known = disk.f_blocks > 0;
+        if known && disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+            return Err(StoreError::Full);
+        }
+        Ok(())
+    }
+}
+
+impl Store for SledStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.call(|| self.db.get(key))?.map(|value| value.to_vec()))
+    }
+
+    fn range(&self, range: KeyRange) -> Rows<'_> {
+        Box::new(Scan { store: self, rows: self.db.range(range) })
+    }
+
+    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
+        self.check_room(writes)?;
+        let mut batch = sled::Batch::default();
+        for (key, value) in writes {
+            match value {
+                Some(value) => batch.insert(&key[..], &value[..]),
+                None => batch.remove(&key[..]),
+            }
+        }
+        batch.insert(WRITES_KEY, &(self.writes + 1).to_be_bytes());
+        self.call(|| self.db.apply_batch(batch))?;
+        self.writes += 1;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), StoreError> {
+        self.call(|| self.db.flush())?;
+        let synced = self.blobs.sync().and_then(|()| self.log.sync_data());
+        self.call(|| Ok(synced?))?;
+        // The count needs no sync and may fail: it does no harm by lagging, and it never leads.
+        _ = self.writes_file.write_all_at(&self.writes.to_be_bytes(), 0);
+        Ok(())
+    }
+
+    fn is_broken(&self) -> bool {
+        self.broken.get()
+    }
+}
+
+struct Scan<'a> {
+    store: &'a SledStore,
+    rows: sled::Iter,
+}
+
+impl Scan<'_> {
+    fn step(
+        &mut self,
+        step: fn(&mut sled::Iter) -> Option<<sled::Iter as Iterator>::Item>,
+    ) -> Option<Result<Row, StoreError>> {
+        let row = self.store.call(|| step(&mut self.rows).transpose()).transpose()?;
+        Some(row.map(|(key, value)| (key.to_vec(), value.to_vec())))
+    }
+}
+
+impl Iterator for Scan<'_> {
+    type Item = Result<Row, StoreError>;
+    fn next(&mut self) -> Option<Self::Item> {
+        self.step(Iterator::next)
+    }
+}
+
+impl DoubleEndedIterator for Scan<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.step(DoubleEndedIterator::next_back)
+    }
+}
+
+/// The folder in which sled keeps each page over 128 KiB as a file, named by a rising number.
+struct Blobs {
+    folder: PathBuf,
+    synced_through: u64,
+    listed: SystemTime,
+}
+
+impl Blobs {
+    /// A file system may round a folder's modification time down by this much.
+    const CLOCK_GRAIN: Duration = Duration::from_secs(2);
+
+    fn new(folder: PathBuf) -> std::io::Result<Self> {
+        let mut blobs = Self { folder, synced_through: 0, listed: SystemTime::UNIX_EPOCH };
+        blobs.synced_through = blobs.list()?.into_iter().max().unwrap_or(0);
+        Ok(blobs)
+    }
+
+    fn list(&mut self) -> std::io::Result<Vec<u64>> {
+        self.listed = SystemTime::now();
+        let files = fs::read_dir(&self.folder)?.flatten();
+        Ok(files.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect())
+    }
+
+    fn sync(&mut self) -> std::io::Result<()> {
+        if fs::metadata(&self.folder)?.modified()? + Self::CLOCK_GRAIN < self.listed {
+            return Ok(());
+        }
+        let mut fresh = self.list()?;
+        fresh.retain(|number| *number > self.synced_through);
+        for number in &fresh {
+            match File::open(self.folder.join(number.to_string())) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {} // Already replaced.
+                file => file?.sync_all()?,
+            }
+        }
+        if let Some(last) = fresh.into_iter().max() {
+            File::open(&self.folder)?.sync_all()?;
+            self.synced_through = last;
+        }
+        Ok(())
+    }
+}
+
+/// sled's threads keep its file locked for a moment after its last handle is dropped.
+fn await_release(log: &Path) -> Result<(), StoreError> {
+    let Ok(log) = File::open(log) else { return Ok(()) };
+    for _ in 0..5_000 {
+        if log.try_lock().is_ok() {
+            // Closing is not enough: a child forked just now shares this file until it execs.
+            return Ok(log.unlock()?);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Err(StoreError::Io("another process has it open".to_owned()))
+}
+
+fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(error))) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        Ok(Err(_)) | Err(_) => Err(StoreError::damaged("its files can't be read")),
+    }
+}
+
+fn count(bytes: &[u8]) -> Result<u64, StoreError> {
+    let bytes = bytes.try_into().map_err(|_| StoreError::damaged("its count of writes is cut"))?;
+    Ok(u64::from_be_bytes(bytes))
+}

@@ -1,0 +1,241 @@
+//! The store as typed tables, with writes that are staged and then committed together.
+//!
+//! A key is a table's letter followed by fixed-width, big-endian fields, so that the order of
+//! keys is the order of what they stand for. Reads see staged writes.
+
+use std::ops::Bound::{Excluded, Included};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::store::{KeyRange, Row, Store, StoreError, Writes};
+use crate::{CellId, EntryId, Order, Place, Timestamp, codec};
+
+/// The first five hold what was signed, and what only this vessel knows. The rest are indexes.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Table {
+    /// Nothing → the format version, the owner and the count of entries.
+    Meta = b'M',
+    /// Article id → the article.
+    Articles = b'A',
+    /// Cell id → the cell's endorsement.
+    Cells = b'C',
+    /// Place → the entry.
+    Entries = b'E',
+    /// Hash of a ticket's secret → when it expires and who used it.
+    Tickets = b'T',
+    /// Vessel id → its endorsement and its latest hello.
+    Vessels = b'v',
+    /// Cell id → its count of entries and its latest time.
+    Chains = b'n',
+    /// Place → nothing.
+    Tips = b't',
+    /// Place → nothing.
+    Gaps = b'g',
+    /// Cell id → the lowest sequence number at which it has two entries.
+    Forks = b'f',
+    /// Order → nothing.
+    Timeline = b'o',
+    /// Work key's hash, order → nothing.
+    Trails = b'k',
+    /// Work key's hash → its highest generation and its last ended claim.
+    Keys = b'w',
+    /// Work key's hash, cell id, claim id → what is known of the claim.
+    Claims = b'c',
+    /// As `Claims`, for claims that have not ended → nothing.
+    Active = b'a',
+    /// Cell id, session → the holder's last entry and when it arrived.
+    Heard = b'h',
+}
+
+/// A key, or the beginning of several.
+#[derive(Clone)]
+pub(crate) struct Key(Vec<u8>);
+
+impl Table {
+    pub(crate) fn key(self) -> Key {
+        Key(vec![self as u8])
+    }
+
+    pub(crate) fn at(self, id: &[u8]) -> Key {
+        self.key().and(id)
+    }
+
+    pub(crate) fn place(self, place: Place) -> Key {
+        self.key().place(place)
+    }
+}
+
+impl Key {
+    pub(crate) fn and(mut self, bytes: &[u8]) -> Self {
+        self.0.extend(bytes);
+        self
+    }
+
+    pub(crate) fn number(self, number: u64) -> Self {
+        self.and(&number.to_be_bytes())
+    }
+
+    pub(crate) fn place(self, place: Place) -> Self {
+        self.and(&place.cell.0).number(place.seq).and(&place.id.0)
+    }
+
+    pub(crate) fn order(self, order: Order) -> Self {
+        self.number(order.time.millis()).place(order.place)
+    }
+
+    /// Every key that begins with this one.
+    pub(crate) fn all(&self) -> KeyRange {
+        (Included(self.0.clone()), Excluded(self.end()))
+    }
+
+    /// The keys that begin with this one and follow `cursor`, if that is one of them.
+    pub(crate) fn after(&self, cursor: Option<Key>) -> KeyRange {
+        match cursor.filter(|cursor| cursor.0.starts_with(&self.0)) {
+            Some(cursor) => (Excluded(cursor.0), Excluded(self.end())),
+            None => self.all(),
+        }
+    }
+
+    /// The keys that begin with this one and go on with a number below `limit`.
+    pub(crate) fn below(&self, limit: u64) -> KeyRange {
+        (Included(self.0.clone()), Excluded(self.clone().number(limit).0))
+    }
+
+    fn end(&self) -> Vec<u8> {
+        let mut end = self.0.clone();
+        while end.pop_if(|byte| *byte == 0xff).is_some() {}
+        *end.last_mut().expect("a key begins with its table's letter") += 1;
+        end
+    }
+}
+
+/// The place with which a stored key ends.
+pub(crate) fn place_in(key: &[u8]) -> Result<Place, StoreError> {
+    Ok(split_place(key).ok_or_else(unreadable)?.1)
+}
+
+/// The order with which a stored key ends.
+pub(crate) fn order_in(key: &[u8]) -> Result<Order, StoreError> {
+    let (rest, place) = split_place(key).ok_or_else(unreadable)?;
+    let millis = u64::from_be_bytes(*rest.last_chunk().ok_or_else(unreadable)?);
+    Ok(Order { time: Timestamp::from_millis(millis), place })
+}
+
+/// The id with which a stored key ends.
+pub(crate) fn id_in(key: &[u8]) -> Result<[u8; 32], StoreError> {
+    key.last_chunk().copied().ok_or_else(unreadable)
+}
+
+fn split_place(key: &[u8]) -> Option<(&[u8], Place)> {
+    let (rest, id) = key.split_last_chunk()?;
+    let (rest, seq) = rest.split_last_chunk()?;
+    let (rest, cell) = rest.split_last_chunk()?;
+    Some((rest, Place { cell: CellId(*cell), seq: u64::from_be_bytes(*seq), id: EntryId(*id) }))
+}
+
+pub(crate) fn value<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    codec::decode(bytes).ok_or_else(unreadable)
+}
+
+pub(crate) fn dangling() -> StoreError {
+    StoreError::damaged("an index names something that is not there")
+}
+
+fn unreadable() -> StoreError {
+    StoreError::damaged("a row is unreadable")
+}
+
+pub(crate) struct Tables {
+    store: Box<dyn Store>,
+    staged: Writes,
+}
+
+impl Tables {
+    pub(crate) fn new(store: Box<dyn Store>) -> Self {
+        Self { store, staged: Writes::new() }
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        self.store.is_broken()
+    }
+
+    fn bytes(&self, key: &Key) -> Result<Option<Vec<u8>>, StoreError> {
+        match self.staged.get(&key.0) {
+            Some(staged) => Ok(staged.clone()),
+            None => self.store.get(&key.0),
+        }
+    }
+
+    pub(crate) fn has(&self, key: &Key) -> Result<bool, StoreError> {
+        Ok(self.bytes(key)?.is_some())
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
+        self.bytes(key)?.map(|bytes| value(&bytes)).transpose()
+    }
+
+    pub(crate) fn put(&mut self, key: Key, value: &impl Serialize) {
+        self.staged.insert(key.0, Some(codec::encode(value)));
+    }
+
+    /// Whether the key was there. One that was only staged never reaches the store.
+    pub(crate) fn remove(&mut self, key: Key) -> Result<bool, StoreError> {
+        let stored = self.store.get(&key.0)?.is_some();
+        let staged =
+            if stored { self.staged.insert(key.0, None) } else { self.staged.remove(&key.0) };
+        Ok(staged.map_or(stored, |value| value.is_some()))
+    }
+
+    /// The rows in `range`, lowest key first.
+    pub(crate) fn rows(&self, range: KeyRange) -> impl Iterator<Item = Result<Row, StoreError>> {
+        overlay(self.store.range(range.clone()), self.staged.range(range), |a, b| a < b)
+    }
+
+    /// The rows in `range`, highest key first.
+    pub(crate) fn rows_back(
+        &self,
+        range: KeyRange,
+    ) -> impl Iterator<Item = Result<Row, StoreError>> {
+        overlay(self.store.range(range.clone()).rev(), self.staged.range(range).rev(), |a, b| a > b)
+    }
+
+    /// Writes and flushes what is staged. Whatever happens, nothing stays staged.
+    pub(crate) fn commit(&mut self) -> Result<(), StoreError> {
+        let writes = std::mem::take(&mut self.staged);
+        if writes.is_empty() {
+            return Ok(());
+        }
+        self.store.apply(&writes)?;
+        self.store.flush()
+    }
+
+    pub(crate) fn roll_back(&mut self) {
+        self.staged.clear();
+    }
+}
+
+/// Interleaves two runs that are both sorted by `precedes`. Staged rows hide stored ones.
+fn overlay<'a>(
+    stored: impl Iterator<Item = Result<Row, StoreError>>,
+    staged: impl Iterator<Item = (&'a Vec<u8>, &'a Option<Vec<u8>>)>,
+    precedes: fn(&[u8], &[u8]) -> bool,
+) -> impl Iterator<Item = Result<Row, StoreError>> {
+    let (mut stored, mut staged) = (stored.peekable(), staged.peekable());
+    std::iter::from_fn(move || {
+        loop {
+            let Some(&(key, value)) = staged.peek() else { return stored.next() };
+            let earlier =
+                stored.next_if(|row| row.as_ref().map_or(true, |row| precedes(&row.0, key)));
+            if earlier.is_some() {
+                return earlier;
+            }
+            stored.next_if(|row| row.as_ref().is_ok_and(|row| row.0 == *key));
+            staged.next();
+            if let Some(value) = value {
+                return Some(Ok((key.clone(), value.clone())));
+            }
+        }
+    })
+}

@@ -1,0 +1,79 @@
+use super::*;
+
+fn request(seed: u8, seconds: u64) -> Endorsement {
+    JoinRequest::new(&VesselKeys::from_seed([seed; 32]), name("laptop"))
+        .verify(at(seconds))
+        .unwrap()
+}
+
+#[test]
+fn a_ticket_works_once_and_its_user_may_ask_again() {
+    let mut laptop = Machine::founder(1);
+    laptop.ledger.issue_ticket(&[7; 16], at(60)).unwrap();
+    laptop.ledger.issue_ticket(&[8; 16], at(60)).unwrap();
+    let owner = laptop.me.owner_key().unwrap().clone();
+    let first = laptop.ledger.redeem_ticket(&owner, &[7; 16], request(2, 1)).unwrap();
+    assert!(first.is_ok());
+
+    laptop.disk.crash();
+    let mut ledger = Machine::new(laptop.me, laptop.disk).ledger;
+    let mut redeem =
+        |secret, request| ledger.redeem_ticket(&owner, &[secret; 16], request).unwrap();
+    assert_eq!(redeem(7, request(2, 999)), first);
+    assert_eq!(redeem(7, request(3, 2)), Err(BadTicket::Used));
+    assert_eq!(redeem(8, request(3, 60)), Err(BadTicket::Expired(at(60))));
+    assert_eq!(redeem(9, request(3, 2)), Err(BadTicket::Unknown));
+    let mut names: Vec<_> = ledger.vessels().unwrap().into_iter().map(|it| it.name).collect();
+    names.sort();
+    assert_eq!(names, [name("laptop"), name("laptop-2")]);
+}
+
+#[test]
+fn an_endorsement_fits_one_key_and_one_owner() {
+    let laptop = Machine::founder(1);
+    let endorsement = laptop.me.article().signed().clone();
+    let mut membership = Membership { owner: laptop.me.owner(), endorsement, contacts: vec![] };
+    let join =
+        |seed, membership: &_| Identity::new(VesselKeys::from_seed([seed; 32]), membership).err();
+    assert_eq!(join(1, &membership), None);
+    assert_eq!(join(2, &membership), Some(BadMembership::OtherKey(name("laptop"))));
+    membership.owner = Machine::founder(2).me.owner();
+    assert_eq!(join(1, &membership), Some(Flaw::OtherFleet.into()));
+}
+
+#[test]
+fn a_fleet_is_unused_until_it_works_or_grows() {
+    let mut laptop = Machine::founder(1);
+    let hello = Hello { name: name("laptop"), hardware: Hardware::default(), addresses: vec![] };
+    for _ in 0..2 {
+        laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
+    }
+    assert_eq!((laptop.ledger.entry_count(), laptop.ledger.is_unused()), (1, Ok(true)));
+    assert_eq!(laptop.ledger.vessels().unwrap()[0].hello, Some(hello));
+
+    let mut grown = laptop.twin();
+    grown.invite(2, "desk");
+    laptop.act(Act::Heartbeat {}, 2).unwrap();
+    assert_eq!((grown.ledger.is_unused(), laptop.ledger.is_unused()), (Ok(false), Ok(false)));
+}
+
+#[test]
+fn a_token_survives_editors_and_chats() {
+    let token = JoinRequest::new(&VesselKeys::from_seed([2; 32]), name("desk")).to_token();
+    let (start, end) = token.split_at(72);
+    for pasted in [
+        format!("\u{feff}{token}\r\n"),
+        format!("  \t{token}\u{a0}\n\n"),
+        format!("{start}\r\n  {end}"),
+        format!("```\n{token}\n```"),
+        format!("\u{201c}{token}\u{201d}."),
+        token.to_uppercase(),
+    ] {
+        assert_eq!(JoinRequest::from_token(&pasted).unwrap().to_token(), token);
+    }
+    assert!(matches!(JoinRequest::from_token(start), Err(BadToken::Damaged(_))));
+    let typo = format!("{start}{}{}", if end.starts_with('a') { 'b' } else { 'a' }, &end[1..]);
+    assert!(matches!(JoinRequest::from_token(&typo), Err(BadToken::Damaged(_))));
+    assert!(matches!(Ticket::from_token(&token), Err(BadToken::Mistaken { .. })));
+    assert!(matches!(Ticket::from_token("hello"), Err(BadToken::Foreign { .. })));
+}

@@ -1,0 +1,60 @@
+//! The bytes of every format, pinned. A difference here breaks fleets that already exist.
+
+use data_encoding::HEXLOWER;
+
+use super::*;
+use crate::store::Store;
+
+#[test]
+fn every_format_has_its_golden_bytes() {
+    let mut laptop = Machine::founder(1);
+    let mut desk = laptop.invite(2, "desk");
+    let machine = Some(Hardware::machine_tag(laptop.me.fleet(), "id"));
+    let hardware =
+        Hardware { os: "linux".into(), arch: "x86_64".into(), cpus: 2, memory_gib: 8, machine };
+    let addresses = vec!["/ip4/192.0.2.1/tcp/1".to_owned()];
+    let hello = Hello { name: name("laptop"), hardware, addresses: addresses.clone() };
+    laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
+    for act in [
+        Act::Claim { key: key("Caf\u{e9}"), goal: Some("g".into()), lease_ms: None, again: false },
+        Act::Progress { key: key("caf\u{e9}"), text: "t".into(), delivered: true },
+        Act::Release { key: key("caf\u{e9}"), evidence: Some("e".into()) },
+        claim("k"),
+        Act::Handoff { key: key("k"), reason: Some("r".into()) },
+        Act::Heartbeat {},
+        warning("s"),
+    ] {
+        laptop.act_in(Some("s1"), act, 2).unwrap();
+    }
+    desk.act(claim("k"), 3).unwrap();
+    laptop.hear(&desk, 4);
+    laptop.ledger.issue_ticket(&[7; 16], at(5)).unwrap();
+
+    let (me, owner) = (&laptop.me, laptop.me.owner());
+    let contact = Contact { vessel: me.vessel(), addresses };
+    let inviter = contact.clone();
+    let endorsement = desk.me.article().signed().clone();
+    let mut text = vec![
+        me.owner_key().unwrap().to_token(),
+        me.keys().to_token(),
+        Ticket { owner, inviter, hubs: vec![], secret: [7; 16], expires: at(5) }.to_token(),
+        JoinRequest::new(desk.me.keys(), name("desk")).to_token(),
+        Membership { owner, endorsement, contacts: vec![contact] }.to_token(),
+        format!("digest {}", laptop.ledger.digest().unwrap()),
+    ];
+    let heading = Record::CreaturaLedger { version: EXPORT_VERSION, fleet: owner.fleet() };
+    let records = laptop.ledger.export(None).unwrap().records;
+    let records = [heading].into_iter().chain(records).chain([Record::End { entries: 9 }]);
+    text.extend(records.map(|record| serde_json::to_string(&record).unwrap()));
+
+    let mut frontier = Frontier::default();
+    (0..40).for_each(|byte| frontier.set(Mark::Article(ArticleId([byte * 6; 32])), true));
+    text.push(format!("trie {}", frontier.digest(Branch::ROOT)));
+
+    let all = (std::ops::Bound::Unbounded, std::ops::Bound::Unbounded);
+    let rows: Vec<_> = laptop.disk.open().range(all).map(Result::unwrap).collect();
+    let stored = Digest::of("rows", &[&codec::encode(&rows)]);
+    text.push(format!("store {} rows {}", rows.len(), HEXLOWER.encode(&stored.0)));
+
+    assert_eq!(text.join("\n") + "\n", include_str!("golden.txt"));
+}

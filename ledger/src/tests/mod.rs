@@ -1,0 +1,131 @@
+mod board;
+mod disk;
+mod fleet;
+mod golden;
+mod merge;
+mod properties;
+
+use crate::store::MemoryDisk;
+use crate::*;
+
+const T0: u64 = 1_800_000_000_000;
+
+fn at(seconds: u64) -> Timestamp {
+    Timestamp::from_millis(T0 + seconds * 1000)
+}
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+fn key(text: &str) -> WorkKey {
+    text.parse().unwrap()
+}
+
+fn claim(work: &str) -> Act {
+    Act::Claim { key: key(work), goal: None, lease_ms: Some(60_000), again: false }
+}
+
+fn claim_again(work: &str) -> Act {
+    Act::Claim { key: key(work), goal: None, lease_ms: Some(60_000), again: true }
+}
+
+fn step(work: &str, text: &str) -> Act {
+    Act::Progress { key: key(work), text: text.into(), delivered: false }
+}
+
+fn release(work: &str) -> Act {
+    Act::Release { key: key(work), evidence: None }
+}
+
+fn handoff(work: &str) -> Act {
+    Act::Handoff { key: key(work), reason: None }
+}
+
+fn warning(subject: &str) -> Act {
+    Act::Warning { subject: subject.into(), evidence: "seen".into() }
+}
+
+/// A vessel with its ledger.
+struct Machine {
+    me: Identity,
+    disk: MemoryDisk,
+    ledger: Ledger,
+}
+
+impl Machine {
+    fn new(me: Identity, disk: MemoryDisk) -> Self {
+        let mut ledger = Ledger::open(disk.open(), me.owner()).unwrap();
+        ledger.enrol(me.article()).unwrap();
+        Self { me, disk, ledger }
+    }
+
+    fn founder(seed: u8) -> Self {
+        let keys = VesselKeys::from_seed([seed; 32]);
+        let me = Identity::found([seed; 32].into(), keys, name("laptop"), at(0));
+        Self::new(me, MemoryDisk::default())
+    }
+
+    fn invite(&mut self, seed: u8, called: &str) -> Self {
+        let keys = VesselKeys::from_seed([seed; 32]);
+        let request = JoinRequest::new(&keys, name(called)).verify(at(0)).unwrap();
+        let endorsement = self.ledger.endorse(self.me.owner_key().unwrap(), request).unwrap();
+        let membership = Membership { owner: self.me.owner(), endorsement, contacts: vec![] };
+        Self::new(Identity::new(keys, &membership).unwrap(), MemoryDisk::default())
+    }
+
+    /// The same machine, from a backup made now.
+    fn twin(&self) -> Self {
+        Self::new(self.me.clone(), self.disk.backup())
+    }
+
+    fn blank(&self) -> Ledger {
+        Ledger::open(MemoryDisk::default().open(), self.me.owner()).unwrap()
+    }
+
+    fn shell(&self) -> CellKey {
+        self.me.cell(&name("shell"))
+    }
+
+    fn act_in(&mut self, session: Option<&str>, act: Act, seconds: u64) -> Result<EntryId, Denial> {
+        let (cell, session) = (self.shell(), session.map(name));
+        let acted = self.ledger.act(&cell, session.as_ref(), [act], at(seconds)).unwrap();
+        acted.denial.map_or_else(|| Ok(acted.entries[0]), Err)
+    }
+
+    fn act(&mut self, act: Act, seconds: u64) -> Result<EntryId, Denial> {
+        self.act_in(None, act, seconds)
+    }
+
+    /// Writes bytes that no command would.
+    fn scrawl(&mut self, kind: &str, payload: &[u8]) {
+        let cell = self.shell();
+        self.ledger.transact(at(1), |it| it.append(&cell, at(1), kind, payload.to_vec())).unwrap();
+    }
+
+    fn hear(&mut self, other: &Self, seconds: u64) -> Merged {
+        self.ledger.merge(everything(&other.ledger), at(seconds)).unwrap()
+    }
+
+    fn row(&self, work: &str, seconds: u64) -> BoardRow {
+        self.ledger.standing(&key(work), at(seconds)).unwrap().unwrap()
+    }
+}
+
+fn everything(ledger: &Ledger) -> Batch {
+    let page = ledger.export(None).unwrap();
+    assert_eq!(page.next, None);
+    let mut batch = Batch::default();
+    page.records.into_iter().for_each(|record| batch.push(record));
+    batch
+}
+
+fn lines(ledger: &Ledger) -> Vec<Line> {
+    ledger.lines(&Filter::default(), None).unwrap().lines
+}
+
+fn flip(blob: &Blob, index: usize) -> Blob {
+    let mut bytes = blob.to_vec();
+    bytes[index] ^= 1;
+    bytes.into()
+}

@@ -1,0 +1,179 @@
+//! What passes between the owner and a machine that joins, and the identity that results.
+
+use serde::{Deserialize, Serialize};
+
+use super::token::Token;
+use crate::{
+    Article, CellKey, Endorsement, Flaw, FleetId, Name, OwnerId, OwnerKey, Purpose, Signed,
+    Timestamp, VesselId, VesselKeys,
+};
+
+/// A machine that asks by file knows no fleet yet. No owner's key hashes to this.
+const NO_FLEET: FleetId = FleetId([0; 32]);
+
+/// Where a node may be reached. Only the network driver reads the addresses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    /// The node's key.
+    pub vessel: VesselId,
+    /// Multiaddrs, without the peer id.
+    pub addresses: Vec<String>,
+}
+
+/// The owner's one-time invitation.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ticket {
+    /// The fleet's owner.
+    pub owner: OwnerId,
+    /// The node that can redeem it.
+    pub inviter: Contact,
+    /// The fleet's hubs.
+    pub hubs: Vec<Contact>,
+    /// Whoever shows this first is endorsed.
+    pub secret: [u8; 16],
+    /// For messages only: the inviter decides, by its own clock.
+    pub expires: Timestamp,
+}
+
+impl Token for Ticket {
+    const LABEL: &str = "ticket";
+    const NOUN: &str = "a ticket (for `creatura cell join`)";
+}
+
+/// A machine's public keys and the name that it asks for, signed to prove that they are its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JoinRequest(Signed);
+
+#[derive(Serialize, Deserialize)]
+struct Applicant {
+    vessel: VesselId,
+    seal: [u8; 32],
+    name: Name,
+}
+
+impl JoinRequest {
+    /// Asks for `keys` to be endorsed under `name`.
+    pub fn new(keys: &VesselKeys, name: Name) -> Self {
+        let applicant = Applicant { vessel: keys.id(), seal: keys.seal_public(), name };
+        Self(keys.sign(Purpose::Join, NO_FLEET, &applicant))
+    }
+
+    /// The endorsement that would grant this request at `time`, if its signature holds.
+    pub fn verify(&self, time: Timestamp) -> Result<Endorsement, Flaw> {
+        let Applicant { vessel, seal, name } = self.0.peek(Purpose::Join, NO_FLEET)?;
+        self.0.check_vessel(vessel)?;
+        Ok(Endorsement { vessel, seal: Some(seal), name, time })
+    }
+}
+
+impl Token for JoinRequest {
+    const LABEL: &str = "request";
+    const NOUN: &str = "a join request (for `creatura cell endorse`)";
+}
+
+/// The owner's answer: which fleet, the endorsement, and where to find the others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Membership {
+    /// The fleet's owner.
+    pub owner: OwnerId,
+    /// The article that endorses the machine.
+    pub endorsement: Signed,
+    /// Nodes to dial first.
+    pub contacts: Vec<Contact>,
+}
+
+impl Token for Membership {
+    const LABEL: &str = "endorsement";
+    const NOUN: &str = "an endorsement (for `creatura cell accept`)";
+}
+
+/// Why keys and an endorsement do not make an identity.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadMembership {
+    /// The owner did not sign it as it stands.
+    #[error("the endorsement is {0}; ask the owner for a new one")]
+    Flawed(#[from] Flaw),
+    /// It is for another machine, or for keys that this one no longer has.
+    #[error(
+        "the endorsement is for another machine's key ({0}); run `creatura cell request` here \
+         and have that request endorsed"
+    )]
+    OtherKey(Name),
+}
+
+/// A vessel's keys together with the proof that they belong to a fleet.
+#[derive(Clone)]
+pub struct Identity {
+    keys: VesselKeys,
+    owner: OwnerId,
+    article: Article,
+    name: Name,
+    owner_key: Option<OwnerKey>,
+}
+
+impl Identity {
+    /// The first vessel of a new fleet, which holds the owner's key.
+    pub fn found(owner: OwnerKey, keys: VesselKeys, name: Name, time: Timestamp) -> Self {
+        let seal = Some(keys.seal_public());
+        let endorsement = Endorsement { vessel: keys.id(), seal, name: name.clone(), time };
+        let article = Article::endorse(&owner, endorsement);
+        Self { keys, owner: owner.id(), article, name, owner_key: Some(owner) }
+    }
+
+    /// Checks that `membership` endorses `keys`.
+    pub fn new(keys: VesselKeys, membership: &Membership) -> Result<Self, BadMembership> {
+        let article = Article::verify(membership.endorsement.clone(), membership.owner)?;
+        let Endorsement { vessel, name, .. } =
+            article.endorsement().ok_or(Flaw::Malformed)?.clone();
+        if vessel != keys.id() {
+            return Err(BadMembership::OtherKey(name));
+        }
+        Ok(Self { keys, owner: membership.owner, article, name, owner_key: None })
+    }
+
+    /// Adds the owner's private key, if it is this fleet's.
+    pub fn with_owner_key(self, key: Option<OwnerKey>) -> Self {
+        Self { owner_key: key.filter(|key| key.id() == self.owner), ..self }
+    }
+
+    /// The owner's private key, on the vessel that holds it.
+    pub fn owner_key(&self) -> Option<&OwnerKey> {
+        self.owner_key.as_ref()
+    }
+
+    /// The fleet's owner.
+    pub fn owner(&self) -> OwnerId {
+        self.owner
+    }
+
+    /// The fleet.
+    pub fn fleet(&self) -> FleetId {
+        self.owner.fleet()
+    }
+
+    /// This vessel.
+    pub fn vessel(&self) -> VesselId {
+        self.keys.id()
+    }
+
+    /// This vessel's name.
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// This vessel's private keys.
+    pub fn keys(&self) -> &VesselKeys {
+        &self.keys
+    }
+
+    /// The article that endorses this vessel.
+    pub fn article(&self) -> &Article {
+        &self.article
+    }
+
+    /// This vessel's cell of that name.
+    pub fn cell(&self, name: &Name) -> CellKey {
+        self.keys.cell(self.fleet(), name)
+    }
+}

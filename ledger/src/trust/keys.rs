@@ -1,0 +1,138 @@
+//! Private keys. They are made from random bytes that the caller brings, and have no `Debug`.
+
+use ed25519_dalek::{SigningKey, VerifyingKey};
+use serde::{Deserialize, Serialize};
+
+use super::signed::public_key;
+use super::token::Token;
+use crate::{CellId, Digest, Flaw, FleetId, Name, OwnerId, Purpose, Signed, VesselId};
+
+/// The key that decides which machines belong to a fleet.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "[u8; 32]", into = "[u8; 32]")]
+pub struct OwnerKey(pub(super) SigningKey);
+
+impl OwnerKey {
+    /// Its public half.
+    pub fn id(&self) -> OwnerId {
+        OwnerId(self.0.verifying_key().to_bytes())
+    }
+}
+
+impl From<[u8; 32]> for OwnerKey {
+    fn from(secret: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&secret))
+    }
+}
+
+impl From<OwnerKey> for [u8; 32] {
+    fn from(key: OwnerKey) -> Self {
+        key.0.to_bytes()
+    }
+}
+
+impl Token for OwnerKey {
+    const LABEL: &str = "secretownerkey";
+    const NOUN: &str = "an owner's private key";
+}
+
+/// One machine's keys: for signing, for sealed files, and the seed of its cells' keys.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "[[u8; 32]; 3]", into = "[[u8; 32]; 3]")]
+pub struct VesselKeys {
+    signing: SigningKey,
+    seal: [u8; 32],
+    cells: [u8; 32],
+}
+
+impl VesselKeys {
+    /// Makes all three from 32 random bytes.
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        ["creatura vessel key", "creatura seal key", "creatura cell seed"]
+            .map(|context| Digest::of(context, &[&seed]).0)
+            .into()
+    }
+
+    /// The public signing key.
+    pub fn id(&self) -> VesselId {
+        VesselId(self.signing.verifying_key().to_bytes())
+    }
+
+    /// The private signing key, for a transport that proves the same identity.
+    pub fn transport_secret(&self) -> [u8; 32] {
+        self.signing.to_bytes()
+    }
+
+    /// Signs `body` for one purpose in one fleet.
+    pub fn sign(&self, purpose: Purpose, fleet: FleetId, body: &impl Serialize) -> Signed {
+        Signed::new(&self.signing, purpose, fleet, body)
+    }
+
+    /// The cell of this name. Its key is derived, so a new cell needs no key file.
+    pub fn cell(&self, fleet: FleetId, name: &Name) -> CellKey {
+        let secret =
+            Digest::of("creatura cell key", &[&self.cells, &fleet.0, name.as_str().as_bytes()]);
+        let signing = SigningKey::from_bytes(&secret.0);
+        let cell =
+            Cell { vessel: self.id(), key: signing.verifying_key().to_bytes(), name: name.clone() };
+        let endorsement = self.sign(Purpose::Cell, fleet, &cell);
+        CellKey { signing, endorsement, vessel: cell.vessel, id: cell.id() }
+    }
+
+    pub(super) fn seal_public(&self) -> [u8; 32] {
+        x25519_dalek::x25519(self.seal, x25519_dalek::X25519_BASEPOINT_BYTES)
+    }
+}
+
+impl From<[[u8; 32]; 3]> for VesselKeys {
+    fn from([signing, seal, cells]: [[u8; 32]; 3]) -> Self {
+        Self { signing: SigningKey::from_bytes(&signing), seal, cells }
+    }
+}
+
+impl From<VesselKeys> for [[u8; 32]; 3] {
+    fn from(keys: VesselKeys) -> Self {
+        [keys.signing.to_bytes(), keys.seal, keys.cells]
+    }
+}
+
+impl Token for VesselKeys {
+    const LABEL: &str = "secretvesselkey";
+    const NOUN: &str = "a machine's private key";
+}
+
+/// The key with which one agent writes entries, and its vessel's endorsement of it.
+#[derive(Clone)]
+pub struct CellKey {
+    pub(crate) signing: SigningKey,
+    pub(crate) endorsement: Signed,
+    pub(crate) vessel: VesselId,
+    id: CellId,
+}
+
+impl CellKey {
+    /// The cell's id.
+    pub fn id(&self) -> CellId {
+        self.id
+    }
+}
+
+/// What a vessel signs to endorse one of its cells.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub(crate) vessel: VesselId,
+    key: [u8; 32],
+    pub(crate) name: Name,
+}
+
+impl Cell {
+    /// The name is part of the id, so no vessel can show one cell under two names.
+    pub(crate) fn id(&self) -> CellId {
+        let parts = [&self.vessel.0, &self.key, self.name.as_str().as_bytes()];
+        CellId(Digest::of("creatura cell", &parts).0)
+    }
+
+    pub(crate) fn public_key(&self) -> Result<VerifyingKey, Flaw> {
+        public_key(&self.key)
+    }
+}

@@ -1,0 +1,79 @@
+//! The name of a piece of work.
+
+use std::fmt;
+use std::str::FromStr;
+
+use caseless::Caseless;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::Digest;
+
+const KEY_BYTES_MAX: usize = 256;
+
+/// The text can't be a key.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadKey {
+    /// There is nothing but blank space.
+    #[error("the key is empty; name the work, such as issue-42")]
+    Empty,
+    /// It has this many bytes.
+    #[error("the key is {0} bytes long and the limit is {KEY_BYTES_MAX}; put details in the goal")]
+    TooLong(usize),
+}
+
+/// What a claim is on, such as `issue-42`. It is shown as typed, but keys that differ only in
+/// surrounding space, letter case or Unicode form are one key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WorkKey(String);
+
+impl WorkKey {
+    /// The key as it was typed.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The hash of its compatibility caseless form (Unicode 3.13, D146).
+    pub(crate) fn hash(&self) -> [u8; 16] {
+        let folded: String = if self.0.is_ascii() {
+            self.0.to_ascii_lowercase()
+        } else {
+            self.0.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
+        };
+        let hash = Digest::of("creatura work key", &[folded.as_bytes()]).0;
+        std::array::from_fn(|i| hash[i])
+    }
+}
+
+impl PartialEq for WorkKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash() == other.hash()
+    }
+}
+
+impl FromStr for WorkKey {
+    type Err = BadKey;
+    fn from_str(text: &str) -> Result<Self, BadKey> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        match text.len() {
+            0 => Err(BadKey::Empty),
+            1..=KEY_BYTES_MAX => Ok(Self(text.to_owned())),
+            bytes => Err(BadKey::TooLong(bytes)),
+        }
+    }
+}
+
+impl TryFrom<String> for WorkKey {
+    type Error = BadKey;
+    fn try_from(text: String) -> Result<Self, BadKey> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for WorkKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
