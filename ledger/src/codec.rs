@@ -25,8 +25,13 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 
 /// Decodes exactly one `T`; `None` if the bytes are short, too long or something else.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (value, used) = bincode::serde::decode_from_slice(bytes, config()).ok()?;
+    let (value, used) = decode_front(bytes)?;
     (used == bytes.len()).then_some(value)
+}
+
+/// Decodes the `T` with which `bytes` begin, and tells its length.
+pub(crate) fn decode_front<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
+    bincode::serde::decode_from_slice(bytes, config()).ok()
 }
 
 /// Bytes that are cheap to clone: length-prefixed in binary formats, base64 in JSON.

@@ -124,6 +124,11 @@ impl Frontier {
         }
     }
 
+    /// How many marks there are.
+    pub fn mark_count(&self) -> u64 {
+        self.marks.len() as u64
+    }
+
     /// The marks in a branch.
     pub fn marks(&self, branch: Branch) -> impl Iterator<Item = Mark> {
         self.marks.range(branch.range()).map(|(_, mark)| *mark)

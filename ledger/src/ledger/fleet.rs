@@ -111,10 +111,15 @@ impl Ledger {
         self.tables.rows(Table::Chains.key().all()).map(|row| activity(row?.0)).collect()
     }
 
+    /// Whether the fleet is a single vessel.
+    pub fn is_alone(&self) -> Result<bool, StoreError> {
+        Ok(self.tables.rows(Table::Vessels.key().all()).nth(1).transpose()?.is_none())
+    }
+
     /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost
     /// by replacing it.
     pub fn is_unused(&self) -> Result<bool, StoreError> {
-        if self.tables.rows(Table::Articles.key().all()).nth(1).transpose()?.is_some() {
+        if !self.is_alone()? {
             return Ok(false);
         }
         for row in self.tables.rows(Table::Entries.key().all()) {

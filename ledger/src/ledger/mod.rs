@@ -8,6 +8,7 @@ pub(crate) mod fleet;
 pub(crate) mod merge;
 pub(crate) mod portable;
 pub(crate) mod read;
+mod salvage;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 

@@ -1,12 +1,12 @@
-//! Checking a store again, and saving what is sound from a damaged one.
+//! Checking a store again.
 
 use serde::{Deserialize, Serialize};
 
 use super::read::{PAGE_BYTES_MAX, PAGE_ROWS_MAX};
 use crate::entry::Entry;
-use crate::store::{Store, StoreError};
+use crate::store::StoreError;
 use crate::tables::{self, Table};
-use crate::{Article, Batch, Ledger, Place, RawEntry, Signed, Timestamp, codec};
+use crate::{Article, Ledger, Place, RawEntry, Signed, codec};
 
 /// The outcome of checking part of a store.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,27 +50,6 @@ impl Ledger {
             checked.bad -= u64::from(self.is_linked(&entry)?);
         }
         Ok(checked)
-    }
-
-    /// Merges all that can still be read from `damaged` and passes the checks.
-    pub fn salvage(&mut self, damaged: &dyn Store, now: Timestamp) -> Result<(), StoreError> {
-        for table in [Table::Articles, Table::Cells, Table::Entries] {
-            let (mut batch, mut bytes) = (Batch::default(), 0);
-            for (_, value) in damaged.range(table.key().all()).map_while(Result::ok) {
-                match table {
-                    Table::Articles => batch.articles.extend(codec::decode(&value)),
-                    Table::Cells => batch.cells.extend(codec::decode(&value)),
-                    _ => batch.entries.extend(codec::decode(&value)),
-                }
-                bytes += value.len();
-                if bytes >= PAGE_BYTES_MAX {
-                    self.merge(std::mem::take(&mut batch), now)?;
-                    bytes = 0;
-                }
-            }
-            self.merge(batch, now)?;
-        }
-        Ok(())
     }
 
     fn is_linked(&self, entry: &Entry) -> Result<bool, StoreError> {

@@ -38,7 +38,7 @@ pub struct SledStore {
 }
 
 impl SledStore {
-    /// Makes an empty store in `folder`.
+    /// Makes a store in `folder`.
     pub fn create(folder: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join(WRITES_FILE), 0u64.to_be_bytes())?;
@@ -66,8 +66,7 @@ impl SledStore {
         Ok(store)
     }
 
-    /// Opens whatever sled can still read in `folder`. This may change the files.
-    pub fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
+    fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         await_release(&folder.join("db"))?;
@@ -86,6 +85,12 @@ impl SledStore {
             writes_file: options.open(folder.join(WRITES_FILE))?,
             broken: Cell::new(false),
         })
+    }
+
+    /// The files in `folder` that hold rows, uncompressed, for [`crate::Ledger::salvage`].
+    pub fn files(folder: &Path) -> Vec<PathBuf> {
+        let blobs = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
+        [folder.join("db")].into_iter().chain(blobs.map(|file| file.path())).collect()
     }
 
     /// After a failure sled may show writes that never reached the disk, so it is not used again.

@@ -1,4 +1,5 @@
 use std::fs;
+use std::ops::Bound::Unbounded;
 use std::path::Path;
 
 use super::*;
@@ -21,6 +22,10 @@ fn a_store_opens_again_with_the_largest_payloads() {
     let mut ledger = Ledger::open(SledStore::open(folder.path()).unwrap(), me.owner()).unwrap();
     assert_eq!((ledger.digest().unwrap(), ledger.entry_count()), (digest, 30));
     assert_eq!(ledger.verify(None).unwrap().bad, 0);
+
+    let mut carved = Machine::founder(1).blank();
+    carved.salvage(&SledStore::files(folder.path()), at(99)).unwrap();
+    assert_eq!(carved.digest().unwrap(), digest);
 }
 
 #[test]
@@ -61,7 +66,10 @@ fn verify_finds_changed_and_vanished_entries_and_salvage_leaves_them_out() {
             let damaged = Ledger::open(laptop.disk.open(), laptop.me.owner()).unwrap();
             assert_eq!(damaged.verify(None).unwrap().bad, 1);
             let mut fresh = laptop.blank();
-            fresh.salvage(&store, at(9)).unwrap();
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let rows = store.range((Unbounded, Unbounded)).flat_map(|row| row.unwrap().1);
+            fs::write(&file, Vec::from_iter(rows)).unwrap();
+            fresh.salvage(&[file.path().to_owned()], at(9)).unwrap();
             assert_eq!((fresh.entry_count(), fresh.verify(None).unwrap().bad), (4, 0));
         }
     }

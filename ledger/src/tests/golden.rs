@@ -39,7 +39,7 @@ fn every_format_has_its_golden_bytes() {
         me.keys().to_token(),
         Ticket { owner, inviter, hubs: vec![], secret: [7; 16], expires: at(5) }.to_token(),
         JoinRequest::new(desk.me.keys(), name("desk")).to_token(),
-        Membership { owner, endorsement, contacts: vec![contact] }.to_token(),
+        me.welcome(endorsement, vec![contact]).to_token(),
         format!("digest {}", laptop.ledger.digest().unwrap()),
     ];
     let heading = Record::CreaturaLedger { version: EXPORT_VERSION, fleet: owner.fleet() };

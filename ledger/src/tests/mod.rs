@@ -70,7 +70,7 @@ impl Machine {
         let keys = VesselKeys::from_seed([seed; 32]);
         let request = JoinRequest::new(&keys, name(called)).verify(at(0)).unwrap();
         let endorsement = self.ledger.endorse(self.me.owner_key().unwrap(), request).unwrap();
-        let membership = Membership { owner: self.me.owner(), endorsement, contacts: vec![] };
+        let membership = self.me.welcome(endorsement, vec![]);
         Self::new(Identity::new(keys, &membership).unwrap(), MemoryDisk::default())
     }
 

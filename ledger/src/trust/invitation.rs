@@ -78,6 +78,8 @@ pub struct Membership {
     pub owner: OwnerId,
     /// The article that endorses the machine.
     pub endorsement: Signed,
+    /// Other articles, so that the machine knows its inviter from the first connection.
+    pub introductions: Vec<Signed>,
     /// Nodes to dial first.
     pub contacts: Vec<Contact>,
 }
@@ -130,6 +132,12 @@ impl Identity {
             return Err(BadMembership::OtherKey(name));
         }
         Ok(Self { keys, owner: membership.owner, article, name, owner_key: None })
+    }
+
+    /// What this vessel hands to a machine for which it has made `endorsement`.
+    pub fn welcome(&self, endorsement: Signed, contacts: Vec<Contact>) -> Membership {
+        let introductions = vec![self.article.signed().clone()];
+        Membership { owner: self.owner, endorsement, introductions, contacts }
     }
 
     /// Adds the owner's private key, if it is this fleet's.

@@ -49,8 +49,7 @@ impl Signed {
         fleet: FleetId,
         body: &impl Serialize,
     ) -> Self {
-        let mut bytes =
-            [MAGIC, &[purpose as u8, VERSION][..], &fleet.0, &codec::encode(body)].concat();
+        let mut bytes = [opening(purpose, fleet), codec::encode(body)].concat();
         bytes.extend(key.sign(&bytes).to_bytes());
         Self(bytes.into())
     }
@@ -94,6 +93,11 @@ impl Signed {
     fn covered(&self) -> &[u8] {
         &self.0[..self.0.len().saturating_sub(SIGNATURE_LENGTH)]
     }
+}
+
+/// The bytes with which every envelope of one purpose in one fleet begins.
+pub(crate) fn opening(purpose: Purpose, fleet: FleetId) -> Vec<u8> {
+    [MAGIC, &[purpose as u8, VERSION][..], &fleet.0].concat()
 }
 
 pub(crate) fn public_key(bytes: &[u8; 32]) -> Result<VerifyingKey, Flaw> {

@@ -1,0 +1,53 @@
+//! Saving what is sound from a damaged store, without the store's help.
+//!
+//! Everything signed begins with the same known bytes and proves itself, so the files are simply
+//! searched for them. That finds entries on both sides of the damage, and changes nothing.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use memchr::memmem;
+
+use crate::codec::decode_front;
+use crate::store::StoreError;
+use crate::trust::signed::opening;
+use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, Timestamp};
+
+const WINDOW_BYTES: usize = 1 << 20;
+/// Windows overlap by more than the largest row.
+const OVERLAP_BYTES: usize = 2 * PAYLOAD_BYTES_MAX;
+
+impl Ledger {
+    /// Merges every article, cell and entry in `files` that passes the checks. Files, and parts
+    /// of files, that can't be read are passed over.
+    pub fn salvage(&mut self, files: &[PathBuf], now: Timestamp) -> Result<(), StoreError> {
+        let mut window = vec![0; WINDOW_BYTES + OVERLAP_BYTES];
+        // Each pass brings the proofs that the next one needs.
+        for purpose in [Purpose::Article, Purpose::Cell, Purpose::Entry] {
+            let opening = opening(purpose, self.fleet);
+            for file in files.iter().filter_map(|path| File::open(path).ok()) {
+                for offset in (0..file.metadata()?.len()).step_by(WINDOW_BYTES) {
+                    let length = file.read_at(&mut window, offset).unwrap_or(0);
+                    self.merge(carve(&window[..length], &opening, purpose), now)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn carve(bytes: &[u8], opening: &[u8], purpose: Purpose) -> Batch {
+    let mut batch = Batch::default();
+    for found in memmem::find_iter(bytes, opening) {
+        // An envelope follows its length, which takes one byte or three.
+        for row in [1, 3].into_iter().filter_map(|prefix| bytes.get(found.checked_sub(prefix)?..)) {
+            match purpose {
+                Purpose::Article => batch.articles.extend(decode_front(row).map(|(it, _)| it)),
+                Purpose::Cell => batch.cells.extend(decode_front(row).map(|(it, _)| it)),
+                _ => batch.entries.extend(decode_front(row).map(|(it, _)| it)),
+            }
+        }
+    }
+    batch
+}

@@ -1,0 +1,129 @@
+//! The swarm: its transports, its protocols and their limits.
+
+use std::time::Duration;
+
+use creatura_ledger::Digest;
+use libp2p::core::muxing::StreamMuxerBox;
+use libp2p::core::upgrade::Version;
+use libp2p::identity::Keypair;
+use libp2p::request_response::{self, ProtocolSupport};
+use libp2p::swarm::NetworkBehaviour;
+use libp2p::swarm::behaviour::toggle::Toggle;
+use libp2p::{
+    StreamProtocol, Swarm, Transport, connection_limits, gossipsub, mdns, noise, quic, tcp, yamux,
+};
+
+use super::codec::Frames;
+use super::gate::Gate;
+use crate::DriverError;
+use crate::wire::{FRAME_BYTES_MAX, NEWS_BYTES_MAX, STRANGER_FRAME_BYTES_MAX};
+
+const CONNECTIONS_MAX: u32 = 512;
+const CONNECTIONS_PER_PEER_MAX: u32 = 8;
+const HANDSHAKES_MAX: u32 = 128;
+/// Requests in flight on one connection, for each of the two sizes.
+const STREAMS_MAX: usize = 16;
+const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(5);
+const REQUEST_TIME_MAX: Duration = Duration::from_secs(20);
+/// Broadcasts that wait for one slow peer. Later ones are dropped, and a round brings them.
+const NEWS_QUEUED_MAX: usize = 512;
+
+/// The fleet needs no topic of its own: only its members get gossipsub at all.
+pub(super) fn topic() -> gossipsub::IdentTopic {
+    gossipsub::IdentTopic::new("creatura/1")
+}
+
+/// Those that may deny a connection come first, so that the others never count it.
+#[derive(NetworkBehaviour)]
+pub(super) struct Behaviour {
+    limits: connection_limits::Behaviour,
+    /// Small requests, from anyone.
+    pub(super) door: request_response::Behaviour<Frames>,
+    pub(super) inside: Gate<Inside>,
+    lan: Toggle<mdns::tokio::Behaviour>,
+}
+
+/// What only members get.
+#[derive(NetworkBehaviour)]
+pub(super) struct Inside {
+    pub(super) gossip: gossipsub::Behaviour,
+    /// Large requests.
+    pub(super) bulk: request_response::Behaviour<Frames>,
+}
+
+fn requests(
+    protocol: &'static str,
+    request_bytes_max: usize,
+) -> request_response::Behaviour<Frames> {
+    request_response::Behaviour::with_codec(
+        Frames { request_bytes_max },
+        [(StreamProtocol::new(protocol), ProtocolSupport::Full)],
+        request_response::Config::default()
+            .with_request_timeout(REQUEST_TIME_MAX)
+            .with_max_concurrent_streams(STREAMS_MAX),
+    )
+}
+
+/// Messages are unsigned, since entries prove themselves, and wait for the ledger's verdict.
+fn gossip() -> gossipsub::Behaviour {
+    let config = gossipsub::ConfigBuilder::default()
+        .validation_mode(gossipsub::ValidationMode::Anonymous)
+        .validate_messages()
+        .message_id_fn(|message| Digest::of("creatura news", &[&message.data]).0[..16].into())
+        .max_transmit_size(NEWS_BYTES_MAX + 1024)
+        .connection_handler_queue_len(NEWS_QUEUED_MAX)
+        .heartbeat_initial_delay(Duration::from_secs(1))
+        .build()
+        .expect("these settings are fixed and consistent");
+    let mut gossip = gossipsub::Behaviour::new(gossipsub::MessageAuthenticity::Anonymous, config)
+        .expect("anonymous messages match anonymous validation");
+    gossip.subscribe(&topic()).expect("the default filter allows one topic");
+    gossip
+}
+
+pub(super) fn swarm(key: &Keypair, lan: bool) -> Result<Swarm<Behaviour>, DriverError> {
+    let me = key.public().to_peer_id();
+    let noise = noise::Config::new(key).map_err(|error| DriverError(error.to_string()))?;
+    let tcp = tcp::tokio::Transport::new(tcp::Config::default().nodelay(true))
+        .upgrade(Version::V1Lazy)
+        .authenticate(noise)
+        .multiplex(yamux::Config::default())
+        .timeout(HANDSHAKE_TIME_MAX)
+        .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(muxer)));
+    let mut quic = quic::Config::new(key);
+    quic.handshake_timeout = HANDSHAKE_TIME_MAX;
+    // One lost keep-alive must not end a connection.
+    quic.keep_alive_interval = Duration::from_secs(3);
+    // What a peer may send ahead of being read.
+    quic.max_stream_data = FRAME_BYTES_MAX as u32;
+    quic.max_connection_data = 2 * FRAME_BYTES_MAX as u32;
+    let quic = quic::tokio::Transport::new(quic)
+        .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(muxer)));
+    let transport = quic.or_transport(tcp).map(|either, _| either.into_inner()).boxed();
+
+    let limits = connection_limits::ConnectionLimits::default()
+        .with_max_established(Some(CONNECTIONS_MAX))
+        .with_max_established_per_peer(Some(CONNECTIONS_PER_PEER_MAX))
+        .with_max_pending_incoming(Some(HANDSHAKES_MAX));
+    // A machine that was missed, or has moved, is looked for again after this long.
+    let asking = mdns::Config { query_interval: Duration::from_secs(30), ..Default::default() };
+    let lan =
+        lan.then(|| mdns::tokio::Behaviour::new(asking, me)).transpose().map_err(|error| {
+            DriverError(format!("can't search the local network ({error}); start without --lan"))
+        })?;
+    let behaviour = Behaviour {
+        limits: connection_limits::Behaviour::new(limits),
+        door: requests("/creatura/door/1", STRANGER_FRAME_BYTES_MAX),
+        inside: Gate::new(Inside {
+            gossip: gossip(),
+            bulk: requests("/creatura/bulk/1", FRAME_BYTES_MAX),
+        }),
+        lan: lan.into(),
+    };
+    let config = libp2p::swarm::Config::with_tokio_executor()
+        // The driver closes strangers' connections, and the protocol those that fall silent.
+        .with_idle_connection_timeout(Duration::from_secs(60 * 60))
+        // QUIC gets a head start over TCP.
+        .with_smart_dial();
+    Ok(Swarm::new(transport, behaviour, me, config))
+}

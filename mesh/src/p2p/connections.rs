@@ -1,0 +1,77 @@
+//! Which connections to close, and when.
+//!
+//! - A stranger gets a few seconds to be admitted, and only so many may try at once.
+//! - A peer that was admitted on a stranger's connection is hung up on once its answer has left,
+//!   so that it comes back on a member's.
+//! - Of two connections to one peer the newer is kept, since the older may lead to a process that
+//!   was killed. The two ends may disagree on which is newer, so the end with the higher id
+//!   chooses at once, and the other only if both are still there a moment later.
+
+use std::time::Duration;
+
+use libp2p::PeerId;
+use libp2p::swarm::ConnectionId;
+use tokio::time::Instant;
+
+const STRANGERS_MAX: usize = 64;
+const STRANGER_TIME_MAX: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_millis(300);
+
+struct Connection {
+    id: ConnectionId,
+    peer: PeerId,
+    /// When to close it, if it was opened to a stranger.
+    stranger_until: Option<Instant>,
+    /// When to close it, while there is a newer one.
+    replaced_until: Option<Instant>,
+    closing: bool,
+}
+
+impl Connection {
+    fn deadline(&self) -> Option<Instant> {
+        self.stranger_until.into_iter().chain(self.replaced_until).min().filter(|_| !self.closing)
+    }
+}
+
+/// The open connections, oldest first.
+#[derive(Default)]
+pub(super) struct Connections(Vec<Connection>);
+
+impl Connections {
+    pub(super) fn opened(&mut self, id: ConnectionId, peer: PeerId, me: PeerId, member: bool) {
+        let now = Instant::now();
+        for older in self.0.iter_mut().filter(|it| it.peer == peer) {
+            older.replaced_until.get_or_insert(if me > peer { now } else { now + GRACE });
+        }
+        let stranger_until = (!member).then_some(now + STRANGER_TIME_MAX);
+        self.0.push(Connection { id, peer, stranger_until, replaced_until: None, closing: false });
+        let strangers = self.0.iter_mut().rev().filter_map(|it| it.stranger_until.as_mut());
+        strangers.skip(STRANGERS_MAX).for_each(|until| *until = now);
+    }
+
+    pub(super) fn closed(&mut self, id: ConnectionId, peer: PeerId) {
+        self.0.retain(|it| it.id != id);
+        if let Some(newest) = self.0.iter_mut().rfind(|it| it.peer == peer) {
+            newest.replaced_until = None;
+        }
+    }
+
+    pub(super) fn admit(&mut self, is_member: impl Fn(&PeerId) -> bool) {
+        let admitted = self.0.iter_mut().filter(|it| is_member(&it.peer));
+        for until in admitted.filter_map(|it| it.stranger_until.as_mut()) {
+            *until = (*until).min(Instant::now() + GRACE);
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.0.iter().filter_map(Connection::deadline).min()
+    }
+
+    pub(super) fn take_overdue(&mut self) -> impl Iterator<Item = ConnectionId> {
+        let now = Instant::now();
+        self.0.iter_mut().filter(move |it| it.deadline().is_some_and(|at| at <= now)).map(|it| {
+            it.closing = true;
+            it.id
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Turns one `Dial` command into libp2p dials, and their outcomes into one event.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
+use libp2p::swarm::{ConnectionId, DialError};
+use libp2p::{Multiaddr, PeerId, Swarm, TransportError};
+
+use super::address::{Address, is_quic, peer_id, vessel_id};
+use super::behaviour::Behaviour;
+use crate::{Event, Target};
+
+/// QUIC's head start where the peer's key is not known, so that libp2p can't rank the addresses.
+const TCP_DELAY: Duration = Duration::from_millis(250);
+
+struct Attempt {
+    target: Target,
+    peer: Option<PeerId>,
+    /// Look-ups, delays and dials that have yet to end.
+    pending: usize,
+    cause: String,
+}
+
+pub(super) enum Ready {
+    Resolved(u64, Vec<std::io::Result<Vec<Multiaddr>>>),
+    Delayed(u64, Multiaddr),
+}
+
+#[derive(Default)]
+pub(super) struct Dials {
+    attempts: HashMap<u64, Attempt>,
+    started: u64,
+    connections: HashMap<ConnectionId, u64>,
+    waiting: FuturesUnordered<BoxFuture<'static, Ready>>,
+}
+
+impl Dials {
+    pub(super) fn start(&mut self, target: Target, addresses: &[String]) {
+        let addresses: Vec<Address> = addresses.iter().filter_map(|it| it.parse().ok()).collect();
+        let peer = match &target {
+            Target::Vessel(vessel) => peer_id(*vessel),
+            Target::Address(_) => addresses.first().and_then(|address| address.peer),
+        };
+        self.started += 1;
+        let id = self.started;
+        let cause = "it has no usable address".to_owned();
+        self.attempts.insert(id, Attempt { target, peer, pending: 1, cause });
+        let resolve = async move {
+            Ready::Resolved(
+                id,
+                futures::future::join_all(addresses.iter().map(Address::resolve)).await,
+            )
+        };
+        self.waiting.push(resolve.boxed());
+    }
+
+    /// Never returns while nothing waits.
+    pub(super) async fn ready(&mut self) -> Ready {
+        match self.waiting.next().await {
+            Some(ready) => ready,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub(super) fn proceed(&mut self, swarm: &mut Swarm<Behaviour>, ready: Ready) -> Option<Event> {
+        let (id, resolved) = match ready {
+            Ready::Resolved(id, resolved) => (id, resolved),
+            Ready::Delayed(id, address) => {
+                // Reusing the listening port makes two nodes that dial at once collide.
+                self.dial(
+                    swarm,
+                    id,
+                    DialOpts::unknown_peer_id().address(address).allocate_new_port().build(),
+                );
+                return self.settle(id, None);
+            }
+        };
+        let cause = resolved.iter().find_map(|it| Some(it.as_ref().err()?.to_string()));
+        let addresses: Vec<Multiaddr> = resolved.into_iter().flatten().flatten().collect();
+        let attempt = self.attempts.get_mut(&id)?;
+        match attempt.peer {
+            Some(peer) if swarm.is_connected(&peer) => {
+                let dialed = Some(self.attempts.remove(&id)?.target);
+                return Some(Event::Connected { peer: vessel_id(peer)?, dialed });
+            }
+            Some(peer) if !addresses.is_empty() => {
+                let opts = DialOpts::peer_id(peer).condition(PeerCondition::Always);
+                self.dial(swarm, id, opts.addresses(addresses).allocate_new_port().build());
+            }
+            _ => {
+                let has_quic = addresses.iter().any(is_quic);
+                attempt.pending += addresses.len();
+                for address in addresses {
+                    let delay =
+                        if has_quic && !is_quic(&address) { TCP_DELAY } else { Duration::ZERO };
+                    let delayed =
+                        tokio::time::sleep(delay).map(move |()| Ready::Delayed(id, address));
+                    self.waiting.push(delayed.boxed());
+                }
+            }
+        }
+        self.settle(id, cause)
+    }
+
+    fn dial(&mut self, swarm: &mut Swarm<Behaviour>, id: u64, opts: DialOpts) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        let connection = opts.connection_id();
+        match swarm.dial(opts) {
+            Ok(()) => {
+                attempt.pending += 1;
+                self.connections.insert(connection, id);
+            }
+            Err(error) => attempt.cause = explain(&error),
+        }
+    }
+
+    /// The target that this connection reached, unless an earlier one got there first.
+    pub(super) fn established(&mut self, connection: ConnectionId) -> Option<Target> {
+        Some(self.attempts.remove(&self.connections.remove(&connection)?)?.target)
+    }
+
+    pub(super) fn failed(&mut self, connection: ConnectionId, cause: String) -> Option<Event> {
+        let id = self.connections.remove(&connection)?;
+        self.settle(id, Some(cause))
+    }
+
+    /// Ends one pending part of an attempt, which fails when none is left.
+    fn settle(&mut self, id: u64, cause: Option<String>) -> Option<Event> {
+        let attempt = self.attempts.get_mut(&id)?;
+        attempt.pending -= 1;
+        if let Some(cause) = cause {
+            attempt.cause = cause;
+        }
+        if attempt.pending > 0 {
+            return None;
+        }
+        self.attempts.remove(&id).map(|attempt| Event::DialFailed(attempt.target, attempt.cause))
+    }
+}
+
+/// libp2p nests its errors many deep. The words that help are in the innermost.
+pub(super) fn explain(error: &DialError) -> String {
+    match error {
+        DialError::WrongPeerId { address, .. } => format!("another node answers at {address}"),
+        DialError::LocalPeerId { .. } => "that is this node's own address".to_owned(),
+        DialError::Transport(errors) => {
+            let cause = |(address, error): &(Multiaddr, TransportError<std::io::Error>)| {
+                let outer: &dyn std::error::Error = error;
+                let inner = std::iter::successors(Some(outer), |error| error.source()).last();
+                let address = Multiaddr::from_iter(address.iter().filter(|it| it.tag() != "p2p"));
+                format!("{address}: {}", inner.unwrap_or(outer))
+            };
+            errors.iter().take(4).map(cause).collect::<Vec<_>>().join("; ")
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,182 @@
+//! Whom to dial and when: the fleet's addresses, and redial with back-off.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use creatura_ledger::{Contact, Digest, Vessel, VesselId};
+use rand::RngExt;
+
+use super::{Now, Shared};
+use crate::{Command, Target, is_loopback};
+
+const BACKOFF_FIRST: Duration = Duration::from_millis(150);
+const BACKOFF_MAX: Duration = Duration::from_secs(15);
+/// A node with this many peers dials no more vessels. Gossip reaches the rest.
+const PEERS_WANTED: usize = 32;
+/// Addresses kept for one vessel from each source, and the length of each.
+const ADDRESSES_MAX: usize = 32;
+const ADDRESS_BYTES_MAX: usize = 512;
+
+/// Where `vessels` last said that they listen. With the `machine` of whoever will dial, loopback
+/// addresses of vessels on other machines are left out.
+pub fn contacts(vessels: &[Vessel], machine: Option<Digest>) -> Vec<Contact> {
+    let contact = |vessel: &Vessel| {
+        let hello = vessel.hello.as_ref()?;
+        let remote = hello.hardware.machine.zip(machine).is_some_and(|(its, mine)| its != mine);
+        let usable = |it: &&String| it.len() <= ADDRESS_BYTES_MAX && !(remote && is_loopback(it));
+        let addresses =
+            hello.addresses.iter().filter(usable).take(ADDRESSES_MAX).cloned().collect();
+        Some(Contact { vessel: vessel.id, addresses })
+    };
+    vessels.iter().filter_map(contact).collect()
+}
+
+#[derive(Default)]
+struct Route {
+    /// What the ledger says, if anything.
+    addresses: Option<Vec<String>>,
+    /// What a ticket, an earlier run or the local network says, newest last.
+    discovered: Vec<String>,
+    /// Whether to dial it again unasked.
+    kept: bool,
+    /// Who answered last.
+    peer: Option<VesselId>,
+    dialing: bool,
+    next: Duration,
+    backoff: Duration,
+    failing: bool,
+}
+
+impl Route {
+    fn all(&self) -> impl Iterator<Item = &String> {
+        self.addresses.iter().flatten().chain(&self.discovered)
+    }
+
+    fn is_dialable(&self) -> bool {
+        self.all().next().is_some()
+    }
+
+    fn back_off(&mut self, shared: &mut Shared, now: Now) {
+        self.backoff = (self.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX);
+        // Of two nodes that lost each other, the lower id dials first, so that they don't collide.
+        let second = self.peer.is_some_and(|peer| peer < shared.me.vessel());
+        let share = if second { 1.0..1.25 } else { 0.25..0.5 };
+        self.next = now.steady + self.backoff.mul_f32(shared.rng.random_range(share));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Dialer {
+    routes: BTreeMap<Target, Route>,
+}
+
+impl Dialer {
+    /// Takes a vessel's new addresses, and tries them at once.
+    pub(super) fn learn(&mut self, contact: Contact) {
+        let route = self.vessel(contact.vessel);
+        if route.addresses.as_ref() != Some(&contact.addresses) {
+            route.addresses = Some(contact.addresses);
+            (route.next, route.backoff) = Default::default();
+        }
+    }
+
+    pub(super) fn discover(&mut self, peer: VesselId, address: String) {
+        let route = self.vessel(peer);
+        if !route.discovered.contains(&address) && address.len() <= ADDRESS_BYTES_MAX {
+            route.discovered.drain(..route.discovered.len().saturating_sub(ADDRESSES_MAX - 1));
+            route.discovered.push(address);
+            route.next = Duration::ZERO;
+        }
+    }
+
+    /// An address that the user gave, for good or for one sync.
+    pub(super) fn give(&mut self, address: String, kept: bool) -> Target {
+        let target = Target::Address(address.clone());
+        let route = self.routes.entry(target.clone()).or_default();
+        route.addresses = Some(vec![address]);
+        route.kept |= kept;
+        target
+    }
+
+    fn vessel(&mut self, id: VesselId) -> &mut Route {
+        let new = || Route { kept: true, peer: Some(id), ..Route::default() };
+        self.routes.entry(Target::Vessel(id)).or_insert_with(new)
+    }
+
+    pub(super) fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.routes.iter().filter(|(_, it)| it.kept && it.is_dialable()).map(|(target, _)| target)
+    }
+
+    pub(super) fn contacts(&self) -> Vec<Contact> {
+        let contact = |(target, route): (&Target, &Route)| {
+            let Target::Vessel(vessel) = *target else { return None };
+            let addresses = route.addresses.as_ref().unwrap_or(&route.discovered).clone();
+            Some(Contact { vessel, addresses })
+        };
+        self.routes.iter().filter_map(contact).collect()
+    }
+
+    pub(super) fn peer(&self, target: &Target) -> Option<VesselId> {
+        match target {
+            Target::Vessel(id) => Some(*id),
+            Target::Address(_) => self.routes.get(target)?.peer,
+        }
+    }
+
+    /// Dials now, whatever the back-off. False if no address is known.
+    pub(super) fn dial(&mut self, shared: &mut Shared, target: &Target) -> bool {
+        let Some(route) = self.routes.get_mut(target).filter(|it| it.is_dialable()) else {
+            return false;
+        };
+        if !std::mem::replace(&mut route.dialing, true) {
+            let addresses = Vec::from_iter(BTreeSet::from_iter(route.all().cloned()));
+            shared.out.push_back(Command::Dial(target.clone(), addresses));
+        }
+        true
+    }
+
+    pub(super) fn connected(&mut self, target: &Target, peer: VesselId) {
+        if let Some(route) = self.routes.get_mut(target) {
+            (route.dialing, route.failing, route.peer) = (false, false, Some(peer));
+        }
+    }
+
+    pub(super) fn failed(&mut self, shared: &mut Shared, target: &Target, cause: &str, now: Now) {
+        let Some(route) = self.routes.get_mut(target) else { return };
+        route.dialing = false;
+        route.back_off(shared, now);
+        if std::mem::replace(&mut route.failing, true) {
+            tracing::debug!(%target, cause, "still out of reach");
+        } else {
+            tracing::info!(%target, cause, "out of reach; will keep trying");
+        }
+    }
+
+    pub(super) fn lost(&mut self, shared: &mut Shared, peer: VesselId, now: Now) {
+        self.routes_to(peer).for_each(|route| route.back_off(shared, now));
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.routes.values_mut().for_each(|route| route.dialing = false);
+    }
+
+    /// Only a sync resets the back-off, so a peer that connects and refuses is spared.
+    pub(super) fn synced(&mut self, peer: VesselId) {
+        self.routes_to(peer).for_each(|route| route.backoff = Duration::ZERO);
+    }
+
+    fn routes_to(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Route> {
+        self.routes.values_mut().filter(move |route| route.peer == Some(peer))
+    }
+
+    /// The next target to dial unasked, and when. A given address is always worth a dial.
+    pub(super) fn next<P>(&self, peers: &BTreeMap<VesselId, P>) -> Option<(Duration, &Target)> {
+        let links = peers.len() + self.routes.values().filter(|route| route.dialing).count();
+        let wanted = |(target, route): &(&Target, &Route)| {
+            let room = links < PEERS_WANTED || matches!(target, Target::Address(_));
+            let linked = route.dialing || route.peer.is_some_and(|peer| peers.contains_key(&peer));
+            room && !linked && route.kept && route.is_dialable()
+        };
+        self.routes.iter().filter(wanted).map(|(target, route)| (route.next, target)).min()
+    }
+}

@@ -1,0 +1,174 @@
+//! A sync that someone is waiting for: one round both ways with each of several targets.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creatura_ledger::VesselId;
+use serde::{Deserialize, Serialize};
+
+use super::dialer::Dialer;
+use super::peer::Peer;
+use super::{Now, Shared, Totals};
+use crate::Target;
+
+/// How long a dial may take while nobody has answered, and once somebody has.
+const DIAL_PATIENCE: Duration = Duration::from_secs(6);
+const DIAL_PATIENCE_ONCE_SYNCED: Duration = Duration::from_secs(1);
+/// A node that has just admitted a peer reconnects, so losing a connection or two is normal.
+const RECONNECTS_MAX: u32 = 3;
+
+/// Names one call of [`crate::Protocol::start_sync`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SyncId(pub(super) u64);
+
+/// How a sync went.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Synced {
+    /// Entries that were new to a peer, summed over the peers.
+    pub sent: u64,
+    /// Entries that were new here.
+    pub received: u64,
+    /// Each node that was tried.
+    pub legs: Vec<Leg>,
+}
+
+/// The part of a sync that concerns one node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Leg {
+    /// The vessel, or its address if it was never reached.
+    pub target: Target,
+    /// Why the round did not finish.
+    pub problem: Option<String>,
+}
+
+enum Stage {
+    /// For a connection since then, or for another job's round to end.
+    Waiting(Duration),
+    Running(VesselId),
+    Over(Option<String>),
+}
+
+struct Attempt {
+    target: Target,
+    stage: Stage,
+    reconnects: u32,
+}
+
+pub(super) struct Job {
+    pub(super) id: SyncId,
+    attempts: Vec<Attempt>,
+    before: Totals,
+}
+
+impl Job {
+    pub(super) fn new(
+        id: SyncId,
+        targets: impl IntoIterator<Item = Target>,
+        shared: &Shared,
+        now: Now,
+    ) -> Self {
+        let attempt = |target| Attempt { target, stage: Stage::Waiting(now.steady), reconnects: 0 };
+        Self { id, attempts: targets.into_iter().map(attempt).collect(), before: shared.totals }
+    }
+
+    pub(super) fn dial_failed(
+        &mut self,
+        target: &Target,
+        cause: &str,
+        dialer: &Dialer,
+        peers: &BTreeMap<VesselId, Peer>,
+    ) {
+        let called_back = dialer.peer(target).is_some_and(|peer| peers.contains_key(&peer));
+        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.target == *target) {
+            if matches!(attempt.stage, Stage::Waiting(_)) && !called_back {
+                attempt.stage = Stage::Over(Some(cause.to_owned()));
+            }
+        }
+    }
+
+    pub(super) fn disconnected(&mut self, peer: VesselId, now: Now) {
+        for attempt in self.running_with(peer) {
+            attempt.reconnects += 1;
+            attempt.stage = match attempt.reconnects {
+                ..=RECONNECTS_MAX => Stage::Waiting(now.steady),
+                _ => Stage::Over(Some("the connection keeps breaking".to_owned())),
+            };
+        }
+    }
+
+    pub(super) fn round_ended(&mut self, peer: VesselId, problem: Option<&String>) {
+        for attempt in self.running_with(peer) {
+            (attempt.target, attempt.stage) = (Target::Vessel(peer), Stage::Over(problem.cloned()));
+        }
+    }
+
+    fn running_with(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Attempt> {
+        self.attempts
+            .iter_mut()
+            .filter(move |it| matches!(it.stage, Stage::Running(id) if id == peer))
+    }
+
+    fn patience(&self) -> Duration {
+        let synced = self.attempts.iter().any(|it| matches!(it.stage, Stage::Over(None)));
+        if synced { DIAL_PATIENCE_ONCE_SYNCED } else { DIAL_PATIENCE }
+    }
+
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        let since =
+            |it: &Attempt| if let Stage::Waiting(since) = it.stage { Some(since) } else { None };
+        Some(self.attempts.iter().filter_map(since).min()? + self.patience())
+    }
+
+    /// Dials, and starts rounds. A round must begin after the job did, so the job can share only
+    /// those in `begun`, which have sent nothing yet.
+    pub(super) fn advance(
+        &mut self,
+        shared: &mut Shared,
+        dialer: &mut Dialer,
+        peers: &mut BTreeMap<VesselId, Peer>,
+        begun: &mut Vec<VesselId>,
+        now: Now,
+    ) {
+        let patience = self.patience();
+        for attempt in &mut self.attempts {
+            let Stage::Waiting(since) = attempt.stage else { continue };
+            let linked =
+                dialer.peer(&attempt.target).and_then(|id| Some((id, peers.get_mut(&id)?)));
+            attempt.stage = match linked {
+                Some((id, _)) if begun.contains(&id) => Stage::Running(id),
+                Some((_, peer)) if peer.is_pushing() => Stage::Waiting(now.steady),
+                Some((id, peer)) => {
+                    peer.push(shared);
+                    begun.push(id);
+                    Stage::Running(id)
+                }
+                None if now.steady >= since + patience => Stage::Over(Some("no answer".to_owned())),
+                None if dialer.dial(shared, &attempt.target) => continue,
+                None => {
+                    Stage::Over(Some("it is not connected, and has no known address".to_owned()))
+                }
+            };
+        }
+    }
+
+    pub(super) fn outcome(&self, totals: Totals) -> Option<Synced> {
+        let mut problems: BTreeMap<&Target, &Option<String>> = BTreeMap::new();
+        for attempt in &self.attempts {
+            let Stage::Over(problem) = &attempt.stage else { return None };
+            // One node may have been tried both by key and by address. Success counts.
+            let known = problems.entry(&attempt.target).or_insert(problem);
+            *known = problem.min(known);
+        }
+        let leg = |(target, problem): (&Target, &Option<String>)| Leg {
+            target: target.clone(),
+            problem: problem.clone(),
+        };
+        Some(Synced {
+            sent: totals.sent - self.before.sent,
+            received: totals.received - self.before.received,
+            legs: problems.into_iter().map(leg).collect(),
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Live spread. It only saves time: rounds repair whatever a broadcast misses.
+//!
+//! What is written here goes out whole if it is small. What a round brought, or a large write,
+//! goes out as a hint, and neighbours that lack it start a round.
+
+use std::time::Duration;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{Blob, Flaw, Item, Ledger, Page, VesselId, Want};
+use rand::RngExt;
+
+use super::round::total;
+use super::{Now, Protocol};
+use crate::Command;
+use crate::wire::{self, NEWS_BYTES_MAX, News, OFFERS_MAX};
+
+/// The most entries, and about the most bytes, that go out whole.
+const WHOLE_ENTRIES_MAX: u64 = 64;
+const WHOLE_BYTES_MAX: usize = 128 << 10;
+/// Hints are gathered for this long.
+const HINT_DELAY: Duration = Duration::from_millis(100);
+
+/// Hints that wait to go out.
+#[derive(Default)]
+pub(super) struct Hints {
+    items: Vec<Item>,
+    pub(super) due: Option<Duration>,
+}
+
+impl Protocol {
+    /// Tells the neighbours of what was written on this vessel.
+    pub(super) fn publish(
+        &mut self,
+        ledger: &Ledger,
+        wants: &[Want],
+        now: Now,
+    ) -> Result<(), StoreError> {
+        if wants.is_empty() || self.peers.is_empty() {
+            return Ok(());
+        }
+        if total(wants) <= WHOLE_ENTRIES_MAX {
+            let page = ledger.serve(wants, WHOLE_BYTES_MAX)?;
+            if (page.batch.entries.len() + page.batch.articles.len()) as u64 >= total(wants) {
+                self.broadcast(Page { more: Vec::new(), ..page });
+                return Ok(());
+            }
+        }
+        self.hint(wants, now);
+        Ok(())
+    }
+
+    pub(super) fn hint(&mut self, wants: &[Want], now: Now) {
+        let room = OFFERS_MAX - self.hints.items.len();
+        self.hints.items.extend(wants.iter().take(room).map(|want| want.item));
+        if !self.hints.items.is_empty() {
+            self.hints.due.get_or_insert(now.steady + HINT_DELAY);
+        }
+    }
+
+    pub(super) fn send_hints(&mut self, now: Now) {
+        if self.hints.due.take_if(|due| *due <= now.steady).is_some() {
+            let more = std::mem::take(&mut self.hints.items);
+            self.broadcast(Page { more, ..Page::default() });
+        }
+    }
+
+    fn broadcast(&mut self, page: Page) {
+        if self.shared.background {
+            let news = News { nonce: self.shared.rng.random(), page };
+            self.shared.out.push_back(Command::Broadcast(wire::frame(&news)));
+        }
+    }
+
+    /// Merges a neighbour's broadcast. True if it should be passed on: all of it was accepted,
+    /// and some was new.
+    pub(super) fn hear(
+        &mut self,
+        ledger: &mut Ledger,
+        from: VesselId,
+        frame: &Blob,
+        now: Now,
+    ) -> Result<bool, StoreError> {
+        let news = wire::unframe(frame, NEWS_BYTES_MAX).and_then(|News { page, .. }| {
+            if page.more.len() > OFFERS_MAX { Err(Flaw::Oversized) } else { Ok(page) }
+        });
+        let news = if self.shared.members.contains(&from) { news } else { Err(Flaw::Unendorsed) };
+        let Page { batch, more } = match news {
+            Ok(page) => page,
+            Err(flaw) => {
+                self.shared.refuse_frame(flaw);
+                return Ok(false);
+            }
+        };
+        let merged = self.shared.merge(ledger, batch, now)?;
+        let mut lacking = Vec::new();
+        for &item in &more {
+            lacking.extend((!ledger.holds(item)?).then_some(item));
+        }
+        if let Some(peer) = self.peers.get_mut(&from) {
+            match lacking[..] {
+                [] if !merged.opened_gap => {}
+                [item] if !merged.opened_gap => peer.nudge(Some(item), now),
+                _ => peer.nudge(None, now),
+            }
+        }
+        // A hint is true only of its sender.
+        Ok(merged.entries + merged.articles > 0 && merged.refused.total() == 0 && more.is_empty())
+    }
+}

@@ -1,0 +1,231 @@
+//! One round of sync with one peer, as the side that asks.
+//!
+//! 1. **Compare**: descend both frontiers where their digests differ, down to the marks that only
+//!    one side has.
+//! 2. **Pull** the peer's articles and tips, and this side's gaps, a page at a time.
+//! 3. **Push**, in a round that someone is waiting for: offer the reverse, and send what the peer
+//!    asks for. In the background each node only pulls, so nothing travels twice.
+//!
+//! When a round ends, each side that received holds all that the other held when it began.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::{Branch, Item, Ledger, Mark, Outline, Page, Want};
+
+use super::{Failure, Now, Shared};
+use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
+
+/// Wanting more entries than this at once is a catch-up, which takes turns between peers.
+const BULK_ENTRIES_MIN: u64 = 256;
+/// How far the first want on a forked chain reaches back. It doubles with each such want.
+const FORK_SPAN_FIRST: u64 = 8;
+/// Branches and marks that a peer may describe in one round.
+const FINDINGS_MAX: usize = 1 << 21;
+/// Pages in a row that may promise more and bring nothing new.
+const BARREN_PAGES_MAX: u32 = 32;
+
+pub(super) struct Round {
+    then: Then,
+    compare: Vec<Branch>,
+    pull: BTreeSet<Item>,
+    offer: BTreeSet<Item>,
+    give: Vec<Want>,
+    asked: Asked,
+    fork_span: u64,
+    findings: usize,
+    barren: u32,
+    given: u64,
+    /// About how many entries are still to be pulled.
+    pub(super) missing: u64,
+}
+
+/// The request in flight.
+enum Asked {
+    Nothing,
+    Compare(Vec<Branch>),
+    Pull,
+    /// With this many entries and articles.
+    Push(u64, u64),
+}
+
+pub(super) enum Step {
+    Ask {
+        op: Op,
+        bulk: bool,
+    },
+    /// Another peer is bringing a large page, which may be the same one.
+    AwaitTurn,
+    Done,
+}
+
+impl Round {
+    pub(super) fn new(then: Then) -> Self {
+        Self {
+            then,
+            compare: vec![Branch::ROOT],
+            pull: BTreeSet::new(),
+            offer: BTreeSet::new(),
+            give: Vec::new(),
+            asked: Asked::Nothing,
+            fork_span: FORK_SPAN_FIRST,
+            findings: 0,
+            barren: 0,
+            given: 0,
+            missing: 0,
+        }
+    }
+
+    pub(super) fn pushes(&self) -> bool {
+        self.then == Then::AwaitPush
+    }
+
+    /// What to ask next. Its reply must reach [`Round::absorb`] before this is called again.
+    pub(super) fn next(
+        &mut self,
+        ledger: &mut Ledger,
+        page_bytes: usize,
+        has_turn: bool,
+    ) -> Result<Step, Failure> {
+        if !self.compare.is_empty() {
+            let asked = self.compare.split_off(self.compare.len().saturating_sub(BRANCHES_MAX));
+            let frontier = ledger.frontier()?;
+            let branches = asked.iter().map(|&it| (it, frontier.digest(it))).collect();
+            self.asked = Asked::Compare(asked);
+            return Ok(Step::Ask { op: Op::Compare { branches, then: self.then }, bulk: false });
+        }
+        while !self.pull.is_empty() {
+            let items = take(&mut self.pull);
+            let mut wants = ledger.wants(&items)?;
+            if wants.is_empty() {
+                continue;
+            }
+            let count = total(&wants);
+            self.missing = count.saturating_add(self.pull.len() as u64);
+            let bulk = count > BULK_ENTRIES_MIN;
+            if bulk && !has_turn {
+                self.pull.extend(items);
+                return Ok(Step::AwaitTurn);
+            }
+            self.widen_forks(&mut wants);
+            self.asked = Asked::Pull;
+            return Ok(Step::Ask { op: Op::Pull { wants, bytes_max: page_bytes as u32 }, bulk });
+        }
+        self.missing = 0;
+        if self.offer.is_empty() && self.give.is_empty() {
+            return Ok(Step::Done);
+        }
+        let Page { batch, more } = ledger.serve(&std::mem::take(&mut self.give), page_bytes)?;
+        let (entries, articles) = (batch.entries.len() as u64, batch.articles.len() as u64);
+        self.asked = Asked::Push(entries, articles);
+        self.given += entries.max(articles);
+        // A peer that claims to take everything and asks for it again would never be done.
+        if self.given > 4 * (ledger.entry_count() + ledger.frontier()?.mark_count()) {
+            return Err(Failure::Stalled);
+        }
+        self.offer.extend(more);
+        Ok(Step::Ask { op: Op::Push(Page { batch, more: take(&mut self.offer) }), bulk: false })
+    }
+
+    pub(super) fn absorb(
+        &mut self,
+        shared: &mut Shared,
+        ledger: &mut Ledger,
+        reply: Reply,
+        now: Now,
+    ) -> Result<(), Failure> {
+        let (gained, goes_on) = match (std::mem::replace(&mut self.asked, Asked::Nothing), reply) {
+            (Asked::Compare(branches), Reply::Compared(outlines))
+                if outlines.len() == branches.len() =>
+            {
+                for (branch, outline) in branches.into_iter().zip(outlines) {
+                    outline.map_or(Ok(()), |outline| self.compare(ledger, branch, outline))?;
+                }
+                return Ok(());
+            }
+            (Asked::Pull, Reply::Pulled(Page { batch, more })) if more.len() <= WANTS_MAX => {
+                let merged = shared.merge(ledger, batch, now)?;
+                shared.totals.received += merged.entries;
+                // The peer holds these, so they need no offer. Usually one is this side's old tip.
+                more.iter().for_each(|item| _ = self.offer.remove(item));
+                self.pull.extend(&more);
+                (merged.entries + merged.articles, !more.is_empty())
+            }
+            (
+                Asked::Push(entries_max, articles_max),
+                Reply::Pushed { entries, articles, mut wants },
+            ) if wants.len() <= WANTS_MAX => {
+                let (entries, articles) = (entries.min(entries_max), articles.min(articles_max));
+                shared.totals.sent += entries;
+                self.widen_forks(&mut wants);
+                self.give = wants;
+                (entries + articles, !self.give.is_empty())
+            }
+            _ => return Err(Failure::Nonsense),
+        };
+        self.barren = if gained > 0 { 0 } else { self.barren + u32::from(goes_on) };
+        let endless = self.barren > BARREN_PAGES_MAX || self.pull.len() > FINDINGS_MAX;
+        if endless { Err(Failure::Stalled) } else { Ok(()) }
+    }
+
+    fn compare(
+        &mut self,
+        ledger: &mut Ledger,
+        branch: Branch,
+        theirs: Outline,
+    ) -> Result<(), Failure> {
+        let frontier = ledger.frontier()?;
+        match theirs {
+            Outline::Children(digests) => {
+                self.findings += digests.len();
+                let children = branch.children().zip(*digests);
+                self.compare.extend(
+                    children
+                        .filter(|&(it, theirs)| frontier.digest(it) != theirs)
+                        .map(|(it, _)| it),
+                );
+            }
+            Outline::Marks(marks) => {
+                self.findings += marks.len();
+                let theirs = BTreeSet::from_iter(marks);
+                let mine: BTreeSet<Mark> = frontier.marks(branch).collect();
+                for (&mark, is_mine) in
+                    mine.symmetric_difference(&theirs).map(|it| (it, mine.contains(it)))
+                {
+                    // A tip or an article is held by the side that has the mark. A gap may be
+                    // held by the other.
+                    let (item, held_here) = match mark {
+                        Mark::Article(id) => (Item::Article(id), is_mine),
+                        Mark::Tip(place) => (Item::Entry(place), is_mine),
+                        Mark::Gap(place) => (Item::Entry(place), !is_mine),
+                    };
+                    if !held_here {
+                        self.pull.insert(item);
+                    } else if self.pushes() && ledger.holds(item)? {
+                        self.offer.insert(item);
+                    }
+                }
+            }
+        }
+        if self.findings > FINDINGS_MAX { Err(Failure::Stalled) } else { Ok(()) }
+    }
+
+    /// Doubling finds where two branches part, and fetches at most as much again as was missing.
+    fn widen_forks(&mut self, wants: &mut [Want]) {
+        if wants.iter().any(|want| want.forked) {
+            wants
+                .iter_mut()
+                .filter(|want| want.forked)
+                .for_each(|want| want.count = self.fork_span);
+            self.fork_span = self.fork_span.saturating_mul(2);
+        }
+    }
+}
+
+/// As many items as one frame may carry, articles first.
+fn take(items: &mut BTreeSet<Item>) -> Vec<Item> {
+    std::iter::from_fn(|| items.pop_first()).take(OFFERS_MAX).collect()
+}
+
+pub(super) fn total(wants: &[Want]) -> u64 {
+    wants.iter().fold(0, |sum, want| sum.saturating_add(want.count))
+}

@@ -1,0 +1,175 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn moved(synced: Synced) -> (u64, u64) {
+    assert_eq!(synced.legs[0].problem, None);
+    (synced.sent, synced.received)
+}
+
+#[test]
+fn a_sync_moves_what_is_missing_and_the_next_is_one_small_exchange() {
+    let mut net = Net::new(2, false);
+    net.write(0, "a", 700);
+    net.write(1, "b", 900);
+    assert_eq!(moved(net.sync(0, 1)), (700, 900));
+    assert!(net.agree());
+    assert_eq!(moved(net.sync(0, 1)), (0, 0));
+    assert!(net.traffic.requests == 1 && net.traffic.bytes < 1000, "{}", net.traffic.bytes);
+}
+
+#[test]
+fn one_new_entry_among_many_cells_costs_little() {
+    let mut net = Net::new(2, false);
+    (0..600).for_each(|cell| net.write(1, &cell.to_string(), 2));
+    assert_eq!(moved(net.sync(0, 1)), (0, 1200));
+    net.write(1, "77", 1);
+    assert_eq!(moved(net.sync(0, 1)), (0, 1));
+    assert!(net.traffic.requests <= 4 && net.traffic.bytes < 8000, "{}", net.traffic.bytes);
+}
+
+#[test]
+fn the_largest_payloads_cross_in_bounded_pages() {
+    let mut net = Net::new(2, false);
+    for node in &mut net.nodes {
+        let acts =
+            (0..70).map(|_| Act::Warning { subject: "s".into(), evidence: "e".repeat(65_000) });
+        node.ledger.act(&node.me.cell(node.me.name()), None, acts, T0).unwrap();
+    }
+    assert_eq!(moved(net.sync(0, 1)), (70, 70));
+}
+
+#[test]
+fn long_branches_of_a_fork_are_found_in_few_steps() {
+    let mut net = Net::new(2, false);
+    net.write(0, "a", 2000);
+    net.sync(0, 1);
+    let backup = net.nodes[0].disk.backup();
+    net.write(0, "a", 300);
+    net.sync(0, 1);
+    net.nodes[0] = Node::new(net.nodes[0].me.clone(), backup, false, 9);
+    net.write(0, "a", 200);
+
+    assert_eq!(moved(net.sync(0, 1)), (200, 300));
+    assert!(net.agree() && net.nodes[1].ledger.forks().unwrap().len() == 1);
+    assert!(
+        net.traffic.requests < 20 && net.traffic.bytes < 3 * 500 * 260,
+        "{}",
+        net.traffic.bytes
+    );
+}
+
+#[test]
+fn a_newcomer_shares_its_catch_up_between_peers() {
+    let mut net = Net::new(4, true);
+    net.write(0, "a", 3000);
+    (1..3).for_each(|to| _ = net.sync(0, to));
+    net.traffic = Traffic::default();
+    (0..3).for_each(|to| net.connect(3, to));
+    net.until(5, |net| net.nodes[3].ledger.entry_count() == 3000);
+    let once = codec::encode(&everything(&net.nodes[0].ledger)).len();
+    assert!(net.traffic.bytes < once * 5 / 4, "{} for {once}", net.traffic.bytes);
+}
+
+#[test]
+fn a_write_goes_out_by_broadcast_and_a_large_one_by_hint() {
+    let mut net = Net::new(3, true);
+    net.connect(0, 1);
+    net.connect(2, 1);
+    net.until(5, Net::agree);
+    net.write(0, "a", 1);
+    net.step();
+    net.step();
+    assert_eq!((net.nodes[1].ledger.entry_count(), net.traffic.forwards), (1, 1));
+    net.until(10, Net::agree);
+    net.write(0, "a", 500);
+    // Sooner than any periodic check could carry it over two hops.
+    net.until(1, Net::agree);
+}
+
+#[test]
+fn a_chain_of_nodes_converges_with_every_broadcast_lost() {
+    let mut net = Net { broadcasts_lost: true, ..Net::new(4, true) };
+    (0..3).for_each(|from| net.connect(from, from + 1));
+    net.until(20, Net::agree);
+    (0..4).for_each(|node| net.write(node, "a", 3));
+    net.until(20, Net::agree);
+    assert_eq!(net.nodes[3].ledger.entry_count(), 12);
+}
+
+#[test]
+fn a_round_outlasts_lost_frames_and_a_restart_but_not_silence() {
+    let mut net = Net::new(2, false);
+    net.write(1, "a", 5);
+    net.sync(0, 1);
+    net.nodes[1] = Node::new(net.nodes[1].me.clone(), net.nodes[1].disk.clone(), false, 9);
+    net.write(1, "a", 1);
+    net.in_flight.push((1, Event::Connected { peer: net.id(0), dialed: None }));
+    assert_eq!(moved(net.sync(0, 1)), (0, 1));
+
+    net.mute = Some(1);
+    assert_eq!(net.sync(0, 1).legs[0].problem.as_deref(), Some("it stopped answering"));
+    assert!((5..15).contains(&net.traffic.requests), "{}", net.traffic.requests);
+}
+
+#[test]
+fn a_full_disk_or_a_wrong_clock_at_the_peer_is_named() {
+    let mut net = Net::new(2, false);
+    net.sync(0, 1);
+    net.write(0, "a", 1);
+    net.nodes[1].disk.set_full(true);
+    assert_eq!(net.sync(0, 1).legs[0].problem.as_deref(), Some("its disk is full"));
+    net.nodes[1].disk.set_full(false);
+    net.nodes[1].skew = Duration::from_secs(400);
+    assert!(net.sync(0, 1).legs[0].problem.as_ref().unwrap().contains("400 s ahead"));
+    net.nodes[1].skew = Duration::from_secs(240);
+    assert_eq!(moved(net.sync(0, 1)), (1, 0));
+}
+
+#[test]
+fn redial_backs_off_and_never_gives_up() {
+    let mut net = Net::new(1, true);
+    let node = &mut net.nodes[0];
+    let config =
+        Config { background: true, addresses: vec!["nowhere".into()], ..Config::default() };
+    node.protocol = Protocol::new(node.me.clone(), config, [0; 32], &node.ledger).unwrap();
+    net.until(300, |net| net.traffic.dials.len() == 15);
+    let waits: Vec<_> = net.traffic.dials.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(waits[0] < Duration::from_millis(200), "{waits:?}");
+    assert!(waits[8..].iter().all(|wait| (3..20).contains(&wait.as_secs())), "{waits:?}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    /// Each side holds any subset of a history with three branches.
+    #[test]
+    fn one_round_gives_both_sides_the_union(held in vec(0..4u8, 250), run in 1..20usize) {
+        let mut source = Net::new(3, false);
+        source.write(2, "a", 40);
+        let backup = source.nodes[2].disk.clone().backup();
+        let mut whole = Batch::default();
+        for branch in 0..3 {
+            source.nodes[2] = Node::new(source.nodes[2].me.clone(), backup.backup(), false, 0);
+            source.time += LATENCY;
+            source.write(2, "a", 70);
+            let batch = everything(&source.nodes[2].ledger);
+            let entries = [&whole.entries, &batch.entries[40.min(40 * branch)..]].concat();
+            whole = Batch { entries, ..batch };
+        }
+        let mut net = Net::new(2, false);
+        let side = |index: usize| held[index / run];
+        for (node, bit) in net.nodes.iter_mut().zip([1, 2]) {
+            let mine = whole.entries.iter().enumerate().filter(|(index, _)| side(*index) & bit != 0);
+            let entries = mine.map(|(_, entry)| entry.clone()).collect();
+            node.ledger.merge(Batch { entries, ..whole.clone() }, T0).unwrap();
+        }
+        let only = |bit| (0..250).filter(|index| side(*index) == bit).count() as u64;
+        prop_assert_eq!(moved(net.sync(0, 1)), (only(1), only(2)));
+        prop_assert!(net.agree());
+    }
+}
