@@ -1,1 +1,36 @@
-//! x
+//! Creatura's node, and the home that it runs in.
+//!
+//! - [`Home`] is a vessel's folder. [`Home::call`] answers any request in [`api`], through the
+//!   node if one is running and in this process if not.
+//! - [`Node`] is the supervised tree of actors, built from [`Parts`]. It knows nothing of which
+//!   driver carries its frames or which disk holds its ledger.
+//!
+//! ```
+//! use creatura_actors::Home;
+//! use creatura_actors::api::{Review, Write};
+//! use creatura_ledger::Act;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let home = Home::new(folder.path())?;
+//! home.init(Some("laptop".parse()?))?;
+//! let acts = vec![Act::Warning { subject: "ci".into(), evidence: "red since noon".into() }];
+//! let cell = "shell".parse()?;
+//! let written = home.call(Write { cell, session: None, acts, review: Review::Nothing })?;
+//! assert_eq!(written.acted.entries.len(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod api;
+mod client;
+mod error;
+mod home;
+mod joining;
+mod machine;
+mod node;
+mod service;
+
+pub use client::block_on;
+pub use error::{Error, ErrorKind};
+pub use home::{Home, Lock};
+pub use machine::now;
+pub use node::{Exit, Handle, Node, Opened, Parts, Storage};

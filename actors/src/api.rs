@@ -1,0 +1,223 @@
+//! What can be asked of a vessel. A running node answers over its socket, and a command with no
+//! node answers the same requests itself.
+//!
+//! On the socket each side sends JSON lines. The node sends a [`Greeting`], the client one
+//! [`Request`], and the node one `Result` of a [`Response`].
+
+use std::time::Duration;
+
+use creatura_ledger::{
+    Act, Acted, Activity, Batch, BoardPage, BoardRow, Checked, Denial, Digest, Filter, FleetId,
+    Fork, Item, JoinRequest, Lines, Membership, Merged, Name, Order, OwnerId, Place, Records,
+    Ticket, Vessel, VesselId, WorkKey,
+};
+use creatura_mesh::{Report, Synced};
+use serde::{Deserialize, Serialize};
+
+/// Raised when a request or response changes so that the other side could misread it.
+pub(crate) const API_VERSION: u32 = 1;
+/// The longest line that either side reads.
+pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
+
+/// The node's first line. Until a client has read it, it has asked nothing and can safely retry.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) api: u32,
+    pub(crate) pid: u32,
+}
+
+/// A request, and the type of its answer.
+pub trait Call: Into<Request> {
+    /// The answer.
+    type Reply;
+    /// The answer, if `response` is to this kind of request.
+    fn reply(response: Response) -> Option<Self::Reply>;
+}
+
+macro_rules! calls {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* } -> $reply:ty;
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Debug, Serialize, Deserialize)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+            impl From<$name> for Request {
+                fn from(call: $name) -> Self {
+                    Self::$name(call)
+                }
+            }
+
+            impl Call for $name {
+                type Reply = $reply;
+                fn reply(response: Response) -> Option<$reply> {
+                    if let Response::$name(reply) = response { Some(*reply) } else { None }
+                }
+            }
+        )*
+
+        /// Any request.
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Request { $($(#[$doc])* $name($name),)* }
+
+        /// The answer to the request of the same name.
+        #[derive(Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Response { $($(#[$doc])* $name(Box<$reply>),)* }
+    };
+}
+
+calls! {
+    /// The vessel at a glance.
+    GetStatus {} -> Status;
+    /// How the mesh is doing, without touching the ledger.
+    GetProgress {} -> Report;
+    /// The vessels, cells and forks.
+    ReadFleet {} -> Fleet;
+    /// A page of the board.
+    ReadBoard {
+        /// Whether to include keys that are done or handed off.
+        all: bool,
+        /// The last page's `next`.
+        after: Option<[u8; 16]>,
+    } -> BoardPage;
+    /// A page of entries.
+    ReadLines {
+        /// Which ones.
+        filter: Filter,
+        /// The last page's `next`.
+        after: Option<Order>,
+    } -> Lines;
+    /// Writes entries, flushes them and spreads them.
+    Write {
+        /// The cell that writes.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// What it says.
+        acts: Vec<Act>,
+        /// What to report afterwards, from the same state of the ledger.
+        review: Review,
+    } -> Written;
+    /// Issues a ticket. Needs the owner's running node.
+    Invite {
+        /// How long it is good for.
+        lifetime: Duration,
+        /// Whether it may name loopback addresses.
+        local: bool,
+    } -> Ticket;
+    /// Endorses a machine. Needs the owner's key.
+    Endorse {
+        /// What the machine asked.
+        request: JoinRequest,
+    } -> Membership;
+    /// Fails unless this vessel may give up its fleet for another.
+    CheckReplaceable {
+        /// The other fleet's owner, if known.
+        owner: Option<OwnerId>,
+    } -> ();
+    /// Makes a node leave its unused fleet for another.
+    Adopt {
+        /// The new fleet's endorsement of this vessel.
+        membership: Membership,
+    } -> ();
+    /// One round both ways. Needs a node.
+    SyncNow {
+        /// With whom; if empty, with the whole fleet.
+        addresses: Vec<String>,
+    } -> (Synced, Digest);
+    /// Checks a page of the store.
+    Verify {
+        /// The last page's `next`.
+        after: Option<Place>,
+    } -> Checked;
+    /// A page of the portable ledger.
+    Export {
+        /// The last page's `next`.
+        after: Option<Item>,
+    } -> Records;
+    /// Merges a batch.
+    Import {
+        /// What to merge.
+        batch: Batch,
+    } -> Merged;
+    /// Stops the node.
+    Stop {} -> ();
+}
+
+/// What a [`Write`] reports besides its entries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Review {
+    /// Nothing.
+    Nothing,
+    /// How this key stands.
+    Key(WorkKey),
+    /// Whether the writer has lost any claim.
+    Losses,
+}
+
+/// The answer to [`Write`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Written {
+    /// How far the acts got.
+    pub acted: Acted,
+    /// For [`Review::Key`].
+    pub row: Option<BoardRow>,
+    /// For [`Review::Losses`].
+    pub lost: Option<Denial>,
+    /// Whether the fleet has other vessels, and none of them is connected to hear of this.
+    pub unheard: bool,
+}
+
+/// The answer to [`GetStatus`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// This vessel.
+    pub vessel: VesselId,
+    /// Its name.
+    pub name: Name,
+    /// Its fleet.
+    pub fleet: FleetId,
+    /// Whether it holds the owner's key.
+    pub owner: bool,
+    /// The fleet's vessels, this one included.
+    pub vessels: Vec<(VesselId, Name)>,
+    /// How many entries it holds.
+    pub entries: u64,
+    /// The ledger's digest.
+    pub digest: Digest,
+    /// Cells that have forked.
+    pub forks: Vec<Fork>,
+    /// Its node, if that is running.
+    pub node: Option<NodeStatus>,
+}
+
+/// A running node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeStatus {
+    /// Its process.
+    pub pid: u32,
+    /// Where it listens.
+    pub listen: Vec<String>,
+    /// Its peers and counts.
+    pub mesh: Report,
+}
+
+/// The answer to [`ReadFleet`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Fleet {
+    /// The machines.
+    pub vessels: Vec<Vessel>,
+    /// The cells that have written.
+    pub cells: Vec<Activity>,
+    /// The vessels to which this one is connected.
+    pub connected: Vec<VesselId>,
+}

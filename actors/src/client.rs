@@ -1,0 +1,209 @@
+//! How a command reaches its vessel: through the node if one runs, and by itself if not.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use creatura_ledger::Digest;
+use creatura_mesh::{Driver, Report, Synced};
+use serde::de::DeserializeOwned;
+
+use crate::api::{
+    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop, SyncNow,
+};
+use crate::home::Patience;
+use crate::node::interrupted;
+use crate::{Error, ErrorKind, Exit, Home, Lock, Node, machine, service};
+
+/// A node that says nothing for this long is taken to be hung.
+const GREETING_TIME_MAX: Duration = Duration::from_secs(15);
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
+/// How long to wait for a node that is restarting its keeper.
+const UNAVAILABLE_TIME_MAX: Duration = Duration::from_secs(8);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Who ended up with a request.
+pub(crate) enum Reached<T> {
+    /// The node, which gave this answer.
+    Node(T),
+    /// Nobody: there is no node, and the caller now has the home.
+    Home(Lock),
+}
+
+impl Home {
+    /// Asks the vessel. With no node, this holds the home for that one request.
+    pub fn call<C: Call + Clone>(&self, call: C) -> Result<C::Reply, Error> {
+        match self.reach(&call)? {
+            Reached::Node(reply) => Ok(reply),
+            Reached::Home(lock) => {
+                let me = self.identity()?;
+                let mut ledger = self.open_ledger(&lock, &me)?;
+                let response =
+                    service::answer(&mut ledger, &me, None, call.into(), machine::now())?;
+                Ok(C::reply(response).expect("the service answers each request in kind"))
+            }
+        }
+    }
+
+    /// Stops the node and waits until the home is free. Returns its pid, if there was one.
+    pub fn stop_node(&self) -> Result<Option<u32>, Error> {
+        let Some(pid) = self.node_pid() else { return Ok(None) };
+        self.reach(&Stop {})?;
+        let patience = Patience::new();
+        while self.node_pid() == Some(pid) {
+            patience.pause(self)?;
+        }
+        Ok(Some(pid))
+    }
+
+    /// One round both ways with `addresses`, or else with the fleet. With no node running, the
+    /// same actors run here over `driver`, and also try `remembered`.
+    pub fn sync(
+        &self,
+        addresses: Vec<String>,
+        remembered: Vec<String>,
+        driver: impl Driver + Clone + 'static,
+        mut progress: impl FnMut(&Report),
+    ) -> Result<(Synced, Digest), Error> {
+        let call = SyncNow { addresses };
+        loop {
+            if let Reached::Node(reply) = self.sync_by_node(&call, &mut progress)? {
+                return Ok(reply);
+            }
+            let mut parts = self.visiting_parts(driver.clone())?;
+            parts.mesh.addresses.clone_from(&remembered);
+            match block_on(sync_by_visit(parts, call.clone(), &mut progress))? {
+                // One started while the home was let go, so it takes over.
+                Err(error) if error.kind() == ErrorKind::NodeRunning => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn sync_by_node(
+        &self,
+        call: &SyncNow,
+        progress: &mut impl FnMut(&Report),
+    ) -> Result<Reached<(Synced, Digest)>, Error> {
+        std::thread::scope(|scope| {
+            let (done, outcome) = std::sync::mpsc::channel();
+            scope.spawn(move || done.send(self.reach(call)));
+            loop {
+                match outcome.recv_timeout(PROGRESS_INTERVAL) {
+                    Ok(outcome) => return outcome,
+                    Err(std::sync::mpsc::RecvTimeoutError::Disconnected) => {
+                        return Err(interrupted());
+                    }
+                    Err(_) => {}
+                }
+                if let Ok(Some(Response::GetProgress(report))) =
+                    self.ask_node(&GetProgress {}.into())
+                {
+                    progress(&report);
+                }
+            }
+        })
+    }
+
+    /// Tries the socket and the lock in turn until one of them works.
+    pub(crate) fn reach<C: Call + Clone>(&self, call: &C) -> Result<Reached<C::Reply>, Error> {
+        if !self.path().join("lock").exists() {
+            // Says so if the home is empty, before anything is made in it.
+            self.identity()?;
+        }
+        let (patience, mut request) = (Patience::new(), None);
+        loop {
+            if let Some(lock) = self.try_lock()? {
+                return Ok(Reached::Home(lock));
+            }
+            match self.ask_node(request.get_or_insert_with(|| call.clone().into())) {
+                Ok(Some(response)) => {
+                    return C::reply(response).map(Reached::Node).ok_or_else(interrupted);
+                }
+                Err(error)
+                    if error.kind() != ErrorKind::Unavailable
+                        || patience.waited() > UNAVAILABLE_TIME_MAX =>
+                {
+                    return Err(error);
+                }
+                Ok(None) | Err(_) => patience.pause(self)?,
+            }
+        }
+    }
+
+    /// `None` if no node took the request, so that it is safe to make again.
+    fn ask_node(&self, request: &Request) -> Result<Option<Response>, Error> {
+        let Ok(stream) = UnixStream::connect(self.socket_path()?) else { return Ok(None) };
+        let hung = || {
+            let pid = self.node_pid().map_or("PID".to_owned(), |pid| pid.to_string());
+            Error::other(format!(
+                "the node does not answer; if it is hung or suspended, end it with `kill -9 {pid}`, which loses nothing"
+            ))
+        };
+        let timed_out = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
+        };
+        let mut reader = BufReader::with_capacity(64 << 10, &stream);
+        let Greeting { api, pid } = match receive(&mut reader, Some(GREETING_TIME_MAX)) {
+            Ok(greeting) => greeting,
+            Err(error) if timed_out(&error) => return Err(hung()),
+            Err(_) => return Ok(None),
+        };
+        // Every version stops the same way, so that any command can replace any node.
+        if api != API_VERSION && !matches!(request, Request::Stop(_)) {
+            return Err(Error::other(format!(
+                "the running node (pid {pid}) is another version of Creatura; restart it with \
+                 `creatura down` and `creatura up`"
+            )));
+        }
+        let mut line = serde_json::to_vec(request).map_err(Error::other)?;
+        line.push(b'\n');
+        if (&stream).write_all(&line).is_err() {
+            return Ok(None);
+        }
+        let patience = Some(ANSWER_TIME_MAX).filter(|_| !matches!(request, Request::SyncNow(_)));
+        match receive::<Result<Response, Error>>(&mut reader, patience) {
+            Ok(response) => response.map(Some),
+            Err(error) if timed_out(&error) => Err(hung()),
+            Err(_) => Err(interrupted()),
+        }
+    }
+}
+
+fn receive<T: DeserializeOwned>(
+    reader: &mut BufReader<&UnixStream>,
+    patience: Option<Duration>,
+) -> io::Result<T> {
+    // macOS refuses this once the other end has closed, when reading can no longer block.
+    _ = reader.get_ref().set_read_timeout(patience);
+    let mut line = Vec::new();
+    reader.take(LINE_BYTES_MAX).read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+async fn sync_by_visit(
+    parts: crate::Parts,
+    call: SyncNow,
+    progress: &mut impl FnMut(&Report),
+) -> Result<(Synced, Digest), Error> {
+    let mut node = Node::start(parts).await?;
+    let handle = node.handle().clone();
+    let mut syncing = std::pin::pin!(handle.call(call));
+    let outcome = loop {
+        match tokio::time::timeout(PROGRESS_INTERVAL, &mut syncing).await {
+            Ok(outcome) => break outcome,
+            Err(_) => handle.call(GetProgress {}).await.iter().for_each(&mut *progress),
+        }
+    };
+    node.stop();
+    match node.exited().await {
+        Exit::Failed(cause) if outcome.is_err() => Err(cause),
+        _ => outcome,
+    }
+}
+
+/// Runs `future` on the kind of runtime that a node expects.
+pub fn block_on<F: Future>(future: F) -> Result<F::Output, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    Ok(runtime.map_err(|error| Error::other(format!("can't start: {error}")))?.block_on(future))
+}

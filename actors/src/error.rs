@@ -1,0 +1,65 @@
+//! The one error of this crate. It crosses the local socket, so it is a kind and a sentence.
+
+use std::path::Path;
+
+use creatura_ledger::store::StoreError;
+use serde::{Deserialize, Serialize};
+
+/// What a caller may want to do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The home belongs to no fleet yet.
+    NoFleet,
+    /// The store needs repair.
+    Damaged,
+    /// The node is stopping or restarting. The request was not carried out, and may be repeated.
+    Unavailable,
+    /// A node has the home, and this can only be done without one.
+    NodeRunning,
+    /// Anything else.
+    #[serde(other)]
+    Other,
+}
+
+/// Why something could not be done.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// `message` gives the cause and, where there is one, the remedy.
+    pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn other(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    /// For `map_err` on an operation on `path`.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
+                StoreError::Full.into()
+            }
+            _ => Self::other(format!("can't use {}: {error}", path.display())),
+        }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        let damaged = matches!(error, StoreError::Damaged(_));
+        Self::new(if damaged { ErrorKind::Damaged } else { ErrorKind::Other }, error)
+    }
+}

@@ -1,0 +1,135 @@
+//! Who has the home: one process at a time, and if that is a node, where to reach it.
+//!
+//! Both locks are `flock`s, which the system drops when a process dies, so nothing needs cleaning
+//! up after `kill -9`.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use creatura_ledger::Digest;
+
+use super::Home;
+use super::files::make_folder;
+use crate::{Error, ErrorKind};
+
+const LOCK: &str = "lock";
+const NODE_PID: &str = "node.pid";
+/// How often a process that waits for the home tries again, and for how long.
+const RETRY: Duration = Duration::from_millis(3);
+const WAIT_MAX: Duration = Duration::from_secs(120);
+/// macOS allows 104 bytes in a socket's path, and Linux 108.
+const SOCKET_PATH_BYTES_MAX: usize = 100;
+
+/// The right to use a home's store and change its files, until this is dropped.
+pub struct Lock {
+    _home: File,
+    /// Dropped second, so that the home is free by the time that no node shows.
+    _node: Option<File>,
+}
+
+/// Paces a wait for the home, and ends one that has gone on too long.
+pub(crate) struct Patience(Instant);
+
+impl Patience {
+    pub(crate) fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    pub(crate) fn waited(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    pub(crate) fn pause(&self, home: &Home) -> Result<(), Error> {
+        if self.waited() > WAIT_MAX {
+            return Err(Error::other(format!(
+                "another process has kept {} for two minutes; end it and try again",
+                home.0.join(LOCK).display()
+            )));
+        }
+        std::thread::sleep(RETRY);
+        Ok(())
+    }
+}
+
+impl Home {
+    /// Waits for other commands to finish. Fails with [`ErrorKind::NodeRunning`] if a node has it.
+    pub fn lock(&self) -> Result<Lock, Error> {
+        make_folder(&self.0)?;
+        let patience = Patience::new();
+        loop {
+            if let Some(lock) = self.try_lock()? {
+                return Ok(lock);
+            }
+            if let Some(pid) = self.node_pid() {
+                let message = format!(
+                    "a node is already running in {} (pid {pid}); stop it first with `creatura down`",
+                    self.0.display()
+                );
+                return Err(Error::new(ErrorKind::NodeRunning, message));
+            }
+            patience.pause(self)?;
+        }
+    }
+
+    /// As [`Home::lock`], and shows this process to others as the home's node.
+    pub fn lock_as_node(&self) -> Result<Lock, Error> {
+        let lock = self.lock()?;
+        let path = self.0.join(NODE_PID);
+        let mut file = open(&path)?;
+        let pid = format!("{:<10}\n", std::process::id());
+        file.write_all(pid.as_bytes()).and_then(|()| file.lock()).map_err(Error::at(&path))?;
+        Ok(Lock { _node: Some(file), ..lock })
+    }
+
+    /// The process of the node that has this home.
+    pub fn node_pid(&self) -> Option<u32> {
+        let path = self.0.join(NODE_PID);
+        let held =
+            matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+        fs::read_to_string(path).ok().filter(|_| held)?.trim().parse().ok()
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
+        let path = self.0.join(LOCK);
+        let file = open(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock { _home: file, _node: None })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(Error::at(&path)(error)),
+        }
+    }
+
+    /// In the home if the path fits, and otherwise in a private folder under `/tmp`. Every
+    /// spelling of the home's path gives the same one.
+    pub(crate) fn socket_path(&self) -> Result<PathBuf, Error> {
+        let path = self.0.canonicalize().map_err(Error::at(&self.0))?.join("node.sock");
+        if path.as_os_str().len() <= SOCKET_PATH_BYTES_MAX {
+            return Ok(path);
+        }
+        let uid = rustix::process::geteuid().as_raw();
+        let folder = PathBuf::from(format!("/tmp/creatura-{uid}"));
+        make_folder(&folder)?;
+        let found = fs::symlink_metadata(&folder).map_err(Error::at(&folder))?;
+        if !found.is_dir() || found.uid() != uid || found.mode() & 0o077 != 0 {
+            return Err(Error::other(format!(
+                "{} is not private to this user; remove it, or use a --home with a shorter path",
+                folder.display()
+            )));
+        }
+        let hash = Digest::of("creatura socket", &[path.as_os_str().as_encoded_bytes()]);
+        Ok(folder.join(format!("{}.sock", &hash.to_string()[..32])))
+    }
+}
+
+fn open(path: &Path) -> Result<File, Error> {
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
+        .map_err(Error::at(path))
+}

@@ -1,0 +1,280 @@
+//! A vessel's folder: its keys, its membership of a fleet, and its ledger.
+//!
+//! `membership` says which fleet the home is in, and is written last and atomically, so a crash
+//! leaves the home in its old fleet or in the new one.
+
+mod files;
+mod lock;
+mod storage;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use creatura_ledger::store::SledStore;
+use creatura_ledger::{
+    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Token, VesselKeys,
+};
+pub use lock::Lock;
+pub(crate) use lock::Patience;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::files::{make_folder, read, read_token, write};
+use crate::node::{Parts, say_hello};
+use crate::{Error, ErrorKind, machine, service};
+
+const VESSEL_KEY: &str = "vessel.key";
+const OWNER_KEY: &str = "owner.key";
+const MEMBERSHIP: &str = "membership";
+const CONTACTS: &str = "contacts.json";
+const SETTINGS: &str = "node.json";
+const LEDGERS: &str = "ledger";
+
+/// The folder of one vessel. Whatever changes it asks for its [`Lock`].
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// The home at `path`, which need not exist yet.
+    pub fn new(path: &Path) -> Result<Self, Error> {
+        std::path::absolute(path).map(Self).map_err(Error::at(path))
+    }
+
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Where a detached node logs.
+    pub fn log_path(&self) -> PathBuf {
+        self.0.join("node.log")
+    }
+
+    /// Who this vessel is. Fails with [`ErrorKind::NoFleet`] if the home is empty.
+    pub fn identity(&self) -> Result<Identity, Error> {
+        let membership = self.membership()?;
+        let keys = self.keys()?.ok_or_else(|| {
+            Error::other(format!(
+                "{} is missing; restore it from a backup, or run `creatura cell leave` and join again",
+                self.0.join(VESSEL_KEY).display()
+            ))
+        })?;
+        let me = Identity::new(keys, &membership).map_err(Error::other)?;
+        Ok(me.with_owner_key(read_token(&self.0.join(OWNER_KEY))?))
+    }
+
+    /// Founds a fleet, with this vessel as its owner. `name` defaults to the host's.
+    pub fn found(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
+        self.check_empty()?;
+        // An owner's key that is already here is never overwritten.
+        let owner: OwnerKey = self.key_file(OWNER_KEY, || machine::random().into())?;
+        let name = name.unwrap_or_else(machine::name);
+        let me = Identity::found(owner, self.make_keys(lock)?, name, machine::now());
+        let endorsement = me.article().signed().clone();
+        self.enter(&me, &me.welcome(endorsement, Vec::new()))?;
+        Ok(me)
+    }
+
+    /// Enters the fleet that endorsed this vessel's keys, in place of one that was never used.
+    pub fn adopt(&self, lock: &Lock, membership: &Membership) -> Result<Identity, Error> {
+        let me = self.check_membership(membership)?;
+        let old = self.identity_if_any()?;
+        if let Some(old) = &old {
+            service::check_replaceable(&self.open_ledger(lock, old)?, old, Some(membership.owner))?;
+        }
+        _ = fs::remove_file(self.0.join(CONTACTS));
+        self.enter(&me, membership)?;
+        if let Some(old) = old {
+            // If these stay behind, nothing reads them.
+            _ = fs::remove_file(self.0.join(OWNER_KEY));
+            _ = fs::remove_dir_all(self.store_path(old.fleet()));
+        }
+        Ok(me)
+    }
+
+    /// Moves all that makes this home a vessel into an archive inside it, and says where. The
+    /// archive is a working home.
+    pub fn leave(&self, _: &Lock) -> Result<PathBuf, Error> {
+        if !self.0.join(MEMBERSHIP).exists() {
+            return Err(self.no_fleet());
+        }
+        let archive = self.unused_path("archive");
+        make_folder(&archive)?;
+        // The membership goes last, so that a crash leaves a home from which this can run again.
+        for name in [LEDGERS, CONTACTS, SETTINGS, OWNER_KEY, VESSEL_KEY, MEMBERSHIP] {
+            let from = self.0.join(name);
+            if from.exists() {
+                fs::rename(&from, archive.join(name)).map_err(Error::at(&from))?;
+            }
+        }
+        Ok(archive)
+    }
+
+    /// Replaces the store with a new one that holds all that is sound in it. Returns where the
+    /// damaged one now is, if there was one.
+    pub fn repair(&self, _: &Lock) -> Result<Option<PathBuf>, Error> {
+        let me = self.identity()?;
+        let store = self.store_path(me.fleet());
+        let fresh = store.with_extension("new");
+        _ = fs::remove_dir_all(&fresh);
+        let mut ledger = start_ledger(&fresh, &self.membership()?)?;
+        ledger.salvage(&SledStore::files(&store), machine::now())?;
+        drop(ledger);
+
+        let kept = store.exists().then(|| self.unused_path("damaged"));
+        if let Some(kept) = &kept {
+            fs::rename(&store, kept).map_err(Error::at(&store))?;
+        }
+        fs::rename(&fresh, &store).map_err(Error::at(&fresh))?;
+        files::sync_parent(&store)?;
+        Ok(kept)
+    }
+
+    /// What the node was last started with.
+    pub fn settings<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
+        let path = self.0.join(SETTINGS);
+        let Some(text) = read(&path)? else { return Ok(T::default()) };
+        serde_json::from_str(&text).map_err(|error| {
+            Error::other(format!("can't read {} ({error}); mend it, or delete it", path.display()))
+        })
+    }
+
+    /// Remembers what the node was started with.
+    pub fn keep_settings(&self, _: &Lock, settings: &impl Serialize) -> Result<(), Error> {
+        let text = serde_json::to_string_pretty(settings).map_err(Error::other)?;
+        write(&self.0.join(SETTINGS), &text)
+    }
+
+    /// The parts of this vessel's node, which listens on the home's socket. `lock` must outlive it.
+    pub fn parts(
+        &self,
+        lock: &Lock,
+        driver: impl creatura_mesh::Driver + 'static,
+    ) -> Result<Parts, Error> {
+        let mut parts = self.parts_with(storage::HomeStorage::resident(self, lock), driver)?;
+        parts.socket = Some(self.socket_path()?);
+        Ok(parts)
+    }
+
+    /// The parts of a node that syncs once, and takes the lock only while it works.
+    pub(crate) fn visiting_parts(
+        &self,
+        driver: impl creatura_mesh::Driver + 'static,
+    ) -> Result<Parts, Error> {
+        let mut parts = self.parts_with(storage::HomeStorage::visiting(self), driver)?;
+        parts.mesh.background = false;
+        Ok(parts)
+    }
+
+    fn parts_with(
+        &self,
+        storage: storage::HomeStorage,
+        driver: impl creatura_mesh::Driver + 'static,
+    ) -> Result<Parts, Error> {
+        let me = self.identity()?;
+        let hardware = machine::hardware(me.fleet());
+        let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
+        parts.hardware = hardware;
+        // Only a cache: without it the ledger and the membership still name addresses.
+        let kept = read(&self.0.join(CONTACTS)).ok().flatten();
+        let kept: Option<Vec<Contact>> = kept.and_then(|text| serde_json::from_str(&text).ok());
+        parts.mesh.contacts = kept.unwrap_or(self.membership()?.contacts);
+        Ok(parts)
+    }
+
+    pub(crate) fn open_ledger(&self, _: &Lock, me: &Identity) -> Result<Ledger, Error> {
+        Ok(Ledger::open(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?)
+    }
+
+    /// For a vessel that may never start a node. A node says hello with its addresses.
+    pub(crate) fn say_hello(&self, lock: &Lock, me: &Identity) -> Result<(), Error> {
+        let hardware = machine::hardware(me.fleet());
+        Ok(say_hello(&mut self.open_ledger(lock, me)?, me, hardware, Vec::new(), machine::now())?)
+    }
+
+    pub(crate) fn identity_if_any(&self) -> Result<Option<Identity>, Error> {
+        match self.identity() {
+            Err(error) if error.kind() == ErrorKind::NoFleet => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub(crate) fn check_empty(&self) -> Result<(), Error> {
+        let Some(me) = self.identity_if_any()? else { return Ok(()) };
+        Err(Error::other(format!(
+            "this home already belongs to a fleet, as {}; to start afresh, run `creatura cell leave` first",
+            me.name()
+        )))
+    }
+
+    pub(crate) fn check_membership(&self, membership: &Membership) -> Result<Identity, Error> {
+        let keys = self.keys()?.ok_or_else(|| {
+            Error::other(
+                "this home never asked to join, so the endorsement is for another machine's key; \
+                 use the --home that made the request, or run `creatura cell request` here",
+            )
+        })?;
+        Identity::new(keys, membership).map_err(Error::other)
+    }
+
+    pub(crate) fn keys(&self) -> Result<Option<VesselKeys>, Error> {
+        read_token(&self.0.join(VESSEL_KEY))
+    }
+
+    pub(crate) fn make_keys(&self, _: &Lock) -> Result<VesselKeys, Error> {
+        self.key_file(VESSEL_KEY, || VesselKeys::from_seed(machine::random()))
+    }
+
+    /// Removes keys that no fleet has endorsed.
+    pub(crate) fn drop_keys(&self, _: &Lock) {
+        if !self.0.join(MEMBERSHIP).exists() {
+            _ = fs::remove_file(self.0.join(VESSEL_KEY));
+        }
+    }
+
+    fn key_file<T: Token>(&self, name: &str, make: impl FnOnce() -> T) -> Result<T, Error> {
+        let path = self.0.join(name);
+        if let Some(key) = read_token(&path)? {
+            return Ok(key);
+        }
+        let key = make();
+        write(&path, &key.to_token()).map(|()| key)
+    }
+
+    fn enter(&self, me: &Identity, membership: &Membership) -> Result<(), Error> {
+        let store = self.store_path(me.fleet());
+        make_folder(&store)?;
+        start_ledger(&store, membership)?;
+        files::sync_parent(&store)?;
+        write(&self.0.join(MEMBERSHIP), &membership.to_token())
+    }
+
+    fn membership(&self) -> Result<Membership, Error> {
+        read_token(&self.0.join(MEMBERSHIP))?.ok_or_else(|| self.no_fleet())
+    }
+
+    fn no_fleet(&self) -> Error {
+        let message = format!(
+            "{} belongs to no fleet yet; found one with `creatura up`, or join one with `creatura cell join TICKET`",
+            self.0.display()
+        );
+        Error::new(ErrorKind::NoFleet, message)
+    }
+
+    fn store_path(&self, fleet: FleetId) -> PathBuf {
+        self.0.join(LEDGERS).join(fleet.short())
+    }
+
+    /// `stem` and the time, to the millisecond.
+    fn unused_path(&self, stem: &str) -> PathBuf {
+        self.0.join(format!("{stem}-{}", machine::now().to_string().replace([':', '-', '.'], "")))
+    }
+}
+
+fn start_ledger(store: &Path, membership: &Membership) -> Result<Ledger, Error> {
+    let mut ledger = Ledger::open(SledStore::create(store)?, membership.owner)?;
+    let articles =
+        [std::slice::from_ref(&membership.endorsement), &membership.introductions].concat();
+    ledger.merge(Batch { articles, ..Batch::default() }, machine::now())?;
+    Ok(ledger)
+}

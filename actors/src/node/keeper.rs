@@ -1,0 +1,299 @@
+//! The one actor that touches the ledger. It answers requests and runs the protocol, one message
+//! at a time, so each decision and its write are a single step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use creatura_ledger::{Contact, Identity, Ledger, Ticket};
+use creatura_mesh::{Command, Event, Now, Protocol, SyncId, is_loopback};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha12Rng;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+use super::supervisor::ToSupervisor;
+use super::{Exit, Opened, Parts, say_hello, unavailable};
+use crate::api::{Adopt, Invite, NodeStatus, Request, Response, SyncNow};
+use crate::{Error, service};
+
+/// A ledger that other commands wait for is closed after this long without work, or this long
+/// in any case, and is then left free for long enough that they get their turn.
+const VISIT_IDLE_MAX: Duration = Duration::from_millis(50);
+const VISIT_MAX: Duration = Duration::from_secs(2);
+const VISIT_PAUSE: Duration = Duration::from_millis(10);
+/// Addresses in a hello or a ticket.
+const ADDRESSES_MAX: usize = 32;
+
+pub(super) struct Keeper;
+
+type Reply = oneshot::Sender<Result<Response, Error>>;
+
+pub(super) enum ToKeeper {
+    Call(Request, Reply),
+    /// A driver has started, in place of any other.
+    Attach(mpsc::UnboundedSender<Command>),
+    /// The sender is dropped when the event has been dealt with.
+    Event(Event, oneshot::Sender<()>),
+    Wake,
+}
+
+pub(super) struct Arguments {
+    pub(super) parts: Arc<Parts>,
+    pub(super) supervisor: ActorRef<ToSupervisor>,
+    pub(super) seed: [u8; 32],
+}
+
+pub(super) struct State {
+    parts: Arc<Parts>,
+    supervisor: ActorRef<ToSupervisor>,
+    rng: ChaCha12Rng,
+    started: Instant,
+    /// The ledger, and when it was opened.
+    open: Option<(Opened, Instant)>,
+    used: Instant,
+    protocol: Protocol,
+    driver: Option<mpsc::UnboundedSender<Command>>,
+    listen: Vec<String>,
+    syncs: BTreeMap<SyncId, Reply>,
+    timer: Option<(Instant, AbortHandle)>,
+    /// Set once the node is to change fleets: a write now would be lost.
+    leaving: bool,
+}
+
+impl Actor for Keeper {
+    type Msg = ToKeeper;
+    type State = State;
+    type Arguments = Arguments;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<ToKeeper>,
+        arguments: Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        let Arguments { parts, supervisor, seed } = arguments;
+        let mut rng = ChaCha12Rng::from_seed(seed);
+        let mut opened = parts.storage.open(&parts.me)?;
+        opened.ledger.enrol(parts.me.article()).map_err(Error::from)?;
+        let protocol =
+            Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.ledger);
+        Ok(State {
+            protocol: protocol.map_err(Error::from)?,
+            parts,
+            supervisor,
+            rng,
+            started: Instant::now(),
+            open: Some((opened, Instant::now())),
+            used: Instant::now(),
+            driver: None,
+            listen: Vec::new(),
+            syncs: BTreeMap::new(),
+            timer: None,
+            leaving: false,
+        })
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<ToKeeper>,
+        message: ToKeeper,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            ToKeeper::Call(request, reply) => state.call(request, reply)?,
+            ToKeeper::Attach(driver) => {
+                state.driver = Some(driver);
+                state.protocol.handle_reset(state.now());
+            }
+            ToKeeper::Event(event, _done) => state.event(event)?,
+            ToKeeper::Wake => {
+                state.timer = None;
+                if state.protocol.poll_timeout().is_some_and(|at| at <= state.now().steady) {
+                    state.with_ledger(|protocol, ledger, now| {
+                        protocol.handle_timeout(ledger, now)
+                    })?;
+                }
+            }
+        }
+        state.drain()?;
+        if state.open.as_ref().is_some_and(|(open, _)| open.ledger.is_broken()) {
+            return Err(Error::other("the ledger's store failed, and must be opened again").into());
+        }
+        state.end_visit().await;
+        state.set_timer(&me);
+        Ok(())
+    }
+
+    /// ractor hands a stopped actor's state to its supervisor, which would keep these open.
+    async fn post_stop(
+        &self,
+        _: ActorRef<ToKeeper>,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        (state.open, state.driver) = (None, None);
+        Ok(())
+    }
+}
+
+impl State {
+    fn now(&self) -> Now {
+        Now { wall: (self.parts.clock)(), steady: self.started.elapsed() }
+    }
+
+    fn with_ledger<T>(
+        &mut self,
+        work: impl FnOnce(&mut Protocol, &mut Ledger, Now) -> T,
+    ) -> Result<T, Error> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => (self.parts.storage.open(&self.parts.me)?, Instant::now()),
+        };
+        let now = self.now();
+        let outcome = work(&mut self.protocol, &mut self.open.insert(open).0.ledger, now);
+        self.used = Instant::now();
+        Ok(outcome)
+    }
+
+    fn event(&mut self, event: Event) -> Result<(), Error> {
+        let Event::Listening(mut addresses) = event else {
+            return self
+                .with_ledger(|protocol, ledger, now| protocol.handle_event(ledger, event, now));
+        };
+        addresses.truncate(ADDRESSES_MAX);
+        self.listen = addresses.clone();
+        let parts = self.parts.clone();
+        if parts.mesh.background {
+            self.with_ledger(|protocol, ledger, now| {
+                // On a full disk the node should still serve what it has.
+                if let Err(error) =
+                    say_hello(ledger, &parts.me, parts.hardware.clone(), addresses, now.wall)
+                {
+                    tracing::error!("can't tell the fleet where this node listens: {error}");
+                }
+                protocol.handle_written(ledger, now);
+            })?;
+        }
+        _ = self.supervisor.cast(ToSupervisor::Serving);
+        Ok(())
+    }
+
+    /// Fails only if the ledger can't be opened. The request's own failure goes to its caller.
+    fn call(&mut self, request: Request, reply: Reply) -> Result<(), Error> {
+        let parts = self.parts.clone();
+        let me = &parts.me;
+        let response = match request {
+            _ if self.leaving => Err(unavailable("it is changing fleets")),
+            Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
+            Request::SyncNow(SyncNow { addresses }) => {
+                let id = self.with_ledger(|protocol, ledger, now| {
+                    protocol.start_sync(ledger, addresses, now)
+                })?;
+                self.syncs.insert(id, reply);
+                return Ok(());
+            }
+            Request::Stop(_) => {
+                _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+                Ok(Response::Stop(().into()))
+            }
+            Request::Adopt(Adopt { membership }) => {
+                let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
+                let free = self.with_ledger(|_, ledger, _| {
+                    service::check_replaceable(ledger, me, Some(membership.owner))
+                })?;
+                fits.and(free).map(|()| {
+                    self.leaving = true;
+                    _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Adopt(membership)));
+                    Response::Adopt(().into())
+                })
+            }
+            Request::Invite(invite) => {
+                let (secret, listen) = (self.rng.random(), self.listen.clone());
+                let ticket = self.with_ledger(|_, ledger, now| {
+                    issue(ledger, me, &invite, listen, secret, now)
+                })?;
+                ticket.map(|ticket| Response::Invite(ticket.into()))
+            }
+            request => {
+                let listen = self.listen.clone();
+                self.with_ledger(|protocol, ledger, now| {
+                    let node =
+                        NodeStatus { pid: std::process::id(), listen, mesh: protocol.report() };
+                    let response = service::answer(ledger, me, Some(node), request, now.wall);
+                    protocol.handle_written(ledger, now);
+                    response
+                })?
+            }
+        };
+        _ = reply.send(response);
+        Ok(())
+    }
+
+    fn drain(&mut self) -> Result<(), Error> {
+        while let Some(command) = self.protocol.poll_command() {
+            // With no driver it is lost, as any frame may be.
+            _ = self.driver.as_ref().map(|driver| driver.send(command));
+        }
+        while let Some((id, synced)) = self.protocol.poll_synced() {
+            let digest = self.with_ledger(|_, ledger, _| ledger.digest())?.map_err(Error::from);
+            let response = digest.map(|digest| Response::SyncNow((synced, digest).into()));
+            _ = self.syncs.remove(&id).map(|reply| reply.send(response));
+        }
+        if let Some(contacts) = self.protocol.poll_contacts()
+            && let Err(error) = self.parts.storage.keep_contacts(&contacts)
+        {
+            tracing::warn!("can't keep the fleet's addresses: {error}");
+        }
+        Ok(())
+    }
+
+    /// When a ledger that others wait for must be closed.
+    fn visit_ends(&self) -> Option<Instant> {
+        let (_, opened) = self.open.as_ref().filter(|(open, _)| open.lock.is_some())?;
+        Some((self.used + VISIT_IDLE_MAX).min(*opened + VISIT_MAX))
+    }
+
+    async fn end_visit(&mut self) {
+        if self.visit_ends().is_some_and(|at| at <= Instant::now()) {
+            self.open = None;
+            tokio::time::sleep(VISIT_PAUSE).await;
+        }
+    }
+
+    fn set_timer(&mut self, me: &ActorRef<ToKeeper>) {
+        let due = self.protocol.poll_timeout().map(|at| self.started + at);
+        let Some(at) = due.into_iter().chain(self.visit_ends()).min() else { return };
+        if self.timer.as_ref().is_none_or(|(set, _)| at < *set) {
+            let timer =
+                me.send_after(at.saturating_duration_since(Instant::now()), || ToKeeper::Wake);
+            if let Some((_, later)) = self.timer.replace((at, timer.abort_handle())) {
+                later.abort();
+            }
+        }
+    }
+}
+
+fn issue(
+    ledger: &mut Ledger,
+    me: &Identity,
+    invite: &Invite,
+    mut addresses: Vec<String>,
+    secret: [u8; 16],
+    now: Now,
+) -> Result<Ticket, Error> {
+    service::owner_key(me)?;
+    let listens = if addresses.is_empty() { "nowhere" } else { "only on loopback" };
+    addresses.retain(|address| invite.local || !is_loopback(address));
+    if addresses.is_empty() {
+        return Err(Error::other(format!(
+            "this node listens {listens}, so no other machine can reach it; run `creatura down`, \
+             then `creatura up --listen 0.0.0.0`, or use `creatura cell invite --local` for a \
+             second home on this machine"
+        )));
+    }
+    let expires = now.wall.after(invite.lifetime);
+    ledger.issue_ticket(&secret, expires)?;
+    let inviter = Contact { vessel: me.vessel(), addresses };
+    Ok(Ticket { owner: me.owner(), inviter, hubs: Vec::new(), secret, expires })
+}

@@ -1,0 +1,200 @@
+//! The node: a supervisor over the ledger's keeper, the mesh and the local socket.
+//!
+//! Disk, network, clock and randomness all come in through [`Parts`], so a simulation runs the
+//! very same actors. They expect a single-threaded runtime, which the keeper blocks as it flushes.
+
+mod keeper;
+mod mesh;
+mod socket;
+mod supervisor;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use creatura_ledger::store::{MemoryDisk, StoreError};
+use creatura_ledger::{Contact, Hardware, Hello, Identity, Ledger, Membership, Timestamp};
+use creatura_mesh::Driver;
+use ractor::{Actor, ActorRef};
+use tokio::sync::oneshot;
+
+use self::keeper::ToKeeper;
+use self::supervisor::{Supervisor, ToSupervisor};
+use crate::api::{Call, Request, Response};
+use crate::{Error, ErrorKind, Lock};
+
+/// Where a node keeps its ledger.
+pub trait Storage: Send + Sync {
+    /// Opens the ledger as it is on disk: at the start, and again after a failure.
+    fn open(&self, me: &Identity) -> Result<Opened, Error>;
+
+    /// Keeps the fleet's addresses apart from the ledger, so that a lost one can be fetched again.
+    fn keep_contacts(&self, _contacts: &[Contact]) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// A ledger from [`Storage::open`].
+pub struct Opened {
+    pub(crate) ledger: Ledger,
+    /// If others wait for this, the keeper closes the ledger whenever it is idle. It is dropped
+    /// after the ledger.
+    pub(crate) lock: Option<Lock>,
+}
+
+impl From<Ledger> for Opened {
+    fn from(ledger: Ledger) -> Self {
+        Self { ledger, lock: None }
+    }
+}
+
+impl Storage for MemoryDisk {
+    fn open(&self, me: &Identity) -> Result<Opened, Error> {
+        Ok(Ledger::open(self.open(), me.owner())?.into())
+    }
+}
+
+/// All that a node takes from the world.
+#[non_exhaustive]
+pub struct Parts {
+    me: Identity,
+    storage: Box<dyn Storage>,
+    driver: Box<dyn Driver>,
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    seed: [u8; 32],
+    /// Whom to dial.
+    pub mesh: creatura_mesh::Config,
+    /// What the node's hello says of its machine.
+    pub hardware: Hardware,
+    pub(crate) socket: Option<PathBuf>,
+}
+
+impl Parts {
+    /// A node that syncs in the background and has no socket. `clock` tells the time of day, and
+    /// `seed` must be new for each start.
+    pub fn new(
+        me: Identity,
+        storage: impl Storage + 'static,
+        driver: impl Driver + 'static,
+        clock: impl Fn() -> Timestamp + Send + Sync + 'static,
+        seed: [u8; 32],
+    ) -> Self {
+        let mut mesh = creatura_mesh::Config::default();
+        mesh.background = true;
+        Self {
+            me,
+            storage: Box::new(storage),
+            driver: Box::new(driver),
+            clock: Box::new(clock),
+            seed,
+            mesh,
+            hardware: Hardware::default(),
+            socket: None,
+        }
+    }
+}
+
+/// Why a node ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Exit {
+    /// It was told to stop.
+    Stopped,
+    /// It was told to join this fleet. See [`crate::Home::adopt`], then start it again.
+    Adopt(Membership),
+    /// It could not go on.
+    Failed(Error),
+}
+
+/// Reaches the keeper, whichever life of it is the current one.
+#[derive(Clone)]
+pub struct Handle(Arc<Mutex<Result<ActorRef<ToKeeper>, Error>>>);
+
+impl Handle {
+    /// Asks the node, as a command does over its socket.
+    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+        let reply = C::reply(self.request(call.into()).await?);
+        Ok(reply.expect("the keeper answers each request in kind"))
+    }
+
+    async fn request(&self, request: Request) -> Result<Response, Error> {
+        let (reply, replied) = oneshot::channel();
+        self.keeper()?
+            .cast(ToKeeper::Call(request, reply))
+            .map_err(|_| unavailable("it is restarting"))?;
+        replied.await.unwrap_or_else(|_| Err(interrupted()))
+    }
+
+    fn keeper(&self) -> Result<ActorRef<ToKeeper>, Error> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn set(&self, keeper: Result<ActorRef<ToKeeper>, Error>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = keeper;
+    }
+}
+
+fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("the node can't take requests: {why}"))
+}
+
+pub(crate) fn interrupted() -> Error {
+    Error::other(
+        "the node stopped before it answered, so this may or may not have been done; check with \
+         `creatura cell ledger`",
+    )
+}
+
+/// A running node.
+pub struct Node {
+    handle: Handle,
+    supervisor: ActorRef<ToSupervisor>,
+    exit: oneshot::Receiver<Exit>,
+}
+
+impl Node {
+    /// Starts the node, and returns once it serves.
+    pub async fn start(parts: Parts) -> Result<Self, Error> {
+        let handle = Handle(Arc::new(Mutex::new(Err(unavailable("it is starting")))));
+        let ((ready, is_ready), (exit, exited)) = (oneshot::channel(), oneshot::channel());
+        let arguments = supervisor::Arguments { parts, handle: handle.clone(), ready, exit };
+        let (supervisor, _) =
+            Actor::spawn(None, Supervisor, arguments).await.map_err(Error::other)?;
+        let mut node = Self { handle, supervisor, exit: exited };
+        if is_ready.await.is_ok() {
+            return Ok(node);
+        }
+        match node.exited().await {
+            Exit::Failed(error) => Err(error),
+            _ => Err(Error::other("the node stopped as it started")),
+        }
+    }
+
+    /// For asking it things.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Tells it to stop. [`Node::exited`] says when it has.
+    pub fn stop(&self) {
+        _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+    }
+
+    /// Waits until it has ended and closed its store. Once this has returned, don't call it again.
+    pub async fn exited(&mut self) -> Exit {
+        (&mut self.exit)
+            .await
+            .unwrap_or_else(|_| Exit::Failed(Error::other("the node's supervisor failed")))
+    }
+}
+
+/// Hellos are written by a cell of the vessel's own, so that no agent seems alive for them.
+pub(crate) fn say_hello(
+    ledger: &mut Ledger,
+    me: &Identity,
+    hardware: Hardware,
+    addresses: Vec<String>,
+    now: Timestamp,
+) -> Result<(), StoreError> {
+    let cell = me.cell(&"node".parse().expect("this is a name"));
+    ledger.greet(&cell, &Hello { name: me.name().clone(), hardware, addresses }, now)
+}

@@ -1,0 +1,198 @@
+//! Starts the node's actors, restarts any that fails, and stops them in order.
+//!
+//! Until the node first serves, a failure ends it, so that the user sees the cause. After that a
+//! child is restarted with back-off, for as long as it takes, unless the store is damaged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha12Rng;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::keeper::{self, Keeper};
+use super::mesh::Mesh;
+use super::socket::Socket;
+use super::{Exit, Handle, Parts, unavailable};
+use crate::{Error, ErrorKind};
+
+const BACKOFF_FIRST: Duration = Duration::from_millis(50);
+const BACKOFF_MAX: Duration = Duration::from_secs(5);
+/// A child that has lived this long starts again from the first back-off.
+const HEALTHY_AGE: Duration = Duration::from_secs(30);
+
+pub(super) struct Supervisor;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Socket,
+    Keeper,
+    Mesh,
+}
+
+/// The order of stopping: no new requests, then the ledger, whose end closes the mesh's link.
+const ROLES: [Role; 3] = [Role::Socket, Role::Keeper, Role::Mesh];
+
+pub(super) enum ToSupervisor {
+    Start(Role),
+    /// The driver listens, and the keeper has said hello.
+    Serving,
+    Exit(Exit),
+}
+
+pub(super) struct Arguments {
+    pub(super) parts: Parts,
+    pub(super) handle: Handle,
+    pub(super) ready: oneshot::Sender<()>,
+    pub(super) exit: oneshot::Sender<Exit>,
+}
+
+#[derive(Default)]
+struct Child {
+    running: Option<(ActorCell, Instant)>,
+    backoff: Duration,
+}
+
+pub(super) struct State {
+    parts: Arc<Parts>,
+    handle: Handle,
+    rng: ChaCha12Rng,
+    children: [Child; 3],
+    ready: Option<oneshot::Sender<()>>,
+    exit: Option<oneshot::Sender<Exit>>,
+}
+
+impl Actor for Supervisor {
+    type Msg = ToSupervisor;
+    type State = State;
+    type Arguments = Arguments;
+
+    async fn pre_start(
+        &self,
+        me: ActorRef<ToSupervisor>,
+        arguments: Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        let Arguments { parts, handle, ready, exit } = arguments;
+        me.cast(ToSupervisor::Start(Role::Keeper))?;
+        me.cast(ToSupervisor::Start(Role::Mesh))?;
+        Ok(State {
+            rng: ChaCha12Rng::from_seed(parts.seed),
+            parts: Arc::new(parts),
+            handle,
+            children: Default::default(),
+            ready: Some(ready),
+            exit: Some(exit),
+        })
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<ToSupervisor>,
+        message: ToSupervisor,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            ToSupervisor::Start(role) => state.start(&me, role).await,
+            ToSupervisor::Serving if state.ready.is_some() => {
+                state.start(&me, Role::Socket).await;
+                _ = state.ready.take().filter(|_| state.exit.is_some()).map(|ready| ready.send(()));
+            }
+            ToSupervisor::Serving => {}
+            ToSupervisor::Exit(exit) => state.finish(&me, exit).await,
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        me: ActorRef<ToSupervisor>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (cell, error) = match event {
+            SupervisionEvent::ActorFailed(cell, error) => (cell, unbox(error)),
+            SupervisionEvent::ActorTerminated(cell, ..) => (cell, Error::other("it stopped")),
+            _ => return Ok(()),
+        };
+        let is_it = |role: &Role| {
+            state.children[*role as usize].running.as_ref().is_some_and(|(it, _)| *it == cell)
+        };
+        if let Some(role) = ROLES.into_iter().find(is_it) {
+            state.failed(&me, role, error).await;
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    async fn start(&mut self, me: &ActorRef<ToSupervisor>, role: Role) {
+        match self.spawn(me, role).await {
+            Ok(cell) => {
+                self.children[role as usize].running = cell.map(|cell| (cell, Instant::now()))
+            }
+            Err(SpawnErr::StartupFailed(error)) => self.failed(me, role, unbox(error)).await,
+            Err(error) => self.failed(me, role, Error::other(error)).await,
+        }
+    }
+
+    /// Actors stay unnamed: names are global to a process, and a simulation runs many nodes in one.
+    async fn spawn(
+        &mut self,
+        me: &ActorRef<ToSupervisor>,
+        role: Role,
+    ) -> Result<Option<ActorCell>, SpawnErr> {
+        let (parts, handle) = (self.parts.clone(), self.handle.clone());
+        Ok(Some(match role {
+            Role::Keeper => {
+                let arguments =
+                    keeper::Arguments { parts, supervisor: me.clone(), seed: self.rng.random() };
+                let (keeper, _) = me.spawn_linked(None, Keeper, arguments).await?;
+                handle.set(Ok(keeper.clone()));
+                keeper.get_cell()
+            }
+            Role::Mesh => me.spawn_linked(None, Mesh, (parts, handle)).await?.0.get_cell(),
+            Role::Socket => {
+                let Some(path) = parts.socket.clone() else { return Ok(None) };
+                me.spawn_linked(None, Socket, (path, handle)).await?.0.get_cell()
+            }
+        }))
+    }
+
+    async fn failed(&mut self, me: &ActorRef<ToSupervisor>, role: Role, error: Error) {
+        let child = &mut self.children[role as usize];
+        let healthy = child.running.take().is_some_and(|(_, since)| since.elapsed() >= HEALTHY_AGE);
+        // A node that only visits has someone waiting for its answer.
+        if self.ready.is_some() || error.kind() == ErrorKind::Damaged || !self.parts.mesh.background
+        {
+            return self.finish(me, Exit::Failed(error)).await;
+        }
+        child.backoff = if healthy {
+            BACKOFF_FIRST
+        } else {
+            (child.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX)
+        };
+        tracing::error!(?role, after = ?child.backoff, "restarting an actor: {error}");
+        if role == Role::Keeper {
+            self.handle.set(Err(unavailable(error)));
+        }
+        me.send_after(child.backoff, move || ToSupervisor::Start(role));
+    }
+
+    async fn finish(&mut self, me: &ActorRef<ToSupervisor>, exit: Exit) {
+        self.handle.set(Err(unavailable("it is stopping")));
+        for role in ROLES {
+            if let Some((cell, _)) = self.children[role as usize].running.take() {
+                _ = cell.stop_and_wait(None, None).await;
+            }
+        }
+        _ = self.exit.take().map(|waiting| waiting.send(exit));
+        me.stop(None);
+    }
+}
+
+/// A panic arrives as its message.
+fn unbox(error: ActorProcessingErr) -> Error {
+    error.downcast::<Error>().map_or_else(Error::other, |error| *error)
+}

@@ -1,0 +1,116 @@
+//! The requests that need only the ledger. The node's keeper and a command with no node both
+//! answer them here.
+
+use creatura_ledger::{Identity, Ledger, OwnerId, OwnerKey, Timestamp};
+
+use crate::Error;
+use crate::api::{
+    CheckReplaceable, Endorse, Export, Fleet, Import, NodeStatus, ReadBoard, ReadLines, Request,
+    Response, Review, Status, Verify, Write, Written,
+};
+
+/// `node` is the running node, if this is one.
+pub(crate) fn answer(
+    ledger: &mut Ledger,
+    me: &Identity,
+    node: Option<NodeStatus>,
+    request: Request,
+    now: Timestamp,
+) -> Result<Response, Error> {
+    let connected = node.iter().flat_map(|node| &node.mesh.peers).map(|(id, _)| *id);
+    Ok(match request {
+        Request::GetStatus(_) => Response::GetStatus(Box::new(Status {
+            vessel: me.vessel(),
+            name: me.name().clone(),
+            fleet: me.fleet(),
+            owner: me.owner_key().is_some(),
+            vessels: ledger.vessels()?.into_iter().map(|it| (it.id, it.name)).collect(),
+            entries: ledger.entry_count(),
+            digest: ledger.digest()?,
+            forks: ledger.forks()?,
+            node,
+        })),
+        Request::GetProgress(_) => {
+            Response::GetProgress(node.map(|it| it.mesh).unwrap_or_default().into())
+        }
+        Request::ReadFleet(_) => Response::ReadFleet(Box::new(Fleet {
+            vessels: ledger.vessels()?,
+            cells: ledger.cells()?,
+            connected: connected.collect(),
+        })),
+        Request::ReadBoard(ReadBoard { all, after }) => {
+            Response::ReadBoard(ledger.board(all, after, now)?.into())
+        }
+        Request::ReadLines(ReadLines { filter, after }) => {
+            Response::ReadLines(ledger.lines(&filter, after)?.into())
+        }
+        Request::Write(Write { cell, session, acts, review }) => {
+            let (cell, session) = (me.cell(&cell), session.as_ref());
+            let unheard = connected.count() == 0 && !ledger.is_alone()?;
+            let acted = ledger.act(&cell, session, acts, now)?;
+            let (row, lost) = match review {
+                Review::Nothing => (None, None),
+                Review::Key(key) => (ledger.standing(&key, now)?, None),
+                Review::Losses => (None, ledger.lost_claim(&cell, session, now)?),
+            };
+            Response::Write(Box::new(Written { acted, row, lost, unheard }))
+        }
+        Request::Endorse(Endorse { request }) => {
+            let owner = owner_key(me)?;
+            let request = request.verify(now).map_err(|flaw| {
+                Error::other(format!(
+                    "the request is {flaw}; make a new one with `creatura cell request`"
+                ))
+            })?;
+            let endorsement = ledger.endorse(owner, request)?;
+            let contacts = creatura_mesh::contacts(&ledger.vessels()?, None);
+            Response::Endorse(me.welcome(endorsement, contacts).into())
+        }
+        Request::CheckReplaceable(CheckReplaceable { owner }) => {
+            Response::CheckReplaceable(check_replaceable(ledger, me, owner)?.into())
+        }
+        Request::Verify(Verify { after }) => Response::Verify(ledger.verify(after)?.into()),
+        Request::Export(Export { after }) => Response::Export(ledger.export(after)?.into()),
+        Request::Import(Import { batch }) => Response::Import(ledger.merge(batch, now)?.into()),
+        Request::Invite(_) => {
+            owner_key(me)?;
+            return Err(Error::other(
+                "a ticket needs this machine's node to be running; start it with \
+                 `creatura up --listen 0.0.0.0`, or join by files with `creatura cell request`",
+            ));
+        }
+        Request::Adopt(_) | Request::SyncNow(_) | Request::Stop(_) => {
+            return Err(Error::other("the node is not running; start it with `creatura up`"));
+        }
+    })
+}
+
+pub(crate) fn owner_key(me: &Identity) -> Result<&OwnerKey, Error> {
+    me.owner_key().ok_or_else(|| {
+        Error::other(
+            "only the owner can let a machine in; run this on the machine that founded the fleet",
+        )
+    })
+}
+
+/// Whether this vessel may give up its fleet for that of `owner`.
+pub(crate) fn check_replaceable(
+    ledger: &Ledger,
+    me: &Identity,
+    owner: Option<OwnerId>,
+) -> Result<(), Error> {
+    if owner == Some(me.owner()) {
+        return Err(Error::other(format!(
+            "this home already belongs to that fleet, as {}; for a second vessel on this machine, \
+             give it its own --home",
+            me.name()
+        )));
+    }
+    if !ledger.is_unused()? {
+        return Err(Error::other(
+            "this home belongs to a fleet that is in use; archive it with `creatura cell leave` \
+             first, or give the new one its own --home",
+        ));
+    }
+    Ok(())
+}
