@@ -1,2 +1,119 @@
-//! x
-fn main() {}
+//! `creatura`: arguments and printing. The rules live in the crates that it calls.
+
+mod args;
+mod commands;
+mod files;
+mod logging;
+mod output;
+mod words;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+use creatura_actors::Home;
+use serde_json::json;
+
+use crate::args::{CellCommand, Cli, Command};
+use crate::commands::work::Writer;
+use crate::commands::{board, fleet, joining, ledger, portable, status, sync, up, verify, write};
+use crate::output::Output;
+
+/// What every command works with.
+struct Context {
+    home: Home,
+    /// Whether it is the home that a bare `creatura` would use.
+    home_is_usual: bool,
+    out: Output,
+}
+
+/// How a command ended, once it has said all that it has to say.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Done = 0,
+    Failed = 1,
+    NotYours = 3,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let json = cli.json;
+    let outcome = run(cli).unwrap_or_else(|error| {
+        let mut out = Output::new(json);
+        let message = format!("{error:#}");
+        out.result(&json!({ "error": message }), Vec::new);
+        _ = out.finish();
+        output::complain(&message);
+        Outcome::Failed
+    });
+    ExitCode::from(outcome as u8)
+}
+
+fn run(cli: Cli) -> Result<Outcome> {
+    let given =
+        |path: Option<std::ffi::OsString>| path.filter(|it| !it.is_empty()).map(PathBuf::from);
+    let usual = given(std::env::var_os("CREATURA_HOME"))
+        .or_else(|| Some(std::env::home_dir()?.join(".creatura")));
+    let path =
+        given(cli.home).or(usual.clone()).context("there is no home folder; give --home DIR")?;
+    let home_is_usual = Some(&path) == usual.as_ref();
+    let mut cx = Context { home: Home::new(&path)?, home_is_usual, out: Output::new(cli.json) };
+    if !matches!(cli.command, Command::Up(_)) {
+        logging::for_command();
+    }
+    let outcome = match cli.command {
+        Command::Up(args) => up::up(&mut cx, args),
+        Command::Down => up::down(&mut cx),
+        Command::Status => status::status(&mut cx),
+        Command::Cell(args) => cell(&mut cx, args),
+    }?;
+    cx.out.finish().context("can't write the output")?;
+    Ok(outcome)
+}
+
+fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
+    let writer = Writer {
+        cell: args.cell.and_then(|name| name.0).map_or_else(|| "shell".parse(), Ok)?,
+        session: args.session.and_then(|name| name.0),
+    };
+    match args.command {
+        CellCommand::Claim { key, goal, lease, again } => writer.claim(cx, key, goal, lease, again),
+        CellCommand::Progress { key, text, delivered } => writer.progress(cx, key, text, delivered),
+        CellCommand::Release { key, evidence } => writer.release(cx, key, evidence),
+        CellCommand::Handoff { key, reason } => writer.handoff(cx, key, reason),
+        CellCommand::Heartbeat => writer.heartbeat(cx),
+        CellCommand::Warn { subject, evidence } => writer.warn(cx, subject, evidence),
+        CellCommand::Write => write::write(cx, &writer),
+        CellCommand::Board { all } => board::board(cx, all),
+        CellCommand::Ledger(listing) => ledger::list(cx, listing),
+        CellCommand::Init(naming) => joining::init(cx, naming.name),
+        CellCommand::Invite { expires, local } => joining::invite(cx, expires, local),
+        CellCommand::Join { ticket, naming } => joining::join(cx, &ticket.join(" "), naming.name),
+        CellCommand::Request { out, naming } => joining::request(cx, &out, naming.name),
+        CellCommand::Endorse { request, out } => joining::endorse(cx, &request, &out),
+        CellCommand::Accept { endorsement } => joining::accept(cx, &endorsement),
+        CellCommand::Leave => joining::leave(cx),
+        CellCommand::Whoami => fleet::whoami(cx, &writer),
+        CellCommand::Vessels => fleet::vessels(cx),
+        CellCommand::Sync { peer } => sync::sync(cx, &peer),
+        CellCommand::Verify { repair } => verify::verify(cx, repair),
+        CellCommand::Export { out } => portable::export(cx, &out),
+        CellCommand::Import { file } => portable::import(cx, &file),
+    }
+}
+
+impl Context {
+    /// A command for this home, as the user can type it.
+    fn command(&self, rest: &str) -> String {
+        let program = std::env::args_os().next().unwrap_or_else(|| "creatura".into());
+        let program = words::shell_word(&program.to_string_lossy());
+        if self.home_is_usual {
+            return format!("{program} {rest}");
+        }
+        format!(
+            "{program} --home {} {rest}",
+            words::shell_word(&self.home.path().to_string_lossy())
+        )
+    }
+}

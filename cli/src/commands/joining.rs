@@ -1,0 +1,178 @@
+//! `cell init`, `invite`, `join`, `request`, `endorse`, `accept` and `leave`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use creatura_actors::api::{Endorse, Invite};
+use creatura_ledger::{Article, Identity, JoinRequest, Membership, Name, Ticket, Token};
+use creatura_mesh::p2p::Libp2p;
+use serde_json::{Value, json};
+
+use super::sync;
+use crate::output::note;
+use crate::{Context, Outcome, files, words};
+
+pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
+    let me = cx.home.init(name)?;
+    let lines = vec![
+        format!(
+            "Founded fleet {}, with this machine, {}, as its owner.",
+            me.fleet().short(),
+            me.name()
+        ),
+        format!("Start its node with: {}", cx.command("up --detach")),
+    ];
+    cx.out.result(&member(&me), || lines);
+    Ok(Outcome::Done)
+}
+
+pub(crate) fn invite(cx: &mut Context, lifetime: Duration, local: bool) -> Result<Outcome> {
+    let ticket = cx.home.call(Invite { lifetime, local })?;
+    let text = ticket.to_token();
+    if !cx.out.json {
+        let within = words::span(lifetime);
+        note(&format!(
+            "Whoever first runs `creatura cell join` with this ticket, within {within}, joins the fleet:"
+        ));
+    }
+    // Alone on standard output, so that `$(creatura cell invite)` is the ticket.
+    cx.out.result(&json!({ "ticket": text, "expires": ticket.expires.to_string() }), || {
+        vec![text.clone()]
+    });
+    Ok(Outcome::Done)
+}
+
+pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result<Outcome> {
+    let path = Path::new(ticket);
+    let ticket = if files::is_stdio(path) || path.exists() {
+        files::read_token(path)?
+    } else {
+        Ticket::from_token(ticket)?
+    };
+    let me = cx.home.join(&ticket, name, Libp2p::new)?;
+    // The machine has joined whatever happens now, and its node will fetch what this does not.
+    let fetched = sync::fetch(cx);
+    let mut json = member(&me);
+    json["received"] = json!(fetched.as_ref().ok());
+    welcome(
+        cx,
+        &me,
+        &json,
+        Some(match fetched {
+            Ok(_) => "It has the fleet's ledger.".to_owned(),
+            Err(error) => format!("It does not have the fleet's ledger yet: {error:#}"),
+        }),
+    )
+}
+
+pub(crate) fn request(cx: &mut Context, out: &Path, name: Option<Name>) -> Result<Outcome> {
+    let request = cx.home.request_to_join(name)?;
+    let asked = request.verify(creatura_actors::now())?;
+    let lines = vec![
+        format!(
+            "Wrote the request of {} ({}) to {}.",
+            asked.name,
+            asked.vessel.short(),
+            out.display()
+        ),
+        "On the owner's machine, run: creatura cell endorse --request FILE --out ENDORSEMENT"
+            .to_owned(),
+    ];
+    let json = json!({ "vessel": asked.vessel, "name": asked.name, "request": request.to_token() });
+    hand_over(cx, out, &request, &json, lines)
+}
+
+pub(crate) fn endorse(cx: &mut Context, request: &Path, out: &Path) -> Result<Outcome> {
+    let request: JoinRequest = files::read_token(request)?;
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(
+        folder.is_none_or(Path::is_dir),
+        "can't write {}: its folder does not exist",
+        out.display()
+    );
+    let membership = cx.home.call(Endorse { request })?;
+    let article = Article::verify(membership.endorsement.clone(), membership.owner)?;
+    let endorsed = article.endorsement().expect("this was just made as an endorsement");
+    let lines = vec![
+        format!(
+            "Endorsed {} ({}), and wrote the endorsement to {}.",
+            endorsed.name,
+            endorsed.vessel.short(),
+            out.display()
+        ),
+        "On that machine, run: creatura cell accept --endorsement FILE".to_owned(),
+    ];
+    let json = json!({ "vessel": endorsed.vessel, "name": endorsed.name, "endorsement": membership.to_token() });
+    hand_over(cx, out, &membership, &json, lines)
+}
+
+pub(crate) fn accept(cx: &mut Context, endorsement: &Path) -> Result<Outcome> {
+    let membership: Membership = files::read_token(endorsement)?;
+    let me = cx.home.accept(&membership)?;
+    let lost = membership.contacts.iter().all(|contact| contact.addresses.is_empty());
+    let remark = "No node of the fleet had an address yet, so give `up` one with --peer.";
+    welcome(cx, &me, &member(&me), lost.then(|| remark.to_owned()))
+}
+
+pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
+    // A home with damaged keys must be able to leave too.
+    let owner = match cx.home.identity() {
+        Err(error) if error.kind() == creatura_actors::ErrorKind::NoFleet => {
+            return Err(error.into());
+        }
+        me => me.is_ok_and(|me| me.owner_key().is_some()),
+    };
+    cx.home.stop_node()?;
+    let archive = cx.home.leave(&cx.home.lock()?)?;
+    let mut lines = vec![
+        format!(
+            "Left the fleet. Its keys and ledger are in {}, which works as a --home.",
+            archive.display()
+        ),
+        "The fleet still trusts those keys, and any claims made here stay on its board.".to_owned(),
+    ];
+    lines.extend(owner.then(|| {
+        "The owner's key is in there too: keep it, or the fleet can admit no more machines."
+            .to_owned()
+    }));
+    cx.out.result(&json!({ "archive": archive.to_string_lossy() }), || lines);
+    Ok(Outcome::Done)
+}
+
+fn member(me: &Identity) -> Value {
+    json!({ "vessel": me.vessel(), "name": me.name(), "fleet": me.fleet() })
+}
+
+fn welcome(
+    cx: &mut Context,
+    me: &Identity,
+    json: &Value,
+    remark: Option<String>,
+) -> Result<Outcome> {
+    let mut lines =
+        vec![format!("This machine joined fleet {} as {}.", me.fleet().short(), me.name())];
+    lines.extend(remark);
+    lines.push(match cx.home.node_pid() {
+        Some(pid) => format!("Its node (pid {pid}) now runs in that fleet."),
+        None => format!("Keep it in step with: {}", cx.command("up --detach")),
+    });
+    cx.out.result(json, || lines);
+    Ok(Outcome::Done)
+}
+
+fn hand_over(
+    cx: &mut Context,
+    out: &Path,
+    token: &impl Token,
+    json: &Value,
+    lines: Vec<String>,
+) -> Result<Outcome> {
+    if files::is_stdio(out) {
+        cx.out.result(json, || vec![token.to_token()]);
+    } else {
+        files::write(out, |file| Ok(writeln!(file, "{}", token.to_token())?))?;
+        cx.out.result(json, || lines);
+    }
+    Ok(Outcome::Done)
+}

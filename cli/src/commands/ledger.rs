@@ -1,0 +1,129 @@
+//! `cell ledger`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use creatura_actors::api::{Fleet, ReadFleet, ReadLines};
+use creatura_ledger::{Author, Blob, CellId, EntryId, Filter, Line, Name, Payload, VesselId};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::args::Listing;
+use crate::output::note;
+use crate::{Context, Outcome};
+
+/// Only what the entry and its cell's id fix, so that every vessel prints the same bytes.
+#[derive(Serialize)]
+struct JsonLine<'a> {
+    id: EntryId,
+    time: String,
+    cell: CellId,
+    name: &'a Name,
+    vessel: VesselId,
+    seq: u64,
+    kind: &'a str,
+    payload: Option<Value>,
+    /// For a payload that is not JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_base64: Option<&'a Blob>,
+}
+
+pub(crate) fn list(cx: &mut Context, listing: Listing) -> Result<Outcome> {
+    let cells =
+        listing.by.map(|by| find_cells(&cx.home.call(ReadFleet {})?, by.trim())).transpose()?;
+    let kind = listing.kind.map(|kind| kind.trim().to_lowercase().replace("hand-off", "handoff"));
+    let (filter, mut after, mut any) = (Filter { key: listing.key, cells, kind }, None, false);
+    loop {
+        let page = cx.home.call(ReadLines { filter: filter.clone(), after })?;
+        any |= !page.lines.is_empty();
+        for line in &page.lines {
+            if cx.out.json { cx.out.json_line(&json(line)) } else { cx.out.line(&text(line)) }
+        }
+        after = page.next;
+        if after.is_none() || cx.out.is_closed() {
+            break;
+        }
+    }
+    if !any && !cx.out.json {
+        note("No entry matches.");
+    }
+    Ok(Outcome::Done)
+}
+
+/// A name matches its cell on every vessel. An id's prefix must match one cell, or one vessel.
+fn find_cells(fleet: &Fleet, text: &str) -> Result<Vec<CellId>> {
+    let authors = || fleet.cells.iter().map(|cell| &cell.author);
+    let matching = |fits: &dyn Fn(&Author) -> bool| -> Vec<&Author> {
+        authors().filter(|it| fits(it)).collect()
+    };
+    let begins =
+        |id: String, prefix: &str| !prefix.is_empty() && id.starts_with(&prefix.to_lowercase());
+    let mut found = matching(&|it| it.name.as_str() == text);
+    let mut meant = 1;
+    if let Some((cell, vessel)) = text.rsplit_once('@').filter(|_| found.is_empty()) {
+        let named = fleet.vessels.iter().any(|it| it.name.as_str() == vessel);
+        found = matching(&|it| {
+            let on = if named {
+                it.vessel_name.as_str() == vessel
+            } else {
+                begins(it.vessel.to_string(), vessel)
+            };
+            on && (cell.is_empty() || it.name.as_str() == cell)
+        });
+        meant = BTreeSet::from_iter(found.iter().map(|it| it.vessel)).len();
+    } else if found.is_empty() {
+        found = matching(&|it| begins(it.cell.to_string(), text));
+        meant = found.len();
+    }
+    match meant {
+        0 => bail!(
+            "no cell `{text}` has written here; `creatura cell vessels` lists those that have"
+        ),
+        1 => Ok(found.into_iter().map(|it| it.cell).collect()),
+        _ => bail!("`{text}` begins {meant} ids; give more of it"),
+    }
+}
+
+fn json(line: &Line) -> JsonLine<'_> {
+    let payload: Option<Value> = serde_json::from_slice(&line.payload).ok();
+    JsonLine {
+        id: line.order.place.id,
+        time: line.order.time.to_string(),
+        cell: line.author.cell,
+        name: &line.author.name,
+        vessel: line.author.vessel,
+        seq: line.order.place.seq,
+        kind: &line.kind,
+        payload_base64: payload.is_none().then_some(&line.payload),
+        payload,
+    }
+}
+
+fn text(line: &Line) -> String {
+    let with = |start: String, words: Option<&str>| {
+        words.map_or(start.clone(), |it| format!("{start}: {it}"))
+    };
+    let raw = || String::from_utf8_lossy(&line.payload);
+    let what = match Payload::read(&line.kind, &line.payload) {
+        Payload::Hello(hello) => {
+            let machine = super::fleet::hardware(&hello.hardware);
+            hello
+                .addresses
+                .first()
+                .map_or(machine.clone(), |address| format!("{machine}, at {address}"))
+        }
+        Payload::Claim(claim) => with(claim.key.to_string(), claim.goal.as_deref()),
+        Payload::Progress(report) | Payload::Release(report) | Payload::Handoff(report) => {
+            let delivered = if report.delivered { " (delivered)" } else { "" };
+            with(format!("{}{delivered}", report.key), report.words())
+        }
+        Payload::Heartbeat(_) => String::new(),
+        Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
+        Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
+        Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
+        _ => format!("(a kind that this version does not know) {}", raw()),
+    };
+    let by = format!("{}@{}", line.author.name, line.author.vessel_name);
+    let (time, id) = (line.order.time, line.order.place.id.short());
+    format!("{time}  {id}  {by:<20}  {:<9}  {what}", line.kind).trim_end().to_owned()
+}

@@ -1,0 +1,13 @@
+//! One file for each command, or group of them.
+
+pub(crate) mod board;
+pub(crate) mod fleet;
+pub(crate) mod joining;
+pub(crate) mod ledger;
+pub(crate) mod portable;
+pub(crate) mod status;
+pub(crate) mod sync;
+pub(crate) mod up;
+pub(crate) mod verify;
+pub(crate) mod work;
+pub(crate) mod write;

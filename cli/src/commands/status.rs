@@ -1,0 +1,109 @@
+//! `status`.
+
+use anyhow::Result;
+use creatura_actors::api::{GetStatus, Status};
+use creatura_ledger::VesselId;
+use creatura_mesh::p2p::pinned;
+use serde_json::{Value, json};
+
+use crate::{Context, Outcome, words};
+
+pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
+    let status = cx.home.call(GetStatus {})?;
+    let mut lines = lines(&status);
+    if status.node.is_none() {
+        lines
+            .extend([String::new(), format!("Start the node with: {}", cx.command("up --detach"))]);
+    }
+    cx.out.result(&json(&status), || lines);
+    Ok(Outcome::Done)
+}
+
+pub(super) fn name_of(status: &Status, vessel: VesselId) -> String {
+    let known = status.vessels.iter().find(|(id, _)| *id == vessel);
+    known.map_or_else(|| vessel.short(), |(_, name)| name.to_string())
+}
+
+pub(super) fn json(status: &Status) -> Value {
+    let node = status.node.as_ref();
+    let mesh = node.map(|node| node.mesh.clone()).unwrap_or_default();
+    let listen = node.iter().flat_map(|node| &node.listen).map(|it| pinned(it, status.vessel));
+    let peer = |(id, problem): &(VesselId, _)| json!({ "vessel": id, "name": name_of(status, *id), "problem": problem });
+    json!({
+        "vessel": status.vessel,
+        "name": status.name,
+        "fleet": status.fleet,
+        "owner": status.owner,
+        "running": node.is_some(),
+        "pid": node.map(|node| node.pid),
+        "listen": Vec::from_iter(listen),
+        "peers": Vec::from_iter(mesh.peers.iter().map(peer)),
+        "entries": status.entries,
+        "missing": mesh.missing,
+        "fetched": mesh.received,
+        "digest": status.digest,
+        "forks": status.forks.len(),
+        "refused": mesh.refused,
+        "page": null,
+    })
+}
+
+pub(super) fn lines(status: &Status) -> Vec<String> {
+    let role = if status.owner { "owner of" } else { "in" };
+    let mut rows = vec![(
+        "vessel",
+        format!(
+            "{} ({}), {role} fleet {}",
+            status.name,
+            status.vessel.short(),
+            status.fleet.short()
+        ),
+    )];
+    let mut ledger =
+        format!("{}, digest {}", words::entries(status.entries), status.digest.short());
+    let mut troubles = Vec::new();
+    if let Some(node) = &status.node {
+        rows.push(("node", format!("running, pid {}", node.pid)));
+        let nowhere = node.listen.is_empty().then(|| "nowhere; it only dials".to_owned());
+        let listen = node.listen.iter().cloned().chain(nowhere);
+        rows.extend(
+            listen.enumerate().map(|(index, it)| (if index == 0 { "listens" } else { "" }, it)),
+        );
+
+        let mut names: Vec<_> =
+            node.mesh.peers.iter().map(|(id, _)| name_of(status, *id)).collect();
+        names.sort();
+        rows.push((
+            "peers",
+            match (names.len(), status.vessels.len().saturating_sub(1)) {
+                (_, 0) => "none: no other machine has joined".to_owned(),
+                (0, _) => "none connected yet".to_owned(),
+                (connected, others) => {
+                    format!("{} ({connected} of {others} connected)", names.join(", "))
+                }
+            },
+        ));
+        if node.mesh.missing > 0 {
+            ledger += &format!("; catching up, about {} to go", node.mesh.missing);
+        }
+        for (id, problem) in &node.mesh.peers {
+            troubles.extend(problem.iter().map(|why| {
+                ("problem", format!("can't sync with {}: {why}", name_of(status, *id)))
+            }));
+        }
+        let refused = &node.mesh.refused;
+        for (what, flaws) in [("entries", &refused.entries), ("frames", &refused.frames)] {
+            troubles.extend((flaws.total() > 0).then(|| ("refused", format!("{what}: {flaws}"))));
+        }
+        troubles.extend(
+            (refused.requests > 0)
+                .then(|| ("refused", format!("requests: {} (see the log)", refused.requests))),
+        );
+    } else {
+        rows.push(("node", "not running".to_owned()));
+    }
+    rows.push(("ledger", ledger));
+    rows.extend(troubles);
+    rows.extend(status.forks.iter().map(|fork| ("fork", words::fork(fork))));
+    rows.into_iter().map(|(label, text)| format!("{label:<9}{text}")).collect()
+}

@@ -1,0 +1,210 @@
+//! `up` and `down`.
+
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use creatura_actors::api::{GetProgress, GetStatus, Status};
+use creatura_actors::{ErrorKind, Exit, Handle, Home, Node, block_on};
+use creatura_mesh::is_loopback;
+use creatura_mesh::p2p::{Address, Libp2p};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::status;
+use crate::args::{OFF, Up};
+use crate::output::Bar;
+use crate::{Context, Outcome, logging};
+
+/// What `up` remembers between starts.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    listen: Vec<String>,
+    pub(crate) peers: Vec<String>,
+    lan: bool,
+    /// The port that was chosen where `listen` leaves it open.
+    port: Option<u16>,
+}
+
+impl Settings {
+    fn with(mut self, args: &Up) -> Result<Self> {
+        let before = self.addresses().ok();
+        if !args.listen.is_empty() {
+            self.listen.clone_from(&args.listen);
+        }
+        if !args.peer.is_empty() {
+            self.peers = args.peer.iter().filter(|it| *it != OFF).cloned().collect();
+        }
+        self.lan = args.lan || (self.lan && !args.no_lan);
+        if before != Some(self.addresses()?) {
+            self.port = None;
+        }
+        Ok(self)
+    }
+
+    fn addresses(&self) -> Result<Vec<Address>> {
+        let usual = [if self.lan { "0.0.0.0" } else { "127.0.0.1" }.to_owned()];
+        let listen = if self.listen.is_empty() { &usual[..] } else { &self.listen };
+        let parse = |text: &String| text.parse().with_context(|| format!("can't listen on {text}"));
+        listen.iter().filter(|it| *it != OFF).map(parse).collect()
+    }
+}
+
+pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
+    if args.detached {
+        return Ok(serve_detached(cx, &args));
+    }
+    if args.detach {
+        detach()?;
+        let status = cx.home.call(GetStatus {})?;
+        greet(cx, &status, true);
+    } else {
+        let home = cx.home.clone();
+        serve(&home, &args, logging::for_node, |status| greet(cx, status, false))?;
+    }
+    Ok(Outcome::Done)
+}
+
+pub(crate) fn down(cx: &mut Context) -> Result<Outcome> {
+    let pid = cx.home.stop_node()?;
+    let line = pid
+        .map_or("No node was running.".to_owned(), |pid| format!("Stopped the node (pid {pid})."));
+    cx.out
+        .result(&json!({ "running": false, "stopped": pid.is_some(), "pid": pid }), || vec![line]);
+    Ok(Outcome::Done)
+}
+
+/// Starts this same command again in the background. It answers with one line: empty once it
+/// serves, or else why it can't.
+fn detach() -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(std::env::args_os().skip(1)).arg("--detached");
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut node = command.spawn().context("can't start the node")?;
+    let mut answer = String::new();
+    BufReader::new(node.stdout.take().expect("it is piped")).read_line(&mut answer)?;
+    if answer == "\n" {
+        return Ok(());
+    }
+    let ended = node.wait()?;
+    if answer.is_empty() {
+        bail!("the node ended as it started ({ended}); run it without --detach to see why");
+    }
+    bail!("{}", answer.trim_end())
+}
+
+fn serve_detached(cx: &mut Context, args: &Up) -> Outcome {
+    // Out of reach of the terminal's signals, and in the way of no unmount.
+    _ = rustix::process::setsid();
+    _ = std::env::set_current_dir("/");
+    let (home, out) = (&cx.home, &mut cx.out);
+    let start_log = || logging::for_detached_node(&home.log_path());
+    let served = serve(home, args, start_log, |_| {
+        out.line("");
+        out.flush();
+    });
+    let Err(error) = served else { return Outcome::Done };
+    tracing::error!("{error:#}");
+    out.line(&format!("{error:#}"));
+    Outcome::Failed
+}
+
+/// Runs the node until it is stopped. `serving` is called once.
+fn serve(
+    home: &Home,
+    args: &Up,
+    start_log: impl FnOnce(),
+    serving: impl FnOnce(&Status),
+) -> Result<()> {
+    let lock = home.lock_as_node()?;
+    start_log();
+    let mut settings = home.settings::<Settings>()?.with(args)?;
+    let me = match home.identity() {
+        Err(error) if error.kind() == ErrorKind::NoFleet => home.found(&lock, args.name.clone())?,
+        found => found?,
+    };
+    let driver =
+        Libp2p::new(me.keys()).listening(settings.addresses()?, settings.port).on_lan(settings.lan);
+    let mut serving = Some(serving);
+    block_on(async {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        loop {
+            let mut parts = home.parts(&lock, driver.clone())?;
+            parts.mesh.addresses.clone_from(&settings.peers);
+            let mut node = Node::start(parts).await?;
+            let handle = node.handle().clone();
+            settings.port = driver.port();
+            if let Err(error) = home.keep_settings(&lock, &settings) {
+                tracing::warn!("can't remember this start's addresses: {error}");
+            }
+            let status = handle.call(GetStatus {}).await?;
+            if let Some(serving) = serving.take() {
+                serving(&status);
+            }
+            tracing::info!(name = ?status.name.as_str(), fleet = %status.fleet.short(), "serving");
+            let exit = loop {
+                tokio::select! {
+                    exit = node.exited() => break exit,
+                    _ = interrupt.recv() => node.stop(),
+                    _ = terminate.recv() => node.stop(),
+                    () = show_catch_ups(&handle), if std::io::stderr().is_terminal() => {}
+                }
+            };
+            match exit {
+                Exit::Adopt(membership) => _ = home.adopt(&lock, &membership)?,
+                Exit::Failed(error) => return Err(error.into()),
+                _ => {
+                    tracing::info!("stopped");
+                    return Ok(());
+                }
+            }
+        }
+    })?
+}
+
+async fn show_catch_ups(node: &Handle) {
+    let (mut bar, mut before) = (None, 0);
+    loop {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let report = node.call(GetProgress {}).await.unwrap_or_default();
+        if report.missing == 0 {
+            (bar, before) = (None, report.received);
+        } else {
+            let done = report.received.saturating_sub(before);
+            bar.get_or_insert_with(|| Bar::new("catching up"))
+                .show(done, done.saturating_add(report.missing));
+        }
+    }
+}
+
+fn greet(cx: &mut Context, status: &Status, detached: bool) {
+    let mut lines = status::lines(status);
+    lines.push(String::new());
+    lines.push(if detached { "Try:" } else { "Try, in another terminal:" }.to_owned());
+    for rest in ["cell claim issue-42 --goal \"fix the login bug\"", "cell board"] {
+        lines.push(format!("  {}", cx.command(rest)));
+    }
+    if status.owner {
+        lines.extend([String::new(), "To add another machine:".to_owned()]);
+        let listen = status.node.iter().flat_map(|node| &node.listen);
+        if listen.into_iter().all(|address| is_loopback(address)) {
+            lines.push(format!("  here:   {}", cx.command("down")));
+            lines.push(format!("  here:   {}", cx.command("up --listen 0.0.0.0 --detach")));
+        }
+        lines.push(format!("  here:   {}", cx.command("cell invite")));
+        lines.push("  there:  creatura cell join TICKET".to_owned());
+        lines.push("  there:  creatura up --detach".to_owned());
+    }
+    lines.push(String::new());
+    lines.push(if detached {
+        format!("It logs to {}. Stop it with: {}", cx.home.log_path().display(), cx.command("down"))
+    } else {
+        "Ctrl-C stops the node.".to_owned()
+    });
+    cx.out.result(&status::json(status), || lines);
+    cx.out.flush();
+}

@@ -1,0 +1,71 @@
+//! `cell verify`.
+
+use anyhow::Result;
+use creatura_actors::api::{GetStatus, Verify};
+use creatura_actors::{Error, ErrorKind};
+use serde_json::json;
+
+use super::sync;
+use crate::output::{Bar, complain};
+use crate::{Context, Outcome, words};
+
+pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
+    let (entries, bad) = match check(cx) {
+        Ok((_, 1..)) if repair => return mend(cx),
+        Err(error) if repair && error.kind() == ErrorKind::Damaged => return mend(cx),
+        checked => checked?,
+    };
+    let sound = (bad == 0).then(|| format!("Checked {}: all sound.", words::entries(entries)));
+    cx.out.result(&json!({ "entries": entries, "bad": bad }), || Vec::from_iter(sound));
+    if bad > 0 {
+        let remedy = cx.command("cell verify --repair");
+        complain(&format!(
+            "checked {}, and found {bad} damaged or missing; run `{remedy}`",
+            words::entries(entries)
+        ));
+        return Ok(Outcome::Failed);
+    }
+    Ok(Outcome::Done)
+}
+
+/// How many entries there are, and how many are bad.
+fn check(cx: &Context) -> Result<(u64, u64), Error> {
+    let (bar, total) = (Bar::new("checking"), cx.home.call(GetStatus {})?.entries);
+    let (mut entries, mut bad, mut after) = (0, 0, None);
+    loop {
+        let page = cx.home.call(Verify { after })?;
+        (entries, bad, after) = (entries + page.entries, bad + page.bad, page.next);
+        bar.show(entries, total);
+        if after.is_none() {
+            return Ok((entries, bad));
+        }
+    }
+}
+
+fn mend(cx: &mut Context) -> Result<Outcome> {
+    let stopped = cx.home.stop_node()?;
+    let kept = cx.home.repair(&cx.home.lock()?)?;
+    let saved = cx.home.call(GetStatus {})?.entries;
+    let fetched = sync::fetch(cx);
+    let (entries, bad) = check(cx)?;
+
+    let mut lines = Vec::from_iter(
+        kept.iter().map(|path| format!("The damaged store is kept in {}.", path.display())),
+    );
+    lines.push(match &fetched {
+        Ok(count) => {
+            format!("Saved {} from it, and fetched {count} from the fleet.", words::entries(saved))
+        }
+        Err(error) => format!(
+            "Saved {} from it. The rest comes with the next sync: {error:#}",
+            words::entries(saved)
+        ),
+    });
+    lines.extend(stopped.map(|_| {
+        format!("The node was stopped for this. Start it with: {}", cx.command("up --detach"))
+    }));
+    let kept = kept.as_ref().map(|path| path.to_string_lossy());
+    let json = json!({ "entries": entries, "bad": bad, "kept": kept, "saved": saved, "received": fetched.ok() });
+    cx.out.result(&json, || lines);
+    Ok(if bad == 0 { Outcome::Done } else { Outcome::Failed })
+}

@@ -1,0 +1,142 @@
+//! `cell write`: JSON lines from standard input, flushed in batches.
+
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use creatura_actors::api::Review;
+use creatura_ledger::Act;
+use serde_json::{Map, Value, json};
+
+use super::work::{Writer, is_not_yours};
+use crate::{Context, Outcome, files, output, words};
+
+const BATCH_LINES_MAX: usize = 2000;
+const BATCH_BYTES_MAX: usize = 2 << 20;
+/// A line from a slow writer waits this long for company.
+const BATCH_TIME_MAX: Duration = Duration::from_millis(50);
+const KINDS: [&str; 6] = ["claim", "progress", "release", "handoff", "heartbeat", "warning"];
+
+struct Line {
+    number: u64,
+    bytes: usize,
+    act: Result<Act>,
+}
+
+/// Where and why writing stopped.
+struct Halt {
+    line: u64,
+    cause: String,
+    outcome: Outcome,
+}
+
+pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
+    cx.home.identity()?;
+    let (sender, lines) = mpsc::sync_channel(256);
+    std::thread::spawn(move || {
+        files::lines(std::io::stdin()).try_for_each(|(number, text)| {
+            let bytes = text.as_ref().map_or(0, String::len);
+            sender.send(Line {
+                number,
+                bytes,
+                act: text.map_err(Into::into).and_then(|text| parse(&text)),
+            })
+        })
+    });
+    let mut written = 0;
+    let Err(Halt { line, cause, outcome }) = pour(cx, writer, &lines, &mut written) else {
+        cx.out.result(&json!({ "written": written }), || {
+            vec![format!("Wrote {}.", words::entries(written))]
+        });
+        return Ok(Outcome::Done);
+    };
+    let message = format!("line {line}: {cause}. Wrote {} before it.", words::entries(written));
+    cx.out.result(&json!({ "written": written, "line": line, "error": message }), Vec::new);
+    output::complain(&message);
+    Ok(outcome)
+}
+
+fn pour(
+    cx: &Context,
+    writer: &Writer,
+    lines: &Receiver<Line>,
+    written: &mut u64,
+) -> Result<(), Halt> {
+    let failed = |line, error: anyhow::Error| Halt {
+        line,
+        cause: format!("{error:#}"),
+        outcome: Outcome::Failed,
+    };
+    while let Ok(first) = lines.recv() {
+        let deadline = Instant::now() + BATCH_TIME_MAX;
+        let more = std::iter::from_fn(|| {
+            lines.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
+        });
+        let (mut numbers, mut acts, mut bytes, mut bad) = (Vec::new(), Vec::new(), 0, None);
+        for line in [first].into_iter().chain(more) {
+            match line.act {
+                Ok(act) => acts.push(act),
+                Err(error) => bad = Some(failed(line.number, error)),
+            }
+            numbers.push(line.number);
+            bytes += line.bytes;
+            if bad.is_some() || acts.len() >= BATCH_LINES_MAX || bytes >= BATCH_BYTES_MAX {
+                break;
+            }
+        }
+        if !acts.is_empty() {
+            let acted = writer
+                .write(cx, acts, Review::Nothing)
+                .map_err(|error| failed(numbers[0], error))?
+                .acted;
+            *written += acted.entries.len() as u64;
+            if let Some(denial) = &acted.denial {
+                let outcome =
+                    if is_not_yours(denial) { Outcome::NotYours } else { Outcome::Failed };
+                return Err(Halt {
+                    line: numbers[acted.entries.len()],
+                    cause: words::denial(denial),
+                    outcome,
+                });
+            }
+        }
+        bad.map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+fn parse(line: &str) -> Result<Act> {
+    let mut fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
+        anyhow!(
+            "it is not one whole JSON object (see column {}); write one object on each line",
+            error.column()
+        )
+    })?;
+    match fields.get("kind").and_then(Value::as_str).map(str::to_owned) {
+        Some(kind) if KINDS.contains(&kind.as_str()) => Ok(serde_json::from_value(fields.into())?),
+        Some(name) if name.starts_with("x-") => {
+            fields.remove("kind");
+            // The entry has to pass through JSON readers that stop at 128 levels.
+            if fields.values().any(|value| is_deeper(value, DEPTH_MAX)) {
+                bail!("it nests more than {DEPTH_MAX} levels deep");
+            }
+            Ok(Act::Custom { name, fields })
+        }
+        _ => bail!(
+            "its \"kind\" must be {}, or one of your own that begins with x-",
+            KINDS.join(", ")
+        ),
+    }
+}
+
+const DEPTH_MAX: usize = 64;
+
+fn is_deeper(value: &Value, depth: usize) -> bool {
+    match value {
+        Value::Array(items) => depth == 0 || items.iter().any(|item| is_deeper(item, depth - 1)),
+        Value::Object(fields) => {
+            depth == 0 || fields.values().any(|item| is_deeper(item, depth - 1))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,94 @@
+//! Files that the user names, where `-` means standard input or output.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use creatura_ledger::{TOKEN_BYTES_MAX, Token};
+
+/// Room for the largest payload with every character escaped.
+const LINE_BYTES_MAX: u64 = 512 << 10;
+
+pub(crate) fn is_stdio(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if is_stdio(path) {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).with_context(|| format!("can't read {}", path.display()))?))
+}
+
+pub(crate) fn read_token<T: Token>(path: &Path) -> Result<T> {
+    let mut text = String::new();
+    let read = open(path)?.take(TOKEN_BYTES_MAX as u64 + 1).read_to_string(&mut text);
+    read.with_context(|| format!("can't read {} as UTF-8 text", path.display()))?;
+    T::from_token(&text).with_context(|| format!("can't use {}", path.display()))
+}
+
+/// Has `fill` write the file. One that is already there is replaced only if all goes well.
+pub(crate) fn write<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let failed = || format!("can't write {}", path.display());
+    let buffered = |file: &mut dyn Write| -> Result<T> {
+        let mut file = BufWriter::with_capacity(64 << 10, file);
+        let value = fill(&mut file).and_then(|value| Ok(file.flush().map(|()| value)?));
+        value.map_err(|error| if error.is::<io::Error>() { error.context(failed()) } else { error })
+    };
+    if is_stdio(path) {
+        return buffered(&mut io::stdout());
+    }
+    // A pipe or a device is written to, and a link is followed: neither must be replaced.
+    if path.exists() && !path.is_file() {
+        return buffered(&mut File::create(path).with_context(failed)?);
+    }
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failed)?;
+    let folder = target.parent().unwrap_or(&target);
+    folder.metadata().with_context(failed)?;
+    let mut builder = tempfile::Builder::new();
+    let mut file = builder
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+        .with_context(failed)?;
+    let value = buffered(file.as_file_mut())?;
+    file.as_file().sync_all().with_context(failed)?;
+    file.persist(&target).with_context(failed)?;
+    Ok(value)
+}
+
+/// A line that is not text.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadLine {
+    #[error("it is longer than {LINE_BYTES_MAX} bytes")]
+    TooLong,
+    #[error("it is not UTF-8 text; save it as UTF-8")]
+    NotText,
+    #[error(transparent)]
+    Unreadable(io::Error),
+}
+
+/// The lines of a file that are not blank, each with its number.
+pub(crate) fn lines(file: impl Read) -> impl Iterator<Item = (u64, Result<String, BadLine>)> {
+    let mut reader = BufReader::with_capacity(64 << 10, file);
+    let mut cut = false;
+    let next = move || {
+        let mut line = Vec::new();
+        // The rest of a long line is skipped only if more is asked for, so the refusal is quick.
+        let skipped = if cut { reader.skip_until(b'\n') } else { Ok(0) };
+        let read = skipped
+            .and_then(|_| (&mut reader).take(LINE_BYTES_MAX + 1).read_until(b'\n', &mut line));
+        cut = line.len() as u64 > LINE_BYTES_MAX && !line.ends_with(b"\n");
+        Some(match read {
+            Ok(0) => return None,
+            Ok(_) if cut => Err(BadLine::TooLong),
+            Ok(_) => String::from_utf8(line).map_err(|_| BadLine::NotText),
+            Err(error) => Err(BadLine::Unreadable(error)),
+        })
+    };
+    let trim = |line: String| line.trim_start_matches('\u{feff}').trim().to_owned();
+    (1..)
+        .zip(std::iter::from_fn(next).map(move |line| line.map(trim)))
+        .filter(|(_, line)| !line.as_ref().is_ok_and(String::is_empty))
+}

@@ -1,0 +1,138 @@
+//! All that reaches the terminal. Text from the ledger is never trusted to be printable.
+
+use std::fmt::Write as _;
+use std::io::{self, BufWriter, Stdout, Write};
+use std::time::Duration;
+
+use comfy_table::{ContentArrangement, Table, presets};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+
+/// Characters of one table cell. `--json` and `ledger` give the whole text.
+const CELL_CHARS_MAX: usize = 160;
+/// Work that takes less than this shows no bar.
+const BAR_DELAY: Duration = Duration::from_millis(400);
+
+/// Standard output. A closed pipe is no error and changes no exit code.
+pub(crate) struct Output {
+    pub(crate) json: bool,
+    stdout: BufWriter<Stdout>,
+    failure: Option<io::Error>,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, stdout: BufWriter::with_capacity(64 << 10, io::stdout()), failure: None }
+    }
+
+    /// Prints `value` under `--json`, and otherwise the lines.
+    pub(crate) fn result(&mut self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) {
+        if self.json {
+            self.json_line(value);
+        } else {
+            lines().iter().for_each(|line| self.line(line));
+        }
+    }
+
+    pub(crate) fn line(&mut self, line: &str) {
+        self.raw(&clean(line));
+    }
+
+    /// JSON itself escapes only the C0 controls. The rest are escaped here, to the same value.
+    pub(crate) fn json_line(&mut self, value: &impl Serialize) {
+        let json = serde_json::to_string(value).expect("results are objects with text for keys");
+        self.raw(&escape(&json, |c, out| _ = write!(out, "\\u{:04x}", u32::from(c))));
+    }
+
+    /// Whether nobody reads any more, so that a long listing can stop.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    pub(crate) fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.stdout.flush().err();
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        self.flush();
+        self.failure.filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map_or(Ok(()), Err)
+    }
+
+    fn raw(&mut self, line: &str) {
+        if self.failure.is_none() {
+            self.failure = writeln!(self.stdout, "{line}").err();
+        }
+    }
+}
+
+/// A remark on standard error.
+pub(crate) fn note(line: &str) {
+    _ = writeln!(io::stderr(), "{}", clean(line));
+}
+
+/// A failure on standard error.
+pub(crate) fn complain(message: &str) {
+    note(&format!("error: {message}"));
+}
+
+/// Controls, and the characters that break a line or reorder the text around them.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, write: impl Fn(char, &mut String)) -> String {
+    let mut out = String::with_capacity(text.len());
+    text.chars().for_each(|c| if is_unsafe(c) { write(c, &mut out) } else { out.push(c) });
+    out
+}
+
+fn clean(text: &str) -> String {
+    escape(text, |c, out| out.extend(c.escape_default()))
+}
+
+/// The lines of a table, wrapped to the terminal if there is one.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
+    let cell = |text: String| match text.char_indices().nth(CELL_CHARS_MAX) {
+        Some((end, _)) => clean(&text[..end]) + "…",
+        None => clean(&text),
+    };
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(header).add_rows(rows.into_iter().map(|row| row.map(cell)));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.lines().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// A progress bar on standard error. It shows only on a terminal, and only for long work.
+pub(crate) struct Bar(ProgressBar);
+
+impl Bar {
+    pub(crate) fn new(doing: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}");
+        Self(
+            ProgressBar::hidden()
+                .with_message(doing)
+                .with_style(style.expect("the template is valid")),
+        )
+    }
+
+    pub(crate) fn show(&self, done: u64, total: u64) {
+        self.0.set_length(total.max(done));
+        self.0.set_position(done);
+        if self.0.is_hidden() && done < total && self.0.elapsed() >= BAR_DELAY {
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

@@ -1,0 +1,100 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::*;
+
+#[test]
+fn a_damaged_store_is_reported_kept_and_refetched() {
+    let harms: [fn(&Path); 4] = [
+        |store| fs::remove_dir_all(store).unwrap(),
+        |store| fs::write(store.join("db"), b"").unwrap(),
+        |store| fs::write(store.join("db"), vec![0x5a; 1 << 20]).unwrap(),
+        |store| {
+            let mut bytes = fs::read(store.join("db")).unwrap();
+            let marks = Vec::from_iter(
+                (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"precious-77")),
+            );
+            marks.into_iter().for_each(|at| bytes[at] = b'X');
+            fs::write(store.join("db"), bytes).unwrap();
+        },
+    ];
+    // The owner has no ticket to fall back on: it must remember where the others are.
+    let laptop = Vessel::running("laptop");
+    let desk = laptop.by_ticket("desk");
+    desk.up("");
+    laptop.write(warnings("precious", 200)).ok();
+    converge(&[&laptop, &desk]);
+    laptop.run("down").ok();
+    for (index, harm) in harms.into_iter().enumerate() {
+        harm(&laptop.store());
+        for line in ["cell verify", "cell ledger"] {
+            laptop.run(line).fails(1, "verify --repair");
+        }
+        if index < 3 {
+            for line in ["status", "cell claim k", "up --detach"] {
+                laptop.run(line).fails(1, "is damaged");
+            }
+        }
+        let repaired = laptop.json("cell verify --repair");
+        assert!(repaired["received"].as_u64().unwrap() > 0, "{repaired}");
+        assert_eq!(
+            repaired["kept"].as_str().is_some_and(|kept| Path::new(kept).join("db").exists()),
+            index > 0
+        );
+        assert_eq!(laptop.ledger(), desk.ledger());
+    }
+    laptop.run("cell heartbeat").ok();
+    assert_eq!(laptop.status()["forks"], 0);
+}
+
+#[test]
+fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
+    let laptop = Vessel::founded("laptop");
+    laptop.write(warnings("w", 300)).ok();
+    let before = laptop.ledger();
+    assert!(laptop.json("cell verify --repair")["kept"].is_null());
+    fs::remove_file(laptop.store().join("writes")).unwrap();
+    laptop.run("cell board").fails(1, "is damaged");
+    assert_eq!(laptop.json("cell verify --repair")["saved"], 301);
+    assert_eq!(laptop.ledger(), before);
+}
+
+#[test]
+fn a_full_disk_fails_the_write_and_loses_nothing() {
+    if !in_namespaces("-rm") {
+        return;
+    }
+    let laptop = Vessel::empty("laptop");
+    fs::create_dir(&laptop.home).unwrap();
+    Ran::of(
+        Command::new("mount").args(["-t", "tmpfs", "-o", "size=12m", "small"]).arg(&laptop.home),
+        "",
+    )
+    .ok();
+    laptop.run("cell init").ok();
+    let filler = laptop.home.join("filler");
+    for with_node in [false, true] {
+        if with_node {
+            laptop.up("");
+        }
+        laptop.write(warnings("before", 100)).ok();
+        let before = laptop.ledger();
+        assert!(fs::write(&filler, vec![1; 13 << 20]).is_err());
+        for _ in 0..2 {
+            laptop.run("cell claim k").fails(1, "the disk is full");
+            assert_eq!(laptop.ledger(), before);
+        }
+        fs::remove_file(&filler).unwrap();
+        laptop.run("cell heartbeat").ok();
+    }
+    // And when it is the ledger that fills it.
+    let before = laptop.status()["entries"].as_u64().unwrap();
+    let written =
+        laptop.write(warnings("flood", 30_000)).fails(1, "the disk is full").json()["written"]
+            .clone();
+    laptop.kill();
+    let verified = laptop.json("cell verify");
+    assert_eq!([&verified["entries"], &verified["bad"]], [before + written.as_u64().unwrap(), 0]);
+    Ran::of(Command::new("umount").arg(&laptop.home), "").ok();
+}
