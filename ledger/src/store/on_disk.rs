@@ -19,8 +19,8 @@ use std::time::{Duration, SystemTime};
 
 use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
 
-/// sled's default is 1 GiB.
-const CACHE_BYTES: u64 = 32 << 20;
+/// sled's default is 1 GiB. It counts bytes on disk, and takes several times as many in memory.
+const CACHE_BYTES: u64 = 12 << 20;
 /// Room that a write must leave free, besides a share of the database for sled's snapshot.
 const SPARE_BYTES: u64 = 2 << 20;
 /// The ledger's keys begin with a letter.
