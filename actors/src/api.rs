@@ -7,8 +7,8 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    Act, Acted, Activity, Batch, BoardPage, BoardRow, Checked, Denial, Digest, Filter, FleetId,
-    Fork, Item, JoinRequest, Lines, Membership, Merged, Name, Order, OwnerId, Place, Records,
+    Act, Acted, Activity, Batch, Blob, BoardPage, BoardRow, Checked, Denial, Digest, Filter,
+    FleetId, Fork, Item, JoinRequest, Lines, Membership, Merged, Name, Order, OwnerId, Records,
     Ticket, Vessel, VesselId, WorkKey,
 };
 use creatura_mesh::{Report, Synced};
@@ -42,7 +42,16 @@ macro_rules! calls {
         $(
             $(#[$doc])*
             #[derive(Clone, Debug, Serialize, Deserialize)]
+            #[non_exhaustive]
             pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+            impl $name {
+                /// The request. Fields that a later release adds will have defaults.
+                #[allow(clippy::new_without_default)]
+                pub fn new($($field: $type),*) -> Self {
+                    Self { $($field),* }
+                }
+            }
 
             impl From<$name> for Request {
                 fn from(call: $name) -> Self {
@@ -132,7 +141,7 @@ calls! {
     /// Checks a page of the store.
     Verify {
         /// The last page's `next`.
-        after: Option<Place>,
+        after: Option<Blob>,
     } -> Checked;
     /// A page of the portable ledger.
     Export {
@@ -170,7 +179,7 @@ pub struct Written {
     pub row: Option<BoardRow>,
     /// For [`Review::Losses`].
     pub lost: Option<Denial>,
-    /// Whether the fleet has other vessels, and none of them is connected to hear of this.
+    /// Whether the fleet has other vessels, and this one is not in step with any of them.
     pub unheard: bool,
 }
 

@@ -15,7 +15,7 @@
 //! home.init(Some("laptop".parse()?))?;
 //! let acts = vec![Act::Warning { subject: "ci".into(), evidence: "red since noon".into() }];
 //! let cell = "shell".parse()?;
-//! let written = home.call(Write { cell, session: None, acts, review: Review::Nothing })?;
+//! let written = home.call(Write::new(cell, None, acts, Review::Nothing))?;
 //! assert_eq!(written.acted.entries.len(), 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -46,7 +46,8 @@ pub(crate) fn answer(
         }
         Request::Write(Write { cell, session, acts, review }) => {
             let (cell, session) = (me.cell(&cell), session.as_ref());
-            let unheard = connected.count() == 0 && !ledger.is_alone()?;
+            let unheard =
+                !node.as_ref().is_some_and(|node| node.mesh.current) && !ledger.is_alone()?;
             let acted = ledger.act(&cell, session, acts, now)?;
             let (row, lost) = match review {
                 Review::Nothing => (None, None),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use creatura_actors::api::{GetStatus, Review, Write};
+use creatura_actors::api::{GetStatus, Review, Stop, Write};
 use creatura_actors::{Error, ErrorKind, Exit, Node, Opened, Parts, Storage, block_on};
 use creatura_ledger::store::{MemoryDisk, StoreError};
 use creatura_ledger::{Act, Identity, Timestamp, VesselKeys};
@@ -16,6 +16,7 @@ use futures::future::BoxFuture;
 struct World {
     disk: MemoryDisk,
     opens: Arc<AtomicU32>,
+    full: Arc<AtomicBool>,
     damaged: Arc<AtomicBool>,
     clock_panics: Arc<AtomicBool>,
     driver_panics: Arc<tokio::sync::Notify>,
@@ -28,6 +29,9 @@ impl Storage for World {
         self.opens.fetch_add(1, SeqCst);
         if self.damaged.load(SeqCst) {
             return Err(StoreError::Damaged("on purpose".into()).into());
+        }
+        if self.full.load(SeqCst) {
+            return Err(StoreError::Full.into());
         }
         Storage::open(&self.disk, me)
     }
@@ -70,12 +74,8 @@ fn story<F: Future<Output = ()>>(tell: impl FnOnce(World, Node) -> F) {
 }
 
 async fn heartbeat(node: &Node) -> Result<(), Error> {
-    let write = Write {
-        cell: "shell".parse().unwrap(),
-        session: None,
-        acts: vec![Act::Heartbeat {}],
-        review: Review::Nothing,
-    };
+    let write =
+        Write::new("shell".parse().unwrap(), None, vec![Act::Heartbeat {}], Review::Nothing);
     node.handle().call(write).await.map(drop)
 }
 
@@ -86,7 +86,7 @@ async fn until_drivers(world: &World, count: u32) {
 }
 
 async fn entries(node: &Node) -> u64 {
-    node.handle().call(GetStatus {}).await.unwrap().entries
+    node.handle().call(GetStatus::new()).await.unwrap().entries
 }
 
 #[test]
@@ -110,6 +110,19 @@ fn a_driver_that_panics_comes_back_and_the_keeper_is_untouched() {
         node.stop();
         assert!(matches!(node.exited().await, Exit::Stopped));
         assert_eq!(heartbeat(&node).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    });
+}
+
+#[test]
+fn a_node_whose_store_will_not_open_says_why_and_can_be_stopped() {
+    story(|world, mut node| async move {
+        world.disk.crash();
+        world.full.store(true, SeqCst);
+        while !heartbeat(&node).await.unwrap_err().to_string().contains("the disk is full") {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        node.handle().call(Stop::new()).await.unwrap();
+        assert!(matches!(node.exited().await, Exit::Stopped));
     });
 }
 

@@ -187,7 +187,7 @@ impl Endpoint {
         let is_new = self.peers.insert(peer, from).is_none();
         let answers = |target: &Target, dial: &mut Dial| match target {
             Target::Vessel(vessel) => *vessel == peer,
-            Target::Address(_) => dial.addresses.contains(&from),
+            _ => dial.addresses.contains(&from),
         };
         let mut dialed: Vec<_> =
             self.dials.extract_if(.., answers).map(|(it, _)| Some(it)).collect();

@@ -9,7 +9,7 @@ use creatura_actors::api::{GetStatus, Invite, Review, Write};
 use creatura_actors::{Node, Parts};
 use creatura_ledger::store::MemoryDisk;
 use creatura_ledger::{
-    Act, Digest, EntryId, Identity, JoinRequest, OwnerKey, Ticket, Timestamp, VesselKeys,
+    Act, Bid, Digest, EntryId, Identity, JoinRequest, OwnerKey, Ticket, Timestamp, VesselKeys,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
@@ -186,21 +186,20 @@ impl Host {
         let node = node.handle();
 
         for _ in (1..self.scenario.nodes).filter(|_| self.index == 0) {
-            let ticket = node.call(Invite { lifetime: RUN_TIME_MAX, local: false }).await?;
+            let ticket = node.call(Invite::new(RUN_TIME_MAX, false)).await?;
             self.desk.borrow_mut().tickets.push(ticket);
         }
         for _ in 0..self.scenario.acts {
             sleep(Duration::from_millis(rng.random_range(0..500))).await;
             let cell = format!("agent-{}", rng.random_range(0..2)).parse()?;
-            let write =
-                Write { cell, session: None, acts: vec![act(&mut rng)], review: Review::Nothing };
+            let write = Write::new(cell, None, vec![act(&mut rng)], Review::Nothing);
             let written = node.call(write).await?;
             let mut desk = self.desk.borrow_mut();
             desk.acknowledged.extend(written.acted.entries);
             desk.last_write = turmoil::elapsed();
         }
         loop {
-            let digest = node.call(GetStatus {}).await?.digest;
+            let digest = node.call(GetStatus::new()).await?.digest;
             self.desk.borrow_mut().digests[self.index] = Some(digest);
             sleep(POLL).await;
         }
@@ -219,7 +218,11 @@ impl Host {
 fn act(rng: &mut ChaCha12Rng) -> Act {
     let key = format!("job-{}", rng.random_range(0..KEYS)).parse().expect("this is a key");
     match rng.random_range(0..8) {
-        0 | 1 => Act::Claim { key, goal: None, lease_ms: None, again: true },
+        0 | 1 => {
+            let mut bid = Bid::new(key);
+            bid.again = true;
+            Act::Claim(bid)
+        }
         2 => Act::Progress { key, text: "a step".to_owned(), delivered: false },
         3 => Act::Release { key, evidence: None },
         4 => Act::Handoff { key, reason: None },

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand};
 use creatura_ledger::{Name, WorkKey};
 use creatura_mesh::p2p::Address;
@@ -117,7 +118,7 @@ Examples:
         /// The work, such as issue-42; case and surrounding space don't matter
         key: WorkKey,
         /// What you mean to do
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         goal: Option<String>,
         /// How long you may write nothing before the board shows the claim as open [default: 4h]
         #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -134,6 +135,7 @@ Examples:
         /// The work
         key: WorkKey,
         /// The step
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
         text: String,
         /// The step delivered something
         #[arg(long)]
@@ -145,7 +147,7 @@ Examples:
         /// The work
         key: WorkKey,
         /// What shows that it is done
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         evidence: Option<String>,
     },
     /// Give work back for another to claim
@@ -154,7 +156,7 @@ Examples:
         /// The work
         key: WorkKey,
         /// Why
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         reason: Option<String>,
     },
     /// Show that you are alive; exit 3 if you have lost a claim
@@ -168,7 +170,7 @@ Examples:
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         subject: String,
         /// What you saw
-        #[arg(long, value_name = "TEXT")]
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         evidence: String,
     },
     /// Who holds what
@@ -316,6 +318,26 @@ pub(crate) struct NameOrUnset(pub(crate) Option<Name>);
 
 fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
     Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose().map(NameOrUnset)
+}
+
+/// Text may begin with a dash, as a bullet does, but a lone `--word` is a mistyped flag.
+fn prose(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.starts_with("--") && !text.contains(' ');
+    if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
+}
+
+/// Parses the command line, or exits. A command given at the wrong level gets a tip.
+pub(crate) fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        if let Some(ContextValue::String(name)) = error.get(ContextKind::InvalidSubcommand) {
+            let prefix = CellCommand::has_subcommand(name).then_some("cell ");
+            if let Some(prefix) = prefix.or(Command::has_subcommand(name).then_some("")) {
+                let tip = format!("the command is `creatura {prefix}{name}`");
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+        }
+        error.exit()
+    })
 }
 
 pub(crate) const OFF: &str = "off";

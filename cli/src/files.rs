@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use creatura_actors::Home;
 use creatura_ledger::{TOKEN_BYTES_MAX, Token};
 
 /// Room for the largest payload with every character escaped.
@@ -30,7 +31,11 @@ pub(crate) fn read_token<T: Token>(path: &Path) -> Result<T> {
 }
 
 /// Has `fill` write the file. One that is already there is replaced only if all goes well.
-pub(crate) fn write<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub(crate) fn write<T>(
+    home: &Home,
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     let failed = || format!("can't write {}", path.display());
     let buffered = |file: &mut dyn Write| -> Result<T> {
         let mut file = BufWriter::with_capacity(64 << 10, file);
@@ -45,6 +50,7 @@ pub(crate) fn write<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<
         return buffered(&mut File::create(path).with_context(failed)?);
     }
     let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failed)?;
+    ensure!(!home.owns(&target), "{} is part of this home; choose another file", path.display());
     let folder = target.parent().unwrap_or(&target);
     folder.metadata().with_context(failed)?;
     let mut builder = tempfile::Builder::new();

@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use clap::Parser;
 use creatura_actors::Home;
 use serde_json::json;
 
@@ -37,7 +36,7 @@ enum Outcome {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = args::parse();
     let json = cli.json;
     let outcome = run(cli).unwrap_or_else(|error| {
         let mut out = Output::new(json);

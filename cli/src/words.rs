@@ -40,20 +40,22 @@ fn held(claim: &Standing) -> String {
     format!("{} is held by {} ({age}, heard {}{silent})", claim.key, holder(claim), heard(claim))
 }
 
+fn done(claim: &Standing) -> String {
+    let when = ago(claim.ended.unwrap_or(claim.claim.time));
+    format!("{} is done (released by {} {when})", claim.key, holder(claim))
+}
+
 pub(crate) fn denial(denial: &Denial) -> String {
     match denial {
         Denial::Taken(claim) => held(claim),
         Denial::Lost(winner) => format!(
-            "{}, whose claim outranks yours; stop, and drop yours with `creatura cell handoff {}`",
-            held(winner),
+            "{}, so your claim is lost; stop, and drop it with `creatura cell handoff {}`",
+            if winner.state == State::Done { done(winner) } else { held(winner) },
             shell_word(winner.key.as_str())
         ),
-        Denial::Done(claim) => format!(
-            "{} is done (released by {} {}); to do it once more, claim it with --again",
-            claim.key,
-            holder(claim),
-            ago(claim.ended.unwrap_or(claim.claim.time))
-        ),
+        Denial::Done(claim) => {
+            format!("{}; to do it once more, claim it with --again", done(claim))
+        }
         Denial::Unclaimed(key) => format!(
             "nobody holds {key}; claim it first with `creatura cell claim {}`",
             shell_word(key.as_str())
@@ -70,7 +72,7 @@ pub(crate) fn denial(denial: &Denial) -> String {
 
 pub(crate) fn fork(fork: &Fork) -> String {
     format!(
-        "{} on {} has forked at its entry {}: that home was restored from a backup, or copied. \
+        "{} on {} has forked at its entry {}: that home was copied, or lost entries and wrote before it had them back. \
          Both branches are kept. If two machines share it, run `creatura cell leave` on one.",
         fork.author.name, fork.author.vessel_name, fork.seq
     )

@@ -10,7 +10,7 @@
 //!
 //! ```
 //! use creatura_ledger::store::MemoryDisk;
-//! use creatura_ledger::{Act, Denial, Identity, Ledger, Timestamp, VesselKeys};
+//! use creatura_ledger::{Act, Bid, Denial, Identity, Ledger, Timestamp, VesselKeys};
 //!
 //! let now = Timestamp::from_millis(1_800_000_000_000);
 //! // Real keys come from random bytes.
@@ -18,7 +18,7 @@
 //! let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner())?;
 //! ledger.enrol(me.article())?;
 //!
-//! let claim = Act::Claim { key: "issue-42".parse()?, goal: None, lease_ms: None, again: false };
+//! let claim = Act::Claim(Bid::new("issue-42".parse()?));
 //! let first = ledger.act(&me.cell(&"codex".parse()?), None, [claim.clone()], now)?;
 //! let second = ledger.act(&me.cell(&"shell".parse()?), None, [claim], now)?;
 //! assert_eq!(first.denial, None);
@@ -60,7 +60,7 @@ pub use trust::keys::{CellKey, OwnerKey, VesselKeys};
 pub use trust::name::{BadName, Name};
 pub use trust::signed::{Purpose, Signed};
 pub use trust::token::{BadToken, TOKEN_BYTES_MAX, Token};
-pub use work::act::{Act, Acted, Denial, LEASE_DEFAULT};
+pub use work::act::{Act, Acted, Bid, Denial, LEASE_DEFAULT};
 pub use work::board::{BoardPage, BoardRow, Standing, State};
 pub use work::claims::CLOCK_SKEW_MAX;
 pub use work::key::{BadKey, WorkKey};

@@ -150,15 +150,21 @@ fn unreadable() -> StoreError {
 pub(crate) struct Tables {
     store: Box<dyn Store>,
     staged: Writes,
+    spare: Vec<u8>,
 }
 
 impl Tables {
     pub(crate) fn new(store: Box<dyn Store>) -> Self {
-        Self { store, staged: Writes::new() }
+        Self { store, staged: Writes::new(), spare: Vec::new() }
     }
 
-    pub(crate) fn is_broken(&self) -> bool {
-        self.store.is_broken()
+    pub(crate) fn failure(&self) -> Option<StoreError> {
+        self.store.failure()
+    }
+
+    /// Has the store keep a second copy of a value that is staged. See [`Store::keep_spare`].
+    pub(crate) fn spare(&mut self, value: &impl Serialize) {
+        self.spare.extend(codec::encode(value));
     }
 
     fn bytes(&self, key: &Key) -> Result<Option<Vec<u8>>, StoreError> {
@@ -203,16 +209,18 @@ impl Tables {
 
     /// Writes and flushes what is staged. Whatever happens, nothing stays staged.
     pub(crate) fn commit(&mut self) -> Result<(), StoreError> {
-        let writes = std::mem::take(&mut self.staged);
-        if writes.is_empty() {
-            return Ok(());
+        let (writes, spare) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.spare));
+        if !writes.is_empty() {
+            self.store.apply(&writes)?;
+            self.store.flush()?;
         }
-        self.store.apply(&writes)?;
-        self.store.flush()
+        self.store.keep_spare(&spare);
+        Ok(())
     }
 
     pub(crate) fn roll_back(&mut self) {
         self.staged.clear();
+        self.spare.clear();
     }
 }
 

@@ -15,6 +15,7 @@ const EVENTS_QUEUED_MAX: usize = 16;
 
 /// Someone to dial.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Target {
     /// A vessel, at whichever of its addresses answers with its key.
     Vessel(VesselId),
@@ -39,7 +40,7 @@ pub struct Receipt(pub u64);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// The addresses at which it now listens. This comes first, even if there are none.
+    /// The addresses at which it now listens. Sent once it has started, even if there are none.
     Listening(Vec<String>),
     /// A peer can be reached. Repeated when the connection to it is replaced.
     Connected {

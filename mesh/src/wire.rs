@@ -120,6 +120,7 @@ pub(crate) enum Reply {
     Pushed {
         entries: u64,
         articles: u64,
+        refused: u64,
         wants: Vec<Want>,
     },
 }

@@ -25,9 +25,16 @@ const SOCKET_PATH_BYTES_MAX: usize = 100;
 
 /// The right to use a home's store and change its files, until this is dropped.
 pub struct Lock {
-    _home: File,
+    home: File,
     /// Dropped second, so that the home is free by the time that no node shows.
     _node: Option<File>,
+}
+
+impl Lock {
+    /// Whether the home has been deleted, so that no command can reach its holder any more.
+    pub fn is_orphaned(&self) -> bool {
+        self.home.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
 }
 
 /// Paces a wait for the home, and ends one that has gone on too long.
@@ -96,7 +103,7 @@ impl Home {
         let path = self.0.join(LOCK);
         let file = open(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _home: file, _node: None })),
+            Ok(()) => Ok(Some(Lock { home: file, _node: None })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(Error::at(&path)(error)),
         }

@@ -29,6 +29,8 @@ const MEMBERSHIP: &str = "membership";
 const CONTACTS: &str = "contacts.json";
 const SETTINGS: &str = "node.json";
 const LEDGERS: &str = "ledger";
+/// The membership is last, so that a crash while these are moved leaves a home that can leave again.
+const CONTENTS: [&str; 6] = [LEDGERS, CONTACTS, SETTINGS, OWNER_KEY, VESSEL_KEY, MEMBERSHIP];
 
 /// The folder of one vessel. Whatever changes it asks for its [`Lock`].
 #[derive(Clone, Debug)]
@@ -50,6 +52,12 @@ impl Home {
         self.0.join("node.log")
     }
 
+    /// Whether `path`, with its links resolved, is one of the files that make this a vessel.
+    pub fn owns(&self, path: &Path) -> bool {
+        let Ok(home) = self.0.canonicalize() else { return false };
+        CONTENTS.iter().any(|name| path.starts_with(home.join(name)))
+    }
+
     /// Who this vessel is. Fails with [`ErrorKind::NoFleet`] if the home is empty.
     pub fn identity(&self) -> Result<Identity, Error> {
         let membership = self.membership()?;
@@ -60,7 +68,10 @@ impl Home {
             ))
         })?;
         let me = Identity::new(keys, &membership).map_err(Error::other)?;
-        Ok(me.with_owner_key(read_token(&self.0.join(OWNER_KEY))?))
+        let owner_key = read_token(&self.0.join(OWNER_KEY)).map_err(|error| {
+            Error::other(format!("{error}; restore it from a backup, or move it away to go on without admitting machines"))
+        })?;
+        Ok(me.with_owner_key(owner_key))
     }
 
     /// Founds a fleet, with this vessel as its owner. `name` defaults to the host's.
@@ -75,19 +86,29 @@ impl Home {
         Ok(me)
     }
 
-    /// Enters the fleet that endorsed this vessel's keys, in place of one that was never used.
+    /// Enters the fleet that endorsed this vessel's keys, in place of one that was never used,
+    /// which is archived.
     pub fn adopt(&self, lock: &Lock, membership: &Membership) -> Result<Identity, Error> {
         let me = self.check_membership(membership)?;
         let old = self.identity_if_any()?;
         if let Some(old) = &old {
             service::check_replaceable(&self.open_ledger(lock, old)?, old, Some(membership.owner))?;
         }
+        // A fleet also looks unused when its ledger was lost, so its owner's key is never deleted.
+        let archive = self.unused_path("archive");
+        if old.is_some() {
+            make_folder(&archive.join(LEDGERS))?;
+            for name in [VESSEL_KEY, OWNER_KEY, MEMBERSHIP] {
+                read(&self.0.join(name))?
+                    .map_or(Ok(()), |text| write(&archive.join(name), &text))?;
+            }
+        }
         _ = fs::remove_file(self.0.join(CONTACTS));
         self.enter(&me, membership)?;
         if let Some(old) = old {
             // If these stay behind, nothing reads them.
             _ = fs::remove_file(self.0.join(OWNER_KEY));
-            _ = fs::remove_dir_all(self.store_path(old.fleet()));
+            _ = fs::rename(self.store_path(old.fleet()), Self(archive).store_path(old.fleet()));
         }
         Ok(me)
     }
@@ -100,8 +121,7 @@ impl Home {
         }
         let archive = self.unused_path("archive");
         make_folder(&archive)?;
-        // The membership goes last, so that a crash leaves a home from which this can run again.
-        for name in [LEDGERS, CONTACTS, SETTINGS, OWNER_KEY, VESSEL_KEY, MEMBERSHIP] {
+        for name in CONTENTS {
             let from = self.0.join(name);
             if from.exists() {
                 fs::rename(&from, archive.join(name)).map_err(Error::at(&from))?;
@@ -118,7 +138,15 @@ impl Home {
         let fresh = store.with_extension("new");
         _ = fs::remove_dir_all(&fresh);
         let mut ledger = start_ledger(&fresh, &self.membership()?)?;
-        ledger.salvage(&SledStore::files(&store), machine::now())?;
+        // With no store, an earlier repair may have set it aside and then been cut short.
+        let earlier = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|it| it.path());
+        let is_kept = |path: &PathBuf| {
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"damaged-"))
+        };
+        let sources =
+            if store.exists() { vec![store.clone()] } else { earlier.filter(is_kept).collect() };
+        let files = Vec::from_iter(sources.iter().flat_map(|source| SledStore::files(source)));
+        ledger.salvage(&files, me.vessel(), machine::now())?;
         drop(ledger);
 
         let kept = store.exists().then(|| self.unused_path("damaged"));
@@ -254,10 +282,12 @@ impl Home {
     }
 
     fn no_fleet(&self) -> Error {
-        let message = format!(
-            "{} belongs to no fleet yet; found one with `creatura up`, or join one with `creatura cell join TICKET`",
-            self.0.display()
-        );
+        let remedy = if self.0.join(VESSEL_KEY).exists() {
+            "finish joining with `creatura cell accept` or `creatura cell join`, or found one with `creatura up`"
+        } else {
+            "found one with `creatura up`, or join one with `creatura cell join TICKET`"
+        };
+        let message = format!("{} belongs to no fleet yet; {remedy}", self.0.display());
         Error::new(ErrorKind::NoFleet, message)
     }
 

@@ -118,8 +118,8 @@ impl Actor for Keeper {
             }
         }
         state.drain()?;
-        if state.open.as_ref().is_some_and(|(open, _)| open.ledger.is_broken()) {
-            return Err(Error::other("the ledger's store failed, and must be opened again").into());
+        if let Some(failure) = state.open.as_ref().and_then(|(open, _)| open.ledger.failure()) {
+            return Err(Error::from(failure).into());
         }
         state.end_visit().await;
         state.set_timer(&me);
@@ -192,10 +192,6 @@ impl State {
                 })?;
                 self.syncs.insert(id, reply);
                 return Ok(());
-            }
-            Request::Stop(_) => {
-                _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
-                Ok(Response::Stop(().into()))
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);

@@ -107,7 +107,10 @@ pub enum Exit {
 
 /// Reaches the keeper, whichever life of it is the current one.
 #[derive(Clone)]
-pub struct Handle(Arc<Mutex<Result<ActorRef<ToKeeper>, Error>>>);
+pub struct Handle {
+    keeper: Arc<Mutex<Result<ActorRef<ToKeeper>, Error>>>,
+    supervisor: ActorRef<ToSupervisor>,
+}
 
 impl Handle {
     /// Asks the node, as a command does over its socket.
@@ -117,6 +120,11 @@ impl Handle {
     }
 
     async fn request(&self, request: Request) -> Result<Response, Error> {
+        // A node whose keeper can't start must still be able to stop.
+        if matches!(request, Request::Stop(_)) {
+            self.stop();
+            return Ok(Response::Stop(().into()));
+        }
         let (reply, replied) = oneshot::channel();
         self.keeper()?
             .cast(ToKeeper::Call(request, reply))
@@ -124,12 +132,20 @@ impl Handle {
         replied.await.unwrap_or_else(|_| Err(interrupted()))
     }
 
+    fn new(supervisor: ActorRef<ToSupervisor>) -> Self {
+        Self { keeper: Arc::new(Mutex::new(Err(unavailable("it is starting")))), supervisor }
+    }
+
+    fn stop(&self) {
+        _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+    }
+
     fn keeper(&self) -> Result<ActorRef<ToKeeper>, Error> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.keeper.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn set(&self, keeper: Result<ActorRef<ToKeeper>, Error>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = keeper;
+        *self.keeper.lock().unwrap_or_else(PoisonError::into_inner) = keeper;
     }
 }
 
@@ -147,25 +163,21 @@ pub(crate) fn interrupted() -> Error {
 /// A running node.
 pub struct Node {
     handle: Handle,
-    supervisor: ActorRef<ToSupervisor>,
     exit: oneshot::Receiver<Exit>,
 }
 
 impl Node {
     /// Starts the node, and returns once it serves.
     pub async fn start(parts: Parts) -> Result<Self, Error> {
-        let handle = Handle(Arc::new(Mutex::new(Err(unavailable("it is starting")))));
         let ((ready, is_ready), (exit, exited)) = (oneshot::channel(), oneshot::channel());
-        let arguments = supervisor::Arguments { parts, handle: handle.clone(), ready, exit };
-        let (supervisor, _) =
-            Actor::spawn(None, Supervisor, arguments).await.map_err(Error::other)?;
-        let mut node = Self { handle, supervisor, exit: exited };
-        if is_ready.await.is_ok() {
-            return Ok(node);
-        }
-        match node.exited().await {
-            Exit::Failed(error) => Err(error),
-            _ => Err(Error::other("the node stopped as it started")),
+        let arguments = supervisor::Arguments { parts, ready, exit };
+        Actor::spawn(None, Supervisor, arguments).await.map_err(Error::other)?;
+        match is_ready.await {
+            Ok(handle) => Ok(Self { handle, exit: exited }),
+            Err(_) => match exited.await {
+                Ok(Exit::Failed(error)) => Err(error),
+                _ => Err(Error::other("the node stopped as it started")),
+            },
         }
     }
 
@@ -176,7 +188,7 @@ impl Node {
 
     /// Tells it to stop. [`Node::exited`] says when it has.
     pub fn stop(&self) {
-        _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+        self.handle.stop();
     }
 
     /// Waits until it has ended and closed its store. Once this has returned, don't call it again.

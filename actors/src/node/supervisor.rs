@@ -44,8 +44,7 @@ pub(super) enum ToSupervisor {
 
 pub(super) struct Arguments {
     pub(super) parts: Parts,
-    pub(super) handle: Handle,
-    pub(super) ready: oneshot::Sender<()>,
+    pub(super) ready: oneshot::Sender<Handle>,
     pub(super) exit: oneshot::Sender<Exit>,
 }
 
@@ -60,7 +59,7 @@ pub(super) struct State {
     handle: Handle,
     rng: ChaCha12Rng,
     children: [Child; 3],
-    ready: Option<oneshot::Sender<()>>,
+    ready: Option<oneshot::Sender<Handle>>,
     exit: Option<oneshot::Sender<Exit>>,
 }
 
@@ -74,13 +73,13 @@ impl Actor for Supervisor {
         me: ActorRef<ToSupervisor>,
         arguments: Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        let Arguments { parts, handle, ready, exit } = arguments;
+        let Arguments { parts, ready, exit } = arguments;
         me.cast(ToSupervisor::Start(Role::Keeper))?;
         me.cast(ToSupervisor::Start(Role::Mesh))?;
         Ok(State {
             rng: ChaCha12Rng::from_seed(parts.seed),
             parts: Arc::new(parts),
-            handle,
+            handle: Handle::new(me),
             children: Default::default(),
             ready: Some(ready),
             exit: Some(exit),
@@ -97,7 +96,11 @@ impl Actor for Supervisor {
             ToSupervisor::Start(role) => state.start(&me, role).await,
             ToSupervisor::Serving if state.ready.is_some() => {
                 state.start(&me, Role::Socket).await;
-                _ = state.ready.take().filter(|_| state.exit.is_some()).map(|ready| ready.send(()));
+                _ = state
+                    .ready
+                    .take()
+                    .filter(|_| state.exit.is_some())
+                    .map(|ready| ready.send(state.handle.clone()));
             }
             ToSupervisor::Serving => {}
             ToSupervisor::Exit(exit) => state.finish(&me, exit).await,

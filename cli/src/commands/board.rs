@@ -12,7 +12,7 @@ use crate::{Context, Outcome, words};
 pub(crate) fn board(cx: &mut Context, all: bool) -> Result<Outcome> {
     let (mut rows, mut after) = (Vec::new(), None);
     loop {
-        let page = cx.home.call(ReadBoard { all, after })?;
+        let page = cx.home.call(ReadBoard::new(all, after))?;
         rows.extend(page.rows);
         after = page.next;
         if after.is_none() {

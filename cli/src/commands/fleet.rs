@@ -38,7 +38,7 @@ pub(crate) fn whoami(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
 
 pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
     let me = cx.home.identity()?.vessel();
-    let mut fleet = cx.home.call(ReadFleet {})?;
+    let mut fleet = cx.home.call(ReadFleet::new())?;
     fleet.vessels.sort_by_key(|vessel| (vessel.joined, vessel.id));
     fleet
         .cells

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use creatura_actors::api::{Endorse, Invite};
-use creatura_ledger::{Article, Identity, JoinRequest, Membership, Name, Ticket, Token};
+use creatura_ledger::{Article, Contact, Identity, JoinRequest, Membership, Name, Ticket, Token};
+use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::Libp2p;
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
 }
 
 pub(crate) fn invite(cx: &mut Context, lifetime: Duration, local: bool) -> Result<Outcome> {
-    let ticket = cx.home.call(Invite { lifetime, local })?;
+    let ticket = cx.home.call(Invite::new(lifetime, local))?;
     let text = ticket.to_token();
     if !cx.out.json {
         let within = words::span(lifetime);
@@ -58,6 +59,7 @@ pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result
     welcome(
         cx,
         &me,
+        &[ticket.inviter],
         &json,
         Some(match fetched {
             Ok(_) => "It has the fleet's ledger.".to_owned(),
@@ -91,7 +93,7 @@ pub(crate) fn endorse(cx: &mut Context, request: &Path, out: &Path) -> Result<Ou
         "can't write {}: its folder does not exist",
         out.display()
     );
-    let membership = cx.home.call(Endorse { request })?;
+    let membership = cx.home.call(Endorse::new(request))?;
     let article = Article::verify(membership.endorsement.clone(), membership.owner)?;
     let endorsed = article.endorsement().expect("this was just made as an endorsement");
     let lines = vec![
@@ -112,7 +114,7 @@ pub(crate) fn accept(cx: &mut Context, endorsement: &Path) -> Result<Outcome> {
     let me = cx.home.accept(&membership)?;
     let lost = membership.contacts.iter().all(|contact| contact.addresses.is_empty());
     let remark = "No node of the fleet had an address yet, so give `up` one with --peer.";
-    welcome(cx, &me, &member(&me), lost.then(|| remark.to_owned()))
+    welcome(cx, &me, &membership.contacts, &member(&me), lost.then(|| remark.to_owned()))
 }
 
 pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
@@ -147,16 +149,27 @@ fn member(me: &Identity) -> Value {
 fn welcome(
     cx: &mut Context,
     me: &Identity,
+    contacts: &[Contact],
     json: &Value,
     remark: Option<String>,
 ) -> Result<Outcome> {
     let mut lines =
         vec![format!("This machine joined fleet {} as {}.", me.fleet().short(), me.name())];
     lines.extend(remark);
-    lines.push(match cx.home.node_pid() {
-        Some(pid) => format!("Its node (pid {pid}) now runs in that fleet."),
-        None => format!("Keep it in step with: {}", cx.command("up --detach")),
-    });
+    // A fleet that was reached on loopback is on this machine, and needs no open port.
+    let mut addresses = contacts.iter().flat_map(|contact| &contact.addresses);
+    let remote = addresses.any(|address| !is_loopback(address));
+    let up = cx.command(if remote { "up --listen 0.0.0.0 --detach" } else { "up --detach" });
+    match cx.home.node_pid() {
+        Some(pid) => {
+            lines.push(format!("Its node (pid {pid}) now runs in that fleet."));
+            let advice = format!(
+                "If it listens only on loopback, other machines can't dial it; stop it, and run: {up}"
+            );
+            lines.extend(remote.then_some(advice));
+        }
+        None => lines.push(format!("Keep it in step with: {up}")),
+    }
     cx.out.result(json, || lines);
     Ok(Outcome::Done)
 }
@@ -171,7 +184,7 @@ fn hand_over(
     if files::is_stdio(out) {
         cx.out.result(json, || vec![token.to_token()]);
     } else {
-        files::write(out, |file| Ok(writeln!(file, "{}", token.to_token())?))?;
+        files::write(&cx.home, out, |file| Ok(writeln!(file, "{}", token.to_token())?))?;
         cx.out.result(json, || lines);
     }
     Ok(Outcome::Done)

@@ -30,11 +30,16 @@ struct JsonLine<'a> {
 
 pub(crate) fn list(cx: &mut Context, listing: Listing) -> Result<Outcome> {
     let cells =
-        listing.by.map(|by| find_cells(&cx.home.call(ReadFleet {})?, by.trim())).transpose()?;
-    let kind = listing.kind.map(|kind| kind.trim().to_lowercase().replace("hand-off", "handoff"));
-    let (filter, mut after, mut any) = (Filter { key: listing.key, cells, kind }, None, false);
+        listing.by.map(|by| find_cells(&cx.home.call(ReadFleet::new())?, by.trim())).transpose()?;
+    let kind = listing.kind.map(|kind| match kind.trim().to_lowercase().as_str() {
+        "warn" => "warning".to_owned(),
+        "hand-off" => "handoff".to_owned(),
+        kind => kind.to_owned(),
+    });
+    let (mut filter, mut after, mut any) = (Filter::default(), None, false);
+    (filter.key, filter.cells, filter.kind) = (listing.key, cells, kind);
     loop {
-        let page = cx.home.call(ReadLines { filter: filter.clone(), after })?;
+        let page = cx.home.call(ReadLines::new(filter.clone(), after))?;
         any |= !page.lines.is_empty();
         for line in &page.lines {
             if cx.out.json { cx.out.json_line(&json(line)) } else { cx.out.line(&text(line)) }

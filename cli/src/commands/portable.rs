@@ -15,13 +15,13 @@ use crate::{Context, Outcome, words};
 const BATCH_BYTES_MAX: usize = 4 << 20;
 
 pub(crate) fn export(cx: &mut Context, out: &Path) -> Result<Outcome> {
-    let status = cx.home.call(GetStatus {})?;
-    let written = files::write(out, |file| {
+    let status = cx.home.call(GetStatus::new())?;
+    let written = files::write(&cx.home, out, |file| {
         let mut put = |record: &Record| writeln!(file, "{}", json!(record));
         put(&Record::CreaturaLedger { version: EXPORT_VERSION, fleet: status.fleet })?;
         let (bar, mut entries, mut after) = (Bar::new("exporting"), 0, None);
         loop {
-            let page = cx.home.call(Export { after })?;
+            let page = cx.home.call(Export::new(after))?;
             page.records.iter().try_for_each(&mut put)?;
             entries +=
                 page.records.iter().filter(|it| matches!(it, Record::Entry(_))).count() as u64;
@@ -70,7 +70,7 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
             Ok(Err(_)) | Err(BadLine::NotText) => merged.refused.count(Flaw::Malformed),
         }
         if read - sent >= BATCH_BYTES_MAX || lines.peek().is_none() {
-            merged.add(&cx.home.call(Import { batch: std::mem::take(&mut batch) })?);
+            merged.add(&cx.home.call(Import::new(std::mem::take(&mut batch)))?);
             sent = read;
             bar.show(read as u64 >> 10, size >> 10);
         }
@@ -80,7 +80,7 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
     let Merged { entries, duplicates, refused, .. } = &merged;
     let whole = promised.is_some_and(|promised| listed >= promised);
     let json = json!({ "imported": entries, "known": duplicates, "refused": refused.total(), "flaws": refused, "whole": whole });
-    let line = format!("Imported {}; {duplicates} were here already.", words::entries(*entries));
+    let line = format!("Imported {}; {duplicates} already here.", words::entries(*entries));
     cx.out.result(&json, || vec![line]);
     cx.out.flush();
     let flawed =

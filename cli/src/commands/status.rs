@@ -3,13 +3,14 @@
 use anyhow::Result;
 use creatura_actors::api::{GetStatus, Status};
 use creatura_ledger::VesselId;
+use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::pinned;
 use serde_json::{Value, json};
 
 use crate::{Context, Outcome, words};
 
 pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
-    let status = cx.home.call(GetStatus {})?;
+    let status = cx.home.call(GetStatus::new())?;
     let mut lines = lines(&status);
     if status.node.is_none() {
         lines
@@ -77,7 +78,11 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
             "peers",
             match (names.len(), status.vessels.len().saturating_sub(1)) {
                 (_, 0) => "none: no other machine has joined".to_owned(),
-                (0, _) => "none connected yet".to_owned(),
+                (0, _) if node.listen.iter().all(|it| is_loopback(it)) => {
+                    "none connected (and other machines can't dial this one: see `up --listen`)"
+                        .to_owned()
+                }
+                (0, _) => "none connected".to_owned(),
                 (connected, others) => {
                     format!("{} ({connected} of {others} connected)", names.join(", "))
                 }

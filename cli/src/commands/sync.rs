@@ -57,12 +57,12 @@ fn exchange(cx: &Context, peers: &[Address]) -> Result<Exchange> {
     })?;
     drop(bar);
 
-    let status = cx.home.call(GetStatus {})?;
+    let status = cx.home.call(GetStatus::new())?;
     let (mut reached, mut missed) = (Vec::new(), Vec::new());
     for leg in &synced.legs {
         let who = match &leg.target {
             Target::Vessel(id) => name_of(&status, *id),
-            Target::Address(address) => address.clone(),
+            other => other.to_string(),
         };
         match &leg.problem {
             None => reached.push(who),
@@ -73,7 +73,7 @@ fn exchange(cx: &Context, peers: &[Address]) -> Result<Exchange> {
     if reached.is_empty() && !missed.is_empty() {
         let causes: Vec<_> = missed.iter().map(|(who, why)| format!("{who} ({why})")).collect();
         bail!(
-            "can't sync with {}; check with `creatura status` there that its node is up, and where it listens",
+            "can't sync with {}; `creatura status` there shows its fleet, whether its node is up, and where it listens",
             causes.join(", nor with ")
         );
     }

@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::status;
 use crate::args::{OFF, Up};
-use crate::output::Bar;
+use crate::output::{Bar, note};
 use crate::{Context, Outcome, logging};
 
 /// What `up` remembers between starts.
@@ -57,9 +57,17 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
     if args.detached {
         return Ok(serve_detached(cx, &args));
     }
+    if let (Some(name), Ok(me)) = (&args.name, cx.home.identity())
+        && name != me.name()
+    {
+        note(&format!(
+            "This machine keeps its name, {}: --name counts only for a new fleet.",
+            me.name()
+        ));
+    }
     if args.detach {
         detach()?;
-        let status = cx.home.call(GetStatus {})?;
+        let status = cx.home.call(GetStatus::new())?;
         greet(cx, &status, true);
     } else {
         let home = cx.home.clone();
@@ -141,17 +149,23 @@ fn serve(
             if let Err(error) = home.keep_settings(&lock, &settings) {
                 tracing::warn!("can't remember this start's addresses: {error}");
             }
-            let status = handle.call(GetStatus {}).await?;
+            let status = handle.call(GetStatus::new()).await?;
             if let Some(serving) = serving.take() {
                 serving(&status);
             }
             tracing::info!(name = ?status.name.as_str(), fleet = %status.fleet.short(), "serving");
+            let mut watch = tokio::time::interval(Duration::from_secs(2));
+            let mut catch_ups = std::pin::pin!(show_catch_ups(&handle));
             let exit = loop {
                 tokio::select! {
                     exit = node.exited() => break exit,
                     _ = interrupt.recv() => node.stop(),
                     _ = terminate.recv() => node.stop(),
-                    () = show_catch_ups(&handle), if std::io::stderr().is_terminal() => {}
+                    _ = watch.tick() => if lock.is_orphaned() {
+                        tracing::error!("the home was deleted");
+                        node.stop();
+                    },
+                    () = &mut catch_ups, if std::io::stderr().is_terminal() => {}
                 }
             };
             match exit {
@@ -170,7 +184,7 @@ async fn show_catch_ups(node: &Handle) {
     let (mut bar, mut before) = (None, 0);
     loop {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        let report = node.call(GetProgress {}).await.unwrap_or_default();
+        let report = node.call(GetProgress::new()).await.unwrap_or_default();
         if report.missing == 0 {
             (bar, before) = (None, report.received);
         } else {
@@ -197,7 +211,7 @@ fn greet(cx: &mut Context, status: &Status, detached: bool) {
         }
         lines.push(format!("  here:   {}", cx.command("cell invite")));
         lines.push("  there:  creatura cell join TICKET".to_owned());
-        lines.push("  there:  creatura up --detach".to_owned());
+        lines.push("  there:  creatura up --listen 0.0.0.0 --detach".to_owned());
     }
     lines.push(String::new());
     lines.push(if detached {

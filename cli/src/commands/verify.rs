@@ -6,7 +6,7 @@ use creatura_actors::{Error, ErrorKind};
 use serde_json::json;
 
 use super::sync;
-use crate::output::{Bar, complain};
+use crate::output::{Bar, complain, note};
 use crate::{Context, Outcome, words};
 
 pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
@@ -30,10 +30,10 @@ pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
 
 /// How many entries there are, and how many are bad.
 fn check(cx: &Context) -> Result<(u64, u64), Error> {
-    let (bar, total) = (Bar::new("checking"), cx.home.call(GetStatus {})?.entries);
+    let (bar, total) = (Bar::new("checking"), cx.home.call(GetStatus::new())?.entries);
     let (mut entries, mut bad, mut after) = (0, 0, None);
     loop {
-        let page = cx.home.call(Verify { after })?;
+        let page = cx.home.call(Verify::new(after))?;
         (entries, bad, after) = (entries + page.entries, bad + page.bad, page.next);
         bar.show(entries, total);
         if after.is_none() {
@@ -45,22 +45,22 @@ fn check(cx: &Context) -> Result<(u64, u64), Error> {
 fn mend(cx: &mut Context) -> Result<Outcome> {
     let stopped = cx.home.stop_node()?;
     let kept = cx.home.repair(&cx.home.lock()?)?;
-    let saved = cx.home.call(GetStatus {})?.entries;
+    let saved = cx.home.call(GetStatus::new())?.entries;
     let fetched = sync::fetch(cx);
     let (entries, bad) = check(cx)?;
 
     let mut lines = Vec::from_iter(
         kept.iter().map(|path| format!("The damaged store is kept in {}.", path.display())),
     );
-    lines.push(match &fetched {
-        Ok(count) => {
-            format!("Saved {} from it, and fetched {count} from the fleet.", words::entries(saved))
-        }
-        Err(error) => format!(
-            "Saved {} from it. The rest comes with the next sync: {error:#}",
-            words::entries(saved)
-        ),
-    });
+    lines.push(format!("Saved {} from it.", words::entries(saved)));
+    match &fetched {
+        Ok(count) => lines.push(format!("Fetched {count} from the fleet.")),
+        Err(error) => note(&format!(
+            "The ledger may still lack entries, so its board may be out of date. Run `{}` before \
+             you write: {error:#}",
+            cx.command("cell sync")
+        )),
+    }
     lines.extend(stopped.map(|_| {
         format!("The node was stopped for this. Start it with: {}", cx.command("up --detach"))
     }));

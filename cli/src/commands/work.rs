@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use creatura_actors::api::{Review, Write, Written};
-use creatura_ledger::{Act, Denial, Name, Standing, WorkKey};
+use creatura_ledger::{Act, Bid, Denial, Name, Standing, WorkKey};
 use serde_json::{Value, json};
 
 use super::board::holder_json;
@@ -19,12 +19,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(super) fn write(&self, cx: &Context, acts: Vec<Act>, review: Review) -> Result<Written> {
-        Ok(cx.home.call(Write {
-            cell: self.cell.clone(),
-            session: self.session.clone(),
-            acts,
-            review,
-        })?)
+        Ok(cx.home.call(Write::new(self.cell.clone(), self.session.clone(), acts, review))?)
     }
 
     pub(crate) fn claim(
@@ -35,10 +30,10 @@ impl Writer {
         lease: Option<Duration>,
         again: bool,
     ) -> Result<Outcome> {
-        let lease_ms = lease.map(|lease| lease.as_millis() as u64);
-        let act = Act::Claim { key: key.clone(), goal, lease_ms, again };
+        let mut bid = Bid::new(key.clone());
+        (bid.goal, bid.lease_ms, bid.again) = (goal, lease.map(|it| it.as_millis() as u64), again);
         let Written { acted, row, unheard, .. } =
-            self.write(cx, vec![act], Review::Key(key.clone()))?;
+            self.write(cx, vec![Act::Claim(bid)], Review::Key(key.clone()))?;
         let standing = row.map(|row| row.standing);
         let json = json!({
             "claim": acted.entries.first(),
@@ -57,7 +52,7 @@ impl Writer {
         if unheard {
             cx.out.flush();
             note(
-                "No other machine is connected, so one of them may have claimed it too. The earlier claim wins when they sync.",
+                "This machine is not in step with the fleet, so another may have claimed it too. The earlier claim wins when they sync.",
             );
         }
         Ok(Outcome::Done)
@@ -141,7 +136,9 @@ fn refuse(cx: &mut Context, denial: &Denial, json: &Value) -> Result<Outcome> {
     if !is_not_yours(denial) {
         bail!(words::denial(denial));
     }
-    cx.out.result(json, Vec::new);
+    let mut json = json.clone();
+    json["error"] = json!(words::denial(denial));
+    cx.out.result(&json, Vec::new);
     note(&words::denial(denial));
     Ok(Outcome::NotYours)
 }

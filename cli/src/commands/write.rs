@@ -15,6 +15,8 @@ const BATCH_LINES_MAX: usize = 2000;
 const BATCH_BYTES_MAX: usize = 2 << 20;
 /// A line from a slow writer waits this long for company.
 const BATCH_TIME_MAX: Duration = Duration::from_millis(50);
+/// An entry has to pass through JSON readers that stop at 128 levels.
+const DEPTH_MAX: usize = 64;
 const KINDS: [&str; 6] = ["claim", "progress", "release", "handoff", "heartbeat", "warning"];
 
 struct Line {
@@ -116,10 +118,7 @@ fn parse(line: &str) -> Result<Act> {
         Some(kind) if KINDS.contains(&kind.as_str()) => Ok(serde_json::from_value(fields.into())?),
         Some(name) if name.starts_with("x-") => {
             fields.remove("kind");
-            // The entry has to pass through JSON readers that stop at 128 levels.
-            if fields.values().any(|value| is_deeper(value, DEPTH_MAX)) {
-                bail!("it nests more than {DEPTH_MAX} levels deep");
-            }
+            fields.values().try_for_each(|value| check(value, DEPTH_MAX))?;
             Ok(Act::Custom { name, fields })
         }
         _ => bail!(
@@ -129,14 +128,20 @@ fn parse(line: &str) -> Result<Act> {
     }
 }
 
-const DEPTH_MAX: usize = 64;
-
-fn is_deeper(value: &Value, depth: usize) -> bool {
+/// Refuses what would not come back from the ledger as it went in.
+fn check(value: &Value, depth: usize) -> Result<()> {
+    let mut inside = |item| check(item, depth - 1);
     match value {
-        Value::Array(items) => depth == 0 || items.iter().any(|item| is_deeper(item, depth - 1)),
-        Value::Object(fields) => {
-            depth == 0 || fields.values().any(|item| is_deeper(item, depth - 1))
+        Value::Array(_) | Value::Object(_) if depth == 0 => {
+            bail!("it nests more than {DEPTH_MAX} levels deep")
         }
-        _ => false,
+        Value::Array(items) => items.iter().try_for_each(&mut inside),
+        Value::Object(fields) => fields.values().try_for_each(&mut inside),
+        Value::Number(number)
+            if number.is_f64() && number.as_f64().map(f64::abs) >= Some(i64::MAX as f64) =>
+        {
+            bail!("{number} is too large to keep exactly; write it as a string")
+        }
+        _ => Ok(()),
     }
 }

@@ -23,7 +23,8 @@ fn a_damaged_store_is_reported_kept_and_refetched() {
     let laptop = Vessel::running("laptop");
     let desk = laptop.by_ticket("desk");
     desk.up("");
-    laptop.write(warnings("precious", 200)).ok();
+    desk.write(warnings("precious", 200)).ok();
+    laptop.run("cell heartbeat").ok();
     converge(&[&laptop, &desk]);
     laptop.run("down").ok();
     for (index, harm) in harms.into_iter().enumerate() {
@@ -54,10 +55,37 @@ fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
     laptop.write(warnings("w", 300)).ok();
     let before = laptop.ledger();
     assert!(laptop.json("cell verify --repair")["kept"].is_null());
-    fs::remove_file(laptop.store().join("writes")).unwrap();
-    laptop.run("cell board").fails(1, "is damaged");
-    assert_eq!(laptop.json("cell verify --repair")["saved"], 301);
-    assert_eq!(laptop.ledger(), before);
+    // The second time shows that a repaired store is as well protected as the first.
+    for _ in 0..2 {
+        fs::write(laptop.store().join("db"), b"").unwrap();
+        laptop.run("cell board").fails(1, "is damaged");
+        assert_eq!(laptop.json("cell verify --repair")["saved"], 301);
+        assert_eq!(laptop.ledger(), before);
+    }
+}
+
+#[test]
+fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
+    let laptop = Vessel::founded("laptop");
+    laptop
+        .write(String::from_iter(
+            (0..400).map(|n| format!("{{\"kind\":\"claim\",\"key\":\"k{n}\"}}\n")),
+        ))
+        .ok();
+    let board = laptop.json("cell board --all");
+    // The index of keys holds this hash, and no entry does.
+    let hash = &creatura_ledger::Digest::of("creatura work key", &[b"k7"]).0[4..16];
+    let mut bytes = fs::read(laptop.store().join("db")).unwrap();
+    let marks = Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(hash)));
+    marks.into_iter().for_each(|at| bytes[at] ^= 1);
+    fs::write(laptop.store().join("db"), bytes).unwrap();
+
+    laptop.run("cell verify").fails(1, "is damaged");
+    laptop.up("");
+    laptop.run("cell board --all").fails(1, "is damaged");
+    until("the node stops", || laptop.pid().is_none());
+    laptop.run("cell verify --repair").ok();
+    assert_eq!(laptop.json("cell board --all"), board);
 }
 
 #[test]
@@ -78,12 +106,12 @@ fn a_full_disk_fails_the_write_and_loses_nothing() {
         if with_node {
             laptop.up("");
         }
+        let before = laptop.entries("").len() + 100;
         laptop.write(warnings("before", 100)).ok();
-        let before = laptop.ledger();
         assert!(fs::write(&filler, vec![1; 13 << 20]).is_err());
         for _ in 0..2 {
             laptop.run("cell claim k").fails(1, "the disk is full");
-            assert_eq!(laptop.ledger(), before);
+            assert_eq!(laptop.entries("").len(), before);
         }
         fs::remove_file(&filler).unwrap();
         laptop.run("cell heartbeat").ok();

@@ -19,6 +19,7 @@ fn write_takes_lines_as_they_are_saved_and_stops_at_a_bad_one() {
         (b"{\"kind\":", 1, "not one whole JSON object"),
         (b"\xff\xfe{\0", 1, "not UTF-8"),
         (&vec![b'x'; 600_000], 1, "longer than"),
+        (b"{\"kind\":\"x-a\",\"n\":12345678901234567890123}", 1, "as a string"),
         (deep.as_bytes(), 1, "levels deep"),
         (b"{\"kind\":\"claim\",\"key\":\"k\"}", 3, "k is done"),
     ] {

@@ -104,6 +104,19 @@ fn a_second_up_names_the_first_and_a_killed_node_is_no_obstacle() {
 }
 
 #[test]
+fn up_returns_only_once_it_listens_and_a_deleted_home_ends_its_node() {
+    let laptop = Vessel::running("laptop");
+    let desk = laptop.by_ticket("desk");
+    for _ in 0..10 {
+        assert_eq!(desk.up("")["listen"].as_array().unwrap().len(), 2);
+        desk.run("down").ok();
+    }
+    let lock = fs::File::open(laptop.home.join("lock")).unwrap();
+    fs::remove_dir_all(&laptop.home).unwrap();
+    until("the node has gone", || lock.try_lock().is_ok());
+}
+
+#[test]
 fn a_port_that_is_taken_is_refused_on_either_transport() {
     let (laptop, other) = (Vessel::running("laptop"), Vessel::empty("other"));
     for address in laptop.status()["listen"].as_array().unwrap() {

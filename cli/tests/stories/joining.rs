@@ -61,6 +61,14 @@ fn someone_who_typed_up_first_can_still_join() {
     server.run(&format!("cell accept --endorsement {}", laptop.endorse(&server))).ok();
     stopped.run(&format!("cell join {}", laptop.ticket())).ok();
     assert_eq!(desk.pid(), pid);
+    let archive = fs::read_dir(&stopped.home)
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .find(|it| it.join("owner.key").exists());
+    assert_eq!(
+        stopped.json(&format!("status --home {}", archive.unwrap().display()))["owner"],
+        true
+    );
     for vessel in [&desk, &server, &stopped] {
         until("it has the board", || vessel.run("cell board").ok().contains("issue-42"));
         let status = vessel.status();

@@ -62,7 +62,7 @@ fn the_later_of_two_claims_made_apart_is_told_that_it_lost() {
     let laptop = Vessel::founded("laptop");
     let desk = laptop.by_files("desk");
     laptop.run("cell claim k").ok();
-    desk.run("cell claim k").fails(0, "No other machine is connected");
+    desk.run("cell claim k").fails(0, "not in step with the fleet");
     let address = laptop.up("")["listen"][0].as_str().unwrap().to_owned();
     desk.run(&format!("cell sync --peer {address}")).ok();
     desk.run("cell progress k step").fails(3, "held by shell on laptop");
@@ -81,7 +81,13 @@ fn bad_arguments_write_nothing() {
     laptop
         .run(&format!("cell warn s --evidence {}", "e".repeat(66_000)))
         .fails(1, "the limit is 65536");
+    laptop.run("cell progress k --delivred").fails(2, "no such flag");
+    laptop.run("board").fails(2, "`creatura cell board`");
+    let key = laptop.home.join("owner.key");
+    laptop.run(&format!("cell export --out {}", key.display())).fails(1, "part of this home");
     assert_eq!(laptop.status()["entries"], 1);
+    Ran::of(laptop.command("cell claim k").args(["--goal", "--force is broken"]), "").ok();
+    Ran::of(laptop.command("cell progress k").args(["--delivered", "- a bullet"]), "").ok();
 }
 
 #[test]

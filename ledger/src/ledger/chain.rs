@@ -48,10 +48,12 @@ impl Ledger {
         let tip = self.last_place(Table::Tips.at(&cell.id().0).all())?;
         if tip.is_none() {
             self.tables.put(Table::Cells.at(&cell.id().0), &cell.endorsement);
+            self.tables.spare(&cell.endorsement);
         }
         let time = time.max(self.chain(cell.id())?.latest);
         let entry = Entry::sign(cell, self.fleet, tip, time, kind, payload);
         self.insert(&entry)?;
+        self.tables.spare(&entry.raw);
         Ok(entry.id)
     }
 

@@ -221,6 +221,7 @@ impl Ledger {
             return Ok(false);
         }
         self.tables.put(Table::Articles.at(&id.0), article.signed());
+        self.tables.spare(article.signed());
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
 

@@ -121,9 +121,9 @@ impl Ledger {
         self.entries
     }
 
-    /// Whether its store has failed, so that it must be dropped and opened again.
-    pub fn is_broken(&self) -> bool {
-        self.tables.is_broken()
+    /// Why its store has failed, if it has, so that it must be dropped and opened again.
+    pub fn failure(&self) -> Option<StoreError> {
+        self.tables.failure()
     }
 
     /// One hash for all its entries and articles.

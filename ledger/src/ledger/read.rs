@@ -17,6 +17,7 @@ pub(super) const PAGE_BYTES_MAX: usize = 4 << 20;
 
 /// Which entries to list. Every part that is given must match.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Filter {
     /// Claims, steps, releases and hand-offs of this work.
     pub key: Option<WorkKey>,

@@ -10,18 +10,27 @@ use std::path::PathBuf;
 use memchr::memmem;
 
 use crate::codec::decode_front;
-use crate::store::StoreError;
+use crate::store::{Row, StoreError};
+use crate::tables::{self, Table};
 use crate::trust::signed::opening;
-use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, Timestamp};
+use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, RawEntry, Timestamp, VesselId};
 
 const WINDOW_BYTES: usize = 1 << 20;
 /// Windows overlap by more than the largest row.
 const OVERLAP_BYTES: usize = 2 * PAYLOAD_BYTES_MAX;
 
+const SPARE_ROWS: usize = 256;
+
 impl Ledger {
     /// Merges every article, cell and entry in `files` that passes the checks. Files, and parts
-    /// of files, that can't be read are passed over.
-    pub fn salvage(&mut self, files: &[PathBuf], now: Timestamp) -> Result<(), StoreError> {
+    /// of files, that can't be read are passed over. The entries of the `own` vessel get their
+    /// spare copy again.
+    pub fn salvage(
+        &mut self,
+        files: &[PathBuf],
+        own: VesselId,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
         let mut window = vec![0; WINDOW_BYTES + OVERLAP_BYTES];
         // Each pass brings the proofs that the next one needs.
         for purpose in [Purpose::Article, Purpose::Cell, Purpose::Entry] {
@@ -31,6 +40,26 @@ impl Ledger {
                     let length = file.read_at(&mut window, offset).unwrap_or(0);
                     self.merge(carve(&window[..length], &opening, purpose), now)?;
                 }
+            }
+        }
+        self.spare_again(own)
+    }
+
+    fn spare_again(&mut self, own: VesselId) -> Result<(), StoreError> {
+        for cell in self.cells()?.into_iter().filter(|cell| cell.author.vessel == own) {
+            let cell = cell.author.cell;
+            let (_, endorsement) = self.cell(cell)?.ok_or_else(tables::dangling)?;
+            self.tables.spare(&endorsement);
+            let mut after = None;
+            loop {
+                let rows = self.tables.rows(Table::Entries.at(&cell.0).after(after));
+                let rows: Vec<Row> = rows.take(SPARE_ROWS).collect::<Result<_, _>>()?;
+                let Some((last, _)) = rows.last() else { break };
+                after = Some(Table::Entries.place(tables::place_in(last)?));
+                for (_, value) in &rows {
+                    self.tables.spare(&tables::value::<RawEntry>(value)?);
+                }
+                self.tables.commit()?;
             }
         }
         Ok(())

@@ -70,15 +70,21 @@ impl Ledger {
                 }
             }
         }
-        lacking.into_iter().map(|item| self.want(item)).collect()
+        let before = [None].into_iter().chain(lacking.iter().copied().map(Some));
+        lacking.iter().zip(before).map(|(item, before)| self.want(*item, before)).collect()
     }
 
-    fn want(&self, item: Item) -> Result<Want, StoreError> {
+    /// The run stops short of what is held, and of the item wanted `before` it.
+    fn want(&self, item: Item, before: Option<Item>) -> Result<Want, StoreError> {
         let Item::Entry(place) = item else { return Ok(Want { item, count: 1, forked: false }) };
         let through = place.seq.saturating_add(1);
         let nearest = self.last_place(Table::Entries.at(&place.cell.0).below(through))?;
         let count = nearest.map_or(through, |nearest| place.seq - nearest.seq);
-        Ok(Want { item, count: count.max(1), forked: count == 0 })
+        let apart = match before {
+            Some(Item::Entry(before)) if before.cell == place.cell => place.seq - before.seq,
+            _ => count,
+        };
+        Ok(Want { item, count: count.min(apart).max(1), forked: count == 0 })
     }
 
     /// As much of `wants` as the ledger holds, stopping once the page has `bytes_max`.

@@ -1,12 +1,14 @@
 //! Checking a store again.
 
+use std::ops::Bound::{Excluded, Unbounded};
+
 use serde::{Deserialize, Serialize};
 
-use super::read::{PAGE_BYTES_MAX, PAGE_ROWS_MAX};
+use super::read::PAGE_BYTES_MAX;
 use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
-use crate::{Article, Ledger, Place, RawEntry, Signed, codec};
+use crate::{Article, Blob, Ledger, RawEntry, Signed, codec};
 
 /// The outcome of checking part of a store.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,31 +19,33 @@ pub struct Checked {
     /// Entries and endorsements that are changed, misfiled or gone.
     pub bad: u64,
     /// Where to go on, unless this was the end.
-    pub next: Option<Place>,
+    pub next: Option<Blob>,
 }
 
 impl Ledger {
-    /// Checks a page of entries as [`Ledger::merge`] did, and that each is filed and linked
-    /// rightly. The first page also checks every endorsement and tip.
+    /// Reads a page of the store's rows. It checks each entry as [`Ledger::merge`] did, and that
+    /// it is filed and linked rightly. The first page also checks every endorsement and tip.
     ///
     /// An entry is a tip or another's predecessor, so one that has vanished is always noticed.
-    pub fn verify(&self, after: Option<Place>) -> Result<Checked, StoreError> {
+    pub fn verify(&self, after: Option<Blob>) -> Result<Checked, StoreError> {
         let mut checked = Checked::default();
         if after.is_none() {
             checked.bad = self.bad_endorsements()? + self.missing_tips()?;
         }
-        let cursor = after.map(|place| Table::Entries.place(place));
+        let start = after.map_or(Unbounded, |key| Excluded(key.to_vec()));
         let (mut parsed, mut bytes) = (Vec::new(), 0);
-        for row in self.tables.rows(Table::Entries.key().after(cursor)) {
+        for row in self.tables.rows((start, Unbounded)) {
             let (key, value) = row?;
-            let place = tables::place_in(&key)?;
-            let entry =
-                codec::decode::<RawEntry>(&value).and_then(|raw| raw.parse(self.fleet).ok());
-            parsed.extend(entry.filter(|entry| entry.place() == place));
-            checked.entries += 1;
-            bytes += value.len();
-            if checked.entries >= PAGE_ROWS_MAX as u64 || bytes >= PAGE_BYTES_MAX {
-                checked.next = Some(place);
+            if key.first() == Some(&(Table::Entries as u8)) {
+                let place = tables::place_in(&key)?;
+                let entry =
+                    codec::decode::<RawEntry>(&value).and_then(|raw| raw.parse(self.fleet).ok());
+                parsed.extend(entry.filter(|entry| entry.place() == place));
+                checked.entries += 1;
+            }
+            bytes += key.len() + value.len();
+            if bytes >= PAGE_BYTES_MAX {
+                checked.next = Some(key.into());
                 break;
             }
         }

@@ -76,15 +76,14 @@ impl Store for MemoryStore {
     }
 
     fn flush(&mut self) -> Result<(), StoreError> {
-        if self.is_broken() {
-            return Err(StoreError::Io("the disk lost power".to_owned()));
-        }
+        self.failure().map_or(Ok(()), Err)?;
         write(&mut self.disk.platter().rows, std::mem::take(&mut self.unflushed));
         Ok(())
     }
 
-    fn is_broken(&self) -> bool {
-        self.disk.platter().crashes != self.crashes
+    fn failure(&self) -> Option<StoreError> {
+        let crashed = self.disk.platter().crashes != self.crashes;
+        crashed.then(|| StoreError::Io("the disk lost power".to_owned()))
     }
 }
 

@@ -70,6 +70,9 @@ pub trait Store: Send {
     /// Returns once everything applied would survive a crash.
     fn flush(&mut self) -> Result<(), StoreError>;
 
-    /// Whether a failure has left this handle unusable, so that the store must be opened again.
-    fn is_broken(&self) -> bool;
+    /// The failure that has left this handle unusable, so that the store must be opened again.
+    fn failure(&self) -> Option<StoreError>;
+
+    /// Keeps a second copy of flushed values that may exist nowhere else, if it can.
+    fn keep_spare(&mut self, _values: &[u8]) {}
 }

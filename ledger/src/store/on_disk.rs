@@ -3,15 +3,20 @@
 //! - sled answers a damaged log by quietly going back to the last good point. So each write
 //!   counts itself in the database, and once flushed, in a file beside it. A database that is
 //!   behind that file has lost something.
+//! - In going back it erases the rest of the log. So what this vessel wrote itself, which no peer
+//!   may have yet, is also appended to a plain file.
 //! - On Linux its flush is `sync_file_range`, which reaches neither the file's metadata nor the
 //!   drive's cache, and it never syncs the files that hold large pages. Both are done here.
 //! - One failed write makes it refuse all later ones, and opening it needs room to write. So
-//!   writes are refused shortly before the disk is full.
+//!   writes are refused shortly before the disk is full, and a file of zeros is given up when
+//!   something else has filled it.
+//! - It writes a snapshot as it opens. If that is cut short, it takes the half-written file for
+//!   the snapshot next time, and reports corruption. Such files are removed first.
 //! - It can panic on damaged files.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -22,10 +27,13 @@ use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
 /// sled's default is 1 GiB. It counts bytes on disk, and takes several times as many in memory.
 const CACHE_BYTES: u64 = 12 << 20;
 /// Room that a write must leave free, besides a share of the database for sled's snapshot.
-const SPARE_BYTES: u64 = 2 << 20;
+const ROOM_BYTES_MIN: u64 = 2 << 20;
 /// The ledger's keys begin with a letter.
 const WRITES_KEY: &[u8] = b"\0writes";
 const WRITES_FILE: &str = "writes";
+const SPARE_FILE: &str = "spare";
+const RESERVE_FILE: &str = "reserve";
+const RESERVE_BYTES: usize = 1 << 20;
 
 /// A ledger's store in a folder of its own. One process may have it open.
 pub struct SledStore {
@@ -34,7 +42,8 @@ pub struct SledStore {
     blobs: Blobs,
     writes: u64,
     writes_file: File,
-    broken: Cell<bool>,
+    spare: File,
+    failure: OnceCell<StoreError>,
 }
 
 impl SledStore {
@@ -69,44 +78,56 @@ impl SledStore {
     fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        await_release(&folder.join("db"))?;
-        let (db, writes) = guard(|| {
-            let db = config.open()?;
-            let writes = db.get(WRITES_KEY)?;
-            Ok((db, writes))
-        })?;
+        let open = || {
+            await_release(&folder.join("db"))?;
+            drop_unfinished_snapshots(folder)?;
+            guard(|| {
+                let db = config.open()?;
+                let writes = db.get(WRITES_KEY)?;
+                Ok((db, writes))
+            })
+        };
+        let reserve = folder.join(RESERVE_FILE);
+        let (db, writes) = match open() {
+            Err(StoreError::Full) if fs::remove_file(&reserve).is_ok() => open(),
+            opened => opened,
+        }?;
         let mut options = File::options();
         options.write(true).create(true).truncate(false);
-        Ok(Self {
+        let store = Self {
             db,
             log: File::open(folder.join("db"))?,
             blobs: Blobs::new(folder.join("blobs"))?,
             writes: writes.map_or(Ok(0), |bytes| count(&bytes))?,
             writes_file: options.open(folder.join(WRITES_FILE))?,
-            broken: Cell::new(false),
-        })
+            spare: options.append(true).open(folder.join(SPARE_FILE))?,
+            failure: OnceCell::new(),
+        };
+        if !reserve.exists() && store.check_room(RESERVE_BYTES).is_ok() {
+            _ = fs::write(reserve, vec![0; RESERVE_BYTES]);
+        }
+        Ok(store)
     }
 
     /// The files in `folder` that hold rows, uncompressed, for [`crate::Ledger::salvage`].
     pub fn files(folder: &Path) -> Vec<PathBuf> {
         let blobs = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
-        [folder.join("db")].into_iter().chain(blobs.map(|file| file.path())).collect()
+        [SPARE_FILE, "db"]
+            .map(|name| folder.join(name))
+            .into_iter()
+            .chain(blobs.map(|file| file.path()))
+            .collect()
     }
 
     /// After a failure sled may show writes that never reached the disk, so it is not used again.
     fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
-        if self.broken.get() {
-            return Err(StoreError::Io("an earlier operation on it failed".to_owned()));
-        }
-        guard(work).inspect_err(|_| self.broken.set(true))
+        self.failure().map_or(Ok(()), Err)?;
+        guard(work).inspect_err(|error| _ = self.failure.set(error.clone()))
     }
 
-    fn check_room(&self, writes: &Writes) -> Result<(), StoreError> {
+    fn check_room(&self, bytes: usize) -> Result<(), StoreError> {
         let disk = rustix::fs::fstatvfs(&self.log).map_err(std::io::Error::from)?;
-        let bytes: usize =
-            writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum();
-        // sled writes a row again each time that it rewrites or splits the row's page.
-        let needed = SPARE_BYTES + self.log.metadata()?.len() / 64 + 8 * bytes as u64;
+        let needed = ROOM_BYTES_MIN + self.log.metadata()?.len() / 64 + bytes as u64;
         let known = disk.f_blocks > 0;
         if known && disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
             return Err(StoreError::Full);
@@ -125,7 +146,9 @@ impl Store for SledStore {
     }
 
     fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
-        self.check_room(writes)?;
+        let rows = writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+        // sled writes a row again each time that it rewrites or splits the row's page.
+        self.check_room(8 * rows.sum::<usize>())?;
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
             match value {
@@ -148,8 +171,13 @@ impl Store for SledStore {
         Ok(())
     }
 
-    fn is_broken(&self) -> bool {
-        self.broken.get()
+    fn failure(&self) -> Option<StoreError> {
+        self.failure.get().cloned()
+    }
+
+    /// Never read but by a repair, which searches it, so a torn or missing write does no harm.
+    fn keep_spare(&mut self, values: &[u8]) {
+        _ = self.spare.write_all(values);
     }
 }
 
@@ -235,6 +263,13 @@ fn await_release(log: &Path) -> Result<(), StoreError> {
         std::thread::sleep(Duration::from_millis(2));
     }
     Err(StoreError::Io("another process has it open".to_owned()))
+}
+
+fn drop_unfinished_snapshots(folder: &Path) -> std::io::Result<()> {
+    let files = fs::read_dir(folder)?.flatten().map(|file| file.path());
+    files
+        .filter(|path| path.extension().is_some_and(|it| it == "generating"))
+        .try_for_each(fs::remove_file)
 }
 
 fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {

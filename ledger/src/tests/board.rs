@@ -86,6 +86,9 @@ fn a_release_ends_a_rival_that_never_heard_of_it() {
     assert_eq!(desk.row("k", 4).standing.state, State::Done);
     assert!(matches!(desk.act(step("k", "x"), 4), Err(Denial::Done(_))));
 
+    let lost = desk.ledger.lost_claim(&desk.shell(), None, at(4));
+    assert!(matches!(lost, Ok(Some(Denial::Lost(done))) if done.state == State::Done));
+
     laptop.hear(&desk, 5);
     laptop.act(claim_again("k"), 5).unwrap();
     let row = laptop.row("k", 5);
@@ -150,6 +153,7 @@ fn spellings_of_one_key_are_one_key() {
         ("Issue-42", " issue-42\n"),
         ("caf\u{e9}", "CAFE\u{301}"),
         ("straße", "STRASSE"),
+        ("a\u{200b}-1", "a-1"),
         ("ｋ1", "K1"),
     ] {
         assert_eq!(key(a), key(b));

@@ -16,15 +16,17 @@ fn fill(folder: &Path, me: &Identity, subject: &str, count: u64) -> Digest {
 }
 
 #[test]
-fn a_store_opens_again_with_the_largest_payloads() {
+fn a_store_opens_again_with_the_largest_payloads_and_half_a_snapshot() {
     let (folder, me) = (tempfile::tempdir().unwrap(), Machine::founder(1).me);
     let digest = fill(folder.path(), &me, &"x".repeat(65_000), 30);
+    // As a process leaves it that is killed while it opens the store.
+    fs::write(folder.path().join("snap.00000000FFFFFFFF.generating"), b"").unwrap();
     let mut ledger = Ledger::open(SledStore::open(folder.path()).unwrap(), me.owner()).unwrap();
     assert_eq!((ledger.digest().unwrap(), ledger.entry_count()), (digest, 30));
     assert_eq!(ledger.verify(None).unwrap().bad, 0);
 
     let mut carved = Machine::founder(1).blank();
-    carved.salvage(&SledStore::files(folder.path()), at(99)).unwrap();
+    carved.salvage(&SledStore::files(folder.path())[1..], me.vessel(), at(99)).unwrap();
     assert_eq!(carved.digest().unwrap(), digest);
 }
 
@@ -69,7 +71,7 @@ fn verify_finds_changed_and_vanished_entries_and_salvage_leaves_them_out() {
             let file = tempfile::NamedTempFile::new().unwrap();
             let rows = store.range((Unbounded, Unbounded)).flat_map(|row| row.unwrap().1);
             fs::write(&file, Vec::from_iter(rows)).unwrap();
-            fresh.salvage(&[file.path().to_owned()], at(9)).unwrap();
+            fresh.salvage(&[file.path().to_owned()], laptop.me.vessel(), at(9)).unwrap();
             assert_eq!((fresh.entry_count(), fresh.verify(None).unwrap().bad), (4, 0));
         }
     }

@@ -67,6 +67,7 @@ fn a_token_survives_editors_and_chats() {
         format!("{start}\r\n  {end}"),
         format!("```\n{token}\n```"),
         format!("\u{201c}{token}\u{201d}."),
+        format!("Run `creatura cell endorse` on this:\n> {start}\n> {end}"),
         token.to_uppercase(),
     ] {
         assert_eq!(JoinRequest::from_token(&pasted).unwrap().to_token(), token);

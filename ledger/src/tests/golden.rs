@@ -16,7 +16,12 @@ fn every_format_has_its_golden_bytes() {
     let hello = Hello { name: name("laptop"), hardware, addresses: addresses.clone() };
     laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
     for act in [
-        Act::Claim { key: key("Caf\u{e9}"), goal: Some("g".into()), lease_ms: None, again: false },
+        Act::Claim(Bid {
+            key: key("Caf\u{e9}"),
+            goal: Some("g".into()),
+            lease_ms: None,
+            again: false,
+        }),
         Act::Progress { key: key("caf\u{e9}"), text: "t".into(), delivered: true },
         Act::Release { key: key("caf\u{e9}"), evidence: Some("e".into()) },
         claim("k"),

@@ -23,11 +23,11 @@ fn key(text: &str) -> WorkKey {
 }
 
 fn claim(work: &str) -> Act {
-    Act::Claim { key: key(work), goal: None, lease_ms: Some(60_000), again: false }
+    Act::Claim(Bid { key: key(work), goal: None, lease_ms: Some(60_000), again: false })
 }
 
 fn claim_again(work: &str) -> Act {
-    Act::Claim { key: key(work), goal: None, lease_ms: Some(60_000), again: true }
+    Act::Claim(Bid { key: key(work), goal: None, lease_ms: Some(60_000), again: true })
 }
 
 fn step(work: &str, text: &str) -> Act {

@@ -13,21 +13,21 @@ fn seeded(cases: u32) -> ProptestConfig {
     }
 }
 
-/// Three vessels and a copy of one of them work on three keys, and now and then hear each other.
+/// Three vessels and a copy of one of them work on two keys, and now and then hear each other.
 fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
     let mut laptop = Machine::founder(1);
     let (desk, server) = (laptop.invite(2, "desk"), laptop.invite(3, "server"));
     let mut machines = [desk.twin(), desk, server, laptop];
     for &(who, what, which, seconds) in script {
-        let work = ["a", "b", "c"][usize::from(which % 3)];
+        let work = ["a", "b"][usize::from(which % 2)];
         let act = match what {
             0 | 1 => claim(work),
             2 => claim_again(work),
-            3 => step(work, &seconds.to_string()),
+            3 | 8.. => step(work, &seconds.to_string()),
             4 => release(work),
             5 => handoff(work),
             6 => warning(work),
-            _ => {
+            7 => {
                 let heard = everything(&machines[usize::from(which)].ledger);
                 machines[who].ledger.merge(heard, at(seconds)).unwrap();
                 continue;
@@ -70,7 +70,7 @@ proptest! {
 
     #[test]
     fn any_order_duplication_and_split_gives_one_digest_and_one_board(
-        script in vec((0..4usize, 0..8u8, 0..4u8, 0..200u64), 10..70),
+        script in vec((0..4usize, 0..12u8, 0..4u8, 0..200u64), 10..70),
         dropped in vec(any::<prop::sample::Index>(), 0..4),
         repeated in vec(any::<prop::sample::Index>(), 0..20),
         order in vec(any::<u32>(), 90),
@@ -112,7 +112,7 @@ proptest! {
 
     #[test]
     fn leaving_out_any_entry_changes_the_digest(
-        script in vec((0..4usize, 0..8u8, 0..4u8, 0..200u64), 20..40),
+        script in vec((0..4usize, 0..12u8, 0..4u8, 0..200u64), 20..40),
         dropped in any::<prop::sample::Index>(),
     ) {
         let mut batch = history(&script);

@@ -57,20 +57,18 @@ pub trait Token: Serialize + DeserializeOwned {
         format!("creatura-{}-{}", Self::LABEL, BASE32_NOPAD.encode(&bytes).to_lowercase())
     }
 
-    /// Reads the text form. Case, blank space, line breaks, a byte-order mark and quotes around
-    /// it make no difference, since editors and chats add all of these.
+    /// Reads the text form. Case, blank space, line breaks, a byte-order mark, quoting and words
+    /// before it make no difference, since editors and chats add all of these.
     fn from_token(text: &str) -> Result<Self, BadToken> {
         let foreign = BadToken::Foreign { noun: Self::NOUN, label: Self::LABEL };
         if text.len() > TOKEN_BYTES_MAX {
             return Err(foreign);
         }
-        let invisible = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
+        let invisible = |c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}' | '\u{200b}');
         let text = text.replace(invisible, "").to_ascii_lowercase();
-        let text = text.trim_matches(|c: char| !c.is_alphanumeric());
-        let Some((label, body)) = text.strip_prefix("creatura-").and_then(|t| t.split_once('-'))
-        else {
-            return Err(foreign);
-        };
+        let text = text.trim_end_matches(|c: char| !c.is_alphanumeric());
+        let token = text.rsplit_once("creatura-").and_then(|(_, token)| token.split_once('-'));
+        let Some((label, body)) = token else { return Err(foreign) };
         if label != Self::LABEL {
             let mistaken = |found| BadToken::Mistaken { found, expected: Self::NOUN };
             return Err(noun_of(label).map_or(foreign, mistaken));

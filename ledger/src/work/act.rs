@@ -16,23 +16,36 @@ use crate::{
 /// The lease of a claim that names none.
 pub const LEASE_DEFAULT: Duration = Duration::from_secs(4 * 60 * 60);
 
+/// The terms on which a cell asks for a key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Bid {
+    /// The work.
+    pub key: WorkKey,
+    /// What the holder means to do.
+    pub goal: Option<String>,
+    /// How long it may be silent; [`LEASE_DEFAULT`] if not given.
+    pub lease_ms: Option<u64>,
+    /// Take the key even if it is done.
+    #[serde(default)]
+    pub again: bool,
+}
+
+impl Bid {
+    /// For `key`, with no goal and the usual lease, unless it is done.
+    pub fn new(key: WorkKey) -> Self {
+        Self { key, goal: None, lease_ms: None, again: false }
+    }
+}
+
 /// Something that a cell wants to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Act {
     /// Take a key.
-    Claim {
-        /// The work.
-        key: WorkKey,
-        /// What the holder means to do.
-        goal: Option<String>,
-        /// How long it may be silent; [`LEASE_DEFAULT`] if not given.
-        lease_ms: Option<u64>,
-        /// Take the key even if it is done.
-        #[serde(default)]
-        again: bool,
-    },
+    Claim(Bid),
     /// Record a step on a held key.
     Progress {
         /// The work.
@@ -81,7 +94,7 @@ pub enum Act {
 pub enum Denial {
     /// This claim has the key, and the caller is not its holder, or is claiming a second time.
     Taken(Box<Standing>),
-    /// The caller has a claim on the key, but it loses to this one.
+    /// The caller has a claim on the key, but it loses to this one, which may be done.
     Lost(Box<Standing>),
     /// This claim finished the work.
     Done(Box<Standing>),
@@ -183,7 +196,13 @@ impl Ledger {
             if let Some(own) = view.active.iter().find(|claim| pen.owns(claim))
                 && let Err(denial) = self.held(pen, &own.key, &view)?
             {
-                return Ok(Some(denial));
+                match denial {
+                    // The holder has since done the work itself.
+                    Denial::Done(done) if pen.owns(&done) => {}
+                    Denial::Done(done) => return Ok(Some(Denial::Lost(done))),
+                    Denial::Unclaimed(_) => {}
+                    lost => return Ok(Some(lost)),
+                }
             }
         }
         Ok(None)
@@ -192,7 +211,7 @@ impl Ledger {
     fn stage_act(&mut self, pen: Pen<'_>, act: Act) -> Verdict {
         let session = pen.session.cloned();
         match act {
-            Act::Claim { key, goal, lease_ms, again } => {
+            Act::Claim(Bid { key, goal, lease_ms, again }) => {
                 let lease_ms = lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX);
                 let claim = Claim { key, goal, session, lease_ms, generation: 0, cycle: 0 };
                 self.stage_claim(pen, claim, again)
@@ -211,7 +230,9 @@ impl Ledger {
             Act::Warning { subject, evidence } => {
                 self.stage_payload(pen, "warning", &Warning { subject, evidence, session })
             }
-            Act::Custom { name, fields } if name.starts_with("x-") && is_kind(&name) => {
+            Act::Custom { name, mut fields } if name.starts_with("x-") && is_kind(&name) => {
+                fields
+                    .extend(session.map(|session| ("session".to_owned(), session.as_str().into())));
                 self.stage_payload(pen, &name, &fields)
             }
             Act::Custom { name, .. } => Ok(Err(Denial::BadKind(name))),

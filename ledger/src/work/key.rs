@@ -40,11 +40,24 @@ impl WorkKey {
         let folded: String = if self.0.is_ascii() {
             self.0.to_ascii_lowercase()
         } else {
-            self.0.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
+            self.0
+                .chars()
+                .filter(|c| !is_invisible(*c))
+                .nfd()
+                .default_case_fold()
+                .nfkd()
+                .default_case_fold()
+                .nfkd()
+                .collect()
         };
         let hash = Digest::of("creatura work key", &[folded.as_bytes()]).0;
         std::array::from_fn(|i| hash[i])
     }
+}
+
+/// Soft hyphens, zero-width spaces and joiners, and marks of direction: pasted text brings them.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 impl PartialEq for WorkKey {
@@ -56,7 +69,7 @@ impl PartialEq for WorkKey {
 impl FromStr for WorkKey {
     type Err = BadKey;
     fn from_str(text: &str) -> Result<Self, BadKey> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let text = text.trim_matches(|c: char| c.is_whitespace() || is_invisible(c));
         match text.len() {
             0 => Err(BadKey::Empty),
             1..=KEY_BYTES_MAX => Ok(Self(text.to_owned())),

@@ -22,12 +22,16 @@ use crate::{Command, DriverError, Event, Link, Receipt};
 
 /// A wildcard listener reports its interfaces one by one. They are passed on together.
 const INTERFACES_SETTLE: Duration = Duration::from_millis(100);
+/// A wildcard listener reports nothing on a machine with no interface of its kind.
+const LISTEN_TIME_MAX: Duration = Duration::from_secs(3);
 /// How long a node that stops waits for its peers to hear of it.
 const GOODBYE_MAX: Duration = Duration::from_millis(300);
 
 pub(super) struct Pump {
     swarm: Swarm<Behaviour>,
     listeners: HashSet<ListenerId>,
+    /// Listeners that have yet to report an address.
+    starting: HashSet<ListenerId>,
     /// When to report the listening addresses.
     announce: Option<Instant>,
     settle: Duration,
@@ -45,10 +49,12 @@ impl Pump {
         wildcard: bool,
     ) -> Self {
         let settle = if wildcard { INTERFACES_SETTLE } else { Duration::ZERO };
+        let wait = if listeners.is_empty() { Duration::ZERO } else { LISTEN_TIME_MAX };
         Self {
             swarm,
+            starting: listeners.clone(),
             listeners,
-            announce: Some(Instant::now() + settle),
+            announce: Some(Instant::now() + wait),
             settle,
             dials: Dials::default(),
             connections: Connections::default(),
@@ -161,9 +167,12 @@ impl Pump {
 
     fn translate(&mut self, event: SwarmEvent<BehaviourEvent>) -> Result<Vec<Event>, DriverError> {
         let event = match event {
-            SwarmEvent::NewListenAddr { .. } | SwarmEvent::ExpiredListenAddr { .. } => {
-                // One more turn of the loop lets the other listeners report too.
-                self.announce = Some(Instant::now() + self.settle.max(Duration::from_millis(1)));
+            SwarmEvent::NewListenAddr { listener_id, .. }
+            | SwarmEvent::ExpiredListenAddr { listener_id, .. } => {
+                self.starting.remove(&listener_id);
+                if self.starting.is_empty() || self.announce.is_none() {
+                    self.announce = Some(Instant::now() + self.settle);
+                }
                 None
             }
             SwarmEvent::ListenerClosed { listener_id, reason, .. }

@@ -11,6 +11,7 @@ use crate::{Command, Target, is_loopback};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(150);
 const BACKOFF_MAX: Duration = Duration::from_secs(15);
+const STEADY_AGE: Duration = Duration::from_secs(15);
 /// A node with this many peers dials no more vessels. Gossip reaches the rest.
 const PEERS_WANTED: usize = 32;
 /// Addresses kept for one vessel from each source, and the length of each.
@@ -152,26 +153,29 @@ impl Dialer {
         }
     }
 
-    pub(super) fn lost(&mut self, shared: &mut Shared, peer: VesselId, now: Now) {
-        self.routes_to(peer).for_each(|route| route.back_off(shared, now));
+    /// Only a connection that lasted resets the back-off. Two running copies of one home replace
+    /// each other's connections, and would otherwise do so many times a second.
+    pub(super) fn lost(&mut self, shared: &mut Shared, peer: VesselId, lasted: Duration, now: Now) {
+        for route in self.routes.values_mut().filter(|route| route.peer == Some(peer)) {
+            if lasted >= STEADY_AGE {
+                route.backoff = Duration::ZERO;
+            }
+            route.back_off(shared, now);
+        }
     }
 
     pub(super) fn reset(&mut self) {
         self.routes.values_mut().for_each(|route| route.dialing = false);
     }
 
-    /// Only a sync resets the back-off, so a peer that connects and refuses is spared.
-    pub(super) fn synced(&mut self, peer: VesselId) {
-        self.routes_to(peer).for_each(|route| route.backoff = Duration::ZERO);
-    }
-
-    fn routes_to(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Route> {
-        self.routes.values_mut().filter(move |route| route.peer == Some(peer))
-    }
-
     /// The next target to dial unasked, and when. A given address is always worth a dial.
-    pub(super) fn next<P>(&self, peers: &BTreeMap<VesselId, P>) -> Option<(Duration, &Target)> {
-        let links = peers.len() + self.routes.values().filter(|route| route.dialing).count();
+    pub(super) fn next<P>(
+        &self,
+        shared: &Shared,
+        peers: &BTreeMap<VesselId, P>,
+    ) -> Option<(Duration, &Target)> {
+        let members = peers.keys().filter(|peer| shared.members.contains(peer)).count();
+        let links = members + self.routes.values().filter(|route| route.dialing).count();
         let wanted = |(target, route): &(&Target, &Route)| {
             let room = links < PEERS_WANTED || matches!(target, Target::Address(_));
             let linked = route.dialing || route.peer.is_some_and(|peer| peers.contains_key(&peer));

@@ -79,6 +79,8 @@ pub struct Report {
     pub sent: u64,
     /// About how many entries are known of and still to come.
     pub missing: u64,
+    /// Whether it has caught up with some connected peer, and knows of nothing still to come.
+    pub current: bool,
     /// What was turned away.
     pub refused: Refused,
 }
@@ -98,6 +100,10 @@ pub(crate) enum Failure {
     Nonsense,
     #[error("it keeps exchanging pages that bring nothing new")]
     Stalled,
+    #[error(
+        "{0} of the entries exchanged did not pass the checks; run `creatura cell verify` on both"
+    )]
+    Partial(u64),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -158,7 +164,7 @@ impl Shared {
 /// [`poll_synced`](Self::poll_synced), and arrange to call
 /// [`handle_timeout`](Self::handle_timeout) at [`poll_timeout`](Self::poll_timeout).
 ///
-/// A failure of the store ends only the exchange that met it. Check [`Ledger::is_broken`].
+/// A failure of the store ends only the exchange that met it. Check [`Ledger::failure`].
 pub struct Protocol {
     shared: Shared,
     pub(crate) admission: Admission,
@@ -274,7 +280,7 @@ impl Protocol {
     pub fn handle_timeout(&mut self, ledger: &mut Ledger, now: Now) {
         if self.shared.background {
             while let Some((_, target)) =
-                self.dialer.next(&self.peers).filter(|(at, _)| *at <= now.steady)
+                self.dialer.next(&self.shared, &self.peers).filter(|(at, _)| *at <= now.steady)
             {
                 let target = target.clone();
                 self.dialer.dial(&mut self.shared, &target);
@@ -341,7 +347,7 @@ impl Protocol {
 
     /// When, by [`Now::steady`], something next falls due.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let dial = self.dialer.next(&self.peers).map(|(at, _)| at);
+        let dial = self.dialer.next(&self.shared, &self.peers).map(|(at, _)| at);
         let check = (!self.peers.is_empty()).then_some(self.next_check);
         let unasked = [dial, check].into_iter().filter(|_| self.shared.background);
         let peers = self.peers.values().map(|peer| peer.timeout(&self.shared));
@@ -355,11 +361,13 @@ impl Protocol {
 
     /// The protocol at a glance.
     pub fn report(&self) -> Report {
+        let missing = self.peers.values().map(Peer::missing).max().unwrap_or(0);
         Report {
+            current: missing == 0 && self.connected_members().any(|(_, peer)| peer.caught_up),
             peers: self.connected_members().map(|(id, peer)| (*id, peer.problem.clone())).collect(),
             received: self.shared.totals.received,
             sent: self.shared.totals.sent,
-            missing: self.peers.values().map(Peer::missing).max().unwrap_or(0),
+            missing,
             refused: self.shared.refused.clone(),
         }
     }
@@ -393,7 +401,7 @@ impl Protocol {
             tracing::info!("disconnected");
         }
         peer.drop_exchange(&mut self.shared);
-        self.dialer.lost(&mut self.shared, id, now);
+        self.dialer.lost(&mut self.shared, id, now.steady - peer.since, now);
         self.jobs.iter_mut().for_each(|job| job.disconnected(id, now));
     }
 
@@ -443,9 +451,6 @@ impl Protocol {
 
     fn round_ended(&mut self, peer: VesselId, ended: &Ended) {
         let problem = ended.outcome.as_ref().err().map(Failure::to_string);
-        if problem.is_none() {
-            self.dialer.synced(peer);
-        }
         if ended.pushed {
             self.jobs.iter_mut().for_each(|job| job.round_ended(peer, problem.as_ref()));
         }

@@ -36,6 +36,10 @@ pub(super) struct Peer {
     id: VesselId,
     pub(super) span: tracing::Span,
     pub(super) meter: Meter,
+    /// When it connected.
+    pub(super) since: Duration,
+    /// Whether this ledger has been found to hold all that the peer's did, since then.
+    pub(super) caught_up: bool,
     epoch: Option<Epoch>,
     epochs: u32,
     round_trip: Duration,
@@ -79,6 +83,8 @@ impl Peer {
             id,
             span: tracing::info_span!("peer", id = %id.short()),
             meter: Meter::default(),
+            since: now.steady,
+            caught_up: false,
             epoch: None,
             epochs: 0,
             round_trip: Duration::ZERO,
@@ -316,6 +322,7 @@ impl Peer {
             Some(why) if problem != self.problem => tracing::warn!("can't sync: {why}"),
             _ => tracing::debug!(ok = outcome.is_ok(), "round ended"),
         }
+        self.caught_up |= problem.is_none();
         self.problem = problem;
         Ended { pushed: self.round.take().is_some_and(|round| round.pushes()), outcome }
     }

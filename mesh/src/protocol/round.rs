@@ -5,8 +5,11 @@
 //! 2. **Pull** the peer's articles and tips, and this side's gaps, a page at a time.
 //! 3. **Push**, in a round that someone is waiting for: offer the reverse, and send what the peer
 //!    asks for. In the background each node only pulls, so nothing travels twice.
+//! 4. Such a round then compares and pulls once more, unless the ledgers were equal.
 //!
-//! When a round ends, each side that received holds all that the other held when it began.
+//! When a round ends, this side holds all that the peer held when it began. After one that pushes,
+//! the peer has flushed all that this side held, and this side holds all that the peer held *at
+//! that point*. So of two nodes that each write and then sync with a third, one sees both writes.
 
 use std::collections::BTreeSet;
 
@@ -31,6 +34,11 @@ pub(super) struct Round {
     offer: BTreeSet<Item>,
     give: Vec<Want>,
     asked: Asked,
+    /// Whether step 4 is still to come, and whether it has begun.
+    look_again: bool,
+    last_look: bool,
+    /// What either side refused of the other's pages.
+    refused: u64,
     fork_span: u64,
     findings: usize,
     barren: u32,
@@ -67,6 +75,9 @@ impl Round {
             offer: BTreeSet::new(),
             give: Vec::new(),
             asked: Asked::Nothing,
+            look_again: false,
+            last_look: false,
+            refused: 0,
             fork_span: FORK_SPAN_FIRST,
             findings: 0,
             barren: 0,
@@ -112,7 +123,15 @@ impl Round {
         }
         self.missing = 0;
         if self.offer.is_empty() && self.give.is_empty() {
-            return Ok(Step::Done);
+            if std::mem::take(&mut self.look_again) {
+                (self.last_look, self.compare) = (true, vec![Branch::ROOT]);
+                return self.next(ledger, page_bytes, has_turn);
+            }
+            return if self.refused == 0 {
+                Ok(Step::Done)
+            } else {
+                Err(Failure::Partial(self.refused))
+            };
         }
         let Page { batch, more } = ledger.serve(&std::mem::take(&mut self.give), page_bytes)?;
         let (entries, articles) = (batch.entries.len() as u64, batch.articles.len() as u64);
@@ -145,6 +164,7 @@ impl Round {
             (Asked::Pull, Reply::Pulled(Page { batch, more })) if more.len() <= WANTS_MAX => {
                 let merged = shared.merge(ledger, batch, now)?;
                 shared.totals.received += merged.entries;
+                self.refused += merged.refused.total();
                 // The peer holds these, so they need no offer. Usually one is this side's old tip.
                 more.iter().for_each(|item| _ = self.offer.remove(item));
                 self.pull.extend(&more);
@@ -152,10 +172,11 @@ impl Round {
             }
             (
                 Asked::Push(entries_max, articles_max),
-                Reply::Pushed { entries, articles, mut wants },
+                Reply::Pushed { entries, articles, refused, mut wants },
             ) if wants.len() <= WANTS_MAX => {
                 let (entries, articles) = (entries.min(entries_max), articles.min(articles_max));
                 shared.totals.sent += entries;
+                self.refused += refused.min(entries_max + articles_max);
                 self.widen_forks(&mut wants);
                 self.give = wants;
                 (entries + articles, !self.give.is_empty())
@@ -173,6 +194,8 @@ impl Round {
         branch: Branch,
         theirs: Outline,
     ) -> Result<(), Failure> {
+        let offers = self.pushes() && !self.last_look;
+        self.look_again = offers;
         let frontier = ledger.frontier()?;
         match theirs {
             Outline::Children(digests) => {
@@ -200,7 +223,7 @@ impl Round {
                     };
                     if !held_here {
                         self.pull.insert(item);
-                    } else if self.pushes() && ledger.holds(item)? {
+                    } else if offers && ledger.holds(item)? {
                         self.offer.insert(item);
                     }
                 }

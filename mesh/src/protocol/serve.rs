@@ -73,7 +73,6 @@ impl Protocol {
         match codec::decode(&request.body).ok_or(Refusal::Unsupported)? {
             Op::Greet => Ok(Reply::Greeted),
             Op::Compare { branches, then } if branches.len() <= BRANCHES_MAX => {
-                self.dialer.synced(from);
                 let frontier = ledger.frontier()?;
                 let outlines: Vec<_> = branches
                     .iter()
@@ -84,7 +83,10 @@ impl Protocol {
                 let opens = matches!(branches[..], [(Branch::ROOT, _)]);
                 match (peer, then, &outlines[..]) {
                     (Some(peer), Then::AwaitPush, _) => peer.rest(now),
-                    (Some(peer), _, [None]) if opens => peer.rest(now),
+                    (Some(peer), _, [None]) if opens => {
+                        peer.caught_up = true;
+                        peer.rest(now);
+                    }
                     (Some(peer), Then::PullBack, _) if opens => peer.nudge(None, now),
                     _ => {}
                 }
@@ -99,7 +101,8 @@ impl Protocol {
                 }
                 let merged = self.shared.merge(ledger, page.batch, now)?;
                 let wants = ledger.wants(&page.more)?;
-                Ok(Reply::Pushed { entries: merged.entries, articles: merged.articles, wants })
+                let (entries, articles) = (merged.entries, merged.articles);
+                Ok(Reply::Pushed { entries, articles, refused: merged.refused.total(), wants })
             }
             _ => Err(Refusal::Flawed(Flaw::Oversized)),
         }

@@ -208,7 +208,7 @@ fn a_bad_entry_in_a_broadcast_or_a_push_is_counted_and_not_passed_on() {
         if by_push {
             assert!(matches!(
                 door.ask(&member, &Op::Push(page), |_| {}),
-                Reply::Pushed { entries: 2, .. }
+                Reply::Pushed { entries: 2, refused: 1, .. }
             ));
         } else {
             let news = frame(&News { nonce: 0, page });
@@ -327,7 +327,7 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
             Some(Outline::Children([Digest([0; 32]); 16].into())),
         ]),
         Reply::Pulled(Page::default()),
-        Reply::Pushed { entries: 1, articles: 2, wants: vec![want] },
+        Reply::Pushed { entries: 1, articles: 2, refused: 3, wants: vec![want] },
     ];
     let member = door.member();
     let request = door.request(&member, &Op::Greet, |head| head.epoch = [1; 16]);

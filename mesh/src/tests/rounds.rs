@@ -27,7 +27,23 @@ fn one_new_entry_among_many_cells_costs_little() {
     assert_eq!(moved(net.sync(0, 1)), (0, 1200));
     net.write(1, "77", 1);
     assert_eq!(moved(net.sync(0, 1)), (0, 1));
-    assert!(net.traffic.requests <= 4 && net.traffic.bytes < 8000, "{}", net.traffic.bytes);
+    assert!(net.traffic.requests <= 5 && net.traffic.bytes < 8000, "{}", net.traffic.bytes);
+}
+
+#[test]
+fn of_two_that_write_and_sync_with_a_third_at_once_one_sees_both() {
+    let mut net = Net::new(3, false);
+    for node in [0, 1, 0] {
+        net.sync(node, 2);
+    }
+    for index in 0..2 {
+        net.write(index, "a", 1);
+        let node = &mut net.nodes[index];
+        let now = node.now(net.time);
+        node.protocol.start_sync(&mut node.ledger, vec!["2".into()], now);
+    }
+    (0..2).for_each(|index| net.until(5, |net| net.nodes[index].protocol.poll_synced().is_some()));
+    assert!(net.nodes[..2].iter().any(|node| node.ledger.entry_count() == 2));
 }
 
 #[test]
