@@ -7,11 +7,11 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    Act, Acted, Activity, Batch, Blob, BoardPage, BoardRow, Checked, Denial, Digest, Filter,
-    FleetId, Fork, Item, JoinRequest, Lines, Membership, Merged, Name, Order, OwnerId, Records,
-    Ticket, Vessel, VesselId, WorkKey,
+    Act, Acted, Activity, Batch, Blob, BoardPage, BoardRow, Checked, Contact, Denial, Digest,
+    Filter, FleetId, Fork, Item, JoinRequest, Keep, Lines, Membership, Merged, Name, Order,
+    OwnerId, Place, Records, Revoked, Shared, Ticket, Verdicts, Vessel, VesselId, WorkKey,
 };
-use creatura_mesh::{Report, Synced};
+use creatura_mesh::{Errand, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
 
 /// Raised when a request or response changes so that the other side could misread it.
@@ -123,6 +123,32 @@ calls! {
         /// What the machine asked.
         request: JoinRequest,
     } -> Membership;
+    /// Endorses the keys of a runner's secret. Needs the owner's key, and a hub with a URL.
+    EndorseRunner {
+        /// The keys' request.
+        request: JoinRequest,
+    } -> Membership;
+    /// Tells the fleet of a hub, in place of any addresses that it had. Needs the owner's key.
+    Announce {
+        /// Its key, and its multiaddrs and URLs.
+        hub: Contact,
+    } -> ();
+    /// What revoking a vessel or a hub would keep. Needs the owner's key.
+    WeighRevocation {
+        /// Its key.
+        node: VesselId,
+        /// How much to keep.
+        keep: Keep,
+    } -> Verdicts;
+    /// Shuts a vessel or a hub out for good. Needs the owner's key.
+    Revoke {
+        /// Its key.
+        node: VesselId,
+        /// Why.
+        reason: String,
+        /// From [`WeighRevocation`]. Whatever has arrived since is void.
+        tips: Vec<Place>,
+    } -> ();
     /// Fails unless this vessel may give up its fleet for another.
     CheckReplaceable {
         /// The other fleet's owner, if known.
@@ -133,11 +159,15 @@ calls! {
         /// The new fleet's endorsement of this vessel.
         membership: Membership,
     } -> ();
-    /// One round both ways. Needs a node.
-    SyncNow {
+    /// Syncs, or moves a file. Needs a node; [`crate::Home::run`] does without.
+    RunErrand {
+        /// What to do.
+        errand: Errand,
         /// With whom; if empty, with the whole fleet.
-        addresses: Vec<String>,
+        targets: Vec<Target>,
     } -> (Synced, Digest);
+    /// The shared files, in ledger order.
+    ReadFiles {} -> Vec<Shared>;
     /// Checks a page of the store.
     Verify {
         /// The last page's `next`.
@@ -153,6 +183,8 @@ calls! {
         /// What to merge.
         batch: Batch,
     } -> Merged;
+    /// Makes a node start afresh from its home's files.
+    Restart {} -> ();
     /// Stops the node.
     Stop {} -> ();
 }
@@ -195,8 +227,14 @@ pub struct Status {
     pub fleet: FleetId,
     /// Whether it holds the owner's key.
     pub owner: bool,
-    /// The fleet's vessels, this one included.
-    pub vessels: Vec<(VesselId, Name)>,
+    /// Whether it is one of a runner's throw-away machines.
+    pub runner: bool,
+    /// Its revocation.
+    pub revoked: Option<Revoked>,
+    /// The vessels that it might be connected to: not itself, the revoked or runners.
+    pub others: Vec<(VesselId, Name)>,
+    /// The hubs that are not revoked.
+    pub hubs: Vec<Contact>,
     /// How many entries it holds.
     pub entries: u64,
     /// The ledger's digest.
@@ -225,8 +263,10 @@ pub struct NodeStatus {
 pub struct Fleet {
     /// The machines.
     pub vessels: Vec<Vessel>,
+    /// The hubs, each with its revocation.
+    pub hubs: Vec<(Contact, Option<Revoked>)>,
     /// The cells that have written.
     pub cells: Vec<Activity>,
-    /// The vessels to which this one is connected.
+    /// The vessels and hubs to which this one is connected.
     pub connected: Vec<VesselId>,
 }

@@ -9,7 +9,7 @@ use creatura_mesh::{Driver, Report, Synced};
 use serde::de::DeserializeOwned;
 
 use crate::api::{
-    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop, SyncNow,
+    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, RunErrand, Stop,
 };
 use crate::home::Patience;
 use crate::node::interrupted;
@@ -56,23 +56,22 @@ impl Home {
         Ok(Some(pid))
     }
 
-    /// One round both ways with `addresses`, or else with the fleet. With no node running, the
-    /// same actors run here over `driver`, and also try `remembered`.
-    pub fn sync(
+    /// Has the node run an errand. With none running, the same actors run here over `driver`, and
+    /// count the `remembered` addresses as the fleet's.
+    pub fn run(
         &self,
-        addresses: Vec<String>,
+        call: RunErrand,
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
         mut progress: impl FnMut(&Report),
     ) -> Result<(Synced, Digest), Error> {
-        let call = SyncNow { addresses };
         loop {
-            if let Reached::Node(reply) = self.sync_by_node(&call, &mut progress)? {
+            if let Reached::Node(reply) = self.run_by_node(&call, &mut progress)? {
                 return Ok(reply);
             }
             let mut parts = self.visiting_parts(driver.clone())?;
             parts.mesh.addresses.clone_from(&remembered);
-            match block_on(sync_by_visit(parts, call.clone(), &mut progress))? {
+            match block_on(run_by_visit(parts, call.clone(), &mut progress))? {
                 // One started while the home was let go, so it takes over.
                 Err(error) if error.kind() == ErrorKind::NodeRunning => {}
                 outcome => return outcome,
@@ -80,9 +79,9 @@ impl Home {
         }
     }
 
-    fn sync_by_node(
+    fn run_by_node(
         &self,
-        call: &SyncNow,
+        call: &RunErrand,
         progress: &mut impl FnMut(&Report),
     ) -> Result<Reached<(Synced, Digest)>, Error> {
         std::thread::scope(|scope| {
@@ -161,7 +160,7 @@ impl Home {
         if (&stream).write_all(&line).is_err() {
             return Ok(None);
         }
-        let patience = Some(ANSWER_TIME_MAX).filter(|_| !matches!(request, Request::SyncNow(_)));
+        let patience = Some(ANSWER_TIME_MAX).filter(|_| !matches!(request, Request::RunErrand(_)));
         match receive::<Result<Response, Error>>(&mut reader, patience) {
             Ok(response) => response.map(Some),
             Err(error) if timed_out(&error) => Err(hung()),
@@ -181,16 +180,16 @@ fn receive<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&line)?)
 }
 
-async fn sync_by_visit(
+async fn run_by_visit(
     parts: crate::Parts,
-    call: SyncNow,
+    call: RunErrand,
     progress: &mut impl FnMut(&Report),
 ) -> Result<(Synced, Digest), Error> {
     let mut node = Node::start(parts).await?;
     let handle = node.handle().clone();
-    let mut syncing = std::pin::pin!(handle.call(call));
+    let mut running = std::pin::pin!(handle.call(call));
     let outcome = loop {
-        match tokio::time::timeout(PROGRESS_INTERVAL, &mut syncing).await {
+        match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
             Ok(outcome) => break outcome,
             Err(_) => handle.call(GetProgress {}).await.iter().for_each(&mut *progress),
         }

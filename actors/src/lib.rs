@@ -21,6 +21,7 @@
 //! ```
 
 pub mod api;
+mod authority;
 mod client;
 mod error;
 mod home;

@@ -1,13 +1,14 @@
 //! The requests that need only the ledger. The node's keeper and a command with no node both
 //! answer them here.
 
-use creatura_ledger::{Identity, Ledger, OwnerId, OwnerKey, Timestamp};
+use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel};
 
-use crate::Error;
 use crate::api::{
-    CheckReplaceable, Endorse, Export, Fleet, Import, NodeStatus, ReadBoard, ReadLines, Request,
-    Response, Review, Status, Verify, Write, Written,
+    Announce, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Import, NodeStatus,
+    ReadBoard, ReadLines, Request, Response, Review, Revoke, Status, Verify, WeighRevocation,
+    Write, Written,
 };
+use crate::{Error, authority};
 
 /// `node` is the running node, if this is one.
 pub(crate) fn answer(
@@ -18,13 +19,22 @@ pub(crate) fn answer(
     now: Timestamp,
 ) -> Result<Response, Error> {
     let connected = node.iter().flat_map(|node| &node.mesh.peers).map(|(id, _)| *id);
+    let is_other = |it: &Vessel| it.id != me.vessel() && it.revoked.is_none() && !it.runner;
     Ok(match request {
         Request::GetStatus(_) => Response::GetStatus(Box::new(Status {
             vessel: me.vessel(),
             name: me.name().clone(),
             fleet: me.fleet(),
             owner: me.owner_key().is_some(),
-            vessels: ledger.vessels()?.into_iter().map(|it| (it.id, it.name)).collect(),
+            runner: me.is_runner(),
+            revoked: ledger.revoked(me.vessel())?,
+            others: ledger
+                .vessels()?
+                .into_iter()
+                .filter(is_other)
+                .map(|it| (it.id, it.name))
+                .collect(),
+            hubs: live_hubs(ledger)?,
             entries: ledger.entry_count(),
             digest: ledger.digest()?,
             forks: ledger.forks()?,
@@ -35,6 +45,11 @@ pub(crate) fn answer(
         }
         Request::ReadFleet(_) => Response::ReadFleet(Box::new(Fleet {
             vessels: ledger.vessels()?,
+            hubs: ledger
+                .hubs()?
+                .into_iter()
+                .map(|hub| ledger.revoked(hub.vessel).map(|it| (hub, it)))
+                .collect::<Result<_, _>>()?,
             cells: ledger.cells()?,
             connected: connected.collect(),
         })),
@@ -56,16 +71,21 @@ pub(crate) fn answer(
             };
             Response::Write(Box::new(Written { acted, row, lost, unheard }))
         }
+        Request::ReadFiles(_) => Response::ReadFiles(ledger.files()?.into()),
         Request::Endorse(Endorse { request }) => {
-            let owner = owner_key(me)?;
-            let request = request.verify(now).map_err(|flaw| {
-                Error::other(format!(
-                    "the request is {flaw}; make a new one with `creatura cell request`"
-                ))
-            })?;
-            let endorsement = ledger.endorse(owner, request)?;
-            let contacts = creatura_mesh::contacts(&ledger.vessels()?, None);
-            Response::Endorse(me.welcome(endorsement, contacts).into())
+            Response::Endorse(authority::endorse(ledger, me, &request, now)?.into())
+        }
+        Request::EndorseRunner(EndorseRunner { request }) => {
+            Response::EndorseRunner(authority::endorse_runner(ledger, me, &request, now)?.into())
+        }
+        Request::Announce(Announce { hub }) => {
+            Response::Announce(authority::announce(ledger, me, hub, now)?.into())
+        }
+        Request::WeighRevocation(WeighRevocation { node, keep }) => {
+            Response::WeighRevocation(authority::weigh(ledger, me, node, &keep)?.into())
+        }
+        Request::Revoke(Revoke { node, reason, tips }) => {
+            Response::Revoke(authority::revoke(ledger, me, node, &reason, &tips, now)?.into())
         }
         Request::CheckReplaceable(CheckReplaceable { owner }) => {
             Response::CheckReplaceable(check_replaceable(ledger, me, owner)?.into())
@@ -74,24 +94,24 @@ pub(crate) fn answer(
         Request::Export(Export { after }) => Response::Export(ledger.export(after)?.into()),
         Request::Import(Import { batch }) => Response::Import(ledger.merge(batch, now)?.into()),
         Request::Invite(_) => {
-            owner_key(me)?;
+            authority::owner_key(ledger, me)?;
             return Err(Error::other(
                 "a ticket needs this machine's node to be running; start it with \
                  `creatura up --listen 0.0.0.0`, or join by files with `creatura cell request`",
             ));
         }
-        Request::Adopt(_) | Request::SyncNow(_) | Request::Stop(_) => {
+        Request::Adopt(_) | Request::RunErrand(_) | Request::Restart(_) | Request::Stop(_) => {
             return Err(Error::other("the node is not running; start it with `creatura up`"));
         }
     })
 }
 
-pub(crate) fn owner_key(me: &Identity) -> Result<&OwnerKey, Error> {
-    me.owner_key().ok_or_else(|| {
-        Error::other(
-            "only the owner can let a machine in; run this on the machine that founded the fleet",
-        )
-    })
+pub(crate) fn live_hubs(ledger: &Ledger) -> Result<Vec<Contact>, Error> {
+    let mut live = Vec::new();
+    for hub in ledger.hubs()? {
+        live.extend(ledger.is_hub(hub.vessel)?.then_some(hub));
+    }
+    Ok(live)
 }
 
 /// Whether this vessel may give up its fleet for that of `owner`.
@@ -100,6 +120,7 @@ pub(crate) fn check_replaceable(
     me: &Identity,
     owner: Option<OwnerId>,
 ) -> Result<(), Error> {
+    authority::check_unrevoked(ledger, me)?;
     if owner == Some(me.owner()) {
         return Err(Error::other(format!(
             "this home already belongs to that fleet, as {}; for a second vessel on this machine, \

@@ -156,6 +156,7 @@ impl Endpoint {
                     self.send_to_peer(peer, Datagram::News(frame.clone()));
                 }
             }
+            Command::Relays(_) => {}
             other => unreachable!("the turmoil driver must learn {other:?}"),
         }
     }

@@ -24,16 +24,29 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 pub(crate) fn read_token<T: Token>(path: &Path) -> Result<T> {
+    T::from_token(&read_small(path)?).with_context(|| format!("can't use {}", path.display()))
+}
+
+/// As much text as a token can have, and a byte more.
+pub(crate) fn read_small(path: &Path) -> Result<String> {
     let mut text = String::new();
     let read = open(path)?.take(TOKEN_BYTES_MAX as u64 + 1).read_to_string(&mut text);
     read.with_context(|| format!("can't read {} as UTF-8 text", path.display()))?;
-    T::from_token(&text).with_context(|| format!("can't use {}", path.display()))
+    Ok(text)
+}
+
+/// Who may read a file that is written, as far as the umask allows.
+#[derive(Clone, Copy)]
+pub(crate) enum Readers {
+    Anyone = 0o666,
+    User = 0o600,
 }
 
 /// Has `fill` write the file. One that is already there is replaced only if all goes well.
 pub(crate) fn write<T>(
     home: &Home,
     path: &Path,
+    readers: Readers,
     fill: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
     let failed = || format!("can't write {}", path.display());
@@ -55,7 +68,7 @@ pub(crate) fn write<T>(
     folder.metadata().with_context(failed)?;
     let mut builder = tempfile::Builder::new();
     let mut file = builder
-        .permissions(Permissions::from_mode(0o666))
+        .permissions(Permissions::from_mode(readers as u32))
         .tempfile_in(folder)
         .with_context(failed)?;
     let value = buffered(file.as_file_mut())?;

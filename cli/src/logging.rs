@@ -23,7 +23,7 @@ pub(crate) fn for_node() {
     to_stderr(NODE_FILTER);
 }
 
-pub(crate) fn for_detached_node(path: &Path) {
+pub(crate) fn to_file(path: &Path) {
     let limit = ContentLimit::BytesSurpassed(FILE_BYTES_MAX);
     let file =
         FileRotate::new(path, AppendCount::new(OLD_FILES_MAX), limit, Compression::None, None);

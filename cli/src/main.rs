@@ -14,9 +14,12 @@ use anyhow::{Context as _, Result};
 use creatura_actors::Home;
 use serde_json::json;
 
-use crate::args::{CellCommand, Cli, Command};
+use crate::args::{CellCommand, Cli, Command, FileCommand, OwnerCommand};
 use crate::commands::work::Writer;
-use crate::commands::{board, fleet, joining, ledger, portable, status, sync, up, verify, write};
+use crate::commands::{
+    board, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service,
+    status, sync, up, verify, write,
+};
 use crate::output::Output;
 
 /// What every command works with.
@@ -61,10 +64,13 @@ fn run(cli: Cli) -> Result<Outcome> {
     if !matches!(cli.command, Command::Up(_)) {
         logging::for_command();
     }
+    runner::enter(&cx)?;
     let outcome = match cli.command {
         Command::Up(args) => up::up(&mut cx, args),
         Command::Down => up::down(&mut cx),
         Command::Status => status::status(&mut cx),
+        Command::Doctor => doctor::doctor(&mut cx),
+        Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
     }?;
     cx.out.finish().context("can't write the output")?;
@@ -76,6 +82,7 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         cell: args.cell.and_then(|name| name.0).map_or_else(|| "shell".parse(), Ok)?,
         session: args.session.and_then(|name| name.0),
     };
+    runner::catch_up(cx, &args.command)?;
     match args.command {
         CellCommand::Claim { key, goal, lease, again } => writer.claim(cx, key, goal, lease, again),
         CellCommand::Progress { key, text, delivered } => writer.progress(cx, key, text, delivered),
@@ -87,7 +94,8 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Board { all } => board::board(cx, all),
         CellCommand::Ledger(listing) => ledger::list(cx, listing),
         CellCommand::Init(naming) => joining::init(cx, naming.name),
-        CellCommand::Invite { expires, local } => joining::invite(cx, expires, local),
+        CellCommand::Invite { runner: Some(name), .. } => runner::invite(cx, name),
+        CellCommand::Invite { expires, local, .. } => joining::invite(cx, expires, local),
         CellCommand::Join { ticket, naming } => joining::join(cx, &ticket.join(" "), naming.name),
         CellCommand::Request { out, naming } => joining::request(cx, &out, naming.name),
         CellCommand::Endorse { request, out } => joining::endorse(cx, &request, &out),
@@ -95,10 +103,22 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Leave => joining::leave(cx),
         CellCommand::Whoami => fleet::whoami(cx, &writer),
         CellCommand::Vessels => fleet::vessels(cx),
-        CellCommand::Sync { peer } => sync::sync(cx, &peer),
+        CellCommand::Sync { peer, hub } => sync::sync(cx, &peer, &hub),
         CellCommand::Verify { repair } => verify::verify(cx, repair),
         CellCommand::Export { out } => portable::export(cx, &out),
         CellCommand::Import { file } => portable::import(cx, &file),
+        CellCommand::Files(command) => match command {
+            FileCommand::Share { file, to } => sealed::share(cx, &writer, &file, &to),
+            FileCommand::Files => sealed::list(cx),
+            FileCommand::Fetch { id, out } => sealed::fetch(cx, &id, &out),
+        },
+        CellCommand::Owner(command) => match command {
+            OwnerCommand::AddHub { address, replace } => hubs::add(cx, &address, replace),
+            OwnerCommand::Revoke(args) => revoke::revoke(cx, args),
+            OwnerCommand::OwnerKey { out } => owner::public_key(cx, &out),
+            OwnerCommand::OwnerBackup { out } => owner::back_up(cx, &out),
+            OwnerCommand::OwnerRestore { file, naming } => owner::restore(cx, &file, naming.name),
+        },
     }
 }
 

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use creatura_actors::now;
-use creatura_ledger::{Denial, Fork, PAYLOAD_BYTES_MAX, Standing, State, Timestamp};
+use creatura_ledger::{
+    Denial, Fork, PAYLOAD_BYTES_MAX, Revoked, Standing, State, Timestamp, VesselId,
+};
 
 /// `20 s`, `12 min`, `5 h` or `3 days`.
 pub(crate) fn span(span: Duration) -> String {
@@ -66,8 +68,26 @@ pub(crate) fn denial(denial: &Denial) -> String {
         Denial::BadKind(kind) => {
             format!("`{kind}` can't be a kind; your own are `x-` and up to 30 of a-z, 0-9 and `-`")
         }
+        Denial::Revoked(it) => revoked(it),
         other => format!("{other:?}"),
     }
+}
+
+pub(crate) fn revoked(it: &Revoked) -> String {
+    format!(
+        "this machine was revoked {} ({}); to join again, run `creatura cell leave` and get a new ticket",
+        ago(it.time),
+        it.reason
+    )
+}
+
+/// A hub has no name but its key.
+pub(crate) fn hub(key: VesselId) -> String {
+    format!("hub {}", key.short())
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
 }
 
 pub(crate) fn fork(fork: &Fork) -> String {

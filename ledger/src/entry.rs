@@ -4,7 +4,7 @@ use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Blob;
-use crate::{CellId, CellKey, Digest, EntryId, Flaw, FleetId, Purpose, Signed, Timestamp};
+use crate::{CellId, CellKey, Digest, EntryId, Flaw, FleetId, Payload, Purpose, Signed, Timestamp};
 
 /// The largest payload.
 pub const PAYLOAD_BYTES_MAX: usize = 64 << 10;
@@ -133,6 +133,10 @@ impl Entry {
 
     pub(crate) fn order(&self) -> Order {
         Order { time: self.header.time, place: self.place() }
+    }
+
+    pub(crate) fn payload(&self) -> Payload {
+        Payload::read(&self.header.kind, &self.raw.payload)
     }
 
     pub(crate) fn parent(&self) -> Option<Place> {

@@ -6,6 +6,8 @@
 //! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
 //! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
+//! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
+//! | share a file | [`seal`], [`Shelf`], [`Ledger::files`] |
 //! | keep a ledger | [`store`], [`Ledger::verify`], [`Ledger::export`] |
 //!
 //! ```
@@ -28,6 +30,7 @@
 
 pub mod codec;
 mod entry;
+mod files;
 mod flaw;
 mod frontier;
 mod id;
@@ -42,6 +45,10 @@ mod work;
 
 pub use codec::Blob;
 pub use entry::{Order, PAYLOAD_BYTES_MAX, Place, RawEntry};
+pub use files::FILE_BYTES_MAX;
+pub use files::listing::Shared;
+pub use files::seal::{SealError, seal, unseal};
+pub use files::shelf::{Shelf, Stock};
 pub use flaw::{Flaw, Flaws};
 pub use frontier::{Branch, Frontier, Mark, Outline};
 pub use id::{ArticleId, BadId, CellId, Digest, EntryId, FleetId, OwnerId, VesselId};
@@ -50,18 +57,22 @@ pub use ledger::fleet::{Activity, Author, BadTicket, Vessel};
 pub use ledger::merge::{Batch, Merged};
 pub use ledger::portable::{EXPORT_VERSION, Record, Records};
 pub use ledger::read::{Filter, Line, Lines};
+pub use ledger::revocation::{Keep, Kept, REASON_BYTES_MAX, Revoked, Verdicts};
 pub use ledger::transfer::{Item, Page, Want};
 pub use ledger::verify::Checked;
 pub use ledger::{Changes, Ledger};
 pub use time::Timestamp;
+pub(crate) use trust::charter::{Announcement, Revocation};
 pub use trust::charter::{Article, Endorsement};
-pub use trust::invitation::{BadMembership, Contact, Identity, JoinRequest, Membership, Ticket};
-pub use trust::keys::{CellKey, OwnerKey, VesselKeys};
+pub use trust::invitation::{
+    BadMembership, Contact, Identity, JoinRequest, Membership, RunnerSecret, Ticket,
+};
+pub use trust::keys::{CellKey, NodeKey, OwnerKey, VesselKeys};
 pub use trust::name::{BadName, Name};
 pub use trust::signed::{Purpose, Signed};
-pub use trust::token::{BadToken, TOKEN_BYTES_MAX, Token};
+pub use trust::token::{BadToken, TOKEN_BYTES_MAX, Token, holds_secret};
 pub use work::act::{Act, Acted, Bid, Denial, LEASE_DEFAULT};
 pub use work::board::{BoardPage, BoardRow, Standing, State};
 pub use work::claims::CLOCK_SKEW_MAX;
 pub use work::key::{BadKey, WorkKey};
-pub use work::payload::{Claim, Hardware, Heartbeat, Hello, Payload, Report, Warning};
+pub use work::payload::{Claim, Hardware, Heartbeat, Hello, Payload, Report, SealedFile, Warning};

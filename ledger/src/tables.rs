@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use crate::store::{KeyRange, Row, Store, StoreError, Writes};
 use crate::{CellId, EntryId, Order, Place, Timestamp, codec};
 
-/// The first five hold what was signed, and what only this vessel knows. The rest are indexes.
-#[derive(Clone, Copy)]
+/// Those with a capital letter hold what was signed, and what only this vessel knows. The rest are indexes.
+#[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
 pub(crate) enum Table {
     /// Nothing → the format version, the owner and the count of entries.
@@ -23,10 +23,22 @@ pub(crate) enum Table {
     Cells = b'C',
     /// Place → the entry.
     Entries = b'E',
+    /// Place → an entry that only some of its vessel's revocations reach.
+    Proofs = b'P',
+    /// Place → an entry that none of its vessel's revocations reaches.
+    Aside = b'S',
     /// Hash of a ticket's secret → when it expires and who used it.
     Tickets = b'T',
     /// Vessel id → its endorsement and its latest hello.
     Vessels = b'v',
+    /// Vessel id, decree → the revocation's time and reason.
+    Revocations = b'r',
+    /// Hash of vessel and decree, place → nothing.
+    Reached = b'e',
+    /// Hub's key, time, article id → the announcement.
+    Hubs = b'u',
+    /// Order of a `file` entry → nothing.
+    Files = b's',
     /// Cell id → its count of entries and its latest time.
     Chains = b'n',
     /// Place → nothing.
@@ -192,6 +204,15 @@ impl Tables {
         let staged =
             if stored { self.staged.insert(key.0, None) } else { self.staged.remove(&key.0) };
         Ok(staged.map_or(stored, |value| value.is_some()))
+    }
+
+    /// Removes every key that begins with `prefix`.
+    pub(crate) fn clear(&mut self, prefix: &Key) -> Result<(), StoreError> {
+        let keys: Vec<Key> = self
+            .rows(prefix.all())
+            .map(|row| Ok(Key(row?.0)))
+            .collect::<Result<_, StoreError>>()?;
+        keys.into_iter().try_for_each(|key| self.remove(key).map(drop))
     }
 
     /// The rows in `range`, lowest key first.

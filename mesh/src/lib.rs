@@ -2,14 +2,15 @@
 //!
 //! [`Protocol`] decides everything: admission, catch-up, retries and redial. It has no sockets
 //! and no clock. A [`Driver`] carries its frames over a [`Link`], and [`p2p::Libp2p`] is the
-//! driver for real networks. [`join`] redeems a ticket. `docs/protocol.md` gives the frames.
+//! driver for real networks, to which [`http::WithHttp`] adds hubs by URL.
+//! [`join`] redeems a ticket. `docs/protocol.md` gives the frames.
 //!
 //! ```
 //! use std::time::Duration;
 //!
 //! use creatura_ledger::store::MemoryDisk;
 //! use creatura_ledger::{Identity, Ledger, Timestamp, VesselKeys};
-//! use creatura_mesh::{Command, Config, Now, Protocol};
+//! use creatura_mesh::{Command, Config, Errand, Now, Protocol, Target};
 //!
 //! let now = Now { wall: Timestamp::default(), steady: Duration::ZERO };
 //! let keys = VesselKeys::from_seed([2; 32]);
@@ -17,11 +18,13 @@
 //! let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner())?;
 //! let mut protocol = Protocol::new(me, Config::default(), [3; 32], &ledger)?;
 //!
-//! protocol.start_sync(&mut ledger, vec!["192.0.2.1:7557".to_owned()], now);
+//! let there = Target::Address("192.0.2.1:7557".to_owned());
+//! protocol.start(&mut ledger, Errand::Sync, vec![there], now);
 //! assert!(matches!(protocol.poll_command(), Some(Command::Dial(..))));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod http;
 mod join;
 mod link;
 pub mod p2p;
@@ -33,6 +36,6 @@ mod wire;
 pub use join::{JoinError, join};
 pub use link::{Command, Driver, DriverError, Event, Link, Receipt, Target, is_loopback};
 pub use protocol::dialer::contacts;
-pub use protocol::job::{Leg, SyncId, Synced};
+pub use protocol::job::{Errand, Leg, SyncId, Synced};
 pub use protocol::{Config, Now, Protocol, Refused, Report};
 pub use wire::{FRAME_BYTES_MAX, JoinRefusal};

@@ -21,13 +21,15 @@ pub enum Target {
     Vessel(VesselId),
     /// Whoever is at an address that the user gave.
     Address(String),
+    /// A hub at an address or URL that the user gave, which the owner need not have announced.
+    Hub(String),
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Vessel(id) => f.write_str(&id.short()),
-            Self::Address(address) => f.write_str(address),
+            Self::Address(address) | Self::Hub(address) => f.write_str(address),
         }
     }
 }
@@ -53,6 +55,8 @@ pub enum Event {
     Disconnected(VesselId),
     /// No address of a target answered, and why.
     DialFailed(Target, String),
+    /// A request to this peer could not be carried, and why.
+    Failed(VesselId, String),
     /// The local network says that a peer is at this address.
     Discovered(VesselId, String),
     /// A request, which gets exactly one [`Command::Reply`].
@@ -71,6 +75,8 @@ pub enum Event {
 pub enum Command {
     /// Only these peers may take part in broadcasts or send large requests.
     Members(Vec<VesselId>),
+    /// These members are hubs: reach others, and be reached, through those that are connected.
+    Relays(Vec<VesselId>),
     /// Connect, trying these addresses. Ends in `Connected` or `DialFailed`.
     Dial(Target, Vec<String>),
     /// Close every connection to a peer.

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    BadTicket, Blob, Branch, Digest, Flaw, Identity, JoinRequest, Membership, Outline, Page,
-    Purpose, Signed, Timestamp, VesselId, Want, codec,
+    BadTicket, Blob, Branch, Digest, Flaw, FleetId, Identity, JoinRequest, Membership, NodeKey,
+    Outline, Page, Purpose, Signed, Stock, Timestamp, VesselId, Want, codec,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,11 @@ pub const FRAME_BYTES_MAX: usize = 2 << 20;
 pub(crate) const STRANGER_FRAME_BYTES_MAX: usize = 4 << 10;
 /// The largest broadcast.
 pub(crate) const NEWS_BYTES_MAX: usize = 512 << 10;
-/// A page ends with the entry that takes it past this, which leaves room in the frame.
-pub(crate) const PAGE_BYTES_MAX: usize = 1 << 20;
+/// A page ends with the entry that takes it past this, which keeps a request under the 1 MiB
+/// that reverse proxies allow by default.
+pub(crate) const PAGE_BYTES_MAX: usize = 768 << 10;
+/// Files in one `OfferFiles`.
+pub(crate) const FILES_MAX: usize = 4096;
 /// Branches in one `Compare`.
 pub(crate) const BRANCHES_MAX: usize = 128;
 /// Items offered in one `Push` or broadcast.
@@ -97,6 +100,19 @@ pub(crate) enum Op {
         bytes_max: u32,
     },
     Push(Page),
+    ReadFile {
+        artifact: Digest,
+        offset: u64,
+        bytes_max: u32,
+    },
+    /// Asks a hub how much it has of each of these files, given with their sizes.
+    OfferFiles(Vec<(Digest, u64)>),
+    WriteFile {
+        artifact: Digest,
+        size: u64,
+        offset: u64,
+        bytes: Blob,
+    },
 }
 
 /// What the receiver of a `Compare` should do about entries that only the sender has.
@@ -123,6 +139,8 @@ pub(crate) enum Reply {
         refused: u64,
         wants: Vec<Want>,
     },
+    Chunk(Result<Blob, Stock>),
+    Stocks(Vec<Stock>),
 }
 
 /// Why a peer did not serve a request.
@@ -138,9 +156,9 @@ pub(crate) enum Refusal {
         if *ahead_ms > 0 { "ahead of" } else { "behind" }
     )]
     Clock { ahead_ms: i64 },
-    /// Only members get this far, so the receiver introduces itself here.
+    /// Only members get this far, so a vessel introduces itself here. A hub has nothing to show.
     #[error("it keeps changing its epoch")]
-    Epoch { epoch: Epoch, endorsement: Signed },
+    Epoch { epoch: Epoch, endorsement: Option<Signed> },
     #[error("it had seen the request before")]
     Replayed,
     #[error("it runs an older Creatura that does not know this request; upgrade it")]
@@ -149,6 +167,9 @@ pub(crate) enum Refusal {
     Full,
     #[error("its store has failed; see its log")]
     Broken,
+    /// With an article that proves it.
+    #[error("it says that this machine was revoked")]
+    Revoked(Signed),
 }
 
 /// Why the inviting node endorsed nobody.
@@ -185,13 +206,13 @@ pub(crate) fn body_hash(body: &[u8]) -> Digest {
 
 impl Envelope {
     pub(crate) fn request(me: &Identity, head: &RequestHead, body: Blob) -> Self {
-        Self { head: me.keys().sign(Purpose::Request, me.fleet(), head), body }
+        Self { head: me.keys().node().sign(Purpose::Request, me.fleet(), head), body }
     }
 
-    pub(crate) fn answer(me: &Identity, request: Digest, reply: &Reply) -> Self {
+    pub(crate) fn answer(key: &NodeKey, fleet: FleetId, request: Digest, reply: &Reply) -> Self {
         let body = codec::encode(reply);
         let head = AnswerHead { request, body: body_hash(&body) };
-        Self { head: me.keys().sign(Purpose::Answer, me.fleet(), &head), body: body.into() }
+        Self { head: key.sign(Purpose::Answer, fleet, &head), body: body.into() }
     }
 
     /// Checks that `signer` signed the head, and that the body is the one whose hash it holds.

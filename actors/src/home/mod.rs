@@ -5,14 +5,16 @@
 
 mod files;
 mod lock;
+mod secrets;
 mod storage;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use creatura_ledger::store::SledStore;
 use creatura_ledger::{
-    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Token, VesselKeys,
+    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Shelf, Token, VesselKeys,
 };
 pub use lock::Lock;
 pub(crate) use lock::Patience;
@@ -29,8 +31,11 @@ const MEMBERSHIP: &str = "membership";
 const CONTACTS: &str = "contacts.json";
 const SETTINGS: &str = "node.json";
 const LEDGERS: &str = "ledger";
+const FILES: &str = "files";
+const BACKED_UP: &str = "owner.backed-up";
 /// The membership is last, so that a crash while these are moved leaves a home that can leave again.
-const CONTENTS: [&str; 6] = [LEDGERS, CONTACTS, SETTINGS, OWNER_KEY, VESSEL_KEY, MEMBERSHIP];
+const CONTENTS: [&str; 8] =
+    [LEDGERS, FILES, CONTACTS, SETTINGS, BACKED_UP, OWNER_KEY, VESSEL_KEY, MEMBERSHIP];
 
 /// The folder of one vessel. Whatever changes it asks for its [`Lock`].
 #[derive(Clone, Debug)]
@@ -52,6 +57,11 @@ impl Home {
         self.0.join("node.log")
     }
 
+    /// Where it keeps sealed files.
+    pub fn shelf(&self) -> Shelf {
+        Shelf::new(self.0.join(FILES))
+    }
+
     /// Whether `path`, with its links resolved, is one of the files that make this a vessel.
     pub fn owns(&self, path: &Path) -> bool {
         let Ok(home) = self.0.canonicalize() else { return false };
@@ -69,7 +79,9 @@ impl Home {
         })?;
         let me = Identity::new(keys, &membership).map_err(Error::other)?;
         let owner_key = read_token(&self.0.join(OWNER_KEY)).map_err(|error| {
-            Error::other(format!("{error}; restore it from a backup, or move it away to go on without admitting machines"))
+            Error::other(format!(
+                "{error}; move it away, and if you have a backup, run `creatura cell owner-restore`"
+            ))
         })?;
         Ok(me.with_owner_key(owner_key))
     }
@@ -82,7 +94,7 @@ impl Home {
         let name = name.unwrap_or_else(machine::name);
         let me = Identity::found(owner, self.make_keys(lock)?, name, machine::now());
         let endorsement = me.article().signed().clone();
-        self.enter(&me, &me.welcome(endorsement, Vec::new()))?;
+        self.enter(&me, &me.welcome(endorsement, Vec::new(), Vec::new()))?;
         Ok(me)
     }
 
@@ -108,6 +120,7 @@ impl Home {
         if let Some(old) = old {
             // If these stay behind, nothing reads them.
             _ = fs::remove_file(self.0.join(OWNER_KEY));
+            _ = fs::remove_file(self.0.join(BACKED_UP));
             _ = fs::rename(self.store_path(old.fleet()), Self(archive).store_path(old.fleet()));
         }
         Ok(me)
@@ -201,7 +214,9 @@ impl Home {
     ) -> Result<Parts, Error> {
         let me = self.identity()?;
         let hardware = machine::hardware(me.fleet());
+        let hubs_only = me.is_runner();
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
+        (parts.mesh.hubs_only, parts.mesh.shelf) = (hubs_only, Some(Arc::new(self.shelf())));
         parts.hardware = hardware;
         // Only a cache: without it the ledger and the membership still name addresses.
         let kept = read(&self.0.join(CONTACTS)).ok().flatten();

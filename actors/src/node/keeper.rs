@@ -16,8 +16,8 @@ use tokio::time::Instant;
 
 use super::supervisor::ToSupervisor;
 use super::{Exit, Opened, Parts, say_hello, unavailable};
-use crate::api::{Adopt, Invite, NodeStatus, Request, Response, SyncNow};
-use crate::{Error, service};
+use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunErrand};
+use crate::{Error, authority, service};
 
 /// A ledger that other commands wait for is closed after this long without work, or this long
 /// in any case, and is then left free for long enough that they get their turn.
@@ -59,7 +59,7 @@ pub(super) struct State {
     listen: Vec<String>,
     syncs: BTreeMap<SyncId, Reply>,
     timer: Option<(Instant, AbortHandle)>,
-    /// Set once the node is to change fleets: a write now would be lost.
+    /// Set once the node is to start afresh, perhaps in another fleet, where a write would be lost.
     leaving: bool,
 }
 
@@ -184,11 +184,11 @@ impl State {
         let parts = self.parts.clone();
         let me = &parts.me;
         let response = match request {
-            _ if self.leaving => Err(unavailable("it is changing fleets")),
+            _ if self.leaving => Err(unavailable("it is starting afresh")),
             Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
-            Request::SyncNow(SyncNow { addresses }) => {
+            Request::RunErrand(RunErrand { errand, targets }) => {
                 let id = self.with_ledger(|protocol, ledger, now| {
-                    protocol.start_sync(ledger, addresses, now)
+                    protocol.start(ledger, errand, targets, now)
                 })?;
                 self.syncs.insert(id, reply);
                 return Ok(());
@@ -203,6 +203,11 @@ impl State {
                     _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Adopt(membership)));
                     Response::Adopt(().into())
                 })
+            }
+            Request::Restart(_) => {
+                self.leaving = true;
+                _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Restart));
+                Ok(Response::Restart(().into()))
             }
             Request::Invite(invite) => {
                 let (secret, listen) = (self.rng.random(), self.listen.clone());
@@ -233,7 +238,7 @@ impl State {
         }
         while let Some((id, synced)) = self.protocol.poll_synced() {
             let digest = self.with_ledger(|_, ledger, _| ledger.digest())?.map_err(Error::from);
-            let response = digest.map(|digest| Response::SyncNow((synced, digest).into()));
+            let response = digest.map(|digest| Response::RunErrand((synced, digest).into()));
             _ = self.syncs.remove(&id).map(|reply| reply.send(response));
         }
         if let Some(contacts) = self.protocol.poll_contacts()
@@ -278,7 +283,7 @@ fn issue(
     secret: [u8; 16],
     now: Now,
 ) -> Result<Ticket, Error> {
-    service::owner_key(me)?;
+    authority::owner_key(ledger, me)?;
     let listens = if addresses.is_empty() { "nowhere" } else { "only on loopback" };
     addresses.retain(|address| invite.local || !is_loopback(address));
     if addresses.is_empty() {
@@ -291,5 +296,5 @@ fn issue(
     let expires = now.wall.after(invite.lifetime);
     ledger.issue_ticket(&secret, expires)?;
     let inviter = Contact { vessel: me.vessel(), addresses };
-    Ok(Ticket { owner: me.owner(), inviter, hubs: Vec::new(), secret, expires })
+    Ok(Ticket { owner: me.owner(), inviter, hubs: service::live_hubs(ledger)?, secret, expires })
 }

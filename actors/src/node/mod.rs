@@ -101,6 +101,8 @@ pub enum Exit {
     Stopped,
     /// It was told to join this fleet. See [`crate::Home::adopt`], then start it again.
     Adopt(Membership),
+    /// It was told to start again, from new [`Parts`].
+    Restart,
     /// It could not go on.
     Failed(Error),
 }
@@ -207,6 +209,10 @@ pub(crate) fn say_hello(
     addresses: Vec<String>,
     now: Timestamp,
 ) -> Result<(), StoreError> {
+    // Runners have no address, and each would contradict the last.
+    if me.is_runner() {
+        return Ok(());
+    }
     let cell = me.cell(&"node".parse().expect("this is a name"));
     ledger.greet(&cell, &Hello { name: me.name().clone(), hardware, addresses }, now)
 }

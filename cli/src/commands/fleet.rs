@@ -1,10 +1,10 @@
-//! `cell whoami` and `cell vessels`.
+//! `cell whoami` and `cell vessels`, and finding a vessel by what the user calls it.
 
-use anyhow::Result;
-use creatura_actors::api::ReadFleet;
-use creatura_ledger::{Hardware, Vessel};
+use anyhow::{Result, bail};
+use creatura_actors::api::{Fleet, ReadFleet};
+use creatura_ledger::{Contact, Hardware, Revoked, Vessel, VesselId};
 use creatura_mesh::p2p::pinned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::work::Writer;
 use crate::output::table;
@@ -55,6 +55,8 @@ pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
             "vessel": vessel.id,
             "name": vessel.name,
             "this": vessel.id == me,
+            "runner": vessel.runner,
+            "revoked": vessel.revoked.as_ref().map(revoked_json),
             "connected": fleet.connected.contains(&vessel.id),
             "joined": vessel.joined.to_string(),
             "last_entry": latest(vessel).map(|time| time.to_string()),
@@ -63,25 +65,77 @@ pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
             "cells": Vec::from_iter(cells(vessel).iter().map(cell)),
         })
     };
+    let link = |id: VesselId, revoked: &Option<Revoked>| match revoked {
+        Some(it) => format!("revoked: {}", it.reason),
+        None if id == me => "this machine".to_owned(),
+        None if fleet.vessels.iter().any(|it| it.id == id && it.runner) => "runner".to_owned(),
+        None if fleet.connected.contains(&id) => "connected".to_owned(),
+        None => "not connected".to_owned(),
+    };
+    let hub_json = |(hub, revoked): &(Contact, Option<Revoked>)| {
+        json!({
+            "hub": hub.vessel,
+            "addresses": hub.addresses,
+            "connected": fleet.connected.contains(&hub.vessel),
+            "revoked": revoked.as_ref().map(revoked_json),
+        })
+    };
+    let hub_row = |(hub, revoked): &(Contact, Option<Revoked>)| {
+        [hub.vessel.short(), link(hub.vessel, revoked), hub.addresses.join(" ")]
+    };
     let as_row = |vessel: &Vessel| {
-        let link = if fleet.connected.contains(&vessel.id) { "connected" } else { "not connected" };
+        let mut names = Vec::from_iter(cells(vessel).iter().map(|cell| cell.author.name.as_str()));
+        // Each of a runner's machines has its own cell of one name.
+        names.dedup();
         [
             vessel.name.to_string(),
             vessel.id.short(),
-            if vessel.id == me { "this machine" } else { link }.to_owned(),
+            link(vessel.id, &vessel.revoked),
             latest(vessel).map_or("never".to_owned(), words::ago),
             vessel.hello.as_ref().map(|hello| hardware(&hello.hardware)).unwrap_or_default(),
-            Vec::from_iter(cells(vessel).iter().map(|cell| cell.author.name.as_str())).join(", "),
+            names.join(", "),
         ]
     };
-    let json = json!({ "vessels": Vec::from_iter(fleet.vessels.iter().map(as_json)) });
+    let json = json!({
+        "vessels": Vec::from_iter(fleet.vessels.iter().map(as_json)),
+        "hubs": Vec::from_iter(fleet.hubs.iter().map(hub_json)),
+    });
     cx.out.result(&json, || {
-        table(
+        let mut lines = table(
             ["VESSEL", "ID", "LINK", "WROTE", "HARDWARE", "CELLS"],
             fleet.vessels.iter().map(as_row),
-        )
+        );
+        if !fleet.hubs.is_empty() {
+            lines.push(String::new());
+            lines.extend(table(["HUB", "LINK", "ADDRESSES"], fleet.hubs.iter().map(hub_row)));
+        }
+        lines
     });
     Ok(Outcome::Done)
+}
+
+pub(super) fn revoked_json(it: &Revoked) -> Value {
+    json!({ "time": it.time.to_string(), "reason": it.reason })
+}
+
+/// The one vessel of this name, or else the one vessel or hub whose id begins so.
+pub(super) fn find(fleet: &Fleet, text: &str) -> Result<VesselId> {
+    let text = text.trim();
+    let named = fleet.vessels.iter().filter(|it| it.name.as_str() == text);
+    let mut found = Vec::from_iter(named.map(|it| it.id));
+    if found.is_empty() && !text.is_empty() {
+        let ids =
+            fleet.vessels.iter().map(|it| it.id).chain(fleet.hubs.iter().map(|(it, _)| it.vessel));
+        found.extend(ids.filter(|id| id.to_string().starts_with(&text.to_lowercase())));
+    }
+    match found[..] {
+        [one] => Ok(one),
+        [] => bail!("no machine here is called `{text}`; `creatura cell vessels` lists them"),
+        _ => bail!(
+            "`{text}` could be {}; give one of these ids, which `creatura cell vessels` tells apart",
+            Vec::from_iter(found.iter().map(|it| it.short())).join(" or ")
+        ),
+    }
 }
 
 pub(super) fn hardware(it: &Hardware) -> String {

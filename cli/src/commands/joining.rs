@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use creatura_actors::api::{Endorse, Invite};
+use creatura_actors::api::{Endorse, GetStatus, Invite};
 use creatura_ledger::{Article, Contact, Identity, JoinRequest, Membership, Name, Ticket, Token};
 use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::Libp2p;
@@ -23,6 +23,7 @@ pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
             me.name()
         ),
         format!("Start its node with: {}", cx.command("up --detach")),
+        format!("Back up the owner's key with: {}", cx.command("cell owner-backup --out FILE")),
     ];
     cx.out.result(&member(&me), || lines);
     Ok(Outcome::Done)
@@ -51,7 +52,7 @@ pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result
     } else {
         Ticket::from_token(ticket)?
     };
-    let me = cx.home.join(&ticket, name, Libp2p::new)?;
+    let me = cx.home.join(&ticket, name, |keys| Libp2p::new(keys.node()))?;
     // The machine has joined whatever happens now, and its node will fetch what this does not.
     let fetched = sync::fetch(cx);
     let mut json = member(&me);
@@ -119,6 +120,7 @@ pub(crate) fn accept(cx: &mut Context, endorsement: &Path) -> Result<Outcome> {
 
 pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     // A home with damaged keys must be able to leave too.
+    let revoked = cx.home.call(GetStatus::new()).is_ok_and(|it| it.revoked.is_some());
     let owner = match cx.home.identity() {
         Err(error) if error.kind() == creatura_actors::ErrorKind::NoFleet => {
             return Err(error.into());
@@ -127,13 +129,12 @@ pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     };
     cx.home.stop_node()?;
     let archive = cx.home.leave(&cx.home.lock()?)?;
-    let mut lines = vec![
-        format!(
-            "Left the fleet. Its keys and ledger are in {}, which works as a --home.",
-            archive.display()
-        ),
-        "The fleet still trusts those keys, and any claims made here stay on its board.".to_owned(),
-    ];
+    let mut lines = vec![format!(
+        "Left the fleet. Its keys and ledger are in {}, which works as a --home.",
+        archive.display()
+    )];
+    let trusted = "The fleet trusts those keys, and any claims made here stay on its board, until the owner runs `creatura cell revoke`.";
+    lines.extend((!revoked).then(|| trusted.to_owned()));
     lines.extend(owner.then(|| {
         "The owner's key is in there too: keep it, or the fleet can admit no more machines."
             .to_owned()
@@ -142,7 +143,7 @@ pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn member(me: &Identity) -> Value {
+pub(super) fn member(me: &Identity) -> Value {
     json!({ "vessel": me.vessel(), "name": me.name(), "fleet": me.fleet() })
 }
 
@@ -174,7 +175,7 @@ fn welcome(
     Ok(Outcome::Done)
 }
 
-fn hand_over(
+pub(super) fn hand_over(
     cx: &mut Context,
     out: &Path,
     token: &impl Token,
@@ -184,7 +185,9 @@ fn hand_over(
     if files::is_stdio(out) {
         cx.out.result(json, || vec![token.to_token()]);
     } else {
-        files::write(&cx.home, out, |file| Ok(writeln!(file, "{}", token.to_token())?))?;
+        files::write(&cx.home, out, files::Readers::Anyone, |file| {
+            Ok(writeln!(file, "{}", token.to_token())?)
+        })?;
         cx.out.result(json, || lines);
     }
     Ok(Outcome::Done)

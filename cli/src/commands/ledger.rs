@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::args::Listing;
 use crate::output::note;
-use crate::{Context, Outcome};
+use crate::{Context, Outcome, words};
 
 /// Only what the entry and its cell's id fix, so that every vessel prints the same bytes.
 #[derive(Serialize)]
@@ -124,6 +124,14 @@ fn text(line: &Line) -> String {
         }
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
+        Payload::File(file) => {
+            format!(
+                "{}, {}, sealed for {}",
+                file.artifact.short(),
+                words::size(file.size),
+                file.recipients.len()
+            )
+        }
         Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
         Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
         _ => format!("(a kind that this version does not know) {}", raw()),

@@ -1,10 +1,17 @@
 //! One file for each command, or group of them.
 
 pub(crate) mod board;
+pub(crate) mod doctor;
 pub(crate) mod fleet;
+pub(crate) mod hubs;
 pub(crate) mod joining;
 pub(crate) mod ledger;
+pub(crate) mod owner;
 pub(crate) mod portable;
+pub(crate) mod revoke;
+pub(crate) mod runner;
+pub(crate) mod sealed;
+pub(crate) mod service;
 pub(crate) mod status;
 pub(crate) mod sync;
 pub(crate) mod up;

@@ -8,7 +8,7 @@ use creatura_actors::api::{Export, GetStatus, Import};
 use creatura_ledger::{Batch, EXPORT_VERSION, Flaw, Merged, Record};
 use serde_json::json;
 
-use crate::files::{self, BadLine};
+use crate::files::{self, BadLine, Readers};
 use crate::output::{Bar, complain};
 use crate::{Context, Outcome, words};
 
@@ -16,7 +16,7 @@ const BATCH_BYTES_MAX: usize = 4 << 20;
 
 pub(crate) fn export(cx: &mut Context, out: &Path) -> Result<Outcome> {
     let status = cx.home.call(GetStatus::new())?;
-    let written = files::write(&cx.home, out, |file| {
+    let written = files::write(&cx.home, out, Readers::Anyone, |file| {
         let mut put = |record: &Record| writeln!(file, "{}", json!(record));
         put(&Record::CreaturaLedger { version: EXPORT_VERSION, fleet: status.fleet })?;
         let (bar, mut entries, mut after) = (Bar::new("exporting"), 0, None);

@@ -7,12 +7,13 @@ use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::pinned;
 use serde_json::{Value, json};
 
+use super::fleet::revoked_json;
 use crate::{Context, Outcome, words};
 
 pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
     let status = cx.home.call(GetStatus::new())?;
     let mut lines = lines(&status);
-    if status.node.is_none() {
+    if status.node.is_none() && status.revoked.is_none() && !status.runner {
         lines
             .extend([String::new(), format!("Start the node with: {}", cx.command("up --detach"))]);
     }
@@ -21,20 +22,25 @@ pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
 }
 
 pub(super) fn name_of(status: &Status, vessel: VesselId) -> String {
-    let known = status.vessels.iter().find(|(id, _)| *id == vessel);
-    known.map_or_else(|| vessel.short(), |(_, name)| name.to_string())
+    match status.others.iter().find(|(id, _)| *id == vessel) {
+        Some((_, name)) => name.to_string(),
+        None if status.hubs.iter().any(|hub| hub.vessel == vessel) => words::hub(vessel),
+        None => vessel.short(),
+    }
 }
 
 pub(super) fn json(status: &Status) -> Value {
     let node = status.node.as_ref();
     let mesh = node.map(|node| node.mesh.clone()).unwrap_or_default();
     let listen = node.iter().flat_map(|node| &node.listen).map(|it| pinned(it, status.vessel));
-    let peer = |(id, problem): &(VesselId, _)| json!({ "vessel": id, "name": name_of(status, *id), "problem": problem });
+    let peer = |(id, problem): &(VesselId, _)| json!({ "vessel": id, "name": name_of(status, *id), "hub": status.hubs.iter().any(|hub| hub.vessel == *id), "problem": problem });
     json!({
         "vessel": status.vessel,
         "name": status.name,
         "fleet": status.fleet,
         "owner": status.owner,
+        "runner": status.runner,
+        "revoked": status.revoked.as_ref().map(revoked_json),
         "running": node.is_some(),
         "pid": node.map(|node| node.pid),
         "listen": Vec::from_iter(listen),
@@ -50,7 +56,13 @@ pub(super) fn json(status: &Status) -> Value {
 }
 
 pub(super) fn lines(status: &Status) -> Vec<String> {
-    let role = if status.owner { "owner of" } else { "in" };
+    let role = if status.owner {
+        "owner of"
+    } else if status.runner {
+        "a runner of"
+    } else {
+        "in"
+    };
     let mut rows = vec![(
         "vessel",
         format!(
@@ -76,9 +88,11 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
         names.sort();
         rows.push((
             "peers",
-            match (names.len(), status.vessels.len().saturating_sub(1)) {
-                (_, 0) => "none: no other machine has joined".to_owned(),
-                (0, _) if node.listen.iter().all(|it| is_loopback(it)) => {
+            match (names.len(), status.others.len() + status.hubs.len()) {
+                (_, 0) => "none: the fleet has no other machine".to_owned(),
+                (0, _)
+                    if status.hubs.is_empty() && node.listen.iter().all(|it| is_loopback(it)) =>
+                {
                     "none connected (and other machines can't dial this one: see `up --listen`)"
                         .to_owned()
                 }
@@ -108,7 +122,8 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
         rows.push(("node", "not running".to_owned()));
     }
     rows.push(("ledger", ledger));
-    rows.extend(troubles);
+    rows.extend(status.revoked.iter().map(|it| ("revoked", words::revoked(it))));
+    rows.extend(troubles.into_iter().filter(|_| status.revoked.is_none()));
     rows.extend(status.forks.iter().map(|fork| ("fork", words::fork(fork))));
     rows.into_iter().map(|(label, text)| format!("{label:<9}{text}")).collect()
 }

@@ -1,63 +1,140 @@
-//! `cell sync`.
+//! `cell sync`, and the errands that other commands run on the network.
 
 use anyhow::{Result, bail};
-use creatura_actors::api::GetStatus;
-use creatura_ledger::Digest;
+use creatura_actors::api::{GetStatus, RunErrand, Status};
+use creatura_ledger::{Digest, Identity, Timestamp, VesselId};
+use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::{Address, Libp2p};
-use creatura_mesh::{Synced, Target};
-use serde_json::json;
+use creatura_mesh::{Errand, Synced, Target};
+use serde_json::{Value, json};
 
+use super::hubs;
 use super::status::name_of;
 use super::up::Settings;
+use crate::args::HubAddress;
 use crate::output::{Bar, note};
 use crate::{Context, Outcome, words};
 
-/// A sync that reached somebody, or had nobody to reach.
-struct Exchange {
-    synced: Synced,
+/// How an errand went.
+pub(super) struct Exchange {
+    pub(super) synced: Synced,
     digest: Digest,
-    reached: Vec<String>,
-    /// Each node that was not reached, and why.
-    missed: Vec<(String, String)>,
+    pub(super) reached: Vec<String>,
+    /// Each node with which it failed, and why.
+    pub(super) missed: Vec<(String, String)>,
+    /// The vessel afterwards.
+    pub(super) status: Status,
 }
 
-pub(crate) fn sync(cx: &mut Context, peers: &[Address]) -> Result<Outcome> {
-    let Exchange { synced: Synced { sent, received, .. }, digest, reached, missed } =
-        exchange(cx, peers)?;
-    for (who, why) in &missed {
+impl Exchange {
+    pub(super) fn causes(&self) -> String {
+        Vec::from_iter(self.missed.iter().map(|(who, why)| format!("{who} ({why})")))
+            .join(", nor with ")
+    }
+
+    pub(super) fn missed_json(&self) -> Value {
+        self.missed.iter().map(|(who, why)| json!({ "peer": who, "problem": why })).collect()
+    }
+
+    /// The keys of the nodes with which it succeeded.
+    pub(super) fn keys(&self) -> impl Iterator<Item = VesselId> {
+        self.synced.legs.iter().filter(|leg| leg.problem.is_none()).filter_map(|leg| {
+            match leg.target {
+                Target::Vessel(id) => Some(id),
+                _ => None,
+            }
+        })
+    }
+}
+
+pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> Result<Outcome> {
+    let known = cx.home.call(GetStatus::new())?.hubs;
+    let hubs = Vec::from_iter(hubs.iter().map(|hub| hubs::target(hub, &known)));
+    let peers = peers.iter().map(|peer| Target::Address(peer.to_string()));
+    let named = Vec::from_iter(peers.chain(hubs.clone()));
+    let done = exchange(cx, named.clone())?;
+    for (who, why) in &done.missed {
         note(&format!("Can't sync with {who}: {why}"));
     }
+    // A hub that was wiped, or was out of reach when a file was shared, gets it now.
+    let stocked = if named.is_empty() {
+        Vec::from_iter(
+            done.keys()
+                .filter(|id| done.status.hubs.iter().any(|hub| hub.vessel == *id))
+                .map(Target::Vessel),
+        )
+    } else {
+        hubs
+    };
+    if !stocked.is_empty() && !cx.home.shelf().own(Timestamp::default(), 1).is_empty() {
+        for (who, why) in run(cx, Errand::Stock(None), stocked)?.missed {
+            note(&format!("Can't give {who} this machine's shared files: {why}"));
+        }
+    }
+
+    let Exchange { synced: Synced { sent, received, .. }, digest, reached, missed, .. } = &done;
     let line = if reached.is_empty() {
         "There is nobody to sync with: this is the fleet's only machine.".to_owned()
     } else {
-        let (with, sent) = (reached.join(", "), words::entries(sent));
+        let (with, sent) = (reached.join(", "), words::entries(*sent));
         format!("Synced with {with}: sent {sent}, received {received}. Digest {}.", digest.short())
     };
-    let unreached: Vec<_> =
-        missed.iter().map(|(who, why)| json!({ "peer": who, "problem": why })).collect();
-    let json = json!({ "sent": sent, "received": received, "digest": digest, "reached": reached, "unreached": unreached });
+    let json = json!({ "sent": sent, "received": received, "digest": digest, "reached": reached, "unreached": done.missed_json() });
     cx.out.result(&json, || vec![line]);
     // Some of a fleet is usually asleep, but a node that was named must answer.
-    Ok(if peers.is_empty() || missed.is_empty() { Outcome::Done } else { Outcome::Failed })
+    Ok(if named.is_empty() || missed.is_empty() { Outcome::Done } else { Outcome::Failed })
 }
 
 /// Syncs with the fleet, and says how many entries that brought.
 pub(super) fn fetch(cx: &Context) -> Result<u64> {
-    Ok(exchange(cx, &[])?.synced.received)
+    Ok(exchange(cx, Vec::new())?.synced.received)
 }
 
-fn exchange(cx: &Context, peers: &[Address]) -> Result<Exchange> {
-    let driver = Libp2p::new(cx.home.identity()?.keys());
+/// A sync that reached somebody, or had nobody to reach.
+pub(super) fn exchange(cx: &Context, targets: Vec<Target>) -> Result<Exchange> {
+    let done = run(cx, Errand::Sync, targets)?;
+    if done.reached.is_empty() && !done.missed.is_empty() {
+        let is_hub = |target: &Target| match target {
+            Target::Vessel(id) => done.status.hubs.iter().any(|hub| hub.vessel == *id),
+            other => matches!(other, Target::Hub(_)),
+        };
+        let remedy = if done.synced.legs.iter().all(|leg| is_hub(&leg.target)) {
+            "check that the hub is up there, and that its --trust is this fleet's"
+        } else {
+            "`creatura status` there shows its fleet, whether its node is up, and where it listens"
+        };
+        bail!("can't sync with {}; {remedy}", done.causes());
+    }
+    if done.reached.is_empty() && !done.status.others.is_empty() {
+        bail!(
+            "no other machine of the fleet is connected or has a known address; name one with --peer, or a hub with --hub"
+        );
+    }
+    Ok(done)
+}
+
+/// Fails only if this vessel can't run errands at all.
+pub(super) fn run(cx: &Context, errand: Errand, targets: Vec<Target>) -> Result<Exchange> {
+    let me = cx.home.identity()?;
+    let driver = network(&me, Libp2p::new(me.keys().node()));
     let remembered = cx.home.settings::<Settings>()?.peers;
-    let (bar, mut before) = (Bar::new("catching up"), None);
-    let addresses = peers.iter().map(Address::to_string).collect();
-    let (synced, digest) = cx.home.sync(addresses, remembered, driver, |report| {
-        let done = report.received.saturating_sub(*before.get_or_insert(report.received));
-        bar.show(done, done.saturating_add(report.missing));
-    })?;
+    let bar = Bar::new(if errand == Errand::Sync { "catching up" } else { "moving (KiB)" });
+    let mut before = None;
+    let (synced, digest) =
+        cx.home.run(RunErrand::new(errand, targets), remembered, driver, |report| {
+            if errand == Errand::Sync {
+                let done = report.received.saturating_sub(*before.get_or_insert(report.received));
+                bar.show(done, done.saturating_add(report.missing));
+            } else if let Some((done, size)) = report.moving {
+                bar.show(done >> 10, size >> 10);
+            }
+        })?;
     drop(bar);
 
     let status = cx.home.call(GetStatus::new())?;
+    if let Some(revoked) = &status.revoked {
+        bail!(words::revoked(revoked));
+    }
     let (mut reached, mut missed) = (Vec::new(), Vec::new());
     for leg in &synced.legs {
         let who = match &leg.target {
@@ -70,17 +147,10 @@ fn exchange(cx: &Context, peers: &[Address]) -> Result<Exchange> {
         }
     }
     reached.sort();
-    if reached.is_empty() && !missed.is_empty() {
-        let causes: Vec<_> = missed.iter().map(|(who, why)| format!("{who} ({why})")).collect();
-        bail!(
-            "can't sync with {}; `creatura status` there shows its fleet, whether its node is up, and where it listens",
-            causes.join(", nor with ")
-        );
-    }
-    if reached.is_empty() && status.vessels.len() > 1 {
-        bail!(
-            "no other machine of the fleet is connected or has a known address; name one with --peer"
-        );
-    }
-    Ok(Exchange { synced, digest, reached, missed })
+    Ok(Exchange { synced, digest, reached, missed, status })
+}
+
+/// A runner's machines share one key, so they would replace each other's libp2p connections.
+pub(super) fn network(me: &Identity, libp2p: Libp2p) -> WithHttp<Libp2p> {
+    WithHttp::new(me.fleet(), Some(libp2p).filter(|_| !me.is_runner()))
 }

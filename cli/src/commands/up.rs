@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::status;
+use super::{status, sync};
 use crate::args::{OFF, Up};
 use crate::output::{Bar, note};
 use crate::{Context, Outcome, logging};
@@ -71,7 +71,9 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
         greet(cx, &status, true);
     } else {
         let home = cx.home.clone();
-        serve(&home, &args, logging::for_node, |status| greet(cx, status, false))?;
+        let start_log =
+            || if args.log { logging::to_file(&home.log_path()) } else { logging::for_node() };
+        serve(&home, &args, start_log, |status| greet(cx, status, false))?;
     }
     Ok(Outcome::Done)
 }
@@ -109,7 +111,7 @@ fn serve_detached(cx: &mut Context, args: &Up) -> Outcome {
     _ = rustix::process::setsid();
     _ = std::env::set_current_dir("/");
     let (home, out) = (&cx.home, &mut cx.out);
-    let start_log = || logging::for_detached_node(&home.log_path());
+    let start_log = || logging::to_file(&home.log_path());
     let served = serve(home, args, start_log, |_| {
         out.line("");
         out.flush();
@@ -134,14 +136,15 @@ fn serve(
         Err(error) if error.kind() == ErrorKind::NoFleet => home.found(&lock, args.name.clone())?,
         found => found?,
     };
-    let driver =
-        Libp2p::new(me.keys()).listening(settings.addresses()?, settings.port).on_lan(settings.lan);
+    let driver = Libp2p::new(me.keys().node())
+        .listening(settings.addresses()?, settings.port)
+        .on_lan(settings.lan);
     let mut serving = Some(serving);
     block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         loop {
-            let mut parts = home.parts(&lock, driver.clone())?;
+            let mut parts = home.parts(&lock, sync::network(&home.identity()?, driver.clone()))?;
             parts.mesh.addresses.clone_from(&settings.peers);
             let mut node = Node::start(parts).await?;
             let handle = node.handle().clone();
@@ -170,6 +173,7 @@ fn serve(
             };
             match exit {
                 Exit::Adopt(membership) => _ = home.adopt(&lock, &membership)?,
+                Exit::Restart => {}
                 Exit::Failed(error) => return Err(error.into()),
                 _ => {
                     tracing::info!("stopped");
@@ -197,7 +201,21 @@ async fn show_catch_ups(node: &Handle) {
 
 fn greet(cx: &mut Context, status: &Status, detached: bool) {
     let mut lines = status::lines(status);
+    if status.revoked.is_none() {
+        lines.extend(next_steps(cx, status, detached));
+    }
     lines.push(String::new());
+    lines.push(if detached {
+        format!("It logs to {}. Stop it with: {}", cx.home.log_path().display(), cx.command("down"))
+    } else {
+        "Ctrl-C stops the node.".to_owned()
+    });
+    cx.out.result(&status::json(status), || lines);
+    cx.out.flush();
+}
+
+fn next_steps(cx: &Context, status: &Status, detached: bool) -> Vec<String> {
+    let mut lines = vec![String::new()];
     lines.push(if detached { "Try:" } else { "Try, in another terminal:" }.to_owned());
     for rest in ["cell claim issue-42 --goal \"fix the login bug\"", "cell board"] {
         lines.push(format!("  {}", cx.command(rest)));
@@ -213,12 +231,12 @@ fn greet(cx: &mut Context, status: &Status, detached: bool) {
         lines.push("  there:  creatura cell join TICKET".to_owned());
         lines.push("  there:  creatura up --listen 0.0.0.0 --detach".to_owned());
     }
-    lines.push(String::new());
-    lines.push(if detached {
-        format!("It logs to {}. Stop it with: {}", cx.home.log_path().display(), cx.command("down"))
-    } else {
-        "Ctrl-C stops the node.".to_owned()
-    });
-    cx.out.result(&status::json(status), || lines);
-    cx.out.flush();
+    if status.owner && !cx.home.is_backed_up() {
+        lines.extend([
+            String::new(),
+            "In case this machine is lost, back up the owner's key today:".to_owned(),
+        ]);
+        lines.push(format!("  {}", cx.command("cell owner-backup --out FILE")));
+    }
+    lines
 }

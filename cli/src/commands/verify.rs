@@ -29,7 +29,7 @@ pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
 }
 
 /// How many entries there are, and how many are bad.
-fn check(cx: &Context) -> Result<(u64, u64), Error> {
+pub(super) fn check(cx: &Context) -> Result<(u64, u64), Error> {
     let (bar, total) = (Bar::new("checking"), cx.home.call(GetStatus::new())?.entries);
     let (mut entries, mut bad, mut after) = (0, 0, None);
     loop {

@@ -8,6 +8,7 @@ use creatura_ledger::{Act, Bid, Denial, Name, Standing, WorkKey};
 use serde_json::{Value, json};
 
 use super::board::holder_json;
+use super::runner;
 use crate::output::note;
 use crate::{Context, Outcome, words};
 
@@ -19,7 +20,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(super) fn write(&self, cx: &Context, acts: Vec<Act>, review: Review) -> Result<Written> {
-        Ok(cx.home.call(Write::new(self.cell.clone(), self.session.clone(), acts, review))?)
+        let mut written =
+            cx.home.call(Write::new(self.cell.clone(), self.session.clone(), acts, review))?;
+        if !written.acted.entries.is_empty() && runner::deliver(cx)? {
+            written.unheard = false;
+        }
+        Ok(written)
     }
 
     pub(crate) fn claim(

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+use creatura_ledger::store::SledStore;
+use creatura_ledger::{Act, Ledger, Timestamp};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -36,7 +38,7 @@ pub(crate) fn signal(pid: u32, signal: Signal) {
 /// A port below those that the system hands out, so that it stays free while its node is down.
 pub(crate) fn steady_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let first = 10_000 + (std::process::id() % 1000) as u16 * 20;
+    let first = 10_000 + (std::process::id() % 200) as u16 * 100;
     let mut ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
@@ -227,6 +229,17 @@ impl Vessel {
             signal(pid, Signal::KILL);
             until("the node is dead", || self.pid().is_none());
         }
+    }
+
+    /// Writes a warning by a clock that shows `time`. No node may be running.
+    pub(crate) fn write_at(&self, cell: &str, subject: &str, time: Timestamp) {
+        let me = creatura_actors::Home::new(&self.home).unwrap().identity().unwrap();
+        let mut ledger = Ledger::open(SledStore::open(&self.store()).unwrap(), me.owner()).unwrap();
+        let act = Act::Warning { subject: subject.into(), evidence: "e".into() };
+        assert_eq!(
+            ledger.act(&me.cell(&cell.parse().unwrap()), None, [act], time).unwrap().entries.len(),
+            1
+        );
     }
 
     pub(crate) fn store(&self) -> PathBuf {

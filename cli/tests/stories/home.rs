@@ -237,6 +237,12 @@ fn a_stored_home_of_format_1_opens_and_goes_on() {
     let keys: Vec<_> = board["claims"].as_array().unwrap().iter().map(|it| &it["key"]).collect();
     assert_eq!(keys, ["shipped", "returned", "Café"]);
     laptop.run("cell release CAFÉ --as codex --session s1").ok();
+    let fleet = laptop.json("cell vessels");
+    let revoked = fleet["vessels"].as_array().unwrap().iter().find(|it| it["name"] == "lost");
+    assert_eq!(revoked.unwrap()["revoked"]["reason"], "stolen");
+    assert_eq!(fleet["hubs"].as_array().unwrap().len(), 1);
+    let file = laptop.json("cell files")["files"][0]["artifact"].as_str().unwrap().to_owned();
+    assert_eq!(laptop.run(&format!("cell fetch {file} --out -")).ok(), "sealed\n");
 
     let desk = laptop.by_files("newcomer");
     let imported = desk.json(&format!("cell import {}", fixture.join("export.jsonl").display()));

@@ -37,7 +37,8 @@ fn listener(key: Keypair, address: &Multiaddr) -> Swarm<gossipsub::Behaviour> {
 fn a_stranger_on_the_gossip_topic_gets_no_entry_and_is_shown_out() {
     let laptop = Vessel::running("laptop");
     let desk = laptop.by_files("desk");
-    let secret = Home::new(&desk.home).unwrap().identity().unwrap().keys().transport_secret();
+    let secret: [u8; 32] =
+        Home::new(&desk.home).unwrap().identity().unwrap().keys().node().clone().into();
     let address: Multiaddr = laptop.status()["listen"][0].as_str().unwrap().parse().unwrap();
     let watch = async {
         let mut member = listener(Keypair::ed25519_from_bytes(secret).unwrap(), &address);

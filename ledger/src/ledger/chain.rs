@@ -6,7 +6,7 @@ use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::work::claims;
-use crate::{Author, CellId, CellKey, EntryId, Ledger, Mark, Payload, Place, Timestamp};
+use crate::{Author, CellId, CellKey, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Chain {
@@ -57,13 +57,30 @@ impl Ledger {
         Ok(entry.id)
     }
 
-    /// Stages an entry that the ledger lacks, of a cell that it knows. True if that opens a gap.
+    /// Stages a new entry of a vessel in good standing. True if that opens a gap.
     pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
-        let place = entry.place();
-        self.note_fork(place)?;
-        self.tables.put(Table::Entries.place(place), &entry.raw);
-        self.tables.put(Table::Timeline.key().order(entry.order()), &());
+        self.file(entry);
+        self.summarise(entry, false)?;
+        self.link(entry)
+    }
 
+    /// Puts an entry in the ledger and in the lists that name it.
+    pub(super) fn file(&mut self, entry: &Entry) {
+        self.tables.put(Table::Entries.place(entry.place()), &entry.raw);
+        listings(entry).for_each(|key| self.tables.put(key, &()));
+        self.staged.entries += 1;
+    }
+
+    pub(super) fn unfile(&mut self, entry: &Entry) -> Result<(), StoreError> {
+        self.staged.entries -= 1;
+        let mut keys = listings(entry).chain([Table::Entries.place(entry.place())]);
+        keys.try_for_each(|key| self.tables.remove(key).map(drop))
+    }
+
+    /// Adds an entry to the frontier. True if that opens a gap.
+    pub(super) fn link(&mut self, entry: &Entry) -> Result<bool, StoreError> {
+        let place = entry.place();
+        self.staged.changes.gain(place, 1);
         if self.tables.remove(Table::Gaps.place(place))? {
             self.stage_mark(Mark::Gap(place), false);
         } else {
@@ -74,7 +91,7 @@ impl Ledger {
         if let Some(parent) = entry.parent() {
             if self.tables.remove(Table::Tips.place(parent))? {
                 self.stage_mark(Mark::Tip(parent), false);
-            } else if !self.tables.has(&Table::Entries.place(parent))?
+            } else if !self.holds(Item::Entry(parent))?
                 && !self.tables.has(&Table::Gaps.place(parent))?
             {
                 self.tables.put(Table::Gaps.place(parent), &());
@@ -83,23 +100,27 @@ impl Ledger {
             }
         }
 
+        Ok(opens_gap)
+    }
+
+    /// Takes an entry that is filed into account: for its chain, its vessel and the board.
+    pub(super) fn summarise(&mut self, entry: &Entry, revoked: bool) -> Result<(), StoreError> {
+        let place = entry.place();
+        self.note_fork(place)?;
         let Chain { entries, latest } = self.chain(place.cell)?;
         let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
         self.tables.put(Table::Chains.at(&place.cell.0), &chain);
-        self.staged.entries += 1;
-        self.staged.changes.gain(place, 1);
 
-        let payload = Payload::read(&entry.header.kind, &entry.raw.payload);
+        let payload = entry.payload();
         if matches!(payload, Payload::Hello(_)) {
             self.note_hello(entry.order())?;
         }
-        claims::index(&mut self.tables, entry, &payload, self.staged.now)?;
-        Ok(opens_gap)
+        claims::index(&mut self.tables, entry, &payload, revoked, self.staged.now)
     }
 
     fn note_fork(&mut self, place: Place) -> Result<(), StoreError> {
         let twins = Table::Entries.at(&place.cell.0).number(place.seq).all();
-        if self.tables.rows(twins).next().transpose()?.is_none() {
+        if self.tables.rows(twins).nth(1).transpose()?.is_none() {
             return Ok(());
         }
         let key = Table::Forks.at(&place.cell.0);
@@ -121,4 +142,14 @@ impl Ledger {
     ) -> Result<Option<Place>, StoreError> {
         self.tables.rows_back(range).next().map(|row| tables::place_in(&row?.0)).transpose()
     }
+}
+
+fn listings(entry: &Entry) -> impl Iterator<Item = tables::Key> + use<> {
+    let (order, payload) = (entry.order(), entry.payload());
+    let trail = payload.key().map(|key| Table::Trails.at(&key.hash()));
+    let file = matches!(payload, Payload::File(_)).then(|| Table::Files.key());
+    [Some(Table::Timeline.key()), trail, file]
+        .into_iter()
+        .flatten()
+        .map(move |list| list.order(order))
 }

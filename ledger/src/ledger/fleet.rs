@@ -6,17 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::StoreError;
 use crate::tables::{self, Table};
+use crate::trust::charter::Content;
 use crate::trust::keys::Cell;
 use crate::{
     Article, ArticleId, Batch, CellId, Digest, Endorsement, Hello, Ledger, Mark, Name, Order,
-    OwnerKey, Payload, Purpose, Signed, Timestamp, VesselId,
+    OwnerKey, Payload, Purpose, Revoked, Signed, Timestamp, VesselId,
 };
 
 #[derive(Serialize, Deserialize)]
 struct VesselRecord {
     /// Of several endorsements of one key, the earliest counts.
     endorsed: (Timestamp, ArticleId),
-    name: Name,
+    endorsement: Endorsement,
     hello: Option<Order>,
 }
 
@@ -36,6 +37,12 @@ pub struct Vessel {
     pub name: Name,
     /// When that was.
     pub joined: Timestamp,
+    /// Its X25519 key, for sealed files.
+    pub seal: [u8; 32],
+    /// Whether it stands for throw-away machines that share one secret.
+    pub runner: bool,
+    /// Its revocation.
+    pub revoked: Option<Revoked>,
     /// What it last said of itself.
     pub hello: Option<Hello>,
 }
@@ -79,20 +86,36 @@ pub enum BadTicket {
     /// Its time ran out then.
     #[error("this ticket expired at {0}")]
     Expired(Timestamp),
+    /// The key that brought it was revoked.
+    #[error("this machine's key was revoked, so run `creatura cell leave` first")]
+    Revoked,
 }
 
 impl Ledger {
-    /// Whether the owner has endorsed this vessel.
+    /// Whether the owner has endorsed this vessel, and not revoked it.
     pub fn is_member(&self, vessel: VesselId) -> Result<bool, StoreError> {
+        Ok(self.is_endorsed(vessel)? && self.decrees(vessel)?.is_empty())
+    }
+
+    pub(super) fn is_endorsed(&self, vessel: VesselId) -> Result<bool, StoreError> {
         self.tables.has(&Table::Vessels.at(&vessel.0))
     }
 
-    /// The fleet's machines, by id.
+    /// The fleet's machines, revoked or not, by id.
     pub fn vessels(&self) -> Result<Vec<Vessel>, StoreError> {
         let vessel = |(key, record): (Vec<u8>, Vec<u8>)| {
             let id = VesselId(tables::id_in(&key)?);
-            let VesselRecord { endorsed: (joined, _), name, .. } = tables::value(&record)?;
-            Ok(Vessel { id, name, joined, hello: self.last_hello(id)?.map(|(_, hello)| hello) })
+            let Endorsement { name, time: joined, seal, runner, .. } =
+                tables::value::<VesselRecord>(&record)?.endorsement;
+            Ok(Vessel {
+                id,
+                name,
+                joined,
+                seal,
+                runner,
+                revoked: self.revoked(id)?,
+                hello: self.last_hello(id)?.map(|(_, hello)| hello),
+            })
         };
         self.tables.rows(Table::Vessels.key().all()).map(|row| vessel(row?)).collect()
     }
@@ -111,15 +134,22 @@ impl Ledger {
         self.tables.rows(Table::Chains.key().all()).map(|row| activity(row?.0)).collect()
     }
 
-    /// Whether the fleet is a single vessel.
+    /// Whether the fleet has at most one vessel that is not revoked.
     pub fn is_alone(&self) -> Result<bool, StoreError> {
-        Ok(self.tables.rows(Table::Vessels.key().all()).nth(1).transpose()?.is_none())
+        let mut members = 0;
+        for row in self.tables.rows(Table::Vessels.key().all()) {
+            members += u32::from(self.is_member(VesselId(tables::id_in(&row?.0)?))?);
+            if members > 1 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost
     /// by replacing it.
     pub fn is_unused(&self) -> Result<bool, StoreError> {
-        if !self.is_alone()? {
+        if self.tables.rows(Table::Articles.key().all()).nth(1).transpose()?.is_some() {
             return Ok(false);
         }
         for row in self.tables.rows(Table::Entries.key().all()) {
@@ -171,6 +201,9 @@ impl Ledger {
             let Some(ticket) = ledger.tables.get::<TicketRecord>(&ticket_key(secret))? else {
                 return Ok(Err(BadTicket::Unknown));
             };
+            if ledger.revoked(request.vessel)?.is_some() {
+                return Ok(Err(BadTicket::Revoked));
+            }
             match ticket.used_by {
                 Some(vessel) if vessel == request.vessel => {}
                 Some(_) => return Ok(Err(BadTicket::Used)),
@@ -190,7 +223,7 @@ impl Ledger {
     pub fn author(&self, cell: CellId) -> Result<Author, StoreError> {
         let (Cell { vessel, name, .. }, _) = self.cell(cell)?.ok_or_else(tables::dangling)?;
         let record = self.vessel(vessel)?.ok_or_else(tables::dangling)?;
-        Ok(Author { cell, name, vessel, vessel_name: record.name })
+        Ok(Author { cell, name, vessel, vessel_name: record.endorsement.name })
     }
 
     fn stage_endorsement(
@@ -225,16 +258,35 @@ impl Ledger {
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
 
-        if let Some(Endorsement { vessel, name, time, .. }) = article.endorsement() {
-            let known = self.vessel(*vessel)?;
-            if known.as_ref().is_none_or(|known| (*time, id) < known.endorsed) {
-                let hello = known.and_then(|known| known.hello);
-                let record = VesselRecord { endorsed: (*time, id), name: name.clone(), hello };
-                self.tables.put(Table::Vessels.at(&vessel.0), &record);
-                self.staged.changes.fleet = true;
-            }
+        match &article.content {
+            Some(Content::Endorsement(it)) => self.note_endorsement(id, it)?,
+            Some(Content::Revocation(it)) => self.note_revocation(id, it)?,
+            Some(Content::Hub(it)) => self.note_announcement(id, it),
+            None => {}
         }
         Ok(true)
+    }
+
+    fn note_endorsement(
+        &mut self,
+        id: ArticleId,
+        endorsement: &Endorsement,
+    ) -> Result<(), StoreError> {
+        let (known, endorsed) = (self.vessel(endorsement.vessel)?, (endorsement.time, id));
+        if known.as_ref().is_none_or(|known| endorsed < known.endorsed) {
+            let hello = known.and_then(|known| known.hello);
+            let record = VesselRecord { endorsed, endorsement: endorsement.clone(), hello };
+            self.tables.put(Table::Vessels.at(&endorsement.vessel.0), &record);
+            self.staged.changes.fleet = true;
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_hello(&mut self, vessel: VesselId) -> Result<(), StoreError> {
+        if let Some(record) = self.vessel(vessel)? {
+            self.tables.put(Table::Vessels.at(&vessel.0), &VesselRecord { hello: None, ..record });
+        }
+        Ok(())
     }
 
     pub(super) fn note_hello(&mut self, order: Order) -> Result<(), StoreError> {

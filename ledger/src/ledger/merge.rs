@@ -10,7 +10,9 @@ use crate::entry::{Entry, Unverified};
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::trust::keys::Cell;
-use crate::{Article, CellId, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp};
+use crate::{
+    Article, CellId, Digest, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp, VesselId,
+};
 
 /// Fewer signatures than this are checked sooner than other threads could be woken.
 const PARALLEL_ENTRIES_MIN: usize = 16;
@@ -36,6 +38,8 @@ pub struct Merged {
     pub articles: u64,
     /// Entries that the ledger had already.
     pub duplicates: u64,
+    /// New entries of revoked vessels that are not in the ledger, at least for now.
+    pub void: u64,
     /// Whether a new entry follows one that the ledger lacks.
     pub opened_gap: bool,
     /// Entries and endorsements that were refused.
@@ -47,6 +51,7 @@ impl Merged {
     pub fn add(&mut self, later: &Self) {
         self.entries += later.entries;
         self.articles += later.articles;
+        self.void += later.void;
         self.duplicates += later.duplicates;
         self.opened_gap |= later.opened_gap;
         self.refused.add(&later.refused);
@@ -64,6 +69,7 @@ impl Ledger {
                     Err(flaw) => merged.refused.count(flaw),
                 }
             }
+            ledger.resettle()?;
             for signed in batch.cells {
                 if let Err(flaw) = ledger.merge_cell(&signed)? {
                     merged.refused.count(flaw);
@@ -106,7 +112,7 @@ impl Ledger {
         cell: &Cell,
         signed: &Signed,
     ) -> Result<Result<(), Flaw>, StoreError> {
-        let endorsed = self.is_member(cell.vessel)?;
+        let endorsed = self.is_endorsed(cell.vessel)?;
         Ok(if endorsed { signed.check_vessel(cell.vessel) } else { Err(Flaw::Unendorsed) })
     }
 
@@ -120,7 +126,9 @@ impl Ledger {
             match raw.parse(self.fleet) {
                 Err(flaw) => merged.refused.count(flaw),
                 // Only the very same bytes skip the check: a changed copy must be counted.
-                Ok(entry) if self.raw(entry.place())?.as_ref() == Some(entry.raw()) => {
+                Ok(entry)
+                    if self.raw(entry.place())?.is_some_and(|(_, raw)| raw == *entry.raw()) =>
+                {
                     merged.duplicates += 1;
                 }
                 Ok(entry) => unknown.push(entry),
@@ -128,18 +136,34 @@ impl Ledger {
         }
         // Oldest first, so that a run of entries opens no gaps on its way in.
         unknown.sort_by_key(Unverified::place);
+        let (before, mut new) = (self.staged.entries, 0);
+        let mut last: Option<(CellId, VesselId, Vec<Digest>)> = None;
         for verdict in self.check_entries(unknown)? {
             match verdict {
                 Err(flaw) => merged.refused.count(flaw),
-                Ok(entry) if self.tables.has(&Table::Entries.place(entry.place()))? => {
-                    merged.duplicates += 1;
-                }
+                Ok(entry) if self.raw(entry.place())?.is_some() => merged.duplicates += 1,
                 Ok(entry) => {
-                    merged.opened_gap |= self.insert(&entry)?;
-                    merged.entries += 1;
+                    let cell = entry.header.cell;
+                    let writer = match last.take_if(|(it, ..)| *it == cell) {
+                        Some(same) => same,
+                        None => {
+                            let vessel = self.author(cell)?.vessel;
+                            (cell, vessel, self.decrees(vessel)?)
+                        }
+                    };
+                    let (_, vessel, decrees) = last.insert(writer);
+                    if decrees.is_empty() {
+                        merged.opened_gap |= self.insert(&entry)?;
+                    } else {
+                        self.insert_revoked(&entry, *vessel, decrees)?;
+                    }
+                    new += 1;
                 }
             }
         }
+        // This counts entries that were set aside before, and that these have linked to a tip.
+        merged.entries = (self.staged.entries - before).unsigned_abs();
+        merged.void = u64::saturating_sub(new, merged.entries);
         Ok(())
     }
 

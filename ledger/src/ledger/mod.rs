@@ -5,14 +5,16 @@
 
 pub(crate) mod chain;
 pub(crate) mod fleet;
+mod hubs;
 pub(crate) mod merge;
 pub(crate) mod portable;
 pub(crate) mod read;
+pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +22,7 @@ use crate::store::{Store, StoreError};
 use crate::tables::{self, Table, Tables};
 use crate::{
     ArticleId, Branch, CellId, Digest, FleetId, Frontier, Item, Mark, OwnerId, Place, Timestamp,
-    Want,
+    VesselId, Want,
 };
 
 /// The version of the store's tables.
@@ -50,7 +52,9 @@ pub struct Ledger {
 #[derive(Default)]
 struct Staged {
     now: Timestamp,
-    entries: u64,
+    entries: i64,
+    /// Vessels whose entries must be sorted again before it ends.
+    revoked: BTreeSet<VesselId>,
     marks: BTreeMap<Mark, bool>,
     changes: Changes,
 }
@@ -61,7 +65,7 @@ pub struct Changes {
     articles: Vec<ArticleId>,
     /// Each cell's highest new entry, and how many it gained.
     cells: BTreeMap<CellId, (Place, u64)>,
-    /// Whether a vessel joined or said hello.
+    /// Whether a vessel or a hub joined, moved or was revoked.
     pub fleet: bool,
     /// Cells that were found to have forked.
     pub forks: Vec<CellId>,
@@ -172,8 +176,8 @@ impl Ledger {
         let staged = std::mem::take(&mut self.staged);
         let result = result.inspect_err(|_| self.tables.roll_back())?;
 
-        let entries = self.entries + staged.entries;
-        if !staged.marks.is_empty() {
+        let entries = self.entries.saturating_add_signed(staged.entries);
+        if !staged.marks.is_empty() || staged.entries != 0 {
             let meta = crate::codec::encode(&Meta { owner: self.owner, entries });
             self.tables.put(Table::Meta.key(), &(FORMAT, crate::Blob::from(meta)));
         }

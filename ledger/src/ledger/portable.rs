@@ -62,17 +62,18 @@ pub struct Records {
 impl Ledger {
     /// A page of all that follows `after`.
     pub fn export(&self, after: Option<Item>) -> Result<Records, StoreError> {
-        let (articles, after) = match after {
-            None => (Some(Table::Articles.key().all()), None),
-            Some(Item::Article(id)) => {
-                (Some(Table::Articles.key().after(Some(Table::Articles.at(&id.0)))), None)
-            }
-            Some(Item::Entry(place)) => (None, Some(place)),
-        };
-        let entries = Table::Entries.key().after(after.map(|place| Table::Entries.place(place)));
-        let mut cell = after.map(|place| place.cell);
+        let mut left = &[Table::Articles, Table::Entries, Table::Proofs][..];
+        let (mut cursor, mut cell) = (None, None);
+        if let Some(Item::Article(id)) = after {
+            cursor = Some(Table::Articles.at(&id.0));
+        } else if let Some(Item::Entry(place)) = after {
+            let is_proof = self.tables.has(&Table::Proofs.place(place))?;
+            left = &left[1 + usize::from(is_proof)..];
+            (cursor, cell) = (Some(left[0].place(place)), Some(place.cell));
+        }
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for row in articles.into_iter().chain([entries]).flat_map(|range| self.tables.rows(range)) {
+        for row in left.iter().flat_map(|table| self.tables.rows(table.key().after(cursor.clone())))
+        {
             let (key, value) = row?;
             let item = if key[0] == Table::Articles as u8 {
                 records.push(Record::Article(tables::value(&value)?));

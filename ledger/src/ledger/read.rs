@@ -81,14 +81,26 @@ impl Ledger {
         Ok(Lines { lines, next: None })
     }
 
-    pub(super) fn raw(&self, place: Place) -> Result<Option<RawEntry>, StoreError> {
-        self.tables.get(&Table::Entries.place(place))
+    /// An entry's bytes and its table, even if it is void.
+    pub(super) fn raw(&self, place: Place) -> Result<Option<(Table, RawEntry)>, StoreError> {
+        for table in [Table::Entries, Table::Proofs, Table::Aside] {
+            if let Some(raw) = self.tables.get(&table.place(place))? {
+                return Ok(Some((table, raw)));
+            }
+        }
+        Ok(None)
     }
 
+    pub(super) fn locate(&self, place: Place) -> Result<Option<(Table, Entry)>, StoreError> {
+        let Some((table, raw)) = self.raw(place)? else { return Ok(None) };
+        let parsed =
+            raw.parse(self.fleet).map_err(|_| StoreError::damaged("an entry is unreadable"))?;
+        Ok(Some((table, parsed.stored())))
+    }
+
+    /// An entry that may be relayed.
     pub(super) fn find(&self, place: Place) -> Result<Option<Entry>, StoreError> {
-        let parsed = self.raw(place)?.map(|raw| raw.parse(self.fleet)).transpose();
-        let parsed = parsed.map_err(|_| StoreError::damaged("an entry is unreadable"))?;
-        Ok(parsed.map(|entry| entry.stored()))
+        Ok(self.locate(place)?.filter(|(table, _)| *table != Table::Aside).map(|(_, entry)| entry))
     }
 
     /// The entry that an index names.
@@ -97,7 +109,6 @@ impl Ledger {
     }
 
     pub(crate) fn payload(&self, place: Place) -> Result<Payload, StoreError> {
-        let entry = self.entry(place)?;
-        Ok(Payload::read(&entry.header.kind, &entry.raw.payload))
+        Ok(self.entry(place)?.payload())
     }
 }

@@ -46,22 +46,28 @@ pub struct Page {
 }
 
 impl Ledger {
-    /// Whether the ledger holds `item`.
+    /// Whether the ledger holds `item`, if only as proof for a revocation.
     pub fn holds(&self, item: Item) -> Result<bool, StoreError> {
-        self.tables.has(&match item {
-            Item::Article(id) => Table::Articles.at(&id.0),
-            Item::Entry(place) => Table::Entries.place(place),
+        Ok(match item {
+            Item::Article(id) => self.tables.has(&Table::Articles.at(&id.0))?,
+            Item::Entry(place) => {
+                self.tables.has(&Table::Entries.place(place))?
+                    || self.tables.has(&Table::Proofs.place(place))?
+            }
         })
     }
 
     /// What to ask of a peer that holds `offered`, articles first.
     ///
     /// For an entry that the ledger has, that is the nearest gaps below it: another peer may have
-    /// brought the entry a moment ago, but not yet all that precedes it.
+    /// brought the entry a moment ago, but not yet all that precedes it. The same goes for
+    /// one that no revocation of its vessel is known to reach, so such a chain is fetched only
+    /// downwards from its trusted tips.
     pub fn wants(&self, offered: &[Item]) -> Result<Vec<Want>, StoreError> {
         let mut lacking = BTreeSet::new();
         for &item in offered {
-            if !self.holds(item)? {
+            let void = if let Item::Entry(place) = item { self.is_void(place)? } else { false };
+            if !void && !self.holds(item)? {
                 lacking.insert(item);
             } else if let Item::Entry(place) = item {
                 let gaps = self.tables.rows_back(Table::Gaps.at(&place.cell.0).below(place.seq));

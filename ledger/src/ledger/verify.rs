@@ -8,7 +8,7 @@ use super::read::PAGE_BYTES_MAX;
 use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
-use crate::{Article, Blob, Ledger, RawEntry, Signed, codec};
+use crate::{Article, Blob, Item, Ledger, RawEntry, Signed, codec};
 
 /// The outcome of checking part of a store.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,8 +59,7 @@ impl Ledger {
     fn is_linked(&self, entry: &Entry) -> Result<bool, StoreError> {
         let follows = match entry.parent() {
             Some(parent) => {
-                self.tables.has(&Table::Entries.place(parent))?
-                    != self.tables.has(&Table::Gaps.place(parent))?
+                self.holds(Item::Entry(parent))? != self.tables.has(&Table::Gaps.place(parent))?
             }
             None => true,
         };
@@ -71,7 +70,7 @@ impl Ledger {
         let mut missing = 0;
         for row in self.tables.rows(Table::Tips.key().all()) {
             let place = tables::place_in(&row?.0)?;
-            missing += u64::from(!self.tables.has(&Table::Entries.place(place))?);
+            missing += u64::from(!self.holds(Item::Entry(place))?);
         }
         Ok(missing)
     }

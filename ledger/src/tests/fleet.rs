@@ -32,7 +32,7 @@ fn a_ticket_works_once_and_its_user_may_ask_again() {
 fn an_endorsement_fits_one_key_and_one_owner() {
     let laptop = Machine::founder(1);
     let endorsement = laptop.me.article().signed().clone();
-    let mut membership = laptop.me.welcome(endorsement, vec![]);
+    let mut membership = laptop.me.welcome(endorsement, vec![], vec![]);
     let join =
         |seed, membership: &_| Identity::new(VesselKeys::from_seed([seed; 32]), membership).err();
     assert_eq!(join(1, &membership), None);

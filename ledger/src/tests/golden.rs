@@ -28,28 +28,38 @@ fn every_format_has_its_golden_bytes() {
         Act::Handoff { key: key("k"), reason: Some("r".into()) },
         Act::Heartbeat {},
         warning("s"),
+        Act::File { artifact: Digest([5; 32]), size: 9, recipients: vec![desk.me.vessel()] },
     ] {
         laptop.act_in(Some("s1"), act, 2).unwrap();
     }
     desk.act(claim("k"), 3).unwrap();
     laptop.hear(&desk, 4);
+    let key = laptop.me.owner_key().unwrap().clone();
+    let tips = laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::All).unwrap().unwrap().tips;
+    laptop.ledger.revoke(&key, desk.me.vessel(), "lost", &tips, at(5)).unwrap();
+    let hub = Contact { vessel: VesselId([6; 32]), addresses: vec!["https://hub.example".into()] };
+    laptop.ledger.announce(&key, hub, at(5)).unwrap();
     laptop.ledger.issue_ticket(&[7; 16], at(5)).unwrap();
 
     let (me, owner) = (&laptop.me, laptop.me.owner());
     let contact = Contact { vessel: me.vessel(), addresses };
     let inviter = contact.clone();
     let endorsement = desk.me.article().signed().clone();
+    let membership = me.welcome(endorsement, laptop.ledger.hub_articles().unwrap(), vec![contact]);
     let mut text = vec![
         me.owner_key().unwrap().to_token(),
         me.keys().to_token(),
         Ticket { owner, inviter, hubs: vec![], secret: [7; 16], expires: at(5) }.to_token(),
         JoinRequest::new(desk.me.keys(), name("desk")).to_token(),
-        me.welcome(endorsement, vec![contact]).to_token(),
+        membership.to_token(),
+        RunnerSecret::new(desk.me.keys().clone(), membership).to_token(),
+        owner.to_token(),
+        me.keys().node().to_token(),
         format!("digest {}", laptop.ledger.digest().unwrap()),
     ];
     let heading = Record::CreaturaLedger { version: EXPORT_VERSION, fleet: owner.fleet() };
     let records = laptop.ledger.export(None).unwrap().records;
-    let records = [heading].into_iter().chain(records).chain([Record::End { entries: 9 }]);
+    let records = [heading].into_iter().chain(records).chain([Record::End { entries: 10 }]);
     text.extend(records.map(|record| serde_json::to_string(&record).unwrap()));
 
     let mut frontier = Frontier::default();

@@ -76,9 +76,10 @@ fn a_stranger_cannot_endorse_itself_or_pose_as_a_members_cell() {
     let entry = Entry::sign(&cell, fleet, None, at(1), "heartbeat", b"{}".to_vec()).raw;
 
     let request = JoinRequest::new(&stranger, name("evil")).verify(at(1)).unwrap();
-    let article = stranger.sign(Purpose::Article, fleet, &("endorsement", codec::encode(&request)));
+    let article =
+        stranger.node().sign(Purpose::Article, fleet, &("endorsement", codec::encode(&request)));
     let body = (laptop.me.vessel(), cell.signing.verifying_key().to_bytes(), "shell");
-    let cells = vec![cell.endorsement.clone(), stranger.sign(Purpose::Cell, fleet, &body)];
+    let cells = vec![cell.endorsement.clone(), stranger.node().sign(Purpose::Cell, fleet, &body)];
     let batch = Batch { articles: vec![article], cells, entries: vec![entry] };
     let merged = laptop.ledger.merge(batch, at(1)).unwrap();
     assert_eq!((merged.refused.of(Flaw::Tampered), merged.refused.of(Flaw::Unendorsed)), (2, 2));

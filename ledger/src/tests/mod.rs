@@ -4,6 +4,8 @@ mod fleet;
 mod golden;
 mod merge;
 mod properties;
+mod revocation;
+mod sealed;
 
 use crate::store::MemoryDisk;
 use crate::*;
@@ -70,7 +72,7 @@ impl Machine {
         let keys = VesselKeys::from_seed([seed; 32]);
         let request = JoinRequest::new(&keys, name(called)).verify(at(0)).unwrap();
         let endorsement = self.ledger.endorse(self.me.owner_key().unwrap(), request).unwrap();
-        let membership = self.me.welcome(endorsement, vec![]);
+        let membership = self.me.welcome(endorsement, vec![], vec![]);
         Self::new(Identity::new(keys, &membership).unwrap(), MemoryDisk::default())
     }
 

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub(super) fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),
@@ -14,7 +14,7 @@ fn seeded(cases: u32) -> ProptestConfig {
 }
 
 /// Three vessels and a copy of one of them work on two keys, and now and then hear each other.
-fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
+pub(super) fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
     let mut laptop = Machine::founder(1);
     let (desk, server) = (laptop.invite(2, "desk"), laptop.invite(3, "server"));
     let mut machines = [desk.twin(), desk, server, laptop];
@@ -42,7 +42,7 @@ fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
     everything(&all)
 }
 
-fn summary(ledger: &mut Ledger) -> (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>) {
+pub(super) fn summary(ledger: &mut Ledger) -> (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>) {
     let board = ledger.board(true, None, at(400)).unwrap().rows;
     (ledger.digest().unwrap(), lines(ledger), board, ledger.forks().unwrap())
 }

@@ -7,9 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::signed::public_key;
 use crate::codec::{self, Blob};
-use crate::{ArticleId, Flaw, Name, OwnerId, OwnerKey, Purpose, Signed, Timestamp, VesselId};
+use crate::{
+    ArticleId, Contact, Digest, Flaw, Name, OwnerId, OwnerKey, Place, Purpose, Signed, Timestamp,
+    VesselId,
+};
 
 const ENDORSEMENT: &str = "endorsement";
+const REVOCATION: &str = "revocation";
+const HUB: &str = "hub";
 
 #[derive(Serialize, Deserialize)]
 struct Body {
@@ -23,19 +28,47 @@ struct Body {
 pub struct Endorsement {
     /// The machine's signing key.
     pub vessel: VesselId,
-    /// Its X25519 public key, if files may be sealed for it.
-    pub seal: Option<[u8; 32]>,
+    /// Its X25519 public key, for sealed files.
+    pub seal: [u8; 32],
+    /// Whether its keys are a secret that any number of throw-away machines share.
+    pub runner: bool,
     /// What people call it.
     pub name: Name,
     /// When it was endorsed.
     pub time: Timestamp,
 }
 
+/// The owner's word that a vessel or a hub is out, and which of its entries still count.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Revocation {
+    pub(crate) node: VesselId,
+    /// Shared by the articles of a revocation whose tips don't fit in one.
+    pub(crate) decree: Digest,
+    pub(crate) time: Timestamp,
+    pub(crate) reason: String,
+    pub(crate) tips: Vec<Place>,
+}
+
+/// The owner's word that a key is a hub's, and where to find it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Announcement {
+    pub(crate) hub: Contact,
+    pub(crate) time: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Endorsement(Endorsement),
+    Revocation(Revocation),
+    Hub(Announcement),
+}
+
 /// An article whose signature has been checked.
 #[derive(Clone, Debug)]
 pub struct Article {
     signed: Signed,
-    endorsement: Option<Endorsement>,
+    /// `None` if this release can't read it.
+    pub(crate) content: Option<Content>,
 }
 
 impl Article {
@@ -43,13 +76,31 @@ impl Article {
     pub fn verify(signed: Signed, owner: OwnerId) -> Result<Self, Flaw> {
         let body: Body = signed.peek(Purpose::Article, owner.fleet())?;
         signed.check(&public_key(&owner.0)?)?;
-        let endorsement = (body.kind == ENDORSEMENT).then(|| codec::decode(&body.content));
-        Ok(Self { signed, endorsement: endorsement.flatten() })
+        let content = match body.kind.as_str() {
+            ENDORSEMENT => codec::decode(&body.content).map(Content::Endorsement),
+            REVOCATION => codec::decode(&body.content).map(Content::Revocation),
+            HUB => codec::decode(&body.content).map(Content::Hub),
+            _ => None,
+        };
+        Ok(Self { signed, content })
     }
 
-    pub(crate) fn endorse(owner: &OwnerKey, endorsement: Endorsement) -> Self {
-        let signed = sign(owner, ENDORSEMENT, codec::encode(&endorsement));
-        Self { signed, endorsement: Some(endorsement) }
+    pub(crate) fn endorse(owner: &OwnerKey, it: Endorsement) -> Self {
+        Self {
+            signed: sign(owner, ENDORSEMENT, codec::encode(&it)),
+            content: Some(Content::Endorsement(it)),
+        }
+    }
+
+    pub(crate) fn revoke(owner: &OwnerKey, it: Revocation) -> Self {
+        Self {
+            signed: sign(owner, REVOCATION, codec::encode(&it)),
+            content: Some(Content::Revocation(it)),
+        }
+    }
+
+    pub(crate) fn announce(owner: &OwnerKey, it: Announcement) -> Self {
+        Self { signed: sign(owner, HUB, codec::encode(&it)), content: Some(Content::Hub(it)) }
     }
 
     /// The hash that names it.
@@ -64,7 +115,7 @@ impl Article {
 
     /// What it says, if it endorses a vessel.
     pub fn endorsement(&self) -> Option<&Endorsement> {
-        self.endorsement.as_ref()
+        if let Some(Content::Endorsement(it)) = &self.content { Some(it) } else { None }
     }
 }
 

@@ -55,14 +55,14 @@ impl JoinRequest {
     /// Asks for `keys` to be endorsed under `name`.
     pub fn new(keys: &VesselKeys, name: Name) -> Self {
         let applicant = Applicant { vessel: keys.id(), seal: keys.seal_public(), name };
-        Self(keys.sign(Purpose::Join, NO_FLEET, &applicant))
+        Self(keys.node().sign(Purpose::Join, NO_FLEET, &applicant))
     }
 
     /// The endorsement that would grant this request at `time`, if its signature holds.
     pub fn verify(&self, time: Timestamp) -> Result<Endorsement, Flaw> {
         let Applicant { vessel, seal, name } = self.0.peek(Purpose::Join, NO_FLEET)?;
         self.0.check_vessel(vessel)?;
-        Ok(Endorsement { vessel, seal: Some(seal), name, time })
+        Ok(Endorsement { vessel, seal, runner: false, name, time })
     }
 }
 
@@ -78,7 +78,7 @@ pub struct Membership {
     pub owner: OwnerId,
     /// The article that endorses the machine.
     pub endorsement: Signed,
-    /// Other articles, so that the machine knows its inviter from the first connection.
+    /// Other articles, so that the machine knows its inviter and the hubs from the first connection.
     pub introductions: Vec<Signed>,
     /// Nodes to dial first.
     pub contacts: Vec<Contact>,
@@ -87,6 +87,43 @@ pub struct Membership {
 impl Token for Membership {
     const LABEL: &str = "endorsement";
     const NOUN: &str = "an endorsement (for `creatura cell accept`)";
+}
+
+/// A vessel's keys and endorsement, for any number of throw-away machines to use at once.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunnerSecret {
+    keys: VesselKeys,
+    /// The endorsement, and the articles that announce the hubs.
+    pub membership: Membership,
+}
+
+impl RunnerSecret {
+    /// `membership` endorses `keys` as a runner.
+    pub fn new(keys: VesselKeys, membership: Membership) -> Self {
+        Self { keys, membership }
+    }
+
+    /// The vessel that it stands for.
+    pub fn vessel(&self) -> VesselId {
+        self.keys.id()
+    }
+
+    /// The keys for one machine. Its cells come from `random`, so no two machines share a chain.
+    pub fn keys(&self, random: [u8; 32]) -> VesselKeys {
+        let mut keys = self.keys.clone();
+        keys.cells = random;
+        keys
+    }
+
+    /// Who it stands for. Don't write as this, but with [`RunnerSecret::keys`].
+    pub fn identity(&self) -> Result<Identity, BadMembership> {
+        Identity::new(self.keys.clone(), &self.membership)
+    }
+}
+
+impl Token for RunnerSecret {
+    const LABEL: &str = "secretrunner";
+    const NOUN: &str = "a runner's secret (for CREATURA_RUNNER)";
 }
 
 /// Why keys and an endorsement do not make an identity.
@@ -117,8 +154,9 @@ pub struct Identity {
 impl Identity {
     /// The first vessel of a new fleet, which holds the owner's key.
     pub fn found(owner: OwnerKey, keys: VesselKeys, name: Name, time: Timestamp) -> Self {
-        let seal = Some(keys.seal_public());
-        let endorsement = Endorsement { vessel: keys.id(), seal, name: name.clone(), time };
+        let seal = keys.seal_public();
+        let endorsement =
+            Endorsement { vessel: keys.id(), seal, runner: false, name: name.clone(), time };
         let article = Article::endorse(&owner, endorsement);
         Self { keys, owner: owner.id(), article, name, owner_key: Some(owner) }
     }
@@ -134,9 +172,15 @@ impl Identity {
         Ok(Self { keys, owner: membership.owner, article, name, owner_key: None })
     }
 
-    /// What this vessel hands to a machine for which it has made `endorsement`.
-    pub fn welcome(&self, endorsement: Signed, contacts: Vec<Contact>) -> Membership {
-        let introductions = vec![self.article.signed().clone()];
+    /// What this vessel hands to a machine for which it has made `endorsement`. `hubs` are the
+    /// articles that announce the fleet's hubs.
+    pub fn welcome(
+        &self,
+        endorsement: Signed,
+        hubs: Vec<Signed>,
+        contacts: Vec<Contact>,
+    ) -> Membership {
+        let introductions = [vec![self.article.signed().clone()], hubs].concat();
         Membership { owner: self.owner, endorsement, introductions, contacts }
     }
 
@@ -168,6 +212,11 @@ impl Identity {
     /// This vessel's name.
     pub fn name(&self) -> &Name {
         &self.name
+    }
+
+    /// Whether this is one of the throw-away machines that share a runner's secret.
+    pub fn is_runner(&self) -> bool {
+        self.article.endorsement().is_some_and(|it| it.runner)
     }
 
     /// This vessel's private keys.

@@ -36,13 +36,53 @@ impl Token for OwnerKey {
     const NOUN: &str = "an owner's private key";
 }
 
+impl Token for OwnerId {
+    const LABEL: &str = "owner";
+    const NOUN: &str = "an owner's public key (from `creatura cell owner-key`)";
+}
+
+/// The key by which a node is known on the network. It is all that a hub has, and it can sign
+/// entries only if the owner has endorsed it as a vessel.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "[u8; 32]", into = "[u8; 32]")]
+pub struct NodeKey(SigningKey);
+
+impl NodeKey {
+    /// Its public half.
+    pub fn id(&self) -> VesselId {
+        VesselId(self.0.verifying_key().to_bytes())
+    }
+
+    /// Signs `body` for one purpose in one fleet.
+    pub fn sign(&self, purpose: Purpose, fleet: FleetId, body: &impl Serialize) -> Signed {
+        Signed::new(&self.0, purpose, fleet, body)
+    }
+}
+
+impl From<[u8; 32]> for NodeKey {
+    fn from(secret: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&secret))
+    }
+}
+
+impl From<NodeKey> for [u8; 32] {
+    fn from(key: NodeKey) -> Self {
+        key.0.to_bytes()
+    }
+}
+
+impl Token for NodeKey {
+    const LABEL: &str = "secrethubkey";
+    const NOUN: &str = "a hub's private key";
+}
+
 /// One machine's keys: for signing, for sealed files, and the seed of its cells' keys.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "[[u8; 32]; 3]", into = "[[u8; 32]; 3]")]
 pub struct VesselKeys {
-    signing: SigningKey,
-    seal: [u8; 32],
-    cells: [u8; 32],
+    node: NodeKey,
+    pub(crate) seal: [u8; 32],
+    pub(super) cells: [u8; 32],
 }
 
 impl VesselKeys {
@@ -55,17 +95,12 @@ impl VesselKeys {
 
     /// The public signing key.
     pub fn id(&self) -> VesselId {
-        VesselId(self.signing.verifying_key().to_bytes())
+        self.node.id()
     }
 
-    /// The private signing key, for a transport that proves the same identity.
-    pub fn transport_secret(&self) -> [u8; 32] {
-        self.signing.to_bytes()
-    }
-
-    /// Signs `body` for one purpose in one fleet.
-    pub fn sign(&self, purpose: Purpose, fleet: FleetId, body: &impl Serialize) -> Signed {
-        Signed::new(&self.signing, purpose, fleet, body)
+    /// The signing key, which is also the vessel's key on the network.
+    pub fn node(&self) -> &NodeKey {
+        &self.node
     }
 
     /// The cell of this name. Its key is derived, so a new cell needs no key file.
@@ -75,7 +110,7 @@ impl VesselKeys {
         let signing = SigningKey::from_bytes(&secret.0);
         let cell =
             Cell { vessel: self.id(), key: signing.verifying_key().to_bytes(), name: name.clone() };
-        let endorsement = self.sign(Purpose::Cell, fleet, &cell);
+        let endorsement = self.node.sign(Purpose::Cell, fleet, &cell);
         CellKey { signing, endorsement, vessel: cell.vessel, id: cell.id() }
     }
 
@@ -86,13 +121,13 @@ impl VesselKeys {
 
 impl From<[[u8; 32]; 3]> for VesselKeys {
     fn from([signing, seal, cells]: [[u8; 32]; 3]) -> Self {
-        Self { signing: SigningKey::from_bytes(&signing), seal, cells }
+        Self { node: signing.into(), seal, cells }
     }
 }
 
 impl From<VesselKeys> for [[u8; 32]; 3] {
     fn from(keys: VesselKeys) -> Self {
-        [keys.signing.to_bytes(), keys.seal, keys.cells]
+        [keys.node.into(), keys.seal, keys.cells]
     }
 }
 

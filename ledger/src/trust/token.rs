@@ -8,7 +8,10 @@ use data_encoding::BASE32_NOPAD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Digest, JoinRequest, Membership, OwnerKey, Ticket, VesselKeys, codec};
+use crate::{
+    Digest, JoinRequest, Membership, NodeKey, OwnerId, OwnerKey, RunnerSecret, Ticket, VesselKeys,
+    codec,
+};
 
 const VERSION: u8 = 1;
 
@@ -64,8 +67,7 @@ pub trait Token: Serialize + DeserializeOwned {
         if text.len() > TOKEN_BYTES_MAX {
             return Err(foreign);
         }
-        let invisible = |c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}' | '\u{200b}');
-        let text = text.replace(invisible, "").to_ascii_lowercase();
+        let text = bare(text);
         let text = text.trim_end_matches(|c: char| !c.is_alphanumeric());
         let token = text.rsplit_once("creatura-").and_then(|(_, token)| token.split_once('-'));
         let Some((label, body)) = token else { return Err(foreign) };
@@ -83,6 +85,19 @@ pub trait Token: Serialize + DeserializeOwned {
     }
 }
 
+/// Whether `text` has a private key anywhere in it, as a token or under a passphrase.
+pub fn holds_secret(text: &str) -> bool {
+    let text = bare(text);
+    ["creatura-secret", "privatekey-----", "beginageencryptedfile"]
+        .iter()
+        .any(|it| text.contains(it))
+}
+
+fn bare(text: &str) -> String {
+    let invisible = |c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}' | '\u{200b}');
+    text.replace(invisible, "").to_ascii_lowercase()
+}
+
 fn checksum(bytes: &[u8]) -> [u8; 4] {
     let [a, b, c, d, ..] = Digest::of("creatura token", &[bytes]).0;
     [a, b, c, d]
@@ -95,6 +110,9 @@ fn noun_of(label: &str) -> Option<&'static str> {
         Membership::LABEL => Some(Membership::NOUN),
         OwnerKey::LABEL => Some(OwnerKey::NOUN),
         VesselKeys::LABEL => Some(VesselKeys::NOUN),
+        OwnerId::LABEL => Some(OwnerId::NOUN),
+        NodeKey::LABEL => Some(NodeKey::NOUN),
+        RunnerSecret::LABEL => Some(RunnerSecret::NOUN),
         _ => None,
     }
 }

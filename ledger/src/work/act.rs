@@ -5,12 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::board::KeyView;
-use super::payload::{Claim, Heartbeat, Report, Warning};
+use super::payload::{Claim, Heartbeat, Report, SealedFile, Warning};
 use crate::entry::{NUMBER_MAX, is_kind};
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
-    CellKey, EntryId, Hello, Ledger, Name, PAYLOAD_BYTES_MAX, Standing, Timestamp, WorkKey,
+    CellKey, Digest, EntryId, Hello, Ledger, Name, PAYLOAD_BYTES_MAX, Revoked, Standing, Timestamp,
+    VesselId, WorkKey,
 };
 
 /// The lease of a claim that names none.
@@ -79,6 +80,15 @@ pub enum Act {
         /// What was seen.
         evidence: String,
     },
+    /// Tell the others of a sealed file.
+    File {
+        /// The hash of the sealed bytes.
+        artifact: Digest,
+        /// How many there are.
+        size: u64,
+        /// The vessels that can open it.
+        recipients: Vec<VesselId>,
+    },
     /// An entry of the user's own kind, which the board ignores.
     Custom {
         /// The kind. It begins with `x-`, which no release will give a meaning.
@@ -104,6 +114,8 @@ pub enum Denial {
     TooLarge(usize),
     /// A custom kind is not `x-` and up to 30 of `a-z`, `0-9` and `-`.
     BadKind(String),
+    /// This vessel was revoked, so nothing that it writes would count.
+    Revoked(Revoked),
 }
 
 /// How far a list of acts got.
@@ -147,6 +159,9 @@ impl Ledger {
         acts: impl IntoIterator<Item = Act>,
         now: Timestamp,
     ) -> Result<Acted, StoreError> {
+        if let Some(revoked) = self.revoked(cell.vessel)? {
+            return Ok(Acted { entries: Vec::new(), denial: Some(Denial::Revoked(revoked)) });
+        }
         self.transact(now, |ledger| {
             let mut acted = Acted::default();
             for act in acts {
@@ -170,7 +185,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<(), StoreError> {
         let last = self.last_hello(cell.vessel)?;
-        if last.as_ref().is_some_and(|(_, last)| last == hello) {
+        if last.as_ref().is_some_and(|(_, last)| last == hello) || !self.is_member(cell.vessel)? {
             return Ok(());
         }
         let pen = Pen { cell, session: None, now }.after(last.map(|(order, _)| order.time));
@@ -229,6 +244,9 @@ impl Ledger {
             Act::Heartbeat {} => self.stage_payload(pen, "heartbeat", &Heartbeat { session }),
             Act::Warning { subject, evidence } => {
                 self.stage_payload(pen, "warning", &Warning { subject, evidence, session })
+            }
+            Act::File { artifact, size, recipients } => {
+                self.stage_payload(pen, "file", &SealedFile { artifact, size, recipients, session })
             }
             Act::Custom { name, mut fields } if name.starts_with("x-") && is_kind(&name) => {
                 fields

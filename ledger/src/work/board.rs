@@ -20,7 +20,7 @@ pub enum State {
     Open,
     /// Released.
     Done,
-    /// Given back.
+    /// Given back, or ended by the revocation of its vessel.
     HandedOff,
 }
 
@@ -204,7 +204,10 @@ impl Ledger {
             heard,
             step: words(record.last_step)?,
             ended: record.end.map(|end| end.order.time),
-            closing: words(record.end.map(|end| end.order))?,
+            closing: match record.end {
+                Some(end) if end.order == order => Some("its machine was revoked".to_owned()),
+                end => words(end.map(|end| end.order))?,
+            },
             cycle: claim.cycle,
         })
     }

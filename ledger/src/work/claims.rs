@@ -4,6 +4,7 @@
 //! index is the same whatever the order of arrival. A claim's record is filed under the cell that
 //! wrote each entry, so a report by another cell lands in a record that never gets a claim.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::payload::session_in;
 use crate::entry::Entry;
 use crate::store::StoreError;
-use crate::tables::{Key, Table, Tables};
+use crate::tables::{self, Key, Table, Tables};
 use crate::{CellId, EntryId, Name, Order, Payload, Timestamp};
 
 /// How far two honest clocks may differ.
@@ -22,6 +23,7 @@ pub const CLOCK_SKEW_MAX: Duration = Duration::from_secs(5 * 60);
 pub(super) struct ClaimRecord {
     /// The claim itself, and its cycle.
     pub(super) claim: Option<(Order, u64)>,
+    generation: u64,
     pub(super) last_step: Option<Order>,
     pub(super) end: Option<End>,
 }
@@ -42,6 +44,13 @@ pub(super) struct KeyRecord {
 }
 
 impl KeyRecord {
+    fn add(&mut self, id: EntryId, record: &ClaimRecord) {
+        if let Some((_, cycle)) = record.claim {
+            self.generation = self.generation.max(record.generation);
+            self.ended = self.ended.max(record.end.map(|end| (cycle, end, id)));
+        }
+    }
+
     /// Claims of an earlier cycle than this are void: the work that they name is done.
     pub(super) fn cycle(&self) -> u64 {
         self.ended.map_or(0, |(cycle, end, _)| cycle + u64::from(end.done))
@@ -67,11 +76,12 @@ pub(super) fn heard_key(cell: CellId, session: Option<&Name>) -> Key {
     Table::Heard.at(&cell.0).and(session.map_or("", Name::as_str).as_bytes())
 }
 
-/// Files a new entry, which arrived at `now`.
+/// Takes in a new entry, which arrived at `now`. A claim of a `revoked` vessel ends as it is made.
 pub(crate) fn index(
     tables: &mut Tables,
     entry: &Entry,
     payload: &Payload,
+    revoked: bool,
     now: Timestamp,
 ) -> Result<(), StoreError> {
     let order = entry.order();
@@ -90,15 +100,13 @@ pub(crate) fn index(
         }
         _ => return Ok(()),
     };
-    tables.put(Table::Trails.at(&work).order(order), &());
-
     let key = claim_key(Table::Claims, &work, cell, id);
     let mut record: ClaimRecord = tables.get(&key)?.unwrap_or_default();
-    let mut generation = 0;
     match payload {
         Payload::Claim(claim) => {
             record.claim = Some((order, claim.cycle));
-            generation = claim.generation;
+            record.generation = claim.generation;
+            record.end = record.end.max(revoked.then_some(End { done: false, order }));
         }
         Payload::Progress(_) => {
             record.last_step = record.last_step.max(Some(order));
@@ -112,10 +120,11 @@ pub(crate) fn index(
     }
     tables.put(key, &record);
 
-    let Some((_, cycle)) = record.claim else { return Ok(()) };
+    if record.claim.is_none() {
+        return Ok(());
+    }
     let mut summary: KeyRecord = tables.get(&Table::Keys.at(&work))?.unwrap_or_default();
-    summary.generation = summary.generation.max(generation);
-    summary.ended = summary.ended.max(record.end.map(|end| (cycle, end, id)));
+    summary.add(id, &record);
     tables.put(Table::Keys.at(&work), &summary);
 
     let active = claim_key(Table::Active, &work, cell, id);
@@ -123,6 +132,34 @@ pub(crate) fn index(
         tables.remove(active)?;
     } else {
         tables.put(active, &());
+    }
+    Ok(())
+}
+
+/// Takes out all that `cell` has said about `works`, and that it was ever heard.
+pub(crate) fn forget(
+    tables: &mut Tables,
+    cell: CellId,
+    works: &BTreeSet<[u8; 16]>,
+) -> Result<(), StoreError> {
+    tables.clear(&Table::Heard.at(&cell.0))?;
+    for work in works {
+        tables.clear(&Table::Claims.at(work).and(&cell.0))?;
+        tables.clear(&Table::Active.at(work).and(&cell.0))?;
+        let mut summary = None;
+        for row in tables.rows(Table::Claims.at(work).all()) {
+            let (key, record) = row?;
+            let record: ClaimRecord = tables::value(&record)?;
+            if record.claim.is_some() {
+                summary
+                    .get_or_insert_with(KeyRecord::default)
+                    .add(EntryId(tables::id_in(&key)?), &record);
+            }
+        }
+        match summary {
+            Some(summary) => tables.put(Table::Keys.at(work), &summary),
+            None => _ = tables.remove(Table::Keys.at(work))?,
+        }
     }
     Ok(())
 }

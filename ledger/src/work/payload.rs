@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::entry::NUMBER_MAX;
-use crate::{Digest, EntryId, Name, WorkKey};
+use crate::{Digest, EntryId, Name, VesselId, WorkKey};
 
 /// A vessel tells the fleet what it is and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +117,21 @@ pub struct Warning {
     pub session: Option<Name>,
 }
 
+/// A file that is shared. Its name and content are inside the seal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SealedFile {
+    /// The BLAKE3 hash of the sealed bytes.
+    pub artifact: Digest,
+    /// How many there are.
+    pub size: u64,
+    /// The vessels that can open it.
+    pub recipients: Vec<VesselId>,
+    /// The writer's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Name>,
+}
+
 /// An entry's payload, read according to its kind.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -135,6 +150,8 @@ pub enum Payload {
     Heartbeat(Heartbeat),
     /// `warning`.
     Warning(Warning),
+    /// `file`.
+    File(SealedFile),
     /// A kind that this release does not know.
     Unknown,
     /// A known kind whose payload this release can't read.
@@ -153,6 +170,7 @@ impl Payload {
             "handoff" => from_slice(bytes).map(Self::Handoff),
             "heartbeat" => from_slice(bytes).map(Self::Heartbeat),
             "warning" => from_slice(bytes).map(Self::Warning),
+            "file" => from_slice(bytes).map(Self::File),
             _ => return Self::Unknown,
         };
         match read {

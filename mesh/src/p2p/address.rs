@@ -49,6 +49,21 @@ impl Address {
         if let Host::Ip(ip) = self.host { Some(ip) } else { None }
     }
 
+    /// The node whose peer id it ends with.
+    pub fn node(&self) -> Option<VesselId> {
+        vessel_id(self.peer?)
+    }
+
+    /// Its multiaddrs, without looking anything up.
+    pub fn multiaddrs(&self) -> Vec<String> {
+        let port = self.port.unwrap_or(PORT_DEFAULT);
+        let host = match &self.host {
+            Host::Ip(ip) => Multiaddr::from(*ip),
+            Host::Name(name) => Multiaddr::from(Protocol::Dns(name.into())),
+        };
+        self.wires.iter().map(|wire| wire.on(host.clone(), port).to_string()).collect()
+    }
+
     fn from_multiaddr(text: &str) -> Option<Self> {
         let mut multiaddr: Multiaddr = text.parse().ok()?;
         let peer = match multiaddr.iter().last()? {
@@ -109,10 +124,13 @@ impl Address {
 
 impl Wire {
     pub(super) fn at(self, socket: SocketAddr) -> Multiaddr {
-        let host = Multiaddr::from(socket.ip());
+        self.on(socket.ip().into(), socket.port())
+    }
+
+    fn on(self, host: Multiaddr, port: u16) -> Multiaddr {
         match self {
-            Self::Quic => host.with(Protocol::Udp(socket.port())).with(Protocol::QuicV1),
-            Self::Tcp => host.with(Protocol::Tcp(socket.port())),
+            Self::Quic => host.with(Protocol::Udp(port)).with(Protocol::QuicV1),
+            Self::Tcp => host.with(Protocol::Tcp(port)),
         }
     }
 }
@@ -148,4 +166,8 @@ pub(super) fn vessel_id(peer: PeerId) -> Option<VesselId> {
 
 pub(super) fn is_quic(address: &Multiaddr) -> bool {
     address.iter().any(|part| part == Protocol::QuicV1)
+}
+
+pub(super) fn is_relayed(address: &Multiaddr) -> bool {
+    address.iter().any(|part| part == Protocol::P2pCircuit)
 }

@@ -10,7 +10,8 @@ use libp2p::request_response::{self, ProtocolSupport};
 use libp2p::swarm::NetworkBehaviour;
 use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::{
-    StreamProtocol, Swarm, Transport, connection_limits, gossipsub, mdns, noise, quic, tcp, yamux,
+    PeerId, StreamProtocol, Swarm, Transport, connection_limits, dcutr, gossipsub, identify, mdns,
+    noise, quic, relay, tcp, yamux,
 };
 
 use super::codec::Frames;
@@ -20,6 +21,9 @@ use crate::wire::{FRAME_BYTES_MAX, NEWS_BYTES_MAX, STRANGER_FRAME_BYTES_MAX};
 
 const CONNECTIONS_MAX: u32 = 512;
 const CONNECTIONS_PER_PEER_MAX: u32 = 8;
+const CIRCUITS_MAX: usize = 2048;
+const CIRCUITS_PER_PEER_MAX: usize = 128;
+const CIRCUIT_TIME_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 const HANDSHAKES_MAX: u32 = 128;
 /// Requests in flight on one connection, for each of the two sizes.
 const STREAMS_MAX: usize = 16;
@@ -49,6 +53,13 @@ pub(super) struct Inside {
     pub(super) gossip: gossipsub::Behaviour,
     /// Large requests.
     pub(super) bulk: request_response::Behaviour<Frames>,
+    /// A hub's side of circuits.
+    relay: Toggle<relay::Behaviour>,
+    /// A vessel's side.
+    circuits: relay::client::Behaviour,
+    /// Tells a node the address that others see, which hole punching needs.
+    identify: identify::Behaviour,
+    hole_punching: dcutr::Behaviour,
 }
 
 fn requests(
@@ -81,10 +92,31 @@ fn gossip() -> gossipsub::Behaviour {
     gossip
 }
 
-pub(super) fn swarm(key: &Keypair, lan: bool) -> Result<Swarm<Behaviour>, DriverError> {
+/// Only members get this far, so circuits are limited in number but hardly in time or size.
+fn relay(me: PeerId) -> relay::Behaviour {
+    let config = relay::Config {
+        max_reservations: CONNECTIONS_MAX as usize,
+        max_circuits: CIRCUITS_MAX,
+        max_circuits_per_peer: CIRCUITS_PER_PEER_MAX,
+        max_circuit_duration: CIRCUIT_TIME_MAX,
+        max_circuit_bytes: u64::MAX,
+        reservation_rate_limiters: Vec::new(),
+        circuit_src_rate_limiters: Vec::new(),
+        ..relay::Config::default()
+    };
+    relay::Behaviour::new(me, config)
+}
+
+pub(super) fn swarm(
+    key: &Keypair,
+    lan: bool,
+    is_hub: bool,
+) -> Result<Swarm<Behaviour>, DriverError> {
     let me = key.public().to_peer_id();
     let noise = noise::Config::new(key).map_err(|error| DriverError(error.to_string()))?;
-    let tcp = tcp::tokio::Transport::new(tcp::Config::default().nodelay(true))
+    let (relayed, circuits) = relay::client::new(me);
+    let tcp = relayed
+        .or_transport(tcp::tokio::Transport::new(tcp::Config::default().nodelay(true)))
         .upgrade(Version::V1Lazy)
         .authenticate(noise)
         .multiplex(yamux::Config::default())
@@ -99,7 +131,8 @@ pub(super) fn swarm(key: &Keypair, lan: bool) -> Result<Swarm<Behaviour>, Driver
     quic.max_connection_data = 2 * FRAME_BYTES_MAX as u32;
     let quic = quic::tokio::Transport::new(quic)
         .map(|(peer, muxer), _| (peer, StreamMuxerBox::new(muxer)));
-    let transport = quic.or_transport(tcp).map(|either, _| either.into_inner()).boxed();
+    // This way round, since QUIC would take a circuit through a QUIC address for its own.
+    let transport = tcp.or_transport(quic).map(|either, _| either.into_inner()).boxed();
 
     let limits = connection_limits::ConnectionLimits::default()
         .with_max_established(Some(CONNECTIONS_MAX))
@@ -111,13 +144,22 @@ pub(super) fn swarm(key: &Keypair, lan: bool) -> Result<Swarm<Behaviour>, Driver
         lan.then(|| mdns::tokio::Behaviour::new(asking, me)).transpose().map_err(|error| {
             DriverError(format!("can't search the local network ({error}); start without --lan"))
         })?;
+    // Dials go only where the protocol says, so no address that a peer reports is remembered.
+    let identify = identify::Config::new("creatura/1".to_owned(), key.public())
+        .with_cache_size(0)
+        .with_hide_listen_addrs(true);
+    let inside = Inside {
+        gossip: gossip(),
+        bulk: requests("/creatura/bulk/1", FRAME_BYTES_MAX),
+        relay: is_hub.then(|| relay(me)).into(),
+        circuits,
+        identify: identify::Behaviour::new(identify),
+        hole_punching: dcutr::Behaviour::new(me),
+    };
     let behaviour = Behaviour {
         limits: connection_limits::Behaviour::new(limits),
         door: requests("/creatura/door/1", STRANGER_FRAME_BYTES_MAX),
-        inside: Gate::new(Inside {
-            gossip: gossip(),
-            bulk: requests("/creatura/bulk/1", FRAME_BYTES_MAX),
-        }),
+        inside: Gate::new(inside, |inside, event| inside.gossip.on_swarm_event(event)),
         lan: lan.into(),
     };
     let config = libp2p::swarm::Config::with_tokio_executor()

@@ -6,6 +6,7 @@
 //! - Of two connections to one peer the newer is kept, since the older may lead to a process that
 //!   was killed. The two ends may disagree on which is newer, so the end with the higher id
 //!   chooses at once, and the other only if both are still there a moment later.
+//! - But a circuit through a hub outlives a direct connection only if that turns out to be dead.
 
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use tokio::time::Instant;
 
 const STRANGERS_MAX: usize = 64;
 const STRANGER_TIME_MAX: Duration = Duration::from_secs(10);
+/// Longer than QUIC takes to notice that nobody is there.
+const DIRECT_PROOF_TIME: Duration = Duration::from_secs(12);
 const GRACE: Duration = Duration::from_millis(300);
 
 struct Connection {
@@ -24,6 +27,7 @@ struct Connection {
     stranger_until: Option<Instant>,
     /// When to close it, while there is a newer one.
     replaced_until: Option<Instant>,
+    relayed: bool,
     closing: bool,
 }
 
@@ -38,21 +42,42 @@ impl Connection {
 pub(super) struct Connections(Vec<Connection>);
 
 impl Connections {
-    pub(super) fn opened(&mut self, id: ConnectionId, peer: PeerId, me: PeerId, member: bool) {
+    pub(super) fn opened(
+        &mut self,
+        id: ConnectionId,
+        peer: PeerId,
+        me: PeerId,
+        member: bool,
+        relayed: bool,
+    ) {
         let now = Instant::now();
+        let mut replaced_until = None;
         for older in self.0.iter_mut().filter(|it| it.peer == peer) {
-            older.replaced_until.get_or_insert(if me > peer { now } else { now + GRACE });
+            if relayed && !older.relayed {
+                replaced_until = Some(now + DIRECT_PROOF_TIME);
+            } else {
+                older.replaced_until = Some(if me > peer { now } else { now + GRACE });
+            }
         }
         let stranger_until = (!member).then_some(now + STRANGER_TIME_MAX);
-        self.0.push(Connection { id, peer, stranger_until, replaced_until: None, closing: false });
+        self.0.push(Connection {
+            id,
+            peer,
+            stranger_until,
+            replaced_until,
+            relayed,
+            closing: false,
+        });
         let strangers = self.0.iter_mut().rev().filter_map(|it| it.stranger_until.as_mut());
         strangers.skip(STRANGERS_MAX).for_each(|until| *until = now);
     }
 
     pub(super) fn closed(&mut self, id: ConnectionId, peer: PeerId) {
         self.0.retain(|it| it.id != id);
-        if let Some(newest) = self.0.iter_mut().rfind(|it| it.peer == peer) {
-            newest.replaced_until = None;
+        let mut left: Vec<_> =
+            self.0.iter_mut().filter(|it| it.peer == peer && !it.closing).collect();
+        if left.iter().all(|it| it.replaced_until.is_some()) {
+            left.pop().into_iter().for_each(|newest| newest.replaced_until = None);
         }
     }
 

@@ -12,6 +12,7 @@ use libp2p::{Multiaddr, PeerId, Swarm, TransportError};
 
 use super::address::{Address, is_quic, peer_id, vessel_id};
 use super::behaviour::Behaviour;
+use super::relays::Relays;
 use crate::{Event, Target};
 
 /// QUIC's head start where the peer's key is not known, so that libp2p can't rank the addresses.
@@ -20,6 +21,8 @@ const TCP_DELAY: Duration = Duration::from_millis(250);
 struct Attempt {
     target: Target,
     peer: Option<PeerId>,
+    /// Ways through hubs. `None` if the target is a hub itself.
+    circuits: Option<Vec<Multiaddr>>,
     /// Look-ups, delays and dials that have yet to end.
     pending: usize,
     cause: String,
@@ -39,16 +42,23 @@ pub(super) struct Dials {
 }
 
 impl Dials {
-    pub(super) fn start(&mut self, target: Target, addresses: &[String]) {
+    pub(super) fn start(&mut self, target: Target, addresses: &[String], relays: &Relays) {
         let addresses: Vec<Address> = addresses.iter().filter_map(|it| it.parse().ok()).collect();
         let peer = match &target {
             Target::Vessel(vessel) => peer_id(*vessel),
-            Target::Address(_) => addresses.first().and_then(|address| address.peer),
+            Target::Address(_) | Target::Hub(_) => {
+                addresses.first().and_then(|address| address.peer)
+            }
         };
         self.started += 1;
         let id = self.started;
         let cause = "it has no usable address".to_owned();
-        self.attempts.insert(id, Attempt { target, peer, pending: 1, cause });
+        let circuits = match (&target, peer) {
+            (_, Some(peer)) if relays.hubs.contains(&peer) => None,
+            (Target::Vessel(_), _) => Some(relays.circuits().into_values().collect()),
+            _ => Some(Vec::new()),
+        };
+        self.attempts.insert(id, Attempt { target, peer, circuits, pending: 1, cause });
         let resolve = async move {
             Ready::Resolved(
                 id,
@@ -80,16 +90,20 @@ impl Dials {
             }
         };
         let cause = resolved.iter().find_map(|it| Some(it.as_ref().err()?.to_string()));
-        let addresses: Vec<Multiaddr> = resolved.into_iter().flatten().flatten().collect();
+        let mut addresses: Vec<Multiaddr> = resolved.into_iter().flatten().flatten().collect();
         let attempt = self.attempts.get_mut(&id)?;
+        addresses.extend(attempt.circuits.iter().flatten().cloned());
         match attempt.peer {
             Some(peer) if swarm.is_connected(&peer) => {
                 let dialed = Some(self.attempts.remove(&id)?.target);
                 return Some(Event::Connected { peer: vessel_id(peer)?, dialed });
             }
             Some(peer) if !addresses.is_empty() => {
-                let opts = DialOpts::peer_id(peer).condition(PeerCondition::Always);
-                self.dial(swarm, id, opts.addresses(addresses).allocate_new_port().build());
+                let opts =
+                    DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(addresses);
+                // A hub must see the listening port, for that is where holes are punched.
+                let opts = if attempt.circuits.is_some() { opts.allocate_new_port() } else { opts };
+                self.dial(swarm, id, opts.build());
             }
             _ => {
                 let has_quic = addresses.iter().any(is_quic);

@@ -11,8 +11,8 @@ use libp2p::core::Endpoint;
 use libp2p::core::transport::PortUse;
 use libp2p::swarm::behaviour::{ConnectionClosed, ConnectionEstablished};
 use libp2p::swarm::{
-    ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, THandler, THandlerInEvent,
-    THandlerOutEvent, ToSwarm, dummy,
+    ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, NotifyHandler, THandler,
+    THandlerInEvent, THandlerOutEvent, ToSwarm, dummy,
 };
 use libp2p::{Multiaddr, PeerId};
 
@@ -21,11 +21,13 @@ pub(super) struct Gate<B> {
     pub(super) members: HashSet<PeerId>,
     /// The connections that have the inner handler.
     open: HashMap<ConnectionId, PeerId>,
+    /// Passes an event to the part of `B` that is gossipsub.
+    to_gossip: fn(&mut B, FromSwarm),
 }
 
 impl<B> Gate<B> {
-    pub(super) fn new(inner: B) -> Self {
-        Self { inner, members: HashSet::new(), open: HashMap::new() }
+    pub(super) fn new(inner: B, to_gossip: fn(&mut B, FromSwarm)) -> Self {
+        Self { inner, members: HashSet::new(), open: HashMap::new(), to_gossip }
     }
 
     pub(super) fn is_open(&self, connection: ConnectionId) -> bool {
@@ -100,15 +102,16 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
                 // the one that just closed, from before the peer restarted, so have it do so again.
                 if let Some((&connection_id, _)) = self.open.iter().find(|(_, it)| **it == peer_id)
                 {
-                    self.inner.on_swarm_event(FromSwarm::ConnectionEstablished(
-                        ConnectionEstablished {
+                    (self.to_gossip)(
+                        &mut self.inner,
+                        FromSwarm::ConnectionEstablished(ConnectionEstablished {
                             peer_id,
                             connection_id,
                             endpoint,
                             failed_addresses: &[],
                             other_established: 0,
-                        },
-                    ));
+                        }),
+                    );
                 }
             }
             FromSwarm::AddressChange(event) if !self.is_open(event.connection_id) => {}
@@ -128,6 +131,19 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<ToSwarm<B::ToSwarm, THandlerInEvent<Self>>> {
-        self.inner.poll(cx).map(|event| event.map_in(Either::Left))
+        loop {
+            let mut event = std::task::ready!(self.inner.poll(cx));
+            // "Any connection" might be a stranger's, whose handler would panic at the message.
+            if let ToSwarm::NotifyHandler {
+                peer_id, handler: handler @ NotifyHandler::Any, ..
+            } = &mut event
+            {
+                let Some((open, _)) = self.open.iter().find(|(_, it)| *it == peer_id) else {
+                    continue;
+                };
+                *handler = NotifyHandler::One(*open);
+            }
+            return Poll::Ready(event.map_in(Either::Left));
+        }
     }
 }

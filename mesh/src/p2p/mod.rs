@@ -1,5 +1,5 @@
 //! The libp2p driver: QUIC, and TCP with Noise and Yamux; gossipsub for broadcasts;
-//! request-response for the rest; mDNS when asked.
+//! request-response for the rest; circuits through hubs, with hole punching; mDNS when asked.
 
 mod address;
 mod behaviour;
@@ -9,13 +9,14 @@ mod dial;
 mod gate;
 mod listen;
 mod pump;
+mod relays;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 pub use address::{Address, BadAddress, PORT_DEFAULT, pinned};
-use creatura_ledger::VesselKeys;
+use creatura_ledger::NodeKey;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use libp2p::identity::Keypair;
@@ -29,16 +30,17 @@ pub struct Libp2p {
     key: Keypair,
     listen: Vec<Address>,
     lan: bool,
+    is_hub: bool,
     /// The port last chosen for an address that leaves it open, or 0.
     port: Arc<AtomicU16>,
 }
 
 impl Libp2p {
-    /// A driver that dials as this vessel and listens nowhere.
-    pub fn new(keys: &VesselKeys) -> Self {
-        let key =
-            Keypair::ed25519_from_bytes(keys.transport_secret()).expect("any 32 bytes are a key");
-        Self { key, listen: Vec::new(), lan: false, port: Arc::default() }
+    /// A driver that dials as this node and listens nowhere.
+    pub fn new(key: &NodeKey) -> Self {
+        let key = Keypair::ed25519_from_bytes(<[u8; 32]>::from(key.clone()))
+            .expect("any 32 bytes are a key");
+        Self { key, listen: Vec::new(), lan: false, is_hub: false, port: Arc::default() }
     }
 
     /// Listens on these. Where one leaves its port open, `port` is used if it is free.
@@ -51,13 +53,18 @@ impl Libp2p {
         Self { lan, ..self }
     }
 
+    /// Relays circuits between members, as a hub does.
+    pub fn relaying(self) -> Self {
+        Self { is_hub: true, ..self }
+    }
+
     /// The port that it chose, to pass to [`Libp2p::listening`] at the next start.
     pub fn port(&self) -> Option<u16> {
         Some(self.port.load(Ordering::Relaxed)).filter(|port| *port != 0)
     }
 
     async fn serve(self, link: Link) -> Result<(), DriverError> {
-        let mut swarm = behaviour::swarm(&self.key, self.lan)?;
+        let mut swarm = behaviour::swarm(&self.key, self.lan, self.is_hub)?;
         let (mut listeners, mut chosen) = (HashSet::new(), None);
         for address in &self.listen {
             let (ids, port) = listen::listen(&mut swarm, address, chosen.or(self.port()))?;
@@ -66,7 +73,7 @@ impl Libp2p {
         }
         self.port.store(chosen.unwrap_or(0), Ordering::Relaxed);
         let wildcard = self.listen.iter().filter_map(Address::ip).any(|ip| ip.is_unspecified());
-        Pump::new(swarm, listeners, wildcard).run(link).await
+        Pump::new(swarm, listeners, wildcard, self.is_hub).run(link).await
     }
 }
 

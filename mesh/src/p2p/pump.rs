@@ -12,11 +12,12 @@ use libp2p::swarm::SwarmEvent;
 use libp2p::{Multiaddr, PeerId, Swarm, mdns};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::address::{is_quic, peer_id, vessel_id};
+use super::address::{is_quic, is_relayed, peer_id, vessel_id};
 use super::behaviour::{Behaviour, BehaviourEvent, InsideEvent, topic};
 use super::codec::Frame;
 use super::connections::Connections;
 use super::dial::{Dials, explain};
+use super::relays::Relays;
 use crate::wire::STRANGER_FRAME_BYTES_MAX;
 use crate::{Command, DriverError, Event, Link, Receipt};
 
@@ -36,6 +37,8 @@ pub(super) struct Pump {
     announce: Option<Instant>,
     settle: Duration,
     dials: Dials,
+    relays: Relays,
+    is_hub: bool,
     connections: Connections,
     receipts: u64,
     requests: HashMap<Receipt, ResponseChannel<Frame>>,
@@ -47,6 +50,7 @@ impl Pump {
         swarm: Swarm<Behaviour>,
         listeners: HashSet<ListenerId>,
         wildcard: bool,
+        is_hub: bool,
     ) -> Self {
         let settle = if wildcard { INTERFACES_SETTLE } else { Duration::ZERO };
         let wait = if listeners.is_empty() { Duration::ZERO } else { LISTEN_TIME_MAX };
@@ -57,6 +61,8 @@ impl Pump {
             announce: Some(Instant::now() + wait),
             settle,
             dials: Dials::default(),
+            relays: Relays::default(),
+            is_hub,
             connections: Connections::default(),
             receipts: 0,
             requests: HashMap::new(),
@@ -66,13 +72,19 @@ impl Pump {
 
     pub(super) async fn run(mut self, mut link: Link) -> Result<(), DriverError> {
         loop {
-            let deadline = self.connections.next_deadline().into_iter().chain(self.announce).min();
+            let deadline = self
+                .connections
+                .next_deadline()
+                .into_iter()
+                .chain(self.announce)
+                .chain(self.relays.retry_at)
+                .min();
             let events = tokio::select! {
                 biased;
                 command = link.commands.recv() => {
                     let Some(command) = command else { break };
                     self.obey(command);
-                    continue;
+                    Vec::new()
                 }
                 ready = self.dials.ready() => Vec::from_iter(self.dials.proceed(&mut self.swarm, ready)),
                 event = self.swarm.select_next_some() => self.translate(event)?,
@@ -81,6 +93,7 @@ impl Pump {
             for connection in self.connections.take_overdue() {
                 self.swarm.close_connection(connection);
             }
+            self.relays.tend(&mut self.swarm);
             let listening =
                 self.announce.take_if(|at| *at <= Instant::now()).map(|_| self.listening());
             for event in listening.into_iter().chain(events) {
@@ -107,7 +120,7 @@ impl Pump {
     /// QUIC before TCP, and loopback last. A link-local address is no use without its interface.
     fn listening(&self) -> Event {
         let link_local = |it: &Multiaddr| matches!(it.iter().next(), Some(Protocol::Ip6(ip)) if ip.is_unicast_link_local());
-        let addresses = self.swarm.listeners().filter(|it| !link_local(it));
+        let addresses = self.swarm.listeners().filter(|it| !link_local(it) && !is_relayed(it));
         let ranked =
             addresses.map(|it| (crate::is_loopback(&it.to_string()), !is_quic(it), it.to_string()));
         Event::Listening(BTreeSet::from_iter(ranked).into_iter().map(|(_, _, it)| it).collect())
@@ -120,7 +133,10 @@ impl Pump {
                 gate.members = members.into_iter().filter_map(peer_id).collect();
                 self.connections.admit(|peer| gate.members.contains(peer));
             }
-            Command::Dial(target, addresses) => self.dials.start(target, &addresses),
+            Command::Relays(hubs) => {
+                self.relays.hubs = hubs.into_iter().filter_map(peer_id).collect()
+            }
+            Command::Dial(target, addresses) => self.dials.start(target, &addresses, &self.relays),
             Command::Disconnect(peer) => {
                 _ = peer_id(peer).map(|it| self.swarm.disconnect_peer_id(it))
             }
@@ -167,8 +183,14 @@ impl Pump {
 
     fn translate(&mut self, event: SwarmEvent<BehaviourEvent>) -> Result<Vec<Event>, DriverError> {
         let event = match event {
-            SwarmEvent::NewListenAddr { listener_id, .. }
-            | SwarmEvent::ExpiredListenAddr { listener_id, .. } => {
+            SwarmEvent::NewListenAddr { listener_id, address }
+            | SwarmEvent::ExpiredListenAddr { listener_id, address }
+                if self.listeners.contains(&listener_id) =>
+            {
+                // A relay with no address of its own grants no reservation. Vessels never dial it.
+                if self.is_hub {
+                    self.swarm.add_external_address(address);
+                }
                 self.starting.remove(&listener_id);
                 if self.starting.is_empty() || self.announce.is_none() {
                     self.announce = Some(Instant::now() + self.settle);
@@ -180,16 +202,24 @@ impl Pump {
             {
                 return Err(DriverError(format!("a listener closed: {reason:?}")));
             }
+            SwarmEvent::ListenerClosed { listener_id, reason, .. } => {
+                tracing::debug!(?reason, "a circuit listener closed");
+                self.relays.listener_closed(listener_id);
+                None
+            }
+            SwarmEvent::Behaviour(BehaviourEvent::Inside(InsideEvent::HolePunching(event))) => {
+                tracing::info!(peer_id = %event.remote_peer_id, direct = event.result.is_ok(), "tried to punch a hole");
+                None
+            }
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
                 tracing::debug!(%peer_id, address = %endpoint.get_remote_address(), "connection opened");
                 if let Some(peer) = vessel_id(peer_id) {
                     let member = self.swarm.behaviour().inside.is_open(connection_id);
-                    self.connections.opened(
-                        connection_id,
-                        peer_id,
-                        *self.swarm.local_peer_id(),
-                        member,
-                    );
+                    let (me, relayed) = (*self.swarm.local_peer_id(), endpoint.is_relayed());
+                    self.connections.opened(connection_id, peer_id, me, member, relayed);
+                    if member && !relayed && endpoint.is_dialer() {
+                        self.relays.opened(connection_id, peer_id, endpoint.get_remote_address());
+                    }
                     let members = &self.swarm.behaviour().inside.members;
                     self.connections.admit(|peer| members.contains(peer));
                     Some(Event::Connected { peer, dialed: self.dials.established(connection_id) })
@@ -203,6 +233,7 @@ impl Pump {
             } => {
                 tracing::debug!(%peer_id, ?cause, "connection closed");
                 self.connections.closed(connection_id, peer_id);
+                self.relays.closed(connection_id);
                 vessel_id(peer_id).map(|peer| match num_established {
                     0 => Event::Disconnected(peer),
                     _ => Event::Connected { peer, dialed: None },

@@ -37,17 +37,20 @@ impl Admission {
         now: Now,
     ) -> Result<(), Refusal> {
         let head: RequestHead =
-            request.head.peek(Purpose::Request, shared.me.fleet()).map_err(Refusal::Flawed)?;
+            request.head.peek(Purpose::Request, shared.fleet).map_err(Refusal::Flawed)?;
         // The answer goes to the connection, so a member's request is no use to anyone else.
         if head.sender != from {
             return Err(Refusal::Flawed(Flaw::Unendorsed));
         }
         request.check(from, head.body).map_err(Refusal::Flawed)?;
+        if let Some(proof) = ledger.proof_of_revocation(from)? {
+            return Err(Refusal::Revoked(proof));
+        }
         introduce(ledger, from, head.endorsement).map_err(|failure| match failure {
             Failure::Store(error) => Refusal::from(error),
             _ => Refusal::Flawed(Flaw::Unendorsed),
         })?;
-        if head.receiver != shared.me.vessel() {
+        if head.receiver != shared.key.id() {
             return Err(Refusal::OtherReceiver);
         }
         if now.wall.since(head.time).max(head.time.since(now.wall)) > CLOCK_SKEW_MAX {
@@ -58,7 +61,7 @@ impl Admission {
             *self = Self::new(shared);
         }
         if head.epoch != self.epoch {
-            let endorsement = shared.me.article().signed().clone();
+            let endorsement = shared.vessel.as_ref().map(|me| me.article().signed().clone());
             return Err(Refusal::Epoch { epoch: self.epoch, endorsement });
         }
         if self.nonces.insert(head.nonce) { Ok(()) } else { Err(Refusal::Replayed) }
@@ -69,6 +72,9 @@ impl Admission {
 pub(crate) fn introduce(ledger: &mut Ledger, peer: VesselId, shown: Signed) -> Result<(), Failure> {
     if ledger.is_member(peer)? {
         return Ok(());
+    }
+    if ledger.revoked(peer)?.is_some() {
+        return Err(Failure::Outcast);
     }
     let article = Article::verify(shown, ledger.owner()).ok();
     let article = article.filter(|it| it.endorsement().is_some_and(|it| it.vessel == peer));

@@ -18,11 +18,11 @@ const PEERS_WANTED: usize = 32;
 const ADDRESSES_MAX: usize = 32;
 const ADDRESS_BYTES_MAX: usize = 512;
 
-/// Where `vessels` last said that they listen. With the `machine` of whoever will dial, loopback
+/// Where the unrevoked `vessels` last said that they listen. With the `machine` of whoever will dial, loopback
 /// addresses of vessels on other machines are left out.
 pub fn contacts(vessels: &[Vessel], machine: Option<Digest>) -> Vec<Contact> {
     let contact = |vessel: &Vessel| {
-        let hello = vessel.hello.as_ref()?;
+        let hello = vessel.hello.as_ref().filter(|_| vessel.revoked.is_none())?;
         let remote = hello.hardware.machine.zip(machine).is_some_and(|(its, mine)| its != mine);
         let usable = |it: &&String| it.len() <= ADDRESS_BYTES_MAX && !(remote && is_loopback(it));
         let addresses =
@@ -60,7 +60,7 @@ impl Route {
     fn back_off(&mut self, shared: &mut Shared, now: Now) {
         self.backoff = (self.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX);
         // Of two nodes that lost each other, the lower id dials first, so that they don't collide.
-        let second = self.peer.is_some_and(|peer| peer < shared.me.vessel());
+        let second = self.peer.is_some_and(|peer| peer < shared.key.id());
         let share = if second { 1.0..1.25 } else { 0.25..0.5 };
         self.next = now.steady + self.backoff.mul_f32(shared.rng.random_range(share));
     }
@@ -91,12 +91,36 @@ impl Dialer {
     }
 
     /// An address that the user gave, for good or for one sync.
-    pub(super) fn give(&mut self, address: String, kept: bool) -> Target {
-        let target = Target::Address(address.clone());
+    pub(super) fn give(&mut self, target: Target, kept: bool) -> Target {
+        let address = target.to_string();
         let route = self.routes.entry(target.clone()).or_default();
         route.addresses = Some(vec![address]);
         route.kept |= kept;
         target
+    }
+
+    pub(super) fn forget(&mut self, node: VesselId) {
+        self.routes.remove(&Target::Vessel(node));
+    }
+
+    /// A hub has connected, through which any vessel may now be in reach.
+    pub(super) fn try_all(&mut self, now: Now) {
+        for route in self.routes.values_mut() {
+            (route.next, route.backoff) =
+                (route.next.min(now.steady + BACKOFF_FIRST), Duration::ZERO);
+        }
+    }
+
+    /// The node that is known to be at `address`.
+    pub(super) fn node_at(&self, address: &str) -> Option<&Target> {
+        let at = |(_, route): &(&Target, &Route)| {
+            route.addresses.iter().flatten().any(|it| it == address)
+        };
+        self.routes
+            .iter()
+            .filter(at)
+            .map(|(target, _)| target)
+            .find(|it| matches!(it, Target::Vessel(_)))
     }
 
     fn vessel(&mut self, id: VesselId) -> &mut Route {
@@ -120,20 +144,22 @@ impl Dialer {
     pub(super) fn peer(&self, target: &Target) -> Option<VesselId> {
         match target {
             Target::Vessel(id) => Some(*id),
-            Target::Address(_) => self.routes.get(target)?.peer,
+            Target::Address(_) | Target::Hub(_) => self.routes.get(target)?.peer,
         }
     }
 
-    /// Dials now, whatever the back-off. False if no address is known.
-    pub(super) fn dial(&mut self, shared: &mut Shared, target: &Target) -> bool {
-        let Some(route) = self.routes.get_mut(target).filter(|it| it.is_dialable()) else {
-            return false;
-        };
+    /// Whether a target has an address of its own.
+    pub(super) fn knows(&self, target: &Target) -> bool {
+        self.routes.get(target).is_some_and(Route::is_dialable)
+    }
+
+    /// Dials now, whatever the back-off.
+    pub(super) fn dial(&mut self, shared: &mut Shared, target: &Target) {
+        let Some(route) = self.routes.get_mut(target) else { return };
         if !std::mem::replace(&mut route.dialing, true) {
             let addresses = Vec::from_iter(BTreeSet::from_iter(route.all().cloned()));
             shared.out.push_back(Command::Dial(target.clone(), addresses));
         }
-        true
     }
 
     pub(super) fn connected(&mut self, target: &Target, peer: VesselId) {
@@ -168,18 +194,20 @@ impl Dialer {
         self.routes.values_mut().for_each(|route| route.dialing = false);
     }
 
-    /// The next target to dial unasked, and when. A given address is always worth a dial.
+    /// The next target to dial unasked, and when. A hub or a given address is always worth a dial.
     pub(super) fn next<P>(
         &self,
         shared: &Shared,
         peers: &BTreeMap<VesselId, P>,
     ) -> Option<(Duration, &Target)> {
         let members = peers.keys().filter(|peer| shared.members.contains(peer)).count();
+        let relayed = shared.hubs.iter().any(|hub| peers.contains_key(hub));
         let links = members + self.routes.values().filter(|route| route.dialing).count();
         let wanted = |(target, route): &(&Target, &Route)| {
-            let room = links < PEERS_WANTED || matches!(target, Target::Address(_));
+            let room = links < PEERS_WANTED
+                || !matches!(target, Target::Vessel(it) if !shared.hubs.contains(it));
             let linked = route.dialing || route.peer.is_some_and(|peer| peers.contains_key(&peer));
-            room && !linked && route.kept && route.is_dialable()
+            room && !linked && route.kept && (relayed || route.is_dialable())
         };
         self.routes.iter().filter(wanted).map(|(target, route)| (route.next, target)).min()
     }

@@ -1,14 +1,15 @@
-//! A sync that someone is waiting for: one round both ways with each of several targets.
+//! An errand that someone is waiting for, run with each of several targets.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use creatura_ledger::VesselId;
+use creatura_ledger::{Digest, VesselId};
 use serde::{Deserialize, Serialize};
 
+use super::caller::Lane;
 use super::dialer::Dialer;
-use super::peer::Peer;
-use super::{Now, Shared, Totals};
+use super::peer::{Ended, Peer};
+use super::{Failure, Now, Shared, Totals};
 use crate::Target;
 
 /// How long a dial may take while nobody has answered, and once somebody has.
@@ -17,11 +18,34 @@ const DIAL_PATIENCE_ONCE_SYNCED: Duration = Duration::from_secs(1);
 /// A node that has just admitted a peer reconnects, so losing a connection or two is normal.
 const RECONNECTS_MAX: u32 = 3;
 
-/// Names one call of [`crate::Protocol::start_sync`].
+/// What to do with each target.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Errand {
+    /// One round both ways.
+    Sync,
+    /// Get this sealed file, from one target after another until one has it.
+    Fetch {
+        /// Its hash.
+        artifact: Digest,
+        /// Its size.
+        size: u64,
+    },
+    /// Give each hub this file, or else all that were shared from here and that it lacks.
+    Stock(Option<Digest>),
+}
+
+impl Errand {
+    pub(super) fn lane(self) -> Lane {
+        if self == Self::Sync { Lane::Rounds } else { Lane::Files }
+    }
+}
+
+/// Names one call of [`crate::Protocol::start`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SyncId(pub(super) u64);
 
-/// How a sync went.
+/// How an errand went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Synced {
@@ -33,13 +57,13 @@ pub struct Synced {
     pub legs: Vec<Leg>,
 }
 
-/// The part of a sync that concerns one node.
+/// The part of an errand that concerns one node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Leg {
     /// The vessel, or its address if it was never reached.
     pub target: Target,
-    /// Why the round did not finish.
+    /// Why it did not succeed.
     pub problem: Option<String>,
 }
 
@@ -58,6 +82,7 @@ struct Attempt {
 
 pub(super) struct Job {
     pub(super) id: SyncId,
+    errand: Errand,
     attempts: Vec<Attempt>,
     before: Totals,
 }
@@ -65,12 +90,18 @@ pub(super) struct Job {
 impl Job {
     pub(super) fn new(
         id: SyncId,
+        errand: Errand,
         targets: impl IntoIterator<Item = Target>,
         shared: &Shared,
         now: Now,
     ) -> Self {
         let attempt = |target| Attempt { target, stage: Stage::Waiting(now.steady), reconnects: 0 };
-        Self { id, attempts: targets.into_iter().map(attempt).collect(), before: shared.totals }
+        Self {
+            id,
+            errand,
+            attempts: targets.into_iter().map(attempt).collect(),
+            before: shared.totals,
+        }
     }
 
     pub(super) fn dial_failed(
@@ -98,10 +129,31 @@ impl Job {
         }
     }
 
-    pub(super) fn round_ended(&mut self, peer: VesselId, problem: Option<&String>) {
-        for attempt in self.running_with(peer) {
-            (attempt.target, attempt.stage) = (Target::Vessel(peer), Stage::Over(problem.cloned()));
+    pub(super) fn ended(&mut self, peer: VesselId, ended: &Ended) {
+        if ended.lane != self.errand.lane() {
+            return;
         }
+        for attempt in self.running_with(peer) {
+            (attempt.target, attempt.stage) =
+                (Target::Vessel(peer), Stage::Over(ended.problem.clone()));
+        }
+        if self.takes_turns() && self.has_succeeded() {
+            self.attempts.retain(|attempt| matches!(attempt.stage, Stage::Over(_)));
+        }
+    }
+
+    /// Gives up on a node that has been revoked.
+    pub(super) fn exclude(&mut self, peer: VesselId) {
+        self.running_with(peer)
+            .for_each(|it| it.stage = Stage::Over(Some(Failure::Outcast.to_string())));
+    }
+
+    fn takes_turns(&self) -> bool {
+        matches!(self.errand, Errand::Fetch { .. })
+    }
+
+    fn has_succeeded(&self) -> bool {
+        self.attempts.iter().any(|it| matches!(it.stage, Stage::Over(None)))
     }
 
     fn running_with(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Attempt> {
@@ -111,8 +163,7 @@ impl Job {
     }
 
     fn patience(&self) -> Duration {
-        let synced = self.attempts.iter().any(|it| matches!(it.stage, Stage::Over(None)));
-        if synced { DIAL_PATIENCE_ONCE_SYNCED } else { DIAL_PATIENCE }
+        if self.has_succeeded() { DIAL_PATIENCE_ONCE_SYNCED } else { DIAL_PATIENCE }
     }
 
     pub(super) fn timeout(&self) -> Option<Duration> {
@@ -131,21 +182,29 @@ impl Job {
         begun: &mut Vec<VesselId>,
         now: Now,
     ) {
-        let patience = self.patience();
+        let (patience, lane, takes_turns) =
+            (self.patience(), self.errand.lane(), self.takes_turns());
+        let mut running = self.attempts.iter().any(|it| matches!(it.stage, Stage::Running(_)));
         for attempt in &mut self.attempts {
             let Stage::Waiting(since) = attempt.stage else { continue };
             let linked =
                 dialer.peer(&attempt.target).and_then(|id| Some((id, peers.get_mut(&id)?)));
             attempt.stage = match linked {
-                Some((id, _)) if begun.contains(&id) => Stage::Running(id),
-                Some((_, peer)) if peer.is_pushing() => Stage::Waiting(now.steady),
+                Some((id, _)) if lane == Lane::Rounds && begun.contains(&id) => Stage::Running(id),
+                Some((_, peer)) if peer.is_busy(lane) || (takes_turns && running) => {
+                    Stage::Waiting(now.steady)
+                }
                 Some((id, peer)) => {
-                    peer.push(shared);
-                    begun.push(id);
+                    peer.begin(shared, self.errand, now);
+                    begun.extend((lane == Lane::Rounds).then_some(id));
+                    running = true;
                     Stage::Running(id)
                 }
                 None if now.steady >= since + patience => Stage::Over(Some("no answer".to_owned())),
-                None if dialer.dial(shared, &attempt.target) => continue,
+                None if dialer.knows(&attempt.target) => {
+                    dialer.dial(shared, &attempt.target);
+                    continue;
+                }
                 None => {
                     Stage::Over(Some("it is not connected, and has no known address".to_owned()))
                 }

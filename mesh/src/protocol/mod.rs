@@ -1,32 +1,35 @@
 //! The sync protocol, with no sockets and no clock.
 
 pub(crate) mod admission;
+mod caller;
 pub(crate) mod dialer;
 pub(crate) mod job;
 mod news;
 mod peer;
+mod report;
+mod roster;
 mod round;
 mod serve;
+mod shared;
+mod transfer;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    Batch, Contact, Flaw, Flaws, Identity, Ledger, Merged, Timestamp, VesselId, Want,
-};
+use creatura_ledger::{Contact, Identity, Ledger, NodeKey, Shelf, Timestamp, VesselId, Want};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
-use serde::{Deserialize, Serialize};
 
-use self::admission::Admission;
+use self::admission::{Admission, Meter};
 use self::dialer::Dialer;
-use self::job::{Job, SyncId, Synced};
+use self::job::{Errand, Job, SyncId, Synced};
 use self::news::Hints;
 use self::peer::{Ended, Peer};
-use crate::wire::{self, Refusal};
-use crate::{Command, Event, Target};
+pub use self::report::{Refused, Report};
+use self::shared::{Failure, Shared, Totals};
+use crate::{Command, Event, Target, wire};
 
 /// About this often, a node checks with the peer that it compared with longest ago…
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -53,107 +56,10 @@ pub struct Config {
     pub addresses: Vec<String>,
     /// Where vessels were last known to be. They are tried besides what the ledger says.
     pub contacts: Vec<Contact>,
-}
-
-/// What the protocol has turned away since it started.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Refused {
-    /// Entries and endorsements.
-    pub entries: Flaws,
-    /// Whole frames.
-    pub frames: Flaws,
-    /// Sound requests that were stale, replayed, misdirected, too many, or had a bad ticket.
-    pub requests: u64,
-}
-
-/// The protocol at a glance.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// Each connected member, and why the last round with it failed if it did.
-    pub peers: Vec<(VesselId, Option<String>)>,
-    /// Entries that rounds have brought since the start.
-    pub received: u64,
-    /// Entries that rounds have delivered since the start.
-    pub sent: u64,
-    /// About how many entries are known of and still to come.
-    pub missing: u64,
-    /// Whether it has caught up with some connected peer, and knows of nothing still to come.
-    pub current: bool,
-    /// What was turned away.
-    pub refused: Refused,
-}
-
-/// Why a round ended early. "It" is the peer.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error("{0}")]
-    Refused(Refusal),
-    #[error("its answer is {0}")]
-    Flawed(#[from] Flaw),
-    #[error("it is not endorsed by this fleet's owner")]
-    Stranger,
-    #[error("it stopped answering")]
-    Silent,
-    #[error("it does not speak this version of the protocol; run the same Creatura on both")]
-    Nonsense,
-    #[error("it keeps exchanging pages that bring nothing new")]
-    Stalled,
-    #[error(
-        "{0} of the entries exchanged did not pass the checks; run `creatura cell verify` on both"
-    )]
-    Partial(u64),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    sent: u64,
-    received: u64,
-}
-
-/// What every part of the protocol uses.
-struct Shared {
-    me: Identity,
-    background: bool,
-    members: BTreeSet<VesselId>,
-    rng: ChaCha12Rng,
-    out: VecDeque<Command>,
-    totals: Totals,
-    refused: Refused,
-    /// The peer that is bringing a large page now, and the last one to be asked for one.
-    bulk: Option<VesselId>,
-    bulk_last: Option<VesselId>,
-}
-
-impl Shared {
-    fn merge(&mut self, ledger: &mut Ledger, batch: Batch, now: Now) -> Result<Merged, StoreError> {
-        let merged = ledger.merge(batch, now.wall)?;
-        if merged.refused.total() > 0 {
-            tracing::warn!("refused from a batch: {}", merged.refused);
-            self.refused.entries.add(&merged.refused);
-        }
-        tracing::debug!(entries = merged.entries, articles = merged.articles, "merged");
-        Ok(merged)
-    }
-
-    fn refuse_frame(&mut self, flaw: Flaw) {
-        self.refused.frames.count(flaw);
-        // Anyone can send these, so the log gets the 1st, 2nd, 4th, …
-        let count = self.refused.frames.of(flaw);
-        if count.is_power_of_two() {
-            tracing::warn!(count, "refused a frame that is {flaw}");
-        }
-    }
-
-    fn refuse_request(&mut self, why: &dyn Display) {
-        self.refused.requests += 1;
-        if self.refused.requests.is_power_of_two() {
-            tracing::warn!(count = self.refused.requests, "refused a request: {why}");
-        }
-    }
+    /// Whether to leave other vessels alone, and dial only hubs.
+    pub hubs_only: bool,
+    /// Where it keeps sealed files.
+    pub shelf: Option<Arc<Shelf>>,
 }
 
 /// One node's side of the protocol.
@@ -176,20 +82,50 @@ pub struct Protocol {
     hints: Hints,
     next_check: Duration,
     contacts_changed: bool,
+    hubs_only: bool,
+    guests: BTreeSet<VesselId>,
+    revoked: BTreeSet<VesselId>,
+    newly_revoked: Vec<VesselId>,
+    http_meters: BTreeMap<VesselId, Meter>,
 }
 
 impl Protocol {
-    /// `seed` must be new for each start: the epoch that stops replays comes from it.
+    /// A vessel's side. `seed` must be new for each start: the epoch that stops replays comes from it.
     pub fn new(
         me: Identity,
         config: Config,
         seed: [u8; 32],
         ledger: &Ledger,
     ) -> Result<Self, StoreError> {
+        Self::with_key(me.keys().node().clone(), Some(me), config, seed, ledger)
+    }
+
+    /// A hub's side, which serves members and passes on what they bring, and never asks.
+    pub fn hub(
+        key: NodeKey,
+        shelf: Arc<Shelf>,
+        seed: [u8; 32],
+        ledger: &Ledger,
+    ) -> Result<Self, StoreError> {
+        Self::with_key(key, None, Config { shelf: Some(shelf), ..Config::default() }, seed, ledger)
+    }
+
+    fn with_key(
+        key: NodeKey,
+        vessel: Option<Identity>,
+        config: Config,
+        seed: [u8; 32],
+        ledger: &Ledger,
+    ) -> Result<Self, StoreError> {
         let mut shared = Shared {
-            me,
+            key,
+            fleet: ledger.owner().fleet(),
+            vessel,
             background: config.background,
             members: BTreeSet::new(),
+            hubs: BTreeSet::new(),
+            shelf: config.shelf,
+            served: 0,
             rng: ChaCha12Rng::from_seed(seed),
             out: VecDeque::new(),
             totals: Totals::default(),
@@ -198,8 +134,11 @@ impl Protocol {
             bulk_last: None,
         };
         let mut dialer = Dialer::default();
-        config.addresses.into_iter().for_each(|address| _ = dialer.give(address, true));
-        let others = config.contacts.into_iter().filter(|it| it.vessel != shared.me.vessel());
+        config
+            .addresses
+            .into_iter()
+            .for_each(|address| _ = dialer.give(Target::Address(address), true));
+        let others = config.contacts.into_iter().filter(|it| it.vessel != shared.key.id());
         for Contact { vessel, addresses } in others {
             addresses.into_iter().for_each(|address| dialer.discover(vessel, address));
         }
@@ -214,6 +153,11 @@ impl Protocol {
             hints: Hints::default(),
             next_check: Duration::ZERO,
             contacts_changed: false,
+            hubs_only: config.hubs_only,
+            guests: BTreeSet::new(),
+            revoked: BTreeSet::new(),
+            newly_revoked: Vec::new(),
+            http_meters: BTreeMap::new(),
         };
         protocol.read_fleet(ledger)?;
         Ok(protocol)
@@ -223,13 +167,20 @@ impl Protocol {
     pub fn handle_event(&mut self, ledger: &mut Ledger, event: Event, now: Now) {
         let about = match &event {
             Event::Request(peer, ..) | Event::Answer(peer, _) | Event::News(peer, ..) => Some(peer),
-            Event::BadFrame(peer, _) | Event::Disconnected(peer) => Some(peer),
+            Event::BadFrame(peer, _) | Event::Disconnected(peer) | Event::Failed(peer, _) => {
+                Some(peer)
+            }
             _ => None,
         };
         let span = about.and_then(|id| self.peers.get(id)).map(|peer| peer.span.clone().entered());
         match event {
             Event::Listening(_) => {}
-            Event::Connected { peer, dialed } => self.connect(peer, dialed.as_ref(), now),
+            Event::Connected { peer, dialed } => {
+                if matches!(dialed, Some(Target::Hub(_))) && !self.jobs.is_empty() {
+                    _ = self.admit_guest(ledger, peer).inspect_err(log);
+                }
+                self.connect(peer, dialed.as_ref(), now);
+            }
             Event::Disconnected(peer) => self.disconnect(peer, now),
             Event::DialFailed(target, cause) => {
                 self.dialer.failed(&mut self.shared, &target, &cause, now);
@@ -238,7 +189,7 @@ impl Protocol {
                 }
             }
             Event::Discovered(peer, address) => {
-                if peer != self.shared.me.vessel() && self.shared.members.contains(&peer) {
+                if peer != self.shared.key.id() && self.shared.members.contains(&peer) {
                     self.dialer.discover(peer, address);
                 }
             }
@@ -248,31 +199,41 @@ impl Protocol {
                 self.shared.out.push_back(Command::Reply(receipt, wire::frame(&answer)));
             }
             Event::Answer(from, frame) => {
-                let peer = self.peers.get_mut(&from);
-                if let Some(ended) =
-                    peer.and_then(|it| it.answered(&mut self.shared, ledger, &frame, now))
-                {
-                    self.round_ended(from, &ended);
-                }
+                let ended = self
+                    .peers
+                    .get_mut(&from)
+                    .map(|it| it.answered(&mut self.shared, ledger, &frame, now));
+                self.tell_jobs(from, &ended.unwrap_or_default());
+            }
+            Event::Failed(from, cause) => {
+                let ended = self
+                    .peers
+                    .get_mut(&from)
+                    .map(|it| it.fail(&mut self.shared, &Failure::Carrier(cause), now));
+                self.tell_jobs(from, &ended.unwrap_or_default());
             }
             Event::News(from, frame, receipt) => {
                 let forward = self.meter(from, now)
                     && self.hear(ledger, from, &frame, now).inspect_err(log).unwrap_or(false);
                 self.shared.out.push_back(Command::Verdict(receipt, forward));
                 if forward {
-                    self.take_changes(ledger);
+                    self.take_changes(ledger, now);
                 }
             }
         }
         drop(span);
-        let gained = self.take_changes(ledger);
+        self.settle(ledger, now);
+    }
+
+    fn settle(&mut self, ledger: &mut Ledger, now: Now) {
+        let gained = self.take_changes(ledger, now);
         self.hint(&gained, now);
         self.handle_timeout(ledger, now);
     }
 
     /// Spreads what was written to the ledger, or merged into it, by anything but this protocol.
     pub fn handle_written(&mut self, ledger: &mut Ledger, now: Now) {
-        let gained = self.take_changes(ledger);
+        let gained = self.take_changes(ledger, now);
         _ = self.publish(ledger, &gained, now).inspect_err(log);
     }
 
@@ -293,7 +254,7 @@ impl Protocol {
             for job in &mut self.jobs {
                 job.advance(&mut self.shared, &mut self.dialer, &mut self.peers, &mut begun, now);
             }
-            // A round that ends frees its peer for another job, and perhaps its turn for a peer.
+            // A round or a transfer that ends frees its peer for another job.
             if !self.advance_peers(ledger, now) {
                 break;
             }
@@ -302,6 +263,7 @@ impl Protocol {
             let outcome = job.outcome(self.shared.totals);
             outcome.map(|synced| self.synced.push_back((job.id, synced))).is_none()
         });
+        _ = self.dismiss_guests(ledger).inspect_err(log);
     }
 
     /// Forgets every connection and dial, as when the driver has been replaced.
@@ -314,18 +276,38 @@ impl Protocol {
         self.announce_members();
     }
 
-    /// Starts one round both ways with each of `addresses` or, if there are none, with every node
-    /// that is connected or has a known address.
-    pub fn start_sync(&mut self, ledger: &mut Ledger, addresses: Vec<String>, now: Now) -> SyncId {
-        let targets: BTreeSet<Target> = if addresses.is_empty() {
-            let connected = self.connected_members().map(|(id, _)| Target::Vessel(*id));
-            connected.chain(self.dialer.targets().cloned()).collect()
+    /// Starts an errand with each of `targets` or, if there are none, with every node that is
+    /// connected or has a known address.
+    pub fn start(
+        &mut self,
+        ledger: &mut Ledger,
+        errand: Errand,
+        targets: Vec<Target>,
+        now: Now,
+    ) -> SyncId {
+        let targets: BTreeSet<Target> = if targets.is_empty() {
+            let connected = self
+                .peers
+                .keys()
+                .filter(|id| self.shared.trusts(**id))
+                .copied()
+                .map(Target::Vessel);
+            let is_hub =
+                |it: &Target| matches!(it, Target::Vessel(id) if self.shared.hubs.contains(id));
+            let all = connected.chain(self.dialer.targets().cloned());
+            all.filter(|it| is_hub(it) || !matches!(errand, Errand::Stock(_))).collect()
         } else {
-            addresses.into_iter().map(|address| self.dialer.give(address, false)).collect()
+            let known = |target: Target| match &target {
+                Target::Vessel(_) => target,
+                // At an address that the owner announced, only the announced key will do.
+                Target::Hub(address) if let Some(hub) = self.dialer.node_at(address) => hub.clone(),
+                _ => self.dialer.give(target, false),
+            };
+            targets.into_iter().map(known).collect()
         };
         self.jobs_started += 1;
         let id = SyncId(self.jobs_started);
-        self.jobs.push(Job::new(id, targets, &self.shared, now));
+        self.jobs.push(Job::new(id, errand, targets, &self.shared, now));
         self.handle_timeout(ledger, now);
         id
     }
@@ -335,7 +317,7 @@ impl Protocol {
         self.shared.out.pop_front()
     }
 
-    /// The next sync that has finished.
+    /// The next errand that has finished.
     pub fn poll_synced(&mut self) -> Option<(SyncId, Synced)> {
         self.synced.pop_front()
     }
@@ -359,25 +341,8 @@ impl Protocol {
             .min()
     }
 
-    /// The protocol at a glance.
-    pub fn report(&self) -> Report {
-        let missing = self.peers.values().map(Peer::missing).max().unwrap_or(0);
-        Report {
-            current: missing == 0 && self.connected_members().any(|(_, peer)| peer.caught_up),
-            peers: self.connected_members().map(|(id, peer)| (*id, peer.problem.clone())).collect(),
-            received: self.shared.totals.received,
-            sent: self.shared.totals.sent,
-            missing,
-            refused: self.shared.refused.clone(),
-        }
-    }
-
-    fn connected_members(&self) -> impl Iterator<Item = (&VesselId, &Peer)> {
-        self.peers.iter().filter(|(id, _)| self.shared.members.contains(id))
-    }
-
     fn connect(&mut self, id: VesselId, dialed: Option<&Target>, now: Now) {
-        let member = self.shared.members.contains(&id);
+        let member = self.shared.trusts(id);
         let replaced = self.peers.contains_key(&id);
         let peer = self.peers.entry(id).or_insert_with(|| {
             let peer = Peer::new(id, now);
@@ -386,6 +351,9 @@ impl Protocol {
             }
             peer
         });
+        if !replaced && self.shared.hubs.contains(&id) {
+            self.dialer.try_all(now);
+        }
         // A stranger that called must speak first.
         if member || dialed.is_some() {
             peer.connected(dialed.is_some() || replaced, now);
@@ -396,18 +364,18 @@ impl Protocol {
     }
 
     fn disconnect(&mut self, id: VesselId, now: Now) {
-        let Some(mut peer) = self.peers.remove(&id) else { return };
-        if self.shared.members.contains(&id) {
+        let Some(peer) = self.peers.remove(&id) else { return };
+        if self.shared.trusts(id) {
             tracing::info!("disconnected");
         }
-        peer.drop_exchange(&mut self.shared);
         self.dialer.lost(&mut self.shared, id, now.steady - peer.since, now);
+        peer.hang_up(&mut self.shared);
         self.jobs.iter_mut().for_each(|job| job.disconnected(id, now));
     }
 
     /// Whether a frame from this peer is within its rate.
     fn meter(&mut self, from: VesselId, now: Now) -> bool {
-        let member = self.shared.members.contains(&from);
+        let member = self.shared.trusts(from);
         let allowed = self.peers.get_mut(&from).is_some_and(|peer| peer.meter.allows(member, now));
         if !allowed {
             self.shared.refuse_request(&"too many at once");
@@ -431,7 +399,7 @@ impl Protocol {
         }
     }
 
-    /// True if a round ended.
+    /// True if anything ended that a job may wait for.
     fn advance_peers(&mut self, ledger: &mut Ledger, now: Now) -> bool {
         // Beginning after the last peer to bring a large page makes them take turns.
         let mut order = Vec::from_iter(self.peers.keys().copied());
@@ -441,50 +409,38 @@ impl Protocol {
         for id in order {
             let Some(peer) = self.peers.get_mut(&id) else { continue };
             let _span = peer.span.clone().entered();
-            if let Some(ended) = peer.advance(&mut self.shared, ledger, now) {
-                self.round_ended(id, &ended);
-                any_ended = true;
-            }
+            let ended = peer.advance(&mut self.shared, ledger, now);
+            self.tell_jobs(id, &ended);
+            any_ended |= !ended.is_empty();
         }
         any_ended
     }
 
-    fn round_ended(&mut self, peer: VesselId, ended: &Ended) {
-        let problem = ended.outcome.as_ref().err().map(Failure::to_string);
-        if ended.pushed {
-            self.jobs.iter_mut().for_each(|job| job.round_ended(peer, problem.as_ref()));
+    fn tell_jobs(&mut self, peer: VesselId, ended: &[Ended]) {
+        for job in &mut self.jobs {
+            ended.iter().for_each(|ended| job.ended(peer, ended));
         }
     }
 
     /// Acts on what the ledger has gained, and returns it for spreading.
-    fn take_changes(&mut self, ledger: &mut Ledger) -> Vec<Want> {
+    fn take_changes(&mut self, ledger: &mut Ledger, now: Now) -> Vec<Want> {
         let changes = ledger.take_changes();
         for cell in &changes.forks {
             tracing::warn!(cell = %cell.short(), "a cell has forked; both branches are kept");
         }
         if changes.fleet {
             _ = self.read_fleet(ledger).inspect_err(log);
+            self.cut_off_revoked(now);
             self.contacts_changed = true;
         }
-        changes.wants()
-    }
-
-    fn read_fleet(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
-        let (me, vessels) = (self.shared.me.vessel(), ledger.vessels()?);
-        let hello = vessels.iter().find(|vessel| vessel.id == me).and_then(|it| it.hello.as_ref());
-        let contacts = dialer::contacts(&vessels, hello.and_then(|hello| hello.hardware.machine));
-        contacts.into_iter().filter(|it| it.vessel != me).for_each(|it| self.dialer.learn(it));
-
-        let members: BTreeSet<VesselId> = vessels.iter().map(|vessel| vessel.id).collect();
-        if members != self.shared.members {
-            self.shared.members = members;
-            self.announce_members();
-        }
-        Ok(())
-    }
-
-    fn announce_members(&mut self) {
-        self.shared.out.push_back(Command::Members(self.shared.members.iter().copied().collect()));
+        let gained = changes.wants();
+        // A hub never pulls, so it has to be brought whatever a broadcast may not.
+        let hubs = self
+            .peers
+            .iter_mut()
+            .filter(|(id, _)| self.shared.hubs.contains(id) && !gained.is_empty());
+        hubs.for_each(|(_, hub)| hub.nudge(None, now));
+        gained
     }
 }
 

@@ -65,7 +65,7 @@ impl Protocol {
     }
 
     fn broadcast(&mut self, page: Page) {
-        if self.shared.background {
+        if self.shared.background || self.shared.vessel.is_none() {
             let news = News { nonce: self.shared.rng.random(), page };
             self.shared.out.push_back(Command::Broadcast(wire::frame(&news)));
         }
@@ -83,7 +83,7 @@ impl Protocol {
         let news = wire::unframe(frame, NEWS_BYTES_MAX).and_then(|News { page, .. }| {
             if page.more.len() > OFFERS_MAX { Err(Flaw::Oversized) } else { Ok(page) }
         });
-        let news = if self.shared.members.contains(&from) { news } else { Err(Flaw::Unendorsed) };
+        let news = if self.shared.trusts(from) { news } else { Err(Flaw::Unendorsed) };
         let Page { batch, more } = match news {
             Ok(page) => page,
             Err(flaw) => {

@@ -1,36 +1,28 @@
-//! The asking side of one connection: when to start a round, and getting each request answered.
+//! One connected peer: which round and which transfer are under way with it, and when the next
+//! ones start.
 
 use std::time::Duration;
 
-use creatura_ledger::{Blob, Digest, Flaw, Item, Ledger, Purpose, VesselId, codec};
-use rand::RngExt;
+use creatura_ledger::{Blob, Item, Ledger, VesselId};
 
-use super::admission::{Meter, introduce};
+use super::admission::Meter;
+use super::caller::{Caller, LANES, Lane};
+use super::job::Errand;
 use super::round::{Round, Step};
+use super::transfer::Transfer;
 use super::{Failure, Now, Shared};
-use crate::Command;
-use crate::wire::{
-    self, Answer, AnswerHead, Envelope, Epoch, FRAME_BYTES_MAX, Op, PAGE_BYTES_MAX, Refusal, Reply,
-    Request, RequestHead, Then,
-};
+use crate::wire::Then;
 
-/// The least wait before a request is sent again, and the least when it moves a large page.
-const RETRY_MIN: Duration = Duration::from_millis(300);
-const RETRY_BULK_MIN: Duration = Duration::from_secs(2);
-const RETRY_MAX: Duration = Duration::from_secs(8);
-/// A peer that leaves one request unanswered this long is taken for gone.
-const SILENCE_MAX: Duration = Duration::from_secs(20);
-/// Pages start this small, double while they come quickly, and halve when they don't.
-const PAGE_BYTES_MIN: usize = 64 << 10;
-const PAGE_TIME_WANTED: Duration = Duration::from_millis(500);
 /// The side that dialed starts the first round. The other waits this long in case it does not.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(2);
 /// After a hint, the missing entry gets this long to arrive by broadcast.
 const NUDGE_DELAY: Duration = Duration::from_millis(20);
 /// The least time between two rounds that hints start.
 const NUDGE_GAP: Duration = Duration::from_millis(200);
-/// Changes of epoch that one round puts up with.
-const EPOCHS_MAX: u32 = 16;
+/// A hub never asks, and over HTTP it can't hint either, so it is asked this often.
+const HUB_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A hub is offered this vessel's files when it connects or restarts, and this often besides.
+const STOCK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 pub(super) struct Peer {
     id: VesselId,
@@ -40,27 +32,16 @@ pub(super) struct Peer {
     pub(super) since: Duration,
     /// Whether this ledger has been found to hold all that the peer's did, since then.
     pub(super) caught_up: bool,
-    epoch: Option<Epoch>,
-    epochs: u32,
-    round_trip: Duration,
-    page_bytes: usize,
+    caller: Caller,
     round: Option<Round>,
-    exchange: Option<Exchange>,
+    transfer: Option<Transfer>,
     due: Option<Due>,
+    /// When it was last offered files, and its epoch then.
+    stocked: Option<(Duration, Option<crate::wire::Epoch>)>,
     /// When the two ledgers were last compared, by either side.
     pub(super) compared: Duration,
     /// Why the last round failed.
     pub(super) problem: Option<String>,
-}
-
-/// A request that has no answer yet.
-struct Exchange {
-    body: Blob,
-    /// Each copy has its own nonce, and an answer to any of them will do.
-    copies: Vec<(Digest, Duration)>,
-    wait: Duration,
-    retry_at: Duration,
-    give_up_at: Duration,
 }
 
 /// A background round that is to start.
@@ -71,10 +52,10 @@ struct Due {
     unless_held: Option<Item>,
 }
 
-/// How a round ended.
+/// A round that pushed, or a transfer, has ended: something that a job may be waiting for.
 pub(super) struct Ended {
-    pub(super) pushed: bool,
-    pub(super) outcome: Result<(), Failure>,
+    pub(super) lane: Lane,
+    pub(super) problem: Option<String>,
 }
 
 impl Peer {
@@ -85,13 +66,11 @@ impl Peer {
             meter: Meter::default(),
             since: now.steady,
             caught_up: false,
-            epoch: None,
-            epochs: 0,
-            round_trip: Duration::ZERO,
-            page_bytes: PAGE_BYTES_MIN,
+            caller: Caller::new(id),
             round: None,
-            exchange: None,
+            transfer: None,
             due: None,
+            stocked: None,
             compared: now.steady,
             problem: None,
         }
@@ -100,9 +79,7 @@ impl Peer {
     /// Anything may have been missed while there was no connection, or lost with the last one.
     pub(super) fn connected(&mut self, goes_first: bool, now: Now) {
         self.check(now.steady + if goes_first { Duration::ZERO } else { FIRST_ROUND_DELAY });
-        if let Some(exchange) = &mut self.exchange {
-            exchange.retry_at = now.steady;
-        }
+        self.caller.hurry(now);
     }
 
     /// Compares the ledgers at that time, so that each side pulls what it lacks.
@@ -110,7 +87,7 @@ impl Peer {
         self.due = Some(Due { at, then: Then::PullBack, unless_held: None });
     }
 
-    /// The peer seems to hold something, perhaps `item`, that this ledger lacks.
+    /// The two ledgers seem to differ, perhaps by `item`.
     pub(super) fn nudge(&mut self, item: Option<Item>, now: Now) {
         let gap = if self.round.is_some() { NUDGE_GAP } else { NUDGE_DELAY };
         let at = now.steady + gap;
@@ -130,27 +107,42 @@ impl Peer {
         self.round.is_none() && self.due.is_none()
     }
 
-    pub(super) fn is_pushing(&self) -> bool {
-        self.round.as_ref().is_some_and(Round::pushes)
+    /// Whether a job must wait for this lane. A round that only pulls is simply replaced.
+    pub(super) fn is_busy(&self, lane: Lane) -> bool {
+        match lane {
+            Lane::Rounds => self.round.as_ref().is_some_and(Round::pushes),
+            Lane::Files => self.transfer.is_some(),
+        }
     }
 
     pub(super) fn missing(&self) -> u64 {
         self.round.as_ref().map_or(0, |round| round.missing)
     }
 
-    /// Starts a round that also pushes, in place of any background round.
-    pub(super) fn push(&mut self, shared: &mut Shared) {
-        self.drop_exchange(shared);
-        self.due = None;
-        self.begin(Then::AwaitPush);
+    /// Bytes done and in all of the file that is moving.
+    pub(super) fn moving(&self) -> Option<(u64, u64)> {
+        self.transfer.as_ref().map(|transfer| transfer.progress)
+    }
+
+    /// Starts what a job asks for.
+    pub(super) fn begin(&mut self, shared: &mut Shared, errand: Errand, now: Now) {
+        self.caller.cancel(shared, errand.lane());
+        match errand {
+            Errand::Sync => (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None),
+            Errand::Fetch { artifact, size } => {
+                self.transfer = Some(Transfer::fetch(artifact, size))
+            }
+            Errand::Stock(only) => self.transfer = Some(Transfer::stock(shared, only, now)),
+        }
     }
 
     pub(super) fn timeout(&self, shared: &Shared) -> Option<Duration> {
-        match (&self.exchange, &self.round) {
-            (Some(exchange), _) => Some(exchange.retry_at),
-            (None, None) => self.due.as_ref().map(|due| due.at).filter(|_| shared.background),
-            (None, Some(_)) => None,
-        }
+        let due = self.due.as_ref().filter(|_| shared.background && self.round.is_none());
+        LANES
+            .into_iter()
+            .filter_map(|lane| self.caller.retry_at(lane))
+            .chain(due.map(|due| due.at))
+            .min()
     }
 
     /// Does whatever is due.
@@ -159,12 +151,18 @@ impl Peer {
         shared: &mut Shared,
         ledger: &mut Ledger,
         now: Now,
-    ) -> Option<Ended> {
-        match self.step(shared, ledger, now) {
-            Ok(false) => None,
-            Ok(true) => Some(self.end(shared, Ok(()), now)),
-            Err(failure) => Some(self.end(shared, Err(failure), now)),
+    ) -> Vec<Ended> {
+        let mut ended = Vec::new();
+        for lane in LANES {
+            let done = match lane {
+                Lane::Rounds => self.step_round(shared, ledger, now),
+                Lane::Files => self.step_transfer(shared, now),
+            };
+            if !matches!(done, Ok(false)) {
+                ended.extend(self.end(shared, lane, done.err().as_ref(), now));
+            }
         }
+        ended
     }
 
     pub(super) fn answered(
@@ -173,157 +171,111 @@ impl Peer {
         ledger: &mut Ledger,
         frame: &Blob,
         now: Now,
-    ) -> Option<Ended> {
-        let failure = self.absorb(shared, ledger, frame, now).err()?;
+    ) -> Vec<Ended> {
+        let (lane, reply) = match self.caller.answered(shared, ledger, frame, now) {
+            Ok(Some(answer)) => answer,
+            Ok(None) => return Vec::new(),
+            Err(failure) => return self.fail(shared, &failure, now),
+        };
+        let absorbed = match (lane, &mut self.round, &mut self.transfer) {
+            (Lane::Rounds, Some(round), _) => round.absorb(shared, ledger, reply, now),
+            (Lane::Files, _, Some(transfer)) => transfer.absorb(shared, reply),
+            _ => Ok(()),
+        };
+        Vec::from_iter(
+            absorbed.err().and_then(|failure| self.end(shared, lane, Some(&failure), now)),
+        )
+    }
+
+    /// Ends all that is under way.
+    pub(super) fn fail(&mut self, shared: &mut Shared, failure: &Failure, now: Now) -> Vec<Ended> {
         if let Failure::Flawed(flaw) = failure {
-            shared.refuse_frame(flaw);
+            shared.refuse_frame(*flaw);
         }
-        self.round.is_some().then(|| self.end(shared, Err(failure), now))
+        LANES.into_iter().filter_map(|lane| self.end(shared, lane, Some(failure), now)).collect()
     }
 
-    pub(super) fn drop_exchange(&mut self, shared: &mut Shared) {
-        self.exchange = None;
-        shared.bulk.take_if(|holder| *holder == self.id);
-    }
-
-    fn begin(&mut self, then: Then) {
-        self.round = Some(Round::new(then));
-        self.epochs = 0;
+    pub(super) fn hang_up(mut self, shared: &mut Shared) {
+        self.caller.cancel(shared, Lane::Rounds);
     }
 
     /// True when the round is complete.
-    fn step(
+    fn step_round(
         &mut self,
         shared: &mut Shared,
         ledger: &mut Ledger,
         now: Now,
     ) -> Result<bool, Failure> {
-        if let Some(exchange) = &mut self.exchange {
-            if now.steady >= exchange.give_up_at {
-                shared.out.push_back(Command::Disconnect(self.id));
-                return Err(Failure::Silent);
-            }
-            if now.steady >= exchange.retry_at {
-                exchange.wait = exchange.wait.mul_f32(1.5).min(RETRY_MAX);
-                // A slow peer must not hold up the catch-up from the others.
-                shared.bulk.take_if(|holder| *holder == self.id);
-                self.send(shared, now);
-            }
-            return Ok(false);
-        }
         if self.round.is_none()
             && shared.background
             && let Some(due) = self.due.take_if(|due| due.at <= now.steady)
             && !due.unless_held.map_or(Ok(false), |item| ledger.holds(item))?
         {
-            self.begin(due.then);
+            let then = if shared.hubs.contains(&self.id) { Then::AwaitPush } else { due.then };
+            self.round = Some(Round::new(then));
         }
         let Some(round) = &mut self.round else { return Ok(false) };
-        let step = match self.epoch {
-            // Not even a digest goes to a peer that has yet to show its endorsement.
-            None => Step::Ask { op: Op::Greet, bulk: false },
-            Some(_) => round.next(ledger, self.page_bytes, shared.bulk.is_none())?,
-        };
+        if !self.caller.ready(shared, Lane::Rounds, now)? {
+            return Ok(false);
+        }
+        let step = round.next(ledger, self.caller.page_bytes, shared.bulk.is_none())?;
         let Step::Ask { op, bulk } = step else { return Ok(matches!(step, Step::Done)) };
         if bulk {
-            shared.bulk = Some(self.id);
-            shared.bulk_last = Some(self.id);
+            (shared.bulk, shared.bulk_last) = (Some(self.id), Some(self.id));
         }
-        let body = Blob::from(codec::encode(&op));
-        let least = if bulk || body.len() >= PAGE_BYTES_MIN { RETRY_BULK_MIN } else { RETRY_MIN };
-        self.exchange = Some(Exchange {
-            body,
-            copies: Vec::new(),
-            wait: (4 * self.round_trip).clamp(least, RETRY_MAX),
-            retry_at: now.steady,
-            give_up_at: now.steady + SILENCE_MAX,
-        });
-        self.send(shared, now);
+        self.caller.ask(shared, Lane::Rounds, &op, bulk, now);
         Ok(false)
     }
 
-    fn send(&mut self, shared: &mut Shared, now: Now) {
-        let Some(exchange) = &mut self.exchange else { return };
-        let head = RequestHead {
-            sender: shared.me.vessel(),
-            endorsement: shared.me.article().signed().clone(),
-            time: now.wall,
-            nonce: shared.rng.random(),
-            receiver: self.id,
-            epoch: self.epoch.unwrap_or_default(),
-            body: wire::body_hash(&exchange.body),
-        };
-        let request = Envelope::request(&shared.me, &head, exchange.body.clone());
-        exchange.copies.push((request.head.hash(), now.steady));
-        exchange.retry_at = exchange.give_up_at.min(now.steady + exchange.wait);
-        shared.out.push_back(Command::Request(self.id, wire::frame(&Request::Sync(request))));
+    /// True when the transfer is complete.
+    fn step_transfer(&mut self, shared: &mut Shared, now: Now) -> Result<bool, Failure> {
+        let epoch = self.caller.epoch;
+        let stale = self
+            .stocked
+            .is_none_or(|(at, then)| then != epoch || at + STOCK_INTERVAL <= now.steady);
+        if shared.background
+            && self.caught_up
+            && stale
+            && self.transfer.is_none()
+            && shared.hubs.contains(&self.id)
+        {
+            self.stocked = Some((now.steady, epoch));
+            self.begin(shared, Errand::Stock(None), now);
+        }
+        let Some(transfer) = &mut self.transfer else { return Ok(false) };
+        if !self.caller.ready(shared, Lane::Files, now)? {
+            return Ok(false);
+        }
+        let Some(op) = transfer.next(shared, self.caller.page_bytes)? else { return Ok(true) };
+        self.caller.ask(shared, Lane::Files, &op, true, now);
+        Ok(false)
     }
 
-    fn absorb(
+    fn end(
         &mut self,
         shared: &mut Shared,
-        ledger: &mut Ledger,
-        frame: &Blob,
+        lane: Lane,
+        failure: Option<&Failure>,
         now: Now,
-    ) -> Result<(), Failure> {
-        let answer = match wire::unframe(frame, FRAME_BYTES_MAX)? {
-            Answer::Sync(answer) => answer,
-            Answer::Busy => return Ok(()),
-            Answer::Unreadable | Answer::Joined(_) => return Err(Failure::Nonsense),
-        };
-        let head: AnswerHead = answer.head.peek(Purpose::Answer, shared.me.fleet())?;
-        let Some(exchange) = &mut self.exchange else { return Ok(()) };
-        // Anything else is a late answer to an earlier request.
-        let Some(&(_, sent)) = exchange.copies.iter().find(|(hash, _)| *hash == head.request)
-        else {
-            return Ok(());
-        };
-        answer.check(self.id, head.body)?;
-        let moved = exchange.body.len().max(answer.body.len());
-
-        match codec::decode(&answer.body).ok_or(Flaw::Malformed)? {
-            Reply::Refused(Refusal::Epoch { epoch, endorsement }) if self.epochs < EPOCHS_MAX => {
-                introduce(ledger, self.id, endorsement)?;
-                self.epochs += 1;
-                if self.epoch.replace(epoch).is_some() {
-                    exchange.copies.clear();
-                    self.send(shared, now);
-                } else {
-                    self.drop_exchange(shared);
-                }
-                Ok(())
-            }
-            // The network delivered that copy twice, and the first answer may still come.
-            Reply::Refused(Refusal::Replayed) => Ok(()),
-            Reply::Refused(refusal) => Err(Failure::Refused(refusal)),
-            _ if self.epoch.is_none() => Err(Failure::Nonsense),
-            reply => {
-                self.drop_exchange(shared);
-                self.pace(now.steady.saturating_sub(sent), moved);
-                self.round.as_mut().map_or(Ok(()), |round| round.absorb(shared, ledger, reply, now))
-            }
+    ) -> Option<Ended> {
+        self.caller.cancel(shared, lane);
+        let problem = failure.map(Failure::to_string);
+        if lane == Lane::Files {
+            self.transfer.take()?;
+            problem.iter().for_each(|why| tracing::info!("can't move a file: {why}"));
+            return Some(Ended { lane, problem });
         }
-    }
-
-    fn pace(&mut self, round_trip: Duration, bytes: usize) {
-        self.round_trip = round_trip;
-        if bytes >= self.page_bytes {
-            let quick = round_trip < PAGE_TIME_WANTED;
-            let next = if quick { self.page_bytes * 2 } else { self.page_bytes / 2 };
-            self.page_bytes = next.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX);
-        }
-    }
-
-    fn end(&mut self, shared: &mut Shared, outcome: Result<(), Failure>, now: Now) -> Ended {
-        self.drop_exchange(shared);
-        self.compared = now.steady;
-        let problem = outcome.as_ref().err().map(Failure::to_string);
+        let round = self.round.take()?;
         match &problem {
             Some(why) if problem != self.problem => tracing::warn!("can't sync: {why}"),
-            _ => tracing::debug!(ok = outcome.is_ok(), "round ended"),
+            _ => tracing::debug!(ok = problem.is_none(), "round ended"),
         }
+        self.compared = now.steady;
         self.caught_up |= problem.is_none();
-        self.problem = problem;
-        Ended { pushed: self.round.take().is_some_and(|round| round.pushes()), outcome }
+        self.problem.clone_from(&problem);
+        if self.due.is_none() && shared.hubs.contains(&self.id) {
+            self.check(now.steady + HUB_POLL_INTERVAL);
+        }
+        round.pushes().then_some(Ended { lane, problem })
     }
 }

@@ -168,7 +168,7 @@ impl Round {
                 // The peer holds these, so they need no offer. Usually one is this side's old tip.
                 more.iter().for_each(|item| _ = self.offer.remove(item));
                 self.pull.extend(&more);
-                (merged.entries + merged.articles, !more.is_empty())
+                (merged.entries + merged.articles + merged.void, !more.is_empty())
             }
             (
                 Asked::Push(entries_max, articles_max),

@@ -1,11 +1,14 @@
 //! The answering side. It keeps no state between requests, so any of them can be repeated.
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Blob, Branch, Flaw, JoinRequest, Ledger, Membership, VesselId, codec};
+use creatura_ledger::{
+    Blob, Branch, Flaw, JoinRequest, Ledger, Membership, Stock, VesselId, codec,
+};
 
-use super::{Now, Protocol};
+use super::{Now, Protocol, Shared};
+use crate::http::{HttpAnswer, HttpRequest};
 use crate::wire::{
-    self, Answer, BRANCHES_MAX, Envelope, FRAME_BYTES_MAX, JoinRefusal, OFFERS_MAX, Op,
+    self, Answer, BRANCHES_MAX, Envelope, FILES_MAX, FRAME_BYTES_MAX, JoinRefusal, OFFERS_MAX, Op,
     PAGE_BYTES_MAX, Refusal, Reply, Request, STRANGER_FRAME_BYTES_MAX, Then, WANTS_MAX,
 };
 
@@ -43,22 +46,55 @@ impl Protocol {
                 Answer::Joined(joined)
             }
             Ok(Request::Sync(request)) => {
-                let reply = self.reply(ledger, from, &request, now).unwrap_or_else(|refusal| {
-                    match &refusal {
-                        // How every conversation begins.
-                        Refusal::Epoch { .. } => {}
-                        Refusal::Flawed(flaw) => self.shared.refuse_frame(*flaw),
-                        Refusal::Clock { ahead_ms } => {
-                            self.shared
-                                .refuse_request(&format!("the clocks differ by {ahead_ms} ms"));
-                        }
-                        other => self.shared.refuse_request(&format!("{other:?}")),
-                    }
-                    Reply::Refused(refusal)
-                });
-                Answer::Sync(Envelope::answer(&self.shared.me, request.head.hash(), &reply))
+                let admitted = self.admission.admit(&mut self.shared, ledger, from, &request, now);
+                self.conclude(ledger, admitted.map(|()| from), &request, now).0
             }
         }
+    }
+
+    /// Answers a request that came over HTTP. Drain the protocol afterwards, as after an event.
+    pub fn handle_http(
+        &mut self,
+        ledger: &mut Ledger,
+        request: HttpRequest,
+        now: Now,
+    ) -> HttpAnswer {
+        let (request, sender) = request.open(self.shared.fleet);
+        let admitted = sender.map_err(Refusal::Flawed).and_then(|sender| {
+            self.admission.admit(&mut self.shared, ledger, sender, &request, now).map(|()| sender)
+        });
+        // Anyone can name a sender, so only a request that has proved its own is metered.
+        let (answer, refusal) = match admitted {
+            Ok(sender) if !self.http_meters.entry(sender).or_default().allows(true, now) => {
+                (Answer::Busy, Some((429, "busy")))
+            }
+            admitted => self.conclude(ledger, admitted, &request, now),
+        };
+        self.settle(ledger, now);
+        let (status, refusal) = refusal.unzip();
+        HttpAnswer { status: status.unwrap_or(200), refusal, body: wire::frame(&answer) }
+    }
+
+    /// Serves a request if it was admitted, and signs the reply or the refusal.
+    fn conclude(
+        &mut self,
+        ledger: &mut Ledger,
+        admitted: Result<VesselId, Refusal>,
+        request: &Envelope,
+        now: Now,
+    ) -> (Answer, Option<(u16, &'static str)>) {
+        let reply = admitted.and_then(|from| self.reply(ledger, from, request, now));
+        match &reply {
+            Ok(_) => self.shared.served += 1,
+            // How every conversation begins.
+            Err(Refusal::Epoch { .. }) => {}
+            Err(Refusal::Flawed(flaw)) => self.shared.refuse_frame(*flaw),
+            Err(other) => self.shared.refuse_request(&other.over_http().1),
+        }
+        let refusal = reply.as_ref().err().map(Refusal::over_http);
+        let (reply, Shared { key, fleet, .. }) =
+            (reply.unwrap_or_else(Reply::Refused), &self.shared);
+        (Answer::Sync(Envelope::answer(key, *fleet, request.head.hash(), &reply)), refusal)
     }
 
     fn reply(
@@ -68,7 +104,9 @@ impl Protocol {
         request: &Envelope,
         now: Now,
     ) -> Result<Reply, Refusal> {
-        self.admission.admit(&mut self.shared, ledger, from, request, now)?;
+        let shelf = self.shared.shelf.as_deref();
+        // A vessel hands out the files that it has, but only a hub takes any in.
+        let store = shelf.filter(|_| self.shared.vessel.is_none());
         let peer = self.peers.get_mut(&from);
         match codec::decode(&request.body).ok_or(Refusal::Unsupported)? {
             Op::Greet => Ok(Reply::Greeted),
@@ -104,6 +142,23 @@ impl Protocol {
                 let (entries, articles) = (merged.entries, merged.articles);
                 Ok(Reply::Pushed { entries, articles, refused: merged.refused.total(), wants })
             }
+            Op::ReadFile { artifact, offset, bytes_max } => {
+                let Some(shelf) = shelf else { return Ok(Reply::Chunk(Err(Stock::Part(0)))) };
+                let bytes = shelf.read(artifact, offset, PAGE_BYTES_MAX.min(bytes_max as usize));
+                let bytes = bytes.map_err(StoreError::from)?;
+                Ok(Reply::Chunk(bytes.map(Blob::from).ok_or_else(|| shelf.stock(artifact, 0))))
+            }
+            Op::OfferFiles(files) if files.len() <= FILES_MAX => {
+                let stock = |(id, size)| store.map_or(Stock::NoRoom, |shelf| shelf.stock(id, size));
+                Ok(Reply::Stocks(files.into_iter().map(stock).collect()))
+            }
+            Op::WriteFile { artifact, size, offset, bytes }
+                if offset.saturating_add(bytes.len() as u64) <= size =>
+            {
+                let stock =
+                    store.map_or(Ok(Stock::NoRoom), |it| it.append(artifact, size, offset, &bytes));
+                Ok(Reply::Stocks(vec![stock.map_err(StoreError::from)?]))
+            }
             _ => Err(Refusal::Flawed(Flaw::Oversized)),
         }
     }
@@ -121,13 +176,16 @@ impl Protocol {
             return Err(JoinRefusal::Flawed(Flaw::Tampered));
         }
         let unknown = JoinRefusal::Ticket(creatura_ledger::BadTicket::Unknown);
-        let owner = self.shared.me.owner_key().ok_or(unknown)?;
-        let redeemed = ledger.redeem_ticket(owner, secret, request).map_err(|error| {
-            tracing::error!(%error, "could not redeem a ticket");
-            JoinRefusal::Store
-        })?;
+        let me = self.shared.vessel.as_ref().ok_or(unknown)?;
+        let owner = me.owner_key().ok_or(unknown)?;
+        let redeemed = ledger.redeem_ticket(owner, secret, request);
+        let (redeemed, hubs) =
+            redeemed.and_then(|it| Ok((it, ledger.hub_articles()?))).map_err(|error| {
+                tracing::error!(%error, "could not redeem a ticket");
+                JoinRefusal::Store
+            })?;
         let endorsement = redeemed.map_err(JoinRefusal::Ticket)?;
         // The ticket has this node's addresses, and the others' come with the ledger.
-        Ok(self.shared.me.welcome(endorsement, Vec::new()))
+        Ok(me.welcome(endorsement, hubs, Vec::new()))
     }
 }

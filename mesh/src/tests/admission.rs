@@ -146,7 +146,7 @@ fn each_wrong_request_is_refused_with_its_reason_and_counted() {
     let mut head: RequestHead = stolen.head.peek(Purpose::Request, member.fleet()).unwrap();
     head.sender = foreigner.vessel();
     let posing = Envelope {
-        head: foreigner.keys().sign(Purpose::Request, member.fleet(), &head),
+        head: foreigner.keys().node().sign(Purpose::Request, member.fleet(), &head),
         ..stolen.clone()
     };
     assert_eq!(
@@ -154,8 +154,10 @@ fn each_wrong_request_is_refused_with_its_reason_and_counted() {
         Refusal::Flawed(Flaw::Unendorsed)
     );
     head.sender = other;
-    let forged =
-        Envelope { head: foreigner.keys().sign(Purpose::Request, member.fleet(), &head), ..posing };
+    let forged = Envelope {
+        head: foreigner.keys().node().sign(Purpose::Request, member.fleet(), &head),
+        ..posing
+    };
     assert_eq!(refusal(door.send(other, forged)), Refusal::Flawed(Flaw::Tampered));
 
     let want = Want { item: Item::Article(ArticleId([0; 32])), count: 1, forked: false };
@@ -236,7 +238,7 @@ fn sync_with(
     net.write(0, "a", 3);
     let Node { protocol, ledger, .. } = &mut net.nodes[0];
     let (now, mut seen) = (Now { wall: T0, steady: Duration::ZERO }, Vec::new());
-    protocol.start_sync(ledger, vec!["there".into()], now);
+    protocol.start(ledger, Errand::Sync, vec![Target::Address("there".into())], now);
     let dialed = Some(Target::Address("there".into()));
     protocol.handle_event(ledger, Event::Connected { peer: peer.vessel(), dialed }, now);
     while let Some(command) = protocol.poll_command() {
@@ -247,11 +249,16 @@ fn sync_with(
         let answer = match seen.last().unwrap() {
             Op::Greet => Reply::Refused(Refusal::Epoch {
                 epoch: [1; 16],
-                endorsement: peer.article().signed().clone(),
+                endorsement: Some(peer.article().signed().clone()),
             }),
             op => reply(op),
         };
-        let answer = frame(&Answer::Sync(Envelope::answer(signer, request.head.hash(), &answer)));
+        let answer = frame(&Answer::Sync(Envelope::answer(
+            signer.keys().node(),
+            signer.fleet(),
+            request.head.hash(),
+            &answer,
+        )));
         protocol.handle_event(ledger, Event::Answer(peer.vessel(), answer), now);
     }
     (protocol.poll_synced().unwrap().1.legs.remove(0).problem, seen)
@@ -302,12 +309,15 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
         more: vec![want.item],
     };
     let branches = vec![(Branch::ROOT.children().last().unwrap(), Digest([3; 32]))];
-    let endorsement = Signed(vec![1].into());
+    let endorsement = Some(Signed(vec![1].into()));
     let ops = [
         Op::Greet,
         Op::Compare { branches, then: Then::AwaitPush },
         Op::Pull { wants: vec![want], bytes_max: 70_000 },
         Op::Push(page.clone()),
+        Op::ReadFile { artifact: Digest([4; 32]), offset: 1, bytes_max: 2 },
+        Op::OfferFiles(vec![(Digest([4; 32]), 3)]),
+        Op::WriteFile { artifact: Digest([4; 32]), size: 3, offset: 1, bytes: vec![9].into() },
     ];
     let refusals = [
         Refusal::Flawed(Flaw::Newer),
@@ -318,6 +328,7 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
         Refusal::Unsupported,
         Refusal::Full,
         Refusal::Broken,
+        Refusal::Revoked(Signed(vec![1].into())),
     ];
     let replies = [
         Reply::Greeted,
@@ -327,12 +338,25 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
             Some(Outline::Children([Digest([0; 32]); 16].into())),
         ]),
         Reply::Pulled(Page::default()),
+        Reply::Chunk(Ok(vec![9].into())),
+        Reply::Stocks(vec![
+            Stock::Part(1),
+            Stock::Whole,
+            Stock::Expired,
+            Stock::NoRoom,
+            Stock::Mismatch,
+        ]),
         Reply::Pushed { entries: 1, articles: 2, refused: 3, wants: vec![want] },
     ];
     let member = door.member();
     let request = door.request(&member, &Op::Greet, |head| head.epoch = [1; 16]);
     let frames = [
-        frame(&Answer::Sync(Envelope::answer(&member, request.head.hash(), &Reply::Greeted))),
+        frame(&Answer::Sync(Envelope::answer(
+            member.keys().node(),
+            member.fleet(),
+            request.head.hash(),
+            &Reply::Greeted,
+        ))),
         frame(&Request::Sync(request)),
         frame(&Request::Join {
             secret: [7; 16],

@@ -177,7 +177,12 @@ impl Net {
         self.traffic = Traffic::default();
         let node = &mut self.nodes[from];
         let now = node.now(self.time);
-        node.protocol.start_sync(&mut node.ledger, vec![to.to_string()], now);
+        node.protocol.start(
+            &mut node.ledger,
+            Errand::Sync,
+            vec![Target::Address(to.to_string())],
+            now,
+        );
         let mut synced = None;
         self.until(60, |net| {
             synced = net.nodes[from].protocol.poll_synced();

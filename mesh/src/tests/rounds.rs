@@ -40,7 +40,7 @@ fn of_two_that_write_and_sync_with_a_third_at_once_one_sees_both() {
         net.write(index, "a", 1);
         let node = &mut net.nodes[index];
         let now = node.now(net.time);
-        node.protocol.start_sync(&mut node.ledger, vec!["2".into()], now);
+        node.protocol.start(&mut node.ledger, Errand::Sync, vec![Target::Address("2".into())], now);
     }
     (0..2).for_each(|index| net.until(5, |net| net.nodes[index].protocol.poll_synced().is_some()));
     assert!(net.nodes[..2].iter().any(|node| node.ledger.entry_count() == 2));

@@ -1,96 +1,13 @@
-//! The command line.
+//! `creatura cell`: work, the ledger, and joining.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::{ContextKind, ContextValue};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Subcommand};
 use creatura_ledger::{Name, WorkKey};
 use creatura_mesh::p2p::Address;
 
-const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
-
-/// A signed work ledger that tells agents on many machines who is working on what.
-#[derive(Parser)]
-#[command(
-    name = "creatura",
-    version,
-    after_help = "\
-Examples:
-  creatura up --detach                  start this machine's node
-  creatura cell claim issue-42          take a piece of work
-  creatura cell board                   see who holds what
-  creatura cell invite                  get a ticket for another machine
-
-Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours."
-)]
-pub(crate) struct Cli {
-    /// This vessel's folder [default: ~/.creatura]
-    #[arg(
-        long,
-        global = true,
-        env = "CREATURA_HOME",
-        value_name = "DIR",
-        help_heading = "Everywhere"
-    )]
-    pub(crate) home: Option<OsString>,
-    /// Print JSON
-    #[arg(long, global = true, help_heading = "Everywhere")]
-    pub(crate) json: bool,
-    #[command(subcommand)]
-    pub(crate) command: Command,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Command {
-    /// Run this machine's node, founding a fleet if the home is empty
-    #[command(after_help = "\
---listen, --peer and --lan are remembered for the next start. RUST_LOG sets what is logged.
-
-Examples:
-  creatura up                              loopback only, until Ctrl-C
-  creatura up --listen 0.0.0.0 --detach    in the background, for other machines too
-  creatura up --peer 192.0.2.7:7557        also dial this address")]
-    Up(Up),
-    /// Stop the node, and return once the home is free
-    Down,
-    /// This machine (vessel) at a glance, running or not
-    Status,
-    /// Join a fleet, claim work and read the ledger
-    #[command(after_help = "\
-Examples:
-  creatura cell claim issue-42 --goal \"fix the login bug\"
-  creatura cell progress issue-42 \"found the cause\"
-  creatura cell release issue-42 --evidence \"PR 57\"
-  creatura cell board --all")]
-    Cell(Cell),
-}
-
-#[derive(Args)]
-pub(crate) struct Up {
-    /// Listen here: IP or IP:PORT (QUIC and TCP), a multiaddr, or `off` [default: 127.0.0.1]
-    #[arg(long, value_name = "ADDRESS", value_parser = address_or_off)]
-    pub(crate) listen: Vec<String>,
-    /// Dial this node: IP, HOST:PORT or a multiaddr; `off` forgets those given before
-    #[arg(long, value_name = "ADDRESS", value_parser = address_or_off)]
-    pub(crate) peer: Vec<String>,
-    /// Find the fleet's machines on the local network by mDNS; --listen then defaults to 0.0.0.0
-    #[arg(long)]
-    pub(crate) lan: bool,
-    /// Turn a remembered --lan off
-    #[arg(long, conflicts_with = "lan")]
-    pub(crate) no_lan: bool,
-    /// Run in the background, and return once the node serves
-    #[arg(long)]
-    pub(crate) detach: bool,
-    /// This machine's name, if a fleet is founded [default: its host name]
-    #[arg(long)]
-    pub(crate) name: Option<Name>,
-    /// Set on the process that --detach starts
-    #[arg(long, hide = true)]
-    pub(crate) detached: bool,
-}
+use super::{FileCommand, HubAddress, OwnerCommand, duration};
 
 #[derive(Args)]
 pub(crate) struct Cell {
@@ -202,11 +119,12 @@ Example:
     Write,
     /// Found a fleet without starting a node
     Init(Naming),
-    /// Make a one-time ticket for another machine (on the owner's running node)
+    /// Make a one-time ticket for another machine (on the owner's running node), or a runner's secret
     #[command(after_help = "\
 Examples:
   creatura cell invite --expires 1h
-  creatura cell join --home /tmp/second \"$(creatura cell invite --local)\"")]
+  creatura cell join --home /tmp/second \"$(creatura cell invite --local)\"
+  creatura cell invite --runner ci")]
     Invite {
         /// How long the ticket is good for
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
@@ -214,6 +132,9 @@ Examples:
         /// Allow a ticket that only this machine can dial
         #[arg(long)]
         local: bool,
+        /// Make a reusable secret for throw-away machines, which read it from CREATURA_RUNNER
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["expires", "local"])]
+        runner: Option<Name>,
     },
     /// Join a fleet with a ticket, and fetch its ledger
     #[command(after_help = "Example:\n  creatura cell join creatura-ticket-… --name desk")]
@@ -254,16 +175,19 @@ Examples:
     Leave,
     /// This cell, its machine and its fleet
     Whoami,
-    /// The fleet's machines
+    /// The fleet's machines and hubs
     Vessels,
     /// Exchange entries now, with or without a running node
     #[command(
-        after_help = "Examples:\n  creatura cell sync\n  creatura cell sync --peer 192.0.2.7:7557"
+        after_help = "Examples:\n  creatura cell sync\n  creatura cell sync --peer 192.0.2.7:7557\n  creatura cell sync --hub https://hub.example.org"
     )]
     Sync {
         /// Only with this node: IP, HOST:PORT or a multiaddr [default: the whole fleet]
         #[arg(long, value_name = "ADDRESS")]
         peer: Vec<Address>,
+        /// Only with this hub, announced or not, which then gets the whole ledger: an address or a URL
+        #[arg(long, value_name = "ADDRESS|URL")]
+        hub: Vec<HubAddress>,
     },
     /// Check every stored entry again
     Verify {
@@ -284,6 +208,10 @@ Examples:
         /// The file, or - for standard input
         file: PathBuf,
     },
+    #[command(flatten)]
+    Files(FileCommand),
+    #[command(flatten)]
+    Owner(OwnerCommand),
 }
 
 const BY_FILES: &str = "\
@@ -307,7 +235,7 @@ pub(crate) struct Listing {
     /// Only from this cell: NAME, NAME@VESSEL, @VESSEL, or the start of its id
     #[arg(long = "cell", value_name = "CELL")]
     pub(crate) by: Option<String>,
-    /// Only of this kind: hello, claim, progress, release, handoff, heartbeat, warning, x-…
+    /// Only of this kind: hello, claim, progress, release, handoff, heartbeat, warning, file, x-…
     #[arg(long)]
     pub(crate) kind: Option<String>,
 }
@@ -324,30 +252,4 @@ fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
 fn prose(text: &str) -> Result<String, &'static str> {
     let is_flag = text.starts_with("--") && !text.contains(' ');
     if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
-}
-
-/// Parses the command line, or exits. A command given at the wrong level gets a tip.
-pub(crate) fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|mut error| {
-        if let Some(ContextValue::String(name)) = error.get(ContextKind::InvalidSubcommand) {
-            let prefix = CellCommand::has_subcommand(name).then_some("cell ");
-            if let Some(prefix) = prefix.or(Command::has_subcommand(name).then_some("")) {
-                let tip = format!("the command is `creatura {prefix}{name}`");
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
-            }
-        }
-        error.exit()
-    })
-}
-
-pub(crate) const OFF: &str = "off";
-
-fn address_or_off(text: &str) -> Result<String, creatura_mesh::p2p::BadAddress> {
-    if text == OFF { Ok(OFF.to_owned()) } else { Ok(text.parse::<Address>()?.to_string()) }
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let span = humantime::parse_duration(text).ok();
-    span.filter(|span| (Duration::from_millis(1)..=DURATION_MAX).contains(span))
-        .ok_or_else(|| "expected a time from 1ms to 366d, such as 90s, 15m or 4h".to_owned())
 }

@@ -1,0 +1,104 @@
+//! Keys that leave a home or come into one: the owner's backup, and a runner's secret.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use creatura_ledger::{Identity, JoinRequest, Name, OwnerKey, RunnerSecret, Token, VesselKeys};
+
+use super::files::{read_token, write};
+use super::{BACKED_UP, Home, OWNER_KEY, VESSEL_KEY};
+use crate::api::{EndorseRunner, GetStatus, Restart};
+use crate::client::Reached;
+use crate::{Error, authority, machine};
+
+impl Home {
+    /// The owner's private key, if this vessel has it.
+    pub fn owner_key(&self) -> Result<OwnerKey, Error> {
+        self.identity()?.owner_key().cloned().ok_or_else(authority::no_owner_key)
+    }
+
+    /// Notes that the owner's key is safe somewhere else.
+    pub fn note_backup(&self) -> Result<(), Error> {
+        write(&self.0.join(BACKED_UP), &machine::now().to_string())
+    }
+
+    /// Whether [`Home::note_backup`] has been called.
+    pub fn is_backed_up(&self) -> bool {
+        self.0.join(BACKED_UP).exists()
+    }
+
+    /// The key files that other users may read or change.
+    pub fn exposed_keys(&self) -> Vec<PathBuf> {
+        let exposed = |path: &PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o077 != 0);
+        [VESSEL_KEY, OWNER_KEY].into_iter().map(|name| self.0.join(name)).filter(exposed).collect()
+    }
+
+    /// Makes this vessel the owner of its fleet, also under a running node. An empty home becomes
+    /// a new vessel of the key's fleet, called `name`.
+    pub fn restore_owner(&self, key: &OwnerKey, name: Option<Name>) -> Result<Identity, Error> {
+        let path = self.0.join(OWNER_KEY);
+        let other_fleet = || {
+            Error::other(format!(
+                "this is the key of fleet {}, and this home has another; give an empty --home, or \
+                 run `creatura cell leave` first",
+                key.id().fleet().short()
+            ))
+        };
+        match self.identity_if_any()? {
+            Some(me) if me.owner() != key.id() => return Err(other_fleet()),
+            Some(me) if me.is_runner() => {
+                return Err(Error::other(
+                    "this home is a runner's; unset CREATURA_RUNNER, and give another --home",
+                ));
+            }
+            _ if read_token::<OwnerKey>(&path)?.is_some_and(|here| here.id() != key.id()) => {
+                return Err(other_fleet());
+            }
+            Some(_) => {
+                write(&path, &key.to_token())?;
+                let restarted = matches!(self.reach(&Restart {})?, Reached::Node(()));
+                if restarted {
+                    self.call(GetStatus {})?;
+                }
+            }
+            None => {
+                let lock = self.lock()?;
+                self.check_empty()?;
+                write(&path, &key.to_token())?;
+                self.say_hello(&lock, &self.found(&lock, name)?)?;
+            }
+        }
+        self.note_backup()?;
+        self.identity()
+    }
+
+    /// Endorses a new vessel for throw-away machines to share.
+    pub fn invite_runner(&self, name: Name) -> Result<RunnerSecret, Error> {
+        let keys = VesselKeys::from_seed(machine::random());
+        let membership = self.call(EndorseRunner { request: JoinRequest::new(&keys, name) })?;
+        Ok(RunnerSecret::new(keys, membership))
+    }
+
+    /// Makes an empty home one of the runner's machines, with cells of its own. One that already
+    /// is stays as it is.
+    pub fn become_runner(&self, secret: &RunnerSecret) -> Result<(), Error> {
+        if self.identity_if_any()?.is_none() {
+            let keys = secret.keys(machine::random());
+            let me = Identity::new(keys, &secret.membership).map_err(Error::other)?;
+            let _lock = self.lock()?;
+            // Another command may have been first. Keys that await an endorsement are left alone.
+            let waiting = self.keys()?.is_some_and(|keys| keys.id() != secret.vessel());
+            if self.identity_if_any()?.is_none() && !waiting {
+                write(&self.0.join(VESSEL_KEY), &me.keys().to_token())?;
+                self.enter(&me, &secret.membership)?;
+            }
+        }
+        if self.keys()?.is_some_and(|keys| keys.id() == secret.vessel()) {
+            return Ok(());
+        }
+        Err(Error::other(format!(
+            "CREATURA_RUNNER is set, but {} is another vessel's home; unset it, or give an empty --home",
+            self.0.display()
+        )))
+    }
+}

@@ -1,0 +1,162 @@
+//! The command line.
+
+mod cell;
+mod trust;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::error::{ContextKind, ContextValue};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use creatura_ledger::Name;
+use creatura_mesh::p2p::Address;
+
+pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
+pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
+
+const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+
+/// A signed work ledger that tells agents on many machines who is working on what.
+#[derive(Parser)]
+#[command(
+    name = "creatura",
+    version,
+    after_help = "\
+Examples:
+  creatura up --detach                  start this machine's node
+  creatura cell claim issue-42          take a piece of work
+  creatura cell board                   see who holds what
+  creatura cell invite                  get a ticket for another machine
+
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours."
+)]
+pub(crate) struct Cli {
+    /// This vessel's folder [default: ~/.creatura]
+    #[arg(
+        long,
+        global = true,
+        env = "CREATURA_HOME",
+        value_name = "DIR",
+        help_heading = "Everywhere"
+    )]
+    pub(crate) home: Option<OsString>,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Everywhere")]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run this machine's node, founding a fleet if the home is empty
+    #[command(after_help = "\
+--listen, --peer and --lan are remembered for the next start. RUST_LOG sets what is logged.
+
+Examples:
+  creatura up                              loopback only, until Ctrl-C
+  creatura up --listen 0.0.0.0 --detach    in the background, for other machines too
+  creatura up --peer 192.0.2.7:7557        also dial this address")]
+    Up(Up),
+    /// Stop the node, and return once the home is free
+    Down,
+    /// This machine (vessel) at a glance, running or not
+    Status,
+    /// Check the keys, clock, store and reach, and give each problem its remedy
+    Doctor,
+    /// Have the system keep this machine's node running
+    #[command(after_help = "\
+It makes a systemd user unit on Linux and a launchd agent on macOS. The node starts with the \
+addresses that `up` last had.
+
+Examples:
+  creatura service install
+  creatura service install --print")]
+    Service(Service),
+    /// Join a fleet, claim work and read the ledger
+    #[command(after_help = "\
+Examples:
+  creatura cell claim issue-42 --goal \"fix the login bug\"
+  creatura cell progress issue-42 \"found the cause\"
+  creatura cell release issue-42 --evidence \"PR 57\"
+  creatura cell board --all")]
+    Cell(Cell),
+}
+
+#[derive(Args)]
+pub(crate) struct Up {
+    /// Listen here: IP or IP:PORT (QUIC and TCP), a multiaddr, or `off` [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS", value_parser = address_or_off)]
+    pub(crate) listen: Vec<String>,
+    /// Dial this node: IP, HOST:PORT or a multiaddr; `off` forgets those given before
+    #[arg(long, value_name = "ADDRESS", value_parser = address_or_off)]
+    pub(crate) peer: Vec<String>,
+    /// Find the fleet's machines on the local network by mDNS; --listen then defaults to 0.0.0.0
+    #[arg(long)]
+    pub(crate) lan: bool,
+    /// Turn a remembered --lan off
+    #[arg(long, conflicts_with = "lan")]
+    pub(crate) no_lan: bool,
+    /// Run in the background, and return once the node serves
+    #[arg(long)]
+    pub(crate) detach: bool,
+    /// This machine's name, if a fleet is founded [default: its host name]
+    #[arg(long)]
+    pub(crate) name: Option<Name>,
+    /// Log to node.log in the home, as --detach does
+    #[arg(long)]
+    pub(crate) log: bool,
+    /// Set on the process that --detach starts
+    #[arg(long, hide = true)]
+    pub(crate) detached: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Service {
+    /// Whether to add the service or remove it
+    pub(crate) action: ServiceAction,
+    /// Only show what would be done
+    #[arg(long)]
+    pub(crate) print: bool,
+    /// The service manager [default: this system's]
+    #[arg(long = "for", value_name = "MANAGER", requires = "print")]
+    pub(crate) manager: Option<Manager>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum ServiceAction {
+    Install,
+    Uninstall,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Manager {
+    Systemd,
+    Launchd,
+}
+
+/// Parses the command line, or exits. A command given at the wrong level gets a tip.
+pub(crate) fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        if let Some(ContextValue::String(name)) = error.get(ContextKind::InvalidSubcommand) {
+            let prefix = CellCommand::has_subcommand(name).then_some("cell ");
+            if let Some(prefix) = prefix.or(Command::has_subcommand(name).then_some("")) {
+                let tip = format!("the command is `creatura {prefix}{name}`");
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+        }
+        error.exit()
+    })
+}
+
+pub(crate) const OFF: &str = "off";
+
+fn address_or_off(text: &str) -> Result<String, creatura_mesh::p2p::BadAddress> {
+    if text == OFF { Ok(OFF.to_owned()) } else { Ok(text.parse::<Address>()?.to_string()) }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let span = humantime::parse_duration(text).ok();
+    span.filter(|span| (Duration::from_millis(1)..=DURATION_MAX).contains(span))
+        .ok_or_else(|| "expected a time from 1ms to 366d, such as 90s, 15m or 4h".to_owned())
+}

@@ -1,0 +1,140 @@
+//! `creatura cell`: sealed files, and what the owner does.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Subcommand};
+use creatura_mesh::http::parse_url;
+use creatura_mesh::p2p::Address;
+
+use super::Naming;
+
+#[derive(Subcommand)]
+pub(crate) enum FileCommand {
+    /// Seal a file of up to 1 GiB, so that only the machines you choose can open it
+    #[command(after_help = "\
+Its name and content are sealed. The whole fleet, and any hub, sees its size and who it is for.
+
+Examples:
+  creatura cell share report.pdf
+  creatura cell share weights.bin --to desk --to server")]
+    Share {
+        /// The file, or - for standard input
+        file: PathBuf,
+        /// A machine that may open it [default: all but runners and the revoked]
+        #[arg(long, value_name = "VESSEL")]
+        to: Vec<String>,
+    },
+    /// The shared files
+    Files,
+    /// Get a shared file from a hub or a machine that has it, check it and open it
+    #[command(after_help = "\
+If it is interrupted, the same command goes on from where it was.
+
+Example:
+  creatura cell fetch 3f9a1c20 --out report.pdf")]
+    Fetch {
+        /// The start of its id, from `cell files`
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        id: String,
+        /// Where to write it, or - for standard output
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum OwnerCommand {
+    /// Tell the fleet of a hub (owner)
+    #[command(after_help = "\
+The hub must be running. The key that answers is pinned, so compare it with the one that the hub printed.
+
+Examples:
+  creatura cell add-hub 192.0.2.9:7557
+  creatura cell add-hub hub.example.org:7557 https://hub.example.org")]
+    AddHub {
+        /// Where it is: IP, HOST:PORT, a multiaddr or a URL
+        #[arg(required = true, value_name = "ADDRESS|URL")]
+        address: Vec<HubAddress>,
+        /// Forget the addresses that this hub had
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Shut a lost machine, a runner or a hub out for good (owner)
+    #[command(after_help = "\
+It shows what would be kept, and asks. Whatever that machine wrote and this one does not hold \
+becomes void everywhere.
+
+Examples:
+  creatura cell revoke laptop --reason \"left on a train\"
+  creatura cell revoke laptop --reason stolen --keep-through 3f9a1c20 --yes")]
+    Revoke(Revocation),
+    /// Write the owner's public key, for a hub's --trust
+    #[command(after_help = "Example:\n  creatura cell owner-key --out owner.pub")]
+    OwnerKey {
+        /// Where, or - for standard output
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Write the owner's private key under a passphrase (owner)
+    #[command(after_help = BACKUPS)]
+    OwnerBackup {
+        /// Where, or - for standard output
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Make this machine the owner, from a backup; an empty home joins the fleet
+    #[command(after_help = BACKUPS)]
+    OwnerRestore {
+        /// The backup
+        file: PathBuf,
+        #[command(flatten)]
+        naming: Naming,
+    },
+}
+
+const BACKUPS: &str = "\
+The passphrase comes from CREATURA_PASSPHRASE, or else is asked for, or else is the first line of \
+standard input.
+
+Example:
+  creatura cell owner-backup --out owner.age    on the owner's machine; keep the file elsewhere
+  creatura cell owner-restore owner.age         on another, once the first is lost";
+
+#[derive(Args)]
+pub(crate) struct Revocation {
+    /// Its name, or the start of its id
+    pub(crate) vessel: String,
+    /// Why; the whole fleet sees this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) reason: String,
+    /// Keep this entry of its, and those before it [default: all that this machine holds]
+    #[arg(long, value_name = "ENTRY", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) keep_through: Option<String>,
+    /// Keep none of its entries
+    #[arg(long, conflicts_with = "keep_through")]
+    pub(crate) keep_nothing: bool,
+    /// Don't ask
+    #[arg(long)]
+    pub(crate) yes: bool,
+}
+
+/// Where a hub is.
+#[derive(Clone)]
+pub(crate) enum HubAddress {
+    Url(String),
+    Direct(Address),
+}
+
+impl FromStr for HubAddress {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains("://") {
+            return parse_url(text).map(Self::Url).map_err(|error| error.to_string());
+        }
+        text.parse()
+            .map(Self::Direct)
+            .map_err(|error| format!("{error}, or a URL that begins with https://"))
+    }
+}

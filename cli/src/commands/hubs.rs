@@ -1,0 +1,80 @@
+//! `cell add-hub`.
+
+use anyhow::{Result, bail, ensure};
+use creatura_actors::api::{Announce, GetStatus};
+use creatura_ledger::Contact;
+use creatura_mesh::{Errand, Target, is_loopback};
+use serde_json::json;
+
+use super::sync;
+use crate::args::HubAddress;
+use crate::{Context, Outcome};
+
+pub(crate) fn add(cx: &mut Context, given: &[HubAddress], replace: bool) -> Result<Outcome> {
+    cx.home.owner_key()?;
+    let known = cx.home.call(GetStatus::new())?.hubs;
+    let mut keys = Vec::new();
+    for address in given {
+        let target = target(address, &known);
+        let done = sync::run(cx, Errand::Sync, vec![target.clone()])?;
+        let Some(key) = done.keys().next() else {
+            let remedy = match target {
+                Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {}`", old.short()),
+                _ => "check that `creatura-hub` is up there, with this fleet's `cell owner-key` as its --trust".to_owned(),
+            };
+            bail!("can't sync with {}; {remedy}", done.causes());
+        };
+        keys.push(key);
+    }
+    let key = keys[0];
+    ensure!(
+        keys.iter().all(|it| *it == key),
+        "these are the addresses of different hubs; add one hub at a time"
+    );
+
+    let old =
+        known.into_iter().filter(|hub| hub.vessel == key && !replace).flat_map(|hub| hub.addresses);
+    let mut addresses = Vec::from_iter(old.chain(given.iter().flat_map(announced)));
+    addresses.sort();
+    addresses.dedup();
+    cx.home.call(Announce::new(Contact { vessel: key, addresses: addresses.clone() }))?;
+    let told = sync::run(cx, Errand::Sync, Vec::new())?;
+
+    let mut lines = vec![format!("Announced the hub with key {key}, at:")];
+    lines.extend(addresses.iter().map(|address| format!("  {address}")));
+    let deaf = told.status.others.iter().filter(|(id, _)| !told.keys().any(|it| it == *id));
+    let deaf = Vec::from_iter(deaf.map(|(_, name)| name.as_str()));
+    if !deaf.is_empty() {
+        lines.push(format!(
+            "Not reached just now: {}. A machine learns of the hub at its next sync with one that knows, or with `creatura cell sync --hub ADDRESS`.",
+            deaf.join(", ")
+        ));
+    }
+    if addresses.iter().all(|address| is_loopback(address)) {
+        lines.push("Only this machine can dial a loopback address.".to_owned());
+    }
+    cx.out
+        .result(&json!({ "hub": key, "addresses": addresses, "reached": told.reached }), || lines);
+    Ok(Outcome::Done)
+}
+
+/// At an address that the owner announced, only the announced key will do, unless the user names
+/// another.
+pub(super) fn target(address: &HubAddress, known: &[Contact]) -> Target {
+    let (text, named) = match address {
+        HubAddress::Url(url) => (url.clone(), None),
+        HubAddress::Direct(address) => (address.to_string(), address.node()),
+    };
+    let forms = announced(address);
+    let is_it = |hub: &&Contact| {
+        named.is_none_or(|it| it == hub.vessel) && hub.addresses.iter().any(|it| forms.contains(it))
+    };
+    known.iter().find(is_it).map_or(Target::Hub(text), |hub| Target::Vessel(hub.vessel))
+}
+
+fn announced(address: &HubAddress) -> Vec<String> {
+    match address {
+        HubAddress::Url(url) => vec![url.clone()],
+        HubAddress::Direct(address) => address.multiaddrs(),
+    }
+}

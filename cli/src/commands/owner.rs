@@ -1,0 +1,110 @@
+//! `cell owner-key`, `owner-backup` and `owner-restore`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use creatura_ledger::{Name, OwnerKey, SealError, Token};
+use serde_json::json;
+
+use super::joining::{hand_over, member};
+use crate::files::{self, Readers};
+use crate::output::note;
+use crate::{Context, Outcome};
+
+/// Below this, a passphrase draws a warning.
+const PASSPHRASE_CHARS_WANTED: usize = 12;
+const BACKUP_END: &str = "-----END AGE ENCRYPTED FILE-----";
+
+pub(crate) fn public_key(cx: &mut Context, out: &Path) -> Result<Outcome> {
+    let owner = cx.home.identity()?.owner();
+    let lines = vec![
+        format!("Wrote the owner's public key to {}. It is no secret.", out.display()),
+        "On the hub's machine, run: creatura-hub --listen ADDRESS --trust FILE --data DIR"
+            .to_owned(),
+    ];
+    hand_over(cx, out, &owner, &json!({ "fleet": owner.fleet(), "key": owner.to_token() }), lines)
+}
+
+pub(crate) fn back_up(cx: &mut Context, out: &Path) -> Result<Outcome> {
+    let key = cx.home.owner_key()?;
+    let passphrase = passphrase(true)?;
+    if passphrase.chars().count() < PASSPHRASE_CHARS_WANTED {
+        note("Whoever gets the file can guess so short a passphrase. Five random words are safe.");
+    }
+    let backup = key.back_up(&passphrase);
+    files::write(&cx.home, out, Readers::User, |file| Ok(file.write_all(backup.as_bytes())?))?;
+    cx.home.note_backup()?;
+    if !files::is_stdio(out) {
+        let lines = vec![
+            format!("Wrote the owner's key to {}, under your passphrase.", out.display()),
+            "Keep it away from this machine. `creatura cell owner-restore FILE` makes another the owner.".to_owned(),
+        ];
+        cx.out
+            .result(&json!({ "fleet": key.id().fleet(), "out": out.to_string_lossy() }), || lines);
+    }
+    Ok(Outcome::Done)
+}
+
+pub(crate) fn restore(cx: &mut Context, file: &Path, name: Option<Name>) -> Result<Outcome> {
+    let backup = files::read_small(file)?;
+    let not_one = || {
+        anyhow!(
+            "{} is not a whole backup from `creatura cell owner-backup`; copy all of it again, with its BEGIN and END lines",
+            file.display()
+        )
+    };
+    // It may have been pasted into a note.
+    let backup = &backup[backup.find("-----BEGIN AGE").ok_or_else(not_one)?..];
+    let backup = &backup[..backup.find(BACKUP_END).ok_or_else(not_one)? + BACKUP_END.len()];
+    let key = OwnerKey::restore(backup, &passphrase(false)?).map_err(|error| match error {
+        SealError::Passphrase => {
+            anyhow!("the passphrase does not open {}; try it again", file.display())
+        }
+        _ => not_one(),
+    })?;
+    let was_empty = cx.home.identity().is_err();
+    let me = cx.home.restore_owner(&key, name)?;
+    let mut lines = vec![format!(
+        "This machine, {}, now has the owner's key of fleet {}.",
+        me.name(),
+        me.fleet().short()
+    )];
+    if was_empty {
+        lines.push(format!(
+            "It has no ledger yet. Fetch it with: {}",
+            cx.command("cell sync --peer ADDRESS")
+        ));
+        lines.push(format!("or with: {}", cx.command("cell sync --hub ADDRESS")));
+    }
+    lines.push(format!(
+        "Shut a lost machine out with: {}",
+        cx.command("cell revoke VESSEL --reason TEXT")
+    ));
+    cx.out.result(&member(&me), || lines);
+    Ok(Outcome::Done)
+}
+
+fn passphrase(is_new: bool) -> Result<String> {
+    let passphrase = match std::env::var_os("CREATURA_PASSPHRASE").filter(|it| !it.is_empty()) {
+        Some(given) => given.into_string().ok().context("CREATURA_PASSPHRASE is not UTF-8 text")?,
+        None if io::stdin().is_terminal() => {
+            let ask =
+                |prompt| rpassword::prompt_password(prompt).context("can't ask for a passphrase");
+            let typed = ask("Passphrase: ")?;
+            ensure!(!is_new || typed == ask("Again: ")?, "the two differ; run this again");
+            typed
+        }
+        None => {
+            let line = files::lines(io::stdin()).next().map(|(_, line)| line);
+            line.transpose().context("can't read the passphrase")?.unwrap_or_default()
+        }
+    };
+    // However it is given, it must open the same backup.
+    let passphrase = passphrase.trim();
+    ensure!(
+        !passphrase.is_empty(),
+        "there is no passphrase; type one, or give it in CREATURA_PASSPHRASE or on standard input"
+    );
+    Ok(passphrase.to_owned())
+}

@@ -1,0 +1,110 @@
+//! `cell revoke`.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use creatura_actors::api::{Fleet, ReadFleet, Revoke, WeighRevocation};
+use creatura_ledger::{Keep, Kept, Vessel};
+use creatura_mesh::Errand;
+use serde_json::json;
+
+use super::{fleet, sync};
+use crate::args::Revocation;
+use crate::output::{note, table};
+use crate::{Context, Outcome, words};
+
+/// Rows of the preview. A runner can have thousands of cells.
+const CELLS_SHOWN_MAX: usize = 20;
+
+pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
+    let fleet = cx.home.call(ReadFleet::new())?;
+    let node = fleet::find(&fleet, &args.vessel)?;
+    let keep = match args.keep_through {
+        Some(entry) => Keep::Through(entry.trim().to_owned()),
+        None if args.keep_nothing => Keep::Nothing,
+        None => Keep::All,
+    };
+    let verdicts = cx.home.call(WeighRevocation::new(node, keep))?;
+    let kept: u64 = verdicts.cells.iter().map(|it| it.kept).sum();
+    let void: u64 = verdicts.cells.iter().map(|it| it.void).sum();
+
+    let vessel = fleet.vessels.iter().find(|it| it.id == node);
+    let who =
+        vessel.map_or_else(|| words::hub(node), |it| format!("{} ({})", it.name, node.short()));
+    let was_revoked = vessel.is_some_and(|it| it.revoked.is_some())
+        || fleet.hubs.iter().any(|(hub, revoked)| hub.vessel == node && revoked.is_some());
+    let mut lines = Vec::new();
+    if was_revoked && void == 0 {
+        lines.push(format!("{who} was already revoked."));
+    } else {
+        note(&format!("Revoking {who} can't be undone."));
+        vessel
+            .into_iter()
+            .flat_map(|it| preview(&fleet, it, &verdicts.cells))
+            .for_each(|line| note(&line));
+        ensure!(args.yes || agrees(), "nothing was revoked; to go on, answer y or give --yes");
+        cx.home.call(Revoke::new(node, args.reason, verdicts.tips))?;
+        let outcome =
+            vessel.map(|_| format!(" Kept {}, and made {void} void.", words::entries(kept)));
+        lines.push(format!("Revoked {who}.{}", outcome.unwrap_or_default()));
+    }
+
+    let told = sync::run(cx, Errand::Sync, Vec::new())?;
+    lines.extend((!told.reached.is_empty()).then(|| format!("Told {}.", told.reached.join(", "))));
+    if told.reached.len() < told.status.others.len() + told.status.hubs.len() {
+        lines.push(
+            "Any other machine or hub trusts it until it syncs with one that knows.".to_owned(),
+        );
+    }
+    let json = json!({ "vessel": node, "kept": kept, "void": void, "reached": told.reached, "unreached": told.missed_json() });
+    cx.out.result(&json, || lines);
+    Ok(Outcome::Done)
+}
+
+fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
+    let mut cells = Vec::from_iter(cells);
+    cells.sort_by_key(|it| std::cmp::Reverse((it.void, it.last)));
+    let row = |it: &&Kept| {
+        let last = it.last.map(|last| format!("{}, {}", last.place.id.short(), last.time));
+        [
+            it.author.name.to_string(),
+            it.kept.to_string(),
+            it.void.to_string(),
+            last.unwrap_or_default(),
+        ]
+    };
+    let mut lines = match cells.len() {
+        0 => vec!["This machine holds none of its entries.".to_owned()],
+        _ => table(
+            ["CELL", "KEPT", "VOID", "LAST KEPT"],
+            cells.iter().take(CELLS_SHOWN_MAX).map(row),
+        ),
+    };
+    lines.extend(
+        (cells.len() > CELLS_SHOWN_MAX)
+            .then(|| format!("and {} more cells", cells.len() - CELLS_SHOWN_MAX)),
+    );
+    lines.push(
+        "Its claims end, and whatever it wrote that this machine does not hold becomes void. To keep \
+         more, run `creatura cell sync` first; to keep less, give --keep-through."
+            .to_owned(),
+    );
+    if fleet.vessels.iter().all(|it| it.joined >= vessel.joined) {
+        lines.push(
+            "It founded the fleet, so it had the owner's key. If someone else can read its disk, \
+             they can join again under a new key, and only a new fleet shuts them out."
+                .to_owned(),
+        );
+    }
+    lines
+}
+
+fn agrees() -> bool {
+    _ = write!(io::stderr(), "Revoke it? [y/N] ");
+    let mut answer = String::new();
+    _ = io::stdin().read_line(&mut answer);
+    if !io::stdin().is_terminal() {
+        note("");
+    }
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}

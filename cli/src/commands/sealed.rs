@@ -1,0 +1,249 @@
+//! `cell share`, `files` and `fetch`.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use creatura_actors::api::{Fleet, GetStatus, ReadFiles, ReadFleet, Review};
+use creatura_ledger::{
+    Act, Digest, FILE_BYTES_MAX, SealError, Shared, Vessel, VesselId, seal, unseal,
+};
+use creatura_mesh::{Errand, Target};
+use serde_json::json;
+
+use super::work::Writer;
+use super::{fleet, sync};
+use crate::files::{self, Readers};
+use crate::output::{note, table};
+use crate::{Context, Outcome, words};
+
+pub(crate) fn share(
+    cx: &mut Context,
+    writer: &Writer,
+    path: &Path,
+    to: &[String],
+) -> Result<Outcome> {
+    let fleet = cx.home.call(ReadFleet::new())?;
+    let status = cx.home.call(GetStatus::new())?;
+    if let Some(revoked) = &status.revoked {
+        bail!(words::revoked(revoked));
+    }
+    let recipients = recipients(&fleet, to)?;
+    let (artifact, size) =
+        put(cx, path, &recipients).with_context(|| format!("can't share {}", path.display()))?;
+    let ids = Vec::from_iter(recipients.iter().map(|it| it.id));
+    let acted = writer
+        .write(cx, vec![Act::File { artifact, size, recipients: ids.clone() }], Review::Nothing)?
+        .acted;
+    if let Some(denial) = &acted.denial {
+        bail!(words::denial(denial));
+    }
+
+    let mut json = json!({ "artifact": artifact, "entry": acted.entries.first(), "size": size, "recipients": ids, "hubs": [] });
+    let mut lines = vec![
+        format!("Sealed {} for {}.", path.display(), names(&fleet, &ids).join(", ")),
+        format!("There, run: creatura cell fetch {} --out FILE", artifact.short()),
+    ];
+    let mut on_hubs = Vec::new();
+    if !status.hubs.is_empty() {
+        let told = sync::run(
+            cx,
+            Errand::Sync,
+            Vec::from_iter(status.hubs.iter().map(|hub| Target::Vessel(hub.vessel))),
+        )?;
+        let reached = Vec::from_iter(told.keys().map(Target::Vessel));
+        let mut missed = told.missed;
+        if !reached.is_empty() {
+            let stocked = sync::run(cx, Errand::Stock(Some(artifact)), reached)?;
+            on_hubs = stocked.reached;
+            missed.extend(stocked.missed);
+        }
+        missed.iter().for_each(|(who, why)| note(&format!("Can't give it to {who}: {why}")));
+    }
+    ensure!(
+        !(status.runner && on_hubs.is_empty()),
+        "no hub took the file, so it is lost with this runner unless `creatura cell sync` delivers it"
+    );
+    json["hubs"] = json!(on_hubs);
+    lines.push(match on_hubs.len() {
+        0 => "No hub has it, so it can be fetched only while this machine's node is up.".to_owned(),
+        _ => format!("It is on {}.", on_hubs.join(", ")),
+    });
+    cx.out.result(&json, || lines);
+    Ok(Outcome::Done)
+}
+
+fn recipients<'a>(fleet: &'a Fleet, to: &[String]) -> Result<Vec<&'a Vessel>> {
+    if to.is_empty() {
+        return Ok(fleet.vessels.iter().filter(|it| it.revoked.is_none() && !it.runner).collect());
+    }
+    let ids: BTreeSet<VesselId> =
+        to.iter().map(|text| fleet::find(fleet, text)).collect::<Result<_>>()?;
+    let vessel = |id: VesselId| {
+        let vessel = fleet.vessels.iter().find(|it| it.id == id);
+        let vessel = vessel
+            .with_context(|| format!("{} can't open files; name a machine", words::hub(id)))?;
+        ensure!(
+            vessel.revoked.is_none(),
+            "{} was revoked, so nothing is sealed for it",
+            vessel.name
+        );
+        Ok(vessel)
+    };
+    ids.into_iter().map(vessel).collect()
+}
+
+fn put(cx: &Context, path: &Path, recipients: &[&Vessel]) -> Result<(Digest, u64)> {
+    let content = files::open(path)?;
+    if let Some(file) = path.metadata().ok().filter(|_| !files::is_stdio(path)) {
+        ensure!(!file.is_dir(), "it is a folder; pack it into one file first, as with `tar`");
+        ensure!(file.len() <= FILE_BYTES_MAX, SealError::TooLarge);
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let keys = Vec::from_iter(recipients.iter().map(|it| it.seal));
+    tidy(cx);
+    Ok(cx.home.shelf().put(|out| seal(&name, content, &keys, out))?)
+}
+
+/// Drops what interrupted commands left. A vessel's whole files never expire.
+fn tidy(cx: &Context) {
+    _ = cx.home.shelf().sweep(Duration::MAX, creatura_actors::now());
+}
+
+pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
+    let (me, shelf) = (cx.home.identity()?, cx.home.shelf());
+    let fleet = cx.home.call(ReadFleet::new())?;
+    let (mut json, mut rows) = (Vec::new(), Vec::new());
+    for Shared { file, order, author, .. } in cx.home.call(ReadFiles::new())? {
+        let (sealed, for_us) = (shelf.open(file.artifact), file.recipients.contains(&me.vessel()));
+        let here = sealed.is_some();
+        let name = sealed.and_then(|sealed| unseal(me.keys(), sealed).ok()).map(|(name, _)| name);
+        json.push(json!({
+            "artifact": file.artifact,
+            "name": name,
+            "size": file.size,
+            "time": order.time.to_string(),
+            "entry": order.place.id,
+            "cell": author.cell,
+            "vessel": author.vessel,
+            "recipients": file.recipients,
+            "recipient": for_us,
+            "here": here,
+        }));
+        rows.push([
+            file.artifact.short(),
+            name.unwrap_or_else(|| {
+                if for_us { "(sealed until fetched)" } else { "(not for this machine)" }.to_owned()
+            }),
+            words::size(file.size),
+            format!("{}@{}", author.name, author.vessel_name),
+            words::ago(order.time),
+            names(&fleet, &file.recipients).join(", "),
+        ]);
+    }
+    let none = format!("No file is shared. Share one with: {}", cx.command("cell share FILE"));
+    cx.out.result(&json!({ "files": json }), || {
+        if rows.is_empty() {
+            vec![none]
+        } else {
+            table(["ID", "NAME", "SIZE", "FROM", "SHARED", "FOR"], rows)
+        }
+    });
+    Ok(Outcome::Done)
+}
+
+pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
+    ensure!(!out.is_dir(), "{} is a folder; give --out the file to write", out.display());
+    let (me, shelf) = (cx.home.identity()?, cx.home.shelf());
+    let mut entries = find(cx, id)?;
+    if entries.is_empty() {
+        sync::run(cx, Errand::Sync, Vec::new())?;
+        entries = find(cx, id)?;
+    }
+    // Anyone can write an entry that names these bytes, so the first one describes them.
+    let Some(Shared { file, author, .. }) = entries.first() else {
+        bail!("no shared file's id begins with `{id}`; `creatura cell files` lists them");
+    };
+    let (artifact, short) = (file.artifact, file.artifact.short());
+    let not_for_us = || {
+        anyhow!(
+            "{short} was not sealed for this machine; on {}, share it again with `--to {}`",
+            author.vessel_name,
+            words::shell_word(me.name().as_str())
+        )
+    };
+    if !entries.iter().any(|it| it.file.recipients.contains(&me.vessel())) {
+        return Err(not_for_us());
+    }
+    tidy(cx);
+    if !shelf.check(artifact)? {
+        let done = sync::run(cx, Errand::Fetch { artifact, size: file.size }, Vec::new())?;
+        if done.reached.is_empty() {
+            let causes =
+                Vec::from_iter(done.missed.iter().map(|(who, why)| format!(" from {who} ({why})")));
+            bail!(
+                "can't fetch {short}{}; nothing was written, so try again when the node of {} is up, or share it afresh there",
+                if causes.is_empty() {
+                    ", since no other node is in reach".to_owned()
+                } else {
+                    causes.join(", nor")
+                },
+                author.vessel_name
+            );
+        }
+    }
+    let sealed = shelf
+        .open(artifact)
+        .context("the sealed file was removed as it arrived; run this again")?;
+    let unopened = |error| anyhow!("can't open {short}: {error}; ask for it to be shared afresh");
+    let (name, mut content) = unseal(me.keys(), sealed).map_err(|error| match error {
+        SealError::NotForUs => not_for_us(),
+        other => unopened(other),
+    })?;
+    let size = files::write(&cx.home, out, Readers::User, |file| {
+        io::copy(&mut content, file).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
+                unopened(SealError::Damaged)
+            }
+            _ => error.into(),
+        })
+    })?;
+    if !files::is_stdio(out) {
+        let line = format!(
+            "Wrote {} to {}. {} shared it as {name}.",
+            words::size(size),
+            out.display(),
+            author.vessel_name
+        );
+        let json = json!({ "artifact": artifact, "name": name, "size": size, "out": out.to_string_lossy() });
+        cx.out.result(&json, || vec![line]);
+    }
+    Ok(Outcome::Done)
+}
+
+/// The entries of the one file whose id, or whose entry's id, begins so.
+fn find(cx: &Context, id: &str) -> Result<Vec<Shared>> {
+    let (mut found, id) = (cx.home.call(ReadFiles::new())?, id.trim().to_lowercase());
+    found.retain(|it| {
+        it.file.artifact.to_string().starts_with(&id)
+            || it.order.place.id.to_string().starts_with(&id)
+    });
+    let files = BTreeSet::from_iter(found.iter().map(|it| it.file.artifact)).len();
+    ensure!(files <= 1, "`{id}` begins {files} ids; give more of it");
+    Ok(found)
+}
+
+fn names(fleet: &Fleet, ids: &[VesselId]) -> Vec<String> {
+    let name = |id: &VesselId| {
+        fleet
+            .vessels
+            .iter()
+            .find(|it| it.id == *id)
+            .map_or_else(|| id.short(), |it| it.name.to_string())
+    };
+    let mut names = Vec::from_iter(ids.iter().map(name));
+    names.sort();
+    names
+}

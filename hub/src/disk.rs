@@ -1,0 +1,140 @@
+//! The hub's files: whom it trusts, its own key, and its data.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use creatura_ledger::store::{SledStore, StoreError};
+use creatura_ledger::{Ledger, NodeKey, OwnerId, Shelf, TOKEN_BYTES_MAX, Token, holds_secret};
+
+pub(crate) fn read_trust(path: &Path) -> Result<OwnerId> {
+    let text = read(path)?;
+    ensure!(
+        !holds_secret(&text),
+        "{} holds a private key, which a hub must never have; delete it from this machine, and \
+         bring the public key from `creatura cell owner-key --out owner.pub`",
+        path.display()
+    );
+    OwnerId::from_token(&text).with_context(|| format!("can't trust {}", path.display()))
+}
+
+/// The hub's key, which no other hub on this machine may use while this lives.
+pub(crate) struct Key {
+    pub(crate) secret: NodeKey,
+    _lock: File,
+}
+
+impl Key {
+    pub(crate) fn open(given: Option<&Path>, data: &Path) -> Result<Self> {
+        let usual = || Some(dirs::config_dir()?.join("creatura/hub.key"));
+        let path = given.map(Path::to_owned).or_else(usual);
+        let path = resolve(&path.context("there is no config folder; give --key FILE")?)?;
+        ensure!(
+            !path.starts_with(resolve(data)?),
+            "the key {} would be lost with the data; give --key a file outside {}",
+            path.display(),
+            data.display()
+        );
+        if !path.exists() {
+            make_key(&path).with_context(|| {
+                format!("can't make the key {}; give --key another file", path.display())
+            })?;
+            tracing::info!("made a new key in {}", path.display());
+        }
+        let secret = NodeKey::from_token(&read(&path)?)
+            .with_context(|| format!("can't use {}", path.display()))?;
+        let busy = format!(
+            "another hub is running with the key {}; give this one its own --key",
+            path.display()
+        );
+        Ok(Self { secret, _lock: lock(&path, &busy)? })
+    }
+}
+
+/// A temporary file is made with mode 0600, and keeps it.
+fn make_key(path: &Path) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    make_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{}", NodeKey::from(crate::random()).to_token())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+/// One fleet's ledger and sealed files.
+pub(crate) struct Data {
+    pub(crate) ledger: Ledger,
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) folder: PathBuf,
+    /// Dropped after the ledger.
+    _lock: File,
+}
+
+impl Data {
+    pub(crate) fn open(data: &Path, owner: OwnerId, quota: u64) -> Result<Self> {
+        let folder = data.join(owner.fleet().short());
+        let failed = || format!("can't keep data in {}", data.display());
+        make_folder(&folder).with_context(failed)?;
+        let busy =
+            format!("another hub is running in {}; give this one its own --data", data.display());
+        let lock = lock(&folder, &busy)?;
+        let store = folder.join("ledger");
+        if !store.exists() {
+            let fresh = store.with_extension("new");
+            _ = fs::remove_dir_all(&fresh);
+            SledStore::create(&fresh).with_context(failed)?;
+            fs::rename(fresh, &store).with_context(failed)?;
+        }
+        let ledger = SledStore::open(&store).and_then(|store| Ledger::open(store, owner));
+        let ledger = ledger.map_err(|error| explain(error, &folder))?;
+        let shelf = Arc::new(Shelf::new(folder.join("files")).with_quota(quota));
+        Ok(Self { ledger, shelf, folder, _lock: lock })
+    }
+}
+
+/// A hub needs no repair, since all that it holds came from vessels.
+pub(crate) fn explain(error: StoreError, folder: &Path) -> anyhow::Error {
+    match error {
+        StoreError::Damaged(cause) => anyhow!(
+            "the hub's store is damaged ({cause}); move {} away and start again, and the vessels will fill it",
+            folder.join("ledger").display()
+        ),
+        other => other.into(),
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    let read = File::open(path)
+        .and_then(|file| file.take(TOKEN_BYTES_MAX as u64 + 1).read_to_string(&mut text));
+    read.with_context(|| format!("can't read {} as UTF-8 text", path.display()))?;
+    Ok(text)
+}
+
+fn lock(path: &Path, busy: &str) -> Result<File> {
+    let file = File::open(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => bail!("{busy}"),
+        Err(TryLockError::Error(error)) => bail!("can't lock {}: {error}", path.display()),
+    }
+}
+
+fn make_folder(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// `path` with the links resolved in as much of it as exists.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let resolved = |start: &Path| {
+        let mut resolved = start.canonicalize().ok()?;
+        resolved.extend(path.strip_prefix(start).ok()?);
+        Some(resolved)
+    };
+    Ok(path.ancestors().find_map(resolved).unwrap_or(path.clone()))
+}

@@ -1,0 +1,68 @@
+//! The hubs that the owner has announced.
+
+use std::collections::BTreeMap;
+
+use crate::store::StoreError;
+use crate::tables::{self, Table};
+use crate::{
+    Announcement, Article, ArticleId, Contact, Ledger, OwnerKey, Signed, Timestamp, VesselId,
+};
+
+impl Ledger {
+    /// Every hub, revoked or not, with the addresses of its latest announcement.
+    pub fn hubs(&self) -> Result<Vec<Contact>, StoreError> {
+        Ok(self.latest_announcements()?.into_values().map(|(_, it)| it.hub).collect())
+    }
+
+    /// The articles that announce the hubs that are not revoked.
+    pub fn hub_articles(&self) -> Result<Vec<Signed>, StoreError> {
+        let mut articles = Vec::new();
+        for (hub, (article, _)) in self.latest_announcements()? {
+            if self.revoked(hub)?.is_none() {
+                articles.extend(self.tables.get(&Table::Articles.at(&article.0))?);
+            }
+        }
+        Ok(articles)
+    }
+
+    /// Whether the owner has announced this key as a hub, and not revoked it.
+    pub fn is_hub(&self, node: VesselId) -> Result<bool, StoreError> {
+        let announced = self.tables.rows(Table::Hubs.at(&node.0).all()).next().transpose()?;
+        Ok(announced.is_some() && self.revoked(node)?.is_none())
+    }
+
+    /// Tells the fleet of a hub, in place of any addresses that it had.
+    pub fn announce(
+        &mut self,
+        owner: &OwnerKey,
+        hub: Contact,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        let last = self.latest_announcements()?.remove(&hub.vessel).map(|(_, it)| it);
+        if last.as_ref().is_some_and(|last| last.hub == hub) {
+            return Ok(());
+        }
+        let after = last.map(|last| Timestamp::from_millis(last.time.millis() + 1));
+        let article =
+            Article::announce(owner, Announcement { hub, time: now.max(after.unwrap_or(now)) });
+        self.transact(now, |ledger| ledger.insert_article(&article).map(drop))
+    }
+
+    pub(super) fn note_announcement(&mut self, article: ArticleId, announcement: &Announcement) {
+        let key = Table::Hubs.at(&announcement.hub.vessel.0).number(announcement.time.millis());
+        self.tables.put(key.and(&article.0), announcement);
+        self.staged.changes.fleet = true;
+    }
+
+    fn latest_announcements(
+        &self,
+    ) -> Result<BTreeMap<VesselId, (ArticleId, Announcement)>, StoreError> {
+        let mut latest = BTreeMap::new();
+        for row in self.tables.rows(Table::Hubs.key().all()) {
+            let (key, value) = row?;
+            let announcement: Announcement = tables::value(&value)?;
+            latest.insert(announcement.hub.vessel, (ArticleId(tables::id_in(&key)?), announcement));
+        }
+        Ok(latest)
+    }
+}

@@ -1,0 +1,366 @@
+//! What a revocation does to a vessel's entries.
+//!
+//! A revocation names tips, and *reaches* them and all that they lead back to by hash. Each entry
+//! of a revoked vessel is in one of three tables:
+//!
+//! | reached by | table | in the ledger | relayed |
+//! |---|---|---|---|
+//! | every revocation of its vessel | `Entries` | yes | yes |
+//! | some of them | `Proofs` | no | yes, since it may link a tip to a trusted entry |
+//! | none | `Aside` | no | no |
+//!
+//! Reach only grows as entries arrive, and an entry that is set aside is looked at again when it
+//! does. So the outcome does not depend on the order of arrival.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::entry::Entry;
+use crate::store::StoreError;
+use crate::tables::{self, Key, Table};
+use crate::work::claims;
+use crate::{
+    Article, ArticleId, Author, CellId, Digest, Ledger, Mark, Order, OwnerKey, Place, Revocation,
+    Signed, Timestamp, VesselId,
+};
+
+/// Tips in one article, which keeps it within an envelope. A longer list takes several.
+const TIPS_PER_ARTICLE_MAX: usize = 800;
+
+/// The longest reason, for which an article full of tips has room.
+pub const REASON_BYTES_MAX: usize = 1024;
+
+/// The owner's word that a machine is out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Revoked {
+    /// When, by the owner's clock. It decides nothing.
+    pub time: Timestamp,
+    /// Why.
+    pub reason: String,
+    article: ArticleId,
+}
+
+/// How much of a vessel's writing a revocation keeps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Keep {
+    /// All that this ledger holds.
+    All,
+    /// The entry whose id begins with these hex digits, and those before it in ledger order.
+    Through(String),
+    /// None of it.
+    Nothing,
+}
+
+/// What revoking a vessel now would keep.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdicts {
+    /// The tips to name.
+    pub tips: Vec<Place>,
+    /// Each of its cells.
+    pub cells: Vec<Kept>,
+}
+
+/// What a revocation would keep of one cell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Kept {
+    /// The cell.
+    pub author: Author,
+    /// Entries that stay.
+    pub kept: u64,
+    /// Entries that become void.
+    pub void: u64,
+    /// The last that stays.
+    pub last: Option<Order>,
+}
+
+impl Ledger {
+    /// The earliest revocation of this vessel or hub, if it has one.
+    pub fn revoked(&self, node: VesselId) -> Result<Option<Revoked>, StoreError> {
+        let mut all = Vec::new();
+        for row in self.tables.rows(Table::Revocations.at(&node.0).all()) {
+            all.push(tables::value::<Revoked>(&row?.1)?);
+        }
+        Ok(all.into_iter().min_by_key(|it| (it.time, it.article)))
+    }
+
+    /// An article that proves to a node that it was revoked.
+    pub fn proof_of_revocation(&self, node: VesselId) -> Result<Option<Signed>, StoreError> {
+        let Some(Revoked { article, .. }) = self.revoked(node)? else { return Ok(None) };
+        self.tables.get(&Table::Articles.at(&article.0))
+    }
+
+    /// What a revocation would keep. `None` if `keep` names no single entry of this vessel.
+    ///
+    /// Times choose only among entries that are here now, and never outrank the chain: an entry
+    /// that follows a void one is void, however early it claims to be.
+    pub fn weigh_revocation(
+        &self,
+        vessel: VesselId,
+        keep: &Keep,
+    ) -> Result<Option<Verdicts>, StoreError> {
+        let cells = self.cells_of(vessel)?;
+        let mut limit = None;
+        if let Keep::Through(prefix) = keep {
+            let mut named = Vec::new();
+            for cell in &cells {
+                let places = self.places(Table::Entries, *cell)?.into_iter();
+                named.extend(
+                    places.filter(|it| it.id.to_string().starts_with(&prefix.to_lowercase())),
+                );
+            }
+            let [place] = named[..] else { return Ok(None) };
+            limit = Some(self.entry(place)?.order());
+        }
+        let mut verdicts = Verdicts::default();
+        for cell in cells {
+            // In the named entry's own cell, a branch that it does not follow is void too.
+            let mut line = BTreeMap::new();
+            let mut next = limit.map(|order| order.place).filter(|place| place.cell == cell);
+            while let Some(place) = next {
+                line.insert(place.seq, place);
+                next = self.find(place)?.and_then(|entry| entry.parent());
+            }
+            let end = line.last_key_value().map(|(seq, _)| *seq);
+            let (mut tips, mut void) = (BTreeSet::new(), BTreeSet::new());
+            let mut summary = Kept { author: self.author(cell)?, kept: 0, void: 0, last: None };
+            for place in self.places(Table::Entries, cell)? {
+                let entry = self.entry(place)?;
+                let stays = match line.get(&place.seq) {
+                    Some(on_line) => *on_line == place,
+                    None => {
+                        !matches!(keep, Keep::Nothing)
+                            && limit.is_none_or(|limit| entry.order() <= limit)
+                            && end.is_none_or(|end| place.seq < end)
+                            && !entry.parent().is_some_and(|parent| void.contains(&parent))
+                    }
+                };
+                if stays {
+                    entry.parent().iter().for_each(|parent| _ = tips.remove(parent));
+                    tips.insert(place);
+                    summary.kept += 1;
+                    summary.last = summary.last.max(Some(entry.order()));
+                } else {
+                    void.insert(place);
+                    summary.void += 1;
+                }
+            }
+            verdicts.tips.extend(tips);
+            verdicts.cells.extend((summary.kept + summary.void > 0).then_some(summary));
+        }
+        Ok(Some(verdicts))
+    }
+
+    /// Shuts a vessel or a hub out for good, keeping `tips` and all that they lead back to.
+    /// `reason` is cut to [`REASON_BYTES_MAX`].
+    pub fn revoke(
+        &mut self,
+        owner: &OwnerKey,
+        node: VesselId,
+        reason: &str,
+        tips: &[Place],
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
+        let decree =
+            Digest::of("creatura decree", &[&crate::codec::encode(&(node, now, reason, tips))]);
+        let parts = tips.chunks(TIPS_PER_ARTICLE_MAX).chain(tips.is_empty().then_some(tips));
+        self.transact(now, |ledger| {
+            for tips in parts {
+                let (reason, tips) = (reason.to_owned(), tips.to_vec());
+                let revocation = Revocation { node, decree, time: now, reason, tips };
+                ledger.insert_article(&Article::revoke(owner, revocation))?;
+            }
+            ledger.resettle()
+        })
+    }
+
+    /// Files a new revocation. [`Ledger::resettle`] must follow in the same transaction.
+    pub(super) fn note_revocation(
+        &mut self,
+        article: ArticleId,
+        revocation: &Revocation,
+    ) -> Result<(), StoreError> {
+        let Revocation { node, decree, time, reason, tips } = revocation;
+        let key = Table::Revocations.at(&node.0).and(&decree.0);
+        if self
+            .tables
+            .get::<Revoked>(&key)?
+            .is_none_or(|it| (*time, article) < (it.time, it.article))
+        {
+            self.tables.put(key, &Revoked { time: *time, reason: reason.clone(), article });
+        }
+        for tip in tips {
+            self.reach(*node, *decree, Some(*tip))?;
+        }
+        self.staged.revoked.insert(*node);
+        self.staged.changes.fleet = true;
+        Ok(())
+    }
+
+    /// The revocations of a vessel, each of which may have taken several articles.
+    pub(super) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>, StoreError> {
+        let rows = self.tables.rows(Table::Revocations.at(&vessel.0).all());
+        rows.map(|row| tables::id_in(&row?.0).map(Digest)).collect()
+    }
+
+    /// Stages a new entry of a revoked vessel, and all that it links to a tip.
+    pub(super) fn insert_revoked(
+        &mut self,
+        entry: &Entry,
+        vessel: VesselId,
+        decrees: &[Digest],
+    ) -> Result<(), StoreError> {
+        let place = entry.place();
+        self.tables.put(Table::Aside.place(place), &entry.raw);
+        let mut linked = vec![place];
+        for decree in decrees {
+            if self.tables.has(&reach_key(vessel, *decree, place))? {
+                linked.extend(self.reach(vessel, *decree, entry.parent())?);
+            }
+        }
+        for place in linked {
+            let Some((from, entry)) = self.locate(place)? else { continue };
+            let to = self.table_for(vessel, decrees, place)?;
+            if from == to {
+                continue;
+            }
+            self.relocate(&entry, from, to)?;
+            if from == Table::Aside {
+                self.link(&entry)?;
+            }
+            if to == Table::Entries {
+                self.summarise(&entry, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts the entries of newly revoked vessels afresh, and works out again all that was
+    /// derived from them. A maximum can't be taken back any other way.
+    pub(super) fn resettle(&mut self) -> Result<(), StoreError> {
+        for vessel in std::mem::take(&mut self.staged.revoked) {
+            let decrees = self.decrees(vessel)?;
+            self.forget_hello(vessel)?;
+            for cell in self.cells_of(vessel)? {
+                let mut places = BTreeSet::new();
+                for table in [Table::Entries, Table::Proofs, Table::Aside] {
+                    places.extend(self.places(table, cell)?);
+                }
+                let (mut works, mut held) = (BTreeSet::new(), Vec::new());
+                for place in places {
+                    let (from, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
+                    let to = self.table_for(vessel, &decrees, place)?;
+                    works.extend(entry.payload().key().map(crate::WorkKey::hash));
+                    if from != to {
+                        self.relocate(&entry, from, to)?;
+                    }
+                    held.extend((to != Table::Aside).then_some((place, to)));
+                }
+                self.forget_chain(cell)?;
+                claims::forget(&mut self.tables, cell, &works)?;
+                for (place, table) in held {
+                    let entry = self.entry(place)?;
+                    self.link(&entry)?;
+                    if table == Table::Entries {
+                        self.summarise(&entry, true)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a revocation of its vessel makes this entry not worth asking for.
+    pub(super) fn is_void(&self, place: Place) -> Result<bool, StoreError> {
+        let Some((cell, _)) = self.cell(place.cell)? else { return Ok(false) };
+        Ok(self.table_for(cell.vessel, &self.decrees(cell.vessel)?, place)? == Table::Aside)
+    }
+
+    /// Marks `next` and its ancestors as reached, as far as they are here. Returns those marked.
+    fn reach(
+        &mut self,
+        vessel: VesselId,
+        decree: Digest,
+        mut next: Option<Place>,
+    ) -> Result<Vec<Place>, StoreError> {
+        let mut reached = Vec::new();
+        while let Some(place) = next {
+            let key = reach_key(vessel, decree, place);
+            if self.tables.has(&key)? {
+                break;
+            }
+            self.tables.put(key, &());
+            reached.push(place);
+            next = self.locate(place)?.and_then(|(_, entry)| entry.parent());
+        }
+        Ok(reached)
+    }
+
+    fn table_for(
+        &self,
+        vessel: VesselId,
+        decrees: &[Digest],
+        place: Place,
+    ) -> Result<Table, StoreError> {
+        let mut reached = 0;
+        for decree in decrees {
+            reached += usize::from(self.tables.has(&reach_key(vessel, *decree, place))?);
+        }
+        Ok(match reached {
+            _ if reached == decrees.len() => Table::Entries,
+            0 => Table::Aside,
+            _ => Table::Proofs,
+        })
+    }
+
+    fn relocate(&mut self, entry: &Entry, from: Table, to: Table) -> Result<(), StoreError> {
+        if from == Table::Entries {
+            self.unfile(entry)?;
+        } else {
+            self.tables.remove(from.place(entry.place()))?;
+        }
+        if to == Table::Entries {
+            self.file(entry);
+        } else {
+            self.tables.put(to.place(entry.place()), &entry.raw);
+        }
+        Ok(())
+    }
+
+    fn forget_chain(&mut self, cell: CellId) -> Result<(), StoreError> {
+        for (table, mark) in
+            [(Table::Tips, Mark::Tip as fn(Place) -> Mark), (Table::Gaps, Mark::Gap)]
+        {
+            for place in self.places(table, cell)? {
+                self.tables.remove(table.place(place))?;
+                self.stage_mark(mark(place), false);
+            }
+        }
+        self.tables.remove(Table::Chains.at(&cell.0))?;
+        self.tables.remove(Table::Forks.at(&cell.0)).map(drop)
+    }
+
+    fn cells_of(&self, vessel: VesselId) -> Result<Vec<CellId>, StoreError> {
+        let mut cells = Vec::new();
+        for row in self.tables.rows(Table::Cells.key().all()) {
+            let id = CellId(tables::id_in(&row?.0)?);
+            cells.extend(self.cell(id)?.filter(|(cell, _)| cell.vessel == vessel).map(|_| id));
+        }
+        Ok(cells)
+    }
+
+    fn places(&self, table: Table, cell: CellId) -> Result<Vec<Place>, StoreError> {
+        self.tables.rows(table.at(&cell.0).all()).map(|row| tables::place_in(&row?.0)).collect()
+    }
+}
+
+/// The vessel is part of the key, so a tip in another vessel's cell counts for nothing.
+fn reach_key(vessel: VesselId, decree: Digest, place: Place) -> Key {
+    let both = Digest::of("creatura reach", &[&vessel.0, &decree.0]);
+    Table::Reached.at(&both.0[..16]).place(place)
+}

@@ -1,0 +1,222 @@
+//! Getting requests to one peer answered: signing, retries, the peer's epoch, and pacing.
+//!
+//! There are two lanes with one request in flight on each, so a long file never holds up a round.
+
+use std::time::Duration;
+
+use creatura_ledger::{Article, Blob, Digest, Flaw, Ledger, Purpose, VesselId, codec};
+use rand::RngExt;
+
+use super::admission::introduce;
+use super::{Failure, Now, Shared};
+use crate::Command;
+use crate::wire::{
+    self, Answer, AnswerHead, Envelope, Epoch, FRAME_BYTES_MAX, Op, PAGE_BYTES_MAX, Refusal, Reply,
+    Request, RequestHead,
+};
+
+/// The least wait before a request is sent again, and the least when it moves a large page.
+const RETRY_MIN: Duration = Duration::from_millis(300);
+const RETRY_BULK_MIN: Duration = Duration::from_secs(2);
+const RETRY_MAX: Duration = Duration::from_secs(8);
+/// A peer that leaves one request unanswered this long is taken for gone.
+const SILENCE_MAX: Duration = Duration::from_secs(20);
+/// Pages start this small, double while they come quickly, and halve when they don't.
+const PAGE_BYTES_MIN: usize = 64 << 10;
+const PAGE_TIME_WANTED: Duration = Duration::from_millis(500);
+/// Changes of epoch that one request puts up with.
+const EPOCHS_MAX: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lane {
+    Rounds,
+    Files,
+}
+
+pub(super) const LANES: [Lane; 2] = [Lane::Rounds, Lane::Files];
+
+pub(super) struct Caller {
+    peer: VesselId,
+    /// Known once the peer has shown who it is.
+    pub(super) epoch: Option<Epoch>,
+    round_trip: Duration,
+    /// How much to move in one request.
+    pub(super) page_bytes: usize,
+    exchanges: [Option<Exchange>; 2],
+}
+
+/// A request that has no answer yet.
+struct Exchange {
+    body: Blob,
+    /// Each copy has its own nonce, and an answer to any of them will do.
+    copies: Vec<(Digest, Duration)>,
+    is_greeting: bool,
+    epochs: u32,
+    wait: Duration,
+    retry_at: Duration,
+    give_up_at: Duration,
+}
+
+impl Caller {
+    pub(super) fn new(peer: VesselId) -> Self {
+        Self {
+            peer,
+            epoch: None,
+            round_trip: Duration::ZERO,
+            page_bytes: PAGE_BYTES_MIN,
+            exchanges: [None, None],
+        }
+    }
+
+    /// When the request on this lane is next sent again, if there is one.
+    pub(super) fn retry_at(&self, lane: Lane) -> Option<Duration> {
+        self.exchanges[lane as usize].as_ref().map(|exchange| exchange.retry_at)
+    }
+
+    /// Sends everything again at once, as when its connection has been replaced.
+    pub(super) fn hurry(&mut self, now: Now) {
+        self.exchanges.iter_mut().flatten().for_each(|exchange| exchange.retry_at = now.steady);
+    }
+
+    pub(super) fn cancel(&mut self, shared: &mut Shared, lane: Lane) {
+        self.exchanges[lane as usize] = None;
+        self.give_up_turn(shared, lane);
+    }
+
+    fn give_up_turn(&self, shared: &mut Shared, lane: Lane) {
+        shared.bulk.take_if(|holder| lane == Lane::Rounds && *holder == self.peer);
+    }
+
+    /// Whether the lane is free for the next request. It retries, or greets the peer, if not.
+    pub(super) fn ready(
+        &mut self,
+        shared: &mut Shared,
+        lane: Lane,
+        now: Now,
+    ) -> Result<bool, Failure> {
+        match &mut self.exchanges[lane as usize] {
+            Some(exchange) if now.steady >= exchange.give_up_at => {
+                shared.out.push_back(Command::Disconnect(self.peer));
+                return Err(Failure::Silent);
+            }
+            Some(exchange) if now.steady >= exchange.retry_at => {
+                exchange.wait = exchange.wait.mul_f32(1.5).min(RETRY_MAX);
+                // A slow peer must not hold up the catch-up from the others.
+                self.give_up_turn(shared, lane);
+                self.send(shared, lane, now);
+            }
+            Some(_) => {}
+            // Not even a digest goes to a peer that has yet to show who it is.
+            None if self.epoch.is_none() => self.ask(shared, lane, &Op::Greet, false, now),
+            None => return Ok(true),
+        }
+        Ok(false)
+    }
+
+    /// `bulk` says that the answer will be large.
+    pub(super) fn ask(&mut self, shared: &mut Shared, lane: Lane, op: &Op, bulk: bool, now: Now) {
+        let body = Blob::from(codec::encode(op));
+        let least = if bulk || body.len() >= PAGE_BYTES_MIN { RETRY_BULK_MIN } else { RETRY_MIN };
+        self.exchanges[lane as usize] = Some(Exchange {
+            body,
+            copies: Vec::new(),
+            is_greeting: matches!(op, Op::Greet),
+            epochs: 0,
+            wait: (4 * self.round_trip).clamp(least, RETRY_MAX),
+            retry_at: now.steady,
+            give_up_at: now.steady + SILENCE_MAX,
+        });
+        self.send(shared, lane, now);
+    }
+
+    fn send(&mut self, shared: &mut Shared, lane: Lane, now: Now) {
+        let (Some(exchange), Some(me)) = (&mut self.exchanges[lane as usize], &shared.vessel)
+        else {
+            return;
+        };
+        let head = RequestHead {
+            sender: me.vessel(),
+            endorsement: me.article().signed().clone(),
+            time: now.wall,
+            nonce: shared.rng.random(),
+            receiver: self.peer,
+            epoch: self.epoch.filter(|_| !exchange.is_greeting).unwrap_or_default(),
+            body: wire::body_hash(&exchange.body),
+        };
+        let request = Envelope::request(me, &head, exchange.body.clone());
+        exchange.copies.push((request.head.hash(), now.steady));
+        exchange.retry_at = exchange.give_up_at.min(now.steady + exchange.wait);
+        shared.out.push_back(Command::Request(self.peer, wire::frame(&Request::Sync(request))));
+    }
+
+    /// The lane that `frame` answers and its reply. `None` if there is nothing for a task to do:
+    /// the answer was late, or concerned only the conversation itself.
+    pub(super) fn answered(
+        &mut self,
+        shared: &mut Shared,
+        ledger: &mut Ledger,
+        frame: &Blob,
+        now: Now,
+    ) -> Result<Option<(Lane, Reply)>, Failure> {
+        let answer = match wire::unframe(frame, FRAME_BYTES_MAX)? {
+            Answer::Sync(answer) => answer,
+            Answer::Busy => return Ok(None),
+            Answer::Unreadable | Answer::Joined(_) => return Err(Failure::Nonsense),
+        };
+        let head: AnswerHead = answer.head.peek(Purpose::Answer, shared.fleet)?;
+        let awaited = LANES.into_iter().zip(&mut self.exchanges).find_map(|(lane, exchange)| {
+            let exchange = exchange.as_mut()?;
+            let &(_, sent) = exchange.copies.iter().find(|(hash, _)| *hash == head.request)?;
+            Some((lane, exchange, sent))
+        });
+        let Some((lane, exchange, sent)) = awaited else { return Ok(None) };
+        answer.check(self.peer, head.body)?;
+
+        match codec::decode(&answer.body).ok_or(Flaw::Malformed)? {
+            Reply::Refused(Refusal::Epoch { epoch, endorsement })
+                if exchange.epochs < EPOCHS_MAX =>
+            {
+                if ledger.revoked(self.peer)?.is_some() {
+                    return Err(Failure::Outcast);
+                }
+                if !shared.hubs.contains(&self.peer) {
+                    introduce(ledger, self.peer, endorsement.ok_or(Failure::UnknownHub)?)?;
+                }
+                self.epoch = Some(epoch);
+                if exchange.is_greeting {
+                    self.cancel(shared, lane);
+                } else {
+                    exchange.epochs += 1;
+                    exchange.copies.clear();
+                    self.send(shared, lane, now);
+                }
+                Ok(None)
+            }
+            // The network delivered that copy twice, and the first answer may still come.
+            Reply::Refused(Refusal::Replayed) => Ok(None),
+            // The owner's signature is what counts, so any peer may bring this.
+            Reply::Refused(Refusal::Revoked(proof)) => {
+                ledger.enrol(&Article::verify(proof, ledger.owner())?)?;
+                let is_true = ledger.revoked(shared.key.id())?.is_some();
+                Err(if is_true { Failure::Revoked } else { Failure::Nonsense })
+            }
+            Reply::Refused(refusal) => Err(Failure::Refused(refusal)),
+            _ if exchange.is_greeting => Err(Failure::Nonsense),
+            reply => {
+                let moved = exchange.body.len().max(answer.body.len());
+                self.cancel(shared, lane);
+                self.pace(now.steady.saturating_sub(sent), moved);
+                Ok(Some((lane, reply)))
+            }
+        }
+    }
+
+    fn pace(&mut self, round_trip: Duration, bytes: usize) {
+        self.round_trip = round_trip;
+        if bytes >= self.page_bytes {
+            let quick = round_trip < PAGE_TIME_WANTED;
+            let next = if quick { self.page_bytes * 2 } else { self.page_bytes / 2 };
+            self.page_bytes = next.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Who is in: reading the fleet's vessels, hubs and revocations, and acting on changes to them.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{Contact, Ledger, VesselId};
+
+use super::{Now, Protocol, dialer};
+use crate::Command;
+
+impl Protocol {
+    pub(super) fn read_fleet(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+        let (me, vessels) = (self.shared.key.id(), ledger.vessels()?);
+        let hello = vessels.iter().find(|vessel| vessel.id == me).and_then(|it| it.hello.as_ref());
+        let mut contacts =
+            dialer::contacts(&vessels, hello.and_then(|hello| hello.hardware.machine));
+        contacts.retain(|_| !self.hubs_only);
+        let mut revoked =
+            BTreeSet::from_iter(vessels.iter().filter(|it| it.revoked.is_some()).map(|it| it.id));
+        let mut hubs = BTreeSet::new();
+        for hub in ledger.hubs()? {
+            if ledger.is_hub(hub.vessel)? {
+                hubs.insert(hub.vessel);
+                contacts.push(hub);
+            } else {
+                revoked.insert(hub.vessel);
+            }
+        }
+        contacts
+            .into_iter()
+            .filter(|it| it.vessel != me)
+            .for_each(|it: Contact| self.dialer.learn(it));
+        revoked.iter().for_each(|node| self.dialer.forget(*node));
+        if revoked.contains(&me) && std::mem::take(&mut self.shared.background) {
+            tracing::error!(
+                "this machine was revoked; to join again, run `creatura cell leave` and get a new ticket"
+            );
+        }
+
+        let members = vessels.iter().map(|it| it.id).filter(|id| !revoked.contains(id)).collect();
+        hubs.extend(self.guests.difference(&revoked));
+        if (&members, &hubs) != (&self.shared.members, &self.shared.hubs) {
+            (self.shared.members, self.shared.hubs) = (members, hubs);
+            self.announce_members();
+        }
+        self.newly_revoked
+            .extend(revoked.difference(&self.revoked).filter(|it| self.peers.contains_key(it)));
+        self.revoked = revoked;
+        Ok(())
+    }
+
+    /// Closes the connections of those who were just revoked. One that calls again is told why.
+    pub(super) fn cut_off_revoked(&mut self, now: Now) {
+        for node in std::mem::take(&mut self.newly_revoked) {
+            tracing::warn!(node = %node.short(), "closing the connection to a revoked node");
+            self.shared.out.push_back(Command::Disconnect(node));
+            self.jobs.iter_mut().for_each(|job| job.exclude(node));
+            self.disconnect(node, now);
+        }
+    }
+
+    /// Trusts a hub that the user named, until no job is left, unless the owner revoked it.
+    pub(super) fn admit_guest(
+        &mut self,
+        ledger: &Ledger,
+        node: VesselId,
+    ) -> Result<(), StoreError> {
+        if !self.shared.trusts(node) && ledger.revoked(node)?.is_none() {
+            self.guests.insert(node);
+            self.read_fleet(ledger)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn dismiss_guests(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+        if self.jobs.is_empty() && !self.guests.is_empty() {
+            let guests = std::mem::take(&mut self.guests);
+            self.read_fleet(ledger)?;
+            let gone: Vec<_> =
+                guests.into_iter().filter(|guest| !self.shared.trusts(*guest)).collect();
+            self.shared.out.extend(gone.into_iter().map(Command::Disconnect));
+        }
+        Ok(())
+    }
+
+    pub(super) fn announce_members(&mut self) {
+        let shared = &mut self.shared;
+        shared
+            .out
+            .push_back(Command::Members(shared.members.union(&shared.hubs).copied().collect()));
+        if shared.background {
+            shared.out.push_back(Command::Relays(
+                shared.hubs.difference(&self.guests).copied().collect(),
+            ));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What every part of the protocol uses: the node's own facts, and the ways that things fail.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{Batch, Flaw, FleetId, Identity, Ledger, Merged, NodeKey, Shelf, VesselId};
+use rand_chacha::ChaCha12Rng;
+
+use super::{Now, Refused};
+use crate::Command;
+use crate::wire::Refusal;
+
+/// Why a round ended early. "It" is the peer.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("its answer is {0}")]
+    Flawed(#[from] Flaw),
+    #[error("it is not endorsed by this fleet's owner")]
+    Stranger,
+    #[error("it is a hub that the owner has not announced; name it with --hub")]
+    UnknownHub,
+    #[error("it was revoked")]
+    Outcast,
+    #[error(
+        "this machine was revoked; to join again, run `creatura cell leave` and get a new ticket"
+    )]
+    Revoked,
+    #[error("{0}")]
+    Carrier(String),
+    #[error("{0}")]
+    File(&'static str),
+    #[error("it stopped answering")]
+    Silent,
+    #[error("it does not speak this version of the protocol; run the same Creatura on both")]
+    Nonsense,
+    #[error("it keeps exchanging pages that bring nothing new")]
+    Stalled,
+    #[error(
+        "{0} of the entries exchanged did not pass the checks; run `creatura cell verify` on both"
+    )]
+    Partial(u64),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Totals {
+    pub(super) sent: u64,
+    pub(super) received: u64,
+}
+
+pub(super) struct Shared {
+    pub(super) key: NodeKey,
+    pub(super) fleet: FleetId,
+    /// `None` on a hub, which answers but never asks.
+    pub(super) vessel: Option<Identity>,
+    pub(super) background: bool,
+    /// Endorsed and not revoked.
+    pub(super) members: BTreeSet<VesselId>,
+    /// Announced and not revoked, or named by the user for a job that is under way.
+    pub(super) hubs: BTreeSet<VesselId>,
+    pub(super) shelf: Option<Arc<Shelf>>,
+    pub(super) served: u64,
+    pub(super) rng: ChaCha12Rng,
+    pub(super) out: VecDeque<Command>,
+    pub(super) totals: Totals,
+    pub(super) refused: Refused,
+    /// The peer that is bringing a large page now, and the last one to be asked for one.
+    pub(super) bulk: Option<VesselId>,
+    pub(super) bulk_last: Option<VesselId>,
+}
+
+impl Shared {
+    pub(super) fn trusts(&self, node: VesselId) -> bool {
+        self.members.contains(&node) || self.hubs.contains(&node)
+    }
+
+    pub(super) fn merge(
+        &mut self,
+        ledger: &mut Ledger,
+        batch: Batch,
+        now: Now,
+    ) -> Result<Merged, StoreError> {
+        let merged = ledger.merge(batch, now.wall)?;
+        if merged.refused.total() > 0 {
+            tracing::warn!("refused from a batch: {}", merged.refused);
+            self.refused.entries.add(&merged.refused);
+        }
+        tracing::debug!(entries = merged.entries, articles = merged.articles, "merged");
+        Ok(merged)
+    }
+
+    pub(super) fn refuse_frame(&mut self, flaw: Flaw) {
+        self.refused.frames.count(flaw);
+        // Anyone can send these, so the log gets the 1st, 2nd, 4th, …
+        let count = self.refused.frames.of(flaw);
+        if count.is_power_of_two() {
+            tracing::warn!(count, "refused a frame that is {flaw}");
+        }
+    }
+
+    pub(super) fn refuse_request(&mut self, why: &dyn Display) {
+        self.refused.requests += 1;
+        if self.refused.requests.is_power_of_two() {
+            tracing::warn!(count = self.refused.requests, "refused a request: {why}");
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Moving sealed files, as the side that asks: fetching one, or stocking a hub with this vessel's.
+//!
+//! The receiving shelf says how much it has, and each chunk goes on from there, so a transfer
+//! resumes after any interruption. A file counts only once it has its hash.
+
+use std::time::Duration;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{Digest, Shelf, Stock, Timestamp};
+
+use super::{Failure, Now, Shared};
+use crate::wire::{FILES_MAX, Op, Reply};
+
+/// Files older than a hub keeps them by default are not offered again to one that was wiped.
+const OFFER_AGE_MAX: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+/// How often a hub may lose what it was sent.
+const SETBACKS_MAX: u32 = 3;
+
+pub(super) struct Transfer {
+    /// Each file's hash, size and bytes done. The last is the one that is moving.
+    files: Vec<(Digest, u64, u64)>,
+    stage: Stage,
+    /// Why some file was passed over.
+    trouble: Option<Failure>,
+    pub(super) progress: (u64, u64),
+}
+
+enum Stage {
+    /// `fresh` says that every byte so far came from this peer.
+    Fetch {
+        fresh: bool,
+    },
+    Offer,
+    Send {
+        setbacks: u32,
+    },
+}
+
+impl Transfer {
+    pub(super) fn fetch(artifact: Digest, size: u64) -> Self {
+        Self::new(vec![(artifact, size, 0)], Stage::Fetch { fresh: false })
+    }
+
+    pub(super) fn stock(shared: &Shared, only: Option<Digest>, now: Now) -> Self {
+        let since = Timestamp::from_millis(
+            now.wall.millis().saturating_sub(OFFER_AGE_MAX.as_millis() as u64),
+        );
+        let own = shared.shelf.iter().flat_map(|shelf| shelf.own(since, FILES_MAX));
+        let own = own.filter(|(id, _)| only.is_none_or(|only| only == *id));
+        Self::new(own.map(|(id, size)| (id, size, 0)).collect(), Stage::Offer)
+    }
+
+    fn new(files: Vec<(Digest, u64, u64)>, stage: Stage) -> Self {
+        Self { files, stage, trouble: None, progress: (0, 0) }
+    }
+
+    /// What to ask next; `None` when all is done.
+    pub(super) fn next(
+        &mut self,
+        shared: &Shared,
+        chunk_bytes: usize,
+    ) -> Result<Option<Op>, Failure> {
+        let Some((artifact, size, offset)) = self.files.last_mut() else {
+            return self.trouble.take().map_or(Ok(None), Err);
+        };
+        let (artifact, size, shelf) = (*artifact, *size, shelf(shared)?);
+        let op = match &mut self.stage {
+            Stage::Fetch { fresh } => {
+                *offset = match shelf.stock(artifact, size) {
+                    Stock::Part(have) => have,
+                    Stock::Whole => return Ok(None),
+                    _ => {
+                        return Err(Failure::File(
+                            "the ledger gives it a size that is over the limit",
+                        ));
+                    }
+                };
+                *fresh |= *offset == 0;
+                Op::ReadFile { artifact, offset: *offset, bytes_max: chunk_bytes as u32 }
+            }
+            Stage::Offer => {
+                return Ok(Some(Op::OfferFiles(
+                    self.files.iter().map(|it| (it.0, it.1)).collect(),
+                )));
+            }
+            Stage::Send { .. } => {
+                let bytes = shelf.read(artifact, *offset, chunk_bytes).map_err(StoreError::from)?;
+                let bytes = bytes.ok_or(Failure::File("the file is gone from this machine"))?;
+                Op::WriteFile { artifact, size, offset: *offset, bytes: bytes.into() }
+            }
+        };
+        self.progress = (*offset, size);
+        Ok(Some(op))
+    }
+
+    pub(super) fn absorb(&mut self, shared: &Shared, reply: Reply) -> Result<(), Failure> {
+        let &(artifact, size, offset) = self.files.last().ok_or(Failure::Nonsense)?;
+        match (&mut self.stage, reply) {
+            (Stage::Fetch { .. }, Reply::Chunk(Err(Stock::Expired))) => Err(Failure::File(EXPIRED)),
+            (Stage::Fetch { .. }, Reply::Chunk(Err(_))) => {
+                Err(Failure::File("it does not have the file"))
+            }
+            (Stage::Fetch { fresh }, Reply::Chunk(Ok(bytes))) => {
+                let stock = shelf(shared)?
+                    .append(artifact, size, offset, &bytes)
+                    .map_err(StoreError::from)?;
+                // A start that came from elsewhere may be what was wrong, so that is fetched again.
+                let bad = (stock == Stock::Mismatch && *fresh)
+                    || (bytes.is_empty() && stock == Stock::Part(offset));
+                if bad {
+                    Err(Failure::File("its copy does not match the ledger's hash"))
+                } else {
+                    Ok(())
+                }
+            }
+            (Stage::Offer, Reply::Stocks(stocks)) if stocks.len() == self.files.len() => {
+                for ((artifact, size, _), stock) in
+                    std::mem::take(&mut self.files).into_iter().zip(stocks)
+                {
+                    self.follow(artifact, size, stock);
+                }
+                self.stage = Stage::Send { setbacks: 0 };
+                Ok(())
+            }
+            (Stage::Send { setbacks }, Reply::Stocks(stocks)) if stocks.len() == 1 => {
+                *setbacks += u32::from(matches!(stocks[0], Stock::Part(have) if have <= offset));
+                if *setbacks > SETBACKS_MAX {
+                    return Err(Failure::Stalled);
+                }
+                self.files.pop();
+                self.follow(artifact, size, stocks[0]);
+                Ok(())
+            }
+            _ => Err(Failure::Nonsense),
+        }
+    }
+
+    /// Queues the rest of a file, by what the hub says that it has.
+    fn follow(&mut self, artifact: Digest, size: u64, stock: Stock) {
+        match stock {
+            Stock::Whole | Stock::Expired => {}
+            Stock::Part(have) if have < size => self.files.push((artifact, size, have)),
+            Stock::NoRoom => self.trouble = Some(Failure::File("its quota for files is used up")),
+            _ => {
+                self.trouble =
+                    Some(Failure::File("what it received does not match the file's hash"))
+            }
+        }
+    }
+}
+
+const EXPIRED: &str = "the file has expired there, at the end of its retention period";
+
+fn shelf(shared: &Shared) -> Result<&Shelf, Failure> {
+    shared.shelf.as_deref().ok_or(Failure::File("this node keeps no files"))
+}
