@@ -113,7 +113,7 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
             FileCommand::Fetch { id, out } => sealed::fetch(cx, &id, &out),
         },
         CellCommand::Owner(command) => match command {
-            OwnerCommand::AddHub { address, replace } => hubs::add(cx, &address, replace),
+            OwnerCommand::AddHub { address, key, replace } => hubs::add(cx, &address, key, replace),
             OwnerCommand::Revoke(args) => revoke::revoke(cx, args),
             OwnerCommand::OwnerKey { out } => owner::public_key(cx, &out),
             OwnerCommand::OwnerBackup { out } => owner::back_up(cx, &out),

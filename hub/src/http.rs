@@ -3,7 +3,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use creatura_ledger::{Blob, OwnerId, VesselId};
 use creatura_mesh::FRAME_BYTES_MAX;
@@ -103,7 +103,7 @@ impl Server {
         let (mut signed, body) =
             (HttpRequest { headers, body: Blob::default() }, request.into_body());
         let small = body.size_hint().upper().is_some_and(|it| it <= STRANGER_BODY_BYTES_MAX as u64);
-        let large = !small && signed.is_endorsed(self.owner);
+        let large = !small && signed.is_endorsed(self.owner, SystemTime::now().into());
         let _place = if large { self.uploads.acquire().await.ok() } else { None };
         let bytes_max = if large { FRAME_BYTES_MAX } else { STRANGER_BODY_BYTES_MAX };
         signed.body = match timeout(READ_TIME_MAX, Limited::new(body, bytes_max).collect()).await {

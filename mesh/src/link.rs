@@ -23,13 +23,17 @@ pub enum Target {
     Address(String),
     /// A hub at an address or URL that the user gave, which the owner need not have announced.
     Hub(String),
+    /// The same, and only if it answers with this key.
+    HubWithKey(String, VesselId),
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Vessel(id) => f.write_str(&id.short()),
-            Self::Address(address) | Self::Hub(address) => f.write_str(address),
+            Self::Address(address) | Self::Hub(address) | Self::HubWithKey(address, _) => {
+                f.write_str(address)
+            }
         }
     }
 }

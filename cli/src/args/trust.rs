@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
+use creatura_ledger::VesselId;
 use creatura_mesh::http::parse_url;
 use creatura_mesh::p2p::Address;
 
@@ -48,7 +49,7 @@ Example:
 pub(crate) enum OwnerCommand {
     /// Tell the fleet of a hub (owner)
     #[command(after_help = "\
-The hub must be running. The key that answers is pinned, so compare it with the one that the hub printed.
+The hub must be running. Without --key, whichever key answers is pinned, and gets the ledger.
 
 Examples:
   creatura cell add-hub 192.0.2.9:7557
@@ -57,6 +58,9 @@ Examples:
         /// Where it is: IP, HOST:PORT, a multiaddr or a URL
         #[arg(required = true, value_name = "ADDRESS|URL")]
         address: Vec<HubAddress>,
+        /// The key that the hub printed; no other is then told anything
+        #[arg(long, value_name = "HEX")]
+        key: Option<VesselId>,
         /// Forget the addresses that this hub had
         #[arg(long)]
         replace: bool,
@@ -109,9 +113,12 @@ pub(crate) struct Revocation {
     /// Why; the whole fleet sees this
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) reason: String,
-    /// Keep this entry of its, and those before it [default: all that this machine holds]
+    /// Keep this entry of its, and those dated before it; give one for each cell to cut exactly [default: all that this machine holds]
     #[arg(long, value_name = "ENTRY", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) keep_through: Option<String>,
+    pub(crate) keep_through: Vec<String>,
+    /// Keep nothing from this cell of its: a name, or the start of an id
+    #[arg(long, value_name = "CELL", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) drop_cell: Vec<String>,
     /// Keep none of its entries
     #[arg(long, conflicts_with = "keep_through")]
     pub(crate) keep_nothing: bool,
@@ -136,5 +143,14 @@ impl FromStr for HubAddress {
         text.parse()
             .map(Self::Direct)
             .map_err(|error| format!("{error}, or a URL that begins with https://"))
+    }
+}
+
+impl std::fmt::Display for HubAddress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Url(url) => url.fmt(f),
+            Self::Direct(address) => address.fmt(f),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use creatura_actors::api::{Announce, GetStatus};
-use creatura_ledger::Contact;
+use creatura_ledger::{Contact, VesselId};
 use creatura_mesh::{Errand, Target, is_loopback};
 use serde_json::json;
 
@@ -10,16 +10,25 @@ use super::sync;
 use crate::args::HubAddress;
 use crate::{Context, Outcome};
 
-pub(crate) fn add(cx: &mut Context, given: &[HubAddress], replace: bool) -> Result<Outcome> {
+pub(crate) fn add(
+    cx: &mut Context,
+    given: &[HubAddress],
+    key: Option<VesselId>,
+    replace: bool,
+) -> Result<Outcome> {
     cx.home.owner_key()?;
     let known = cx.home.call(GetStatus::new())?.hubs;
     let mut keys = Vec::new();
     for address in given {
-        let target = target(address, &known);
+        let target = match key {
+            Some(key) => Target::HubWithKey(address.to_string(), key),
+            None => target(address, &known),
+        };
         let done = sync::run(cx, Errand::Sync, vec![target.clone()])?;
         let Some(key) = done.keys().next() else {
             let remedy = match target {
                 Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {}`", old.short()),
+                Target::HubWithKey(..) => "check that `creatura-hub` is up there, and that this is the key that it printed".to_owned(),
                 _ => "check that `creatura-hub` is up there, with this fleet's `cell owner-key` as its --trust".to_owned(),
             };
             bail!("can't sync with {}; {remedy}", done.causes());
@@ -61,15 +70,15 @@ pub(crate) fn add(cx: &mut Context, given: &[HubAddress], replace: bool) -> Resu
 /// At an address that the owner announced, only the announced key will do, unless the user names
 /// another.
 pub(super) fn target(address: &HubAddress, known: &[Contact]) -> Target {
-    let (text, named) = match address {
-        HubAddress::Url(url) => (url.clone(), None),
-        HubAddress::Direct(address) => (address.to_string(), address.node()),
-    };
+    let named = if let HubAddress::Direct(address) = address { address.node() } else { None };
     let forms = announced(address);
     let is_it = |hub: &&Contact| {
         named.is_none_or(|it| it == hub.vessel) && hub.addresses.iter().any(|it| forms.contains(it))
     };
-    known.iter().find(is_it).map_or(Target::Hub(text), |hub| Target::Vessel(hub.vessel))
+    known
+        .iter()
+        .find(is_it)
+        .map_or(Target::Hub(address.to_string()), |hub| Target::Vessel(hub.vessel))
 }
 
 fn announced(address: &HubAddress) -> Vec<String> {

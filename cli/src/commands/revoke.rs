@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use creatura_actors::api::{Fleet, ReadFleet, Revoke, WeighRevocation};
-use creatura_ledger::{Keep, Kept, Vessel};
+use creatura_ledger::{Author, Keep, Kept, Vessel};
 use creatura_mesh::Errand;
 use serde_json::json;
 
@@ -19,11 +19,21 @@ const CELLS_SHOWN_MAX: usize = 20;
 pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
     let fleet = cx.home.call(ReadFleet::new())?;
     let node = fleet::find(&fleet, &args.vessel)?;
-    let keep = match args.keep_through {
-        Some(entry) => Keep::Through(entry.trim().to_owned()),
-        None if args.keep_nothing => Keep::Nothing,
-        None => Keep::All,
-    };
+    let mut keep = Keep::default();
+    keep.through = args.keep_through.iter().map(|entry| entry.trim().to_owned()).collect();
+    keep.nothing = args.keep_nothing;
+    for text in args.drop_cell.iter().map(|it| it.trim()) {
+        let is_it = |it: &&Author| {
+            it.vessel == node && (it.name.as_str() == text || it.cell.to_string().starts_with(text))
+        };
+        let cells = Vec::from_iter(fleet.cells.iter().map(|it| &it.author).filter(is_it));
+        let named = Vec::from_iter(cells.iter().filter(|it| it.name.as_str() == text).copied());
+        ensure!(
+            !named.is_empty() || cells.len() == 1,
+            "`{text}` is not one of its cells; `creatura cell vessels` lists them"
+        );
+        keep.dropped.extend(if named.is_empty() { cells } else { named }.iter().map(|it| it.cell));
+    }
     let verdicts = cx.home.call(WeighRevocation::new(node, keep))?;
     let kept: u64 = verdicts.cells.iter().map(|it| it.kept).sum();
     let void: u64 = verdicts.cells.iter().map(|it| it.void).sum();
@@ -47,6 +57,15 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
         let outcome =
             vessel.map(|_| format!(" Kept {}, and made {void} void.", words::entries(kept)));
         lines.push(format!("Revoked {who}.{}", outcome.unwrap_or_default()));
+    }
+
+    let runners = fleet.vessels.iter().filter(|it| it.runner && it.revoked.is_none());
+    let runners = Vec::from_iter(runners.map(|it| it.name.as_str()));
+    if vessel.is_none() && !runners.is_empty() {
+        lines.push(format!(
+            "A runner's secret that names this hub goes on using it. Revoke each, and invite it again: {}.",
+            runners.join(", ")
+        ));
     }
 
     let told = sync::run(cx, Errand::Sync, Vec::new())?;
@@ -86,7 +105,7 @@ fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
     );
     lines.push(
         "Its claims end, and whatever it wrote that this machine does not hold becomes void. To keep \
-         more, run `creatura cell sync` first; to keep less, give --keep-through."
+         more, run `creatura cell sync` first; to keep less, give --keep-through or --drop-cell."
             .to_owned(),
     );
     if fleet.vessels.iter().all(|it| it.joined >= vessel.joined) {

@@ -112,6 +112,12 @@ fn several_hubs_serve_and_each_is_held_to_its_key() {
     laptop
         .run(&format!("cell add-hub {} {}", first.address, second.url))
         .fails(1, "different hubs");
+    let third = Hub::for_fleet(&laptop, "");
+    for address in [&third.address, &third.url] {
+        laptop.run(&format!("cell add-hub {address} --key {}", first.key)).fails(1, &third.key);
+    }
+    assert!(third.get("/metrics").contains("requests_served_total 0\n"));
+    laptop.run(&format!("cell add-hub {} {} --key {}", first.address, first.url, first.key)).ok();
     for address in [&first.address, &first.url, &second.url] {
         laptop.run(&format!("cell add-hub {address}")).ok();
     }

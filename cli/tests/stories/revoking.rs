@@ -79,6 +79,9 @@ fn a_revoked_node_is_cut_off_says_so_and_can_join_anew() {
     laptop
         .run(&format!("cell revoke lost --reason {} --yes", "x".repeat(1025)))
         .fails(1, "shorten it");
+    laptop.run("cell revoke lost --reason r --drop-cell x --yes").fails(1, "not one of its cells");
+    let asked = laptop.run("cell revoke lost --reason r --drop-cell shell").fails(1, "nothing was");
+    assert!(asked.err.lines().any(|it| it.split_whitespace().eq(["shell", "0", "2"])), "{asked:?}");
     let revoked = laptop.json(&format!(
         "cell revoke lost --reason misplaced --keep-through {} --yes",
         &kept.as_str().unwrap()[..8]

@@ -14,6 +14,8 @@ use crate::{OwnerKey, Token, VesselKeys};
 /// may ask for more.
 const WORK_FACTOR: u8 = 18;
 const WORK_FACTOR_MAX: u8 = 22;
+/// Room for more recipients than an entry can name. `age` reads a header of any size.
+const HEADER_BYTES_MAX: u64 = 256 << 10;
 
 /// Why something could not be sealed or opened.
 #[derive(Debug, thiserror::Error)]
@@ -64,11 +66,15 @@ pub fn seal(
 }
 
 /// The name inside a seal, which is only ever text to show, and a reader of the content.
-pub fn unseal(keys: &VesselKeys, sealed: impl Read) -> Result<(String, impl Read), SealError> {
+pub fn unseal(keys: &VesselKeys, mut sealed: impl Read) -> Result<(String, impl Read), SealError> {
     let identity: x25519::Identity = bech32("age-secret-key-", &keys.seal)
         .to_uppercase()
         .parse()
         .expect("any 32 bytes are a key");
+    let mut start = Vec::new();
+    (&mut sealed).take(HEADER_BYTES_MAX).read_to_end(&mut start)?;
+    memchr::memmem::find(&start, b"\n--- ").ok_or(SealError::Damaged)?;
+    let sealed = io::Cursor::new(start).chain(sealed);
     let opened = Decryptor::new(sealed).and_then(|it| it.decrypt([&identity as _].into_iter()));
     let mut content = opened.map_err(|error| match error {
         DecryptError::NoMatchingKeys => SealError::NotForUs,

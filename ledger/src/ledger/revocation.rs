@@ -42,16 +42,17 @@ pub struct Revoked {
     article: ArticleId,
 }
 
-/// How much of a vessel's writing a revocation keeps.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How much of a vessel's writing a revocation keeps. The default is all that this ledger holds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Keep {
-    /// All that this ledger holds.
-    All,
-    /// The entry whose id begins with these hex digits, and those before it in ledger order.
-    Through(String),
-    /// None of it.
-    Nothing,
+pub struct Keep {
+    /// The starts of entries' ids. A cell keeps nothing after its entry here, and one with none
+    /// here keeps what comes before the latest of them in ledger order.
+    pub through: Vec<String>,
+    /// Cells that keep nothing.
+    pub dropped: Vec<CellId>,
+    /// Whether no cell keeps anything.
+    pub nothing: bool,
 }
 
 /// What revoking a vessel now would keep.
@@ -94,7 +95,13 @@ impl Ledger {
         self.tables.get(&Table::Articles.at(&article.0))
     }
 
-    /// What a revocation would keep. `None` if `keep` names no single entry of this vessel.
+    /// One article of each revocation, which is enough to shut its node out.
+    pub fn revocations(&self) -> Result<Vec<ArticleId>, StoreError> {
+        let rows = self.tables.rows(Table::Revocations.key().all());
+        rows.map(|row| Ok(tables::value::<Revoked>(&row?.1)?.article)).collect()
+    }
+
+    /// What a revocation would keep. `None` if an id in `keep` begins no single entry of this vessel.
     ///
     /// Times choose only among entries that are here now, and never outrank the chain: an entry
     /// that follows a void one is void, however early it claims to be.
@@ -104,23 +111,22 @@ impl Ledger {
         keep: &Keep,
     ) -> Result<Option<Verdicts>, StoreError> {
         let cells = self.cells_of(vessel)?;
-        let mut limit = None;
-        if let Keep::Through(prefix) = keep {
-            let mut named = Vec::new();
+        let mut named = Vec::new();
+        for prefix in keep.through.iter().map(|it| it.to_lowercase()) {
+            let mut found = Vec::new();
             for cell in &cells {
                 let places = self.places(Table::Entries, *cell)?.into_iter();
-                named.extend(
-                    places.filter(|it| it.id.to_string().starts_with(&prefix.to_lowercase())),
-                );
+                found.extend(places.filter(|it| it.id.to_string().starts_with(&prefix)));
             }
-            let [place] = named[..] else { return Ok(None) };
-            limit = Some(self.entry(place)?.order());
+            let [place] = found[..] else { return Ok(None) };
+            named.push(self.entry(place)?.order());
         }
+        let limit = named.iter().max().copied();
         let mut verdicts = Verdicts::default();
         for cell in cells {
-            // In the named entry's own cell, a branch that it does not follow is void too.
+            // In a named entry's own cell, a branch that it does not follow is void too.
             let mut line = BTreeMap::new();
-            let mut next = limit.map(|order| order.place).filter(|place| place.cell == cell);
+            let mut next = named.iter().map(|it| it.place).filter(|it| it.cell == cell).max();
             while let Some(place) = next {
                 line.insert(place.seq, place);
                 next = self.find(place)?.and_then(|entry| entry.parent());
@@ -131,10 +137,10 @@ impl Ledger {
             for place in self.places(Table::Entries, cell)? {
                 let entry = self.entry(place)?;
                 let stays = match line.get(&place.seq) {
+                    _ if keep.nothing || keep.dropped.contains(&cell) => false,
                     Some(on_line) => *on_line == place,
                     None => {
-                        !matches!(keep, Keep::Nothing)
-                            && limit.is_none_or(|limit| entry.order() <= limit)
+                        limit.is_none_or(|limit| entry.order() <= limit)
                             && end.is_none_or(|end| place.seq < end)
                             && !entry.parent().is_some_and(|parent| void.contains(&parent))
                     }

@@ -35,7 +35,8 @@ fn every_format_has_its_golden_bytes() {
     desk.act(claim("k"), 3).unwrap();
     laptop.hear(&desk, 4);
     let key = laptop.me.owner_key().unwrap().clone();
-    let tips = laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::All).unwrap().unwrap().tips;
+    let tips =
+        laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::default()).unwrap().unwrap().tips;
     laptop.ledger.revoke(&key, desk.me.vessel(), "lost", &tips, at(5)).unwrap();
     let hub = Contact { vessel: VesselId([6; 32]), addresses: vec!["https://hub.example".into()] };
     laptop.ledger.announce(&key, hub, at(5)).unwrap();

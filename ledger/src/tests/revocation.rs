@@ -31,7 +31,7 @@ fn nothing_that_a_thief_writes_survives_however_it_is_dated() {
     lost.act(claim("kept"), 11).unwrap();
     laptop.act(claim("mine"), 12).unwrap();
     laptop.hear(&lost, 12);
-    revoke(&mut laptop, lost.me.vessel(), Keep::All);
+    revoke(&mut laptop, lost.me.vessel(), Keep::default());
 
     lost.act(release("kept"), 1).unwrap();
     rewriter.act(warning("rewritten"), 1).unwrap();
@@ -74,7 +74,7 @@ fn its_claims_become_free_and_what_it_finished_stays_done() {
         lost.act(act, 1).unwrap();
     }
     laptop.hear(&lost, 2);
-    revoke(&mut laptop, lost.me.vessel(), Keep::All);
+    revoke(&mut laptop, lost.me.vessel(), Keep::default());
     let freed = laptop.row("held", 3).standing;
     assert_eq!(
         (freed.state, freed.closing.as_deref()),
@@ -94,23 +94,39 @@ fn keep_through_follows_the_chain_and_not_the_clock() {
     let last_good = lost.act(warning("second"), 20).unwrap();
     lost.act(warning("after"), 20).unwrap();
     rewriter.act(warning("backdated"), 11).unwrap();
-    for (subject, seconds) in [("other, before", 15), ("other, after", 25)] {
-        lost.ledger
-            .act(&lost.me.cell(&name("other")), None, [warning(subject)], at(seconds))
-            .unwrap();
-    }
+    let others = [("other, before", 15), ("other, after", 25)].map(|(subject, seconds)| {
+        let cell = lost.me.cell(&name("other"));
+        lost.ledger.act(&cell, None, [warning(subject)], at(seconds)).unwrap().entries[0]
+    });
     laptop.hear(&lost, 30);
     laptop.hear(&rewriter, 30);
     let vessel = lost.me.vessel();
-    assert!(
-        laptop.ledger.weigh_revocation(vessel, &Keep::Through(String::new())).unwrap().is_none()
-    );
+    let through = |ids: &[String]| Keep { through: ids.to_vec(), ..Keep::default() };
+    let weigh = |keep: &Keep| laptop.ledger.weigh_revocation(vessel, keep).unwrap();
+    let kept = |keep: Keep| weigh(&keep).unwrap().cells.iter().map(|it| it.kept).sum::<u64>();
+    assert!(weigh(&through(&[String::new()])).is_none());
+    // A thief can date another cell's entries as it likes, so that cell can be cut on its own.
+    assert_eq!(kept(through(&[last_good.short(), others[1].short()])), 4);
+    let dropped = vec![lost.me.cell(&name("other")).id()];
+    assert_eq!(kept(Keep { dropped, ..through(&[last_good.short()]) }), 2);
 
-    let verdicts = revoke(&mut laptop, vessel, Keep::Through(last_good.short()));
+    let verdicts = revoke(&mut laptop, vessel, through(&[last_good.short()]));
     assert_eq!(verdicts.cells.iter().map(|it| it.void).sum::<u64>(), 3);
     assert_eq!(subjects(&laptop.ledger), ["first", "other, before", "second"]);
-    revoke(&mut laptop, vessel, Keep::Nothing);
+    revoke(&mut laptop, vessel, Keep { nothing: true, ..Keep::default() });
     assert_eq!(laptop.ledger.entry_count(), 0);
+}
+
+#[test]
+fn a_revocation_with_a_later_releases_fields_still_binds() {
+    let mut laptop = Machine::founder(1);
+    let node = laptop.invite(2, "lost").me.vessel();
+    let (decree, reason) = (Digest([0; 32]), "lost".to_owned());
+    let content =
+        codec::encode(&(Revocation { node, decree, time: at(1), reason, tips: vec![] }, 7));
+    let signed = crate::trust::charter::sign(laptop.me.owner_key().unwrap(), "revocation", content);
+    laptop.ledger.merge(Batch { articles: vec![signed], ..Batch::default() }, at(1)).unwrap();
+    assert!(!laptop.ledger.is_member(node).unwrap());
 }
 
 #[test]
@@ -124,7 +140,7 @@ fn a_vessel_with_a_thousand_cells_is_revoked_in_parts() {
             .unwrap();
     }
     laptop.hear(&runner, 2);
-    revoke(&mut laptop, runner.me.vessel(), Keep::All);
+    revoke(&mut laptop, runner.me.vessel(), Keep::default());
     let mut other = laptop.blank();
     let merged = other.merge(everything(&laptop.ledger), at(3)).unwrap();
     assert_eq!((merged.articles, merged.entries, merged.refused.total()), (4, 1000, 0));
@@ -139,7 +155,7 @@ fn a_hub_is_announced_moved_and_revoked() {
     laptop.ledger.announce(&key, hub("new"), at(1)).unwrap();
     assert_eq!((laptop.ledger.hubs(), laptop.ledger.is_hub(id)), (Ok(vec![hub("new")]), Ok(true)));
     assert_eq!(laptop.ledger.is_member(id), Ok(false));
-    revoke(&mut laptop, id, Keep::All);
+    revoke(&mut laptop, id, Keep::default());
     assert_eq!((laptop.ledger.is_hub(id), laptop.ledger.hub_articles()), (Ok(false), Ok(vec![])));
 }
 

@@ -27,6 +27,8 @@ fn only_recipients_open_a_seal_and_no_changed_byte_passes() {
             .step_by(7)
             .all(|index| open(1, &flip(&sealed.clone().into(), index)).is_err())
     );
+    let endless = b"age-encryption.org/v1\n-> X25519 ".chain(std::io::repeat(b'A'));
+    assert!(matches!(unseal(&VesselKeys::from_seed([1; 32]), endless), Err(SealError::Damaged)));
     for recipients in [&[][..], &[[0; 32]]] {
         assert!(matches!(seal("n", &b""[..], recipients, Vec::new()), Err(SealError::NoRecipient)));
     }

@@ -77,9 +77,9 @@ impl Article {
         let body: Body = signed.peek(Purpose::Article, owner.fleet())?;
         signed.check(&public_key(&owner.0)?)?;
         let content = match body.kind.as_str() {
-            ENDORSEMENT => codec::decode(&body.content).map(Content::Endorsement),
-            REVOCATION => codec::decode(&body.content).map(Content::Revocation),
-            HUB => codec::decode(&body.content).map(Content::Hub),
+            ENDORSEMENT => read(&body.content).map(Content::Endorsement),
+            REVOCATION => read(&body.content).map(Content::Revocation),
+            HUB => read(&body.content).map(Content::Hub),
             _ => None,
         };
         Ok(Self { signed, content })
@@ -117,6 +117,11 @@ impl Article {
     pub fn endorsement(&self) -> Option<&Endorsement> {
         if let Some(Content::Endorsement(it)) = &self.content { Some(it) } else { None }
     }
+}
+
+/// Bytes after the known fields are a later release's. A revocation must bind an older node too.
+fn read<T: serde::de::DeserializeOwned>(content: &[u8]) -> Option<T> {
+    codec::decode_front(content).map(|(it, _)| it)
 }
 
 pub(crate) fn sign(owner: &OwnerKey, kind: &str, content: Vec<u8>) -> Signed {

@@ -8,7 +8,9 @@
 mod client;
 
 pub use client::{BadUrl, WithHttp, is_url, parse_url};
-use creatura_ledger::{Article, Blob, Flaw, FleetId, OwnerId, Purpose, Signed, VesselId};
+use creatura_ledger::{
+    Article, Blob, CLOCK_SKEW_MAX, Flaw, FleetId, OwnerId, Purpose, Signed, Timestamp, VesselId,
+};
 use data_encoding::BASE64;
 
 use crate::wire::{Envelope, Refusal, RequestHead};
@@ -46,16 +48,17 @@ pub struct HttpAnswer {
 }
 
 impl HttpRequest {
-    /// Whether the headers alone show a key that `owner` endorsed, so that a large body is worth
-    /// reading. It admits nobody.
-    pub fn is_endorsed(&self, owner: OwnerId) -> bool {
+    /// Whether the headers alone are fresh and show a key that `owner` endorsed, so that a large
+    /// body is worth reading. It admits nobody.
+    pub fn is_endorsed(&self, owner: OwnerId, now: Timestamp) -> bool {
         let signed = self.head();
         let Ok(head) = signed.peek::<RequestHead>(Purpose::Request, owner.fleet()) else {
             return false;
         };
         let names_sender =
             |it: Article| it.endorsement().is_some_and(|it| it.vessel == head.sender);
-        signed.check_vessel(head.sender).is_ok()
+        now.since(head.time).max(head.time.since(now)) <= CLOCK_SKEW_MAX
+            && signed.check_vessel(head.sender).is_ok()
             && Article::verify(head.endorsement, owner).is_ok_and(names_sender)
     }
 

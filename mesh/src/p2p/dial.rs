@@ -46,7 +46,7 @@ impl Dials {
         let addresses: Vec<Address> = addresses.iter().filter_map(|it| it.parse().ok()).collect();
         let peer = match &target {
             Target::Vessel(vessel) => peer_id(*vessel),
-            Target::Address(_) | Target::Hub(_) => {
+            Target::Address(_) | Target::Hub(_) | Target::HubWithKey(..) => {
                 addresses.first().and_then(|address| address.peer)
             }
         };

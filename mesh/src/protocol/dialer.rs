@@ -7,6 +7,7 @@ use creatura_ledger::{Contact, Digest, Vessel, VesselId};
 use rand::RngExt;
 
 use super::{Now, Shared};
+use crate::http::is_url;
 use crate::{Command, Target, is_loopback};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(150);
@@ -24,7 +25,10 @@ pub fn contacts(vessels: &[Vessel], machine: Option<Digest>) -> Vec<Contact> {
     let contact = |vessel: &Vessel| {
         let hello = vessel.hello.as_ref().filter(|_| vessel.revoked.is_none())?;
         let remote = hello.hardware.machine.zip(machine).is_some_and(|(its, mine)| its != mine);
-        let usable = |it: &&String| it.len() <= ADDRESS_BYTES_MAX && !(remote && is_loopback(it));
+        // Only the owner may name a URL, or any vessel could have the others send requests anywhere.
+        let usable = |it: &&String| {
+            it.len() <= ADDRESS_BYTES_MAX && !is_url(it) && !(remote && is_loopback(it))
+        };
         let addresses =
             hello.addresses.iter().filter(usable).take(ADDRESSES_MAX).cloned().collect();
         Some(Contact { vessel: vessel.id, addresses })
@@ -144,7 +148,7 @@ impl Dialer {
     pub(super) fn peer(&self, target: &Target) -> Option<VesselId> {
         match target {
             Target::Vessel(id) => Some(*id),
-            Target::Address(_) | Target::Hub(_) => self.routes.get(target)?.peer,
+            _ => self.routes.get(target)?.peer,
         }
     }
 

@@ -175,19 +175,24 @@ impl Protocol {
         let span = about.and_then(|id| self.peers.get(id)).map(|peer| peer.span.clone().entered());
         match event {
             Event::Listening(_) => {}
+            Event::Connected { peer, dialed: Some(target @ Target::HubWithKey(_, key)) }
+                if peer != key =>
+            {
+                self.shared
+                    .out
+                    .extend((!self.shared.trusts(peer)).then_some(Command::Disconnect(peer)));
+                self.dial_failed(&target, &format!("another key answers there: {peer}"), now);
+            }
             Event::Connected { peer, dialed } => {
-                if matches!(dialed, Some(Target::Hub(_))) && !self.jobs.is_empty() {
+                if matches!(dialed, Some(Target::Hub(_) | Target::HubWithKey(..)))
+                    && !self.jobs.is_empty()
+                {
                     _ = self.admit_guest(ledger, peer).inspect_err(log);
                 }
                 self.connect(peer, dialed.as_ref(), now);
             }
             Event::Disconnected(peer) => self.disconnect(peer, now),
-            Event::DialFailed(target, cause) => {
-                self.dialer.failed(&mut self.shared, &target, &cause, now);
-                for job in &mut self.jobs {
-                    job.dial_failed(&target, &cause, &self.dialer, &self.peers);
-                }
-            }
+            Event::DialFailed(target, cause) => self.dial_failed(&target, &cause, now),
             Event::Discovered(peer, address) => {
                 if peer != self.shared.key.id() && self.shared.members.contains(&peer) {
                     self.dialer.discover(peer, address);
@@ -360,6 +365,13 @@ impl Protocol {
         }
         if let Some(target) = dialed {
             self.dialer.connected(target, id);
+        }
+    }
+
+    fn dial_failed(&mut self, target: &Target, cause: &str, now: Now) {
+        self.dialer.failed(&mut self.shared, target, cause, now);
+        for job in &mut self.jobs {
+            job.dial_failed(target, cause, &self.dialer, &self.peers);
         }
     }
 

@@ -51,7 +51,8 @@ pub(super) struct Round {
 enum Asked {
     Nothing,
     Compare(Vec<Branch>),
-    Pull,
+    /// With the first item that was wanted.
+    Pull(Item),
     /// With this many entries and articles.
     Push(u64, u64),
 }
@@ -118,7 +119,7 @@ impl Round {
                 return Ok(Step::AwaitTurn);
             }
             self.widen_forks(&mut wants);
-            self.asked = Asked::Pull;
+            self.asked = Asked::Pull(wants[0].item);
             return Ok(Step::Ask { op: Op::Pull { wants, bytes_max: page_bytes as u32 }, bulk });
         }
         self.missing = 0;
@@ -127,10 +128,10 @@ impl Round {
                 (self.last_look, self.compare) = (true, vec![Branch::ROOT]);
                 return self.next(ledger, page_bytes, has_turn);
             }
-            return if self.refused == 0 {
-                Ok(Step::Done)
-            } else {
-                Err(Failure::Partial(self.refused))
+            return match self.refused {
+                _ if self.findings > FINDINGS_MAX => Err(Failure::Stalled),
+                0 => Ok(Step::Done),
+                refused => Err(Failure::Partial(refused)),
             };
         }
         let Page { batch, more } = ledger.serve(&std::mem::take(&mut self.give), page_bytes)?;
@@ -159,16 +160,26 @@ impl Round {
                 for (branch, outline) in branches.into_iter().zip(outlines) {
                     outline.map_or(Ok(()), |outline| self.compare(ledger, branch, outline))?;
                 }
+                // A thief may have flooded the peer, which must still hear of its revocation.
+                if self.findings > FINDINGS_MAX {
+                    (self.compare, self.pull, self.look_again) = Default::default();
+                    let revocations = ledger.revocations()?.into_iter().map(Item::Article);
+                    self.offer = revocations.filter(|_| self.pushes()).collect();
+                }
                 return Ok(());
             }
-            (Asked::Pull, Reply::Pulled(Page { batch, more })) if more.len() <= WANTS_MAX => {
+            (Asked::Pull(first), Reply::Pulled(Page { batch, more }))
+                if more.len() <= WANTS_MAX =>
+            {
                 let merged = shared.merge(ledger, batch, now)?;
                 shared.totals.received += merged.entries;
                 self.refused += merged.refused.total();
                 // The peer holds these, so they need no offer. Usually one is this side's old tip.
                 more.iter().for_each(|item| _ = self.offer.remove(item));
                 self.pull.extend(&more);
-                (merged.entries + merged.articles + merged.void, !more.is_empty())
+                // A revocation's proofs are progress too. Entries that are only set aside are not.
+                let proofs = if ledger.holds(first)? { merged.void } else { 0 };
+                (merged.entries + merged.articles + proofs, !more.is_empty())
             }
             (
                 Asked::Push(entries_max, articles_max),
@@ -229,7 +240,7 @@ impl Round {
                 }
             }
         }
-        if self.findings > FINDINGS_MAX { Err(Failure::Stalled) } else { Ok(()) }
+        Ok(())
     }
 
     /// Doubling finds where two branches part, and fetches at most as much again as was missing.

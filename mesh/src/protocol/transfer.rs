@@ -15,6 +15,8 @@ use crate::wire::{FILES_MAX, Op, Reply};
 const OFFER_AGE_MAX: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 /// How often a hub may lose what it was sent.
 const SETBACKS_MAX: u32 = 3;
+/// Less than any honest chunk but a file's last. A peer that trickles would never be given up.
+const CHUNK_BYTES_MIN: u64 = 4096;
 
 pub(super) struct Transfer {
     /// Each file's hash, size and bytes done. The last is the one that is moving.
@@ -100,18 +102,18 @@ impl Transfer {
             (Stage::Fetch { .. }, Reply::Chunk(Err(_))) => {
                 Err(Failure::File("it does not have the file"))
             }
+            (Stage::Fetch { .. }, Reply::Chunk(Ok(bytes)))
+                if (bytes.len() as u64) < CHUNK_BYTES_MIN.min(size.saturating_sub(offset)) =>
+            {
+                Err(Failure::File(MISMATCH))
+            }
             (Stage::Fetch { fresh }, Reply::Chunk(Ok(bytes))) => {
                 let stock = shelf(shared)?
                     .append(artifact, size, offset, &bytes)
                     .map_err(StoreError::from)?;
                 // A start that came from elsewhere may be what was wrong, so that is fetched again.
-                let bad = (stock == Stock::Mismatch && *fresh)
-                    || (bytes.is_empty() && stock == Stock::Part(offset));
-                if bad {
-                    Err(Failure::File("its copy does not match the ledger's hash"))
-                } else {
-                    Ok(())
-                }
+                let bad = stock == Stock::Mismatch && *fresh;
+                if bad { Err(Failure::File(MISMATCH)) } else { Ok(()) }
             }
             (Stage::Offer, Reply::Stocks(stocks)) if stocks.len() == self.files.len() => {
                 for ((artifact, size, _), stock) in
@@ -123,7 +125,8 @@ impl Transfer {
                 Ok(())
             }
             (Stage::Send { setbacks }, Reply::Stocks(stocks)) if stocks.len() == 1 => {
-                *setbacks += u32::from(matches!(stocks[0], Stock::Part(have) if have <= offset));
+                let least = offset + CHUNK_BYTES_MIN;
+                *setbacks += u32::from(matches!(stocks[0], Stock::Part(have) if have < least));
                 if *setbacks > SETBACKS_MAX {
                     return Err(Failure::Stalled);
                 }
@@ -139,7 +142,7 @@ impl Transfer {
     fn follow(&mut self, artifact: Digest, size: u64, stock: Stock) {
         match stock {
             Stock::Whole | Stock::Expired => {}
-            Stock::Part(have) if have < size => self.files.push((artifact, size, have)),
+            Stock::Part(have) if have <= size => self.files.push((artifact, size, have)),
             Stock::NoRoom => self.trouble = Some(Failure::File("its quota for files is used up")),
             _ => {
                 self.trouble =
@@ -149,6 +152,7 @@ impl Transfer {
     }
 }
 
+const MISMATCH: &str = "its copy does not match the ledger's hash";
 const EXPIRED: &str = "the file has expired there, at the end of its retention period";
 
 fn shelf(shared: &Shared) -> Result<&Shelf, Failure> {

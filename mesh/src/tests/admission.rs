@@ -232,13 +232,21 @@ fn a_bad_entry_in_a_broadcast_or_a_push_is_counted_and_not_passed_on() {
 fn sync_with(
     peer: &Identity,
     signer: &Identity,
-    mut reply: impl FnMut(&Op) -> Reply,
+    reply: impl FnMut(&Op) -> Reply,
 ) -> (Option<String>, Vec<Op>) {
     let mut net = Net::new(1, false);
     net.write(0, "a", 3);
-    let Node { protocol, ledger, .. } = &mut net.nodes[0];
+    run_with(&mut net.nodes[0], Errand::Sync, [peer, signer], reply)
+}
+
+pub(super) fn run_with(
+    Node { protocol, ledger, .. }: &mut Node,
+    errand: Errand,
+    [peer, signer]: [&Identity; 2],
+    mut reply: impl FnMut(&Op) -> Reply,
+) -> (Option<String>, Vec<Op>) {
     let (now, mut seen) = (Now { wall: T0, steady: Duration::ZERO }, Vec::new());
-    protocol.start(ledger, Errand::Sync, vec![Target::Address("there".into())], now);
+    protocol.start(ledger, errand, vec![Target::Address("there".into())], now);
     let dialed = Some(Target::Address("there".into()));
     protocol.handle_event(ledger, Event::Connected { peer: peer.vessel(), dialed }, now);
     while let Some(command) = protocol.poll_command() {
@@ -282,17 +290,6 @@ fn a_node_that_is_dialed_learns_nothing_unless_it_proves_itself() {
     let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
     let shown = member.article().signed().clone();
     assert!(crate::protocol::admission::introduce(&mut ledger, foreigner.vessel(), shown).is_err());
-}
-
-#[test]
-fn a_member_that_promises_and_never_delivers_is_dropped() {
-    let member = &identities(1, 2)[1];
-    let ghost = Place { cell: CellId([1; 32]), seq: u64::MAX, id: EntryId([1; 32]) };
-    let (problem, _) = sync_with(member, member, |op| match op {
-        Op::Compare { .. } => Reply::Compared(vec![Some(Outline::Marks(vec![Mark::Tip(ghost)]))]),
-        _ => Reply::Pulled(Page { more: vec![Item::Entry(ghost)], ..Page::default() }),
-    });
-    assert!(problem.unwrap().contains("nothing new"));
 }
 
 fn samples(door: &mut Door) -> Vec<Vec<u8>> {

@@ -3,6 +3,7 @@
 mod addresses;
 mod admission;
 mod rounds;
+mod stalling;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
