@@ -46,7 +46,7 @@ fn a_peer_with_too_much_to_compare_still_gets_the_revocations() {
             let children = Some(Outline::Children([Digest([1; 32]); 16].into()));
             outlines
                 .iter_mut()
-                .take(2.min(branches.len().max(2) - 1))
+                .take(16.min(branches.len().max(2) - 1))
                 .for_each(|it| *it = children.clone());
             Reply::Compared(outlines)
         }
