@@ -2,6 +2,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::harness::*;
 
 #[test]
@@ -66,22 +68,23 @@ fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
 
 #[test]
 fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
-    let laptop = Vessel::founded("laptop");
-    laptop
-        .write(String::from_iter(
-            (0..400).map(|n| format!("{{\"kind\":\"claim\",\"key\":\"k{n}\"}}\n")),
-        ))
-        .ok();
-    let board = laptop.json("cell board --all");
-    // The index of keys holds this hash, and no entry does.
-    let hash = &creatura_ledger::Digest::of("creatura work key", &[b"k7"]).0[4..16];
-    let mut bytes = fs::read(laptop.store().join("db")).unwrap();
-    let marks = Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(hash)));
-    marks.into_iter().for_each(|at| bytes[at] ^= 1);
-    fs::write(laptop.store().join("db"), bytes).unwrap();
-
-    laptop.run("cell verify").fails(1, "is damaged");
-    laptop.up("");
+    let sound = Vessel::founded("laptop");
+    let done = |n| ["claim", "release"].map(|kind| json!({ "kind": kind, "key": format!("k{n}") }));
+    sound.write(String::from_iter((0..400).flat_map(done).map(|it| format!("{it}\n")))).ok();
+    let board = sound.json("cell board --all");
+    let harmed = |n| {
+        let copy = Vessel::copy_of(&sound.home);
+        // Indexes hold this hash, and no entry does.
+        let hash = creatura_ledger::Digest::of("creatura work key", &[format!("k{n}").as_bytes()]);
+        let mut bytes = fs::read(copy.store().join("db")).unwrap();
+        let is_it = |at: &usize| bytes[*at..].starts_with(&hash.0[4..16]);
+        Vec::from_iter((0..bytes.len()).filter(is_it)).into_iter().for_each(|at| bytes[at] ^= 1);
+        fs::write(copy.store().join("db"), bytes).unwrap();
+        copy.run("cell verify").fails(1, "is damaged");
+        copy
+    };
+    // Where a page lies is up to sled, which meets those near its log's end as it opens.
+    let laptop = (0..400).map(harmed).find(|it| it.run("up --detach").code == Some(0)).unwrap();
     laptop.run("cell board --all").fails(1, "is damaged");
     until("the node stops", || laptop.pid().is_none());
     laptop.run("cell verify --repair").ok();
