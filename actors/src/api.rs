@@ -7,9 +7,10 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    Act, Acted, Activity, Batch, Blob, BoardPage, BoardRow, Checked, Contact, Denial, Digest,
-    Filter, FleetId, Fork, Item, JoinRequest, Keep, Lines, Membership, Merged, Name, Order,
-    OwnerId, Place, Records, Revoked, Shared, Ticket, Verdicts, Vessel, VesselId, WorkKey,
+    Act, Acted, Activity, Batch, Bid, Blob, BoardPage, Briefing, Checked, Contact, Denial, Digest,
+    Filter, FleetId, Fork, Item, JoinRequest, Keep, Line, Lines, Membership, Merged, Name, Offer,
+    OfferPage, Offered, Order, OwnerId, Place, Process, Records, Repo, Revoked, Shared, Standing,
+    Tenure, Ticket, Verdicts, Vessel, VesselId, Work, WorkKey,
 };
 use creatura_mesh::{Errand, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
@@ -111,6 +112,55 @@ calls! {
         /// What to report afterwards, from the same state of the ledger.
         review: Review,
     } -> Written;
+    /// The entries that have arrived since a count of arrivals, and the count from which to go on.
+    ReadArrivals {
+        /// Which ones.
+        filter: Filter,
+        /// That count; `None` just asks for the present one.
+        from: Option<u64>,
+    } -> (Vec<Line>, u64);
+    /// Claims work, and confirms that with witnesses. Needs a node; [`crate::Home::claim`] does
+    /// without.
+    Claim {
+        /// The cell that claims.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// What it wants.
+        wanted: Wanted,
+        /// The process that keeps the claim alive, from [`crate::process`].
+        process: Option<Process>,
+        /// Whether the caller will ask again, so that a node in step may refuse with no round.
+        polling: bool,
+    } -> Claimed;
+    /// Whether a holder still has its work. If so, this heartbeats when one is due.
+    Hold {
+        /// The holder's cell.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The work.
+        work: Work,
+    } -> Tenure;
+    /// Offers work. Needs the owner's key.
+    MakeOffer {
+        /// The offer.
+        offer: Offer,
+        /// Whether to offer it even though it is done.
+        again: bool,
+    } -> Result<Offered, Denial>;
+    /// Takes an offer back. Needs the owner's key.
+    Withdraw {
+        /// The work.
+        work: Work,
+    } -> Result<Offered, Denial>;
+    /// A page of the offers.
+    ReadOffers {
+        /// Whether to include those that are done or withdrawn.
+        all: bool,
+        /// The last page's `next`.
+        after: Option<Blob>,
+    } -> OfferPage;
     /// Issues a ticket. Needs the owner's running node.
     Invite {
         /// How long it is good for.
@@ -189,14 +239,57 @@ calls! {
     Stop {} -> ();
 }
 
+/// What a [`Claim`] is for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Wanted {
+    /// One key.
+    Key(Box<Bid>),
+    /// Work that the owner has offered.
+    Offer {
+        /// Which; `None` for the next that can be won.
+        key: Option<WorkKey>,
+        /// Offers in this repository count, besides those in none.
+        repo: Option<Repo>,
+        /// How to hold it.
+        terms: Terms,
+    },
+}
+
+/// The parts of a [`Bid`] that the taker of an offer chooses.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Terms {
+    /// See [`Bid::lease_ms`].
+    pub lease_ms: Option<u64>,
+    /// See [`Bid::stall_ms`].
+    pub stall_ms: Option<u64>,
+    /// See [`Bid::witness`].
+    pub witness: Option<VesselId>,
+    /// See [`Bid::force`].
+    pub force: bool,
+}
+
+/// The answer to [`Claim`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Claimed {
+    /// The caller's claim, or why it has none.
+    pub outcome: Result<Standing, Denial>,
+    /// What the new holder should know.
+    pub briefing: Briefing,
+    /// The nodes that finished the last round.
+    pub witnesses: Vec<VesselId>,
+    /// Whether a node heartbeats for the process.
+    pub watched: bool,
+}
+
 /// What a [`Write`] reports besides its entries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Review {
     /// Nothing.
     Nothing,
-    /// How this key stands.
-    Key(WorkKey),
     /// Whether the writer has lost any claim.
     Losses,
 }
@@ -207,8 +300,6 @@ pub enum Review {
 pub struct Written {
     /// How far the acts got.
     pub acted: Acted,
-    /// For [`Review::Key`].
-    pub row: Option<BoardRow>,
     /// For [`Review::Losses`].
     pub lost: Option<Denial>,
     /// Whether the fleet has other vessels, and this one is not in step with any of them.

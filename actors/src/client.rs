@@ -4,16 +4,17 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use creatura_ledger::Digest;
+use creatura_ledger::{Digest, VesselId};
 use creatura_mesh::{Driver, Report, Synced};
 use serde::de::DeserializeOwned;
 
 use crate::api::{
-    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, RunErrand, Stop,
+    API_VERSION, Call, Claim, Claimed, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response,
+    RunErrand, Stop,
 };
 use crate::home::Patience;
 use crate::node::interrupted;
-use crate::{Error, ErrorKind, Exit, Home, Lock, Node, machine, service};
+use crate::{Error, ErrorKind, Exit, Home, Lock, Node, Parts, machine, service};
 
 /// A node that says nothing for this long is taken to be hung.
 const GREETING_TIME_MAX: Duration = Duration::from_secs(15);
@@ -76,6 +77,55 @@ impl Home {
                 Err(error) if error.kind() == ErrorKind::NodeRunning => {}
                 outcome => return outcome,
             }
+        }
+    }
+
+    /// Has the node make a claim. With none running, this asks the witnesses as [`Home::run`] would.
+    pub fn claim(
+        &self,
+        call: Claim,
+        remembered: Vec<String>,
+        driver: impl Driver + Clone + 'static,
+    ) -> Result<Claimed, Error> {
+        self.ask_witnesses(|_| call.clone(), |it| !it.witnesses.is_empty(), remembered, driver)
+    }
+
+    /// One round with whoever is in reach, as short as a claim's. Gives those who finished it.
+    pub fn tell(
+        &self,
+        remembered: Vec<String>,
+        driver: impl Driver + Clone + 'static,
+    ) -> Result<Vec<VesselId>, Error> {
+        let call = |parts: &Parts| RunErrand::new(parts.witness(None), Vec::new());
+        let heard = |(synced, _): &(Synced, Digest)| synced.reached().next().is_some();
+        Ok(self.ask_witnesses(call, heard, remembered, driver)?.0.reached().collect())
+    }
+
+    fn ask_witnesses<C: Call + Clone>(
+        &self,
+        call: impl Fn(&Parts) -> C,
+        was_heard: impl Fn(&C::Reply) -> bool,
+        remembered: Vec<String>,
+        driver: impl Driver + Clone + 'static,
+    ) -> Result<C::Reply, Error> {
+        let (since, mut parts) = (machine::now(), self.visiting_parts(driver)?);
+        loop {
+            if let Reached::Node(reply) = self.reach(&call(&parts))? {
+                return Ok(reply);
+            }
+            let turn = self.await_turn()?;
+            if self.node_pid().is_some() {
+                continue;
+            }
+            let tries = !turn.was_unheard(since);
+            parts.witness_time *= u32::from(tries);
+            parts.mesh.addresses = remembered;
+            let call = call(&parts);
+            let reply = block_on(run_by_visit(parts, call, &mut |_| {}))??;
+            if tries && !was_heard(&reply) {
+                turn.note_unheard();
+            }
+            return Ok(reply);
         }
     }
 
@@ -160,7 +210,8 @@ impl Home {
         if (&stream).write_all(&line).is_err() {
             return Ok(None);
         }
-        let patience = Some(ANSWER_TIME_MAX).filter(|_| !matches!(request, Request::RunErrand(_)));
+        let patience = Some(ANSWER_TIME_MAX)
+            .filter(|_| !matches!(request, Request::RunErrand(_) | Request::Claim(_)));
         match receive::<Result<Response, Error>>(&mut reader, patience) {
             Ok(response) => response.map(Some),
             Err(error) if timed_out(&error) => Err(hung()),
@@ -180,11 +231,11 @@ fn receive<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&line)?)
 }
 
-async fn run_by_visit(
-    parts: crate::Parts,
-    call: RunErrand,
+async fn run_by_visit<C: Call>(
+    parts: Parts,
+    call: C,
     progress: &mut impl FnMut(&Report),
-) -> Result<(Synced, Digest), Error> {
+) -> Result<C::Reply, Error> {
     let mut node = Node::start(parts).await?;
     let handle = node.handle().clone();
     let mut running = std::pin::pin!(handle.call(call));

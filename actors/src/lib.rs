@@ -22,6 +22,7 @@
 
 pub mod api;
 mod authority;
+mod claiming;
 mod client;
 mod error;
 mod home;
@@ -33,5 +34,5 @@ mod service;
 pub use client::block_on;
 pub use error::{Error, ErrorKind};
 pub use home::{Home, Lock};
-pub use machine::now;
+pub use machine::{fresh_session, now, process};
 pub use node::{Exit, Handle, Node, Opened, Parts, Storage};

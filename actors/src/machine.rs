@@ -1,9 +1,10 @@
-//! What this program reads from the machine that it runs on: its clock, chance, name and hardware.
+//! What this program reads from the machine that it runs on: its clock, chance, name, hardware
+//! and processes.
 
 use std::time::SystemTime;
 
-use creatura_ledger::{FleetId, Hardware, Name, Timestamp};
-use sysinfo::System;
+use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 /// The time of day.
 pub fn now() -> Timestamp {
@@ -36,4 +37,34 @@ pub(crate) fn hardware(fleet: FleetId) -> Hardware {
         memory_gib: ((memory + (1 << 29)) >> 30) as u32,
         machine: id.map(|id| Hardware::machine_tag(fleet, &id)),
     }
+}
+
+/// A session's name that no other has.
+pub fn fresh_session() -> Name {
+    format!("run-{}", &Digest(random()).to_string()[..12]).parse().expect("this is a name")
+}
+
+/// The process with this id, unless it has ended.
+pub fn process(pid: u32) -> Option<Process> {
+    let birth = if cfg!(target_os = "linux") { birth_on_linux(pid) } else { birth(pid) }?;
+    Some(Process { pid, birth })
+}
+
+/// sysinfo gives a time of day, which on Linux moves when the clock is set. This does not.
+fn birth_on_linux(pid: u32) -> Option<u64> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // proc_pid_stat(5): the name may hold anything; then comes the state, and 19 later the start.
+    let mut fields = stat.rsplit(|byte| *byte == b')').next()?.split(|byte| *byte == b' ').skip(1);
+    fields.next().filter(|state| !matches!(*state, b"Z" | b"X"))?;
+    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let hash = Digest::of("creatura process", &[fields.nth(18)?, &boot]);
+    hash.0.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+fn birth(pid: u32) -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+    let only = ProcessesToUpdate::Some(&[pid]);
+    system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
+    let process = system.process(pid).filter(|it| it.status() != ProcessStatus::Zombie)?;
+    Some(process.start_time())
 }

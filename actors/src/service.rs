@@ -4,9 +4,9 @@
 use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel};
 
 use crate::api::{
-    Announce, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Import, NodeStatus,
-    ReadBoard, ReadLines, Request, Response, Review, Revoke, Status, Verify, WeighRevocation,
-    Write, Written,
+    Announce, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Hold, Import, MakeOffer,
+    NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, Request, Response, Review, Revoke,
+    Status, Verify, WeighRevocation, Withdraw, Write, Written,
 };
 use crate::{Error, authority};
 
@@ -64,12 +64,29 @@ pub(crate) fn answer(
             let unheard =
                 !node.as_ref().is_some_and(|node| node.mesh.current) && !ledger.is_alone()?;
             let acted = ledger.act(&cell, session, acts, now)?;
-            let (row, lost) = match review {
-                Review::Nothing => (None, None),
-                Review::Key(key) => (ledger.standing(&key, now)?, None),
-                Review::Losses => (None, ledger.lost_claim(&cell, session, now)?),
+            let lost = match review {
+                Review::Nothing => None,
+                Review::Losses => ledger.lost_claim(&cell, session, now)?,
             };
-            Response::Write(Box::new(Written { acted, row, lost, unheard }))
+            Response::Write(Box::new(Written { acted, lost, unheard }))
+        }
+        Request::ReadArrivals(ReadArrivals { filter, from }) => {
+            let from = from.unwrap_or(u64::MAX).min(ledger.arrival_count());
+            Response::ReadArrivals(ledger.arrivals(&filter, from)?.into())
+        }
+        Request::Hold(Hold { cell, session, work }) => {
+            Response::Hold(ledger.keep(&me.cell(&cell), session.as_ref(), &work, now)?.into())
+        }
+        Request::MakeOffer(MakeOffer { offer, again }) => {
+            let owner = authority::owner_key(ledger, me)?;
+            Response::MakeOffer(ledger.offer(owner, offer, again, now)?.into())
+        }
+        Request::Withdraw(Withdraw { work }) => {
+            let owner = authority::owner_key(ledger, me)?;
+            Response::Withdraw(ledger.withdraw(owner, &work, now)?.into())
+        }
+        Request::ReadOffers(ReadOffers { all, after }) => {
+            Response::ReadOffers(ledger.offers(all, after, now)?.into())
         }
         Request::ReadFiles(_) => Response::ReadFiles(ledger.files()?.into()),
         Request::Endorse(Endorse { request }) => {
@@ -100,7 +117,11 @@ pub(crate) fn answer(
                  `creatura up --listen 0.0.0.0`, or join by files with `creatura cell request`",
             ));
         }
-        Request::Adopt(_) | Request::RunErrand(_) | Request::Restart(_) | Request::Stop(_) => {
+        Request::Adopt(_)
+        | Request::Claim(_)
+        | Request::RunErrand(_)
+        | Request::Restart(_)
+        | Request::Stop(_) => {
             return Err(Error::other("the node is not running; start it with `creatura up`"));
         }
     })

@@ -1,9 +1,11 @@
-//! What must be true of the disks at the end. The nodes are not asked.
+//! What must be true at the end: of the disks, without asking the nodes, and of what racers were told.
 
 use std::collections::BTreeSet;
 
 use creatura_ledger::store::{MemoryDisk, StoreError};
-use creatura_ledger::{BoardRow, EntryId, Filter, Ledger, Line, OwnerId, Timestamp};
+use creatura_ledger::{
+    BoardRow, Denial, EntryId, Filter, Footing, Ledger, Line, OwnerId, Standing, Timestamp,
+};
 
 /// Every disk holds the same entries and shows the same holders, and no acknowledged entry is
 /// missing. Returns the number of entries.
@@ -29,6 +31,21 @@ pub(crate) fn converged(
         Some(id) => Err(format!("entry {} was acknowledged and is gone", id.short())),
         None => Ok(lines.len()),
     }
+}
+
+/// One racer was told that it holds a confirmed claim, and each of the others was told of it.
+pub(crate) fn one_winner(answers: &[Result<Standing, Denial>]) -> Result<(), String> {
+    let [winner] = Vec::from_iter(answers.iter().flatten())[..] else {
+        return Err(format!("a race did not have one winner: {answers:?}"));
+    };
+    let names_it = |answer: &Result<Standing, Denial>| match answer {
+        Ok(own) => own.footing == Footing::Confirmed,
+        Err(denial) => matches!(denial, Denial::Taken(by) if by.claim == winner.claim),
+    };
+    answers
+        .iter()
+        .find(|it| !names_it(it))
+        .map_or(Ok(()), |it| Err(format!("a racer was told {it:?}")))
 }
 
 fn contents(

@@ -1,15 +1,16 @@
-//! The first scenario: vessels join by ticket, work on the same few keys, and must converge
-//! while the network goes on losing datagrams.
+//! The first scenario: vessels join by ticket, race for keys, work on the same few, and must
+//! converge while the network goes on losing datagrams.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use creatura_actors::api::{GetStatus, Invite, Review, Write};
-use creatura_actors::{Node, Parts};
+use creatura_actors::api::{Claim, GetProgress, GetStatus, Invite, Review, Wanted, Write};
+use creatura_actors::{Handle, Node, Parts};
 use creatura_ledger::store::MemoryDisk;
 use creatura_ledger::{
-    Act, Bid, Digest, EntryId, Identity, JoinRequest, OwnerKey, Ticket, Timestamp, VesselKeys,
+    Act, Bid, Denial, Digest, EntryId, Identity, JoinRequest, OwnerKey, Standing, Ticket,
+    Timestamp, VesselKeys, Work,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
@@ -23,8 +24,10 @@ use crate::network::Network;
 const START: Duration = Duration::from_secs(1_800_000_000);
 /// Simulated time in which everything must have joined, written and converged.
 const RUN_TIME_MAX: Duration = Duration::from_secs(180);
+const RACE_TIME_MAX: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 const KEYS: u32 = 6;
+const RACERS: usize = 8;
 
 /// One simulated run.
 #[derive(Clone, Debug)]
@@ -40,6 +43,10 @@ pub struct Scenario {
     pub loss: f64,
     /// The share of broadcasts that is lost.
     pub broadcast_loss: f64,
+    /// Keys for which eight claimants race, one after another, once all are connected.
+    pub races: usize,
+    /// How far the fastest clock is ahead of the slowest.
+    pub skew: Duration,
 }
 
 /// A run that converged.
@@ -50,6 +57,8 @@ pub struct Outcome {
     pub trace: Digest,
     /// Entries in each ledger.
     pub entries: usize,
+    /// Races that were run. Each had one winner.
+    pub races: usize,
     /// Simulated time from the last write until all ledgers were equal.
     pub settled_in: Duration,
     /// Datagrams sent.
@@ -75,6 +84,10 @@ struct Desk {
     tickets: Vec<Ticket>,
     acknowledged: Vec<EntryId>,
     last_write: Duration,
+    /// Nodes that are connected to all the others.
+    ready: usize,
+    /// What each racer was told, race after race.
+    answers: Vec<Result<Standing, Denial>>,
     /// Each node's digest, once it has done its writing.
     digests: Vec<Option<Digest>>,
 }
@@ -94,7 +107,15 @@ struct Host {
 impl Scenario {
     /// Five nodes, twenty acts each, and 30% of everything lost.
     pub fn new(seed: u64) -> Self {
-        Self { seed, nodes: 5, acts: 20, loss: 0.3, broadcast_loss: 0.3 }
+        Self {
+            seed,
+            nodes: 5,
+            acts: 20,
+            loss: 0.3,
+            broadcast_loss: 0.3,
+            races: 0,
+            skew: Duration::ZERO,
+        }
     }
 
     /// Runs it to convergence, and checks the result.
@@ -107,10 +128,11 @@ impl Scenario {
             Rc::new(RefCell::new(Desk { digests: vec![None; self.nodes], ..Desk::default() }));
         let disks: Vec<MemoryDisk> = (0..self.nodes).map(|_| MemoryDisk::default()).collect();
 
+        let time_max = RUN_TIME_MAX + RACE_TIME_MAX * self.races as u32;
         let mut sim = turmoil::Builder::new()
             .rng_seed(rng.random())
             .epoch(UNIX_EPOCH + START)
-            .simulation_duration(2 * RUN_TIME_MAX)
+            .simulation_duration(2 * time_max)
             .tick_duration(Duration::from_millis(5))
             .min_message_latency(Duration::from_millis(5))
             .max_message_latency(Duration::from_millis(80))
@@ -131,9 +153,9 @@ impl Scenario {
         }
         while !desk.borrow().agrees() {
             sim.step().map_err(|error| failure(error.to_string()))?;
-            if sim.elapsed() > RUN_TIME_MAX {
+            if sim.elapsed() > time_max {
                 return Err(failure(format!(
-                    "no convergence in {RUN_TIME_MAX:?}: {:?}",
+                    "no convergence in {time_max:?}: {:?}",
                     desk.borrow().digests
                 )));
             }
@@ -141,7 +163,9 @@ impl Scenario {
 
         let (desk, network) = (desk.borrow(), network.conditions());
         let now = Timestamp::default().after(sim.since_epoch());
+        desk.answers.chunks(RACERS).try_for_each(checks::one_winner).map_err(failure)?;
         Ok(Outcome {
+            races: desk.answers.len() / RACERS,
             entries: checks::converged(&disks, owner.id(), &desk.acknowledged, now)
                 .map_err(failure)?,
             trace: network.trace,
@@ -180,6 +204,9 @@ impl Host {
             let membership = creatura_mesh::join(&driver, &ticket, request).await?;
             (Identity::new(keys, &membership)?, membership.contacts)
         };
+        let ahead =
+            self.scenario.skew * self.index as u32 / (self.scenario.nodes as u32 - 1).max(1);
+        let clock = move || clock().after(ahead);
         let mut parts = Parts::new(me, self.disk.clone(), driver, clock, rng.random());
         parts.mesh.contacts = contacts;
         let node = Node::start(parts).await?;
@@ -188,6 +215,9 @@ impl Host {
         for _ in (1..self.scenario.nodes).filter(|_| self.index == 0) {
             let ticket = node.call(Invite::new(RUN_TIME_MAX, false)).await?;
             self.desk.borrow_mut().tickets.push(ticket);
+        }
+        if self.scenario.races > 0 {
+            self.race(node, &mut rng).await?;
         }
         for _ in 0..self.scenario.acts {
             sleep(Duration::from_millis(rng.random_range(0..500))).await;
@@ -205,6 +235,32 @@ impl Host {
         }
     }
 
+    async fn race(&self, node: &Handle, rng: &mut ChaCha12Rng) -> turmoil::Result {
+        let Scenario { nodes, races, .. } = self.scenario;
+        while node.call(GetProgress::new()).await?.peers.len() < nodes - 1 {
+            sleep(POLL).await;
+        }
+        self.desk.borrow_mut().ready += 1;
+        for race in 0..races {
+            while self.desk.borrow().ready < nodes
+                || self.desk.borrow().answers.len() < race * RACERS
+            {
+                sleep(POLL / 20).await;
+            }
+            let claim = async |(racer, delay): (usize, u64)| -> turmoil::Result {
+                sleep(Duration::from_millis(delay)).await;
+                let wanted = Wanted::Key(Bid::new(format!("race-{race}").parse()?).into());
+                let call = Claim::new(format!("racer-{racer}").parse()?, None, wanted, None, false);
+                let answer = node.call(call).await?.outcome;
+                self.desk.borrow_mut().answers.push(answer);
+                Ok(())
+            };
+            let mine = (self.index..RACERS).step_by(nodes).map(|it| (it, rng.random_range(0..100)));
+            futures::future::try_join_all(mine.map(claim)).await?;
+        }
+        Ok(())
+    }
+
     async fn ticket(&self) -> Ticket {
         loop {
             if let Some(ticket) = self.desk.borrow_mut().tickets.pop() {
@@ -216,17 +272,17 @@ impl Host {
 }
 
 fn act(rng: &mut ChaCha12Rng) -> Act {
-    let key = format!("job-{}", rng.random_range(0..KEYS)).parse().expect("this is a key");
+    let work: Work = format!("job-{}", rng.random_range(0..KEYS)).parse().expect("this is a key");
     match rng.random_range(0..8) {
         0 | 1 => {
-            let mut bid = Bid::new(key);
+            let mut bid = Bid::new(work);
             bid.again = true;
             Act::Claim(bid)
         }
-        2 => Act::Progress { key, text: "a step".to_owned(), delivered: false },
-        3 => Act::Release { key, evidence: None },
-        4 => Act::Handoff { key, reason: None },
+        2 => Act::Progress { work, text: "a step".to_owned(), delivered: false },
+        3 => Act::Release { work, evidence: None },
+        4 => Act::Handoff { work, reason: None },
         5 => Act::Heartbeat {},
-        _ => Act::Warning { subject: key.to_string(), evidence: "seen".to_owned() },
+        _ => Act::Warning { subject: work.key.to_string(), evidence: "seen".to_owned() },
     }
 }

@@ -24,6 +24,15 @@ fn they_converge_when_every_broadcast_is_lost() {
 }
 
 #[test]
+fn each_race_has_one_winner_with_clocks_four_minutes_apart() {
+    for (seed, races, loss) in [(1, 100, 0.0), (2, 20, 0.1)] {
+        let skew = std::time::Duration::from_secs(240);
+        let scenario = Scenario { nodes: 3, acts: 0, races, skew, loss, ..Scenario::new(seed) };
+        assert_eq!(scenario.run().unwrap().races, races);
+    }
+}
+
+#[test]
 fn a_network_that_carries_nothing_fails_the_run() {
     let failure = Scenario { loss: 1.0, nodes: 2, ..Scenario::new(1) }.run().unwrap_err();
     assert!(failure.to_string().starts_with("seed 1: "), "{failure}");

@@ -1,10 +1,12 @@
 //! `creatura`: arguments and printing. The rules live in the crates that it calls.
 
 mod args;
+mod child;
 mod commands;
 mod files;
 mod logging;
 mod output;
+mod scope;
 mod words;
 
 use std::path::PathBuf;
@@ -17,10 +19,11 @@ use serde_json::json;
 use crate::args::{CellCommand, Cli, Command, FileCommand, OwnerCommand};
 use crate::commands::work::Writer;
 use crate::commands::{
-    board, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service,
-    status, sync, up, verify, write,
+    doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service, status,
+    sync, up, verify, work, write,
 };
 use crate::output::Output;
+use crate::scope::Scope;
 
 /// What every command works with.
 struct Context {
@@ -33,9 +36,24 @@ struct Context {
 /// How a command ended, once it has said all that it has to say.
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
-    Done = 0,
-    Failed = 1,
-    NotYours = 3,
+    Done,
+    Failed,
+    Misused,
+    NotYours,
+    /// That of a command that it ran, or one that the user chose.
+    Code(u8),
+}
+
+impl Outcome {
+    fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed => 1,
+            Self::Misused => 2,
+            Self::NotYours => 3,
+            Self::Code(code) => code,
+        }
+    }
 }
 
 fn main() -> ExitCode {
@@ -47,9 +65,9 @@ fn main() -> ExitCode {
         out.result(&json!({ "error": message }), Vec::new);
         _ = out.finish();
         output::complain(&message);
-        Outcome::Failed
+        if error.is::<creatura_ledger::BadGlob>() { Outcome::Misused } else { Outcome::Failed }
     });
-    ExitCode::from(outcome as u8)
+    ExitCode::from(outcome.code())
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
@@ -81,18 +99,13 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
     let writer = Writer {
         cell: args.cell.and_then(|name| name.0).map_or_else(|| "shell".parse(), Ok)?,
         session: args.session.and_then(|name| name.0),
+        scope: Scope::new(args.global),
     };
     runner::catch_up(cx, &args.command)?;
     match args.command {
-        CellCommand::Claim { key, goal, lease, again } => writer.claim(cx, key, goal, lease, again),
-        CellCommand::Progress { key, text, delivered } => writer.progress(cx, key, text, delivered),
-        CellCommand::Release { key, evidence } => writer.release(cx, key, evidence),
-        CellCommand::Handoff { key, reason } => writer.handoff(cx, key, reason),
-        CellCommand::Heartbeat => writer.heartbeat(cx),
-        CellCommand::Warn { subject, evidence } => writer.warn(cx, subject, evidence),
+        CellCommand::Work(command) => work::work(cx, &writer, command),
         CellCommand::Write => write::write(cx, &writer),
-        CellCommand::Board { all } => board::board(cx, all),
-        CellCommand::Ledger(listing) => ledger::list(cx, listing),
+        CellCommand::Ledger(listing) => ledger::list(cx, &writer.scope, listing),
         CellCommand::Init(naming) => joining::init(cx, naming.name),
         CellCommand::Invite { runner: Some(name), .. } => runner::invite(cx, name),
         CellCommand::Invite { expires, local, .. } => joining::invite(cx, expires, local),

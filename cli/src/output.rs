@@ -1,11 +1,12 @@
 //! All that reaches the terminal. Text from the ledger is never trusted to be printable.
 
 use std::fmt::Write as _;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
 
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 /// Characters of one table cell. `--json` and `ledger` give the whole text.
@@ -47,6 +48,34 @@ impl Output {
     /// Whether nobody reads any more, so that a long listing can stop.
     pub(crate) fn is_closed(&self) -> bool {
         self.failure.is_some()
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.stdout.get_ref().is_terminal()
+    }
+
+    /// Replaces what the terminal shows with as many of `lines` as fit.
+    pub(crate) fn screen(&mut self, lines: &[String]) {
+        let size = rustix::termios::tcgetwinsize(self.stdout.get_ref()).ok();
+        let rows = size.map(|it| usize::from(it.ws_row)).filter(|rows| *rows > 2);
+        let fit = rows.map_or(lines.len(), |rows| lines.len().min(rows - 2));
+        let more = (fit < lines.len()).then(|| format!("… and {} more lines", lines.len() - fit));
+        let shown = Vec::from_iter(lines[..fit].iter().map(|line| clean(line)).chain(more));
+        self.raw(&format!("\x1b[H{}\x1b[J", shown.join("\x1b[K\n")));
+    }
+
+    /// Flushes and waits. False if the reader has gone, which a pipe tells with nothing written.
+    pub(crate) fn idle(&mut self, span: Duration) -> bool {
+        self.flush();
+        let mut stdout = [PollFd::new(self.stdout.get_ref(), PollFlags::empty())];
+        if poll(&mut stdout, Some(&Timespec::default())).is_ok()
+            && stdout[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+            || self.is_closed()
+        {
+            return false;
+        }
+        std::thread::sleep(span);
+        true
     }
 
     pub(crate) fn flush(&mut self) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use creatura_actors::now;
 use creatura_ledger::{
-    Denial, Fork, PAYLOAD_BYTES_MAX, Revoked, Standing, State, Timestamp, VesselId,
+    Denial, Footing, Fork, OfferState, Paths, Revoked, Standing, State, Timestamp, VesselId, Work,
 };
 
 /// `20 s`, `12 min`, `5 h` or `3 days`.
@@ -36,35 +36,75 @@ pub(crate) fn heard(claim: &Standing) -> String {
     ago(claim.heard.min(claim.last_entry))
 }
 
-fn held(claim: &Standing) -> String {
-    let age = span(now().since(claim.claim.time));
-    let silent = if claim.state == State::Open { ", past its lease" } else { "" };
-    format!("{} is held by {} ({age}, heard {}{silent})", claim.key, holder(claim), heard(claim))
+/// `issue-42`, or `issue-42 in github.com/acme/shop`.
+pub(crate) fn work(work: &Work) -> String {
+    work.repo.as_ref().map_or(work.key.to_string(), |repo| format!("{} in {repo}", work.key))
 }
 
-fn done(claim: &Standing) -> String {
-    let when = ago(claim.ended.unwrap_or(claim.claim.time));
-    format!("{} is done (released by {} {when})", claim.key, holder(claim))
+pub(crate) fn paths(paths: &Paths) -> String {
+    Vec::from_iter(paths.globs.iter().map(|glob| glob.as_str())).join(" ")
+}
+
+/// A state, as `--json` spells it.
+pub(crate) fn label(state: impl serde::Serialize) -> String {
+    serde_json::json!(state).as_str().unwrap_or_default().to_owned()
+}
+
+/// Who has a claim's work, or had it last.
+fn stands(claim: &Standing) -> String {
+    let (key, by) = (&claim.work.key, holder(claim));
+    let doubt = match claim.state {
+        State::Open if now().since(claim.heard) >= claim.lease => ", past its lease",
+        State::Open => ", stalled",
+        _ if claim.footing != Footing::Confirmed => ", unconfirmed",
+        _ => "",
+    };
+    match claim.ended.map(ago) {
+        Some(when) if claim.state == State::Done => {
+            format!("{key} is done (released by {by} {when})")
+        }
+        Some(when) => format!("{key} went to {by}, who gave it up {when}"),
+        None => {
+            let age = span(now().since(claim.claim.time));
+            format!("{key} is held by {by} ({age}, heard {}{doubt})", heard(claim))
+        }
+    }
+}
+
+pub(crate) fn unwitnessed(witness: &str) -> String {
+    format!("nothing was claimed, since {witness} did not answer; `creatura cell sync` says why")
 }
 
 pub(crate) fn denial(denial: &Denial) -> String {
     match denial {
-        Denial::Taken(claim) => held(claim),
-        Denial::Lost(winner) => format!(
-            "{}, so your claim is lost; stop, and drop it with `creatura cell handoff {}`",
-            if winner.state == State::Done { done(winner) } else { held(winner) },
-            shell_word(winner.key.as_str())
+        Denial::Taken(claim) => stands(claim),
+        Denial::Lost(winner) => format!("{}, so your claim is lost; stop working on it", stands(winner)),
+        Denial::Done(claim) => format!("{}; to have it done once more, add --again", stands(claim)),
+        Denial::Unclaimed(it) => format!(
+            "nobody holds {}; claim it first with `creatura cell claim {}`",
+            work(it),
+            shell_word(it.key.as_str())
         ),
-        Denial::Done(claim) => {
-            format!("{}; to do it once more, claim it with --again", done(claim))
+        Denial::NoOffer(None) => "there is nothing to take".to_owned(),
+        Denial::NoOffer(Some(it)) => {
+            format!("{} is not on offer; `creatura cell offers` lists what is", work(it))
         }
-        Denial::Unclaimed(key) => format!(
-            "nobody holds {key}; claim it first with `creatura cell claim {}`",
-            shell_word(key.as_str())
-        ),
-        Denial::TooLarge(bytes) => format!(
-            "the entry would hold {bytes} bytes and the limit is {PAYLOAD_BYTES_MAX}; shorten the text"
-        ),
+        Denial::Unavailable(it) => {
+            let why = match it.state {
+                OfferState::Done => "is done".to_owned(),
+                OfferState::Expired => "has expired".to_owned(),
+                OfferState::Withdrawn => "was withdrawn".to_owned(),
+                _ if it.failures < it.offer.max_attempts => "is for another machine".to_owned(),
+                _ => format!("is set aside: it has failed {} of {} attempts", it.failures, it.offer.max_attempts),
+            };
+            format!("the offer of {} {why}", it.offer.work.key)
+        }
+        Denial::Unwitnessed(Some(node)) => unwitnessed(&node.short()),
+        Denial::Unwitnessed(None) => "nothing was claimed: this runner's hub did not answer, or is empty until a machine of the fleet syncs with it; `creatura cell sync` shows which".to_owned(),
+        Denial::Contested => "others kept claiming it, and nothing was settled in a minute; try again".to_owned(),
+        Denial::TooLarge { bytes, bytes_max } => {
+            format!("it would take {bytes} bytes and the limit is {bytes_max}; shorten the text")
+        }
         Denial::BadKind(kind) => {
             format!("`{kind}` can't be a kind; your own are `x-` and up to 30 of a-z, 0-9 and `-`")
         }
@@ -75,7 +115,7 @@ pub(crate) fn denial(denial: &Denial) -> String {
 
 pub(crate) fn revoked(it: &Revoked) -> String {
     format!(
-        "this machine was revoked {} ({}); to join again, run `creatura cell leave` and get a new ticket",
+        "this machine was revoked {} ({}); to join again, run `creatura cell leave` and get a new ticket or runner's secret",
         ago(it.time),
         it.reason
     )

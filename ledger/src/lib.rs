@@ -5,6 +5,8 @@
 //! |---|---|
 //! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
 //! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
+//! | win a key, and keep it | [`Ledger::bid`], [`Ledger::decide`], [`Ledger::tend_watches`] |
+//! | offer work | [`Ledger::offer`], [`Ledger::takeable`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
 //! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
 //! | share a file | [`seal`], [`Shelf`], [`Ledger::files`] |
@@ -71,8 +73,17 @@ pub use trust::keys::{CellKey, NodeKey, OwnerKey, VesselKeys};
 pub use trust::name::{BadName, Name};
 pub use trust::signed::{Purpose, Signed};
 pub use trust::token::{BadToken, TOKEN_BYTES_MAX, Token, holds_secret};
-pub use work::act::{Act, Acted, Bid, Denial, LEASE_DEFAULT};
+pub use work::act::{Act, Acted, Denial};
 pub use work::board::{BoardPage, BoardRow, Standing, State};
-pub use work::claims::CLOCK_SKEW_MAX;
-pub use work::key::{BadKey, WorkKey};
-pub use work::payload::{Claim, Hardware, Heartbeat, Hello, Payload, Report, SealedFile, Warning};
+pub use work::briefing::Briefing;
+pub use work::claims::{CLOCK_SKEW_MAX, ClaimRef};
+pub use work::contest::{Bid, Decision, Hearing, LEASE_DEFAULT, LEASE_WATCHED, RIVAL_TIME_MAX};
+pub use work::key::{BadKey, Work, WorkKey};
+pub use work::offers::{OFFER_BYTES_MAX, Offer, OfferPage, OfferState, Offered};
+pub use work::paths::{BadGlob, Glob, Paths};
+pub use work::payload::{
+    Claim, Decline, Footing, Hardware, Heartbeat, Hello, Payload, Report, Rival, SealedFile,
+    Verdict, Warning,
+};
+pub use work::repo::{BadRepo, Repo};
+pub use work::tend::{Process, Tended, Tenure, Watched};

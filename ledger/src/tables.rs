@@ -37,7 +37,7 @@ pub(crate) enum Table {
     Reached = b'e',
     /// Hub's key, time, article id → the announcement.
     Hubs = b'u',
-    /// Order of a `file` entry → nothing.
+    /// Order of a `file` entry → its number of arrival.
     Files = b's',
     /// Cell id → its count of entries and its latest time.
     Chains = b'n',
@@ -47,18 +47,40 @@ pub(crate) enum Table {
     Gaps = b'g',
     /// Cell id → the lowest sequence number at which it has two entries.
     Forks = b'f',
-    /// Order → nothing.
+    /// Order → the entry's number of arrival.
     Timeline = b'o',
-    /// Work key's hash, order → nothing.
+    /// Hash of a key, in whichever repository; order → the same.
     Trails = b'k',
-    /// Work key's hash → its highest generation and its last ended claim.
+    /// Order of a warning → the same.
+    Warnings = b'x',
+    /// Number of arrival → order. The entry may since have become void.
+    Arrivals = b'i',
+    /// Work's id → its highest generation and its last ended claim.
     Keys = b'w',
-    /// Work key's hash, cell id, claim id → what is known of the claim.
+    /// Claim (work's id, cell id, entry id) → what is known of it.
     Claims = b'c',
-    /// As `Claims`, for claims that have not ended → nothing.
+    /// Claim that has not ended → nothing.
     Active = b'a',
-    /// Cell id, session → the holder's last entry and when it arrived.
+    /// Vessel id, cell id, such a claim → nothing.
+    Holders = b'm',
+    /// Hash of a repository, such a claim → its paths.
+    Reserved = b'p',
+    /// Cell id, hash of a session → the holder's last entry and when it arrived.
     Heard = b'h',
+    /// Cell id, hash of a session, a claim that lost → nothing, until its holder has moved on.
+    Losses = b'l',
+    /// Claim of this vessel's → the process that keeps it alive.
+    Watches = b'W',
+    /// Work's id → its latest offer.
+    Offers = b'b',
+    /// Time of an offer that is neither done nor withdrawn, work's id → nothing.
+    Queue = b'q',
+    /// Work's id, offer → nothing.
+    Withdrawn = b'y',
+    /// Work's id, offer, the entry of a claim that failed it → nothing.
+    Failures = b'z',
+    /// Work's id, offer, a cell that declined it → nothing.
+    Declines = b'd',
 }
 
 /// A key, or the beginning of several.

@@ -1,21 +1,22 @@
 //! Who has the home: one process at a time, and if that is a node, where to reach it.
 //!
-//! Both locks are `flock`s, which the system drops when a process dies, so nothing needs cleaning
+//! The locks are `flock`s, which the system drops when a process dies, so nothing needs cleaning
 //! up after `kill -9`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use creatura_ledger::Digest;
+use creatura_ledger::{Digest, Timestamp};
 
 use super::Home;
 use super::files::make_folder;
 use crate::{Error, ErrorKind};
 
 const LOCK: &str = "lock";
+const TURN: &str = "visit.lock";
 const NODE_PID: &str = "node.pid";
 /// How often a process that waits for the home tries again, and for how long.
 const RETRY: Duration = Duration::from_millis(3);
@@ -34,6 +35,24 @@ impl Lock {
     /// Whether the home has been deleted, so that no command can reach its holder any more.
     pub fn is_orphaned(&self) -> bool {
         self.home.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+}
+
+/// The right to ask witnesses with no node. Commands that did so at once would replace each
+/// other's connections, since they have one key. A node waits for it too before it starts.
+pub(crate) struct Turn(File);
+
+impl Turn {
+    /// Whether the last holder found nobody in reach, at or after `since`.
+    pub(crate) fn was_unheard(&self, since: Timestamp) -> bool {
+        let mut bytes = [0; 8];
+        let time = self.0.read_exact_at(&mut bytes, 0).map(|()| u64::from_be_bytes(bytes));
+        time.is_ok_and(|time| (since..=crate::now()).contains(&Timestamp::from_millis(time)))
+    }
+
+    /// Saves those who are queued from each waiting for the same silence.
+    pub(crate) fn note_unheard(&self) {
+        _ = self.0.write_all_at(&crate::now().millis().to_be_bytes(), 0);
     }
 }
 
@@ -83,7 +102,8 @@ impl Home {
 
     /// As [`Home::lock`], and shows this process to others as the home's node.
     pub fn lock_as_node(&self) -> Result<Lock, Error> {
-        let lock = self.lock()?;
+        make_folder(&self.0)?;
+        let (_turn, lock) = (self.await_turn()?, self.lock()?);
         let path = self.0.join(NODE_PID);
         let mut file = open(&path)?;
         let pid = format!("{:<10}\n", std::process::id());
@@ -97,6 +117,13 @@ impl Home {
         let held =
             matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
         fs::read_to_string(path).ok().filter(|_| held)?.trim().parse().ok()
+    }
+
+    pub(crate) fn await_turn(&self) -> Result<Turn, Error> {
+        let path = self.0.join(TURN);
+        let file = open(&path)?;
+        file.lock().map_err(Error::at(&path))?;
+        Ok(Turn(file))
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
@@ -133,6 +160,7 @@ impl Home {
 
 fn open(path: &Path) -> Result<File, Error> {
     File::options()
+        .read(true)
         .write(true)
         .create(true)
         .truncate(false)

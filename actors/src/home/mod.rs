@@ -218,6 +218,7 @@ impl Home {
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
         (parts.mesh.hubs_only, parts.mesh.shelf) = (hubs_only, Some(Arc::new(self.shelf())));
         parts.hardware = hardware;
+        parts.lives = |it| machine::process(it.pid) == Some(it);
         // Only a cache: without it the ledger and the membership still name addresses.
         let kept = read(&self.0.join(CONTACTS)).ok().flatten();
         let kept: Option<Vec<Contact>> = kept.and_then(|text| serde_json::from_str(&text).ok());

@@ -1,12 +1,11 @@
 //! The one actor that touches the ledger. It answers requests and runs the protocol, one message
 //! at a time, so each decision and its write are a single step.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_ledger::{Contact, Identity, Ledger, Ticket};
-use creatura_mesh::{Command, Event, Now, Protocol, SyncId, is_loopback};
+use creatura_mesh::{Command, Errand, Event, Now, Protocol, Target, is_loopback};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
@@ -15,6 +14,7 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use super::supervisor::ToSupervisor;
+use super::waiting::{Turn, Waiting};
 use super::{Exit, Opened, Parts, say_hello, unavailable};
 use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunErrand};
 use crate::{Error, authority, service};
@@ -29,7 +29,7 @@ const ADDRESSES_MAX: usize = 32;
 
 pub(super) struct Keeper;
 
-type Reply = oneshot::Sender<Result<Response, Error>>;
+pub(super) type Reply = oneshot::Sender<Result<Response, Error>>;
 
 pub(super) enum ToKeeper {
     Call(Request, Reply),
@@ -37,6 +37,8 @@ pub(super) enum ToKeeper {
     Attach(mpsc::UnboundedSender<Command>),
     /// The sender is dropped when the event has been dealt with.
     Event(Event, oneshot::Sender<()>),
+    /// The node is about to stop. The reply comes once its connected peers have all that it holds.
+    Part(Reply),
     Wake,
 }
 
@@ -57,7 +59,7 @@ pub(super) struct State {
     protocol: Protocol,
     driver: Option<mpsc::UnboundedSender<Command>>,
     listen: Vec<String>,
-    syncs: BTreeMap<SyncId, Reply>,
+    waiting: Waiting,
     timer: Option<(Instant, AbortHandle)>,
     /// Set once the node is to start afresh, perhaps in another fleet, where a write would be lost.
     leaving: bool,
@@ -81,6 +83,7 @@ impl Actor for Keeper {
             Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.ledger);
         Ok(State {
             protocol: protocol.map_err(Error::from)?,
+            waiting: Waiting::new(parts.clone()),
             parts,
             supervisor,
             rng,
@@ -89,7 +92,6 @@ impl Actor for Keeper {
             used: Instant::now(),
             driver: None,
             listen: Vec::new(),
-            syncs: BTreeMap::new(),
             timer: None,
             leaving: false,
         })
@@ -108,16 +110,23 @@ impl Actor for Keeper {
                 state.protocol.handle_reset(state.now());
             }
             ToKeeper::Event(event, _done) => state.event(event)?,
+            ToKeeper::Part(reply) => {
+                let peers = state.protocol.report().peers;
+                let peers = Vec::from_iter(peers.into_iter().map(|(id, _)| Target::Vessel(id)));
+                if state.parts.mesh.background && !peers.is_empty() {
+                    state.call(RunErrand::new(Errand::Sync, peers).into(), reply)?;
+                }
+            }
             ToKeeper::Wake => {
                 state.timer = None;
-                if state.protocol.poll_timeout().is_some_and(|at| at <= state.now().steady) {
+                if state.timeout().is_some_and(|at| at <= state.now().steady) {
                     state.with_ledger(|protocol, ledger, now| {
                         protocol.handle_timeout(ledger, now)
                     })?;
                 }
             }
         }
-        state.drain()?;
+        state.drain();
         if let Some(failure) = state.open.as_ref().and_then(|(open, _)| open.ledger.failure()) {
             return Err(Error::from(failure).into());
         }
@@ -146,14 +155,32 @@ impl State {
         &mut self,
         work: impl FnOnce(&mut Protocol, &mut Ledger, Now) -> T,
     ) -> Result<T, Error> {
+        self.take_turn(|_, turn| work(turn.protocol, turn.ledger, turn.now))
+    }
+
+    /// Opens the ledger if it is closed. Whatever `work` does may let something that waits go on.
+    fn take_turn<T>(
+        &mut self,
+        work: impl FnOnce(&mut Waiting, &mut Turn<'_>) -> T,
+    ) -> Result<T, Error> {
         let open = match self.open.take() {
             Some(open) => open,
             None => (self.parts.storage.open(&self.parts.me)?, Instant::now()),
         };
-        let now = self.now();
-        let outcome = work(&mut self.protocol, &mut self.open.insert(open).0.ledger, now);
+        let (now, protocol) = (self.now(), &mut self.protocol);
+        let mut turn = Turn { protocol, ledger: &mut self.open.insert(open).0.ledger, now };
+        let outcome = work(&mut self.waiting, &mut turn);
+        if !self.leaving {
+            self.waiting.advance(&mut turn);
+        }
         self.used = Instant::now();
         Ok(outcome)
+    }
+
+    /// When the protocol, or anything that waits, next needs a turn.
+    fn timeout(&self) -> Option<Duration> {
+        let waiting = self.waiting.timeout().filter(|_| !self.leaving);
+        self.protocol.poll_timeout().into_iter().chain(waiting).min()
     }
 
     fn event(&mut self, event: Event) -> Result<(), Error> {
@@ -186,12 +213,12 @@ impl State {
         let response = match request {
             _ if self.leaving => Err(unavailable("it is starting afresh")),
             Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
-            Request::RunErrand(RunErrand { errand, targets }) => {
-                let id = self.with_ledger(|protocol, ledger, now| {
-                    protocol.start(ledger, errand, targets, now)
-                })?;
-                self.syncs.insert(id, reply);
-                return Ok(());
+            Request::RunErrand(call) => {
+                return self.take_turn(|waiting, turn| waiting.run(turn, call, reply));
+            }
+            Request::Claim(call) => {
+                let chance = self.rng.random();
+                return self.take_turn(|waiting, turn| waiting.claim(turn, call, chance, reply));
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
@@ -231,22 +258,16 @@ impl State {
         Ok(())
     }
 
-    fn drain(&mut self) -> Result<(), Error> {
+    fn drain(&mut self) {
         while let Some(command) = self.protocol.poll_command() {
             // With no driver it is lost, as any frame may be.
             _ = self.driver.as_ref().map(|driver| driver.send(command));
-        }
-        while let Some((id, synced)) = self.protocol.poll_synced() {
-            let digest = self.with_ledger(|_, ledger, _| ledger.digest())?.map_err(Error::from);
-            let response = digest.map(|digest| Response::RunErrand((synced, digest).into()));
-            _ = self.syncs.remove(&id).map(|reply| reply.send(response));
         }
         if let Some(contacts) = self.protocol.poll_contacts()
             && let Err(error) = self.parts.storage.keep_contacts(&contacts)
         {
             tracing::warn!("can't keep the fleet's addresses: {error}");
         }
-        Ok(())
     }
 
     /// When a ledger that others wait for must be closed.
@@ -263,7 +284,7 @@ impl State {
     }
 
     fn set_timer(&mut self, me: &ActorRef<ToKeeper>) {
-        let due = self.protocol.poll_timeout().map(|at| self.started + at);
+        let due = self.timeout().map(|at| self.started + at);
         let Some(at) = due.into_iter().chain(self.visit_ends()).min() else { return };
         if self.timer.as_ref().is_none_or(|(set, _)| at < *set) {
             let timer =

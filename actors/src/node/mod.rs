@@ -7,13 +7,17 @@ mod keeper;
 mod mesh;
 mod socket;
 mod supervisor;
+mod waiting;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use creatura_ledger::store::{MemoryDisk, StoreError};
-use creatura_ledger::{Contact, Hardware, Hello, Identity, Ledger, Membership, Timestamp};
-use creatura_mesh::Driver;
+use creatura_ledger::{
+    Contact, Hardware, Hello, Identity, Ledger, Membership, Process, Timestamp, VesselId,
+};
+use creatura_mesh::{Driver, Errand};
 use ractor::{Actor, ActorRef};
 use tokio::sync::oneshot;
 
@@ -21,6 +25,12 @@ use self::keeper::ToKeeper;
 use self::supervisor::{Supervisor, ToSupervisor};
 use crate::api::{Call, Request, Response};
 use crate::{Error, ErrorKind, Lock};
+
+/// How long a claim waits for a dial. A runner can't do without its hub, so it waits longer.
+const WITNESS_TIME: Duration = Duration::from_secs(2);
+const RUNNER_WITNESS_TIME: Duration = Duration::from_secs(6);
+/// How long a node that stops may take to give its peers what they lack.
+const PARTING_TIME_MAX: Duration = Duration::from_secs(1);
 
 /// Where a node keeps its ledger.
 pub trait Storage: Send + Sync {
@@ -65,6 +75,9 @@ pub struct Parts {
     pub mesh: creatura_mesh::Config,
     /// What the node's hello says of its machine.
     pub hardware: Hardware,
+    /// Whether a process that keeps a claim alive is still there.
+    pub lives: fn(Process) -> bool,
+    pub(crate) witness_time: Duration,
     pub(crate) socket: Option<PathBuf>,
 }
 
@@ -81,6 +94,8 @@ impl Parts {
         let mut mesh = creatura_mesh::Config::default();
         mesh.background = true;
         Self {
+            witness_time: if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME },
+            lives: |_| false,
             me,
             storage: Box::new(storage),
             driver: Box::new(driver),
@@ -90,6 +105,10 @@ impl Parts {
             hardware: Hardware::default(),
             socket: None,
         }
+    }
+
+    pub(crate) fn witness(&self, needed: Option<VesselId>) -> Errand {
+        Errand::Witness { dial: self.witness_time, needed }
     }
 }
 
@@ -139,7 +158,14 @@ impl Handle {
     }
 
     fn stop(&self) {
-        _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+        let handle = self.clone();
+        tokio::spawn(async move {
+            let (done, is_done) = oneshot::channel();
+            if handle.keeper().is_ok_and(|keeper| keeper.cast(ToKeeper::Part(done)).is_ok()) {
+                _ = tokio::time::timeout(PARTING_TIME_MAX, is_done).await;
+            }
+            _ = handle.supervisor.cast(ToSupervisor::Exit(Exit::Stopped));
+        });
     }
 
     fn keeper(&self) -> Result<ActorRef<ToKeeper>, Error> {

@@ -1,4 +1,4 @@
-//! `creatura cell`: work, the ledger, and joining.
+//! `creatura cell`: the ledger, and joining.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use creatura_ledger::{Name, WorkKey};
 use creatura_mesh::p2p::Address;
 
-use super::{FileCommand, HubAddress, OwnerCommand, duration};
+use super::{FileCommand, HubAddress, OwnerCommand, WorkCommand, duration};
 
 #[derive(Args)]
 pub(crate) struct Cell {
@@ -17,101 +17,35 @@ pub(crate) struct Cell {
     /// Tells apart agents that share a cell
     #[arg(long, global = true, env = "CREATURA_SESSION", value_name = "ID", value_parser = name_or_unset, help_heading = "Everywhere")]
     pub(crate) session: Option<NameOrUnset>,
+    /// Inside a git work tree, mean the whole fleet's key and not the repository's
+    #[arg(long, global = true, help_heading = "Everywhere")]
+    pub(crate) global: bool,
     #[command(subcommand)]
     pub(crate) command: CellCommand,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum CellCommand {
-    /// Take a piece of work; exit 3 if it is held or done
-    #[command(after_help = "\
-A claim is judged by this machine's copy of the ledger. If two machines claim one key before \
-either hears of the other, the earlier claim wins and the other's next step exits 3.
-
-Examples:
-  creatura cell claim issue-42 --goal \"fix the login bug\"
-  creatura cell claim nightly --again --lease 30m --as cron")]
-    Claim {
-        /// The work, such as issue-42; case and surrounding space don't matter
-        key: WorkKey,
-        /// What you mean to do
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-        goal: Option<String>,
-        /// How long you may write nothing before the board shows the claim as open [default: 4h]
-        #[arg(long, value_name = "DURATION", value_parser = duration)]
-        lease: Option<Duration>,
-        /// Claim it even though it is done
-        #[arg(long)]
-        again: bool,
-    },
-    /// Record a step on work that you hold
-    #[command(
-        after_help = "Example:\n  creatura cell progress issue-42 \"tests pass\" --delivered"
-    )]
-    Progress {
-        /// The work
-        key: WorkKey,
-        /// The step
-        #[arg(allow_hyphen_values = true, value_parser = prose)]
-        text: String,
-        /// The step delivered something
-        #[arg(long)]
-        delivered: bool,
-    },
-    /// Mark work that you hold as done
-    #[command(after_help = "Example:\n  creatura cell release issue-42 --evidence \"PR 57\"")]
-    Release {
-        /// The work
-        key: WorkKey,
-        /// What shows that it is done
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-        evidence: Option<String>,
-    },
-    /// Give work back for another to claim
-    #[command(after_help = "Example:\n  creatura cell handoff issue-42 --reason \"needs a GPU\"")]
-    Handoff {
-        /// The work
-        key: WorkKey,
-        /// Why
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-        reason: Option<String>,
-    },
-    /// Show that you are alive; exit 3 if you have lost a claim
-    Heartbeat,
-    /// Tell the others what you saw
-    #[command(
-        after_help = "Example:\n  creatura cell warn staging --evidence \"deploy exits 0 but changes nothing\""
-    )]
-    Warn {
-        /// What it is about
-        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-        subject: String,
-        /// What you saw
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-        evidence: String,
-    },
-    /// Who holds what
-    Board {
-        /// Include work that is done or handed off
-        #[arg(long)]
-        all: bool,
-    },
+    #[command(flatten)]
+    Work(WorkCommand),
     /// The entries, in ledger order; with --json, one a line, the same on every machine
     #[command(after_help = "\
 Examples:
   creatura cell ledger --key issue-42
+  creatura cell ledger --follow
   creatura cell ledger --kind warning --cell codex@desk --json")]
     Ledger(Listing),
     /// Append JSON lines from standard input
     #[command(after_help = "\
 Each line is an object with a `kind`:
-  claim      key, [goal], [lease_ms], [again]
+  claim      key, [goal], [lease_ms], [stall_ms], [again]
   progress   key, text, [delivered]
   release    key, [evidence]
   handoff    key, [reason]
   heartbeat
   warning    subject, evidence
   x-NAME     any fields of your own
+A claim written here asks no witness: it is unconfirmed until a node or a sync settles it.
 It stops at the first line that can't be written. Those before it stay written.
 
 Example:
@@ -229,15 +163,18 @@ pub(crate) struct Naming {
 
 #[derive(Args)]
 pub(crate) struct Listing {
-    /// Only the claims, steps and ends of this work
+    /// Only the path of this work: its claims, what became of them, and warnings about it
     #[arg(long)]
     pub(crate) key: Option<WorkKey>,
     /// Only from this cell: NAME, NAME@VESSEL, @VESSEL, or the start of its id
     #[arg(long = "cell", value_name = "CELL")]
     pub(crate) by: Option<String>,
-    /// Only of this kind: hello, claim, progress, release, handoff, heartbeat, warning, file, x-…
+    /// Only of this kind: hello, claim, confirm, stand, yield, progress, release, handoff, decline, heartbeat, warning, file, x-…
     #[arg(long)]
     pub(crate) kind: Option<String>,
+    /// Then go on printing entries as they arrive
+    #[arg(long, short)]
+    pub(crate) follow: bool,
 }
 
 /// A variable that is set to nothing counts as not set.
@@ -246,10 +183,4 @@ pub(crate) struct NameOrUnset(pub(crate) Option<Name>);
 
 fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
     Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose().map(NameOrUnset)
-}
-
-/// Text may begin with a dash, as a bullet does, but a lone `--word` is a mistyped flag.
-fn prose(text: &str) -> Result<String, &'static str> {
-    let is_flag = text.starts_with("--") && !text.contains(' ');
-    if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
 }

@@ -2,6 +2,7 @@
 
 mod cell;
 mod trust;
+mod work;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use creatura_mesh::p2p::Address;
 
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
+pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
 
 const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
@@ -25,6 +27,7 @@ const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 Examples:
   creatura up --detach                  start this machine's node
   creatura cell claim issue-42          take a piece of work
+  creatura cell run deploy -- ./deploy  run a command, if no other machine is at it
   creatura cell board                   see who holds what
   creatura cell invite                  get a ticket for another machine
 

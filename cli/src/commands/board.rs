@@ -3,35 +3,54 @@
 use anyhow::Result;
 use creatura_actors::api::ReadBoard;
 use creatura_actors::now;
-use creatura_ledger::{BoardRow, Standing, State};
+use creatura_ledger::{BoardRow, Footing, Standing, State};
 use serde_json::{Value, json};
 
+use super::follow::Follower;
 use crate::output::table;
 use crate::{Context, Outcome, words};
 
-pub(crate) fn board(cx: &mut Context, all: bool) -> Result<Outcome> {
+pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome> {
+    let (mut follower, mut shown) = (Follower::new(), None);
+    // A terminal shows one board, whose ages go on. Anything else gets a board for each change.
+    let redraws = watch && !cx.out.json && cx.out.is_terminal();
+    loop {
+        let rows = read(cx, all)?;
+        let json = json!({ "claims": Vec::from_iter(rows.iter().map(row_json)) });
+        if redraws {
+            cx.out.screen(&text(cx, &rows, all));
+        } else if shown.as_ref() != Some(&json) {
+            let gap = shown.is_some().then(String::new);
+            let lines = if cx.out.json { Vec::new() } else { text(cx, &rows, all) };
+            cx.out.result(&json, || gap.into_iter().chain(lines).collect());
+        }
+        shown = Some(json);
+        if !watch || !follower.pause(cx)? {
+            return Ok(Outcome::Done);
+        }
+    }
+}
+
+fn read(cx: &Context, all: bool) -> Result<Vec<BoardRow>> {
     let (mut rows, mut after) = (Vec::new(), None);
     loop {
         let page = cx.home.call(ReadBoard::new(all, after))?;
         rows.extend(page.rows);
         after = page.next;
         if after.is_none() {
-            break;
+            rows.sort_by_key(|row| row.standing.claim);
+            return Ok(rows);
         }
     }
-    rows.sort_by_key(|row| row.standing.claim);
-    if cx.out.json {
-        cx.out.json_line(&json!({ "claims": Vec::from_iter(rows.iter().map(row_json)) }));
-    } else if rows.is_empty() {
-        let others = if all { "" } else { " (--all shows finished work)" };
-        cx.out.line(&format!(
-            "Nobody holds anything{others}. Claim work with: {}",
-            cx.command("cell claim KEY")
-        ));
-    } else {
-        lines(&rows).iter().for_each(|line| cx.out.line(line));
+}
+
+fn text(cx: &Context, rows: &[BoardRow], all: bool) -> Vec<String> {
+    if !rows.is_empty() {
+        return lines(rows);
     }
-    Ok(Outcome::Done)
+    let (others, claim) =
+        (if all { "" } else { " (--all shows finished work)" }, cx.command("cell claim KEY"));
+    vec![format!("Nobody holds anything{others}. Claim work with: {claim}")]
 }
 
 pub(super) fn holder_json(claim: &Standing) -> Value {
@@ -40,17 +59,21 @@ pub(super) fn holder_json(claim: &Standing) -> Value {
 }
 
 /// It leaves out when this vessel heard the holder, so that equal ledgers print equal boards.
-fn claim_json(claim: &Standing) -> Value {
+pub(super) fn claim_json(claim: &Standing) -> Value {
     json!({
-        "key": claim.key,
+        "key": claim.work.key,
+        "repo": claim.work.repo,
         "state": claim.state,
         "holder": holder_json(claim),
-        "confirmed": false,
+        "confirmed": claim.footing == Footing::Confirmed,
         "claim": claim.claim.place.id,
         "generation": claim.generation,
         "goal": claim.goal,
         "since": claim.claim.time.to_string(),
         "lease_ms": claim.lease.as_millis() as u64,
+        "stall_ms": claim.stall.map(|it| it.as_millis() as u64),
+        "paths": claim.paths.as_ref().map(|it| &it.globs),
+        "offer": claim.offer,
         "last_entry": claim.last_entry.to_string(),
         "step": claim.step,
         "ended": claim.ended.map(|time| time.to_string()),
@@ -62,6 +85,7 @@ fn claim_json(claim: &Standing) -> Value {
 fn row_json(row: &BoardRow) -> Value {
     let mut json = claim_json(&row.standing);
     json["rivals"] = row.rivals.iter().map(claim_json).collect();
+    json["displaced"] = json!(row.displaced.as_ref().map(claim_json));
     json
 }
 
@@ -69,25 +93,34 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
     let cells = |claim: &Standing| {
         let latest = claim.closing.as_ref().or(claim.step.as_ref());
         let note: Vec<&str> = claim.goal.iter().chain(latest).map(String::as_str).collect();
+        let paths = claim.paths.as_ref().map(|it| format!(" [{}]", words::paths(it)));
+        let doubt = claim.footing != Footing::Confirmed && claim.ended.is_none();
         [
-            claim.key.to_string(),
-            json!(claim.state).as_str().unwrap_or_default().to_owned(),
+            words::work(&claim.work),
+            words::label(claim.state) + if doubt { ", unconfirmed" } else { "" },
             words::holder(claim),
             words::span(claim.ended.unwrap_or_else(now).since(claim.claim.time)),
             claim.ended.map_or_else(|| words::heard(claim), words::ago),
-            note.join(" → "),
+            (note.join(" → ") + &paths.unwrap_or_default()).trim_start().to_owned(),
         ]
     };
     let mut lines = table(
         ["KEY", "STATE", "HOLDER", "FOR", "HEARD", "WORK"],
         rows.iter().map(|row| cells(&row.standing)),
     );
-    for (holder, rival) in
-        rows.iter().flat_map(|row| row.rivals.iter().map(|it| (&row.standing, it)))
-    {
-        let (loser, winner) = (words::holder(rival), words::holder(holder));
-        lines
-            .push(format!("Conflict: {loser} also claimed {}, and loses to {winner}.", holder.key));
+    for BoardRow { standing, rivals, displaced, .. } in rows {
+        let winner = words::holder(standing);
+        // One that is still asking has been told nothing, and will yield by itself.
+        for rival in rivals.iter().filter(|it| it.footing > Footing::Asking).chain(displaced) {
+            let (loser, key) = (words::holder(rival), &rival.work.key);
+            let what = if rival.work == standing.work {
+                format!("also claimed {key}")
+            } else {
+                format!("claimed paths of {} for {key}", standing.work.key)
+            };
+            let how = if rival.ended.is_some() { "lost" } else { "loses" };
+            lines.push(format!("Conflict: {loser} {what}, and {how} to {winner}."));
+        }
     }
     lines
 }

@@ -25,7 +25,7 @@ pub(crate) fn add(
             None => target(address, &known),
         };
         let done = sync::run(cx, Errand::Sync, vec![target.clone()])?;
-        let Some(key) = done.keys().next() else {
+        let Some(key) = done.synced.reached().next() else {
             let remedy = match target {
                 Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {}`", old.short()),
                 Target::HubWithKey(..) => "check that `creatura-hub` is up there, and that this is the key that it printed".to_owned(),
@@ -51,7 +51,8 @@ pub(crate) fn add(
 
     let mut lines = vec![format!("Announced the hub with key {key}, at:")];
     lines.extend(addresses.iter().map(|address| format!("  {address}")));
-    let deaf = told.status.others.iter().filter(|(id, _)| !told.keys().any(|it| it == *id));
+    let deaf =
+        told.status.others.iter().filter(|(id, _)| !told.synced.reached().any(|it| it == *id));
     let deaf = Vec::from_iter(deaf.map(|(_, name)| name.as_str()));
     if !deaf.is_empty() {
         lines.push(format!(

@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use creatura_actors::api::{Fleet, ReadFleet, ReadLines};
-use creatura_ledger::{Author, Blob, CellId, EntryId, Filter, Line, Name, Payload, VesselId};
+use creatura_actors::api::{Fleet, ReadArrivals, ReadFleet, ReadLines};
+use creatura_ledger::{Author, Blob, CellId, EntryId, Filter, Line, Name, Payload, VesselId, Work};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::follow::Follower;
 use crate::args::Listing;
 use crate::output::note;
+use crate::scope::Scope;
 use crate::{Context, Outcome, words};
 
 /// Only what the entry and its cell's id fix, so that every vessel prints the same bytes.
 #[derive(Serialize)]
-struct JsonLine<'a> {
+pub(super) struct JsonLine<'a> {
     id: EntryId,
     time: String,
     cell: CellId,
@@ -28,31 +30,61 @@ struct JsonLine<'a> {
     payload_base64: Option<&'a Blob>,
 }
 
-pub(crate) fn list(cx: &mut Context, listing: Listing) -> Result<Outcome> {
-    let cells =
-        listing.by.map(|by| find_cells(&cx.home.call(ReadFleet::new())?, by.trim())).transpose()?;
+pub(crate) fn list(cx: &mut Context, scope: &Scope, listing: Listing) -> Result<Outcome> {
+    let find = |cx: &Context| {
+        let find = |by: &String| find_cells(&cx.home.call(ReadFleet::new())?, by.trim());
+        listing.by.as_ref().map(find).transpose()
+    };
     let kind = listing.kind.map(|kind| match kind.trim().to_lowercase().as_str() {
         "warn" => "warning".to_owned(),
         "hand-off" => "handoff".to_owned(),
         kind => kind.to_owned(),
     });
     let (mut filter, mut after, mut any) = (Filter::default(), None, false);
-    (filter.key, filter.cells, filter.kind) = (listing.key, cells, kind);
+    (filter.cells, filter.kind) = (find(cx)?, kind);
+    if let Some(Work { key, repo }) = listing.key.map(|key| scope.work(key)).transpose()? {
+        let is_narrowed = repo.is_some() || scope.global;
+        (filter.key, filter.repos) = (Some(key), is_narrowed.then(|| Vec::from_iter(repo)));
+    }
+    if listing.follow {
+        filter.before = Some(cx.home.call(ReadArrivals::new(Filter::default(), None))?.1);
+    }
     loop {
         let page = cx.home.call(ReadLines::new(filter.clone(), after))?;
         any |= !page.lines.is_empty();
-        for line in &page.lines {
-            if cx.out.json { cx.out.json_line(&json(line)) } else { cx.out.line(&text(line)) }
-        }
+        print(cx, &page.lines);
         after = page.next;
         if after.is_none() || cx.out.is_closed() {
             break;
         }
     }
-    if !any && !cx.out.json {
+    if !any && !cx.out.json && !listing.follow {
         note("No entry matches.");
     }
+    let (mut from, mut follower) = (filter.before.take(), Follower::new());
+    while from.is_some() && !cx.out.is_closed() {
+        let end = cx.home.call(ReadArrivals::new(Filter::default(), None))?.1;
+        if from < Some(end) {
+            // A cell of that name may have begun to write on another vessel.
+            filter.cells = find(cx)?;
+            let (lines, next) = cx.home.call(ReadArrivals::new(filter.clone(), from))?;
+            print(cx, &lines);
+            from = Some(next);
+        } else {
+            // A repair counts afresh.
+            from = Some(end);
+        }
+        if from >= Some(end) && !follower.pause(cx)? {
+            break;
+        }
+    }
     Ok(Outcome::Done)
+}
+
+fn print(cx: &mut Context, lines: &[Line]) {
+    for line in lines {
+        if cx.out.json { cx.out.json_line(&json(line)) } else { cx.out.line(&text(line)) }
+    }
 }
 
 /// A name matches its cell on every vessel. An id's prefix must match one cell, or one vessel.
@@ -89,7 +121,7 @@ fn find_cells(fleet: &Fleet, text: &str) -> Result<Vec<CellId>> {
     }
 }
 
-fn json(line: &Line) -> JsonLine<'_> {
+pub(super) fn json(line: &Line) -> JsonLine<'_> {
     let payload: Option<Value> = serde_json::from_slice(&line.payload).ok();
     JsonLine {
         id: line.order.place.id,
@@ -105,11 +137,18 @@ fn json(line: &Line) -> JsonLine<'_> {
 }
 
 fn text(line: &Line) -> String {
+    let by = format!("{}@{}", line.author.name, line.author.vessel_name);
+    let (time, id) = (line.order.time, line.order.place.id.short());
+    format!("{time}  {id}  {by:<20}  {:<9}  {}", line.kind, what(line)).trim_end().to_owned()
+}
+
+/// What an entry says.
+pub(super) fn what(line: &Line) -> String {
     let with = |start: String, words: Option<&str>| {
         words.map_or(start.clone(), |it| format!("{start}: {it}"))
     };
     let raw = || String::from_utf8_lossy(&line.payload);
-    let what = match Payload::read(&line.kind, &line.payload) {
+    match Payload::read(&line.kind, &line.payload) {
         Payload::Hello(hello) => {
             let machine = super::fleet::hardware(&hello.hardware);
             hello
@@ -117,10 +156,25 @@ fn text(line: &Line) -> String {
                 .first()
                 .map_or(machine.clone(), |address| format!("{machine}, at {address}"))
         }
-        Payload::Claim(claim) => with(claim.key.to_string(), claim.goal.as_deref()),
+        Payload::Claim(claim) => {
+            let paths =
+                claim.paths.map(|it| format!(" [{}]", words::paths(&it))).unwrap_or_default();
+            let start =
+                format!("{}{paths}, generation {}", words::work(&claim.work), claim.generation);
+            with(start, claim.goal.as_deref())
+        }
+        Payload::Confirm(it) | Payload::Stand(it) | Payload::Yield(it) => {
+            let mut parts = vec![format!("{}, claim {}", it.work.key, it.claim.short())];
+            let witnesses = Vec::from_iter(it.witnesses.iter().map(|id| id.short())).join(" ");
+            parts.extend((!witnesses.is_empty()).then(|| format!("witnessed by {witnesses}")));
+            parts.extend(it.takes.iter().map(|it| format!("takes over {}", it.claim.short())));
+            parts.extend(it.to.map(|to| format!("lost to {}", to.claim.short())));
+            parts.join(", ")
+        }
+        Payload::Decline(it) => with(it.work.key.to_string(), it.reason.as_deref()),
         Payload::Progress(report) | Payload::Release(report) | Payload::Handoff(report) => {
             let delivered = if report.delivered { " (delivered)" } else { "" };
-            with(format!("{}{delivered}", report.key), report.words())
+            with(format!("{}{delivered}", report.work.key), report.words())
         }
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
@@ -135,8 +189,5 @@ fn text(line: &Line) -> String {
         Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
         Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
         _ => format!("(a kind that this version does not know) {}", raw()),
-    };
-    let by = format!("{}@{}", line.author.name, line.author.vessel_name);
-    let (time, id) = (line.order.time, line.order.place.id.short());
-    format!("{time}  {id}  {by:<20}  {:<9}  {what}", line.kind).trim_end().to_owned()
+    }
 }

@@ -1,14 +1,18 @@
 //! One file for each command, or group of them.
 
-pub(crate) mod board;
+mod board;
+mod claim;
 pub(crate) mod doctor;
 pub(crate) mod fleet;
+mod follow;
 pub(crate) mod hubs;
 pub(crate) mod joining;
 pub(crate) mod ledger;
+mod offers;
 pub(crate) mod owner;
 pub(crate) mod portable;
 pub(crate) mod revoke;
+mod run;
 pub(crate) mod runner;
 pub(crate) mod sealed;
 pub(crate) mod service;

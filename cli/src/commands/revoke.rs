@@ -86,7 +86,7 @@ fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
     let row = |it: &&Kept| {
         let last = it.last.map(|last| format!("{}, {}", last.place.id.short(), last.time));
         [
-            it.author.name.to_string(),
+            format!("{} ({})", it.author.name, it.author.cell.short()),
             it.kept.to_string(),
             it.void.to_string(),
             last.unwrap_or_default(),

@@ -5,7 +5,7 @@ use creatura_ledger::{Name, RunnerSecret, Token};
 use serde_json::json;
 
 use super::sync;
-use crate::args::CellCommand;
+use crate::args::{CellCommand, WorkCommand};
 use crate::output::note;
 use crate::{Context, Outcome};
 
@@ -27,8 +27,11 @@ pub(crate) fn invite(cx: &mut Context, name: Name) -> Result<Outcome> {
 
 /// Makes the home a runner's, if the environment has a secret.
 pub(crate) fn enter(cx: &Context) -> Result<()> {
-    let text = std::env::var_os("CREATURA_RUNNER").unwrap_or_default();
+    let Some(text) = std::env::var_os("CREATURA_RUNNER") else { return Ok(()) };
     if text.is_empty() {
+        if cx.home.identity().is_err() {
+            note("CREATURA_RUNNER is set, but empty, so this is no runner.");
+        }
         return Ok(());
     }
     let secret =
@@ -38,21 +41,16 @@ pub(crate) fn enter(cx: &Context) -> Result<()> {
 
 /// On a runner, brings the ledger up to date for a command that depends on it.
 pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
-    use CellCommand as C;
-    let reads = matches!(
-        command,
-        C::Board { .. } | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_)
-    );
-    let is_judged = matches!(
-        command,
-        C::Claim { .. }
-            | C::Progress { .. }
-            | C::Release { .. }
-            | C::Handoff { .. }
-            | C::Heartbeat
-            | C::Write
-    );
-    if (reads || is_judged) && cx.home.identity()?.is_runner() {
+    use {CellCommand as C, WorkCommand as W};
+    let depends = match command {
+        // A claim syncs by itself, but a witness is named before that.
+        C::Work(W::Claim(asking) | W::Run { asking, .. }) => asking.holding.witness.is_some(),
+        C::Work(W::Take(taking)) => taking.holding.witness.is_some(),
+        C::Work(W::Warn { .. }) => false,
+        C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,
+        _ => false,
+    };
+    if depends && cx.home.identity()?.is_runner() {
         sync::fetch(cx).context("a runner works through its hub")?;
     }
     Ok(())

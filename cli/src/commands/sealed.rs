@@ -53,7 +53,7 @@ pub(crate) fn share(
             Errand::Sync,
             Vec::from_iter(status.hubs.iter().map(|hub| Target::Vessel(hub.vessel))),
         )?;
-        let reached = Vec::from_iter(told.keys().map(Target::Vessel));
+        let reached = Vec::from_iter(told.synced.reached().map(Target::Vessel));
         let mut missed = told.missed;
         if !reached.is_empty() {
             let stocked = sync::run(cx, Errand::Stock(Some(artifact)), reached)?;

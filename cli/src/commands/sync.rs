@@ -1,7 +1,8 @@
 //! `cell sync`, and the errands that other commands run on the network.
 
 use anyhow::{Result, bail};
-use creatura_actors::api::{GetStatus, RunErrand, Status};
+use creatura_actors::Home;
+use creatura_actors::api::{Claim, Claimed, GetStatus, RunErrand, Status};
 use creatura_ledger::{Digest, Identity, Timestamp, VesselId};
 use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::{Address, Libp2p};
@@ -35,16 +36,6 @@ impl Exchange {
     pub(super) fn missed_json(&self) -> Value {
         self.missed.iter().map(|(who, why)| json!({ "peer": who, "problem": why })).collect()
     }
-
-    /// The keys of the nodes with which it succeeded.
-    pub(super) fn keys(&self) -> impl Iterator<Item = VesselId> {
-        self.synced.legs.iter().filter(|leg| leg.problem.is_none()).filter_map(|leg| {
-            match leg.target {
-                Target::Vessel(id) => Some(id),
-                _ => None,
-            }
-        })
-    }
 }
 
 pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> Result<Outcome> {
@@ -59,7 +50,8 @@ pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> 
     // A hub that was wiped, or was out of reach when a file was shared, gets it now.
     let stocked = if named.is_empty() {
         Vec::from_iter(
-            done.keys()
+            done.synced
+                .reached()
                 .filter(|id| done.status.hubs.iter().any(|hub| hub.vessel == *id))
                 .map(Target::Vessel),
         )
@@ -115,9 +107,7 @@ pub(super) fn exchange(cx: &Context, targets: Vec<Target>) -> Result<Exchange> {
 
 /// Fails only if this vessel can't run errands at all.
 pub(super) fn run(cx: &Context, errand: Errand, targets: Vec<Target>) -> Result<Exchange> {
-    let me = cx.home.identity()?;
-    let driver = network(&me, Libp2p::new(me.keys().node()));
-    let remembered = cx.home.settings::<Settings>()?.peers;
+    let (remembered, driver) = means(&cx.home)?;
     let bar = Bar::new(if errand == Errand::Sync { "catching up" } else { "moving (KiB)" });
     let mut before = None;
     let (synced, digest) =
@@ -148,6 +138,23 @@ pub(super) fn run(cx: &Context, errand: Errand, targets: Vec<Target>) -> Result<
     }
     reached.sort();
     Ok(Exchange { synced, digest, reached, missed, status })
+}
+
+pub(super) fn claim(cx: &Context, call: Claim) -> Result<Claimed> {
+    let (remembered, driver) = means(&cx.home)?;
+    Ok(cx.home.claim(call, remembered, driver)?)
+}
+
+/// One short round with whoever is in reach. Gives those who were.
+pub(super) fn tell(home: &Home) -> Result<Vec<VesselId>> {
+    let (remembered, driver) = means(home)?;
+    Ok(home.tell(remembered, driver)?)
+}
+
+/// The addresses that the user gave, and the network, for when no node runs.
+fn means(home: &Home) -> Result<(Vec<String>, WithHttp<Libp2p>)> {
+    let me = home.identity()?;
+    Ok((home.settings::<Settings>()?.peers, network(&me, Libp2p::new(me.keys().node()))))
 }
 
 /// A runner's machines share one key, so they would replace each other's libp2p connections.

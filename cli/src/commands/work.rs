@@ -1,21 +1,58 @@
-//! `cell claim`, `progress`, `release`, `handoff`, `heartbeat` and `warn`.
-
-use std::time::Duration;
+//! `cell progress`, `release`, `handoff`, `decline`, `heartbeat` and `warn`, and the way to the
+//! other commands about work.
 
 use anyhow::{Result, bail};
 use creatura_actors::api::{Review, Write, Written};
-use creatura_ledger::{Act, Bid, Denial, Name, Standing, WorkKey};
+use creatura_ledger::{Act, Denial, Name, Standing};
 use serde_json::{Value, json};
 
-use super::board::holder_json;
-use super::runner;
+use super::board::{self, holder_json};
+use super::{claim, offers, run, runner};
+use crate::args::WorkCommand;
 use crate::output::note;
+use crate::scope::Scope;
 use crate::{Context, Outcome, words};
 
-/// The cell and session that a command speaks for.
+/// The cell and session that a command speaks for, and where.
 pub(crate) struct Writer {
     pub(crate) cell: Name,
     pub(crate) session: Option<Name>,
+    pub(crate) scope: Scope,
+}
+
+pub(crate) fn work(cx: &mut Context, writer: &Writer, command: WorkCommand) -> Result<Outcome> {
+    let work = |key| writer.scope.work(key);
+    let (said, act) = match command {
+        WorkCommand::Claim(asking) => return claim::claim(cx, writer, asking),
+        WorkCommand::Run { asking, conflict_exit, command } => {
+            return run::run(cx, writer, asking, conflict_exit, &command);
+        }
+        WorkCommand::Take(taking) => return run::take(cx, writer, taking),
+        WorkCommand::Board { all, watch } => return board::board(cx, all, watch),
+        WorkCommand::Offer(offering) => return offers::offer(cx, writer, offering),
+        WorkCommand::Withdraw { key } => return offers::withdraw(cx, writer, key),
+        WorkCommand::Offers { all } => return offers::list(cx, all),
+        WorkCommand::Progress { key, text, delivered } => (
+            format!("Recorded a step on {key}."),
+            Act::Progress { work: work(key)?, text, delivered },
+        ),
+        WorkCommand::Release { key, evidence } => {
+            (format!("{key} is done."), Act::Release { work: work(key)?, evidence })
+        }
+        WorkCommand::Handoff(it) => (
+            format!("Gave {} back.", it.key),
+            Act::Handoff { work: work(it.key)?, reason: it.reason },
+        ),
+        WorkCommand::Decline(it) => (
+            format!("Declined {}.", it.key),
+            Act::Decline { work: work(it.key)?, reason: it.reason },
+        ),
+        WorkCommand::Warn { subject, evidence } => {
+            (format!("Recorded a warning about {subject}."), Act::Warning { subject, evidence })
+        }
+        WorkCommand::Heartbeat => ("Recorded a heartbeat.".to_owned(), Act::Heartbeat {}),
+    };
+    writer.say(cx, said, act)
 }
 
 impl Writer {
@@ -28,123 +65,62 @@ impl Writer {
         Ok(written)
     }
 
-    pub(crate) fn claim(
-        &self,
-        cx: &mut Context,
-        key: WorkKey,
-        goal: Option<String>,
-        lease: Option<Duration>,
-        again: bool,
-    ) -> Result<Outcome> {
-        let mut bid = Bid::new(key.clone());
-        (bid.goal, bid.lease_ms, bid.again) = (goal, lease.map(|it| it.as_millis() as u64), again);
-        let Written { acted, row, unheard, .. } =
-            self.write(cx, vec![Act::Claim(bid)], Review::Key(key.clone()))?;
-        let standing = row.map(|row| row.standing);
-        let json = json!({
-            "claim": acted.entries.first(),
-            "key": key,
-            "held": acted.denial.is_none(),
-            "state": standing.as_ref().map(|it| it.state),
-            "confirmed": false,
-            "generation": standing.as_ref().map(|it| it.generation),
-            "holder": standing.as_ref().map(holder_json),
-        });
-        if let Some(denial) = &acted.denial {
-            return refuse(cx, denial, &json);
-        }
-        let by = standing.as_ref().map(words::holder).unwrap_or_default();
-        cx.out.result(&json, || vec![format!("{key} is yours ({by}).")]);
-        if unheard {
-            cx.out.flush();
-            note(
-                "This machine is not in step with the fleet, so another may have claimed it too. The earlier claim wins when they sync.",
-            );
-        }
-        Ok(Outcome::Done)
-    }
-
-    pub(crate) fn progress(
-        &self,
-        cx: &mut Context,
-        key: WorkKey,
-        text: String,
-        delivered: bool,
-    ) -> Result<Outcome> {
-        self.say(cx, format!("Recorded a step on {key}."), Act::Progress { key, text, delivered })
-    }
-
-    pub(crate) fn release(
-        &self,
-        cx: &mut Context,
-        key: WorkKey,
-        evidence: Option<String>,
-    ) -> Result<Outcome> {
-        self.say(cx, format!("{key} is done."), Act::Release { key, evidence })
-    }
-
-    pub(crate) fn handoff(
-        &self,
-        cx: &mut Context,
-        key: WorkKey,
-        reason: Option<String>,
-    ) -> Result<Outcome> {
-        self.say(cx, format!("Gave {key} back."), Act::Handoff { key, reason })
-    }
-
-    pub(crate) fn warn(
-        &self,
-        cx: &mut Context,
-        subject: String,
-        evidence: String,
-    ) -> Result<Outcome> {
-        self.say(
-            cx,
-            format!("Recorded a warning about {subject}."),
-            Act::Warning { subject, evidence },
-        )
-    }
-
-    pub(crate) fn heartbeat(&self, cx: &mut Context) -> Result<Outcome> {
-        self.say(cx, "Recorded a heartbeat.".to_owned(), Act::Heartbeat {})
-    }
-
-    fn say(&self, cx: &mut Context, done: String, act: Act) -> Result<Outcome> {
+    fn say(&self, cx: &mut Context, said: String, act: Act) -> Result<Outcome> {
         let review =
             if matches!(act, Act::Heartbeat {}) { Review::Losses } else { Review::Nothing };
-        let Written { acted, lost, .. } = self.write(cx, vec![act], review)?;
+        let ends = matches!(act, Act::Release { .. } | Act::Handoff { .. });
+        let Written { acted, lost, unheard, .. } = self.write(cx, vec![act], review)?;
         let mut json = json!({ "entry": acted.entries.first() });
         let Some(denial) = acted.denial.or(lost) else {
-            cx.out.result(&json, || vec![done]);
+            cx.out.result(&json, || vec![said]);
+            if ends && unheard && cx.home.node_pid().is_none() {
+                hint_unsent(cx);
+            }
             return Ok(Outcome::Done);
         };
         if let Some(claim) = standing_in(&denial) {
             (json["key"], json["state"], json["holder"]) =
-                (json!(claim.key), json!(claim.state), holder_json(claim));
+                (json!(claim.work.key), json!(claim.state), holder_json(claim));
         }
-        refuse(cx, &denial, &json)
+        refuse(cx, &denial, json, &words::denial(&denial))
     }
 }
 
-fn standing_in(denial: &Denial) -> Option<&Standing> {
+pub(super) fn hint_unsent(cx: &mut Context) {
+    cx.out.flush();
+    note(&format!(
+        "No node is running, so the others hear of it at `{}`.",
+        cx.command("cell sync")
+    ));
+}
+
+/// The claim that is in the way.
+pub(super) fn standing_in(denial: &Denial) -> Option<&Standing> {
     match denial {
         Denial::Taken(claim) | Denial::Lost(claim) | Denial::Done(claim) => Some(claim),
+        Denial::Unavailable(offered) => offered.claim.as_ref(),
         _ => None,
     }
 }
 
-/// Whether the board refused the act, and not its form.
+/// Whether the board refused the act, and not its form or the network.
 pub(super) fn is_not_yours(denial: &Denial) -> bool {
-    standing_in(denial).is_some() || matches!(denial, Denial::Unclaimed(_))
+    use Denial::{Contested, NoOffer, Unavailable, Unclaimed};
+    standing_in(denial).is_some()
+        || matches!(denial, Unclaimed(_) | NoOffer(_) | Unavailable(_) | Contested)
 }
 
-fn refuse(cx: &mut Context, denial: &Denial, json: &Value) -> Result<Outcome> {
+pub(super) fn refuse(
+    cx: &mut Context,
+    denial: &Denial,
+    mut json: Value,
+    message: &str,
+) -> Result<Outcome> {
     if !is_not_yours(denial) {
-        bail!(words::denial(denial));
+        bail!("{message}");
     }
-    let mut json = json.clone();
-    json["error"] = json!(words::denial(denial));
+    json["error"] = json!(message);
     cx.out.result(&json, Vec::new);
-    note(&words::denial(denial));
+    note(message);
     Ok(Outcome::NotYours)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use creatura_actors::api::Review;
-use creatura_ledger::Act;
+use creatura_ledger::{Act, Bid};
 use serde_json::{Map, Value, json};
 
 use super::work::{Writer, is_not_yours};
@@ -36,13 +36,10 @@ pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
     cx.home.identity()?;
     let (sender, lines) = mpsc::sync_channel(256);
     std::thread::spawn(move || {
-        files::lines(std::io::stdin()).try_for_each(|(number, text)| {
+        files::lines(std::io::stdin()).all(|(number, text)| {
             let bytes = text.as_ref().map_or(0, String::len);
-            sender.send(Line {
-                number,
-                bytes,
-                act: text.map_err(Into::into).and_then(|text| parse(&text)),
-            })
+            let act = text.map_err(Into::into).and_then(|text| parse(&text));
+            sender.send(Line { number, bytes, act }).is_ok()
         })
     });
     let mut written = 0;
@@ -76,7 +73,7 @@ fn pour(
         });
         let (mut numbers, mut acts, mut bytes, mut bad) = (Vec::new(), Vec::new(), 0, None);
         for line in [first].into_iter().chain(more) {
-            match line.act {
+            match line.act.and_then(|act| place(writer, act)) {
                 Ok(act) => acts.push(act),
                 Err(error) => bad = Some(failed(line.number, error)),
             }
@@ -105,6 +102,19 @@ fn pour(
         bad.map_or(Ok(()), Err)?;
     }
     Ok(())
+}
+
+/// A key that names no repository belongs where it would on the command line.
+fn place(writer: &Writer, mut act: Act) -> Result<Act> {
+    if let Act::Claim(Bid { work, .. })
+    | Act::Progress { work, .. }
+    | Act::Release { work, .. }
+    | Act::Handoff { work, .. } = &mut act
+        && work.repo.is_none()
+    {
+        *work = writer.scope.work(work.key.clone())?;
+    }
+    Ok(act)
 }
 
 fn parse(line: &str) -> Result<Act> {

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
@@ -115,6 +115,55 @@ impl Ran {
     }
 }
 
+/// A command in the background, whose output goes to files. It is killed when this is dropped.
+pub(crate) struct Started {
+    child: Child,
+    folder: TempDir,
+}
+
+impl Started {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |name| std::fs::File::create(folder.path().join(name)).unwrap();
+        let child = command.stdin(Stdio::null()).stdout(file("out")).stderr(file("err")).spawn();
+        Self { child: child.unwrap(), folder }
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn so_far(&mut self) -> Ran {
+        let code = self.child.try_wait().unwrap().map(|status| status.code().unwrap_or(-1));
+        let read = |name| std::fs::read_to_string(self.folder.path().join(name)).unwrap();
+        Ran { code, out: read("out"), err: read("err") }
+    }
+
+    #[track_caller]
+    pub(crate) fn ended(mut self) -> Ran {
+        until("the command ends", || self.so_far().code.is_some());
+        self.so_far()
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// Running nodes, each connected to the others. The first is the owner's.
+pub(crate) fn fleet<const N: usize>(names: [&str; N]) -> [Vessel; N] {
+    let mut vessels = vec![Vessel::running(names[0])];
+    for name in &names[1..] {
+        vessels.push(vessels[0].by_ticket(name));
+        vessels.last().unwrap().up("");
+    }
+    until("all are connected", || vessels.iter().all(|it| it.peers().len() == N - 1));
+    vessels.try_into().ok().unwrap()
+}
+
 /// A temporary home. Its node is killed when it is dropped.
 pub(crate) struct Vessel {
     pub(crate) name: String,
@@ -149,12 +198,31 @@ impl Vessel {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(BINARY);
         command.env_clear().env("HOME", self.folder.path()).env("CREATURA_HOME", &self.home);
-        command.args(line.split_whitespace());
+        command.current_dir(self.folder.path()).args(line.split_whitespace());
         command
     }
 
     pub(crate) fn run(&self, line: &str) -> Ran {
         Ran::of(&mut self.command(line), "")
+    }
+
+    /// `line`, then `--` and a shell script, which has the binary in `$C`.
+    pub(crate) fn script(&self, line: &str, script: &str) -> Command {
+        let mut command = self.command(line);
+        command.args(["--", "/bin/sh", "-c", script]).env("C", BINARY).env("PATH", "/usr/bin:/bin");
+        command
+    }
+
+    /// What a script has left in a file beside the home.
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.file(name)).unwrap_or_default()
+    }
+
+    /// The key's row on the board, or null.
+    pub(crate) fn row(&self, key: &str) -> Value {
+        let board = self.json("cell board --all");
+        let found = board["claims"].as_array().unwrap().iter().find(|it| it["key"] == key);
+        found.cloned().unwrap_or_default()
     }
 
     pub(crate) fn write(&self, input: impl AsRef<[u8]>) -> Ran {

@@ -235,7 +235,12 @@ fn a_stored_home_of_format_1_opens_and_goes_on() {
     );
     let board = laptop.json("cell board --all");
     let keys: Vec<_> = board["claims"].as_array().unwrap().iter().map(|it| &it["key"]).collect();
-    assert_eq!(keys, ["shipped", "returned", "Café"]);
+    assert_eq!(keys, ["shipped", "returned", "Café", "failed", "silent"]);
+    let silent = laptop.row("silent");
+    assert!(silent["paths"][0] == "src/**" && silent["displaced"]["holder"]["name"] == "old");
+    let offers = laptop.json("cell offers --all");
+    let states = Vec::from_iter(offers["offers"].as_array().unwrap().iter().map(|it| &it["state"]));
+    assert_eq!(states, ["set-aside", "waiting", "withdrawn"]);
     laptop.run("cell release CAFÉ --as codex --session s1").ok();
     let fleet = laptop.json("cell vessels");
     let revoked = fleet["vessels"].as_array().unwrap().iter().find(|it| it["name"] == "lost");

@@ -234,7 +234,7 @@ fn twenty_runners_with_one_secret_write_at_once_with_no_fork() {
     let entries = laptop.entries("--cell @ci");
     let cells =
         std::collections::BTreeSet::from_iter(entries.iter().map(|it| it["cell"].to_string()));
-    assert_eq!((entries.len(), cells.len(), &laptop.status()["forks"]), (60, 20, &0.into()));
+    assert_eq!((entries.len(), cells.len(), &laptop.status()["forks"]), (80, 20, &0.into()));
 
     let late = Vessel::empty("late");
     on(&late, "cell claim job-7").fails(3, "job-7 is done");
@@ -254,5 +254,40 @@ fn twenty_runners_with_one_secret_write_at_once_with_no_fork() {
     hub.start();
     laptop.run("cell revoke ci --reason leaked --yes").ok();
     on(&Vessel::empty("thief"), "cell claim anything").fails(1, "was revoked");
-    assert_eq!(laptop.entries("--cell @ci").len(), 60);
+    assert_eq!(laptop.entries("--cell @ci").len(), 80);
+}
+
+#[test]
+fn a_node_that_stops_first_gives_the_hub_what_it_wrote() {
+    let laptop = Vessel::founded("laptop");
+    let hub = Hub::for_fleet(&laptop, "");
+    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    let desk = laptop.by_files("desk");
+    laptop.up("--listen off");
+    until("the hub is connected", || laptop.peers().len() == 1);
+    laptop.run("cell warn parting --evidence e").ok();
+    laptop.run("down").ok();
+    desk.run("cell sync").ok();
+    assert!(desk.ledger().contains("parting"));
+}
+
+#[test]
+fn a_runner_claims_nothing_from_a_hub_that_is_empty_or_gone() {
+    let laptop = Vessel::founded("laptop");
+    let mut hub = Hub::for_fleet(&laptop, "");
+    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    let secret = laptop.run("cell invite --runner ci").ok();
+    let claim = || {
+        Ran::of(
+            Vessel::empty("ci").command("cell claim k").env("CREATURA_RUNNER", secret.trim()),
+            "",
+        )
+    };
+    laptop.run("cell claim k").ok();
+    hub.wipe();
+    claim().fails(1, "is empty");
+    laptop.run("cell sync").ok();
+    claim().fails(3, "held by shell on laptop");
+    hub.kill();
+    claim().fails(1, "did not answer");
 }

@@ -1,5 +1,6 @@
 //! The built binary, as real processes on loopback, in temporary homes.
 
+mod claiming;
 mod damage;
 mod deploying;
 mod files;
@@ -9,9 +10,13 @@ mod home;
 mod hubs;
 mod joining;
 mod liar;
+mod offers;
+mod racing;
 mod readme;
 mod relay;
+mod repos;
 mod revoking;
+mod running;
 mod sealed;
 mod stranger;
 mod work;

@@ -20,7 +20,11 @@ fn nothing_that_a_thief_feeds_an_unwitting_peer_outlives_the_revocation() {
     let asked = Ran::of(&mut laptop.command("cell revoke lost --reason stolen"), "n\n")
         .fails(1, "nothing was revoked");
     assert!(
-        asked.err.lines().any(|it| it.split_whitespace().take(3).eq(["shell", "6", "0"])),
+        asked
+            .err
+            .lines()
+            .any(|it| it.starts_with("shell")
+                && it.split_whitespace().skip(2).take(2).eq(["7", "0"])),
         "{asked:?}"
     );
     laptop.run("cell revoke lost --reason stolen").fails(1, "--yes");
@@ -55,7 +59,7 @@ fn nothing_that_a_thief_feeds_an_unwitting_peer_outlives_the_revocation() {
         [laptop.ledger().matches("thief-").count(), laptop.ledger().matches("honest-").count()],
         [0, 5]
     );
-    assert_eq!(laptop.entries("--cell @lost").len(), 7);
+    assert_eq!(laptop.entries("--cell @lost").len(), 8);
     desk.run("cell claim held-by-lost").ok();
 }
 
@@ -81,7 +85,13 @@ fn a_revoked_node_is_cut_off_says_so_and_can_join_anew() {
         .fails(1, "shorten it");
     laptop.run("cell revoke lost --reason r --drop-cell x --yes").fails(1, "not one of its cells");
     let asked = laptop.run("cell revoke lost --reason r --drop-cell shell").fails(1, "nothing was");
-    assert!(asked.err.lines().any(|it| it.split_whitespace().eq(["shell", "0", "2"])), "{asked:?}");
+    assert!(
+        asked
+            .err
+            .lines()
+            .any(|it| it.starts_with("shell") && it.split_whitespace().skip(2).eq(["0", "2"])),
+        "{asked:?}"
+    );
     let revoked = laptop.json(&format!(
         "cell revoke lost --reason misplaced --keep-through {} --yes",
         &kept.as_str().unwrap()[..8]

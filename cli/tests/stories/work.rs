@@ -58,18 +58,22 @@ fn work_is_claimed_stepped_given_back_and_done() {
 }
 
 #[test]
-fn the_later_of_two_claims_made_apart_is_told_that_it_lost() {
-    let laptop = Vessel::founded("laptop");
-    let desk = laptop.by_files("desk");
-    laptop.run("cell claim k").ok();
-    desk.run("cell claim k").fails(0, "not in step with the fleet");
-    let address = laptop.up("")["listen"][0].as_str().unwrap().to_owned();
-    desk.run(&format!("cell sync --peer {address}")).ok();
-    desk.run("cell progress k step").fails(3, "held by shell on laptop");
-    desk.run("cell heartbeat").fails(3, "cell handoff k");
-    assert!(laptop.run("cell board").ok().contains("Conflict: shell on desk"));
-    desk.run("cell handoff k").ok();
-    desk.run("cell heartbeat").ok();
+fn the_board_and_the_ledger_can_be_followed() {
+    let [laptop, desk] = fleet(["laptop", "desk"]);
+    laptop.run("cell warn k --evidence before").ok();
+    let mut board = Started::of(&mut desk.command("cell board --watch --json"));
+    let mut path = Started::of(&mut desk.command("cell ledger --follow --json --key k"));
+    until("both have begun", || !board.so_far().out.is_empty() && !path.so_far().out.is_empty());
+    laptop.run("cell claim k --lease 1s").ok();
+    laptop.run("cell claim other").ok();
+    until("the board shows the lease run out", || board.so_far().out.contains(r#""open""#));
+    laptop.run("cell release k").ok();
+    until("the release is printed", || path.so_far().out.contains("release"));
+    assert_eq!(path.so_far().out, desk.run("cell ledger --json --key k").ok());
+
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut quiet = desk.command("cell ledger --follow --key none").stdout(closed).spawn().unwrap();
+    until("it sees that nobody reads", || quiet.try_wait().unwrap().is_some());
 }
 
 #[test]

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
-use crate::work::claims;
-use crate::{Author, CellId, CellKey, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp};
+use crate::{
+    Author, CellId, CellKey, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp, WorkKey,
+};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Chain {
@@ -60,14 +61,17 @@ impl Ledger {
     /// Stages a new entry of a vessel in good standing. True if that opens a gap.
     pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
         self.file(entry);
-        self.summarise(entry, false)?;
+        self.summarise(entry)?;
         self.link(entry)
     }
 
     /// Puts an entry in the ledger and in the lists that name it.
     pub(super) fn file(&mut self, entry: &Entry) {
         self.tables.put(Table::Entries.place(entry.place()), &entry.raw);
-        listings(entry).for_each(|key| self.tables.put(key, &()));
+        let arrival = self.arrivals + self.staged.arrivals;
+        listings(entry).for_each(|key| self.tables.put(key, &arrival));
+        self.tables.put(Table::Arrivals.key().number(arrival), &entry.order());
+        self.staged.arrivals += 1;
         self.staged.entries += 1;
     }
 
@@ -104,7 +108,7 @@ impl Ledger {
     }
 
     /// Takes an entry that is filed into account: for its chain, its vessel and the board.
-    pub(super) fn summarise(&mut self, entry: &Entry, revoked: bool) -> Result<(), StoreError> {
+    pub(super) fn summarise(&mut self, entry: &Entry) -> Result<(), StoreError> {
         let place = entry.place();
         self.note_fork(place)?;
         let Chain { entries, latest } = self.chain(place.cell)?;
@@ -115,7 +119,7 @@ impl Ledger {
         if matches!(payload, Payload::Hello(_)) {
             self.note_hello(entry.order())?;
         }
-        claims::index(&mut self.tables, entry, &payload, revoked, self.staged.now)
+        self.index_work(entry, &payload, self.staged.now)
     }
 
     fn note_fork(&mut self, place: Place) -> Result<(), StoreError> {
@@ -146,10 +150,16 @@ impl Ledger {
 
 fn listings(entry: &Entry) -> impl Iterator<Item = tables::Key> + use<> {
     let (order, payload) = (entry.order(), entry.payload());
-    let trail = payload.key().map(|key| Table::Trails.at(&key.hash()));
-    let file = matches!(payload, Payload::File(_)).then(|| Table::Files.key());
-    [Some(Table::Timeline.key()), trail, file]
-        .into_iter()
-        .flatten()
-        .map(move |list| list.order(order))
+    let trail = |key: &WorkKey| Table::Trails.at(&key.hash());
+    let mut lists = vec![Table::Timeline.key()];
+    lists.extend(payload.works().map(|work| trail(&work.key)));
+    match &payload {
+        Payload::File(_) => lists.push(Table::Files.key()),
+        Payload::Warning(it) => {
+            lists.push(Table::Warnings.key());
+            lists.extend(it.subject.parse().ok().as_ref().map(trail));
+        }
+        _ => {}
+    }
+    lists.into_iter().map(move |list| list.order(order))
 }

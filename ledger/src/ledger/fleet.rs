@@ -248,7 +248,7 @@ impl Ledger {
     }
 
     /// Stages an article. True if it is new.
-    pub(super) fn insert_article(&mut self, article: &Article) -> Result<bool, StoreError> {
+    pub(crate) fn insert_article(&mut self, article: &Article) -> Result<bool, StoreError> {
         let id = article.id();
         if self.tables.has(&Table::Articles.at(&id.0))? {
             return Ok(false);
@@ -262,6 +262,8 @@ impl Ledger {
             Some(Content::Endorsement(it)) => self.note_endorsement(id, it)?,
             Some(Content::Revocation(it)) => self.note_revocation(id, it)?,
             Some(Content::Hub(it)) => self.note_announcement(id, it),
+            Some(Content::Offer(it)) => self.note_offer(id, it)?,
+            Some(Content::Withdrawal(it)) => self.note_withdrawal(it)?,
             None => {}
         }
         Ok(true)

@@ -32,6 +32,7 @@ const FORMAT: u32 = 1;
 struct Meta {
     owner: OwnerId,
     entries: u64,
+    arrivals: u64,
 }
 
 /// One vessel's copy of its fleet's ledger.
@@ -42,6 +43,8 @@ pub struct Ledger {
     owner: OwnerId,
     pub(crate) fleet: FleetId,
     entries: u64,
+    /// How many entries have ever been filed here.
+    arrivals: u64,
     /// Loaded when first needed: a command that only writes never pays for it.
     frontier: Option<Frontier>,
     /// What the transaction in progress has done.
@@ -53,6 +56,7 @@ pub struct Ledger {
 struct Staged {
     now: Timestamp,
     entries: i64,
+    arrivals: u64,
     /// Vessels whose entries must be sorted again before it ends.
     revoked: BTreeSet<VesselId>,
     marks: BTreeMap<Mark, bool>,
@@ -96,10 +100,10 @@ impl Ledger {
     /// Opens the ledger of `owner`'s fleet in `store`. An empty store is an empty ledger.
     pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self, StoreError> {
         let tables = Tables::new(Box::new(store));
-        let entries = match tables.get::<(u32, crate::Blob)>(&Table::Meta.key())? {
-            None => 0,
+        let (entries, arrivals) = match tables.get::<(u32, crate::Blob)>(&Table::Meta.key())? {
+            None => (0, 0),
             Some((FORMAT, meta)) => match tables::value(&meta)? {
-                Meta { owner: found, entries } if found == owner => entries,
+                Meta { owner: found, entries, arrivals } if found == owner => (entries, arrivals),
                 Meta { .. } => return Err(StoreError::damaged("it holds another fleet's ledger")),
             },
             Some((format, _)) => return Err(StoreError::Newer(format)),
@@ -109,6 +113,7 @@ impl Ledger {
             owner,
             fleet: owner.fleet(),
             entries,
+            arrivals,
             frontier: None,
             staged: Staged::default(),
             changes: Changes::default(),
@@ -123,6 +128,11 @@ impl Ledger {
     /// How many entries it holds.
     pub fn entry_count(&self) -> u64 {
         self.entries
+    }
+
+    /// A count that grows with each entry that arrives. See [`Ledger::arrivals`].
+    pub fn arrival_count(&self) -> u64 {
+        self.arrivals
     }
 
     /// Why its store has failed, if it has, so that it must be dropped and opened again.
@@ -177,13 +187,14 @@ impl Ledger {
         let result = result.inspect_err(|_| self.tables.roll_back())?;
 
         let entries = self.entries.saturating_add_signed(staged.entries);
-        if !staged.marks.is_empty() || staged.entries != 0 {
-            let meta = crate::codec::encode(&Meta { owner: self.owner, entries });
+        let arrivals = self.arrivals + staged.arrivals;
+        if !staged.marks.is_empty() || staged.entries != 0 || staged.arrivals != 0 {
+            let meta = crate::codec::encode(&Meta { owner: self.owner, entries, arrivals });
             self.tables.put(Table::Meta.key(), &(FORMAT, crate::Blob::from(meta)));
         }
         self.tables.commit()?;
 
-        self.entries = entries;
+        (self.entries, self.arrivals) = (entries, arrivals);
         if let Some(frontier) = &mut self.frontier {
             staged.marks.into_iter().for_each(|(mark, present)| frontier.set(mark, present));
         }

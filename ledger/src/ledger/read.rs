@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
 use crate::store::StoreError;
-use crate::tables::{self, Table};
-use crate::{Author, Blob, CellId, Ledger, Order, Payload, Place, RawEntry, WorkKey};
+use crate::tables::{self, Key, Table};
+use crate::{Author, Blob, CellId, Ledger, Order, Payload, Place, RawEntry, Repo, Work, WorkKey};
 
 /// Rows that one page of a long read looks at, so that a node is never busy with it for long.
 pub(super) const PAGE_ROWS_MAX: usize = 8192;
@@ -19,8 +19,12 @@ pub(super) const PAGE_BYTES_MAX: usize = 4 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Claims, steps, releases and hand-offs of this work.
+    /// Claims of this key and all that became of them, and warnings about it.
     pub key: Option<WorkKey>,
+    /// Leaves out work that belongs to any repository but these.
+    pub repos: Option<Vec<Repo>>,
+    /// Leaves out what arrived once [`Ledger::arrival_count`] was this.
+    pub before: Option<u64>,
     /// Entries by any of these cells.
     pub cells: Option<Vec<CellId>>,
     /// Entries of this kind.
@@ -41,6 +45,52 @@ pub struct Line {
     pub payload: Blob,
 }
 
+impl Line {
+    pub(crate) fn new(entry: Entry, author: Author) -> Self {
+        Self { order: entry.order(), author, kind: entry.header.kind, payload: entry.raw.payload }
+    }
+}
+
+/// A page of a listing, as it fills.
+#[derive(Default)]
+struct Filling {
+    lines: Vec<Line>,
+    authors: BTreeMap<CellId, Author>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Filling {
+    /// Adds the entry if it is in the ledger and matches. True once the page is full.
+    fn add(&mut self, ledger: &Ledger, filter: &Filter, place: Place) -> Result<bool, StoreError> {
+        self.rows += 1;
+        if filter.cells.as_ref().is_none_or(|cells| cells.contains(&place.cell)) {
+            let entry = ledger.entry(place)?;
+            self.bytes += entry.raw.size();
+            let in_scope = |repos: &Vec<Repo>| {
+                let fits = |it: &Work| it.repo.as_ref().is_none_or(|repo| repos.contains(repo));
+                entry.payload().works().next().is_none_or(fits)
+            };
+            if filter.kind.as_ref().is_none_or(|kind| *kind == entry.header.kind)
+                && filter.repos.as_ref().is_none_or(in_scope)
+            {
+                let author = match self.authors.entry(place.cell) {
+                    Occupied(known) => known.get().clone(),
+                    Vacant(slot) => slot.insert(ledger.author(place.cell)?).clone(),
+                };
+                self.lines.push(Line::new(entry, author));
+            }
+        }
+        Ok(self.rows >= PAGE_ROWS_MAX || self.bytes >= PAGE_BYTES_MAX)
+    }
+}
+
+impl Filter {
+    fn list(&self) -> Key {
+        self.key.as_ref().map_or(Table::Timeline.key(), |key| Table::Trails.at(&key.hash()))
+    }
+}
+
 /// Part of a listing. It may be empty and still have a next part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lines {
@@ -53,32 +103,31 @@ pub struct Lines {
 impl Ledger {
     /// A page of the entries that follow `after` in ledger order and match `filter`.
     pub fn lines(&self, filter: &Filter, after: Option<Order>) -> Result<Lines, StoreError> {
-        let index = match &filter.key {
-            Some(key) => Table::Trails.at(&key.hash()),
-            None => Table::Timeline.key(),
-        };
-        let cursor = after.map(|order| index.clone().order(order));
-        let mut authors: BTreeMap<CellId, Author> = BTreeMap::new();
-        let (mut lines, mut bytes) = (Vec::new(), 0);
-        for (seen, row) in (1..).zip(self.tables.rows(index.after(cursor))) {
-            let order = tables::order_in(&row?.0)?;
-            let cell = order.place.cell;
-            if filter.cells.as_ref().is_none_or(|cells| cells.contains(&cell)) {
-                let Entry { raw, header, .. } = self.entry(order.place)?;
-                bytes += raw.size();
-                if filter.kind.as_ref().is_none_or(|kind| *kind == header.kind) {
-                    let author = match authors.entry(cell) {
-                        Occupied(known) => known.get().clone(),
-                        Vacant(slot) => slot.insert(self.author(cell)?).clone(),
-                    };
-                    lines.push(Line { order, author, kind: header.kind, payload: raw.payload });
-                }
-            }
-            if seen == PAGE_ROWS_MAX || bytes >= PAGE_BYTES_MAX {
-                return Ok(Lines { lines, next: Some(order) });
+        let (list, mut page) = (filter.list(), Filling::default());
+        for row in self.tables.rows(list.after(after.map(|order| list.clone().order(order)))) {
+            let (key, arrival) = row?;
+            let (order, arrival) = (tables::order_in(&key)?, tables::value::<u64>(&arrival)?);
+            if filter.before.is_none_or(|it| arrival < it) && page.add(self, filter, order.place)? {
+                return Ok(Lines { lines: page.lines, next: Some(order) });
             }
         }
-        Ok(Lines { lines, next: None })
+        Ok(Lines { lines: page.lines, next: None })
+    }
+
+    /// A page of the entries that match `filter` and have arrived since [`Ledger::arrival_count`]
+    /// was `from`, in that order; and the count from which to go on.
+    pub fn arrivals(&self, filter: &Filter, from: u64) -> Result<(Vec<Line>, u64), StoreError> {
+        let (list, mut page) = (filter.list(), Filling::default());
+        let end = self.arrivals.min(from.saturating_add(PAGE_ROWS_MAX as u64));
+        for arrival in from..end {
+            let order: Option<Order> = self.tables.get(&Table::Arrivals.key().number(arrival))?;
+            let order = order.ok_or_else(tables::dangling)?;
+            let listed = self.tables.get(&list.clone().order(order))? == Some(arrival);
+            if listed && page.add(self, filter, order.place)? {
+                return Ok((page.lines, arrival + 1));
+            }
+        }
+        Ok((page.lines, end))
     }
 
     /// An entry's bytes and its table, even if it is void.
@@ -104,7 +153,7 @@ impl Ledger {
     }
 
     /// The entry that an index names.
-    pub(super) fn entry(&self, place: Place) -> Result<Entry, StoreError> {
+    pub(crate) fn entry(&self, place: Place) -> Result<Entry, StoreError> {
         self.find(place)?.ok_or_else(tables::dangling)
     }
 

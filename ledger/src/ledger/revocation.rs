@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Key, Table};
-use crate::work::claims;
 use crate::{
     Article, ArticleId, Author, CellId, Digest, Ledger, Mark, Order, OwnerKey, Place, Revocation,
     Signed, Timestamp, VesselId,
@@ -240,7 +239,7 @@ impl Ledger {
                 self.link(&entry)?;
             }
             if to == Table::Entries {
-                self.summarise(&entry, true)?;
+                self.summarise(&entry)?;
             }
         }
         Ok(())
@@ -252,31 +251,33 @@ impl Ledger {
         for vessel in std::mem::take(&mut self.staged.revoked) {
             let decrees = self.decrees(vessel)?;
             self.forget_hello(vessel)?;
+            let mut works = BTreeMap::new();
             for cell in self.cells_of(vessel)? {
                 let mut places = BTreeSet::new();
                 for table in [Table::Entries, Table::Proofs, Table::Aside] {
                     places.extend(self.places(table, cell)?);
                 }
-                let (mut works, mut held) = (BTreeSet::new(), Vec::new());
+                let mut held = Vec::new();
                 for place in places {
                     let (from, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
                     let to = self.table_for(vessel, &decrees, place)?;
-                    works.extend(entry.payload().key().map(crate::WorkKey::hash));
+                    works.extend(entry.payload().works().map(|work| (work.id(), work.clone())));
                     if from != to {
                         self.relocate(&entry, from, to)?;
                     }
                     held.extend((to != Table::Aside).then_some((place, to)));
                 }
                 self.forget_chain(cell)?;
-                claims::forget(&mut self.tables, cell, &works)?;
+                self.tables.clear(&Table::Heard.at(&cell.0))?;
                 for (place, table) in held {
                     let entry = self.entry(place)?;
                     self.link(&entry)?;
                     if table == Table::Entries {
-                        self.summarise(&entry, true)?;
+                        self.summarise(&entry)?;
                     }
                 }
             }
+            works.values().try_for_each(|work| self.reindex(work, self.staged.now))?;
         }
         Ok(())
     }

@@ -1,11 +1,5 @@
 use super::*;
 
-fn pair() -> (Machine, Machine) {
-    let mut laptop = Machine::founder(1);
-    let desk = laptop.invite(2, "desk");
-    (laptop, desk)
-}
-
 #[test]
 fn a_claim_runs_from_held_to_done() {
     let mut laptop = Machine::founder(1);
@@ -17,7 +11,7 @@ fn a_claim_runs_from_held_to_done() {
         (State::Held, Some("tests pass"), 1)
     );
 
-    laptop.act(Act::Release { key: key("issue-42"), evidence: Some("PR 7".into()) }, 4).unwrap();
+    laptop.act(Act::Release { work: key("issue-42"), evidence: Some("PR 7".into()) }, 4).unwrap();
     let done = laptop.row("issue-42", 5).standing;
     assert_eq!((done.state, done.closing.as_deref()), (State::Done, Some("PR 7")));
     assert!(laptop.ledger.board(false, None, at(5)).unwrap().rows.is_empty());
@@ -70,7 +64,7 @@ fn rivals_out_of_touch_settle_on_the_earlier_claim() {
         Ok(Some(Denial::Lost(_)))
     ));
 
-    laptop.act(handoff("k"), 5).unwrap();
+    assert!(matches!(laptop.act(handoff("k"), 5), Err(Denial::Lost(_))));
     let row = laptop.row("k", 5);
     assert_eq!((row.standing.state, row.rivals.len()), (State::Held, 0));
     assert_eq!(laptop.ledger.lost_claim(&laptop.shell(), None, at(5)), Ok(None));
@@ -84,8 +78,7 @@ fn a_release_ends_a_rival_that_never_heard_of_it() {
     desk.act(claim("k"), 3).unwrap();
     desk.hear(&laptop, 4);
     assert_eq!(desk.row("k", 4).standing.state, State::Done);
-    assert!(matches!(desk.act(step("k", "x"), 4), Err(Denial::Done(_))));
-
+    assert!(matches!(desk.act(step("k", "x"), 4), Err(Denial::Lost(_))));
     let lost = desk.ledger.lost_claim(&desk.shell(), None, at(4));
     assert!(matches!(lost, Ok(Some(Denial::Lost(done))) if done.state == State::Done));
 
@@ -172,7 +165,7 @@ fn a_batch_of_acts_sees_its_own_writes_and_stops_at_a_denial() {
     assert_eq!((acted.entries.len(), laptop.ledger.entry_count()), (3, 3));
 
     let huge = warning(&"x".repeat(PAYLOAD_BYTES_MAX));
-    assert!(matches!(laptop.act(huge, 1), Err(Denial::TooLarge(_))));
+    assert!(matches!(laptop.act(huge, 1), Err(Denial::TooLarge { .. })));
     let custom = |kind: &str| Act::Custom { name: kind.into(), fields: Default::default() };
     assert!(matches!(laptop.act(custom("claim"), 1), Err(Denial::BadKind(_))));
     laptop.act(custom("x-deploy"), 1).unwrap();
@@ -186,7 +179,7 @@ fn a_long_board_comes_in_pages() {
     let (mut keys, mut after) = (std::collections::BTreeSet::new(), None);
     for _ in 0..3 {
         let page = laptop.ledger.board(false, after, at(1)).unwrap();
-        page.rows.iter().for_each(|row| assert!(keys.insert(row.standing.key.to_string())));
+        page.rows.iter().for_each(|row| assert!(keys.insert(row.standing.work.key.to_string())));
         after = page.next;
     }
     assert_eq!((keys.len(), after), (600, None));

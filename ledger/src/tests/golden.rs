@@ -16,24 +16,38 @@ fn every_format_has_its_golden_bytes() {
     let hello = Hello { name: name("laptop"), hardware, addresses: addresses.clone() };
     laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
     for act in [
-        Act::Claim(Bid {
-            key: key("Caf\u{e9}"),
-            goal: Some("g".into()),
-            lease_ms: None,
-            again: false,
-        }),
-        Act::Progress { key: key("caf\u{e9}"), text: "t".into(), delivered: true },
-        Act::Release { key: key("caf\u{e9}"), evidence: Some("e".into()) },
+        Act::Claim(Bid { goal: Some("g".into()), ..Bid::new(key("Caf\u{e9}")) }),
+        Act::Progress { work: key("caf\u{e9}"), text: "t".into(), delivered: true },
+        Act::Release { work: key("caf\u{e9}"), evidence: Some("e".into()) },
         claim("k"),
-        Act::Handoff { key: key("k"), reason: Some("r".into()) },
+        Act::Handoff { work: key("k"), reason: Some("r".into()) },
         Act::Heartbeat {},
         warning("s"),
         Act::File { artifact: Digest([5; 32]), size: 9, recipients: vec![desk.me.vessel()] },
     ] {
         laptop.act_in(Some("s1"), act, 2).unwrap();
     }
+    desk.hear(&laptop, 3);
     desk.act(claim("k"), 3).unwrap();
     laptop.hear(&desk, 4);
+    let repo = Repo::at("git@example.org:acme/shop.git").unwrap();
+    let work = Work { repo: Some(repo.clone()), ..key("job") };
+    let mut offer = Offer::new(work.clone());
+    (offer.goal, offer.to, offer.expires) =
+        (Some("g".into()), Some(laptop.me.vessel()), Some(at(99)));
+    let offer = Some(laptop.offer(offer, 4).unwrap().id);
+    let paths = Some(Paths::new(repo, Glob::expand("src/{a,b}/**").unwrap()).unwrap());
+    let terms = Bid { paths, offer, stall_ms: Some(1), ..Bid::new(work.clone()) };
+    let (cell, process) = (laptop.shell(), Some(Process { pid: 7, birth: 8 }));
+    let first = laptop.ledger.bid(&cell, None, terms.clone(), Footing::Asking, process, at(4));
+    laptop.ledger.decide(&cell, first.unwrap().unwrap(), Hearing::new(&[]), at(4)).unwrap();
+    laptop.win(Bid { witness: Some(VesselId([9; 32])), ..terms }, 5);
+    laptop.act(Act::Decline { work: work.clone(), reason: Some("r".into()) }, 5).unwrap();
+    laptop.ledger.withdraw(laptop.me.owner_key().unwrap(), &work, at(5)).unwrap().unwrap();
+    laptop.act(claim("both"), 5).unwrap();
+    desk.act(claim("both"), 4).unwrap();
+    laptop.hear(&desk, 5);
+    laptop.act(step("both", "t"), 5).unwrap_err();
     let key = laptop.me.owner_key().unwrap().clone();
     let tips =
         laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::default()).unwrap().unwrap().tips;
@@ -60,7 +74,10 @@ fn every_format_has_its_golden_bytes() {
     ];
     let heading = Record::CreaturaLedger { version: EXPORT_VERSION, fleet: owner.fleet() };
     let records = laptop.ledger.export(None).unwrap().records;
-    let records = [heading].into_iter().chain(records).chain([Record::End { entries: 10 }]);
+    let records = [heading]
+        .into_iter()
+        .chain(records)
+        .chain([Record::End { entries: laptop.ledger.entry_count() }]);
     text.extend(records.map(|record| serde_json::to_string(&record).unwrap()));
 
     let mut frontier = Frontier::default();

@@ -91,7 +91,7 @@ fn what_this_release_cannot_read_is_kept_and_relayed() {
     let mut laptop = Machine::founder(1);
     laptop.scrawl("from-the-future", &[0xff, 0]);
     laptop.scrawl("claim", b"[]");
-    laptop.scrawl("claim", br#"{"key":"k","lease_ms":9000,"generation":1,"paths":["src"]}"#);
+    laptop.scrawl("claim", br#"{"key":"k","lease_ms":9000,"generation":1,"novelty":["src"]}"#);
     let article = crate::trust::charter::sign(laptop.me.owner_key().unwrap(), "novelty", vec![1]);
     let batch = Batch { articles: vec![article], ..Batch::default() };
     assert_eq!(laptop.ledger.merge(batch, at(1)).unwrap().articles, 1);

@@ -1,8 +1,11 @@
 mod board;
+mod contest;
 mod disk;
 mod fleet;
 mod golden;
 mod merge;
+mod offers;
+mod paths;
 mod properties;
 mod revocation;
 mod sealed;
@@ -20,28 +23,32 @@ fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-fn key(text: &str) -> WorkKey {
+fn key(text: &str) -> Work {
     text.parse().unwrap()
 }
 
+fn bid(work: &str) -> Bid {
+    Bid { lease_ms: Some(60_000), ..Bid::new(key(work)) }
+}
+
 fn claim(work: &str) -> Act {
-    Act::Claim(Bid { key: key(work), goal: None, lease_ms: Some(60_000), again: false })
+    Act::Claim(bid(work))
 }
 
 fn claim_again(work: &str) -> Act {
-    Act::Claim(Bid { key: key(work), goal: None, lease_ms: Some(60_000), again: true })
+    Act::Claim(Bid { again: true, ..bid(work) })
 }
 
 fn step(work: &str, text: &str) -> Act {
-    Act::Progress { key: key(work), text: text.into(), delivered: false }
+    Act::Progress { work: key(work), text: text.into(), delivered: false }
 }
 
 fn release(work: &str) -> Act {
-    Act::Release { key: key(work), evidence: None }
+    Act::Release { work: key(work), evidence: None }
 }
 
 fn handoff(work: &str) -> Act {
-    Act::Handoff { key: key(work), reason: None }
+    Act::Handoff { work: key(work), reason: None }
 }
 
 fn warning(subject: &str) -> Act {
@@ -99,6 +106,26 @@ impl Machine {
         self.act_in(None, act, seconds)
     }
 
+    fn ask(&mut self, bid: Bid, seconds: u64) -> Result<ClaimRef, Denial> {
+        self.ledger.bid(&self.shell(), None, bid, Footing::Asking, None, at(seconds)).unwrap()
+    }
+
+    /// As if a witness had answered.
+    fn decide(&mut self, claim: ClaimRef, seconds: u64) -> Decision {
+        let hearing = Hearing::new(&[VesselId([9; 32])]);
+        self.ledger.decide(&self.shell(), claim, hearing, at(seconds)).unwrap()
+    }
+
+    fn win(&mut self, bid: Bid, seconds: u64) -> Standing {
+        let claim = self.ask(bid, seconds).unwrap();
+        assert_eq!(self.decide(claim, seconds), Decision::Holds);
+        self.ledger.claim(claim, at(seconds)).unwrap().unwrap()
+    }
+
+    fn offer(&mut self, offer: Offer, seconds: u64) -> Result<Offered, Denial> {
+        self.ledger.offer(self.me.owner_key().unwrap(), offer, false, at(seconds)).unwrap()
+    }
+
     /// Writes bytes that no command would.
     fn scrawl(&mut self, kind: &str, payload: &[u8]) {
         let cell = self.shell();
@@ -112,6 +139,13 @@ impl Machine {
     fn row(&self, work: &str, seconds: u64) -> BoardRow {
         self.ledger.standing(&key(work), at(seconds)).unwrap().unwrap()
     }
+}
+
+fn pair() -> (Machine, Machine) {
+    let mut laptop = Machine::founder(1);
+    let mut desk = laptop.invite(2, "desk");
+    desk.hear(&laptop, 0);
+    (laptop, desk)
 }
 
 fn everything(ledger: &Ledger) -> Batch {

@@ -23,10 +23,29 @@ pub(super) fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
         let act = match what {
             0 | 1 => claim(work),
             2 => claim_again(work),
-            3 | 8.. => step(work, &seconds.to_string()),
+            3 => step(work, &seconds.to_string()),
             4 => release(work),
             5 => handoff(work),
             6 => warning(work),
+            8 | 9 => {
+                let (machine, now) = (&mut machines[who], at(seconds));
+                let offered = machine.ledger.offered(&key(work), now).unwrap();
+                let repo = Repo::at("/r").unwrap();
+                let paths = Paths::new(repo, Glob::expand("*").unwrap()).ok().filter(|_| which > 1);
+                let bid = Bid { offer: offered.map(|it| it.id), paths, ..bid(work) };
+                _ = machine.ask(bid, seconds).map(|claim| machine.decide(claim, seconds));
+                continue;
+            }
+            10 if which == 0 => {
+                let Machine { me, ledger, .. } = &mut machines[3];
+                _ = ledger.withdraw(me.owner_key().unwrap(), &key(work), at(seconds)).unwrap();
+                continue;
+            }
+            10 => {
+                _ = machines[3].offer(Offer::new(key(work)), seconds);
+                continue;
+            }
+            11.. => Act::Decline { work: key(work), reason: None },
             7 => {
                 let heard = everything(&machines[usize::from(which)].ledger);
                 machines[who].ledger.merge(heard, at(seconds)).unwrap();
@@ -42,9 +61,12 @@ pub(super) fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
     everything(&all)
 }
 
-pub(super) fn summary(ledger: &mut Ledger) -> (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>) {
+type Summary = (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>, [Vec<Offered>; 2]);
+
+pub(super) fn summary(ledger: &mut Ledger) -> Summary {
     let board = ledger.board(true, None, at(400)).unwrap().rows;
-    (ledger.digest().unwrap(), lines(ledger), board, ledger.forks().unwrap())
+    let offers = [true, false].map(|all| ledger.offers(all, None, at(400)).unwrap().offers);
+    (ledger.digest().unwrap(), lines(ledger), board, ledger.forks().unwrap(), offers)
 }
 
 fn read_as_everything(bytes: &[u8], ledger: &mut Ledger) {
@@ -53,7 +75,7 @@ fn read_as_everything(bytes: &[u8], ledger: &mut Ledger) {
     let (_, _) = (codec::decode::<Ticket>(bytes), codec::decode::<Outline>(bytes));
     let (_, _) = (codec::decode::<Membership>(bytes), codec::decode::<Branch>(bytes));
     _ = codec::decode::<JoinRequest>(bytes).map(|request| request.verify(at(0)));
-    for kind in ["hello", "claim", "progress", "heartbeat", "warning"] {
+    for kind in ["hello", "claim", "confirm", "decline", "progress", "heartbeat", "warning"] {
         Payload::read(kind, bytes);
     }
     let signed = Signed(bytes.to_vec().into());
@@ -73,7 +95,7 @@ proptest! {
         script in vec((0..4usize, 0..12u8, 0..4u8, 0..200u64), 10..70),
         dropped in vec(any::<prop::sample::Index>(), 0..4),
         repeated in vec(any::<prop::sample::Index>(), 0..20),
-        order in vec(any::<u32>(), 90),
+        order in vec(any::<u32>(), 170),
         splits in vec(1..9usize, 1..6),
     ) {
         let mut whole = history(&script);

@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::signed::public_key;
 use crate::codec::{self, Blob};
+use crate::work::offers::{Withdrawal, json};
 use crate::{
-    ArticleId, Contact, Digest, Flaw, Name, OwnerId, OwnerKey, Place, Purpose, Signed, Timestamp,
-    VesselId,
+    ArticleId, Contact, Digest, Flaw, Name, Offer, OwnerId, OwnerKey, Place, Purpose, Signed,
+    Timestamp, VesselId,
 };
 
 const ENDORSEMENT: &str = "endorsement";
 const REVOCATION: &str = "revocation";
 const HUB: &str = "hub";
+const OFFER: &str = "offer";
+const WITHDRAWAL: &str = "withdrawal";
 
 #[derive(Serialize, Deserialize)]
 struct Body {
@@ -61,6 +64,8 @@ pub(crate) enum Content {
     Endorsement(Endorsement),
     Revocation(Revocation),
     Hub(Announcement),
+    Offer(Offer),
+    Withdrawal(Withdrawal),
 }
 
 /// An article whose signature has been checked.
@@ -80,6 +85,8 @@ impl Article {
             ENDORSEMENT => read(&body.content).map(Content::Endorsement),
             REVOCATION => read(&body.content).map(Content::Revocation),
             HUB => read(&body.content).map(Content::Hub),
+            OFFER => serde_json::from_slice(&body.content).ok().map(Content::Offer),
+            WITHDRAWAL => serde_json::from_slice(&body.content).ok().map(Content::Withdrawal),
             _ => None,
         };
         Ok(Self { signed, content })
@@ -101,6 +108,14 @@ impl Article {
 
     pub(crate) fn announce(owner: &OwnerKey, it: Announcement) -> Self {
         Self { signed: sign(owner, HUB, codec::encode(&it)), content: Some(Content::Hub(it)) }
+    }
+
+    pub(crate) fn offer(owner: &OwnerKey, it: Offer) -> Self {
+        Self { signed: sign(owner, OFFER, json(&it)), content: Some(Content::Offer(it)) }
+    }
+
+    pub(crate) fn withdraw(owner: &OwnerKey, it: Withdrawal) -> Self {
+        Self { signed: sign(owner, WITHDRAWAL, json(&it)), content: Some(Content::Withdrawal(it)) }
     }
 
     /// The hash that names it.

@@ -150,6 +150,11 @@ impl CellKey {
     pub fn id(&self) -> CellId {
         self.id
     }
+
+    /// Its vessel.
+    pub fn vessel(&self) -> VesselId {
+        self.vessel
+    }
 }
 
 /// What a vessel signs to endorse one of its cells.

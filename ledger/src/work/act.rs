@@ -4,53 +4,29 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::board::KeyView;
-use super::payload::{Claim, Heartbeat, Report, SealedFile, Warning};
-use crate::entry::{NUMBER_MAX, is_kind};
+use super::claims::holder_key;
+use super::offers::json;
+use super::payload::{Heartbeat, Report, SealedFile, Warning};
+use crate::entry::is_kind;
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
-    CellKey, Digest, EntryId, Hello, Ledger, Name, PAYLOAD_BYTES_MAX, Revoked, Standing, Timestamp,
-    VesselId, WorkKey,
+    Bid, CellKey, Digest, EntryId, Footing, Hello, Ledger, Name, Offered, PAYLOAD_BYTES_MAX,
+    Revoked, Standing, Timestamp, VesselId, Work,
 };
-
-/// The lease of a claim that names none.
-pub const LEASE_DEFAULT: Duration = Duration::from_secs(4 * 60 * 60);
-
-/// The terms on which a cell asks for a key.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Bid {
-    /// The work.
-    pub key: WorkKey,
-    /// What the holder means to do.
-    pub goal: Option<String>,
-    /// How long it may be silent; [`LEASE_DEFAULT`] if not given.
-    pub lease_ms: Option<u64>,
-    /// Take the key even if it is done.
-    #[serde(default)]
-    pub again: bool,
-}
-
-impl Bid {
-    /// For `key`, with no goal and the usual lease, unless it is done.
-    pub fn new(key: WorkKey) -> Self {
-        Self { key, goal: None, lease_ms: None, again: false }
-    }
-}
 
 /// Something that a cell wants to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Act {
-    /// Take a key.
+    /// Take a key without asking any witness. A node confirms it later.
     Claim(Bid),
     /// Record a step on a held key.
     Progress {
         /// The work.
-        key: WorkKey,
+        #[serde(flatten)]
+        work: Work,
         /// The step.
         text: String,
         /// Whether it delivered something.
@@ -60,14 +36,24 @@ pub enum Act {
     /// Mark a held key done.
     Release {
         /// The work.
-        key: WorkKey,
+        #[serde(flatten)]
+        work: Work,
         /// What shows that it is done.
         evidence: Option<String>,
     },
-    /// Give a claim back, whether it holds the key or lost it.
+    /// Give a held key back.
     Handoff {
         /// The work.
-        key: WorkKey,
+        #[serde(flatten)]
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    },
+    /// Ask not to be given an offer, and give it back if it is held.
+    Decline {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
         /// Why.
         reason: Option<String>,
     },
@@ -102,16 +88,29 @@ pub enum Act {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Denial {
-    /// This claim has the key, and the caller is not its holder, or is claiming a second time.
+    /// This claim has the key or its paths. If it is open, a takeover needs a witness.
     Taken(Box<Standing>),
-    /// The caller has a claim on the key, but it loses to this one, which may be done.
+    /// The caller had a claim on the key, and lost to this one, which may since have ended.
     Lost(Box<Standing>),
     /// This claim finished the work.
     Done(Box<Standing>),
     /// Nobody holds the key.
-    Unclaimed(WorkKey),
-    /// The payload would have this many bytes, which is over [`PAYLOAD_BYTES_MAX`].
-    TooLarge(usize),
+    Unclaimed(Work),
+    /// This work is not offered, or nothing is that the caller could take.
+    NoOffer(Option<Work>),
+    /// This offer is over, or is for another vessel.
+    Unavailable(Box<Offered>),
+    /// The claim needs this node to answer, or else any, and that did not happen.
+    Unwitnessed(Option<VesselId>),
+    /// Rivals kept meeting, and nothing was settled in time.
+    Contested,
+    /// There is too much text.
+    TooLarge {
+        /// How much it would take.
+        bytes: usize,
+        /// The limit.
+        bytes_max: usize,
+    },
     /// A custom kind is not `x-` and up to 30 of `a-z`, `0-9` and `-`.
     BadKind(String),
     /// This vessel was revoked, so nothing that it writes would count.
@@ -130,25 +129,25 @@ pub struct Acted {
 
 /// Who is writing, and when.
 #[derive(Clone, Copy)]
-struct Pen<'a> {
-    cell: &'a CellKey,
-    session: Option<&'a Name>,
-    now: Timestamp,
+pub(super) struct Pen<'a> {
+    pub(super) cell: &'a CellKey,
+    pub(super) session: Option<&'a Name>,
+    pub(super) now: Timestamp,
 }
 
 impl Pen<'_> {
-    fn owns(&self, claim: &Standing) -> bool {
-        claim.holder.cell == self.cell.id() && claim.session.as_ref() == self.session
+    pub(super) fn owns(&self, claim: &Standing) -> bool {
+        claim.is_by(self.cell.id(), self.session)
     }
 
     /// An entry must sort after the one that it responds to, whatever the clocks say.
-    fn after(self, time: Option<Timestamp>) -> Self {
+    pub(super) fn after(self, time: Option<Timestamp>) -> Self {
         let earliest = time.map(|time| time.after(Duration::from_millis(1)));
         Self { now: self.now.max(earliest.unwrap_or_default()), ..self }
     }
 }
 
-type Verdict = Result<Result<EntryId, Denial>, StoreError>;
+pub(super) type Judged = Result<Result<EntryId, Denial>, StoreError>;
 
 impl Ledger {
     /// Writes `acts` in order, as `cell` in `session`, up to the first that the board denies.
@@ -193,54 +192,25 @@ impl Ledger {
         self.transact(now, |ledger| ledger.stage_payload(pen, "hello", hello).map(drop))
     }
 
-    /// Why the first of this holder's active claims that does not hold its key fails to.
-    pub fn lost_claim(
-        &self,
-        cell: &CellKey,
-        session: Option<&Name>,
-        now: Timestamp,
-    ) -> Result<Option<Denial>, StoreError> {
-        let pen = Pen { cell, session, now };
-        for row in self.tables.rows(Table::Active.key().all()) {
-            let (key, _) = row?;
-            let Some((work, rest)) = key[1..].split_first_chunk() else { continue };
-            if !rest.starts_with(&cell.id().0) {
-                continue;
-            }
-            let view = self.view(work, now)?;
-            if let Some(own) = view.active.iter().find(|claim| pen.owns(claim))
-                && let Err(denial) = self.held(pen, &own.key, &view)?
-            {
-                match denial {
-                    // The holder has since done the work itself.
-                    Denial::Done(done) if pen.owns(&done) => {}
-                    Denial::Done(done) => return Ok(Some(Denial::Lost(done))),
-                    Denial::Unclaimed(_) => {}
-                    lost => return Ok(Some(lost)),
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    fn stage_act(&mut self, pen: Pen<'_>, act: Act) -> Verdict {
+    pub(super) fn stage_act(&mut self, pen: Pen<'_>, act: Act) -> Judged {
         let session = pen.session.cloned();
         match act {
-            Act::Claim(Bid { key, goal, lease_ms, again }) => {
-                let lease_ms = lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX);
-                let claim = Claim { key, goal, session, lease_ms, generation: 0, cycle: 0 };
-                self.stage_claim(pen, claim, again)
+            Act::Claim(bid) => {
+                let sure = self.is_alone()? && bid.witness.is_none();
+                let footing = if sure { Footing::Confirmed } else { Footing::Unconfirmed };
+                self.stage_bid(pen, bid, footing)
             }
-            Act::Progress { key, text, delivered } => {
+            Act::Progress { work, text, delivered } => {
                 let fill = |report| Report { text: Some(text), delivered, ..report };
-                self.stage_report(pen, "progress", key, fill)
+                self.stage_report(pen, "progress", work, fill)
             }
-            Act::Release { key, evidence } => {
-                self.stage_report(pen, "release", key, |report| Report { evidence, ..report })
+            Act::Release { work, evidence } => {
+                self.stage_report(pen, "release", work, |report| Report { evidence, ..report })
             }
-            Act::Handoff { key, reason } => {
-                self.stage_report(pen, "handoff", key, |report| Report { reason, ..report })
+            Act::Handoff { work, reason } => {
+                self.stage_report(pen, "handoff", work, |report| Report { reason, ..report })
             }
+            Act::Decline { work, reason } => self.stage_decline(pen, work, reason),
             Act::Heartbeat {} => self.stage_payload(pen, "heartbeat", &Heartbeat { session }),
             Act::Warning { subject, evidence } => {
                 self.stage_payload(pen, "warning", &Warning { subject, evidence, session })
@@ -257,86 +227,46 @@ impl Ledger {
         }
     }
 
-    fn stage_claim(&mut self, pen: Pen<'_>, claim: Claim, again: bool) -> Verdict {
-        let work = claim.key.hash();
-        let view = self.view(&work, pen.now)?;
-        if let Some(holder) = view.holder() {
-            // Without a session, two agents that share a cell would both be told yes.
-            let retry = pen.session.is_some() && pen.owns(holder);
-            let taken = || Denial::Taken(Box::new(holder.clone()));
-            return Ok(retry.then_some(holder.claim.place.id).ok_or_else(taken));
-        }
-        let record = &view.record;
-        if let Some(done) = self.done(&claim.key, &view, pen.now)?.filter(|_| !again) {
-            return Ok(Err(done));
-        }
-        let pen = pen.after(record.ended.map(|(_, end, _)| end.order.time));
-        let generation = (record.generation + 1).min(NUMBER_MAX);
-        let claim = Claim { generation, cycle: record.cycle().min(NUMBER_MAX), ..claim };
-        self.stage_payload(pen, "claim", &claim)
-    }
-
     fn stage_report(
         &mut self,
         pen: Pen<'_>,
         kind: &str,
-        key: WorkKey,
+        mut work: Work,
         fill: impl FnOnce(Report) -> Report,
-    ) -> Verdict {
-        let view = self.view(&key.hash(), pen.now)?;
-        let own = view.active.iter().find(|claim| pen.owns(claim));
-        let claim = match (self.held(pen, &key, &view)?, own) {
-            (Ok(claim), _) => claim,
-            (Err(_), Some(lost)) if kind == "handoff" => lost,
-            (Err(denial), _) => return Ok(Err(denial)),
-        };
-        let report = fill(Report {
-            key: claim.key.clone(),
-            claim: claim.claim.place.id,
-            session: pen.session.cloned(),
-            text: None,
-            delivered: false,
-            evidence: None,
-            reason: None,
-        });
-        self.stage_payload(pen, kind, &report)
-    }
-
-    /// The claim by which the pen's holder has the key, or why it has not.
-    fn held<'v>(
-        &self,
-        pen: Pen<'_>,
-        key: &WorkKey,
-        view: &'v KeyView,
-    ) -> Result<Result<&'v Standing, Denial>, StoreError> {
-        Ok(Err(match view.holder() {
-            Some(holder) if pen.owns(holder) => return Ok(Ok(holder)),
-            Some(holder) if view.active.iter().any(|claim| pen.owns(claim)) => {
-                Denial::Lost(Box::new(holder.clone()))
+    ) -> Judged {
+        let mut tenure = self.stage_tenure(pen, &work)?;
+        if tenure.is_none() {
+            let view = self.view(&work.id(), pen.now)?;
+            if let Some(holder) = view.active.into_iter().next() {
+                return Ok(Err(Denial::Taken(Box::new(holder))));
             }
-            Some(holder) => Denial::Taken(Box::new(holder.clone())),
-            None => {
-                self.done(key, view, pen.now)?.unwrap_or_else(|| Denial::Unclaimed(key.clone()))
+            // One who claimed a key for the whole fleet need not say so at every step.
+            tenure = self.stage_tenure(pen, &work.global())?;
+            if tenure.is_none() {
+                let done = self.ended(&view.record, pen.now)?.filter(|_| view.record.is_done());
+                return Ok(Err(done.map_or(Denial::Unclaimed(work), |it| Denial::Done(it.into()))));
             }
-        }))
-    }
-
-    fn done(
-        &self,
-        key: &WorkKey,
-        view: &KeyView,
-        now: Timestamp,
-    ) -> Result<Option<Denial>, StoreError> {
-        if !view.record.is_done() {
-            return Ok(None);
+            work.repo = None;
         }
-        Ok(self.ended(&key.hash(), &view.record, now)?.map(|claim| Denial::Done(Box::new(claim))))
+        match tenure.unwrap_or(Err(Denial::Unclaimed(work.clone()))) {
+            Ok(own) => self.stage_payload(pen, kind, &fill(Report::on(&own))),
+            Err(lost) if kind == "handoff" => {
+                let losses = holder_key(Table::Losses, pen.cell.id(), pen.session);
+                self.tables.clear(&losses.and(&work.id())).map(|()| Err(lost))
+            }
+            Err(lost) => Ok(Err(lost)),
+        }
     }
 
-    fn stage_payload(&mut self, pen: Pen<'_>, kind: &str, payload: &impl Serialize) -> Verdict {
-        let bytes = serde_json::to_vec(payload).expect("payloads are objects with text for keys");
+    pub(super) fn stage_payload(
+        &mut self,
+        pen: Pen<'_>,
+        kind: &str,
+        payload: &impl Serialize,
+    ) -> Judged {
+        let bytes = json(payload);
         if bytes.len() > PAYLOAD_BYTES_MAX {
-            return Ok(Err(Denial::TooLarge(bytes.len())));
+            return Ok(Err(Denial::TooLarge { bytes: bytes.len(), bytes_max: PAYLOAD_BYTES_MAX }));
         }
         self.append(pen.cell, pen.now, kind, bytes).map(Ok)
     }

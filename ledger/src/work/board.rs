@@ -1,26 +1,33 @@
 //! The board: who holds what. A function of the entries, the time and when each holder was heard.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::{ClaimRecord, Heard, KeyRecord, claim_key, heard_key};
+use super::claims::{Heard, KeyRecord, holder_key, reserved_key};
+use super::key::WorkId;
 use crate::store::StoreError;
-use crate::tables::{self, Key, Table};
-use crate::{Author, Ledger, Name, Order, Payload, Timestamp, WorkKey};
+use crate::tables::{self, Table};
+use crate::{
+    ArticleId, Author, CellId, ClaimRef, Footing, Ledger, Name, Order, Paths, Payload, Repo,
+    Timestamp, VesselId, Work,
+};
 
 /// How a claim stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum State {
-    /// Active, and its holder has been heard within the lease.
+    /// Active, and neither silent nor stalled.
     Held,
-    /// Active, but its holder has been silent for the whole lease.
+    /// Active, but silent for its whole lease or stalled for its limit, so it can be taken over.
     Open,
     /// Released.
     Done,
-    /// Given back, or ended by the revocation of its vessel.
+    /// Given back, taken over, yielded, or ended by the revocation of its vessel.
     HandedOff,
 }
 
@@ -29,32 +36,64 @@ pub enum State {
 #[non_exhaustive]
 pub struct Standing {
     /// The work, as this claim spelled it.
-    pub key: WorkKey,
+    pub work: Work,
     /// The claim's entry.
     pub claim: Order,
     /// How it stands.
     pub state: State,
+    /// How sure it is.
+    pub footing: Footing,
     /// The cell that wrote it.
     pub holder: Author,
     /// The holder's session.
     pub session: Option<Name>,
     /// What the holder meant to do.
     pub goal: Option<String>,
-    /// One above every claim on the key that its writer knew.
+    /// The paths that it reserves.
+    pub paths: Option<Paths>,
+    /// The offer that it took.
+    pub offer: Option<ArticleId>,
+    /// One above every unyielded claim on the key that its writer knew.
     pub generation: u64,
     /// How long the holder may be silent.
     pub lease: Duration,
+    /// How long it may deliver nothing.
+    pub stall: Option<Duration>,
     /// The time on the holder's last entry.
     pub last_entry: Timestamp,
     /// From when the holder's silence counts on this vessel.
     pub heard: Timestamp,
+    /// The same for its last delivery, or else for the claim itself.
+    pub delivered: Timestamp,
     /// The holder's last step.
     pub step: Option<String>,
     /// When it ended.
     pub ended: Option<Timestamp>,
-    /// The release's evidence, or the hand-off's reason.
+    /// The release's evidence, or why it ended undone.
     pub closing: Option<String>,
     pub(super) cycle: u64,
+    pub(super) witness: Option<VesselId>,
+}
+
+impl Standing {
+    /// What names the claim.
+    pub fn name(&self) -> ClaimRef {
+        ClaimRef::new(&self.work, self.holder.cell, self.claim.place.id)
+    }
+
+    /// The node without which it is not to be confirmed.
+    pub fn witness(&self) -> Option<VesselId> {
+        self.witness
+    }
+
+    pub(super) fn is_by(&self, cell: CellId, session: Option<&Name>) -> bool {
+        self.holder.cell == cell && self.session.as_ref() == session
+    }
+
+    /// Of two claims that are both live, the lower holds.
+    pub(super) fn rank(&self) -> (Reverse<Footing>, Order) {
+        (Reverse(self.footing), self.claim)
+    }
 }
 
 /// One key on the board.
@@ -63,8 +102,10 @@ pub struct Standing {
 pub struct BoardRow {
     /// The claim that holds the key, or else the one that last ended.
     pub standing: Standing,
-    /// Active claims that lose to it, best first. They were written by vessels out of touch.
+    /// Active claims on the key, or on its paths, that lose to it, best first.
     pub rivals: Vec<Standing>,
+    /// The last claim on the key that had been granted, and has ended by losing to this one.
+    pub displaced: Option<Standing>,
 }
 
 /// Part of the board, in no useful order.
@@ -79,15 +120,12 @@ pub struct BoardPage {
 /// Everything that decides what may be done with a key.
 pub(super) struct KeyView {
     pub(super) record: KeyRecord,
-    /// Claims that have not ended, best first, with void ones last.
+    /// Claims that have not ended, best first, without those whose work is done.
     pub(super) active: Vec<Standing>,
 }
 
-impl KeyView {
-    pub(super) fn holder(&self) -> Option<&Standing> {
-        self.active.first().filter(|claim| claim.cycle >= self.record.cycle())
-    }
-}
+/// Each repository's reserved paths, read once for as long as the ledger does not change.
+pub(super) type Reserved = BTreeMap<Repo, Vec<(ClaimRef, Paths)>>;
 
 /// Keys to a page of the board. Each may bring three texts of a payload's size.
 const PAGE_KEYS_MAX: usize = 256;
@@ -101,76 +139,109 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<BoardPage, StoreError> {
         let table = if all { Table::Keys } else { Table::Active };
-        let mut page = BoardPage { rows: Vec::new(), next: after };
+        let (mut page, mut reserved) =
+            (BoardPage { rows: Vec::new(), next: after }, Reserved::new());
         for _ in 0..PAGE_KEYS_MAX {
             page.next = self.next_work(table, page.next)?;
             let Some(work) = page.next else { break };
             let view = self.view(&work, now)?;
-            if all || view.holder().is_some() {
-                page.rows.extend(self.row(&work, view, now)?);
+            if all || !view.active.is_empty() {
+                page.rows.extend(self.row(view, &mut reserved, now)?);
             }
         }
         Ok(page)
     }
 
-    /// How one key stands; `None` if nobody has claimed it.
-    pub fn standing(&self, key: &WorkKey, now: Timestamp) -> Result<Option<BoardRow>, StoreError> {
-        let work = key.hash();
-        self.row(&work, self.view(&work, now)?, now)
+    /// How one key stands; `None` if nobody has held it.
+    pub fn standing(&self, work: &Work, now: Timestamp) -> Result<Option<BoardRow>, StoreError> {
+        self.row(self.view(&work.id(), now)?, &mut Reserved::new(), now)
     }
 
     /// The first work key in `table` after `after`.
-    fn next_work(
+    pub(super) fn next_work(
         &self,
         table: Table,
-        after: Option<[u8; 16]>,
-    ) -> Result<Option<[u8; 16]>, StoreError> {
+        after: Option<WorkId>,
+    ) -> Result<Option<WorkId>, StoreError> {
         let cursor = after.map(|work| table.at(&work).and(&[0xff; 64]));
         let row = self.tables.rows(table.key().after(cursor)).next().transpose()?;
         Ok(row.and_then(|(key, _)| key[1..].first_chunk().copied()))
     }
 
-    pub(super) fn view(&self, work: &[u8; 16], now: Timestamp) -> Result<KeyView, StoreError> {
-        let record: KeyRecord = self.tables.get(&Table::Keys.at(work))?.unwrap_or_default();
-        let mut active = Vec::new();
-        for row in self.tables.rows(Table::Active.at(work).all()) {
-            active.push(self.read_claim(&Table::Claims.at(&row?.0[1..]), now)?);
+    pub(super) fn view(&self, work: &WorkId, now: Timestamp) -> Result<KeyView, StoreError> {
+        let (record, mut active) = (self.key_record(work)?, Vec::new());
+        for claim in self.claims_under(&Table::Active.at(work))? {
+            active.extend(self.claim(claim, now)?.filter(|it| it.cycle >= record.cycle()));
         }
-        let cycle = record.cycle();
-        active.sort_by_key(|it| (it.cycle < cycle, it.state == State::Open, it.claim));
+        active.sort_by_key(|it| (it.state == State::Open, it.rank()));
         Ok(KeyView { record, active })
+    }
+
+    /// Active claims on other keys that reserve any of `paths`.
+    pub(super) fn overlapping(
+        &self,
+        work: &Work,
+        paths: Option<&Paths>,
+        reserved: &mut Reserved,
+        now: Timestamp,
+    ) -> Result<Vec<Standing>, StoreError> {
+        let Some(paths) = paths else { return Ok(Vec::new()) };
+        let read = |(key, value): (Vec<u8>, Vec<u8>)| -> Result<_, StoreError> {
+            Ok((ClaimRef::ending(&key)?, tables::value(&value)?))
+        };
+        let reserved = match reserved.entry(paths.repo.clone()) {
+            Occupied(known) => known.into_mut(),
+            Vacant(slot) => {
+                let rows = self.tables.rows(reserved_key(&paths.repo).all());
+                slot.insert(rows.map(|row| read(row?)).collect::<Result<_, _>>()?)
+            }
+        };
+        let (work, mut found) = (work.id(), Vec::new());
+        for (claim, theirs) in reserved.iter() {
+            if claim.work != work && theirs.overlap(paths).is_some() {
+                let cycle = self.key_record(&claim.work)?.cycle();
+                found.extend(self.claim(*claim, now)?.filter(|it| it.cycle >= cycle));
+            }
+        }
+        Ok(found)
     }
 
     /// The claim on the key that ended last.
     pub(super) fn ended(
         &self,
-        work: &[u8; 16],
         record: &KeyRecord,
         now: Timestamp,
     ) -> Result<Option<Standing>, StoreError> {
-        let Some((_, end, id)) = record.ended else { return Ok(None) };
-        self.read_claim(&claim_key(Table::Claims, work, end.order.place.cell, id), now).map(Some)
+        record.ended.map_or(Ok(None), |(.., claim)| self.claim(claim, now))
     }
 
     fn row(
         &self,
-        work: &[u8; 16],
-        view: KeyView,
+        KeyView { record, active: mut rivals }: KeyView,
+        reserved: &mut Reserved,
         now: Timestamp,
     ) -> Result<Option<BoardRow>, StoreError> {
-        let KeyView { record, active: mut rivals } = view;
-        rivals.retain(|claim| claim.cycle >= record.cycle());
-        let standing = if rivals.is_empty() {
-            self.ended(work, &record, now)?
-        } else {
-            Some(rivals.remove(0))
+        if rivals.is_empty() {
+            let ended = self.ended(&record, now)?;
+            return Ok(ended.map(|standing| BoardRow { standing, rivals, displaced: None }));
+        }
+        let standing = rivals.remove(0);
+        let place = |it: &Standing| (it.state == State::Open, it.rank());
+        let is_own = |it: &Standing| {
+            it.session.is_some() && standing.is_by(it.holder.cell, it.session.as_ref())
         };
-        Ok(standing.map(|standing| BoardRow { standing, rivals }))
+        let others = self.overlapping(&standing.work, standing.paths.as_ref(), reserved, now)?;
+        rivals.extend(others.into_iter().filter(|it| place(it) > place(&standing) && !is_own(it)));
+        let lost = record.lost.filter(|(_, winner, _)| *winner == standing.name());
+        let displaced = lost.map_or(Ok(None), |(.., loser)| self.claim(loser, now))?;
+        Ok(Some(BoardRow { standing, rivals, displaced }))
     }
 
-    fn read_claim(&self, key: &Key, now: Timestamp) -> Result<Standing, StoreError> {
-        let record: ClaimRecord = self.tables.get(key)?.ok_or_else(tables::dangling)?;
-        let (order, _) = record.claim.ok_or_else(tables::dangling)?;
+    /// How one claim stands; `None` if its entry is not here.
+    pub fn claim(&self, name: ClaimRef, now: Timestamp) -> Result<Option<Standing>, StoreError> {
+        let record = self.claim_record(name)?;
+        let Some(made) = record.terms.as_ref().map(|terms| terms.made) else { return Ok(None) };
+        let order = made.last;
         let Payload::Claim(claim) = self.payload(order.place)? else {
             return Err(tables::dangling());
         };
@@ -179,36 +250,45 @@ impl Ledger {
                 Some(Payload::Progress(it) | Payload::Release(it) | Payload::Handoff(it)) => {
                     it.words().map(str::to_owned)
                 }
+                Some(Payload::Confirm(_)) => Some("it was taken over".to_owned()),
+                Some(Payload::Yield(_)) => Some("it yielded".to_owned()),
+                Some(Payload::Claim(_)) => Some("its machine was revoked".to_owned()),
                 _ => None,
             })
         };
-        let heard =
-            self.tables.get::<Heard>(&heard_key(order.place.cell, claim.session.as_ref()))?;
-        let Heard { last, since: heard } = heard.ok_or_else(tables::dangling)?;
-        let lease = Duration::from_millis(claim.lease_ms);
-        Ok(Standing {
-            key: claim.key,
+        let heard = holder_key(Table::Heard, name.cell, claim.session.as_ref());
+        let Heard { last, since: heard } = self.tables.get(&heard)?.ok_or_else(tables::dangling)?;
+        let delivered = record.delivered.unwrap_or(made).since;
+        let (lease, stall) =
+            (Duration::from_millis(claim.lease_ms), claim.stall_ms.map(Duration::from_millis));
+        let end = record.end().or(record.yielded.map(|order| (false, order)));
+        Ok(Some(Standing {
+            work: claim.work,
             claim: order,
-            state: match record.end {
-                Some(end) if end.done => State::Done,
+            state: match end {
+                Some((true, _)) => State::Done,
                 Some(_) => State::HandedOff,
                 None if now.since(heard) >= lease => State::Open,
+                None if stall.is_some_and(|stall| now.since(delivered) >= stall) => State::Open,
                 None => State::Held,
             },
-            holder: self.author(order.place.cell)?,
+            footing: record.footing.unwrap_or(claim.footing),
+            holder: self.author(name.cell)?,
             session: claim.session,
             goal: claim.goal,
+            paths: claim.paths,
+            offer: claim.offer,
             generation: claim.generation,
             lease,
+            stall,
             last_entry: last.time,
             heard,
+            delivered,
             step: words(record.last_step)?,
-            ended: record.end.map(|end| end.order.time),
-            closing: match record.end {
-                Some(end) if end.order == order => Some("its machine was revoked".to_owned()),
-                end => words(end.map(|end| end.order))?,
-            },
+            ended: end.map(|(_, order)| order.time),
+            closing: words(end.map(|(_, order)| order))?,
             cycle: claim.cycle,
-        })
+            witness: claim.witness,
+        }))
     }
 }

@@ -7,7 +7,7 @@ use caseless::Caseless;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::Digest;
+use crate::{Digest, Repo};
 
 const KEY_BYTES_MAX: usize = 256;
 
@@ -50,8 +50,7 @@ impl WorkKey {
                 .nfkd()
                 .collect()
         };
-        let hash = Digest::of("creatura work key", &[folded.as_bytes()]).0;
-        std::array::from_fn(|i| hash[i])
+        short_hash("creatura work key", &folded)
     }
 }
 
@@ -89,4 +88,42 @@ impl fmt::Display for WorkKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// What a piece of work is filed under.
+pub(crate) type WorkId = [u8; 16];
+
+/// A piece of work: a key, in one repository or in the whole fleet. Text parses as the latter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// Its key.
+    pub key: WorkKey,
+    /// The repository to which the key belongs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repo: Option<Repo>,
+}
+
+impl Work {
+    pub(crate) fn id(&self) -> WorkId {
+        let Some(repo) = &self.repo else { return self.key.hash() };
+        let hash = Digest::of("creatura work", &[&self.key.hash(), repo.as_str().as_bytes()]).0;
+        std::array::from_fn(|i| hash[i])
+    }
+
+    /// The same key, outside any repository.
+    pub(crate) fn global(&self) -> Self {
+        Self { key: self.key.clone(), repo: None }
+    }
+}
+
+impl FromStr for Work {
+    type Err = BadKey;
+    fn from_str(text: &str) -> Result<Self, BadKey> {
+        Ok(Self { key: text.parse()?, repo: None })
+    }
+}
+
+pub(super) fn short_hash(context: &str, text: &str) -> [u8; 16] {
+    let hash = Digest::of(context, &[text.as_bytes()]).0;
+    std::array::from_fn(|i| hash[i])
 }

@@ -2,6 +2,12 @@
 
 pub(crate) mod act;
 pub(crate) mod board;
+pub(crate) mod briefing;
 pub(crate) mod claims;
+pub(crate) mod contest;
 pub(crate) mod key;
+pub(crate) mod offers;
+pub(crate) mod paths;
 pub(crate) mod payload;
+pub(crate) mod repo;
+pub(crate) mod tend;

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::entry::NUMBER_MAX;
-use crate::{Digest, EntryId, Name, VesselId, WorkKey};
+use crate::{ArticleId, CellId, ClaimRef, Digest, EntryId, Name, Paths, Standing, VesselId, Work};
 
 /// A vessel tells the fleet what it is and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,25 +42,126 @@ impl Hardware {
     }
 }
 
+/// How sure a claim is, least first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Footing {
+    /// Its writer is asking witnesses, and has told its holder nothing yet.
+    Asking,
+    /// Its holder has been told yes, with no witness.
+    #[default]
+    Unconfirmed,
+    /// Its witnesses knew of no live rival, or the fleet has no other vessel.
+    Confirmed,
+}
+
 /// "This is mine."
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Claim {
     /// The work.
-    pub key: WorkKey,
+    #[serde(flatten)]
+    pub work: Work,
     /// What the holder means to do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub goal: Option<String>,
     /// Narrows the holder to one session of its cell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
+    /// The paths that it reserves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paths: Option<Paths>,
     /// How long the holder may be silent before the claim is open.
     pub lease_ms: u64,
-    /// One above every claim on the key that its writer knew.
+    /// How long it may deliver nothing before the claim is open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall_ms: Option<u64>,
+    /// One above every unyielded claim on the key that its writer knew.
     pub generation: u64,
     /// How many times its writer knew the key to have been done. A release ends its whole cycle.
     #[serde(default)]
     pub cycle: u64,
+    /// How sure it was as it was written. A [`Verdict`] can raise that.
+    #[serde(default)]
+    pub footing: Footing,
+    /// The node without which it is not to be confirmed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<VesselId>,
+    /// The offer that it takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offer: Option<ArticleId>,
+}
+
+/// A confirm, stand or yield entry: what came of asking.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// The claim. A verdict counts only if the same cell wrote both.
+    pub claim: EntryId,
+    /// The holder's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Name>,
+    /// Confirm: the nodes that answered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub witnesses: Vec<VesselId>,
+    /// Confirm: the open claims that this ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub takes: Vec<Rival>,
+    /// Yield: the winner, if this claim's holder had been told yes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Rival>,
+}
+
+impl Verdict {
+    pub(super) fn on(work: Work, claim: EntryId, session: Option<&Name>) -> Self {
+        let session = session.cloned();
+        Self { work, claim, session, witnesses: Vec::new(), takes: Vec::new(), to: None }
+    }
+}
+
+/// Another's claim. Its key is another too if the two meet only in their paths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rival {
+    /// Its work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// Its cell.
+    pub cell: CellId,
+    /// Its entry.
+    pub claim: EntryId,
+}
+
+impl Rival {
+    pub(super) fn name(&self) -> ClaimRef {
+        ClaimRef::new(&self.work, self.cell, self.claim)
+    }
+}
+
+impl From<&Standing> for Rival {
+    fn from(it: &Standing) -> Self {
+        Self { work: it.work.clone(), cell: it.holder.cell, claim: it.claim.place.id }
+    }
+}
+
+/// "Don't give this offer to this cell."
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decline {
+    /// The work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// The offer.
+    pub offer: ArticleId,
+    /// The writer's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Name>,
+    /// Why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// A progress, release or hand-off entry: the holder's word on its claim.
@@ -68,7 +169,8 @@ pub struct Claim {
 #[non_exhaustive]
 pub struct Report {
     /// The work.
-    pub key: WorkKey,
+    #[serde(flatten)]
+    pub work: Work,
     /// The claim. A report counts only if the same cell wrote both.
     pub claim: EntryId,
     /// The holder's session.
@@ -89,6 +191,18 @@ pub struct Report {
 }
 
 impl Report {
+    pub(super) fn on(claim: &Standing) -> Self {
+        Self {
+            work: claim.work.clone(),
+            claim: claim.claim.place.id,
+            session: claim.session.clone(),
+            text: None,
+            delivered: false,
+            evidence: None,
+            reason: None,
+        }
+    }
+
     /// The step, the evidence or the reason.
     pub fn words(&self) -> Option<&str> {
         self.text.as_deref().or(self.evidence.as_deref()).or(self.reason.as_deref())
@@ -140,6 +254,14 @@ pub enum Payload {
     Hello(Hello),
     /// `claim`.
     Claim(Claim),
+    /// `confirm`: witnesses knew of no live rival.
+    Confirm(Verdict),
+    /// `stand`: no witness answered, and the holder was told yes.
+    Stand(Verdict),
+    /// `yield`: the claim gives way.
+    Yield(Verdict),
+    /// `decline`.
+    Decline(Decline),
     /// `progress`: a step.
     Progress(Report),
     /// `release`: done.
@@ -165,6 +287,10 @@ impl Payload {
         let read = match kind {
             "hello" => from_slice(bytes).map(Self::Hello),
             "claim" => from_slice(bytes).map(Self::Claim),
+            "confirm" => from_slice(bytes).map(Self::Confirm),
+            "stand" => from_slice(bytes).map(Self::Stand),
+            "yield" => from_slice(bytes).map(Self::Yield),
+            "decline" => from_slice(bytes).map(Self::Decline),
             "progress" => from_slice(bytes).map(Self::Progress),
             "release" => from_slice(bytes).map(Self::Release),
             "handoff" => from_slice(bytes).map(Self::Handoff),
@@ -182,15 +308,17 @@ impl Payload {
         }
     }
 
-    /// The work that it concerns.
-    pub fn key(&self) -> Option<&WorkKey> {
-        match self {
-            Self::Claim(Claim { key, .. })
-            | Self::Progress(Report { key, .. })
-            | Self::Release(Report { key, .. })
-            | Self::Handoff(Report { key, .. }) => Some(key),
+    /// The work that it concerns, and then any that it takes over.
+    pub fn works(&self) -> impl Iterator<Item = &Work> {
+        let work = match self {
+            Self::Claim(it) => Some(&it.work),
+            Self::Decline(it) => Some(&it.work),
+            Self::Progress(it) | Self::Release(it) | Self::Handoff(it) => Some(&it.work),
+            Self::Confirm(it) | Self::Stand(it) | Self::Yield(it) => Some(&it.work),
             _ => None,
-        }
+        };
+        let takes = if let Self::Confirm(it) = self { &it.takes[..] } else { &[] };
+        work.into_iter().chain(takes.iter().map(|it| &it.work))
     }
 }
 

@@ -236,11 +236,20 @@ fn agent() -> Agent {
 }
 
 fn ask_key(agent: &Agent, url: &str) -> Result<VesselId, String> {
-    let mut answer =
-        agent.get(format!("{url}{KEY_PATH}")).call().map_err(|error| error.to_string())?;
+    let mut answer = agent.get(format!("{url}{KEY_PATH}")).call().map_err(|error| {
+        let hint = error.to_string().contains("UnknownIssuer");
+        format!("{error}{}", if hint { "; name your own CA in SSL_CERT_FILE" } else { "" })
+    })?;
     let key = answer.body_mut().with_config().limit(256).read_to_string().ok();
-    key.and_then(|key| key.trim().parse().ok())
-        .ok_or_else(|| format!("it is not a Creatura hub (HTTP {})", answer.status()))
+    key.and_then(|key| key.trim().parse().ok()).ok_or_else(|| match answer.status() {
+        status if status.is_redirection() => {
+            format!("HTTP {status}; give the URL that it leads to")
+        }
+        status if status.is_server_error() => {
+            format!("HTTP {status}; its proxy can't reach the hub")
+        }
+        status => format!("it is not a Creatura hub (HTTP {status})"),
+    })
 }
 
 fn post(agent: &Agent, url: &str, request: &HttpRequest) -> Result<Blob, String> {

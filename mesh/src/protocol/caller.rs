@@ -43,6 +43,8 @@ pub(super) struct Caller {
     /// How much to move in one request.
     pub(super) page_bytes: usize,
     exchanges: [Option<Exchange>; 2],
+    /// When the first request since its last answer was sent, even if that was since given up.
+    pub(super) silent_since: Option<Duration>,
 }
 
 /// A request that has no answer yet.
@@ -65,6 +67,7 @@ impl Caller {
             round_trip: Duration::ZERO,
             page_bytes: PAGE_BYTES_MIN,
             exchanges: [None, None],
+            silent_since: None,
         }
     }
 
@@ -75,6 +78,7 @@ impl Caller {
 
     /// Sends everything again at once, as when its connection has been replaced.
     pub(super) fn hurry(&mut self, now: Now) {
+        self.silent_since = None;
         self.exchanges.iter_mut().flatten().for_each(|exchange| exchange.retry_at = now.steady);
     }
 
@@ -144,6 +148,7 @@ impl Caller {
             body: wire::body_hash(&exchange.body),
         };
         let request = Envelope::request(me, &head, exchange.body.clone());
+        self.silent_since.get_or_insert(now.steady);
         exchange.copies.push((request.head.hash(), now.steady));
         exchange.retry_at = exchange.give_up_at.min(now.steady + exchange.wait);
         shared.out.push_back(Command::Request(self.peer, wire::frame(&Request::Sync(request))));
@@ -158,6 +163,7 @@ impl Caller {
         frame: &Blob,
         now: Now,
     ) -> Result<Option<(Lane, Reply)>, Failure> {
+        self.silent_since = None;
         let answer = match wire::unframe(frame, FRAME_BYTES_MAX)? {
             Answer::Sync(answer) => answer,
             Answer::Busy => return Ok(None),

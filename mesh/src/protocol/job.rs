@@ -15,6 +15,10 @@ use crate::Target;
 /// How long a dial may take while nobody has answered, and once somebody has.
 const DIAL_PATIENCE: Duration = Duration::from_secs(6);
 const DIAL_PATIENCE_ONCE_SYNCED: Duration = Duration::from_secs(1);
+/// The same for a claim once a hub has answered, since its rivals will ask that hub too.
+const DIAL_PATIENCE_PAST_HUB: Duration = Duration::from_millis(250);
+/// A claim does without a connected node that has been silent for this long.
+const WITNESS_SILENCE_MAX: Duration = Duration::from_secs(5);
 /// A node that has just admitted a peer reconnects, so losing a connection or two is normal.
 const RECONNECTS_MAX: u32 = 3;
 
@@ -24,6 +28,14 @@ const RECONNECTS_MAX: u32 = 3;
 pub enum Errand {
     /// One round both ways.
     Sync,
+    /// The same for someone who can't wait long. It leaves out nodes that are known to be out of
+    /// reach, unless none is connected.
+    Witness {
+        /// How long a dial may take.
+        dial: Duration,
+        /// A node to try in any case.
+        needed: Option<VesselId>,
+    },
     /// Get this sealed file, from one target after another until one has it.
     Fetch {
         /// Its hash.
@@ -36,8 +48,13 @@ pub enum Errand {
 }
 
 impl Errand {
+    /// Whether it exchanges entries, and not a file.
+    pub fn is_round(self) -> bool {
+        matches!(self, Self::Sync | Self::Witness { .. })
+    }
+
     pub(super) fn lane(self) -> Lane {
-        if self == Self::Sync { Lane::Rounds } else { Lane::Files }
+        if self.is_round() { Lane::Rounds } else { Lane::Files }
     }
 }
 
@@ -55,6 +72,16 @@ pub struct Synced {
     pub received: u64,
     /// Each node that was tried.
     pub legs: Vec<Leg>,
+}
+
+impl Synced {
+    /// The nodes with which it succeeded.
+    pub fn reached(&self) -> impl Iterator<Item = VesselId> {
+        self.legs.iter().filter_map(|leg| match leg {
+            Leg { target: Target::Vessel(id), problem: None } => Some(*id),
+            _ => None,
+        })
+    }
 }
 
 /// The part of an errand that concerns one node.
@@ -78,6 +105,13 @@ struct Attempt {
     target: Target,
     stage: Stage,
     reconnects: u32,
+    is_hub: bool,
+}
+
+impl Attempt {
+    fn has_succeeded(&self) -> bool {
+        matches!(self.stage, Stage::Over(None))
+    }
 }
 
 pub(super) struct Job {
@@ -95,7 +129,12 @@ impl Job {
         shared: &Shared,
         now: Now,
     ) -> Self {
-        let attempt = |target| Attempt { target, stage: Stage::Waiting(now.steady), reconnects: 0 };
+        let attempt = |target| Attempt {
+            is_hub: shared.is_hub(&target),
+            target,
+            stage: Stage::Waiting(now.steady),
+            reconnects: 0,
+        };
         Self {
             id,
             errand,
@@ -153,7 +192,7 @@ impl Job {
     }
 
     fn has_succeeded(&self) -> bool {
-        self.attempts.iter().any(|it| matches!(it.stage, Stage::Over(None)))
+        self.attempts.iter().any(Attempt::has_succeeded)
     }
 
     fn running_with(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Attempt> {
@@ -162,14 +201,42 @@ impl Job {
             .filter(move |it| matches!(it.stage, Stage::Running(id) if id == peer))
     }
 
-    fn patience(&self) -> Duration {
-        if self.has_succeeded() { DIAL_PATIENCE_ONCE_SYNCED } else { DIAL_PATIENCE }
+    /// How long each attempt's dial may take.
+    fn patience(&self) -> impl Fn(&Attempt) -> Duration + use<> {
+        let (errand, synced) = (self.errand, self.has_succeeded());
+        let past_hub = self.attempts.iter().any(|it| it.is_hub && it.has_succeeded());
+        move |attempt| match errand {
+            Errand::Witness { dial, needed } => {
+                let is_needed = needed.is_some_and(|id| attempt.target == Target::Vessel(id));
+                match () {
+                    _ if !synced || is_needed || attempt.is_hub => dial,
+                    _ if past_hub => dial.min(DIAL_PATIENCE_PAST_HUB),
+                    _ => dial.min(DIAL_PATIENCE_ONCE_SYNCED),
+                }
+            }
+            _ if synced => DIAL_PATIENCE_ONCE_SYNCED,
+            _ => DIAL_PATIENCE,
+        }
     }
 
-    pub(super) fn timeout(&self) -> Option<Duration> {
-        let since =
-            |it: &Attempt| if let Stage::Waiting(since) = it.stage { Some(since) } else { None };
-        Some(self.attempts.iter().filter_map(since).min()? + self.patience())
+    pub(super) fn timeout(
+        &self,
+        dialer: &Dialer,
+        peers: &BTreeMap<VesselId, Peer>,
+    ) -> Option<Duration> {
+        let patience = self.patience();
+        let due = |attempt: &Attempt| {
+            let dial = match attempt.stage {
+                Stage::Waiting(since) => Some(since + patience(attempt)),
+                Stage::Running(_) => None,
+                Stage::Over(_) => return None,
+            };
+            match dialer.peer(&attempt.target).and_then(|id| peers.get(&id)) {
+                Some(peer) => silence_ends(self.errand, peer),
+                None => dial,
+            }
+        };
+        self.attempts.iter().filter_map(due).min()
     }
 
     /// Dials, and starts rounds. A round must begin after the job did, so the job can share only
@@ -186,9 +253,16 @@ impl Job {
             (self.patience(), self.errand.lane(), self.takes_turns());
         let mut running = self.attempts.iter().any(|it| matches!(it.stage, Stage::Running(_)));
         for attempt in &mut self.attempts {
-            let Stage::Waiting(since) = attempt.stage else { continue };
-            let linked =
+            let mut linked =
                 dialer.peer(&attempt.target).and_then(|id| Some((id, peers.get_mut(&id)?)));
+            if let Some((_, peer)) = &mut linked
+                && silence_ends(self.errand, peer).is_some_and(|at| at <= now.steady)
+                && !matches!(attempt.stage, Stage::Over(_))
+            {
+                (peer.caught_up, peer.problem) = (false, Some(Failure::Silent.to_string()));
+                attempt.stage = Stage::Over(Some(Failure::Silent.to_string()));
+            }
+            let Stage::Waiting(since) = attempt.stage else { continue };
             attempt.stage = match linked {
                 Some((id, _)) if lane == Lane::Rounds && begun.contains(&id) => Stage::Running(id),
                 Some((_, peer)) if peer.is_busy(lane) || (takes_turns && running) => {
@@ -200,7 +274,10 @@ impl Job {
                     running = true;
                     Stage::Running(id)
                 }
-                None if now.steady >= since + patience => Stage::Over(Some("no answer".to_owned())),
+                None if now.steady >= since + patience(attempt) => {
+                    dialer.overdue(&attempt.target);
+                    Stage::Over(Some("no answer".to_owned()))
+                }
                 None if dialer.knows(&attempt.target) => {
                     dialer.dial(shared, &attempt.target);
                     continue;
@@ -230,4 +307,10 @@ impl Job {
             legs: problems.into_iter().map(leg).collect(),
         })
     }
+}
+
+/// When the errand stops waiting for a connected peer that does not answer.
+fn silence_ends(errand: Errand, peer: &Peer) -> Option<Duration> {
+    let since = peer.silent_since().filter(|_| matches!(errand, Errand::Witness { .. }))?;
+    Some(since + WITNESS_SILENCE_MAX)
 }

@@ -291,16 +291,7 @@ impl Protocol {
         now: Now,
     ) -> SyncId {
         let targets: BTreeSet<Target> = if targets.is_empty() {
-            let connected = self
-                .peers
-                .keys()
-                .filter(|id| self.shared.trusts(**id))
-                .copied()
-                .map(Target::Vessel);
-            let is_hub =
-                |it: &Target| matches!(it, Target::Vessel(id) if self.shared.hubs.contains(id));
-            let all = connected.chain(self.dialer.targets().cloned());
-            all.filter(|it| is_hub(it) || !matches!(errand, Errand::Stock(_))).collect()
+            self.fleet_for(errand)
         } else {
             let known = |target: Target| match &target {
                 Target::Vessel(_) => target,
@@ -315,6 +306,25 @@ impl Protocol {
         self.jobs.push(Job::new(id, errand, targets, &self.shared, now));
         self.handle_timeout(ledger, now);
         id
+    }
+
+    fn fleet_for(&self, errand: Errand) -> BTreeSet<Target> {
+        let connected = self.peers.keys().filter(|id| self.shared.trusts(**id));
+        let mut targets = BTreeSet::from_iter(connected.copied().map(Target::Vessel));
+        match errand {
+            Errand::Witness { .. } if !targets.is_empty() => {
+                targets.extend(self.dialer.promising(&self.shared, targets.len()).cloned());
+            }
+            _ => targets.extend(self.dialer.targets().cloned()),
+        }
+        match errand {
+            Errand::Stock(_) => targets.retain(|it| self.shared.is_hub(it)),
+            Errand::Witness { needed, .. } => {
+                targets.extend(needed.filter(|it| *it != self.shared.key.id()).map(Target::Vessel));
+            }
+            _ => {}
+        }
+        targets
     }
 
     /// The next thing for the driver to do.
@@ -340,7 +350,7 @@ impl Protocol {
         let peers = self.peers.values().map(|peer| peer.timeout(&self.shared));
         unasked
             .chain(peers)
-            .chain(self.jobs.iter().map(Job::timeout))
+            .chain(self.jobs.iter().map(|job| job.timeout(&self.dialer, &self.peers)))
             .chain([self.hints.due])
             .flatten()
             .min()

@@ -30,7 +30,8 @@ pub(super) struct Peer {
     pub(super) meter: Meter,
     /// When it connected.
     pub(super) since: Duration,
-    /// Whether this ledger has been found to hold all that the peer's did, since then.
+    /// Whether this ledger has been found to hold all that the peer's did, since then and
+    /// since it last fell silent.
     pub(super) caught_up: bool,
     caller: Caller,
     round: Option<Round>,
@@ -115,6 +116,11 @@ impl Peer {
         }
     }
 
+    /// Since when it has left a round that pushes unanswered.
+    pub(super) fn silent_since(&self) -> Option<Duration> {
+        self.caller.silent_since.filter(|_| self.is_busy(Lane::Rounds))
+    }
+
     pub(super) fn missing(&self) -> u64 {
         self.round.as_ref().map_or(0, |round| round.missing)
     }
@@ -128,7 +134,9 @@ impl Peer {
     pub(super) fn begin(&mut self, shared: &mut Shared, errand: Errand, now: Now) {
         self.caller.cancel(shared, errand.lane());
         match errand {
-            Errand::Sync => (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None),
+            Errand::Sync | Errand::Witness { .. } => {
+                (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None)
+            }
             Errand::Fetch { artifact, size } => {
                 self.transfer = Some(Transfer::fetch(artifact, size))
             }

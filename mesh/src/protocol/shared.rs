@@ -9,8 +9,8 @@ use creatura_ledger::{Batch, Flaw, FleetId, Identity, Ledger, Merged, NodeKey, S
 use rand_chacha::ChaCha12Rng;
 
 use super::{Now, Refused};
-use crate::Command;
 use crate::wire::Refusal;
+use crate::{Command, Target};
 
 /// Why a round ended early. "It" is the peer.
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +77,10 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn trusts(&self, node: VesselId) -> bool {
         self.members.contains(&node) || self.hubs.contains(&node)
+    }
+
+    pub(super) fn is_hub(&self, target: &Target) -> bool {
+        matches!(target, Target::Vessel(id) if self.hubs.contains(id))
     }
 
     pub(super) fn merge(

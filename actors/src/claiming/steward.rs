@@ -1,0 +1,78 @@
+//! When a running node looks after its own claims. The ledger says what that writes.
+
+use std::time::Duration;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{ClaimRef, Identity, Ledger, Name, Process};
+use creatura_mesh::Now;
+
+/// How often it checks that watched processes live, unless a heartbeat is due sooner.
+const WATCH_INTERVAL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
+/// The least time between two looks at its claims, and how much each claim adds to either wait.
+const TEND_GAP: Duration = Duration::from_millis(50);
+const GAP_PER_CLAIM: Duration = Duration::from_millis(1);
+/// When to try again after a failure, or while some claim is unsettled.
+const RETRY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Steward {
+    watch_at: Option<Duration>,
+    tend_at: Option<Duration>,
+    not_before: Duration,
+    /// The ledger's count of arrivals when its claims were last looked at.
+    seen: u64,
+}
+
+impl Steward {
+    pub(crate) fn new() -> Self {
+        let at_once = Some(Duration::ZERO);
+        Self { watch_at: at_once, tend_at: at_once, not_before: Duration::ZERO, seen: 0 }
+    }
+
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        self.watch_at.into_iter().chain(self.tend_at).min()
+    }
+
+    /// A claim may have gained a process to watch.
+    pub(crate) fn watch_soon(&mut self, now: Now) {
+        self.watch_at = Some(now.steady);
+    }
+
+    /// Does what is due, and gives the claims that a round could settle. A claimant is still
+    /// deciding those that are `attended`.
+    pub(crate) fn tend(
+        &mut self,
+        ledger: &mut Ledger,
+        me: &Identity,
+        lives: impl Fn(Process) -> bool,
+        attended: &[ClaimRef],
+        now: Now,
+    ) -> Result<Vec<(Name, ClaimRef)>, StoreError> {
+        let is_due = |at: &mut Duration| *at <= now.steady;
+        if self.watch_at.take_if(is_due).is_some() {
+            self.watch_at = Some(now.steady + RETRY);
+            let watched = ledger.tend_watches(me, lives, now.wall)?;
+            let longest = WATCH_INTERVAL[1] + gap_for(watched.count);
+            self.watch_at =
+                watched.due_in.map(|it| now.steady + it.clamp(WATCH_INTERVAL[0], longest));
+        }
+        if ledger.arrival_count() != self.seen {
+            self.seen = ledger.arrival_count();
+            self.tend_at = Some(self.not_before);
+        }
+        if self.tend_at.take_if(is_due).is_none() {
+            return Ok(Vec::new());
+        }
+        self.not_before = now.steady + RETRY;
+        self.tend_at = Some(self.not_before);
+        let tended = ledger.tend_claims(me, attended, now.wall)?;
+        let gap = gap_for(tended.count);
+        self.not_before = now.steady + TEND_GAP + gap;
+        self.tend_at = (!tended.unsettled.is_empty()).then_some(now.steady + RETRY + gap);
+        Ok(tended.unsettled)
+    }
+}
+
+/// So that a vessel with very many claims still spends most of its time on other things.
+fn gap_for(claims: usize) -> Duration {
+    GAP_PER_CLAIM * u32::try_from(claims).unwrap_or(u32::MAX)
+}

@@ -1,0 +1,215 @@
+//! `creatura cell`: claims, offers and the board.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use creatura_ledger::WorkKey;
+
+use super::duration;
+
+#[derive(Subcommand)]
+pub(crate) enum WorkCommand {
+    /// Take a piece of work; exit 3 if it is held or done
+    #[command(after_help = "\
+The machines and hubs in reach confirm the claim. With none in reach it stands, and says that it \
+is unconfirmed. Inside a git work tree the key belongs to that repository.
+
+Examples:
+  creatura cell claim issue-42 --goal \"fix the login bug\"
+  creatura cell claim issue-43 --path 'src/auth/**' --pid $$
+  creatura cell claim nightly --again --lease 30m --witness desk")]
+    Claim(Asking),
+    /// Claim work, run a command, and release the work if that succeeds
+    #[command(after_help = "\
+It exits with the command's code, and hands the work off if that is not 0. If the claim is lost, \
+it stops the command. The command gets CREATURA_KEY and CREATURA_GENERATION, and can call \
+`creatura cell progress`.
+
+Examples:
+  creatura cell run migration-17 -- ./migrate.sh          once in the whole fleet
+  creatura cell run deploy --again --wait -- ./deploy.sh  one at a time, as with flock")]
+    Run {
+        #[command(flatten)]
+        asking: Asking,
+        /// The exit code when the work is not yours, or was lost
+        #[arg(long, value_name = "CODE", default_value = "3")]
+        conflict_exit: u8,
+        /// The command and its arguments, which are never recorded
+        #[arg(last = true, required = true, value_name = "CMD")]
+        command: Vec<OsString>,
+    },
+    /// Record a step on work that you hold; exit 3 if you have lost it
+    #[command(
+        after_help = "Example:\n  creatura cell progress issue-42 \"tests pass\" --delivered"
+    )]
+    Progress {
+        /// The work
+        key: WorkKey,
+        /// The step
+        #[arg(allow_hyphen_values = true, value_parser = prose)]
+        text: String,
+        /// The step delivered something, so the claim's --stall begins again
+        #[arg(long)]
+        delivered: bool,
+    },
+    /// Mark work that you hold as done
+    #[command(after_help = "Example:\n  creatura cell release issue-42 --evidence \"PR 57\"")]
+    Release {
+        /// The work
+        key: WorkKey,
+        /// What shows that it is done
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        evidence: Option<String>,
+    },
+    /// Give work back for another to claim
+    #[command(after_help = "Example:\n  creatura cell handoff issue-42 --reason \"needs a GPU\"")]
+    Handoff(GivingBack),
+    /// Show that you are alive; exit 3 if you have lost a claim
+    Heartbeat,
+    /// Tell the others what you saw
+    #[command(
+        after_help = "Example:\n  creatura cell warn staging --evidence \"deploy exits 0 but changes nothing\""
+    )]
+    Warn {
+        /// What it is about
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        subject: String,
+        /// What you saw
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        evidence: String,
+    },
+    /// Who holds what
+    Board {
+        /// Include work that is done or handed off
+        #[arg(long)]
+        all: bool,
+        /// Print it again whenever it changes
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Offer work for any machine to take (owner)
+    #[command(after_help = "\
+Examples:
+  creatura cell offer render-001 --goal \"frames 0 to 99\"
+  creatura cell offer backup --to nas --expires 12h --again")]
+    Offer(Offering),
+    /// Take an offer back (owner)
+    Withdraw {
+        /// The work
+        key: WorkKey,
+    },
+    /// The work on offer
+    Offers {
+        /// Include offers that are done or withdrawn
+        #[arg(long)]
+        all: bool,
+    },
+    /// Claim offered work, and perhaps run a command on it; exit 3 if there is none
+    #[command(after_help = "\
+The command runs as under `run`, with the offer in CREATURA_KEY and CREATURA_GOAL. Inside a git \
+work tree, that repository's offers count besides the whole fleet's.
+
+Examples:
+  creatura cell take
+  creatura cell take --loop -- sh -c './render \"$CREATURA_KEY\"'")]
+    Take(Taking),
+    /// Refuse an offer, so that `take` passes over it for this cell
+    Decline(GivingBack),
+}
+
+#[derive(Args)]
+pub(crate) struct GivingBack {
+    /// The work
+    pub(crate) key: WorkKey,
+    /// Why
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) reason: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Asking {
+    /// The work, such as issue-42; case and surrounding space don't matter
+    pub(crate) key: WorkKey,
+    /// What you mean to do
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) goal: Option<String>,
+    /// Reserve these files or folders of the repository, from its root; quote a glob
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) path: Vec<String>,
+    /// Claim it even though it is done
+    #[arg(long)]
+    pub(crate) again: bool,
+    #[command(flatten)]
+    pub(crate) holding: Holding,
+}
+
+#[derive(Args)]
+pub(crate) struct Holding {
+    /// How long you may be silent before another can take over [default: 10m with a watched process, else 4h]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) lease: Option<Duration>,
+    /// The same for going without `progress --delivered`
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) stall: Option<Duration>,
+    /// The node heartbeats while this process lives, and hands off when it ends
+    #[arg(long, value_name = "N")]
+    pub(crate) pid: Option<NonZeroU32>,
+    /// Fail unless this machine or hub confirms the claim
+    #[arg(long, value_name = "NODE")]
+    pub(crate) witness: Option<String>,
+    /// Wait until it can be had
+    #[arg(long)]
+    pub(crate) wait: bool,
+    /// Take over a silent claim even with no witness in reach
+    #[arg(long)]
+    pub(crate) force: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Offering {
+    /// The work
+    pub(crate) key: WorkKey,
+    /// What is to be done
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) goal: Option<String>,
+    /// The only machine that may take it
+    #[arg(long, value_name = "VESSEL")]
+    pub(crate) to: Option<String>,
+    /// How long it can be taken [default: for good]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) expires: Option<Duration>,
+    /// Set it aside after this many failures
+    #[arg(long, value_name = "N", default_value = "3")]
+    pub(crate) max_attempts: NonZeroU32,
+    /// Offer it even though it is done
+    #[arg(long)]
+    pub(crate) again: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Taking {
+    /// The offer [default: the next that can be won]
+    pub(crate) key: Option<WorkKey>,
+    /// Take one after another, and wait for more when there are none
+    #[arg(long = "loop", requires = "command")]
+    pub(crate) repeat: bool,
+    /// With --loop, stop when there are none
+    #[arg(long, requires = "repeat", conflicts_with = "wait")]
+    pub(crate) until_empty: bool,
+    #[command(flatten)]
+    pub(crate) holding: Holding,
+    /// The exit code when there is nothing to take, or the work was lost
+    #[arg(long, value_name = "CODE", default_value = "3")]
+    pub(crate) conflict_exit: u8,
+    /// The command and its arguments, which are never recorded
+    #[arg(last = true, value_name = "CMD")]
+    pub(crate) command: Vec<OsString>,
+}
+
+/// Text may begin with a dash, as a bullet does, but a lone `--word` is a mistyped flag.
+fn prose(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.starts_with("--") && !text.contains(' ');
+    if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
+}

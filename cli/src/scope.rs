@@ -1,0 +1,122 @@
+//! Which repository a key belongs to, and what a `--path` means in it.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context as _, Result};
+use creatura_ledger::{BadGlob, Glob, Paths, Repo, Work, WorkKey};
+
+/// Remotes that name the repository, best first. Failing these, the first that git lists does.
+const REMOTES: [&str; 2] = ["creatura", "origin"];
+
+pub(crate) struct Scope {
+    pub(crate) global: bool,
+    tree: OnceCell<Option<Tree>>,
+}
+
+/// The git work tree that the command is in.
+struct Tree {
+    root: PathBuf,
+    repo: Repo,
+}
+
+impl Scope {
+    pub(crate) fn new(global: bool) -> Self {
+        Self { global, tree: OnceCell::new() }
+    }
+
+    pub(crate) fn repo(&self) -> Result<Option<Repo>> {
+        Ok(if self.global { None } else { self.tree()?.map(|tree| tree.repo.clone()) })
+    }
+
+    /// Under `run`, its key means its work wherever the command has gone since.
+    pub(crate) fn work(&self, key: WorkKey) -> Result<Work> {
+        let running = std::env::var("CREATURA_KEY").ok().and_then(|it| it.parse().ok());
+        let repo = match std::env::var("CREATURA_REPO") {
+            Ok(repo) if !self.global && running.as_ref() == Some(&key) => repo.try_into().ok(),
+            _ => self.repo()?,
+        };
+        Ok(Work { key, repo })
+    }
+
+    pub(crate) fn paths(&self, typed: &[String]) -> Result<Option<Paths>> {
+        if typed.is_empty() {
+            return Ok(None);
+        }
+        let tree = self
+            .tree()?
+            .context("--path reserves paths of a repository; run it in a git work tree")?;
+        let mut globs = Vec::new();
+        for text in typed {
+            globs.extend(tree.globs(text).with_context(|| format!("can't reserve `{text}`"))?);
+        }
+        Ok(Some(Paths::new(tree.repo.clone(), globs)?))
+    }
+
+    fn tree(&self) -> Result<Option<&Tree>> {
+        if self.tree.get().is_none() {
+            let found =
+                Tree::here().context("can't tell which repository this is; --global needs none")?;
+            _ = self.tree.set(found);
+        }
+        Ok(self.tree.get().and_then(Option::as_ref))
+    }
+}
+
+impl Tree {
+    fn here() -> Result<Option<Self>> {
+        for root in std::env::current_dir()?.ancestors().filter(|it| it.join(".git").exists()) {
+            let Some(remotes) = git(root, &["remote", "-v"])? else { continue };
+            let remotes = Vec::from_iter(remotes.lines().filter_map(|line| {
+                let (name, rest) = line.split_once('\t')?;
+                Some((name, rest.rsplit_once(" (fetch)")?.0))
+            }));
+            let best =
+                REMOTES.iter().find_map(|best| remotes.iter().find(|(name, _)| name == best));
+            let place = match best.or(remotes.first()) {
+                Some((_, url)) => (*url).to_owned(),
+                // All of its work trees share this folder.
+                None => git(root, &["rev-parse", "--git-common-dir"])?.unwrap_or_default(),
+            };
+            let local = root.join(place.trim_end_matches('\n')).canonicalize();
+            let place = local.map_or(place, |path| path.to_string_lossy().into_owned());
+            return Ok(Some(Self { root: root.to_owned(), repo: Repo::at(&place)? }));
+        }
+        Ok(None)
+    }
+
+    /// A name that exists is taken literally, as `app/[id]` must be. A folder brings all it holds.
+    fn globs(&self, text: &str) -> Result<Vec<Glob>, BadGlob> {
+        let inside = Path::new(text).strip_prefix(&self.root).ok().and_then(Path::to_str);
+        let text = inside.map_or(text, |it| if it.is_empty() { "." } else { it });
+        if let Ok(found) = self.root.join(text).symlink_metadata() {
+            let glob = Glob::exactly(text)?;
+            return Ok(vec![if found.is_dir() { glob.and_below()? } else { glob }]);
+        }
+        let widen = |glob: Glob| {
+            let name = glob.as_str().rsplit('/').next().unwrap_or_default();
+            let is_file = name.contains('.') && !text.ends_with('/');
+            if is_file && !self.root.join(glob.as_str()).is_dir() {
+                Ok(glob)
+            } else {
+                glob.and_below()
+            }
+        };
+        Glob::expand(text)?.into_iter().map(widen).collect()
+    }
+}
+
+/// `None` if git finds no repository there. Naming the folder lets it read one of another user's.
+fn git(root: &Path, args: &[&str]) -> Result<Option<String>> {
+    let mut git = Command::new("git");
+    git.current_dir(root).arg("--git-dir=.git").args(args).stdin(Stdio::null()).env("LC_ALL", "C");
+    let output = git.output().context("can't run git")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    anyhow::ensure!(
+        output.status.success() || complaint.contains("not a git repository"),
+        "git says: {}",
+        complaint.trim()
+    );
+    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+}

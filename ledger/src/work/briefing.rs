@@ -1,0 +1,95 @@
+//! What a new holder should know: where the last one left off, and what others have warned of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::StoreError;
+use crate::tables::{self, Key, Table};
+use crate::{Glob, Ledger, Line, Order, Payload, Standing, Timestamp, Warning};
+
+const LINES_MAX: usize = 5;
+/// How far back it looks among the key's own entries, and among all warnings.
+const LOOK_BACK_MAX: usize = 256;
+
+/// The state of a piece of work as its new holder finds it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Briefing {
+    /// The claim that held it last, unless that finished it.
+    pub previous: Option<Standing>,
+    /// The last steps that earlier holders took, oldest first.
+    pub steps: Vec<Line>,
+    /// The last warnings about the key and, if there was an earlier holder, those that mention
+    /// the key, are about its paths, or came from that holder as it worked.
+    pub warnings: Vec<Line>,
+}
+
+impl Ledger {
+    /// What the holder of `own` should know.
+    pub fn briefing(&self, own: &Standing, now: Timestamp) -> Result<Briefing, StoreError> {
+        let view = self.view(&own.work.id(), now)?;
+        let previous = match view.active.into_iter().find(|it| it.claim != own.claim) {
+            None => self.ended(&view.record, now)?.filter(|_| !view.record.is_done()),
+            open => open,
+        };
+        let (mut steps, mut warnings, mut in_cycle) = (Vec::new(), Vec::new(), previous.is_some());
+        for order in self.latest(&Table::Trails.at(&own.work.key.hash()))? {
+            match self.payload(order.place)? {
+                Payload::Release(it) if it.work == own.work => in_cycle = false,
+                Payload::Progress(it) if in_cycle && it.work == own.work => {
+                    steps.extend((it.claim != own.claim.place.id).then_some(order));
+                }
+                Payload::Warning(_) => warnings.push(order),
+                _ => {}
+            }
+        }
+        if let Some(previous) = &previous {
+            for order in self.latest(&Table::Warnings.key())? {
+                if let Payload::Warning(it) = self.payload(order.place)?
+                    && (concerns(&it, own)
+                        || concerns(&it, previous)
+                        || is_by(&it, order, previous))
+                {
+                    warnings.push(order);
+                }
+            }
+        }
+        Ok(Briefing {
+            previous,
+            steps: self.last_lines(steps)?,
+            warnings: self.last_lines(warnings)?,
+        })
+    }
+
+    fn latest(&self, list: &Key) -> Result<Vec<Order>, StoreError> {
+        let rows = self.tables.rows_back(list.all()).take(LOOK_BACK_MAX);
+        rows.map(|row| tables::order_in(&row?.0)).collect()
+    }
+
+    fn last_lines(&self, mut orders: Vec<Order>) -> Result<Vec<Line>, StoreError> {
+        orders.sort();
+        orders.dedup();
+        let line =
+            |order: &Order| Ok(Line::new(self.entry(order.place)?, self.author(order.place.cell)?));
+        orders[orders.len().saturating_sub(LINES_MAX)..].iter().map(line).collect()
+    }
+}
+
+fn concerns(warning: &Warning, claim: &Standing) -> bool {
+    let key = claim.work.key.as_str().to_lowercase();
+    let text = format!("{}\n{}", warning.subject, warning.evidence).to_lowercase();
+    // So that issue-4 is not found in issue-42.
+    let goes_on = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let is_whole = |(at, _): (usize, &str)| {
+        !text[..at].ends_with(goes_on) && !text[at + key.len()..].starts_with(goes_on)
+    };
+    let subject = Glob::exactly(&warning.subject).ok();
+    let mut globs = claim.paths.iter().flat_map(|paths| &paths.globs);
+    text.match_indices(&key).any(is_whole)
+        || subject.is_some_and(|subject| globs.any(|glob| glob.overlaps(&subject)))
+}
+
+fn is_by(warning: &Warning, order: Order, claim: &Standing) -> bool {
+    claim.is_by(order.place.cell, warning.session.as_ref())
+        && order > claim.claim
+        && claim.ended.is_none_or(|end| order.time <= end)
+}
