@@ -302,6 +302,8 @@ pub struct Written {
     pub acted: Acted,
     /// For [`Review::Losses`].
     pub lost: Option<Denial>,
+    /// For [`Review::Losses`]: whether the writer has any claim.
+    pub holds: bool,
     /// Whether the fleet has other vessels, and this one is not in step with any of them.
     pub unheard: bool,
 }

@@ -1,6 +1,7 @@
 //! What this program reads from the machine that it runs on: its clock, chance, name, hardware
 //! and processes.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
 use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp};
@@ -30,13 +31,13 @@ pub(crate) fn hardware(fleet: FleetId) -> Hardware {
         system.total_memory()
     });
     let id = machine_uid::get().ok().filter(|id| !id.is_empty());
-    Hardware {
-        os: std::env::consts::OS.to_owned(),
-        arch: std::env::consts::ARCH.to_owned(),
-        cpus: std::thread::available_parallelism().map_or(0, |cpus| cpus.get() as u32),
-        memory_gib: ((memory + (1 << 29)) >> 30) as u32,
-        machine: id.map(|id| Hardware::machine_tag(fleet, &id)),
-    }
+    let mut hardware = Hardware::default();
+    hardware.os = std::env::consts::OS.to_owned();
+    hardware.arch = std::env::consts::ARCH.to_owned();
+    hardware.cpus = std::thread::available_parallelism().map_or(0, |cpus| cpus.get() as u32);
+    hardware.memory_gib = ((memory + (1 << 29)) >> 30) as u32;
+    hardware.machine = id.map(|id| Hardware::machine_tag(fleet, &id));
+    hardware
 }
 
 /// A session's name that no other has.
@@ -47,7 +48,17 @@ pub fn fresh_session() -> Name {
 /// The process with this id, unless it has ended.
 pub fn process(pid: u32) -> Option<Process> {
     let birth = if cfg!(target_os = "linux") { birth_on_linux(pid) } else { birth(pid) }?;
-    Some(Process { pid, birth })
+    Some(Process::new(pid, birth, realm()))
+}
+
+/// `None` for a process in another container, whose id means nothing here.
+pub(crate) fn lives(it: Process) -> Option<bool> {
+    (it.realm == realm()).then(|| process(it.pid) == Some(it))
+}
+
+/// This process's PID namespace, where there are such things.
+fn realm() -> u64 {
+    std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino())
 }
 
 /// sysinfo gives a time of day, which on Linux moves when the clock is set. This does not.

@@ -64,11 +64,13 @@ pub(crate) fn answer(
             let unheard =
                 !node.as_ref().is_some_and(|node| node.mesh.current) && !ledger.is_alone()?;
             let acted = ledger.act(&cell, session, acts, now)?;
-            let lost = match review {
-                Review::Nothing => None,
-                Review::Losses => ledger.lost_claim(&cell, session, now)?,
+            let (lost, holds) = match review {
+                Review::Nothing => (None, false),
+                Review::Losses => {
+                    (ledger.lost_claim(&cell, session, now)?, ledger.holds_any(&cell, session)?)
+                }
             };
-            Response::Write(Box::new(Written { acted, lost, unheard }))
+            Response::Write(Box::new(Written { acted, lost, holds, unheard }))
         }
         Request::ReadArrivals(ReadArrivals { filter, from }) => {
             let from = from.unwrap_or(u64::MAX).min(ledger.arrival_count());

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use rustix::process::{Pid, Signal, getpgrp, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
@@ -48,6 +48,8 @@ pub(crate) struct Supervisor {
     events: Receiver<Event>,
     /// The signal that asked this process to end.
     interrupted: Option<i32>,
+    /// Whether that was Ctrl-C.
+    by_key: bool,
 }
 
 impl Supervisor {
@@ -67,7 +69,7 @@ impl Supervisor {
                 .forever()
                 .try_for_each(|it| heard.send(Event::Signal(it.signal, is_sent(it.process))))
         });
-        Ok(Self { sender, events, interrupted: None })
+        Ok(Self { sender, events, interrupted: None, by_key: false })
     }
 
     pub(crate) fn alarm(&self) -> Alarm {
@@ -80,8 +82,8 @@ impl Supervisor {
         while self.interrupted.is_none() {
             let event =
                 self.events.recv_timeout(end.saturating_duration_since(Instant::now())).ok()?;
-            if let Event::Signal(signal, _) = event {
-                self.note(signal);
+            if let Event::Signal(signal, is_sent) = event {
+                self.note(signal, is_sent);
             }
         }
         self.interrupted
@@ -90,10 +92,8 @@ impl Supervisor {
     pub(crate) fn run(&mut self, mut command: Command) -> Result<End> {
         let mut watchdog = shell(WATCHDOG).stdin(Stdio::piped()).process_group(0).spawn()?;
         let mut leash = watchdog.stdin.take().context("the watchdog has no input")?;
-        // Only the terminal's own process group can read from it.
-        let terminal = std::fs::File::open("/dev/tty").ok();
-        let shares_group =
-            terminal.is_some_and(|it| rustix::termios::tcgetpgrp(it) == Ok(getpgrp()));
+        // At a terminal, job control works only for the group that the shell made.
+        let shares_group = std::fs::File::open("/dev/tty").is_ok();
         if !shares_group {
             command.process_group(0);
         }
@@ -123,7 +123,7 @@ impl Supervisor {
                     return Ok(End::Stopped);
                 }
                 Event::Signal(signal, is_sent) => {
-                    self.note(signal);
+                    self.note(signal, is_sent);
                     // A key at the terminal has reached the whole group already.
                     if is_sent || !job.shares_group || signal == SIGHUP {
                         Signal::from_named_raw(signal).into_iter().for_each(|it| job.signal(it));
@@ -144,7 +144,7 @@ impl Supervisor {
         loop {
             match self.events.recv_timeout(end.saturating_duration_since(Instant::now())) {
                 Ok(Event::Exited(_)) => return signal_all(Signal::KILL),
-                Ok(Event::Signal(signal, _)) => self.note(signal),
+                Ok(Event::Signal(signal, is_sent)) => self.note(signal, is_sent),
                 Ok(Event::Lost) => {}
                 Err(_) => {
                     signal_all(Signal::KILL);
@@ -154,7 +154,15 @@ impl Supervisor {
         }
     }
 
-    fn note(&mut self, signal: i32) {
+    /// A shell ends its own loop or script only if its child dies of the Ctrl-C too.
+    pub(crate) fn finish(self, code: u8) {
+        if self.by_key && i32::from(code) == 128 + SIGINT {
+            _ = signal_hook::low_level::emulate_default_handler(SIGINT);
+        }
+    }
+
+    fn note(&mut self, signal: i32, is_sent: bool) {
+        self.by_key |= signal == SIGINT && !is_sent;
         if ![SIGUSR1, SIGUSR2].contains(&signal) {
             self.interrupted = Some(signal);
         }
@@ -169,7 +177,8 @@ struct Job {
 impl Job {
     fn signal(&self, signal: Signal) {
         let kill = if self.shares_group { kill_process } else { kill_process_group };
-        _ = kill(self.pid, signal);
+        // One that is stopped would not act on it.
+        _ = kill(self.pid, signal).and_then(|()| kill(self.pid, Signal::CONT));
     }
 }
 

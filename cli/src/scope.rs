@@ -75,7 +75,8 @@ impl Tree {
             let best =
                 REMOTES.iter().find_map(|best| remotes.iter().find(|(name, _)| name == best));
             let place = match best.or(remotes.first()) {
-                Some((_, url)) => (*url).to_owned(),
+                Some((_, url)) if url.starts_with('.') => root.join(url).display().to_string(),
+                Some((_, url)) => without_alias(url),
                 // All of its work trees share this folder.
                 None => git(root, &["rev-parse", "--git-common-dir"])?.unwrap_or_default(),
             };
@@ -96,7 +97,7 @@ impl Tree {
         }
         let widen = |glob: Glob| {
             let name = glob.as_str().rsplit('/').next().unwrap_or_default();
-            let is_file = name.contains('.') && !text.ends_with('/');
+            let is_file = name.trim_start_matches('.').contains('.') && !text.ends_with('/');
             if is_file && !self.root.join(glob.as_str()).is_dir() {
                 Ok(glob)
             } else {
@@ -105,6 +106,25 @@ impl Tree {
         };
         Glob::expand(text)?.into_iter().map(widen).collect()
     }
+}
+
+/// `url`, with the domain that `~/.ssh/config` gives for a host such as `work` or `github.com-work`.
+fn without_alias(url: &str) -> String {
+    let is_domain = |host: &str| {
+        host.rsplit_once('.').is_some_and(|(_, top)| top.chars().all(char::is_alphabetic))
+    };
+    let resolve = || {
+        let over_ssh = url.starts_with("ssh://") || url.contains(':') && !url.contains("://");
+        let repo = Repo::at(url).ok().filter(|_| over_ssh)?;
+        let (alias, path) = repo.as_str().split_once('/').filter(|(it, _)| !is_domain(it))?;
+        // This only prints the configuration.
+        let config =
+            Command::new("ssh").args(["-G", "--", alias]).stdin(Stdio::null()).output().ok()?;
+        let config = String::from_utf8_lossy(&config.stdout);
+        let host = config.lines().find_map(|line| line.strip_prefix("hostname "))?;
+        is_domain(host).then(|| format!("{host}:{path}"))
+    };
+    resolve().unwrap_or_else(|| url.to_owned())
 }
 
 /// `None` if git finds no repository there. Naming the folder lets it read one of another user's.

@@ -80,14 +80,18 @@ pub(crate) fn denial(denial: &Denial) -> String {
         Denial::Taken(claim) => stands(claim),
         Denial::Lost(winner) => format!("{}, so your claim is lost; stop working on it", stands(winner)),
         Denial::Done(claim) => format!("{}; to have it done once more, add --again", stands(claim)),
+        Denial::OtherPaths(own) => format!(
+            "{} is yours already, but without those paths; claim them under another key",
+            own.work.key
+        ),
         Denial::Unclaimed(it) => format!(
-            "nobody holds {}; claim it first with `creatura cell claim {}`",
+            "nobody holds {}; if you claimed it in a repository, run this there, or else claim it with `creatura cell claim {}`",
             work(it),
             shell_word(it.key.as_str())
         ),
         Denial::NoOffer(None) => "there is nothing to take".to_owned(),
         Denial::NoOffer(Some(it)) => {
-            format!("{} is not on offer; `creatura cell offers` lists what is", work(it))
+            format!("{} is not on offer here; `creatura cell offers` lists what is, and in which repository", work(it))
         }
         Denial::Unavailable(it) => {
             let why = match it.state {

@@ -67,13 +67,13 @@ pub(crate) enum Table {
     Reserved = b'p',
     /// Cell id, hash of a session → the holder's last entry and when it arrived.
     Heard = b'h',
-    /// Cell id, hash of a session, a claim that lost → nothing, until its holder has moved on.
+    /// Cell id, hash of a session, a claim that lost → whether its holder has claimed other work since.
     Losses = b'l',
     /// Claim of this vessel's → the process that keeps it alive.
     Watches = b'W',
     /// Work's id → its latest offer.
     Offers = b'b',
-    /// Time of an offer that is neither done nor withdrawn, work's id → nothing.
+    /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
     Queue = b'q',
     /// Work's id, offer → nothing.
     Withdrawn = b'y',

@@ -37,13 +37,18 @@ impl Steward {
         self.watch_at = Some(now.steady);
     }
 
+    /// A claim may have lost its claimant.
+    pub(crate) fn tend_soon(&mut self) {
+        self.tend_at = Some(self.not_before);
+    }
+
     /// Does what is due, and gives the claims that a round could settle. A claimant is still
     /// deciding those that are `attended`.
     pub(crate) fn tend(
         &mut self,
         ledger: &mut Ledger,
         me: &Identity,
-        lives: impl Fn(Process) -> bool,
+        lives: impl Fn(Process) -> Option<bool>,
         attended: &[ClaimRef],
         now: Now,
     ) -> Result<Vec<(Name, ClaimRef)>, StoreError> {
@@ -57,7 +62,7 @@ impl Steward {
         }
         if ledger.arrival_count() != self.seen {
             self.seen = ledger.arrival_count();
-            self.tend_at = Some(self.not_before);
+            self.tend_soon();
         }
         if self.tend_at.take_if(is_due).is_none() {
             return Ok(Vec::new());

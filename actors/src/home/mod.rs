@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use creatura_ledger::store::SledStore;
 use creatura_ledger::{
-    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Shelf, Token, VesselKeys,
+    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Shelf, Signed, Token,
+    VesselKeys,
 };
 pub use lock::Lock;
 pub(crate) use lock::Patience;
@@ -89,12 +90,22 @@ impl Home {
     /// Founds a fleet, with this vessel as its owner. `name` defaults to the host's.
     pub fn found(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
         self.check_empty()?;
+        self.enter_as_owner(lock, name, Vec::new(), Vec::new())
+    }
+
+    fn enter_as_owner(
+        &self,
+        lock: &Lock,
+        name: Option<Name>,
+        known: Vec<Signed>,
+        contacts: Vec<Contact>,
+    ) -> Result<Identity, Error> {
         // An owner's key that is already here is never overwritten.
         let owner: OwnerKey = self.key_file(OWNER_KEY, || machine::random().into())?;
         let name = name.unwrap_or_else(machine::name);
         let me = Identity::found(owner, self.make_keys(lock)?, name, machine::now());
         let endorsement = me.article().signed().clone();
-        self.enter(&me, &me.welcome(endorsement, Vec::new(), Vec::new()))?;
+        self.enter(&me, &me.welcome(endorsement, known, contacts))?;
         Ok(me)
     }
 
@@ -218,7 +229,7 @@ impl Home {
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
         (parts.mesh.hubs_only, parts.mesh.shelf) = (hubs_only, Some(Arc::new(self.shelf())));
         parts.hardware = hardware;
-        parts.lives = |it| machine::process(it.pid) == Some(it);
+        parts.lives = machine::lives;
         // Only a cache: without it the ledger and the membership still name addresses.
         let kept = read(&self.0.join(CONTACTS)).ok().flatten();
         let kept: Option<Vec<Contact>> = kept.and_then(|text| serde_json::from_str(&text).ok());

@@ -3,11 +3,13 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use creatura_ledger::{Identity, JoinRequest, Name, OwnerKey, RunnerSecret, Token, VesselKeys};
+use creatura_ledger::{
+    Identity, JoinRequest, Membership, Name, OwnerKey, RunnerSecret, Token, VesselKeys,
+};
 
 use super::files::{read_token, write};
 use super::{BACKED_UP, Home, OWNER_KEY, VESSEL_KEY};
-use crate::api::{EndorseRunner, GetStatus, Restart};
+use crate::api::{Endorse, EndorseRunner, GetStatus, Restart};
 use crate::client::Reached;
 use crate::{Error, authority, machine};
 
@@ -15,6 +17,14 @@ impl Home {
     /// The owner's private key, if this vessel has it.
     pub fn owner_key(&self) -> Result<OwnerKey, Error> {
         self.identity()?.owner_key().cloned().ok_or_else(authority::no_owner_key)
+    }
+
+    /// What a backup should say of the fleet: this vessel, the hubs, and where the others are.
+    /// With a damaged store, it is what this vessel was told as it joined.
+    pub fn introduction(&self) -> Result<Membership, Error> {
+        let me = self.identity()?;
+        let request = JoinRequest::new(me.keys(), me.name().clone());
+        self.call(Endorse { request }).or_else(|_| self.membership())
     }
 
     /// Notes that the owner's key is safe somewhere else.
@@ -34,8 +44,13 @@ impl Home {
     }
 
     /// Makes this vessel the owner of its fleet, also under a running node. An empty home becomes
-    /// a new vessel of the key's fleet, called `name`.
-    pub fn restore_owner(&self, key: &OwnerKey, name: Option<Name>) -> Result<Identity, Error> {
+    /// a new vessel of the key's fleet, called `name`, which knows of others what `fleet` says.
+    pub fn restore_owner(
+        &self,
+        key: &OwnerKey,
+        fleet: Membership,
+        name: Option<Name>,
+    ) -> Result<Identity, Error> {
         let path = self.0.join(OWNER_KEY);
         let other_fleet = || {
             Error::other(format!(
@@ -65,7 +80,9 @@ impl Home {
                 let lock = self.lock()?;
                 self.check_empty()?;
                 write(&path, &key.to_token())?;
-                self.say_hello(&lock, &self.found(&lock, name)?)?;
+                // It must not take itself for a fleet of one, whose claims need no witness.
+                let known = [vec![fleet.endorsement], fleet.introductions].concat();
+                self.say_hello(&lock, &self.enter_as_owner(&lock, name, known, fleet.contacts)?)?;
             }
         }
         self.note_backup()?;

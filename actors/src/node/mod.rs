@@ -27,7 +27,7 @@ use crate::api::{Call, Request, Response};
 use crate::{Error, ErrorKind, Lock};
 
 /// How long a claim waits for a dial. A runner can't do without its hub, so it waits longer.
-const WITNESS_TIME: Duration = Duration::from_secs(2);
+const WITNESS_TIME: Duration = Duration::from_millis(1800);
 const RUNNER_WITNESS_TIME: Duration = Duration::from_secs(6);
 /// How long a node that stops may take to give its peers what they lack.
 const PARTING_TIME_MAX: Duration = Duration::from_secs(1);
@@ -75,8 +75,8 @@ pub struct Parts {
     pub mesh: creatura_mesh::Config,
     /// What the node's hello says of its machine.
     pub hardware: Hardware,
-    /// Whether a process that keeps a claim alive is still there.
-    pub lives: fn(Process) -> bool,
+    /// Whether a process that keeps a claim alive is still there, if that can be told.
+    pub lives: fn(Process) -> Option<bool>,
     pub(crate) witness_time: Duration,
     pub(crate) socket: Option<PathBuf>,
 }
@@ -95,7 +95,7 @@ impl Parts {
         mesh.background = true;
         Self {
             witness_time: if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME },
-            lives: |_| false,
+            lives: |_| None,
             me,
             storage: Box::new(storage),
             driver: Box::new(driver),
@@ -240,5 +240,5 @@ pub(crate) fn say_hello(
         return Ok(());
     }
     let cell = me.cell(&"node".parse().expect("this is a name"));
-    ledger.greet(&cell, &Hello { name: me.name().clone(), hardware, addresses }, now)
+    ledger.greet(&cell, &Hello::new(me.name().clone(), hardware, addresses), now)
 }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::Handle;
 use crate::Error;
-use crate::api::{API_VERSION, Greeting, LINE_BYTES_MAX};
+use crate::api::{API_VERSION, Greeting, LINE_BYTES_MAX, Request};
 
 /// Commands served at once. Others wait their turn.
 const CLIENTS_MAX: usize = 128;
@@ -109,6 +109,11 @@ async fn serve(mut stream: UnixStream, node: Handle) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(64 << 10, (&mut stream).take(LINE_BYTES_MAX));
     timeout(CLIENT_TIME_MAX, reader.read_until(b'\n', &mut line)).await??;
     let response = match serde_json::from_slice(&line) {
+        // A claim is given up with its command.
+        Ok(request @ Request::Claim(_)) => tokio::select! {
+            response = node.request(request) => response,
+            _ = stream.read_u8() => return Ok(()),
+        },
         Ok(request) => node.request(request).await,
         Err(error) => Err(Error::other(format!(
             "the running node does not understand this request ({error}); if Creatura was \

@@ -79,7 +79,7 @@ impl Waiting {
             self.tend(turn);
         }
         // The caller may be in a container, where that number means another process.
-        call.process = call.process.filter(|it| (self.parts.lives)(*it));
+        call.process = call.process.filter(|it| (self.parts.lives)(*it) == Some(true));
         let mut claimant = Claimant::new(call, &self.parts.me, stays, chance, turn.now);
         // Without a witness at hand it would write a claim only to yield it.
         let report = turn.protocol.report();
@@ -115,6 +115,11 @@ impl Waiting {
             if let Some(running) = self.errands.remove(&id) {
                 self.finish(turn, running, synced);
             } else if let Some((mut claimant, reply)) = self.claimants.remove(&id) {
+                // Nobody is left to tell. The steward yields its claim, or settles one in a session.
+                if reply.is_closed() {
+                    self.steward.iter_mut().for_each(Steward::tend_soon);
+                    continue;
+                }
                 let step =
                     claimant.resume(turn.ledger, &Vec::from_iter(synced.reached()), turn.now);
                 self.follow(turn, claimant, reply, step);
@@ -182,6 +187,9 @@ impl Waiting {
     /// Ends this vessel's claims that have lost, and gives those that a round could settle.
     fn tend(&self, turn: &mut Turn<'_>) -> Vec<(Name, ClaimRef)> {
         let Turn { protocol, ledger, now } = turn;
+        if self.steward.is_none() {
+            _ = ledger.tend_watches(&self.parts.me, self.parts.lives, now.wall).inspect_err(log);
+        }
         let tended = ledger.tend_claims(&self.parts.me, &self.attended(), now.wall);
         protocol.handle_written(ledger, *now);
         tended.inspect_err(log).unwrap_or_default().unsettled

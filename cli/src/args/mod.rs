@@ -159,7 +159,8 @@ fn address_or_off(text: &str) -> Result<String, creatura_mesh::p2p::BadAddress> 
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    let span = humantime::parse_duration(text).ok();
+    // To humantime, `5M` is five months.
+    let span = humantime::parse_duration(&text.to_lowercase()).ok();
     span.filter(|span| (Duration::from_millis(1)..=DURATION_MAX).contains(span))
         .ok_or_else(|| "expected a time from 1ms to 366d, such as 90s, 15m or 4h".to_owned())
 }

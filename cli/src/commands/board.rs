@@ -15,9 +15,11 @@ pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome>
     // A terminal shows one board, whose ages go on. Anything else gets a board for each change.
     let redraws = watch && !cx.out.json && cx.out.is_terminal();
     loop {
-        let rows = read(cx, all)?;
+        let mut rows = read(cx, all)?;
         let json = json!({ "claims": Vec::from_iter(rows.iter().map(row_json)) });
         if redraws {
+            // What does not fit should be the oldest.
+            rows.reverse();
             cx.out.screen(&text(cx, &rows, all));
         } else if shown.as_ref() != Some(&json) {
             let gap = shown.is_some().then(String::new);
@@ -113,7 +115,9 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
         // One that is still asking has been told nothing, and will yield by itself.
         for rival in rivals.iter().filter(|it| it.footing > Footing::Asking).chain(displaced) {
             let (loser, key) = (words::holder(rival), &rival.work.key);
-            let what = if rival.work == standing.work {
+            let what = if rival.ended.is_some() && rival.generation < standing.generation {
+                format!("held {key} before")
+            } else if rival.work == standing.work {
                 format!("also claimed {key}")
             } else {
                 format!("claimed paths of {} for {key}", standing.work.key)

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use creatura_actors::api::{Claim, Claimed, GetStatus, ReadFleet, Terms, Wanted};
-use creatura_ledger::{Bid, Briefing, Denial, Footing, Standing, State, WorkKey};
+use creatura_actors::now;
+use creatura_ledger::{Bid, Briefing, Denial, Footing, Process, Standing, State, WorkKey};
 use serde_json::{Value, json};
 
 use super::board::{claim_json, holder_json};
@@ -41,7 +42,14 @@ pub(super) fn once(cx: &mut Context, request: &Request) -> Result<Outcome> {
         let first = format!("{work} is yours ({by}; {sure}, generation {}).", own.generation);
         let goal =
             own.goal.as_ref().filter(|_| own.offer.is_some()).map(|it| format!("Goal: {it}"));
-        [first].into_iter().chain(goal).chain(briefing_lines(&claimed.briefing)).collect()
+        let paths =
+            own.paths.as_ref().map(|it| format!("Reserved, from the root: {}", words::paths(it)));
+        [first]
+            .into_iter()
+            .chain(goal)
+            .chain(paths)
+            .chain(briefing_lines(&claimed.briefing))
+            .collect()
     });
     cx.out.flush();
     caution(own, &claimed);
@@ -57,7 +65,9 @@ pub(super) fn once(cx: &mut Context, request: &Request) -> Result<Outcome> {
 /// A claim to be made.
 pub(super) struct Request {
     pub(super) call: Claim,
-    pub(super) waits: bool,
+    waits: bool,
+    /// The process that `--pid` named.
+    pub(super) agent: Option<Process>,
 }
 
 impl Request {
@@ -105,6 +115,7 @@ impl Request {
         Ok(Self {
             call: Claim::new(cell, session, wanted(terms), process, false),
             waits: holding.wait,
+            agent: process,
         })
     }
 
@@ -128,12 +139,8 @@ impl Request {
             if !pause(if cx.home.node_pid().is_some() { POLL_NODE } else { POLL_FLEET }) {
                 return Ok(claimed);
             }
-            if let Some(it) = call.process {
-                ensure!(
-                    creatura_actors::process(it.pid) == Some(it),
-                    "process {} has ended",
-                    it.pid
-                );
+            if let Some(gone) = self.agent.filter(|it| has_ended(*it)) {
+                bail!("process {} has ended", gone.pid);
             }
         }
     }
@@ -179,13 +186,23 @@ impl Request {
         let reserved = reserved.map(|glob| format!("{glob} is reserved: ")).unwrap_or_default();
         let remedy = match rival.state {
             State::Open => {
-                "; a takeover needs a witness and none answered, so try again in reach of the \
-                 fleet, or use --force if you know that the holder is gone"
+                "; a takeover needs a witness and none answered, so try again in reach of \
+                the fleet, or use --force if you know that the holder is gone"
+                    .to_owned()
             }
-            _ => "",
+            // Silence counts from when this machine heard, which is later than the message shows.
+            _ if now().since(rival.last_entry) > rival.lease / 2 => {
+                let left = rival.heard.after(rival.lease).since(now());
+                format!("; if it stays silent, this machine can take over in {}", words::span(left))
+            }
+            _ => String::new(),
         };
         format!("{reserved}{said}{remedy}")
     }
+}
+
+pub(super) fn has_ended(it: Process) -> bool {
+    creatura_actors::process(it.pid) != Some(it)
 }
 
 fn may_pass(denial: &Denial) -> bool {
@@ -205,6 +222,7 @@ pub(super) fn granted_json(own: &Standing, briefing: &Briefing) -> Value {
         "generation": own.generation,
         "holder": holder_json(own),
         "goal": own.goal,
+        "paths": own.paths.as_ref().map(|it| &it.globs),
         "lease_ms": own.lease.as_millis() as u64,
         "previous": briefing.previous.as_ref().map(claim_json),
         "steps": lines(&briefing.steps),

@@ -7,10 +7,10 @@ use creatura_ledger::{Denial, Offer, OfferState, Offered, WorkKey};
 use serde_json::{Value, json};
 
 use super::board::claim_json;
-use super::fleet;
 use super::work::{Writer, hint_unsent, refuse};
+use super::{fleet, sync};
 use crate::args::Offering;
-use crate::output::table;
+use crate::output::{note, table};
 use crate::{Context, Outcome, words};
 
 pub(crate) fn offer(cx: &mut Context, writer: &Writer, args: Offering) -> Result<Outcome> {
@@ -26,8 +26,24 @@ pub(crate) fn offer(cx: &mut Context, writer: &Writer, args: Offering) -> Result
     }
     let only_there = if offer.work.repo.is_some() { ", to workers in that repository" } else { "" };
     let said = format!("Offered {}{only_there}.", words::work(&offer.work));
+    // "Once more" counts from the last release that this machine knows of.
+    let has_others = || anyhow::Ok(!cx.home.call(GetStatus::new())?.others.is_empty());
+    if args.again && sync::tell(&cx.home)?.is_empty() && has_others()? {
+        note(
+            "No other machine answered. If one has finished it unheard, that ends this offer too.",
+        );
+    }
     let made = cx.home.call(MakeOffer::new(offer, args.again))?;
-    report(cx, made, |_| said)
+    report(cx, made, |it| match it.claim.as_ref().filter(|_| it.state == OfferState::Taken) {
+        Some(claim) if args.again => {
+            format!("{said} It is to be done again after {}.", words::holder(claim))
+        }
+        Some(claim) => format!(
+            "{said} It is held by {}, whose release ends the offer; --again asks for another run.",
+            words::holder(claim)
+        ),
+        None => said,
+    })
 }
 
 pub(crate) fn withdraw(cx: &mut Context, writer: &Writer, key: WorkKey) -> Result<Outcome> {
@@ -88,7 +104,7 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
             cx.command("cell offer KEY")
         )]
     } else {
-        table(["KEY", "STATE", "FAILED", "FOR", "TAKEN BY", "WORK"], offers.iter().map(cells))
+        table(["KEY", "STATE", "FAILED", "FOR", "LAST HOLDER", "WORK"], offers.iter().map(cells))
     };
     if offers.iter().any(|it| it.state == OfferState::SetAside) {
         lines.push("To give work that is set aside new attempts, offer it again.".to_owned());

@@ -32,7 +32,7 @@ pub(crate) fn back_up(cx: &mut Context, out: &Path) -> Result<Outcome> {
     if passphrase.chars().count() < PASSPHRASE_CHARS_WANTED {
         note("Whoever gets the file can guess so short a passphrase. Five random words are safe.");
     }
-    let backup = key.back_up(&passphrase);
+    let backup = key.back_up(&cx.home.introduction()?, &passphrase);
     files::write(&cx.home, out, Readers::User, |file| Ok(file.write_all(backup.as_bytes())?))?;
     cx.home.note_backup()?;
     if !files::is_stdio(out) {
@@ -57,25 +57,26 @@ pub(crate) fn restore(cx: &mut Context, file: &Path, name: Option<Name>) -> Resu
     // It may have been pasted into a note.
     let backup = &backup[backup.find("-----BEGIN AGE").ok_or_else(not_one)?..];
     let backup = &backup[..backup.find(BACKUP_END).ok_or_else(not_one)? + BACKUP_END.len()];
-    let key = OwnerKey::restore(backup, &passphrase(false)?).map_err(|error| match error {
-        SealError::Passphrase => {
-            anyhow!("the passphrase does not open {}; try it again", file.display())
-        }
-        _ => not_one(),
-    })?;
+    let (key, fleet) =
+        OwnerKey::restore(backup, &passphrase(false)?).map_err(|error| match error {
+            SealError::Passphrase => {
+                anyhow!("the passphrase does not open {}; try it again", file.display())
+            }
+            _ => not_one(),
+        })?;
     let was_empty = cx.home.identity().is_err();
-    let me = cx.home.restore_owner(&key, name)?;
+    let me = cx.home.restore_owner(&key, fleet, name)?;
     let mut lines = vec![format!(
         "This machine, {}, now has the owner's key of fleet {}.",
         me.name(),
         me.fleet().short()
     )];
     if was_empty {
-        lines.push(format!(
-            "It has no ledger yet. Fetch it with: {}",
-            cx.command("cell sync --peer ADDRESS")
-        ));
-        lines.push(format!("or with: {}", cx.command("cell sync --hub ADDRESS")));
+        lines.push(format!("It has no ledger yet. Fetch it with: {}", cx.command("cell sync")));
+        lines.push(
+            "If the fleet has moved since the backup, add --peer ADDRESS or --hub ADDRESS."
+                .to_owned(),
+        );
     }
     lines.push(format!(
         "Shut a lost machine out with: {}",

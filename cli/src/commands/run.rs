@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use creatura_actors::api::{Claimed, Hold, Review, Write};
-use creatura_ledger::{Act, Denial, Footing, LEASE_WATCHED, Standing, Tenure};
+use creatura_ledger::{Act, Denial, Footing, LEASE_WATCHED, Process, Standing, Tenure};
 use serde_json::json;
 
-use super::claim::{self, Request, briefing_lines, caution, granted_json};
+use super::claim::{self, Request, briefing_lines, caution, granted_json, has_ended};
 use super::sync;
 use super::work::Writer;
-use crate::args::{Asking, Holding, Taking};
+use crate::args::{Asking, Taking};
 use crate::child::{Alarm, End, Supervisor};
 use crate::output::{complain, note};
 use crate::{Context, Outcome, words};
@@ -34,10 +34,12 @@ pub(crate) fn run(
     conflict_exit: u8,
     command: &[OsString],
 ) -> Result<Outcome> {
-    watch_this_process(&mut asking.holding);
+    asking.holding.lease.get_or_insert(LEASE_WATCHED);
     let request = Request::for_key(cx, writer, asking)?;
     let mut worker = Worker { request, command, conflict_exit, supervisor: Supervisor::new()? };
-    Ok(worker.work(cx)?.outcome(conflict_exit))
+    let outcome = worker.work(cx)?.outcome(conflict_exit);
+    worker.supervisor.finish(outcome.code());
+    Ok(outcome)
 }
 
 pub(crate) fn take(cx: &mut Context, writer: &Writer, taking: Taking) -> Result<Outcome> {
@@ -51,27 +53,33 @@ pub(crate) fn take(cx: &mut Context, writer: &Writer, taking: Taking) -> Result<
             outcome
         });
     }
-    watch_this_process(&mut holding);
+    holding.lease.get_or_insert(LEASE_WATCHED);
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    // A worker with a typo would use up an attempt of each offer.
+    if let Err(error) = which::which_in(&command[0], Some(path), ".") {
+        complain(&format!("can't run {}: {error}", command[0].display()));
+        return Ok(Outcome::Code(127));
+    }
     holding.wait |= repeat && !until_empty;
     let request = Request::for_offer(cx, writer, key, holding)?;
     let mut worker =
         Worker { request, command: &command, conflict_exit, supervisor: Supervisor::new()? };
-    loop {
+    let outcome = loop {
         let pause = match worker.work(cx)? {
+            Shift::Lost if worker.request.agent.is_some_and(has_ended) => {
+                break Outcome::Code(conflict_exit);
+            }
             Shift::Ran(0) | Shift::Lost if repeat => Duration::ZERO,
             Shift::Ran(_) if repeat => FAILURE_PAUSE,
-            Shift::Refused if repeat => return Ok(Outcome::Done),
-            shift => return Ok(shift.outcome(conflict_exit)),
+            Shift::Refused if repeat => break Outcome::Done,
+            shift => break shift.outcome(conflict_exit),
         };
         if let Some(signal) = worker.supervisor.pause(pause) {
-            return Ok(Outcome::Code(by_signal(signal)));
+            break Outcome::Code(by_signal(signal));
         }
-    }
-}
-
-fn watch_this_process(holding: &mut Holding) {
-    holding.lease.get_or_insert(LEASE_WATCHED);
-    holding.pid = holding.pid.or(std::process::id().try_into().ok());
+    };
+    worker.supervisor.finish(outcome.code());
+    Ok(outcome)
 }
 
 fn by_signal(signal: i32) -> u8 {
@@ -107,6 +115,8 @@ struct Worker<'a> {
 impl Worker<'_> {
     fn work(&mut self, cx: &mut Context) -> Result<Shift> {
         self.request.call.session = Some(creatura_actors::fresh_session());
+        // The claim must last as long as the command, so it is this process that the node watches.
+        self.request.call.process = creatura_actors::process(std::process::id());
         let claimed = self.request.ask(cx, |span| self.supervisor.pause(span).is_none())?;
         let interrupted = self.supervisor.pause(Duration::ZERO);
         let own = match (&claimed.outcome, interrupted) {
@@ -140,10 +150,11 @@ impl Worker<'_> {
         own: &Standing,
         claimed: &Claimed,
     ) -> Result<(Shift, String)> {
-        let (command, alarm) = (self.command(cx, own), self.supervisor.alarm());
+        let (command, alarm, agent) =
+            (self.command(cx, own), self.supervisor.alarm(), self.request.agent);
         let end = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
-            scope.spawn(move || keep(cx, own, is_alone(own, claimed), &alarm, &ended));
+            scope.spawn(move || keep(cx, own, is_alone(own, claimed), agent, &alarm, &ended));
             self.supervisor.run(command)
         })?;
         Ok(match end {
@@ -155,7 +166,7 @@ impl Worker<'_> {
             },
             End::Stopped => {
                 note("Stopped the command.");
-                (Shift::Lost, "its claim was lost".to_owned())
+                (Shift::Lost, "its command was stopped".to_owned())
             }
             End::Unstarted(error) => {
                 complain(&format!("can't run {}: {error}", self.command[0].display()));
@@ -227,8 +238,15 @@ fn hold(own: &Standing) -> Hold {
     Hold::new(own.holder.name.clone(), own.session.clone(), own.work.clone())
 }
 
-/// Heartbeats, syncs if no node does, and raises the alarm if the claim is lost.
-fn keep(cx: &Context, own: &Standing, is_alone: bool, alarm: &Alarm, ended: &Receiver<()>) {
+/// Heartbeats, syncs if no node does, and raises the alarm if the claim is lost or `agent` ends.
+fn keep(
+    cx: &Context,
+    own: &Standing,
+    is_alone: bool,
+    agent: Option<Process>,
+    alarm: &Alarm,
+    ended: &Receiver<()>,
+) {
     let has_node = || cx.home.node_pid().is_some();
     let check = || -> Result<Tenure> {
         let tenure = cx.home.call(hold(own))?;
@@ -242,6 +260,10 @@ fn keep(cx: &Context, own: &Standing, is_alone: bool, alarm: &Alarm, ended: &Rec
         || (own.lease / 6).clamp(CHECK_MIN, if has_node() { CHECK_NODE } else { CHECK_FLEET });
     let mut failing = false;
     while ended.recv_timeout(pace()) == Err(RecvTimeoutError::Timeout) {
+        if let Some(gone) = agent.filter(|it| has_ended(*it)) {
+            note(&format!("Process {} has ended.", gone.pid));
+            return alarm.raise();
+        }
         match check() {
             Ok(Tenure::Holds) => failing = false,
             Ok(Tenure::Lost(_)) => return alarm.raise(),

@@ -18,6 +18,9 @@ use crate::args::{OFF, Up};
 use crate::output::{Bar, note};
 use crate::{Context, Outcome, logging};
 
+/// How long `up` waits for a peer before it says that the node serves.
+const FIRST_SYNC_TIME_MAX: Duration = Duration::from_millis(300);
+
 /// What `up` remembers between starts.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -152,7 +155,11 @@ fn serve(
             if let Err(error) = home.keep_settings(&lock, &settings) {
                 tracing::warn!("can't remember this start's addresses: {error}");
             }
-            let status = handle.call(GetStatus::new()).await?;
+            let mut status = handle.call(GetStatus::new()).await?;
+            if !status.others.is_empty() || !status.hubs.is_empty() {
+                _ = tokio::time::timeout(FIRST_SYNC_TIME_MAX, first_sync(&handle)).await;
+                status = handle.call(GetStatus::new()).await?;
+            }
             if let Some(serving) = serving.take() {
                 serving(&status);
             }
@@ -182,6 +189,13 @@ fn serve(
             }
         }
     })?
+}
+
+/// So that a claim made straight after `up`, here or on a peer, has its witness.
+async fn first_sync(node: &Handle) {
+    while node.call(GetProgress::new()).await.is_ok_and(|report| !report.current) {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
 }
 
 async fn show_catch_ups(node: &Handle) {

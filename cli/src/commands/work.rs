@@ -2,12 +2,12 @@
 //! other commands about work.
 
 use anyhow::{Result, bail};
-use creatura_actors::api::{Review, Write, Written};
-use creatura_ledger::{Act, Denial, Name, Standing};
+use creatura_actors::api::{Hold, Review, Write, Written};
+use creatura_ledger::{Act, Denial, Name, Standing, Tenure};
 use serde_json::{Value, json};
 
 use super::board::{self, holder_json};
-use super::{claim, offers, run, runner};
+use super::{claim, offers, run, runner, sync};
 use crate::args::WorkCommand;
 use crate::output::note;
 use crate::scope::Scope;
@@ -65,15 +65,38 @@ impl Writer {
         Ok(written)
     }
 
+    /// What `act` would have been told, had it known what has arrived since.
+    fn loss(&self, cx: &Context, act: Act) -> Result<Option<Denial>> {
+        Ok(match act {
+            Act::Heartbeat {} => self.write(cx, Vec::new(), Review::Losses)?.lost,
+            Act::Progress { work, .. } => {
+                match cx.home.call(Hold::new(self.cell.clone(), self.session.clone(), work))? {
+                    Tenure::Lost(denial) => Some(denial),
+                    _ => None,
+                }
+            }
+            _ => None,
+        })
+    }
+
     fn say(&self, cx: &mut Context, said: String, act: Act) -> Result<Outcome> {
         let review =
             if matches!(act, Act::Heartbeat {}) { Review::Losses } else { Review::Nothing };
-        let ends = matches!(act, Act::Release { .. } | Act::Handoff { .. });
-        let Written { acted, lost, unheard, .. } = self.write(cx, vec![act], review)?;
+        let Written { acted, mut lost, holds, unheard, .. } =
+            self.write(cx, vec![act.clone()], review)?;
+        // With no node, a holder's word goes out now, or the others would take it for dead.
+        let is_holders = holds
+            || matches!(act, Act::Progress { .. } | Act::Release { .. } | Act::Handoff { .. });
+        let mut unsent =
+            is_holders && unheard && acted.denial.is_none() && cx.home.node_pid().is_none();
+        if unsent {
+            unsent = sync::tell(&cx.home)?.is_empty();
+            lost = self.loss(cx, act)?;
+        }
         let mut json = json!({ "entry": acted.entries.first() });
         let Some(denial) = acted.denial.or(lost) else {
             cx.out.result(&json, || vec![said]);
-            if ends && unheard && cx.home.node_pid().is_none() {
+            if unsent {
                 hint_unsent(cx);
             }
             return Ok(Outcome::Done);
@@ -88,16 +111,16 @@ impl Writer {
 
 pub(super) fn hint_unsent(cx: &mut Context) {
     cx.out.flush();
-    note(&format!(
-        "No node is running, so the others hear of it at `{}`.",
-        cx.command("cell sync")
-    ));
+    note(&format!("No other machine has heard of it; `{}` tells them.", cx.command("cell sync")));
 }
 
 /// The claim that is in the way.
 pub(super) fn standing_in(denial: &Denial) -> Option<&Standing> {
     match denial {
-        Denial::Taken(claim) | Denial::Lost(claim) | Denial::Done(claim) => Some(claim),
+        Denial::Taken(claim)
+        | Denial::OtherPaths(claim)
+        | Denial::Lost(claim)
+        | Denial::Done(claim) => Some(claim),
         Denial::Unavailable(offered) => offered.claim.as_ref(),
         _ => None,
     }

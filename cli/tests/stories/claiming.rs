@@ -164,3 +164,33 @@ fn a_claim_killed_before_its_answer_is_finished_by_a_retry_in_its_session() {
         }
     }
 }
+
+#[test]
+fn with_no_node_a_holder_is_still_heard_and_told() {
+    let [laptop, desk] = fleet(["laptop", "desk"]);
+    desk.run("down").ok();
+    for line in ["claim a", "progress a half", "claim b --stall 1ms", "claim c --stall 1ms"] {
+        desk.run(&format!("cell {line}")).ok();
+    }
+    desk.run("cell release a").ok();
+    assert_eq!([&laptop.row("a")["state"], &laptop.row("a")["step"]], ["done", "half"]);
+    let take_over = |key| {
+        let line = format!("cell claim {key} --witness laptop --wait");
+        Started::of(&mut laptop.command(&line)).ended().ok()
+    };
+    take_over("b");
+    desk.run("cell heartbeat").fails(3, "b is held by shell on laptop");
+    take_over("c");
+    desk.run("cell progress c late").fails(3, "c is held by shell on laptop");
+}
+
+#[test]
+fn a_claim_with_no_session_is_given_up_with_its_command() {
+    let [laptop, desk, _server] = fleet(["laptop", "desk", "server"]);
+    signal(desk.pid().unwrap(), Signal::STOP);
+    let asking = Started::of(&mut laptop.command("cell claim k"));
+    until("it is asking", || !laptop.row("k").is_null());
+    drop(asking);
+    signal(desk.pid().unwrap(), Signal::CONT);
+    until("the key is free", || laptop.row("k").is_null());
+}

@@ -80,4 +80,5 @@ fn an_offer_is_the_owners_to_make_and_is_set_aside_when_it_keeps_failing() {
     // A worker that can't start its command must not use up every offer's attempts.
     laptop.run("cell offer bad").ok();
     desk.run("cell take --loop -- ./missing").fails(127, "can't run");
+    assert_eq!(desk.entries("--key bad --kind claim").len(), 2);
 }

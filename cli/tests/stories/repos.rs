@@ -50,6 +50,13 @@ fn keys_and_paths_belong_to_a_repository_however_it_was_cloned() {
     Ran::of(run.current_dir(desk.file("shop")), "").ok();
     assert!(!desk.ledger().contains("hunter2"));
 
+    shell(
+        &desk,
+        "git init -q aliased; git -C aliased remote add origin work:acme/shop; printf '#!/bin/sh\\necho hostname example.org' > ssh; chmod +x ssh",
+    );
+    let (mut aliased, path) = (desk.command("cell claim a"), desk.file("") + ":/usr/bin:/bin");
+    Ran::of(aliased.current_dir(desk.file("aliased")).env("PATH", path), "").fails(3, "on laptop");
+
     let before = desk.entries("--kind claim").len();
     for (glob, why) in
         [("src/[a", "unmatched"), ("../x", "work tree's root"), ("/etc", "work tree's root")]

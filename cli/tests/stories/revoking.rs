@@ -138,7 +138,9 @@ fn the_founder_is_revoked_from_another_with_the_restored_key() {
     desk.up("");
     laptop.run("cell claim job").ok();
     converge(&[&laptop, &desk]);
-    let restore = format!("cell owner-restore {backup}");
+    let (restore, spare) = (format!("cell owner-restore {backup}"), Vessel::empty("spare"));
+    with(&spare, &restore, "five random words are safe").ok();
+    spare.run("cell claim job").fails(3, "held by shell on laptop");
     with(&desk, &restore, "other words").fails(1, "passphrase does not open");
     with(&Vessel::founded("other"), &restore, "five random words are safe")
         .fails(1, "this home has another");

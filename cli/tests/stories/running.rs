@@ -60,3 +60,24 @@ fn runs_that_wait_take_turns_with_rising_generations() {
     Vec::from_iter((0..9).map(start)).into_iter().for_each(|job| _ = job.ended().ok());
     assert_eq!(vessels[0].read("log"), String::from_iter((1..=9).map(|n| format!("{n}\n"))));
 }
+
+#[test]
+fn with_no_node_the_next_claim_finds_that_a_run_has_died() {
+    let laptop = Vessel::founded("laptop");
+    let job = Started::of(&mut laptop.script("cell run k", "echo up > log; sleep 100"));
+    until("it runs", || !laptop.read("log").is_empty());
+    drop(job);
+    assert_eq!(laptop.json("cell claim k")["previous"]["reason"], "its process ended");
+}
+
+#[test]
+fn run_stops_its_command_when_the_named_process_ends() {
+    let (laptop, agent) =
+        (Vessel::running("laptop"), Started::of(Command::new("sleep").arg("100")));
+    let line = format!("cell run k --pid {}", agent.pid());
+    let job = Started::of(&mut laptop.script(&line, "echo up > log; sleep 100"));
+    until("it runs", || !laptop.read("log").is_empty());
+    drop(agent);
+    job.ended().fails(3, "has ended");
+    assert_eq!(laptop.row("k")["reason"], "its command was stopped");
+}

@@ -90,6 +90,7 @@ fn bad_arguments_write_nothing() {
     let key = laptop.home.join("owner.key");
     laptop.run(&format!("cell export --out {}", key.display())).fails(1, "part of this home");
     assert_eq!(laptop.status()["entries"], 1);
+    assert_eq!(laptop.json("cell claim brief --lease 5M")["lease_ms"], 300_000);
     Ran::of(laptop.command("cell claim k").args(["--goal", "--force is broken"]), "").ok();
     Ran::of(laptop.command("cell progress k").args(["--delivered", "- a bullet"]), "").ok();
 }

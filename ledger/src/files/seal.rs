@@ -8,7 +8,7 @@ use age::{DecryptError, Decryptor, Encryptor, scrypt, x25519};
 use bech32::{Bech32, Hrp};
 
 use super::FILE_BYTES_MAX;
-use crate::{OwnerKey, Token, VesselKeys};
+use crate::{Membership, OwnerKey, Token, VesselKeys};
 
 /// scrypt's cost for a backup: 2^18 takes 256 MiB and about a second. One made by `age` itself
 /// may ask for more.
@@ -93,16 +93,17 @@ fn bech32(prefix: &str, key: &[u8; 32]) -> String {
 }
 
 impl OwnerKey {
-    /// The key file as an armoured `age` file, which `age --decrypt` can open too.
-    pub fn back_up(&self, passphrase: &str) -> String {
+    /// An armoured `age` file, which `age --decrypt` can open too. In it are `fleet`, by which a
+    /// new home finds the others, and then the key file.
+    pub fn back_up(&self, fleet: &Membership, passphrase: &str) -> String {
         let mut recipient = scrypt::Recipient::new(SecretString::from(passphrase));
         recipient.set_work_factor(WORK_FACTOR);
-        age::encrypt_and_armor(&recipient, self.to_token().as_bytes())
-            .expect("this writes only to memory")
+        let text = format!("{}\n{}\n", fleet.to_token(), self.to_token());
+        age::encrypt_and_armor(&recipient, text.as_bytes()).expect("this writes only to memory")
     }
 
     /// Opens what [`OwnerKey::back_up`] made, however its lines were indented or ended.
-    pub fn restore(backup: &str, passphrase: &str) -> Result<Self, SealError> {
+    pub fn restore(backup: &str, passphrase: &str) -> Result<(Self, Membership), SealError> {
         let lines = backup.trim_start_matches('\u{feff}').lines().map(str::trim);
         let armoured =
             String::from_iter(lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]));
@@ -112,6 +113,8 @@ impl OwnerKey {
             DecryptError::DecryptionFailed => SealError::Passphrase,
             _ => SealError::Damaged,
         })?;
-        Self::from_token(&String::from_utf8_lossy(&text)).map_err(|_| SealError::Damaged)
+        let text = String::from_utf8_lossy(&text);
+        let (fleet, key) = text.split_once('\n').ok_or(SealError::Damaged)?;
+        Self::from_token(key).ok().zip(Membership::from_token(fleet).ok()).ok_or(SealError::Damaged)
     }
 }

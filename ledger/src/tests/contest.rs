@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::*;
 
-const PROCESS: Process = Process { pid: 7, birth: 1 };
+const PROCESS: Process = Process::new(7, 1, 2);
 
 fn kinds(machine: &Machine) -> Vec<String> {
     lines(&machine.ledger).into_iter().map(|it| it.kind).collect()
@@ -139,7 +139,7 @@ fn a_watched_claim_gets_heartbeats_only_when_silent_and_is_handed_off_at_death()
     let mut tend = |lives, seconds| {
         laptop
             .ledger
-            .tend_watches(&laptop.me, |it| lives && it == PROCESS, at(seconds))
+            .tend_watches(&laptop.me, |it| Some(lives && it == PROCESS), at(seconds))
             .unwrap()
             .due_in
     };
@@ -172,4 +172,49 @@ fn a_misspelt_field_of_an_act_is_refused() {
         let error = read(&format!(r#"{{"kind":"{kind}","key":"k","gaol":"g"}}"#)).unwrap_err();
         assert!(error.to_string().contains("gaol"), "{error}");
     }
+}
+
+#[test]
+fn claiming_other_work_does_not_hide_a_loss_from_that_work() {
+    let (mut laptop, mut desk) = pair();
+    laptop.win(bid("k"), 1);
+    desk.hear(&laptop, 1);
+    desk.win(bid("k"), 70);
+    laptop.hear(&desk, 70);
+    laptop.win(bid("other"), 71);
+    assert_eq!(laptop.ledger.lost_claim(&laptop.shell(), None, at(71)), Ok(None));
+    let tenure = laptop.ledger.keep(&laptop.shell(), None, &key("k"), at(71));
+    assert!(matches!(tenure, Ok(Tenure::Lost(_))));
+}
+
+#[test]
+fn a_claim_that_a_release_made_void_keeps_its_generation() {
+    let (mut laptop, mut desk) = pair();
+    laptop.win(bid("k"), 1);
+    desk.hear(&laptop, 1);
+    desk.ask(bid("k"), 70).unwrap();
+    laptop.act(release("k"), 71).unwrap();
+    laptop.hear(&desk, 71);
+    assert_eq!(laptop.win(Bid { again: true, ..bid("k") }, 72).generation, 3);
+}
+
+#[test]
+fn a_clock_that_is_years_ahead_does_not_spread() {
+    let (mut laptop, mut desk) = pair();
+    for act in [claim("k"), handoff("k")] {
+        laptop.act(act, 300_000_000).unwrap();
+    }
+    desk.hear(&laptop, 1);
+    assert_eq!(desk.win(bid("k"), 2).claim.time, at(2));
+}
+
+#[test]
+fn what_a_later_release_adds_to_a_claim_errs_towards_holding() {
+    let mut laptop = Machine::founder(1);
+    let paths = r#"{"repo":"r","globs":["!(a["]}"#;
+    let claim =
+        format!(r#"{{"key":"k","lease_ms":9000,"generation":1,"footing":"new","paths":{paths}}}"#);
+    laptop.scrawl("claim", claim.as_bytes());
+    let Standing { footing, paths, .. } = laptop.row("k", 1).standing;
+    assert_eq!((footing, paths.unwrap().globs[0].as_str()), (Footing::Confirmed, "**"));
 }

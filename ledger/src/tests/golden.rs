@@ -38,7 +38,7 @@ fn every_format_has_its_golden_bytes() {
     let offer = Some(laptop.offer(offer, 4).unwrap().id);
     let paths = Some(Paths::new(repo, Glob::expand("src/{a,b}/**").unwrap()).unwrap());
     let terms = Bid { paths, offer, stall_ms: Some(1), ..Bid::new(work.clone()) };
-    let (cell, process) = (laptop.shell(), Some(Process { pid: 7, birth: 8 }));
+    let (cell, process) = (laptop.shell(), Some(Process::new(7, 8, 9)));
     let first = laptop.ledger.bid(&cell, None, terms.clone(), Footing::Asking, process, at(4));
     laptop.ledger.decide(&cell, first.unwrap().unwrap(), Hearing::new(&[]), at(4)).unwrap();
     laptop.win(Bid { witness: Some(VesselId([9; 32])), ..terms }, 5);

@@ -87,3 +87,18 @@ fn only_the_owners_key_makes_an_offer() {
     assert_eq!(merged.unwrap().refused.total(), 1);
     assert_eq!(laptop.ledger.offers(true, None, at(1)).unwrap().offers, []);
 }
+
+#[test]
+fn work_offered_again_while_it_is_held_is_done_once_more() {
+    let mut laptop = Machine::founder(1);
+    let first = laptop.offer(Offer::new(key("a")), 1).unwrap();
+    laptop.win(taking(&first), 2);
+    let owner = laptop.me.owner_key().unwrap();
+    let again = laptop.ledger.offer(owner, Offer::new(key("a")), true, at(3)).unwrap().unwrap();
+    assert_eq!(laptop.offer(Offer::new(key("a")), 3).unwrap().id, again.id);
+    laptop.act(release("a"), 4).unwrap();
+    assert_eq!(laptop.takeable(4), ["a"]);
+    laptop.win(taking(&again), 5);
+    laptop.act(release("a"), 6).unwrap();
+    assert_eq!(laptop.offer_state("a", 6), OfferState::Done);
+}

@@ -23,6 +23,14 @@ fn every_spelling_of_a_remote_is_one_repository_without_its_credentials() {
     ] {
         assert_eq!(Repo::at(remote).unwrap().as_str(), "example.org/acme/shop", "{remote}");
     }
+    for (ssh, https) in [
+        ("ssh://git@ssh.github.com:443/o/r.git", "https://github.com/o/r"),
+        ("git@ssh.dev.azure.com:v3/o/p/r", "https://o@dev.azure.com/o/p/_git/r"),
+        ("ssh://git@example.org:7999/p/r.git", "https://example.org/scm/p/r.git"),
+        ("ext::ssh -i secret host %S example.org/r", "https://example.org/r"),
+    ] {
+        assert_eq!(Repo::at(ssh), Repo::at(https));
+    }
     assert_eq!(Repo::at("file:///srv/Shop.git"), Repo::at("/srv/Shop/.git"));
     assert_eq!(Repo::at("ssh://[::1]:22/shop").unwrap().as_str(), "[::1]/shop");
 }
@@ -49,6 +57,8 @@ fn globs_overlap_if_some_path_matches_both() {
     for (text, why) in [
         (" ", BadGlob::Empty),
         ("/etc", BadGlob::Outside),
+        ("~/a", BadGlob::Outside),
+        ("!a", BadGlob::Negated),
         ("a/../b", BadGlob::Outside),
         ("a[b", BadGlob::Unmatched('[')),
         ("{a,b", BadGlob::Unmatched('{')),
@@ -76,6 +86,16 @@ fn overlapping_claims_are_rivals_only_within_one_repository() {
     laptop.hear(&desk, 100);
     let step = Act::Progress { work: held.work, text: "x".into(), delivered: false };
     assert!(matches!(laptop.act(step, 100), Err(Denial::Lost(by)) if by.work.key.as_str() == "c"));
+}
+
+#[test]
+fn a_retry_cannot_add_paths_but_its_session_can_under_another_key() {
+    let mut laptop = Machine::founder(1);
+    let mut claim =
+        |work, globs| laptop.act_in(Some("s"), Act::Claim(reserving(work, "/r", globs)), 1);
+    assert_eq!(claim("a", "{x,y}"), claim("a", "y"));
+    assert!(matches!(claim("a", "{x,z}"), Err(Denial::OtherPaths(_))));
+    claim("b", "{x,z}").unwrap();
 }
 
 /// Matching by brute force, for patterns of one name.

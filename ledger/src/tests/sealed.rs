@@ -36,10 +36,11 @@ fn only_recipients_open_a_seal_and_no_changed_byte_passes() {
 
 #[test]
 fn the_owners_key_comes_back_only_with_its_passphrase() {
-    let key = OwnerKey::from([1; 32]);
-    let backup = key.back_up("correct horse");
+    let (key, me) = (OwnerKey::from([1; 32]), Machine::founder(1).me);
+    let backup =
+        key.back_up(&me.welcome(me.article().signed().clone(), vec![], vec![]), "correct horse");
     let pasted = format!("\u{feff}\r\n  {}\r\n", backup.replace('\n', "\r\n  "));
-    assert_eq!(OwnerKey::restore(&pasted, "correct horse").unwrap().id(), key.id());
+    assert_eq!(OwnerKey::restore(&pasted, "correct horse").unwrap().0.id(), key.id());
     assert!(matches!(OwnerKey::restore(&backup, "wrong"), Err(SealError::Passphrase)));
     assert!(matches!(OwnerKey::restore(&key.to_token(), "correct horse"), Err(SealError::Damaged)));
 }

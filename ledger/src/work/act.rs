@@ -11,8 +11,8 @@ use crate::entry::is_kind;
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
-    Bid, CellKey, Digest, EntryId, Footing, Hello, Ledger, Name, Offered, PAYLOAD_BYTES_MAX,
-    Revoked, Standing, Timestamp, VesselId, Work,
+    Bid, CLOCK_SKEW_MAX, CellKey, Digest, EntryId, Footing, Hello, Ledger, Name, Offered,
+    PAYLOAD_BYTES_MAX, Revoked, Standing, Timestamp, VesselId, Work,
 };
 
 /// Something that a cell wants to say.
@@ -94,6 +94,8 @@ pub enum Denial {
     Lost(Box<Standing>),
     /// This claim finished the work.
     Done(Box<Standing>),
+    /// The caller's session has this claim on the key, which does not reserve those paths.
+    OtherPaths(Box<Standing>),
     /// Nobody holds the key.
     Unclaimed(Work),
     /// This work is not offered, or nothing is that the caller could take.
@@ -140,8 +142,10 @@ impl Pen<'_> {
         claim.is_by(self.cell.id(), self.session)
     }
 
-    /// An entry must sort after the one that it responds to, whatever the clocks say.
+    /// An entry must sort after the one that it responds to, unless that one's clock was so
+    /// wrong that following it would spoil this cell's times for good.
     pub(super) fn after(self, time: Option<Timestamp>) -> Self {
+        let time = time.filter(|time| time.since(self.now) <= CLOCK_SKEW_MAX);
         let earliest = time.map(|time| time.after(Duration::from_millis(1)));
         Self { now: self.now.max(earliest.unwrap_or_default()), ..self }
     }

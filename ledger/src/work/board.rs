@@ -110,6 +110,7 @@ pub struct BoardRow {
 
 /// Part of the board, in no useful order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BoardPage {
     /// The keys in this part.
     pub rows: Vec<BoardRow>,
@@ -122,6 +123,8 @@ pub(super) struct KeyView {
     pub(super) record: KeyRecord,
     /// Claims that have not ended, best first, without those whose work is done.
     pub(super) active: Vec<Standing>,
+    /// Those others. One may be confirming even now, so its generation is not free.
+    pub(super) void: Vec<Standing>,
 }
 
 /// Each repository's reserved paths, read once for as long as the ledger does not change.
@@ -171,10 +174,11 @@ impl Ledger {
     pub(super) fn view(&self, work: &WorkId, now: Timestamp) -> Result<KeyView, StoreError> {
         let (record, mut active) = (self.key_record(work)?, Vec::new());
         for claim in self.claims_under(&Table::Active.at(work))? {
-            active.extend(self.claim(claim, now)?.filter(|it| it.cycle >= record.cycle()));
+            active.extend(self.claim(claim, now)?);
         }
+        let void = active.extract_if(.., |it| it.cycle < record.cycle()).collect();
         active.sort_by_key(|it| (it.state == State::Open, it.rank()));
-        Ok(KeyView { record, active })
+        Ok(KeyView { record, active, void })
     }
 
     /// Active claims on other keys that reserve any of `paths`.
@@ -217,7 +221,7 @@ impl Ledger {
 
     fn row(
         &self,
-        KeyView { record, active: mut rivals }: KeyView,
+        KeyView { record, active: mut rivals, .. }: KeyView,
         reserved: &mut Reserved,
         now: Timestamp,
     ) -> Result<Option<BoardRow>, StoreError> {

@@ -288,7 +288,7 @@ impl Ledger {
         self.deactivate(claim, terms)?;
         if record.winner().is_some() && !had_lost {
             let losses = holder_key(Table::Losses, claim.cell, terms.session.as_ref());
-            self.tables.put(claim.under(losses), &());
+            self.tables.put(claim.under(losses), &false);
         }
         let failed = record.handed_off.or(record.taken).is_some();
         if let Some(offer) =

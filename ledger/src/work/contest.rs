@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::act::{Judged, Pen};
 use super::board::Reserved;
-use super::claims::holder_key;
 use crate::entry::NUMBER_MAX;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
@@ -174,6 +173,13 @@ impl Ledger {
             if let Some(lost) = self.stage_loss(pen, own)? {
                 return Ok(Err(lost));
             }
+            let covers = |held: &Paths, wanted: &Paths| {
+                held.repo == wanted.repo && wanted.globs.iter().all(|it| held.globs.contains(it))
+            };
+            if bid.paths.is_some_and(|it| !own.paths.as_ref().is_some_and(|held| covers(held, &it)))
+            {
+                return Ok(Err(Denial::OtherPaths(Box::new(own.clone()))));
+            }
             self.stage_heartbeat_if_due(pen, own)?;
             return Ok(Ok(own.claim.place.id));
         }
@@ -215,7 +221,7 @@ impl Ledger {
         };
         let written = self.stage_payload(pen, "claim", &claim)?;
         if let Ok(id) = written {
-            self.tables.clear(&holder_key(Table::Losses, pen.cell.id(), pen.session))?;
+            self.move_on(pen, &claim.work)?;
             // The new claim is a sign of life, which would revive the same holder's old ones.
             let (own, open): (Vec<_>, _) = open.into_iter().partition(|it| pen.owns(it));
             for old in &own {
@@ -304,7 +310,9 @@ impl Ledger {
         let done = if is_void { self.ended(&view.record, pen.now)? } else { None };
         let mut rivals = view.active;
         rivals.retain(|it| own.is_none_or(|own| own.claim != it.claim));
-        let floor = rivals.iter().map(|it| it.generation).fold(view.record.generation, u64::max);
+        let void = view.void.iter().filter(|it| own.is_none_or(|own| own.claim != it.claim));
+        let generations = rivals.iter().chain(void).map(|it| it.generation);
+        let floor = generations.fold(view.record.generation, u64::max);
         let others = self.overlapping(work, paths, reserved, pen.now)?;
         rivals.extend(others.into_iter().filter(|it| pen.session.is_none() || !pen.owns(it)));
         rivals.sort_by_key(Standing::rank);

@@ -122,8 +122,9 @@ impl OfferRecord {
 }
 
 impl Ledger {
-    /// Offers work, in place of any earlier offer of it. Work that is done needs `again`. If the
-    /// same offer already stands, nothing is written.
+    /// Offers work, in place of any earlier offer of it. Work that is done needs `again`, as
+    /// does another run of work that is held. If the same
+    /// offer already stands, nothing is written.
     pub fn offer(
         &mut self,
         owner: &OwnerKey,
@@ -137,8 +138,12 @@ impl Ledger {
             let done = self.ended(&record, now)?.ok_or_else(tables::dangling)?;
             return Ok(Err(Denial::Done(Box::new(done))));
         }
-        offer.cycle = record.cycle();
+        // Work that is under way is to be done once more after that.
+        let is_at_work = |it: &&Standing| it.state == State::Held && it.footing > Footing::Asking;
+        let at_work = self.view(&work, now)?.active.iter().find(is_at_work).map(|it| it.cycle + 1);
+        offer.cycle = at_work.filter(|_| again).unwrap_or(record.cycle());
         let last = self.offered_id(&work, now)?;
+        offer.cycle = last.iter().map(|it| it.offer.cycle).fold(offer.cycle, u64::max);
         offer.time = last.as_ref().map_or(now, |last| last.offer.time);
         let stands = |it: &Offered| matches!(it.state, OfferState::Waiting | OfferState::Taken);
         if let Some(same) = last.clone().filter(|it| stands(it) && it.offer == offer) {
@@ -209,7 +214,10 @@ impl Ledger {
     ) -> Result<Vec<Offered>, StoreError> {
         let mut found = Vec::new();
         for row in self.tables.rows(Table::Queue.key().all()) {
-            let (key, _) = row?;
+            let (key, closes) = row?;
+            if tables::value::<Option<Timestamp>>(&closes)?.is_some_and(|at| at <= now) {
+                continue;
+            }
             let offered = self.offered_id(key.last_chunk().ok_or_else(tables::dangling)?, now)?;
             found.extend(offered.filter(|it| {
                 it.state == OfferState::Waiting
@@ -281,11 +289,15 @@ impl Ledger {
         let Some(record) = self.tables.get::<OfferRecord>(&Table::Offers.at(work))? else {
             return Ok(());
         };
-        let done = self.key_record(work)?.cycle() > record.offer()?.cycle;
+        let offer = record.offer()?;
+        let done = self.key_record(work)?.cycle() > offer.cycle;
         if done || self.tables.has(&Table::Withdrawn.at(work).and(&record.made.1.0))? {
             self.tables.remove(record.queue_key(work))?;
         } else {
-            self.tables.put(record.queue_key(work), &());
+            let failures = self.tables.rows(Table::Failures.at(work).and(&record.made.1.0).all());
+            let is_spent = failures.count() >= offer.max_attempts as usize;
+            let closes = if is_spent { Some(Timestamp::default()) } else { offer.expires };
+            self.tables.put(record.queue_key(work), &closes);
         }
         Ok(())
     }

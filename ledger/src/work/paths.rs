@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::Chars;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Repo;
@@ -30,6 +30,9 @@ pub enum BadGlob {
     /// This character opens something that does not close, or the reverse.
     #[error("a `{0}` is unmatched; if it is part of a name, write `\\{0}`")]
     Unmatched(char),
+    /// It begins with `!`.
+    #[error("a glob can't leave paths out; if the `!` is part of a name, write `\\!`")]
+    Negated,
     /// A range in brackets ends before it begins.
     #[error("a range in `[…]` runs backwards")]
     Backwards,
@@ -67,6 +70,10 @@ impl Glob {
     pub fn expand(text: &str) -> Result<Vec<Self>, BadGlob> {
         if text.len() > GLOB_BYTES_MAX {
             return Err(BadGlob::TooLarge);
+        } else if text.starts_with('!') {
+            return Err(BadGlob::Negated);
+        } else if text.starts_with("~/") {
+            return Err(BadGlob::Outside);
         }
         let (mut open, mut globs) = (vec![text.trim().nfc().collect::<String>()], Vec::new());
         while let Some(text) = open.pop() {
@@ -262,6 +269,17 @@ impl Paths {
         let bytes: usize = globs.iter().map(|glob| glob.text.len()).sum();
         let fits = globs.len() <= GLOBS_MAX && bytes <= GLOBS_BYTES_MAX;
         if fits { Ok(Self { repo, globs }) } else { Err(BadGlob::TooLarge) }
+    }
+
+    /// Reads a claim's paths. Globs that only a later release can read may mean any path.
+    pub(super) fn at_least<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
+        let mut paths = serde_json::Value::deserialize(from)?;
+        if Self::deserialize(&paths).is_err()
+            && let Some(globs) = paths.get_mut("globs")
+        {
+            *globs = ["**"].into();
+        }
+        Ok(Self::deserialize(&paths).ok())
     }
 
     /// The first of these globs that overlaps one of `other`'s.

@@ -10,6 +10,7 @@ use crate::{ArticleId, CellId, ClaimRef, Digest, EntryId, Name, Paths, Standing,
 
 /// A vessel tells the fleet what it is and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Hello {
     /// The vessel's name.
     pub name: Name,
@@ -19,9 +20,17 @@ pub struct Hello {
     pub addresses: Vec<String>,
 }
 
+impl Hello {
+    /// See the fields.
+    pub fn new(name: Name, hardware: Hardware, addresses: Vec<String>) -> Self {
+        Self { name, hardware, addresses }
+    }
+}
+
 /// A machine, as far as the fleet is told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Hardware {
     /// The operating system, such as `linux`.
     pub os: String,
@@ -45,13 +54,16 @@ impl Hardware {
 /// How sure a claim is, least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Footing {
     /// Its writer is asking witnesses, and has told its holder nothing yet.
     Asking,
     /// Its holder has been told yes, with no witness.
     #[default]
     Unconfirmed,
-    /// Its witnesses knew of no live rival, or the fleet has no other vessel.
+    /// Its witnesses knew of no live rival, or the fleet has no other vessel. A footing that a
+    /// later release adds reads as this, so that no rival is confirmed against it.
+    #[serde(other)]
     Confirmed,
 }
 
@@ -69,7 +81,11 @@ pub struct Claim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
     /// The paths that it reserves.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "Paths::at_least"
+    )]
     pub paths: Option<Paths>,
     /// How long the holder may be silent before the claim is open.
     pub lease_ms: u64,

@@ -21,6 +21,9 @@ impl Repo {
     /// path, in lower case: never the scheme, credentials, port or query.
     pub fn at(remote: &str) -> Result<Self, BadRepo> {
         let remote = remote.trim();
+        // git-remote-ext(1): the rest is a command line, which may hold a secret.
+        let command = remote.strip_prefix("ext::").and_then(|it| it.rsplit(' ').next());
+        let remote = command.unwrap_or(remote);
         let remote = remote.strip_prefix("file://").unwrap_or(remote);
         let name = if remote.starts_with('/') {
             remote.to_owned()
@@ -36,7 +39,7 @@ impl Repo {
                 Some(_) => path.split_once('/').map_or("", |(_port, path)| path),
                 None => path.trim_start_matches(':'),
             };
-            format!("{host}/{}", path.trim_start_matches('/')).to_lowercase()
+            as_over_https(&host.to_lowercase(), &path.trim_start_matches('/').to_lowercase())
         };
         let name = name.trim_end_matches('/');
         name.strip_suffix(".git").unwrap_or(name).trim_end_matches('/').to_owned().try_into()
@@ -46,6 +49,19 @@ impl Repo {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Some forges spell one repository differently for each protocol.
+fn as_over_https(host: &str, path: &str) -> String {
+    let (host, path) = match host {
+        "ssh.github.com" => ("github.com", path),
+        "altssh.gitlab.com" => ("gitlab.com", path),
+        "altssh.bitbucket.org" => ("bitbucket.org", path),
+        "ssh.dev.azure.com" => ("dev.azure.com", path.strip_prefix("v3/").unwrap_or(path)),
+        // Bitbucket Data Center has `scm/PROJECT/REPO`.
+        _ => (host, path.strip_prefix("scm/").filter(|it| it.contains('/')).unwrap_or(path)),
+    };
+    format!("{host}/{}", path.replace("/_git/", "/"))
 }
 
 impl TryFrom<String> for Repo {

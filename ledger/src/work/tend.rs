@@ -9,7 +9,7 @@ use super::act::Pen;
 use super::board::Reserved;
 use super::claims::holder_key;
 use crate::store::StoreError;
-use crate::tables::Table;
+use crate::tables::{self, Table};
 use crate::{
     CellKey, ClaimRef, Denial, Footing, Hearing, Heartbeat, Identity, Ledger, Name, RIVAL_TIME_MAX,
     Report, Standing, State, Timestamp, VesselId, Work,
@@ -17,11 +17,21 @@ use crate::{
 
 /// A process on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Process {
     /// Its id.
     pub pid: u32,
     /// Tells it from a later process with that id.
     pub birth: u64,
+    /// The namespace in which the id means it.
+    pub realm: u64,
+}
+
+impl Process {
+    /// See the fields.
+    pub const fn new(pid: u32, birth: u64, realm: u64) -> Self {
+        Self { pid, birth, realm }
+    }
 }
 
 /// What [`Ledger::tend_watches`] found.
@@ -57,11 +67,12 @@ pub enum Tenure {
 }
 
 impl Ledger {
-    /// Heartbeats for each watched claim whose process `lives`, and hands off the others.
+    /// Heartbeats for each watched claim whose process `lives`, and hands off the others. One
+    /// of which that can't be told is left to its lease.
     pub fn tend_watches(
         &mut self,
         me: &Identity,
-        lives: impl Fn(Process) -> bool,
+        lives: impl Fn(Process) -> Option<bool>,
         now: Timestamp,
     ) -> Result<Watched, StoreError> {
         self.transact(now, |ledger| {
@@ -69,11 +80,11 @@ impl Ledger {
             for claim in ledger.claims_under(&Table::Watches.key())? {
                 let key = claim.under(Table::Watches.key());
                 let own = ledger.claim(claim, now)?.filter(|it| it.ended.is_none());
-                let (Some(own), Some(process)) = (own, ledger.tables.get(&key)?) else {
+                let (Some(own), Some(alive)) = (own, ledger.tables.get(&key)?.and_then(&lives))
+                else {
                     ledger.tables.remove(key)?;
                     continue;
                 };
-                let alive = lives(process);
                 if !alive || due_in(&own, now).is_zero() {
                     let cell = me.cell(&own.holder.name);
                     let pen = Pen { cell: &cell, session: own.session.as_ref(), now };
@@ -200,7 +211,37 @@ impl Ledger {
                 return Ok(Some(Denial::Lost(Box::new(winner.clone()))));
             }
         }
-        self.loss_under(pen, &[])
+        self.loss_among(self.fresh_losses(pen)?, now)
+    }
+
+    /// Whether this holder has any claim that has not ended.
+    pub fn holds_any(&self, cell: &CellKey, session: Option<&Name>) -> Result<bool, StoreError> {
+        for claim in self.claims_under(&Table::Holders.at(&cell.vessel.0).and(&cell.id().0))? {
+            if self.claim_record(claim)?.terms.is_some_and(|it| it.session.as_ref() == session) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The pen has claimed `work`. Its losses of other work still count, but only for that work.
+    pub(super) fn move_on(&mut self, pen: Pen<'_>, work: &Work) -> Result<(), StoreError> {
+        let losses = holder_key(Table::Losses, pen.cell.id(), pen.session);
+        for claim in self.fresh_losses(pen)? {
+            self.tables.put(claim.under(losses.clone()), &true);
+        }
+        self.tables.clear(&losses.and(&work.id()))
+    }
+
+    fn fresh_losses(&self, pen: Pen<'_>) -> Result<Vec<ClaimRef>, StoreError> {
+        let mut fresh = Vec::new();
+        for row in self.tables.rows(holder_key(Table::Losses, pen.cell.id(), pen.session).all()) {
+            let (key, moved_on) = row?;
+            if !tables::value::<bool>(&moved_on)? {
+                fresh.push(ClaimRef::ending(&key)?);
+            }
+        }
+        Ok(fresh)
     }
 
     /// The pen's own claim on `work`, or the loss of it; `None` if it has neither.
@@ -216,18 +257,23 @@ impl Ledger {
         let best = owned.into_iter().min_by_key(|it| (std::cmp::Reverse(it.cycle), it.rank()));
         Ok(match best {
             Some(own) => Some(self.stage_loss(pen, &own)?.map_or(Ok(own), Err)),
-            None => self.loss_under(pen, &work.id())?.map(Err),
+            None => {
+                let losses = holder_key(Table::Losses, pen.cell.id(), pen.session).and(&work.id());
+                self.loss_among(self.claims_under(&losses)?, pen.now)?.map(Err)
+            }
         })
     }
 
-    /// The first of the pen's losses whose work's id begins with `prefix`.
-    fn loss_under(&self, pen: Pen<'_>, prefix: &[u8]) -> Result<Option<Denial>, StoreError> {
-        let losses = holder_key(Table::Losses, pen.cell.id(), pen.session).and(prefix);
-        for claim in self.claims_under(&losses)? {
+    fn loss_among(
+        &self,
+        claims: Vec<ClaimRef>,
+        now: Timestamp,
+    ) -> Result<Option<Denial>, StoreError> {
+        for claim in claims {
             let Some(winner) = self.claim_record(claim)?.winner() else { continue };
-            let holder = self.view(&winner.work, pen.now)?.active.into_iter().next();
-            let winner = holder.map_or_else(|| self.claim(winner, pen.now), |it| Ok(Some(it)))?;
-            match (winner, self.claim(claim, pen.now)?) {
+            let holder = self.view(&winner.work, now)?.active.into_iter().next();
+            let winner = holder.map_or_else(|| self.claim(winner, now), |it| Ok(Some(it)))?;
+            match (winner, self.claim(claim, now)?) {
                 (Some(winner), _) => return Ok(Some(Denial::Lost(Box::new(winner)))),
                 // The takeover has arrived ahead of its claim.
                 (None, Some(own)) => return Ok(Some(Denial::Unclaimed(own.work))),

@@ -34,14 +34,15 @@ fn addresses_are_read_as_users_type_them() {
 fn urls_and_loopback_addresses_of_other_machines_are_not_dialed() {
     let mut net = Net::new(1, false);
     let Node { me, ledger, .. } = &mut net.nodes[0];
-    let hardware = Hardware { machine: Some(Digest([1; 32])), ..Hardware::default() };
+    let mut hardware = Hardware::default();
+    hardware.machine = Some(Digest([1; 32]));
     let addresses = vec![
         "/ip4/127.0.0.1/tcp/1".into(),
         "/ip4/192.0.2.1/tcp/1".into(),
         "http://192.0.2.1".into(),
     ];
     ledger
-        .greet(&me.cell(me.name()), &Hello { name: me.name().clone(), hardware, addresses }, T0)
+        .greet(&me.cell(me.name()), &Hello::new(me.name().clone(), hardware, addresses), T0)
         .unwrap();
     let from = |machine| {
         contacts(&ledger.vessels().unwrap(), Some(Digest([machine; 32])))[0].addresses.len()

@@ -43,6 +43,8 @@ enum Move {
     Tend,
     Heartbeat,
     Release,
+    /// The same, to claim it again as `run --again` in a loop does.
+    Repeat,
     Handoff,
     Wait(Duration),
 }
@@ -68,6 +70,7 @@ struct World {
 #[derive(Default)]
 struct Search {
     vessels: Vec<Identity>,
+    again: bool,
     ledgers: Vec<(MemoryDisk, Batch)>,
     ledger_ids: HashMap<String, Replica>,
     claimants: Vec<Claimant>,
@@ -141,7 +144,7 @@ impl Search {
         let doing = match (it, agent.doing) {
             (Move::Begin { current }, _) => {
                 let mut bid = Bid::new(work());
-                bid.lease_ms = Some(LEASE.as_millis() as u64);
+                (bid.lease_ms, bid.again) = (Some(LEASE.as_millis() as u64), self.again);
                 let call = Claim::new(name, Some(session), Wanted::Key(bid.into()), None, false);
                 let mut claimant = Claimant::new(call, &me, true, 0, now);
                 let step = claimant.begin(&mut ledger, current, now).unwrap();
@@ -176,6 +179,7 @@ impl Search {
                     Move::Release => {
                         (Act::Release { work: work(), evidence: None }, Doing::Finished)
                     }
+                    Move::Repeat => (Act::Release { work: work(), evidence: None }, Doing::Nothing),
                     _ => (Act::Handoff { work: work(), reason: None }, Doing::Nothing),
                 };
                 let denial = ledger.act(&cell, Some(&session), [act], now.wall).unwrap().denial;
@@ -226,7 +230,8 @@ impl Search {
             Doing::Claiming(_) if may_fail => moves.extend([Move::TimeOut, Move::Crash]),
             Doing::Holding => {
                 moves.extend([Move::Tend, Move::Heartbeat, Move::Release]);
-                moves.extend((world.handoffs < bounds.handoffs).then_some(Move::Handoff));
+                let end = if self.again { Move::Repeat } else { Move::Handoff };
+                moves.extend((world.handoffs < bounds.handoffs).then_some(end));
             }
             _ => {}
         }
@@ -258,7 +263,7 @@ impl Search {
             }
         }
         world.faults += u8::from(matches!(it, Move::Wait(_) | Move::TimeOut | Move::Crash));
-        world.handoffs += u8::from(it == Move::Handoff);
+        world.handoffs += u8::from(matches!(it, Move::Handoff | Move::Repeat));
         world
     }
 
@@ -275,9 +280,13 @@ impl Search {
         }
         let (mut generations, mut confirmed, mut gone) =
             (HashMap::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut cycles, mut done) = (HashMap::new(), BTreeSet::new());
         for line in self.open(truth).1.lines(&Filter::default(), None).unwrap().lines {
             match Payload::read(&line.kind, &line.payload) {
-                Payload::Claim(it) => _ = generations.insert(line.order.place.id, it.generation),
+                Payload::Claim(it) => {
+                    generations.insert(line.order.place.id, it.generation);
+                    cycles.insert(line.order.place.id, it.cycle);
+                }
                 Payload::Confirm(it) if !it.takes.is_empty() && !lapsed => {
                     return Err("a live claim was taken over");
                 }
@@ -288,11 +297,12 @@ impl Search {
                 }
                 Payload::Yield(it) if it.to.is_some() => _ = gone.insert(it.claim),
                 Payload::Handoff(it) => _ = gone.insert(it.claim),
+                Payload::Release(it) if self.again => _ = done.insert(cycles[&it.claim]),
                 _ => {}
             }
         }
-        // A release stays in the count: nothing may be confirmed once the work is done.
-        if confirmed.difference(&gone).count() > 1 {
+        // Without `again` a release stays in the count: nothing may be confirmed once it is done.
+        if confirmed.difference(&gone).filter(|it| Some(&cycles[*it]) > done.last()).count() > 1 {
             return Err("two claims are confirmed");
         }
         let distinct = BTreeSet::from_iter(confirmed.iter().map(|it| generations[it]));
@@ -311,12 +321,12 @@ struct Bounds {
     gossip: bool,
 }
 
-fn explore(bounds: Bounds) -> BTreeSet<&'static str> {
+fn explore(bounds: Bounds, again: bool) -> BTreeSet<&'static str> {
     let vessel = |seed| {
         let (keys, name) = (VesselKeys::from_seed([seed; 32]), format!("v{seed}").parse().unwrap());
         Identity::found([1; 32].into(), keys, name, now(Duration::ZERO).wall)
     };
-    let mut search = Search { vessels: vec![vessel(2), vessel(3)], ..Search::default() };
+    let mut search = Search { vessels: vec![vessel(2), vessel(3)], again, ..Search::default() };
     let disk = MemoryDisk::default();
     let mut ledger = Ledger::open(disk.open(), search.vessels[0].owner()).unwrap();
     search.vessels.iter().for_each(|it| ledger.enrol(it.article()).unwrap());
@@ -352,18 +362,26 @@ fn explore(bounds: Bounds) -> BTreeSet<&'static str> {
 
 #[test]
 fn with_hand_offs_no_order_confirms_two_or_repeats_a_generation() {
-    let seen = explore(Bounds { faults: 0, handoffs: 2, gossip: true });
+    let seen = explore(Bounds { faults: 0, handoffs: 2, gossip: true }, false);
     assert_eq!(Vec::from_iter(seen), ["confirmed", "confirmed in turn", "done", "taken"]);
 }
 
 #[test]
 fn nor_does_any_with_a_hand_off_and_a_fault() {
-    assert!(explore(Bounds { faults: 1, handoffs: 1, gossip: false }).contains("taken over"));
+    assert!(
+        explore(Bounds { faults: 1, handoffs: 1, gossip: false }, false).contains("taken over")
+    );
 }
 
 #[test]
 fn nor_does_any_with_two_faults() {
-    let seen = explore(Bounds { faults: 2, handoffs: 0, gossip: true });
+    let seen = explore(Bounds { faults: 2, handoffs: 0, gossip: true }, false);
     let wanted = ["unconfirmed", "taken over", "takeover refused", "told of a loss"];
     assert!(wanted.iter().all(|it| seen.contains(it)), "{seen:?}");
+}
+
+#[test]
+fn nor_does_any_when_finished_work_is_claimed_again() {
+    let seen = explore(Bounds { faults: 1, handoffs: 1, gossip: false }, true);
+    assert!(seen.contains("confirmed in turn") && !seen.contains("done"));
 }
