@@ -132,7 +132,11 @@ pub(crate) fn table<const N: usize>(
         None => clean(&text),
     };
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.load_style(presets::NOTHING);
+    // A terminal that nobody has sized reports a width of 0.
+    if table.width().is_some_and(|width| width > 0) {
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+    }
     table.set_header(header).add_rows(rows.into_iter().map(|row| row.map(cell)));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.lines().map(|line| line.trim_end().to_owned()).collect()
