@@ -1,22 +1,35 @@
-//! The real node, under turmoil's simulated time and network.
+//! Creatura's shipped node and hub, under turmoil's simulated time and network.
 //!
-//! [`Scenario`] runs the shipped actors, protocol and ledger over a driver that loses datagrams.
-//! Everything follows from the seed, so a run can be repeated exactly.
+//! A [`Scenario`] gives bounds, and each seed draws a fleet, work and [`Fault`]s within them.
+//! Every [`Check`] watches every run. All follows from the seed, so a run can be repeated exactly.
+//! `docs/testing.md` is the manual.
 //!
 //! ```
-//! let mut scenario = creatura_chaos::Scenario::new(7);
-//! scenario.nodes = 2;
-//! let outcome = scenario.run()?;
-//! assert!(outcome.lost > 0);
-//! assert_eq!(scenario.run()?.trace, outcome.trace);
-//! # Ok::<(), creatura_chaos::Failure>(())
+//! use creatura_chaos::{Fault, Scenario};
+//!
+//! let scenario: Scenario = "nodes = 3\n[faults]\nloss = 0.3".parse()?;
+//! let run = scenario.run(7);
+//! assert!(run.violation.is_none() && run.struck[&Fault::Loss] > 0);
+//! assert_eq!(scenario.run(7).trace, run.trace);
+//! # Ok::<(), creatura_chaos::BadScenario>(())
 //! ```
 
+mod batch;
 mod checks;
-mod driver;
-mod network;
+mod director;
+mod fault;
+mod machine;
+mod net;
+mod plan;
+mod run;
 mod scenario;
 #[cfg(test)]
 mod tests;
+mod wire;
+mod world;
 
-pub use scenario::{Failure, Outcome, Scenario};
+pub use batch::Summary;
+pub use checks::{Check, Violation};
+pub use fault::Fault;
+pub use run::Run;
+pub use scenario::{BadScenario, LinkKind, NAMED, NODES_MAX, SCENARIO_BYTES_MAX, Scenario};

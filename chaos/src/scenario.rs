@@ -1,288 +1,223 @@
-//! The first scenario: vessels join by ticket, race for keys, work on the same few, and must
-//! converge while the network goes on losing datagrams.
+//! A scenario: the bounds within which each seed draws its fleet, its work and its faults.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::collections::BTreeMap;
+use std::str::FromStr;
 
-use creatura_actors::api::{Claim, GetProgress, GetStatus, Invite, Review, Wanted, Write};
-use creatura_actors::{Handle, Node, Parts};
-use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{
-    Act, Bid, Denial, Digest, EntryId, Identity, JoinRequest, OwnerKey, Standing, Ticket,
-    Timestamp, VesselKeys, Work,
-};
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha12Rng;
-use tokio::time::sleep;
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+use toml::Value;
 
-use crate::checks;
-use crate::driver::Udp;
-use crate::network::Network;
+use crate::fault::{Defect, Fault};
 
-/// The simulated time of day at the start.
-const START: Duration = Duration::from_secs(1_800_000_000);
-/// Simulated time in which everything must have joined, written and converged.
-const RUN_TIME_MAX: Duration = Duration::from_secs(180);
-const RACE_TIME_MAX: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(100);
-const KEYS: u32 = 6;
-const RACERS: usize = 8;
+/// turmoil's work at each step grows with the cube of this.
+pub const NODES_MAX: usize = 200;
+/// The longest scenario file.
+pub const SCENARIO_BYTES_MAX: usize = 64 << 10;
 
-/// One simulated run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Scenario {
-    /// Decides keys, workload, delays and losses.
-    pub seed: u64,
-    /// Vessels in the fleet.
-    pub nodes: usize,
-    /// Acts that each tries to write.
-    pub acts: usize,
-    /// The share of requests, answers and handshakes that is lost.
-    pub loss: f64,
-    /// The share of broadcasts that is lost.
-    pub broadcast_loss: f64,
-    /// Keys for which eight claimants race, one after another, once all are connected.
-    pub races: usize,
-    /// How far the fastest clock is ahead of the slowest.
-    pub skew: Duration,
+macro_rules! named {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../scenarios/", $name, ".toml")))),*] };
 }
 
-/// A run that converged.
-#[derive(Clone, Debug, PartialEq)]
+/// The scenarios that come with Creatura: each one's name, and its TOML.
+pub const NAMED: &[(&str, &str)] = &named!(
+    "revocation",
+    "replay",
+    "lying-hub",
+    "partition",
+    "crash",
+    "fork",
+    "claim-race",
+    "everything",
+    "scale"
+);
+
+/// What carries frames between the simulated machines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub struct Outcome {
-    /// A hash of every datagram, with its time and its fate.
-    pub trace: Digest,
-    /// Entries in each ledger.
-    pub entries: usize,
-    /// Races that were run. Each had one winner.
-    pub races: usize,
-    /// Simulated time from the last write until all ledgers were equal.
-    pub settled_in: Duration,
-    /// Datagrams sent.
-    pub sent: u64,
-    /// How many of those were lost.
-    pub lost: u64,
-    /// Bytes sent.
-    pub bytes: u64,
+pub enum LinkKind {
+    /// Each frame is one datagram, so the protocol meets every fault itself.
+    #[default]
+    Frames,
+    /// Each frame is a stream of a real QUIC connection.
+    Quic,
 }
 
-/// A run that did not.
+/// Why text is not a scenario.
 #[derive(Debug, thiserror::Error)]
-#[error("seed {seed}: {what}")]
-pub struct Failure {
-    seed: u64,
-    what: String,
+#[error("{0}")]
+pub struct BadScenario(String);
+
+/// Parse one from TOML, as in [`NAMED`]. `docs/testing.md` gives the keys.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// What it tests, in a line.
+    pub about: String,
+    /// The link that it runs on.
+    pub link: LinkKind,
+    pub(crate) nodes: Span,
+    pub(crate) hubs: Span,
+    pub(crate) duration: Span,
+    pub(crate) settle: Span,
+    pub(crate) bytes_per_entry: Span,
+    pub(crate) lasting_loss: bool,
+    pub(crate) defect: Option<Defect>,
+    pub(crate) work: BTreeMap<Job, Span>,
+    pub(crate) faults: BTreeMap<Fault, Span>,
 }
 
-/// What passes between hosts outside the network: tickets, as a person would carry them, and
-/// what the scenario needs in order to judge.
-#[derive(Default)]
-struct Desk {
-    tickets: Vec<Ticket>,
-    acknowledged: Vec<EntryId>,
-    last_write: Duration,
-    /// Nodes that are connected to all the others.
-    ready: usize,
-    /// What each racer was told, race after race.
-    answers: Vec<Result<Standing, Denial>>,
-    /// Each node's digest, once it has done its writing.
-    digests: Vec<Option<Digest>>,
+/// One kind of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Job {
+    Warnings,
+    Claims,
+    Races,
+    Offers,
+    Files,
+    Joins,
 }
 
-/// One simulated machine.
-#[derive(Clone)]
-struct Host {
-    index: usize,
-    scenario: Scenario,
-    seed: [u8; 32],
-    owner: OwnerKey,
-    disk: MemoryDisk,
-    network: Network,
-    desk: Rc<RefCell<Desk>>,
+/// The least and the most of something. Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub(crate) least: f64,
+    pub(crate) most: f64,
 }
 
-impl Scenario {
-    /// Five nodes, twenty acts each, and 30% of everything lost.
-    pub fn new(seed: u64) -> Self {
-        Self {
-            seed,
-            nodes: 5,
-            acts: 20,
-            loss: 0.3,
-            broadcast_loss: 0.3,
-            races: 0,
-            skew: Duration::ZERO,
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    about: String,
+    nodes: Option<Value>,
+    hubs: Option<Value>,
+    duration: Option<Value>,
+    settle: Option<Value>,
+    bytes_per_entry: Option<Value>,
+    #[serde(default)]
+    lasting_loss: bool,
+    defect: Option<Defect>,
+    work: Option<BTreeMap<Job, Value>>,
+    #[serde(default)]
+    faults: BTreeMap<Fault, Value>,
+}
+
+/// What a value measures, with its limits.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Count(usize, usize),
+    Share,
+    Time(u64),
+    Size,
+}
+
+impl Fault {
+    pub(crate) fn unit(self) -> Unit {
+        match self {
+            Self::Loss | Self::BroadcastLoss | Self::Duplication => Unit::Share,
+            Self::Reordering | Self::Replay => Unit::Share,
+            Self::Delay => Unit::Time(10),
+            // Past five minutes, nodes refuse each other by design.
+            Self::Skew => Unit::Time(290),
+            Self::Stranger => Unit::Count(0, 8),
+            _ => Unit::Count(0, 1000),
         }
     }
+}
 
-    /// Runs it to convergence, and checks the result.
-    pub fn run(&self) -> Result<Outcome, Failure> {
-        let failure = |what: String| Failure { seed: self.seed, what };
-        let mut rng = ChaCha12Rng::seed_from_u64(self.seed);
-        let owner = OwnerKey::from(rng.random::<[u8; 32]>());
-        let network = Network::new(rng.random(), self.loss, self.broadcast_loss);
-        let desk =
-            Rc::new(RefCell::new(Desk { digests: vec![None; self.nodes], ..Desk::default() }));
-        let disks: Vec<MemoryDisk> = (0..self.nodes).map(|_| MemoryDisk::default()).collect();
-
-        let time_max = RUN_TIME_MAX + RACE_TIME_MAX * self.races as u32;
-        let mut sim = turmoil::Builder::new()
-            .rng_seed(rng.random())
-            .epoch(UNIX_EPOCH + START)
-            .simulation_duration(2 * time_max)
-            .tick_duration(Duration::from_millis(5))
-            .min_message_latency(Duration::from_millis(5))
-            .max_message_latency(Duration::from_millis(80))
-            .udp_capacity(4096)
-            .build();
-        for (index, disk) in disks.iter().cloned().enumerate() {
-            let (scenario, owner) = (self.clone(), owner.clone());
-            let host = Host {
-                index,
-                scenario,
-                seed: rng.random(),
-                owner,
-                disk,
-                network: network.clone(),
-                desk: desk.clone(),
-            };
-            sim.host(host.name(), move || host.clone().live());
-        }
-        while !desk.borrow().agrees() {
-            sim.step().map_err(|error| failure(error.to_string()))?;
-            if sim.elapsed() > time_max {
-                return Err(failure(format!(
-                    "no convergence in {time_max:?}: {:?}",
-                    desk.borrow().digests
-                )));
+impl Unit {
+    fn read(self, value: &Value) -> Option<f64> {
+        let (number, least, most) = match self {
+            Self::Count(least, most) => (value.as_integer()? as f64, least as f64, most as f64),
+            Self::Share => (value.as_float().or(value.as_integer().map(|it| it as f64))?, 0.0, 1.0),
+            Self::Time(_) if value.as_integer() == Some(0) => return Some(0.0),
+            Self::Time(most) => {
+                let time = humantime::parse_duration(&value.as_str()?.to_lowercase()).ok()?;
+                (time.as_secs_f64(), 0.0, most as f64)
             }
-        }
+            Self::Size => (value.as_str()?.parse::<ByteSize>().ok()?.as_u64() as f64, 0.0, 1e12),
+        };
+        (least..=most).contains(&number).then_some(number)
+    }
 
-        let (desk, network) = (desk.borrow(), network.conditions());
-        let now = Timestamp::default().after(sim.since_epoch());
-        desk.answers.chunks(RACERS).try_for_each(checks::one_winner).map_err(failure)?;
-        Ok(Outcome {
-            races: desk.answers.len() / RACERS,
-            entries: checks::converged(&disks, owner.id(), &desk.acknowledged, now)
-                .map_err(failure)?,
-            trace: network.trace,
-            settled_in: sim.elapsed().saturating_sub(desk.last_write),
-            sent: network.sent,
-            lost: network.lost,
-            bytes: network.bytes,
+    fn span(self, key: &str, value: &Value) -> Result<Span, BadScenario> {
+        let ends = match value.as_array().map(Vec::as_slice) {
+            Some([least, most]) => self.read(least).zip(self.read(most)),
+            _ => self.read(value).map(|it| (it, it)),
+        };
+        let span = ends.filter(|(least, most)| least <= most);
+        span.map(|(least, most)| Span { least, most }).ok_or_else(|| {
+            let one = match self {
+                Self::Count(least, most) => format!("a whole number from {least} to {most}"),
+                Self::Share => "a share from 0 to 1, such as 0.3".to_owned(),
+                Self::Time(most) => format!("a time of up to {most} s in quotes, such as \"2s\""),
+                Self::Size => "a size in quotes, such as \"32KiB\"".to_owned(),
+            };
+            BadScenario(format!("`{key}` must be {one}, or two of them as [least, most]"))
         })
     }
 }
 
-impl Desk {
-    fn agrees(&self) -> bool {
-        self.digests.iter().all(|digest| digest.is_some() && *digest == self.digests[0])
-    }
-}
+impl FromStr for Scenario {
+    type Err = BadScenario;
 
-fn clock() -> Timestamp {
-    Timestamp::default().after(turmoil::since_epoch().expect("nodes run inside the simulation"))
-}
-
-impl Host {
-    fn name(&self) -> String {
-        format!("node-{}", self.index)
-    }
-
-    async fn live(self) -> turmoil::Result {
-        let mut rng = ChaCha12Rng::from_seed(self.seed);
-        let keys = VesselKeys::from_seed(rng.random());
-        let driver = Udp { vessel: keys.id(), host: self.name(), network: self.network.clone() };
-        let (me, contacts) = if self.index == 0 {
-            (Identity::found(self.owner.clone(), keys, self.name().parse()?, clock()), Vec::new())
-        } else {
-            let ticket = self.ticket().await;
-            let request = JoinRequest::new(&keys, self.name().parse()?);
-            let membership = creatura_mesh::join(&driver, &ticket, request).await?;
-            (Identity::new(keys, &membership)?, membership.contacts)
+    fn from_str(text: &str) -> Result<Self, BadScenario> {
+        if text.len() > SCENARIO_BYTES_MAX {
+            return Err(BadScenario(format!("it is over {SCENARIO_BYTES_MAX} bytes; shorten it")));
+        }
+        let file: File = toml::from_str(text).map_err(|error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = before.filter(|byte| *byte == b'\n').count() + 1;
+            BadScenario(format!("line {line}: {}", error.message().replace("variant", "name")))
+        })?;
+        let span = |key, value: Option<Value>, usual: Value, unit: Unit| {
+            unit.span(key, &value.unwrap_or(usual))
         };
-        let ahead =
-            self.scenario.skew * self.index as u32 / (self.scenario.nodes as u32 - 1).max(1);
-        let clock = move || clock().after(ahead);
-        let mut parts = Parts::new(me, self.disk.clone(), driver, clock, rng.random());
-        parts.mesh.contacts = contacts;
-        let node = Node::start(parts).await?;
-        let node = node.handle();
-
-        for _ in (1..self.scenario.nodes).filter(|_| self.index == 0) {
-            let ticket = node.call(Invite::new(RUN_TIME_MAX, false)).await?;
-            self.desk.borrow_mut().tickets.push(ticket);
-        }
-        if self.scenario.races > 0 {
-            self.race(node, &mut rng).await?;
-        }
-        for _ in 0..self.scenario.acts {
-            sleep(Duration::from_millis(rng.random_range(0..500))).await;
-            let cell = format!("agent-{}", rng.random_range(0..2)).parse()?;
-            let write = Write::new(cell, None, vec![act(&mut rng)], Review::Nothing);
-            let written = node.call(write).await?;
-            let mut desk = self.desk.borrow_mut();
-            desk.acknowledged.extend(written.acted.entries);
-            desk.last_write = turmoil::elapsed();
-        }
-        loop {
-            let digest = node.call(GetStatus::new()).await?.digest;
-            self.desk.borrow_mut().digests[self.index] = Some(digest);
-            sleep(POLL).await;
-        }
-    }
-
-    async fn race(&self, node: &Handle, rng: &mut ChaCha12Rng) -> turmoil::Result {
-        let Scenario { nodes, races, .. } = self.scenario;
-        while node.call(GetProgress::new()).await?.peers.len() < nodes - 1 {
-            sleep(POLL).await;
-        }
-        self.desk.borrow_mut().ready += 1;
-        for race in 0..races {
-            while self.desk.borrow().ready < nodes
-                || self.desk.borrow().answers.len() < race * RACERS
-            {
-                sleep(POLL / 20).await;
-            }
-            let claim = async |(racer, delay): (usize, u64)| -> turmoil::Result {
-                sleep(Duration::from_millis(delay)).await;
-                let wanted = Wanted::Key(Bid::new(format!("race-{race}").parse()?).into());
-                let call = Claim::new(format!("racer-{racer}").parse()?, None, wanted, None, false);
-                let answer = node.call(call).await?.outcome;
-                self.desk.borrow_mut().answers.push(answer);
-                Ok(())
-            };
-            let mine = (self.index..RACERS).step_by(nodes).map(|it| (it, rng.random_range(0..100)));
-            futures::future::try_join_all(mine.map(claim)).await?;
-        }
-        Ok(())
-    }
-
-    async fn ticket(&self) -> Ticket {
-        loop {
-            if let Some(ticket) = self.desk.borrow_mut().tickets.pop() {
-                return ticket;
-            }
-            sleep(POLL).await;
-        }
+        let usual = || BTreeMap::from([(Job::Warnings, 10.into()), (Job::Claims, 4.into())]);
+        let work = file.work.unwrap_or_else(usual).into_iter().map(|(job, value)| {
+            let key = format!("work.{job:?}").to_lowercase();
+            Ok((job, Unit::Count(0, 10_000).span(&key, &value)?))
+        });
+        let faults = file.faults.into_iter().map(|(fault, value)| {
+            Ok((fault, fault.unit().span(&format!("faults.{fault}"), &value)?))
+        });
+        Ok(Self {
+            about: file.about,
+            link: LinkKind::default(),
+            nodes: span("nodes", file.nodes, 5.into(), Unit::Count(1, NODES_MAX))?,
+            hubs: span("hubs", file.hubs, vec![0, 1].into(), Unit::Count(0, 4))?,
+            duration: span("duration", file.duration, "15s".into(), Unit::Time(3600))?,
+            settle: span("settle", file.settle, "40s".into(), Unit::Time(3600))?,
+            bytes_per_entry: span(
+                "bytes-per-entry",
+                file.bytes_per_entry,
+                "32KiB".into(),
+                Unit::Size,
+            )?,
+            lasting_loss: file.lasting_loss,
+            defect: file.defect,
+            work: work.collect::<Result<_, _>>()?,
+            faults: faults.collect::<Result<_, _>>()?,
+        })
     }
 }
 
-fn act(rng: &mut ChaCha12Rng) -> Act {
-    let work: Work = format!("job-{}", rng.random_range(0..KEYS)).parse().expect("this is a key");
-    match rng.random_range(0..8) {
-        0 | 1 => {
-            let mut bid = Bid::new(work);
-            bid.again = true;
-            Act::Claim(bid)
-        }
-        2 => Act::Progress { work, text: "a step".to_owned(), delivered: false },
-        3 => Act::Release { work, evidence: None },
-        4 => Act::Handoff { work, reason: None },
-        5 => Act::Heartbeat {},
-        _ => Act::Warning { subject: work.key.to_string(), evidence: "seen".to_owned() },
+impl Scenario {
+    /// One of [`NAMED`].
+    pub fn named(name: &str) -> Option<Self> {
+        let (_, text) = NAMED.iter().find(|(it, _)| *it == name)?;
+        Some(text.parse().expect("a test runs each named scenario"))
+    }
+
+    /// The same with this many vessels, from 1 to [`NODES_MAX`].
+    pub fn with_nodes(self, nodes: usize) -> Self {
+        let nodes = nodes.clamp(1, NODES_MAX) as f64;
+        Self { nodes: Span { least: nodes, most: nodes }, ..self }
+    }
+
+    /// The faults that its seeds may draw.
+    pub fn faults(&self) -> impl Iterator<Item = Fault> {
+        self.faults.iter().filter(|(_, span)| span.most > 0.0).map(|(fault, _)| *fault)
     }
 }

@@ -19,8 +19,8 @@ use serde_json::json;
 use crate::args::{CellCommand, Cli, Command, FileCommand, OwnerCommand};
 use crate::commands::work::Writer;
 use crate::commands::{
-    doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service, status,
-    sync, up, verify, work, write,
+    chaos, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service,
+    status, sync, up, verify, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -71,6 +71,11 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
+    if let Command::Chaos(command) = cli.command {
+        let mut out = Output::new(cli.json);
+        let outcome = chaos::chaos(&mut out, command)?;
+        return out.finish().context("can't write the output").map(|()| outcome);
+    }
     let given =
         |path: Option<std::ffi::OsString>| path.filter(|it| !it.is_empty()).map(PathBuf::from);
     let usual = given(std::env::var_os("CREATURA_HOME"))
@@ -90,6 +95,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Doctor => doctor::doctor(&mut cx),
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
+        Command::Chaos(_) => unreachable!("it needs no home"),
     }?;
     cx.out.finish().context("can't write the output")?;
     Ok(outcome)
@@ -138,8 +144,7 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
 impl Context {
     /// A command for this home, as the user can type it.
     fn command(&self, rest: &str) -> String {
-        let program = std::env::args_os().next().unwrap_or_else(|| "creatura".into());
-        let program = words::shell_word(&program.to_string_lossy());
+        let program = words::program();
         if self.home_is_usual {
             return format!("{program} {rest}");
         }

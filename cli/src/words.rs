@@ -151,3 +151,9 @@ pub(crate) fn shell_word(text: &str) -> String {
         format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
+
+/// This program, as the user typed it.
+pub(crate) fn program() -> String {
+    let program = std::env::args_os().next().unwrap_or_else(|| "creatura".into());
+    shell_word(&program.to_string_lossy())
+}

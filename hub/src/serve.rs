@@ -1,18 +1,17 @@
-//! The hub's one loop. It owns the ledger and the protocol, and takes one thing at a time from
-//! libp2p, from HTTP and from its timers.
+//! The program's one loop. It takes one thing at a time from libp2p, from HTTP and from its timers.
 
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use creatura_hub::{Hub, HubError};
 use creatura_ledger::{NodeKey, VesselId};
 use creatura_mesh::p2p::{Address, Libp2p, pinned};
-use creatura_mesh::{Driver, Event, Link, Now, Protocol};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, interval, sleep_until};
+use tokio::time::{Instant, interval};
 
 use crate::args::Args;
 use crate::disk::{Data, explain};
@@ -24,10 +23,11 @@ const SWEEP_INTERVAL_MAX: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<()> {
     let Data { ledger, shelf, folder, .. } = &mut data;
-    let started = Instant::now();
-    let now = || Now { wall: SystemTime::now().into(), steady: started.elapsed() };
-    let protocol = Protocol::hub(key.clone(), shelf.clone(), crate::random(), ledger);
-    let mut protocol = protocol.map_err(|error| explain(error, folder))?;
+    let (started, owner, now) = (Instant::now(), ledger.owner(), || SystemTime::now().into());
+    let explain = |error| match error {
+        HubError::Store(error) => explain(error, folder),
+        other => other.into(),
+    };
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
@@ -38,54 +38,38 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
             format!("can't serve HTTP on {address}; give --http a free port on one of this machine's addresses")
         })?;
         url = Some(format!("http://{}", listener.local_addr()?));
-        tokio::spawn(http::serve(listener, key.id(), ledger.owner(), caller));
+        tokio::spawn(http::serve(listener, key.id(), owner, caller));
     }
-    let (link, commands, mut events) = Link::new();
-    let mut driving = Libp2p::new(key).listening(args.listen.clone(), None).relaying().run(link);
     let mut sweeps = interval(SWEEP_INTERVAL_MAX.min(args.retention / 10));
     // The first sweep counts what is on the shelf, so it comes before any request.
-    let sweep = || shelf.sweep(args.retention, now().wall).context("can't tidy the sealed files");
+    let sweep = || shelf.sweep(args.retention, now()).context("can't tidy the sealed files");
     sweep()?;
-    let mut serving = false;
+    let driver = Libp2p::new(key).listening(args.listen.clone(), None).relaying();
+    let hub = Hub::start(key.clone(), ledger, shelf.clone(), &driver, now, crate::random());
+    let (mut hub, mut serving) = (hub.map_err(explain)?, false);
     loop {
-        while let Some(command) = protocol.poll_command() {
-            _ = commands.send(command);
-        }
-        if let Some(failure) = ledger.failure() {
-            return Err(explain(failure, folder));
-        }
-        let due = protocol.poll_timeout();
         tokio::select! {
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
-            ended = &mut driving => {
-                ended?;
-                bail!("the network stopped");
-            }
-            Some(event) = events.recv() => match event {
-                Event::Listening(addresses) if !std::mem::replace(&mut serving, true) => {
+            listening = hub.step() => {
+                if let Some(addresses) = listening.map_err(explain)?
+                    && !std::mem::replace(&mut serving, true)
+                {
                     introduce(args, key.id(), addresses, url.take());
                 }
-                event => protocol.handle_event(ledger, event, now()),
-            },
+            }
             Some(call) = calls.recv() => match call {
-                Call::Sync(request, answer) => {
-                    _ = answer.send(protocol.handle_http(ledger, request, now()));
-                }
+                Call::Sync(request, answer) => _ = answer.send(hub.answer(request)),
                 Call::Metrics(answer) => {
-                    let (report, quota) = (protocol.report(), args.quota.as_u64());
+                    let (report, quota) = (hub.report(), args.quota.as_u64());
                     _ = answer.send(metrics::text(&report, shelf.used(), quota, started.elapsed()));
                 }
             },
-            () = sleep_until(started + due.unwrap_or_default()), if due.is_some() => {
-                protocol.handle_timeout(ledger, now());
-            }
             _ = sweeps.tick() => sweep().unwrap_or_else(|error| tracing::error!("{error:#}")),
         }
     }
-    drop((commands, events));
     tracing::info!("stopped");
-    Ok(driving.await?)
+    hub.stop().await.map_err(explain)
 }
 
 /// Prints the one line that says where the hub is.

@@ -48,6 +48,7 @@ mod work;
 pub use codec::Blob;
 pub use entry::{Order, PAYLOAD_BYTES_MAX, Place, RawEntry};
 pub use files::FILE_BYTES_MAX;
+pub use files::folder::Folder;
 pub use files::listing::Shared;
 pub use files::seal::{SealError, seal, unseal};
 pub use files::shelf::{Shelf, Stock};

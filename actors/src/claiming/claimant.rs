@@ -11,7 +11,7 @@ use std::time::Duration;
 use creatura_ledger::store::StoreError;
 use creatura_ledger::{
     Bid, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity, LEASE_WATCHED, Ledger,
-    Offered, RIVAL_TIME_MAX, Standing, State, Timestamp, VesselId, Work,
+    Offered, Process, RIVAL_TIME_MAX, Standing, State, Timestamp, VesselId, Work,
 };
 use creatura_mesh::Now;
 
@@ -83,6 +83,11 @@ impl Claimant {
     /// The claim that it is deciding.
     pub(crate) fn claim(&self) -> Option<ClaimRef> {
         self.asking.as_ref().map(|it| it.claim)
+    }
+
+    /// The process for which it claims.
+    pub(crate) fn process(&self) -> Option<Process> {
+        self.call.process
     }
 
     /// The node that must answer.

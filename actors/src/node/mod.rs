@@ -77,6 +77,8 @@ pub struct Parts {
     pub hardware: Hardware,
     /// Whether a process that keeps a claim alive is still there, if that can be told.
     pub lives: fn(Process) -> Option<bool>,
+    /// Told why, whenever an actor has failed and is to be restarted.
+    pub on_restart: Box<dyn Fn(&Error) + Send + Sync>,
     pub(crate) witness_time: Duration,
     pub(crate) socket: Option<PathBuf>,
 }
@@ -96,6 +98,7 @@ impl Parts {
         Self {
             witness_time: if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME },
             lives: |_| None,
+            on_restart: Box::new(|_| {}),
             me,
             storage: Box::new(storage),
             driver: Box::new(driver),

@@ -177,6 +177,7 @@ impl State {
             (child.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX)
         };
         tracing::error!(?role, after = ?child.backoff, "restarting an actor: {error}");
+        (self.parts.on_restart)(&error);
         if role == Role::Keeper {
             self.handle.set(Err(unavailable(error)));
         }

@@ -11,6 +11,7 @@ use creatura_mesh::{Errand, Now, Protocol, SyncId, Synced, Target};
 
 use super::Parts;
 use super::keeper::Reply;
+use crate::Error;
 use crate::api::{Claim, Response, RunErrand};
 use crate::claiming::{Claimant, Step, Steward};
 
@@ -118,6 +119,15 @@ impl Waiting {
                 // Nobody is left to tell. The steward yields its claim, or settles one in a session.
                 if reply.is_closed() {
                     self.steward.iter_mut().for_each(Steward::tend_soon);
+                    continue;
+                }
+                // Each claim that it went on to write would be yielded for that, and written again.
+                if let Some(dead) =
+                    claimant.process().filter(|it| (self.parts.lives)(*it) == Some(false))
+                {
+                    self.tend(turn);
+                    let why = format!("process {} ended before its claim was settled", dead.pid);
+                    _ = reply.send(Err(Error::other(why)));
                     continue;
                 }
                 let step =

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cell;
+mod chaos;
 mod trust;
 mod work;
 
@@ -13,6 +14,7 @@ use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
+pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
 pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
 
@@ -84,6 +86,9 @@ Examples:
   creatura cell release issue-42 --evidence \"PR 57\"
   creatura cell board --all")]
     Cell(Cell),
+    /// Test the real node and hub under simulated faults, repeatably
+    #[command(subcommand)]
+    Chaos(ChaosCommand),
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! One file for each command, or group of them.
 
 mod board;
+pub(crate) mod chaos;
 mod claim;
 pub(crate) mod doctor;
 pub(crate) mod fleet;

@@ -1,6 +1,7 @@
 //! Sealed files. The ledger carries a file's hash, size and recipients. Its bytes lie on shelves,
 //! encrypted with `age`, and its name is inside the seal.
 
+pub(crate) mod folder;
 pub(crate) mod listing;
 pub(crate) mod seal;
 pub(crate) mod shelf;

@@ -7,16 +7,15 @@
 //! | `HASH.own` | a note that it was shared from here |
 //! | `HASH.expired` | a note that it was here, and outlived the retention period |
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::SEALED_BYTES_MAX;
+use super::folder::{Folder, OnDisk};
 use super::seal::SealError;
 use crate::{Digest, Timestamp};
 
@@ -41,7 +40,7 @@ pub enum Stock {
 /// Where a node keeps sealed files.
 #[derive(Debug)]
 pub struct Shelf {
-    folder: PathBuf,
+    folder: Box<dyn Folder>,
     quota: u64,
     /// Bytes on it, as of the last sweep and what was added since.
     used: AtomicU64,
@@ -50,7 +49,12 @@ pub struct Shelf {
 impl Shelf {
     /// The shelf in `folder`, which is made when first needed.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, quota: u64::MAX, used: AtomicU64::new(0) }
+        Self::on(OnDisk(folder))
+    }
+
+    /// The shelf in any kind of folder.
+    pub fn on(folder: impl Folder + 'static) -> Self {
+        Self { folder: Box::new(folder), quota: u64::MAX, used: AtomicU64::new(0) }
     }
 
     /// Refuses files that would take it past `bytes`. Call [`Shelf::sweep`] to count what is there.
@@ -68,64 +72,64 @@ impl Shelf {
         &self,
         fill: impl FnOnce(&mut dyn Write) -> Result<(), SealError>,
     ) -> Result<(Digest, u64), SealError> {
-        self.make_folder()?;
-        let mut file = tempfile::NamedTempFile::with_suffix_in(".part", &self.folder)?;
-        let mut buffered = BufWriter::with_capacity(1 << 20, file.as_file_mut());
-        fill(&mut buffered)?;
-        buffered.flush()?;
-        drop(buffered);
-        let (id, size) = (hash(file.path())?, file.as_file().metadata()?.len());
-        file.as_file().sync_all()?;
-        file.persist(self.path(id, "")).map_err(|failure| failure.error)?;
-        File::create(self.path(id, "own"))?;
-        File::open(&self.folder)?.sync_all()?;
-        Ok((id, size))
+        let part = self.folder.fresh(".part")?;
+        let put = || {
+            let mut buffered = BufWriter::with_capacity(1 << 20, self.folder.writer(&part, 0)?);
+            fill(&mut buffered)?;
+            buffered.flush()?;
+            let (id, size) = self.hash(&part)?;
+            self.folder.rename(&part, &id.to_string())?;
+            self.folder.writer(&format!("{id}.own"), 0)?;
+            self.folder.sync()?;
+            Ok((id, size))
+        };
+        put().inspect_err(|_| _ = self.folder.remove(&part))
     }
 
     /// The whole file, unchecked; `None` if it is not here.
-    pub fn open(&self, id: Digest) -> Option<File> {
-        File::open(self.path(id, "")).ok()
+    pub fn open(&self, id: Digest) -> Option<impl Read + use<>> {
+        self.folder.reader(&id.to_string(), 0).ok()
     }
 
     /// Whether the file is here and still has its hash. One that has not is removed.
     pub fn check(&self, id: Digest) -> io::Result<bool> {
-        let path = self.path(id, "");
-        if path.exists() && hash(&path)? != id {
-            fs::remove_file(&path)?;
+        let name = id.to_string();
+        if self.size(&name).is_some() && self.hash(&name)?.0 != id {
+            self.folder.remove(&name)?;
         }
-        Ok(path.exists())
+        Ok(self.size(&name).is_some())
     }
 
     /// The newest `count` files that were shared from here since `since`, with their sizes.
     pub fn own(&self, since: Timestamp, count: usize) -> Vec<(Digest, u64)> {
-        let own = |(path, made): (PathBuf, fs::Metadata)| {
-            let id: Digest = path.file_name()?.to_str()?.strip_suffix(".own")?.parse().ok()?;
-            let made = Timestamp::from(made.modified().ok()?);
-            (made >= since).then_some((made, id, fs::metadata(self.path(id, "")).ok()?.len()))
+        let own = |note: String| {
+            let name = note.strip_suffix(".own")?;
+            let (id, (_, made)) = (name.parse::<Digest>().ok()?, self.folder.stat(&note)?);
+            (made >= since).then_some((made, id, self.size(name)?))
         };
-        let mut files: Vec<_> = self.list().filter_map(own).collect();
+        let mut files: Vec<_> = self.folder.names().into_iter().filter_map(own).collect();
         files.sort();
         files.into_iter().rev().take(count).map(|(_, id, size)| (id, size)).collect()
     }
 
     /// Up to `bytes_max` of a whole file from `offset`.
     pub fn read(&self, id: Digest, offset: u64, bytes_max: usize) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = self.open(id) else { return Ok(None) };
-        let left = file.metadata()?.len().saturating_sub(offset);
-        let mut bytes = vec![0; left.min(bytes_max as u64) as usize];
-        file.read_exact_at(&mut bytes, offset)?;
+        let name = id.to_string();
+        let Some(size) = self.size(&name) else { return Ok(None) };
+        let mut bytes = vec![0; size.saturating_sub(offset).min(bytes_max as u64) as usize];
+        self.folder.reader(&name, offset.min(size))?.read_exact(&mut bytes)?;
         Ok(Some(bytes))
     }
 
     /// How much it has of a file of that `size`.
     pub fn stock(&self, id: Digest, size: u64) -> Stock {
-        if self.path(id, "").exists() {
+        if self.size(&id.to_string()).is_some() {
             return Stock::Whole;
         }
-        if self.path(id, "expired").exists() {
+        if self.size(&format!("{id}.expired")).is_some() {
             return Stock::Expired;
         }
-        let have = fs::metadata(self.path(id, "part")).map_or(0, |part| part.len());
+        let have = self.size(&format!("{id}.part")).unwrap_or(0);
         let fits = size <= SEALED_BYTES_MAX
             && self.used().saturating_add(size.saturating_sub(have)) <= self.quota;
         if fits { Stock::Part(have) } else { Stock::NoRoom }
@@ -137,59 +141,48 @@ impl Shelf {
         if stock != Stock::Part(offset) {
             return Ok(stock);
         }
-        self.make_folder()?;
-        let path = self.path(id, "part");
-        let part = File::options().create(true).write(true).truncate(false).open(&path)?;
-        part.write_all_at(bytes, offset)?;
+        let part = format!("{id}.part");
+        self.folder.writer(&part, offset)?.write_all(bytes)?;
         self.used.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         let have = offset + bytes.len() as u64;
         if have < size {
             return Ok(Stock::Part(have));
         }
-        if hash(&path)? != id {
-            fs::remove_file(path)?;
+        if self.hash(&part)?.0 != id {
+            self.folder.remove(&part)?;
             self.used.store(self.used().saturating_sub(have), Ordering::Relaxed);
             return Ok(Stock::Mismatch);
         }
-        part.sync_all()?;
-        fs::rename(path, self.path(id, ""))?;
-        File::open(&self.folder)?.sync_all().map(|()| Stock::Whole)
+        self.folder.rename(&part, &id.to_string())?;
+        self.folder.sync().map(|()| Stock::Whole)
     }
 
     /// Removes files older than `retention` and abandoned parts, and counts what is left.
     pub fn sweep(&self, retention: Duration, now: Timestamp) -> io::Result<()> {
         let mut used = 0;
-        for (path, file) in self.list() {
-            let age = now.since(file.modified()?.into());
-            match path.extension() {
-                None if age >= retention => {
-                    File::create(path.with_extension("expired"))?;
-                    fs::remove_file(path)?;
-                }
-                Some(kind) if kind == "part" && age >= PART_AGE_MAX => fs::remove_file(path)?,
-                _ => used += file.len(),
+        for name in self.folder.names() {
+            let Some((size, written)) = self.folder.stat(&name) else { continue };
+            let age = now.since(written);
+            if !name.contains('.') && age >= retention {
+                self.folder.writer(&format!("{name}.expired"), 0)?;
+                self.folder.remove(&name)?;
+            } else if name.ends_with(".part") && age >= PART_AGE_MAX {
+                self.folder.remove(&name)?;
+            } else {
+                used += size;
             }
         }
         self.used.store(used, Ordering::Relaxed);
         Ok(())
     }
 
-    fn list(&self) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        files.filter_map(|file| {
-            Some((file.path(), file.metadata().ok().filter(fs::Metadata::is_file)?))
-        })
+    fn size(&self, name: &str) -> Option<u64> {
+        self.folder.stat(name).map(|(size, _)| size)
     }
 
-    fn path(&self, id: Digest, kind: &str) -> PathBuf {
-        self.folder.join(id.to_string()).with_extension(kind)
+    fn hash(&self, name: &str) -> io::Result<(Digest, u64)> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(self.folder.reader(name, 0)?)?;
+        Ok((Digest(hasher.finalize().into()), hasher.count()))
     }
-
-    fn make_folder(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
-    }
-}
-
-fn hash(path: &Path) -> io::Result<Digest> {
-    Ok(Digest(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().into()))
 }

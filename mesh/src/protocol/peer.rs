@@ -23,6 +23,8 @@ const NUDGE_GAP: Duration = Duration::from_millis(200);
 const HUB_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A hub is offered this vessel's files when it connects or restarts, and this often besides.
 const STOCK_INTERVAL: Duration = Duration::from_secs(10 * 60);
+/// After a failure it is offered them again this soon, and then half as often each time.
+const STOCK_RETRY_FIRST: Duration = Duration::from_secs(2);
 
 pub(super) struct Peer {
     id: VesselId,
@@ -37,8 +39,9 @@ pub(super) struct Peer {
     round: Option<Round>,
     transfer: Option<Transfer>,
     due: Option<Due>,
-    /// When it was last offered files, and its epoch then.
+    /// When it is next offered files, unless its epoch is no longer this one.
     stocked: Option<(Duration, Option<crate::wire::Epoch>)>,
+    stock_retry: Duration,
     /// When the two ledgers were last compared, by either side.
     pub(super) compared: Duration,
     /// Why the last round failed.
@@ -72,6 +75,7 @@ impl Peer {
             transfer: None,
             due: None,
             stocked: None,
+            stock_retry: STOCK_RETRY_FIRST,
             compared: now.steady,
             problem: None,
         }
@@ -238,16 +242,14 @@ impl Peer {
     /// True when the transfer is complete.
     fn step_transfer(&mut self, shared: &mut Shared, now: Now) -> Result<bool, Failure> {
         let epoch = self.caller.epoch;
-        let stale = self
-            .stocked
-            .is_none_or(|(at, then)| then != epoch || at + STOCK_INTERVAL <= now.steady);
+        let stale = self.stocked.is_none_or(|(at, then)| then != epoch || at <= now.steady);
         if shared.background
             && self.caught_up
             && stale
             && self.transfer.is_none()
             && shared.hubs.contains(&self.id)
         {
-            self.stocked = Some((now.steady, epoch));
+            self.stocked = Some((now.steady + STOCK_INTERVAL, epoch));
             self.begin(shared, Errand::Stock(None), now);
         }
         let Some(transfer) = &mut self.transfer else { return Ok(false) };
@@ -269,7 +271,12 @@ impl Peer {
         self.caller.cancel(shared, lane);
         let problem = failure.map(Failure::to_string);
         if lane == Lane::Files {
-            self.transfer.take()?;
+            if !self.transfer.take()?.is_fetch() {
+                let retry = std::mem::replace(&mut self.stock_retry, STOCK_RETRY_FIRST);
+                if let (Some(_), Some((at, _))) = (failure, &mut self.stocked) {
+                    (*at, self.stock_retry) = (now.steady + retry, STOCK_INTERVAL.min(2 * retry));
+                }
+            }
             problem.iter().for_each(|why| tracing::info!("can't move a file: {why}"));
             return Some(Ended { lane, problem });
         }

@@ -56,6 +56,10 @@ impl Transfer {
         Self { files, stage, trouble: None, progress: (0, 0) }
     }
 
+    pub(super) fn is_fetch(&self) -> bool {
+        matches!(self.stage, Stage::Fetch { .. })
+    }
+
     /// What to ask next; `None` when all is done.
     pub(super) fn next(
         &mut self,

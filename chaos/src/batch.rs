@@ -1,0 +1,106 @@
+//! Many seeds, on many threads, with one result whatever the threads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use creatura_ledger::Digest;
+
+use crate::{Fault, Run, Scenario};
+
+/// Failed runs that a [`Summary`] keeps whole. It counts them all.
+const FAILED_MAX: usize = 100;
+
+/// What happened under a range of seeds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How many seeds ran.
+    pub runs: u64,
+    /// How many of them failed a check.
+    pub failures: u64,
+    /// The first hundred of those.
+    pub failed: Vec<Run>,
+    /// A hash of each run's trace, in the order of their seeds.
+    pub trace: Digest,
+    /// How often each fault struck that any seed drew.
+    pub struck: BTreeMap<Fault, u64>,
+    /// The entries and articles that were written.
+    pub entries: u64,
+    /// The mean and the most of [`Run::bytes_per_entry`], over the runs that passed.
+    pub bytes_per_entry: [u64; 2],
+    /// The same of [`Run::settled`].
+    pub settled: [Duration; 2],
+}
+
+impl Summary {
+    /// Faults that were drawn and never struck. The runs prove nothing about these.
+    pub fn unstruck(&self) -> BTreeSet<Fault> {
+        self.struck.iter().filter(|(_, count)| **count == 0).map(|(fault, _)| *fault).collect()
+    }
+
+    /// Whether every check held, and every fault struck.
+    pub fn passes(&self) -> bool {
+        self.failures == 0 && self.unstruck().is_empty()
+    }
+
+    /// Until the end, the means are sums.
+    fn add(&mut self, run: Run) {
+        self.runs += 1;
+        self.entries += run.entries;
+        self.trace = Digest::of("creatura trace", &[&self.trace.0, &run.trace.0]);
+        for fault in &run.planned {
+            *self.struck.entry(*fault).or_default() += run.struck.get(fault).unwrap_or(&0);
+        }
+        if run.violation.is_some() {
+            self.failures += 1;
+            self.failed.extend((self.failed.len() < FAILED_MAX).then_some(run));
+            return;
+        }
+        let ([bytes, most], [time, longest]) = (self.bytes_per_entry, self.settled);
+        let settled = run.settled.unwrap_or_default();
+        self.bytes_per_entry = [bytes + run.bytes_per_entry, most.max(run.bytes_per_entry)];
+        self.settled = [time + settled, longest.max(settled)];
+    }
+}
+
+impl Scenario {
+    /// Runs each of `seeds`, and shows each run to `each` in that order.
+    pub fn run_all(
+        &self,
+        seeds: Range<u64>,
+        threads: NonZero<usize>,
+        mut each: impl FnMut(&Run),
+    ) -> Summary {
+        let (runs, failures, failed, struck, entries, bytes_per_entry, settled) =
+            Default::default();
+        let trace = Digest([0; 32]);
+        let mut summary =
+            Summary { runs, failures, failed, trace, struck, entries, bytes_per_entry, settled };
+        let (left, (done, results)) =
+            (&Mutex::new(seeds.clone()), mpsc::sync_channel(threads.get()));
+        // Not rayon's threads: a merge that waits for those could start another run within this one.
+        std::thread::scope(|scope| {
+            for done in std::iter::repeat_n(done, threads.get()) {
+                let seeds = std::iter::from_fn(|| left.lock().ok()?.next());
+                scope.spawn(move || {
+                    seeds.into_iter().try_for_each(|seed| done.send(self.run(seed)).ok())
+                });
+            }
+            let mut early = BTreeMap::new();
+            for run in results {
+                early.insert(run.seed, run);
+                while let Some(run) = early.remove(&(seeds.start + summary.runs)) {
+                    each(&run);
+                    summary.add(run);
+                }
+            }
+        });
+        let passed = (summary.runs - summary.failures).max(1);
+        summary.bytes_per_entry[0] /= passed;
+        summary.settled[0] = summary.settled[0].div_f64(passed as f64);
+        summary
+    }
+}

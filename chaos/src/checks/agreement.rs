@@ -1,0 +1,147 @@
+//! Whether the honest machines show their users the same, read afresh from what each has flushed.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::store::{MemoryDisk, StoreError};
+use creatura_ledger::{
+    BoardRow, Digest, Filter, Footing, Fork, Ledger, Line, Offered, Standing, State, Timestamp,
+};
+
+use super::{Check, Record, Verdict, Violation};
+
+/// Boards are compared at times when every claim is live and when every one is open, since only
+/// then does it not matter when each machine heard each holder.
+const TIMES: [Timestamp; 2] =
+    [Timestamp::from_millis(0), Timestamp::from_millis(4_000_000_000_000)];
+
+/// One honest machine.
+pub(crate) struct Replica<'a> {
+    pub(crate) machine: usize,
+    pub(crate) disk: &'a MemoryDisk,
+    pub(crate) clock: Timestamp,
+}
+
+impl From<StoreError> for Violation {
+    fn from(error: StoreError) -> Self {
+        Self { check: Check::Durability, what: format!("a ledger can't be read: {error}") }
+    }
+}
+
+#[derive(PartialEq)]
+struct View {
+    lines: Vec<Line>,
+    forks: Vec<Fork>,
+    boards: Vec<BoardRow>,
+    offers: Vec<Offered>,
+}
+
+impl Record {
+    fn open(&self, replica: &Replica<'_>) -> Result<Ledger, StoreError> {
+        Ledger::open(replica.disk.open(), self.owner)
+    }
+
+    pub(super) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>, StoreError> {
+        Ok(lines(&self.open(replica)?)?.iter().map(|it| Digest(it.order.place.id.0)).collect())
+    }
+
+    /// Fails for as long as there is something left to sync or to settle.
+    pub(crate) fn check_settled(&self, replicas: &[Replica<'_>]) -> Verdict {
+        let (mut first, mut ledgers) = (None, Vec::new());
+        for replica in replicas {
+            let mut ledger = self.open(replica)?;
+            let (digest, count) = (ledger.digest()?, ledger.entry_count());
+            let (machine, expected, held) = *first.get_or_insert((replica.machine, digest, count));
+            if digest != expected {
+                let (one, other) = (&self.names[machine], &self.names[replica.machine]);
+                return Check::Agreement.fails(format!(
+                    "the ledgers of {one} and {other} differ, with {held} and {count} entries"
+                ));
+            }
+            ledgers.push(ledger);
+        }
+        let mut machines = replicas.iter().zip(&ledgers);
+        machines.try_for_each(|(replica, ledger)| {
+            self.check_own_claims(replica, ledger, replicas.len() > 1)
+        })
+    }
+
+    /// Each vessel must have yielded its live claims that lose, and confirmed those that win.
+    fn check_own_claims(&self, replica: &Replica<'_>, ledger: &Ledger, has_peers: bool) -> Verdict {
+        let is_own = |it: &&Standing| self.machine_of(it.holder.vessel) == Some(replica.machine);
+        let fails = |it: &Standing, undone: &str| {
+            let (who, id) = (&self.names[replica.machine], it.claim.place.id.short());
+            Check::Agreement
+                .fails(format!("{who} has not {undone} its claim {id} of {}", it.work.key))
+        };
+        for BoardRow { standing, rivals, .. } in board(ledger, replica.clock)? {
+            let live = Vec::from_iter(rivals.iter().filter(|it| it.state == State::Held));
+            match live.iter().copied().find(is_own) {
+                _ if standing.state != State::Held => {}
+                Some(own) if standing.footing > Footing::Asking => return fails(own, "yielded"),
+                _ if standing.footing == Footing::Confirmed || !live.is_empty() => {}
+                _ if has_peers && is_own(&&standing) => return fails(&standing, "confirmed"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// With equal digests, all that is derived must be equal too.
+    pub(crate) fn check_identical(&self, replicas: &[Replica<'_>]) -> Verdict {
+        let Some((first, others)) = replicas.split_first() else { return Ok(()) };
+        let expected = View::of(&self.open(first)?)?;
+        for other in others {
+            let view = View::of(&self.open(other)?)?;
+            let part = match () {
+                () if view == expected => continue,
+                () if view.lines != expected.lines => "entries",
+                () if view.forks != expected.forks => "forks",
+                () if view.boards != expected.boards => "boards",
+                () => "offers",
+            };
+            let (one, other) = (&self.names[first.machine], &self.names[other.machine]);
+            return Check::Agreement
+                .fails(format!("{one} and {other} have one digest, and show different {part}"));
+        }
+        Ok(())
+    }
+}
+
+impl View {
+    fn of(ledger: &Ledger) -> Result<Self, StoreError> {
+        let (mut boards, mut offers) = (Vec::new(), Vec::new());
+        for now in TIMES {
+            boards.extend(board(ledger, now)?);
+            offers.extend(pages(|after| {
+                ledger.offers(true, after, now).map(|it| (it.offers, it.next))
+            })?);
+        }
+        let rows = boards.iter_mut().flat_map(|row| {
+            [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
+        });
+        for standing in rows.chain(offers.iter_mut().flat_map(|it| &mut it.claim)) {
+            (standing.heard, standing.delivered) = Default::default();
+        }
+        Ok(Self { lines: lines(ledger)?, forks: ledger.forks()?, boards, offers })
+    }
+}
+
+fn lines(ledger: &Ledger) -> Result<Vec<Line>, StoreError> {
+    pages(|after| ledger.lines(&Filter::default(), after).map(|it| (it.lines, it.next)))
+}
+
+fn board(ledger: &Ledger, now: Timestamp) -> Result<Vec<BoardRow>, StoreError> {
+    pages(|after| ledger.board(true, after, now).map(|it| (it.rows, it.next)))
+}
+
+fn pages<T, C>(
+    page: impl Fn(Option<C>) -> Result<(Vec<T>, Option<C>), StoreError>,
+) -> Result<Vec<T>, StoreError> {
+    let (mut all, mut next) = page(None)?;
+    while next.is_some() {
+        let (more, after) = page(next)?;
+        all.extend(more);
+        next = after;
+    }
+    Ok(all)
+}

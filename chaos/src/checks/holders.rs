@@ -1,0 +1,143 @@
+//! The promise: of two claimants that are answered by each other, or by one witness that has kept
+//! its data, at most one is confirmed, until a takeover.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use creatura_ledger::{Claim, EntryId, Footing, Payload, VesselId};
+
+use super::{Check, Record, Verdict};
+
+#[derive(Default)]
+pub(super) struct Holders {
+    claims: BTreeMap<EntryId, Made>,
+    /// Confirmed and not yet judged, with their witnesses.
+    pending: Vec<(EntryId, Vec<VesselId>)>,
+    confirmed: BTreeMap<EntryId, BTreeSet<usize>>,
+    /// By machine: when it last lost data, lied or was in a thief's hands.
+    lapses: BTreeMap<usize, Duration>,
+}
+
+struct Made {
+    claim: Claim,
+    machine: usize,
+    at: Duration,
+    is_released: bool,
+    is_yielded: bool,
+    /// Handed off or taken over.
+    is_given_up: bool,
+}
+
+impl Holders {
+    /// Takes in an entry as it is first written.
+    pub(super) fn note(&mut self, machine: usize, id: EntryId, payload: Payload, at: Duration) {
+        let mut mark = |id: EntryId, mark: fn(&mut Made)| self.claims.get_mut(&id).map(mark);
+        match payload {
+            Payload::Release(it) => _ = mark(it.claim, |it| it.is_released = true),
+            Payload::Handoff(it) => _ = mark(it.claim, |it| it.is_given_up = true),
+            Payload::Yield(it) => _ = mark(it.claim, |it| it.is_yielded = true),
+            Payload::Confirm(it) => {
+                it.takes.iter().for_each(|taken| _ = mark(taken.claim, |it| it.is_given_up = true));
+                self.pending.push((it.claim, it.witnesses));
+            }
+            Payload::Claim(claim) => {
+                self.pending
+                    .extend((claim.footing == Footing::Confirmed).then_some((id, Vec::new())));
+                let (is_released, is_yielded, is_given_up) = Default::default();
+                self.claims
+                    .insert(id, Made { claim, machine, at, is_released, is_yielded, is_given_up });
+            }
+            _ => {}
+        }
+    }
+
+    fn is_sound(&self, machine: usize, since: Duration) -> bool {
+        self.lapses.get(&machine).is_none_or(|at| *at < since)
+    }
+
+    /// Whether `it` no longer stands in the way of `other`. A release frees a key only for a
+    /// claim that knew of it.
+    fn makes_way(&self, it: &Made, other: &Made) -> bool {
+        let is_apart = it.claim.work != other.claim.work;
+        let finishes = |done: &Made| {
+            done.is_released
+                && done.claim.work == it.claim.work
+                && done.claim.cycle >= it.claim.cycle
+                && (is_apart || other.claim.cycle > done.claim.cycle)
+        };
+        let is_stolen = self.lapses.get(&it.machine) == Some(&Duration::MAX);
+        it.is_yielded || it.is_given_up || is_stolen || self.claims.values().any(finishes)
+    }
+}
+
+impl Record {
+    /// Until then, what a machine says as a witness proves nothing.
+    pub(crate) fn lapse(&mut self, machine: usize, until: Duration) {
+        self.holders.lapses.insert(machine, until);
+    }
+
+    pub(super) fn check_holders(&mut self) -> Verdict {
+        for (id, witnesses) in std::mem::take(&mut self.holders.pending) {
+            let Some(new) = self.holders.claims.get(&id) else { continue };
+            let witnesses = witnesses.iter().filter_map(|it| self.machine_of(*it));
+            let witnesses = BTreeSet::from_iter(witnesses.chain([new.machine]));
+            for (other, theirs) in self.holders.confirmed.iter().filter(|(other, _)| **other != id)
+            {
+                self.check_pair([*other, id], theirs.intersection(&witnesses).copied())?;
+            }
+            self.holders.confirmed.entry(id).or_insert(witnesses);
+        }
+        Ok(())
+    }
+
+    fn check_pair(&self, ids: [EntryId; 2], mut shared: impl Iterator<Item = usize>) -> Verdict {
+        let holders = &self.holders;
+        let [old, new] = ids.map(|id| &holders.claims[&id]);
+        let (is_one_key, since) = (old.claim.work == new.claim.work, old.at.min(new.at));
+        // The workload's globs are plain folders, so two overlap if one begins the other.
+        let folders = |it: &Made| {
+            let globs = it.claim.paths.iter().flat_map(|paths| &paths.globs);
+            Vec::from_iter(globs.map(|glob| glob.as_str().trim_end_matches('*').to_owned()))
+        };
+        let meets = |a: &String| folders(new).iter().any(|b| a.starts_with(b) || b.starts_with(a));
+        if !is_one_key && !folders(old).iter().any(meets) {
+            return Ok(());
+        }
+        let Some(witness) = shared.find(|it| holders.is_sound(*it, since)) else { return Ok(()) };
+        // A restored claimant gets its own claim back unconfirmed, yields it, and so frees its number.
+        let is_freed = |it: &Made| !holders.is_sound(it.machine, it.at) || it.is_yielded;
+        let fault = if !holders.makes_way(old, new) && !holders.makes_way(new, old) {
+            "are both confirmed"
+        } else if is_one_key
+            && old.claim.generation == new.claim.generation
+            && !is_freed(old)
+            && !is_freed(new)
+        {
+            "are confirmed with one generation"
+        } else {
+            return Ok(());
+        };
+        let [old, new] = [(ids[0], old), (ids[1], new)].map(|(id, it)| {
+            format!("{}'s claim {} of {}", self.names[it.machine], id.short(), it.claim.work.key)
+        });
+        Check::OneHolder
+            .fails(format!("{old} and {new} {fault}, and {} heard both", self.names[witness]))
+    }
+}
+
+/// A line for what a node writes as it decides a claim.
+pub(super) fn describe(id: EntryId, payload: &Payload) -> Option<String> {
+    let (does, verdict) = match payload {
+        Payload::Claim(it) => {
+            let Claim { work, generation, cycle, lease_ms, .. } = it;
+            let terms = format!("generation {generation}, cycle {cycle}, lease {lease_ms} ms");
+            return Some(format!("  writes claim {} of {}: {terms}", id.short(), work.key));
+        }
+        Payload::Confirm(it) => ("confirms", it),
+        Payload::Stand(it) => ("stands on", it),
+        Payload::Yield(it) => ("yields", it),
+        _ => return None,
+    };
+    let takes = verdict.takes.iter().map(|it| format!(", taking over {}", it.claim.short()));
+    Some(format!("  {does} {}{}", verdict.claim.short(), String::from_iter(takes)))
+}

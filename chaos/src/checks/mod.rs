@@ -1,0 +1,108 @@
+//! What must hold in every run. The checks see only bytes: what each disk flushes, and what each
+//! driver sends. They keep their own account, and ask a ledger nothing but what it shows a user.
+
+mod agreement;
+mod holders;
+mod traffic;
+mod writings;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use creatura_ledger::{OwnerId, VesselId};
+use serde::Serialize;
+
+pub(crate) use self::agreement::Replica;
+use self::holders::Holders;
+use self::traffic::Traffic;
+use self::writings::Writings;
+
+/// One thing that must hold. `docs/testing.md` says what each excuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Check {
+    /// Nothing that was acknowledged is lost.
+    Durability,
+    /// An honest ledger holds only what each cell, or the owner, wrote and flushed.
+    Authorship,
+    /// Once a node knows of a revocation, it lists nothing past it and sends that node nothing.
+    Revocation,
+    /// No request is accepted twice, or by anyone but its receiver.
+    Replay,
+    /// No entry is sent to a machine that nobody endorsed.
+    Secrecy,
+    /// Of two claimants that share a witness, at most one is confirmed.
+    OneHolder,
+    /// After healing, work ends in time, and ledgers and boards are identical.
+    Agreement,
+    /// Traffic stays within the budget.
+    Budget,
+    /// No actor fails unless a fault made it.
+    Actors,
+}
+
+/// A check that failed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Violation {
+    /// Which.
+    pub check: Check,
+    /// What it saw.
+    pub what: String,
+}
+
+pub(crate) type Verdict = Result<(), Violation>;
+
+impl Check {
+    pub(crate) fn fails<T>(self, what: impl ToString) -> Result<T, Violation> {
+        Err(Violation { check: self, what: what.to_string() })
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The checks' account of one run. Machines are known by their place in `names`.
+pub(crate) struct Record {
+    owner: OwnerId,
+    names: Vec<String>,
+    machines: BTreeMap<VesselId, usize>,
+    writings: Writings,
+    traffic: Traffic,
+    holders: Holders,
+    /// Claims and verdicts that were just written, for the timeline.
+    pub(crate) news: Vec<String>,
+}
+
+impl Record {
+    pub(crate) fn new(owner: OwnerId) -> Self {
+        let (names, machines, writings, traffic, holders, news) = Default::default();
+        Self { owner, names, machines, writings, traffic, holders, news }
+    }
+
+    pub(crate) fn add(&mut self, name: &str, id: VesselId) {
+        self.machines.insert(id, self.names.len());
+        self.names.push(name.to_owned());
+    }
+
+    pub(crate) fn machine_of(&self, id: VesselId) -> Option<usize> {
+        self.machines.get(&id).copied()
+    }
+
+    /// A machine has flushed these values in one write.
+    pub(crate) fn flushed(
+        &mut self,
+        me: usize,
+        is_honest: bool,
+        values: &[Vec<u8>],
+        now: Duration,
+    ) -> Verdict {
+        values.iter().try_for_each(|value| self.take_in(me, is_honest, value, now))?;
+        self.check_holders()
+    }
+}

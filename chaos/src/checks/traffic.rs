@@ -1,0 +1,98 @@
+//! What goes over the wire: to whom, how often, and how much.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use creatura_ledger::{Blob, Digest, Purpose, VesselId};
+
+use super::{Check, Record, Verdict};
+use crate::wire::{self, Kind, RequestHead, reply};
+
+/// Bytes a second that each machine may send with nothing to tell.
+const IDLE_BYTES_MAX: f64 = 2048.0;
+
+#[derive(Default)]
+pub(super) struct Traffic {
+    accepted: BTreeSet<Digest>,
+    bytes: u64,
+}
+
+impl Record {
+    pub(crate) fn sent(
+        &mut self,
+        me: usize,
+        is_honest: bool,
+        to: &[VesselId],
+        kind: Kind,
+        frame: &Blob,
+        now: Duration,
+    ) -> Verdict {
+        let (batch, is_file) = wire::cargo(kind, frame);
+        self.check_cargo(me, is_honest, &batch)?;
+        if !is_honest {
+            return Ok(());
+        }
+        self.traffic.bytes += if is_file { 0 } else { (frame.len() * to.len()) as u64 };
+        // By the bytes with which every entry begins, in whatever kind of frame.
+        if !is_file && memchr::memmem::find(frame, b"creaturaE").is_none() {
+            return Ok(());
+        }
+        to.iter().try_for_each(|peer| self.check_peer(me, *peer, "sends entries or files to", now))
+    }
+
+    pub(crate) fn answered(
+        &mut self,
+        me: usize,
+        to: VesselId,
+        request: &Blob,
+        answer: &Blob,
+        now: Duration,
+    ) -> Verdict {
+        let (Some((head, _)), Some((_, body))) = (wire::open(request), wire::open(answer)) else {
+            return Ok(());
+        };
+        if body.first() == Some(&reply::REFUSED) {
+            return Ok(());
+        }
+        self.check_peer(me, to, "serves", now)?;
+        let (who, id) = (&self.names[me], head.hash());
+        let named = head.peek::<RequestHead>(Purpose::Request, self.owner.fleet());
+        if !named.is_ok_and(|it| it.0 == to && self.machine_of(it.4) == Some(me)) {
+            return Check::Replay
+                .fails(format!("{who} accepts request {}, which is between others", id.short()));
+        }
+        if !self.traffic.accepted.insert(id) {
+            return Check::Replay
+                .fails(format!("{who} accepts request {} a second time", id.short()));
+        }
+        Ok(())
+    }
+
+    /// What was under way within the millisecond of a revocation's flush is let go.
+    fn check_peer(&self, me: usize, peer: VesselId, does: &str, now: Duration) -> Verdict {
+        let name = self.machine_of(peer).map_or("an unknown key", |it| &self.names[it]);
+        let what = |why: &str| format!("{} {does} {name}, {why}", self.names[me]);
+        match self.writings.known.get(&(me, peer)) {
+            Some(since) if *since < now => {
+                Check::Revocation.fails(what("and knows that it is revoked"))
+            }
+            _ if self.writings.admitted.contains(&peer) => Ok(()),
+            _ => Check::Secrecy.fails(what("which nobody endorsed")),
+        }
+    }
+
+    /// All that honest machines have sent but files, for each entry or article and each machine.
+    pub(crate) fn bytes_per_entry(&self) -> u64 {
+        self.traffic.bytes / (self.count() * self.writings.admitted.len() as u64).max(1)
+    }
+
+    pub(crate) fn check_budget(&self, budget: u64, now: Duration) -> Verdict {
+        let idle = (IDLE_BYTES_MAX * now.as_secs_f64()) as u64 / self.count().max(1);
+        match self.bytes_per_entry().saturating_sub(idle) {
+            used if used <= budget => Ok(()),
+            used => Check::Budget.fails(format!(
+                "each machine sent {used} bytes for each entry, besides what it may when idle; the budget is {budget}"
+            )),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Who wrote what, what was acknowledged, and what a revocation voids.
+//!
+//! A thing is written where it is first flushed. So whatever first reaches any disk but its
+//! author's, or reaches the wire before any disk, is not its author's word.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::Unbounded;
+use std::time::Duration;
+
+use creatura_ledger::store::{MemoryDisk, Store};
+use creatura_ledger::{
+    Batch, Blob, CellId, Contact, Digest, EntryId, Payload, Place, Purpose, RawEntry, Signed,
+    Timestamp, VesselId, codec,
+};
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha12Rng;
+
+use super::{Check, Record, Replica, Verdict};
+use crate::wire::EntryHead;
+
+#[derive(Default)]
+pub(super) struct Writings {
+    /// Entries and articles, by id.
+    written: BTreeMap<Digest, Writing>,
+    entries: Vec<(Place, RawEntry)>,
+    places: BTreeSet<(CellId, u64)>,
+    cells: BTreeMap<CellId, VesselId>,
+    /// Ids that were on the wire before they were on any disk.
+    invented: BTreeSet<Digest>,
+    owed: BTreeSet<Digest>,
+    destroyed: BTreeSet<Digest>,
+    /// Vessels and hubs that the owner has let in.
+    pub(super) admitted: BTreeSet<VesselId>,
+    /// By machine and revoked node: since when that is on its disk.
+    pub(super) known: BTreeMap<(usize, VesselId), Duration>,
+}
+
+struct Writing {
+    /// As it is stored.
+    bytes: Vec<u8>,
+    author: VesselId,
+    what: String,
+    previous: Option<Digest>,
+    revokes: Option<(VesselId, Vec<Place>)>,
+}
+
+impl Record {
+    pub(super) fn take_in(
+        &mut self,
+        me: usize,
+        honest: bool,
+        value: &[u8],
+        now: Duration,
+    ) -> Verdict {
+        let fleet = self.owner.fleet();
+        let Some((signed, payload)) = signed_in(value) else { return Ok(()) };
+        if let Ok((vessel, key, name)) =
+            signed.peek::<(VesselId, [u8; 32], String)>(Purpose::Cell, fleet)
+        {
+            let id = Digest::of("creatura cell", &[&vessel.0, &key, name.as_bytes()]);
+            self.writings.cells.insert(CellId(id.0), vessel);
+            return Ok(());
+        }
+        let id = signed.hash();
+        if !self.writings.written.contains_key(&id) {
+            let writing = match payload {
+                Some(payload) => self.read_entry(me, RawEntry { header: signed, payload }, now),
+                None => self.read_article(&signed),
+            };
+            let is_its_own = |it: &Writing| self.machine_of(it.author) == Some(me);
+            let Some(writing) =
+                writing.filter(|it| is_its_own(it) && !self.writings.invented.contains(&id))
+            else {
+                let who = &self.names[me];
+                return Check::Authorship
+                    .fails(format!("{who} keeps {}, which its author never wrote", id.short()));
+            };
+            self.writings.written.insert(id, Writing { bytes: value.to_vec(), ..writing });
+        }
+        let writing = &self.writings.written[&id];
+        if honest && writing.bytes != value {
+            return Check::Authorship
+                .fails(format!("{} keeps a changed copy of {}", self.names[me], writing.what));
+        }
+        if let Some((node, _)) = writing.revokes {
+            self.writings.known.entry((me, node)).or_insert(now);
+        }
+        Ok(())
+    }
+
+    fn read_entry(&mut self, me: usize, entry: RawEntry, now: Duration) -> Option<Writing> {
+        let (cell, seq, previous, _, kind, _): EntryHead =
+            entry.header.peek(Purpose::Entry, self.owner.fleet()).ok()?;
+        let (id, author) = (EntryId(entry.header.hash().0), *self.writings.cells.get(&cell)?);
+        let payload = Payload::read(&kind, &entry.payload);
+        self.news.extend(super::holders::describe(id, &payload));
+        self.holders.note(me, id, payload, now);
+        self.writings.places.insert((cell, seq));
+        self.writings.entries.push((Place { cell, seq, id }, entry));
+        let what = format!("the {kind} {} by {}", id.short(), self.names[me]);
+        let previous = previous.map(|it| Digest(it.0));
+        Some(Writing { bytes: Vec::new(), author, what, previous, revokes: None })
+    }
+
+    /// Only the first machine has the owner's key.
+    fn read_article(&mut self, article: &Signed) -> Option<Writing> {
+        let (kind, content): (String, Blob) =
+            article.peek(Purpose::Article, self.owner.fleet()).ok()?;
+        let mut revokes = None;
+        match kind.as_str() {
+            "endorsement" => _ = self.writings.admitted.insert(VesselId(*content.first_chunk()?)),
+            "hub" => {
+                _ = self
+                    .writings
+                    .admitted
+                    .insert(codec::decode::<(Contact, Timestamp)>(&content)?.0.vessel)
+            }
+            "revocation" => {
+                let (node, _, _, _, tips): (_, Digest, Timestamp, String, _) =
+                    codec::decode(&content)?;
+                revokes = Some((node, tips));
+            }
+            _ => {}
+        }
+        let (author, _) = self.machines.iter().find(|(_, index)| **index == 0)?;
+        let what = format!("the owner's {kind} {}", article.hash().short());
+        Some(Writing { bytes: Vec::new(), author: *author, what, previous: None, revokes })
+    }
+
+    pub(super) fn check_cargo(&mut self, me: usize, is_honest: bool, batch: &Batch) -> Verdict {
+        let signed = batch.entries.iter().map(|it| &it.header).chain(&batch.articles);
+        for id in signed.map(Signed::hash).filter(|id| !self.writings.written.contains_key(id)) {
+            if is_honest {
+                let who = &self.names[me];
+                return Check::Authorship
+                    .fails(format!("{who} sends {}, which nobody has flushed", id.short()));
+            }
+            self.writings.invented.insert(id);
+        }
+        Ok(())
+    }
+
+    /// A caller has been told that this entry or article is written.
+    pub(crate) fn acknowledge(&mut self, id: Digest) {
+        self.writings.owed.insert(id);
+    }
+
+    /// A machine's disk was wiped, restored or stolen, and what only `old` held is gone with it.
+    /// `left` are the honest disks from now on, among them its `new` one.
+    pub(crate) fn destroy<'a>(
+        &mut self,
+        me: usize,
+        (old, new): (&MemoryDisk, &MemoryDisk),
+        left: impl Iterator<Item = &'a MemoryDisk>,
+    ) {
+        let left = BTreeSet::from_iter(left.flat_map(ids_on));
+        self.writings.destroyed.extend(ids_on(old).difference(&left));
+        let kept = ids_on(new);
+        let revoked = BTreeSet::from_iter(self.revocations(&kept).map(|(node, _)| *node));
+        self.writings.known.retain(|(machine, node), _| *machine != me || revoked.contains(node));
+    }
+
+    /// Whether a machine's disk holds a revocation of `node`, or of anyone.
+    pub(crate) fn knows_revoked(&self, me: usize, node: Option<VesselId>) -> bool {
+        self.writings.known.keys().any(|it| it.0 == me && node.is_none_or(|node| node == it.1))
+    }
+
+    /// Entries and articles that were ever written.
+    pub(crate) fn count(&self) -> u64 {
+        self.writings.written.len() as u64
+    }
+
+    /// Entries that were written at a sequence number that their cell had used.
+    pub(crate) fn forks(&self) -> usize {
+        self.writings.entries.len() - self.writings.places.len()
+    }
+
+    pub(crate) fn any_entry(&self, rng: &mut ChaCha12Rng) -> Option<RawEntry> {
+        self.writings.entries.choose(rng).map(|(_, entry)| entry.clone())
+    }
+
+    pub(crate) fn any_place(&self, rng: &mut ChaCha12Rng) -> Option<Place> {
+        self.writings.entries.choose(rng).map(|(place, _)| *place)
+    }
+
+    /// No entry that a machine lists may be void by the revocations on its own disk.
+    pub(crate) fn check_revocations(&self, replica: &Replica<'_>) -> Verdict {
+        let void = self.void(&ids_on(replica.disk));
+        let Some(id) = self.listed(replica)?.intersection(&void).next().copied() else {
+            return Ok(());
+        };
+        let (who, what) = (&self.names[replica.machine], &self.writings.written[&id].what);
+        Check::Revocation.fails(format!("{who} lists {what}, which a revocation on its disk voids"))
+    }
+
+    /// Once all agree, each must list all that was acknowledged, unless it is destroyed or void.
+    pub(crate) fn check_durability(&self, replica: &Replica<'_>) -> Verdict {
+        let Writings { written, owed, destroyed, .. } = &self.writings;
+        let held = ids_on(replica.disk);
+        let (listed, void) = (self.listed(replica)?, self.void(&held));
+        let is_kept = |id: &Digest| match written.get(id) {
+            Some(it) if signed_in(&it.bytes).is_some_and(|(_, payload)| payload.is_none()) => {
+                held.contains(id)
+            }
+            _ => listed.contains(id) || void.contains(id),
+        };
+        let Some(id) = owed.difference(destroyed).find(|id| !is_kept(id)) else { return Ok(()) };
+        let what = written.get(id).map_or_else(|| id.short(), |it| it.what.clone());
+        Check::Durability.fails(format!(
+            "{what} was acknowledged, and {} does not have it",
+            self.names[replica.machine]
+        ))
+    }
+
+    /// The entries that some revocation among `held` does not reach by way of `held`.
+    fn void(&self, held: &BTreeSet<Digest>) -> BTreeSet<Digest> {
+        let (written, mut void) = (&self.writings.written, BTreeSet::new());
+        for (node, tips) in self.revocations(held) {
+            let previous = |id: &Digest| written.get(id).filter(|_| held.contains(id))?.previous;
+            let line = |tip: &Place| std::iter::successors(Some(Digest(tip.id.0)), previous);
+            let reached = BTreeSet::from_iter(tips.iter().flat_map(line));
+            let its = written.iter().filter(|(_, it)| it.author == *node).map(|(id, _)| *id);
+            void.extend(its.filter(|id| !reached.contains(id)));
+        }
+        void
+    }
+
+    fn revocations<'a>(
+        &'a self,
+        held: &'a BTreeSet<Digest>,
+    ) -> impl Iterator<Item = &'a (VesselId, Vec<Place>)> {
+        held.iter().filter_map(|id| self.writings.written.get(id)?.revokes.as_ref())
+    }
+}
+
+/// The envelope that a stored value is, with its payload if it is an entry.
+fn signed_in(value: &[u8]) -> Option<(Signed, Option<Blob>)> {
+    // Its length takes up to three bytes.
+    memchr::memmem::find(value.get(..11)?, b"creatura")?;
+    match codec::decode(value) {
+        Some(RawEntry { header, payload }) => Some((header, Some(payload))),
+        None => Some((codec::decode(value)?, None)),
+    }
+}
+
+/// All that is signed on a disk, in whichever table.
+fn ids_on(disk: &MemoryDisk) -> BTreeSet<Digest> {
+    let store = disk.open();
+    let rows = store.range((Unbounded, Unbounded)).flatten();
+    rows.filter_map(|(_, value)| Some(signed_in(&value)?.0.hash())).collect()
+}

@@ -1,0 +1,173 @@
+//! Agents that claim work, race for it, and take offers.
+
+use std::time::Duration;
+
+use creatura_actors::api::{Claim, MakeOffer, Terms, Wanted, Withdraw};
+use creatura_ledger::{Act, Bid, Digest, Glob, Offer, Paths, Process, Repo, Standing, Work};
+use futures::future::join_all;
+use tokio::time::sleep;
+
+use super::work::{Agent, refusal};
+use crate::checks::Check;
+use crate::world::{World, now};
+
+/// So few that claims meet, on their keys and on their paths.
+const KEYS: usize = 3;
+const FOLDERS: [&str; 3] = ["src/**", "src/auth/**", "docs/**"];
+const RACERS_MAX: usize = 4;
+/// Leases and stall limits that run out within a run.
+const SHORT_MS: std::ops::Range<u64> = 500..4000;
+
+fn work(kind: &str, number: usize) -> Work {
+    format!("{kind}-{number}").parse().expect("this is a key")
+}
+
+impl World {
+    fn one_in(&self, count: u32) -> bool {
+        self.draw(0..count) == 0
+    }
+
+    /// Every other agent has a session.
+    async fn claimant(&self) -> Agent {
+        let session = self.one_in(2).then(|| format!("s{}", self.draw(0..u32::MAX)));
+        Agent { session: session.and_then(|it| it.parse().ok()), ..self.agent().await }
+    }
+
+    pub(super) async fn claim_something(&self) {
+        let (agent, mut bid) = (self.claimant().await, Bid::new(work("job", self.draw(0..KEYS))));
+        bid.lease_ms = (!self.one_in(3)).then(|| self.draw(SHORT_MS));
+        bid.stall_ms = self.one_in(6).then(|| self.draw(SHORT_MS));
+        (bid.again, bid.force) = (!self.one_in(4), self.one_in(6));
+        bid.witness = self.one_in(8).then(|| self.lock().machines[0].key.id());
+        bid.paths = self.one_in(3).then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
+        // It dies within the run, or its heartbeats would never end.
+        let dies = now().as_millis() as u64 + self.draw(SHORT_MS);
+        let process = self.one_in(3).then(|| Process::new(1, dies, 0));
+        if let Some(own) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
+            self.hold(&agent, own.work).await;
+        }
+    }
+
+    /// Several agents claim a new key at one instant.
+    pub(super) async fn race(&self, number: usize) {
+        let agents = join_all((0..self.draw(2..=RACERS_MAX)).map(|_| self.claimant())).await;
+        let wanted = || Wanted::Key(Bid::new(work("race", number)).into());
+        let claims = join_all(agents.iter().map(|agent| self.claim(agent, wanted(), None))).await;
+        let (winners, it) = (claims.iter().flatten().count(), &mut *self.lock());
+        if it.plan.is_calm() && winners != 1 {
+            let what = format!("race-{number} has {winners} winners, with every witness in reach");
+            it.judge(Check::OneHolder.fails(what));
+        }
+    }
+
+    pub(super) async fn offer(&self, number: usize) {
+        let task = work("task", number);
+        let offered = self.insist(0, MakeOffer::new(Offer::new(task.clone()), false)).await;
+        self.with(|it| {
+            offered.iter().for_each(|offered| it.record.acknowledge(Digest(offered.id.0)));
+            it.tell(0, format!("offers {}", task.key));
+        });
+        let take = async |_| {
+            sleep(Duration::from_millis(self.draw(0..1500))).await;
+            let (agent, mut terms) = (self.claimant().await, Terms::default());
+            terms.lease_ms = Some(self.draw(SHORT_MS));
+            if let Some(own) =
+                self.claim(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await
+            {
+                self.hold(&agent, own.work).await;
+            }
+        };
+        join_all((0..2).map(take)).await;
+        if self.one_in(4)
+            && self.ask(0, Withdraw::new(task.clone())).await.is_ok_and(|it| it.is_ok())
+        {
+            self.lock().tell(0, format!("withdraws {}", task.key));
+        }
+    }
+
+    /// Gives the claim, if it was granted. An agent with a session asks once more after an error.
+    async fn claim(
+        &self,
+        agent: &Agent,
+        wanted: Wanted,
+        process: Option<Process>,
+    ) -> Option<Standing> {
+        let what = match &wanted {
+            Wanted::Key(bid) => {
+                let paths =
+                    bid.paths.iter().flat_map(|it| &it.globs).map(|it| format!(" --path {it}"));
+                let flags = [
+                    (bid.again, " --again"),
+                    (bid.force, " --force"),
+                    (bid.witness.is_some(), " --witness node-0"),
+                    (process.is_some(), " --pid"),
+                ];
+                let flags =
+                    flags.into_iter().filter(|(given, _)| *given).map(|(_, it)| it.to_owned());
+                format!("{}{}", bid.work.key, String::from_iter(paths.chain(flags)))
+            }
+            _ => "an offer".to_owned(),
+        };
+        let Agent { machine, cell, session } = agent.clone();
+        self.lock().tell(machine, format!("{cell} claims {what}"));
+        let call = Claim::new(cell.clone(), session, wanted, process, false);
+        let asking = async {
+            match self.ask(machine, call.clone()).await {
+                Err(_) if agent.session.is_some() && process.is_none() => {
+                    sleep(Duration::from_secs(1)).await
+                }
+                answer => return answer,
+            }
+            self.ask(machine, call).await
+        };
+        let claimed =
+            self.waiting(machine, format!("an answer to its claim of {what}"), asking).await?;
+        let mut it = self.lock();
+        let outcome = match claimed.as_ref().map(|claimed| (&claimed.outcome, &claimed.witnesses)) {
+            Err(error) => format!("gets no answer on {what}: {error}"),
+            Ok((Err(denial), _)) => format!("wanted {what}: {}", refusal(denial)),
+            Ok((Ok(own), witnesses)) => {
+                it.acknowledge(machine, Digest(own.claim.place.id.0));
+                let heard = Vec::from_iter(witnesses.iter().map(|id| it.name_of(*id)));
+                let heard = if heard.is_empty() { "nobody".to_owned() } else { heard.join(", ") };
+                let (key, id, footing) = (&own.work.key, own.claim.place.id.short(), own.footing);
+                format!(
+                    "holds {key}: {id}, {footing:?}, generation {}, heard by {heard}",
+                    own.generation
+                )
+                .to_lowercase()
+            }
+        };
+        it.tell(machine, format!("{cell} {outcome}"));
+        claimed.ok()?.outcome.ok()
+    }
+
+    /// Takes a step, and then releases, hands off or falls silent.
+    async fn hold(&self, agent: &Agent, work: Work) {
+        let key = work.key.clone();
+        sleep(Duration::from_millis(self.draw(0..1500))).await;
+        if self.one_in(2) {
+            let act = Act::Progress {
+                work: work.clone(),
+                text: "a step".into(),
+                delivered: self.one_in(2),
+            };
+            self.write(agent, &format!("reports on {key}"), act).await;
+        }
+        match self.draw(0..4) {
+            0 => None,
+            1 => {
+                self.write(agent, &format!("hands off {key}"), Act::Handoff { work, reason: None })
+                    .await
+            }
+            _ => {
+                self.write(agent, &format!("releases {key}"), Act::Release { work, evidence: None })
+                    .await
+            }
+        };
+    }
+}
+
+fn paths(folder: &str) -> Option<Paths> {
+    Paths::new(Repo::at("https://example.com/app").ok()?, Glob::expand(folder).ok()?).ok()
+}

@@ -1,0 +1,189 @@
+//! Faults that begin and end. One that concerns a machine has that machine to itself.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rand::RngExt;
+use tokio::time::{sleep, timeout};
+
+use super::work::Agent;
+use crate::fault::Fault;
+use crate::machine::Disk;
+use crate::world::{Cut, Machine, State, Trap, World, now};
+
+/// An episode begins within the first share of the run, and lasts for up to the second.
+const START: f64 = 0.8;
+pub(super) const LENGTH: f64 = 0.3;
+/// How long a trap waits for the machine to write by itself.
+const TRAP_TIME: Duration = Duration::from_secs(1);
+/// Jumps are from a second to about a day, evenly by their logarithm.
+const JUMP_DIGITS: std::ops::Range<f64> = 3.0..8.0;
+
+impl Fault {
+    pub(super) fn is_episode(self) -> bool {
+        matches!(self.unit(), crate::scenario::Unit::Count(..)) && self != Self::Stranger
+    }
+}
+
+impl World {
+    pub(super) async fn episode(self, fault: Fault) {
+        self.pause(START).await;
+        let fits = |index: usize, it: &Machine| match fault {
+            Fault::HubWipe | Fault::LyingHub => it.is_hub(),
+            Fault::Panic | Fault::Restore | Fault::Fork => it.works(),
+            Fault::Theft => it.works() && index > 0,
+            _ => it.works() || it.is_hub(),
+        };
+        if matches!(fault, Fault::Partition | Fault::OneWayPartition) {
+            return self.partition(fault).await;
+        }
+        let seize = |it: &mut State| {
+            let free = it.choose(|index, it| {
+                fits(index, it) && !it.busy && (it.is_hub() || it.node.is_some())
+            });
+            free.into_iter().for_each(|machine| it.machines[machine].busy = true);
+            (free.is_some() || now() > it.plan.duration).then_some(free)
+        };
+        let Some(machine) = self.until(seize).await else { return };
+        match fault {
+            Fault::Crash if self.draw(0..2) == 0 => self.with(|it| {
+                it.strike(fault);
+                it.power_off(machine, "crashes");
+            }),
+            Fault::Crash => self.trap(machine, Trap::DieAfterFlush).await,
+            Fault::PowerCut => self.trap(machine, Trap::DieBeforeFlush).await,
+            Fault::Panic if self.draw(0..2) == 0 => self.trap(machine, Trap::PanicInKeeper).await,
+            Fault::Panic => self.trap(machine, Trap::PanicInDriver).await,
+            Fault::FullDisk => self.fill_disk(machine).await,
+            Fault::ClockJump => self.jump_clock(machine).await,
+            Fault::Restore | Fault::Fork => self.restore(machine, fault).await,
+            Fault::HubWipe => self.with(|it| {
+                it.strike(fault);
+                it.replace_disk(machine, Disk::default(), "is wiped");
+            }),
+            Fault::LyingHub => self.lie(machine).await,
+            Fault::Theft => return self.steal(machine).await,
+            _ => unreachable!("{fault} is no episode"),
+        }
+        if !self.lock().machines[machine].powered {
+            self.pause(LENGTH).await;
+            self.lock().power_on(machine);
+            sleep(2 * super::TICK).await;
+        }
+        self.lock().machines[machine].busy = false;
+    }
+
+    async fn partition(&self, fault: Fault) {
+        let cut = self.with(|it| {
+            let count = it.plan.nodes + it.plan.hubs;
+            let mut side = BTreeSet::from_iter((0..count).filter(|_| it.rng.random()));
+            // One machine is on each side for sure.
+            let inside = it.rng.random_range(0..count);
+            side.insert(inside);
+            side.remove(&((inside + it.rng.random_range(1..count.max(2))) % count));
+            let cut = Cut { fault, side };
+            it.tell(None, format!("{fault} begins: {} to the rest", it.names(&cut.side)));
+            it.cuts.push(cut.clone());
+            cut
+        });
+        self.prod(cut.side.first().copied().unwrap_or_default()).await;
+        self.pause(2.0 * LENGTH).await;
+        let it = &mut *self.lock();
+        it.cuts.iter().position(|it| *it == cut).into_iter().for_each(|at| _ = it.cuts.remove(at));
+        it.tell(None, format!("{fault} ends: {} to the rest", it.names(&cut.side)));
+    }
+
+    /// Has a vessel write, or for a hub any vessel, so that a fault has something to strike.
+    async fn prod(&self, machine: usize) {
+        let works = self.lock().machines[machine].works();
+        let agent = if works { Agent::new(machine, "shell") } else { self.agent().await };
+        self.warn(&agent).await;
+    }
+
+    async fn trap(&self, machine: usize, trap: Trap) {
+        self.lock().machines[machine].trap = Some(trap);
+        let sprung = || {
+            timeout(TRAP_TIME, self.until(|it| it.machines[machine].trap.is_none().then_some(())))
+        };
+        if sprung().await.is_err() {
+            self.prod(machine).await;
+            _ = sprung().await;
+        }
+        self.lock().machines[machine].trap = None;
+    }
+
+    async fn fill_disk(&self, machine: usize) {
+        let set = |full: bool, what: &str| {
+            let mut it = self.lock();
+            it.machines[machine].disk.set_full(full);
+            it.tell(machine, what);
+        };
+        set(true, "its disk fills up");
+        self.pause(LENGTH).await;
+        self.prod(machine).await;
+        sleep(TRAP_TIME).await;
+        set(false, "its disk has room again");
+    }
+
+    async fn jump_clock(&self, machine: usize) {
+        let by = 10f64.powf(self.draw(JUMP_DIGITS)) as i64 * [1, -1][self.draw(0..2)];
+        let shift = |by: i64| {
+            let mut it = self.lock();
+            it.machines[machine].clock_ms += by;
+            it.strike(Fault::ClockJump);
+            it.tell(machine, format!("its clock jumps by {:+} s", by / 1000));
+        };
+        shift(by);
+        self.pause(LENGTH).await;
+        shift(-by);
+    }
+
+    async fn restore(&self, machine: usize, fault: Fault) {
+        let backup = self.with(|it| {
+            it.tell(machine, "is backed up");
+            it.machines[machine].disk.backup()
+        });
+        self.pause(LENGTH).await;
+        self.prod(machine).await;
+        self.pause(LENGTH / 3.0).await;
+        self.lock().replace_disk(machine, backup, "is put back to its backup");
+        if fault == Fault::Restore {
+            return self.lock().strike(fault);
+        }
+        let forks = self.lock().record.forks();
+        self.lock().power_on(machine);
+        self.until(|it| it.machines[machine].node.as_ref().map(drop)).await;
+        self.prod(machine).await;
+        self.with(|it| (it.record.forks() > forks).then(|| it.strike(fault)));
+    }
+
+    async fn lie(&self, hub: usize) {
+        let set = |lying: bool, until: Duration| {
+            let mut it = self.lock();
+            it.machines[hub].lying = lying;
+            it.record.lapse(hub, until);
+            it.tell(hub, if lying { "begins to lie" } else { "stops lying" });
+        };
+        set(true, Duration::MAX);
+        self.prod(hub).await;
+        self.pause(2.0 * LENGTH).await;
+        set(false, now());
+    }
+}
+
+impl State {
+    fn names(&self, machines: &BTreeSet<usize>) -> String {
+        Vec::from_iter(machines.iter().map(|it| self.machines[*it].name.as_str())).join(", ")
+    }
+
+    /// Leaves the machine off.
+    pub(super) fn replace_disk(&mut self, machine: usize, disk: Disk, why: &str) {
+        self.power_off(machine, why);
+        let old = std::mem::replace(&mut self.machines[machine].disk, disk);
+        let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
+        if self.machines[machine].is_honest() {
+            self.record.destroy(machine, (&old.rows, &self.machines[machine].disk.rows), left);
+            self.record.lapse(machine, now());
+        }
+    }
+}

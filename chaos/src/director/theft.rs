@@ -1,0 +1,94 @@
+//! A vessel is stolen and revoked, while the thief does all that its keys allow.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use creatura_actors::api::{Revoke, WeighRevocation};
+use creatura_ledger::Keep;
+use futures::future::select;
+use tokio::time::sleep;
+
+use super::episodes::LENGTH;
+use super::work::Agent;
+use crate::fault::Fault;
+use crate::world::World;
+
+const WRITE_INTERVAL: Duration = Duration::from_millis(600);
+/// What the thief writes once the owner has revoked it.
+const LATE_WRITES: usize = 4;
+/// Short of what would have its requests refused, with the usual skew.
+const BACKDATING_MS: i64 = 120_000;
+
+impl World {
+    pub(super) async fn steal(&self, thief: usize) {
+        let backup = self.with(|it| {
+            it.machines[thief].stolen = true;
+            it.machines[thief].clock_ms -= BACKDATING_MS;
+            let (disk, left) =
+                (&it.machines[thief].disk, it.machines.iter().filter(|it| it.is_honest()));
+            it.record.destroy(thief, (&disk.rows, &disk.rows), left.map(|it| &it.disk.rows));
+            it.record.lapse(thief, Duration::MAX);
+            let backup = disk.backup();
+            it.tell(thief, "is stolen, and its clock is set back");
+            backup
+        });
+        // A new cell may begin at any time, while an old one's time can't run backwards.
+        let forge =
+            async || self.warn(&Agent::new(thief, ["shell", "thief"][self.draw(0..2)])).await;
+        let revoking = async {
+            self.pause(LENGTH).await;
+            self.revoke(thief).await;
+        };
+        let forging = async {
+            loop {
+                forge().await;
+                sleep(WRITE_INTERVAL).await;
+            }
+        };
+        select(pin!(revoking), pin!(forging)).await;
+        // From its old disk it writes again at sequence numbers that the owner trusts.
+        if self.draw(0..2) == 0 {
+            self.lock().replace_disk(thief, backup, "is put back to the day of the theft");
+            self.lock().power_on(thief);
+        }
+        for _ in 0..LATE_WRITES {
+            if forge().await.is_some() {
+                self.lock().strike(Fault::Theft);
+            }
+            sleep(WRITE_INTERVAL).await;
+        }
+        // Two revocations keep what both trust.
+        if self.draw(0..4) == 0 {
+            self.revoke(thief).await;
+        }
+    }
+
+    async fn revoke(&self, thief: usize) {
+        let (node, mut keep) = (self.lock().machines[thief].key.id(), Keep::default());
+        keep.nothing = self.draw(0..5) == 0;
+        let tips = self.insist(0, WeighRevocation::new(node, keep)).await.tips;
+        let what = format!(
+            "revokes {}, and keeps {} of its chains",
+            self.lock().name_of(node),
+            tips.len()
+        );
+        self.insist(0, Revoke::new(node, "stolen".into(), tips)).await;
+        self.lock().tell(0, what);
+    }
+
+    /// A restore of the owner's home may have undone a revocation that nobody else had heard.
+    pub(super) async fn revoke_again(self) {
+        for thief in 0..self.with(|it| it.machines.len()) {
+            let is_loose = self.with(|it| {
+                let knows = |(index, other): (usize, &crate::world::Machine)| {
+                    other.is_honest()
+                        && it.record.knows_revoked(index, Some(it.machines[thief].key.id()))
+                };
+                it.machines[thief].stolen && !it.machines.iter().enumerate().any(knows)
+            });
+            if is_loose {
+                self.revoke(thief).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What users do during a run, but for claims.
+
+use std::io::Read;
+use std::time::Duration;
+
+use creatura_actors::api::{Invite, Review, RunErrand, Write};
+use creatura_ledger::{Act, Denial, Digest, Name, Ticket};
+use creatura_mesh::Errand;
+use rand::Rng;
+use tokio::time::{sleep, timeout};
+
+use crate::checks::Check;
+use crate::scenario::Job;
+use crate::world::{State, World};
+
+/// Up to three chunks.
+const FILE_BYTES_MAX: usize = 200_000;
+/// How long a user waits before asking again for a file or a ticket.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// One agent.
+#[derive(Clone)]
+pub(super) struct Agent {
+    pub(super) machine: usize,
+    pub(super) cell: Name,
+    pub(super) session: Option<Name>,
+}
+
+impl Agent {
+    pub(super) fn new(machine: usize, cell: &str) -> Self {
+        Self { machine, cell: cell.parse().expect("the director's names are names"), session: None }
+    }
+}
+
+impl World {
+    pub(super) async fn job(self, job: Job, number: usize) {
+        self.pause(0.9).await;
+        match job {
+            Job::Warnings => _ = self.warn(&self.agent().await).await,
+            Job::Claims => self.claim_something().await,
+            Job::Races => self.race(number).await,
+            Job::Offers => self.offer(number).await,
+            Job::Files => _ = self.share().await,
+            Job::Joins => self.join_late(number).await,
+        }
+    }
+
+    /// Any agent on a vessel whose node is up.
+    pub(super) async fn agent(&self) -> Agent {
+        let machine = self.until(|it| it.choose(|_, it| it.works() && it.node.is_some())).await;
+        Agent::new(machine, ["shell", "codex"][self.draw(0..2)])
+    }
+
+    /// Notes what is waited for, so that a run that ends meanwhile can say so. Nobody goes on
+    /// waiting at a machine that is stolen.
+    pub(super) async fn waiting<T>(
+        &self,
+        machine: usize,
+        what: String,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let number = self.with(|it| {
+            let number = it.awaited.last_key_value().map_or(0, |(last, _)| last + 1);
+            it.awaited.insert(number, (machine, what));
+            number
+        });
+        let mut work = std::pin::pin!(work);
+        let outcome = loop {
+            match timeout(RETRY, &mut work).await {
+                Err(_) if !self.lock().machines[machine].stolen => {}
+                outcome => break outcome.ok(),
+            }
+        };
+        self.lock().awaited.remove(&number);
+        outcome
+    }
+
+    /// Gives the entry, if it was acknowledged.
+    pub(super) async fn write(&self, agent: &Agent, what: &str, act: Act) -> Option<Digest> {
+        let call =
+            Write::new(agent.cell.clone(), agent.session.clone(), vec![act], Review::Nothing);
+        let written = self.ask(agent.machine, call).await.map(|it| it.acted);
+        let id = written.iter().flat_map(|it| &it.entries).map(|id| Digest(id.0)).next();
+        let mut it = self.lock();
+        id.into_iter().for_each(|id| it.acknowledge(agent.machine, id));
+        let outcome = match written.map(|it| it.denial) {
+            Ok(None) => id.map(|id| id.short()).unwrap_or_default(),
+            Ok(Some(denial)) => refusal(&denial),
+            Err(error) => format!("fails: {error}"),
+        };
+        it.tell(agent.machine, format!("{} {what}: {outcome}", agent.cell));
+        id
+    }
+
+    pub(super) async fn warn(&self, agent: &Agent) -> Option<Digest> {
+        let evidence = format!("seen {} times", self.draw(0..u32::MAX));
+        self.write(agent, "warns", Act::Warning { subject: "ci".into(), evidence }).await
+    }
+
+    /// To a node a sealed file is only bytes, and real seals would differ from run to run.
+    async fn share(&self) -> Option<()> {
+        let (from, mut bytes) = (self.agent().await, vec![0; self.draw(1..FILE_BYTES_MAX)]);
+        self.lock().rng.fill_bytes(&mut bytes);
+        let (artifact, size) =
+            self.shelf(from.machine).put(|file| Ok(file.write_all(&bytes)?)).ok()?;
+        let act = Act::File { artifact, size, recipients: Vec::new() };
+        self.write(&from, &format!("shares file {}", artifact.short()), act).await?;
+        _ = self.ask(from.machine, RunErrand::new(Errand::Stock(Some(artifact)), Vec::new())).await;
+
+        let to = self.lock().choose(|index, it| it.works() && index != from.machine)?;
+        let fetching = async {
+            loop {
+                _ = self
+                    .ask(to, RunErrand::new(Errand::Fetch { artifact, size }, Vec::new()))
+                    .await;
+                if let Some(mut file) = self.shelf(to).open(artifact) {
+                    let mut fetched = Vec::new();
+                    return file.read_to_end(&mut fetched).ok().map(|_| fetched);
+                }
+                let works = |index: usize| self.lock().machines[index].works();
+                let is_lost = self.lock().machines[from.machine].powered
+                    && self.shelf(from.machine).open(artifact).is_none();
+                if is_lost || !works(to) || !works(from.machine) {
+                    return None;
+                }
+                sleep(RETRY).await;
+            }
+        };
+        let what = format!("file {}", artifact.short());
+        let is_whole = self.waiting(to, what.clone(), fetching).await?? == bytes;
+        self.with(|it| match is_whole {
+            true => it.tell(to, format!("has fetched {what}")),
+            false => it.judge(
+                Check::Authorship
+                    .fails(format!("{} keeps a changed copy of {what}", it.machines[to].name)),
+            ),
+        });
+        Some(())
+    }
+
+    async fn join_late(&self, number: usize) {
+        let Some(machine) = self.lock().latecomers().nth(number) else { return };
+        self.lock().power_on(machine);
+        let joined = self.until(|it| it.machines[machine].home.as_ref().map(drop));
+        self.waiting(machine, "its endorsement".to_owned(), joined).await;
+    }
+
+    pub(crate) async fn ticket(&self) -> Ticket {
+        sleep(RETRY).await;
+        self.insist(0, Invite::new(Duration::from_secs(600), false)).await
+    }
+}
+
+impl State {
+    /// Nothing is owed to a thief.
+    pub(super) fn acknowledge(&mut self, machine: usize, id: Digest) {
+        if !self.machines[machine].stolen {
+            self.record.acknowledge(id);
+        }
+    }
+}
+
+pub(super) fn refusal(denial: &Denial) -> String {
+    match denial {
+        Denial::Taken(by) => format!("refused, as {} holds {}", by.holder.vessel_name, by.work.key),
+        Denial::Lost(by) => format!("refused, as it has lost to {}", by.holder.vessel_name),
+        Denial::Done(by) => format!("refused, as {} has done it", by.holder.vessel_name),
+        Denial::NoOffer(_) | Denial::Unavailable(_) => "refused, as no offer is open".to_owned(),
+        Denial::Unwitnessed(_) => "refused, as its witness did not answer".to_owned(),
+        Denial::Contested => "refused, as nothing was settled in time".to_owned(),
+        _ => "refused".to_owned(),
+    }
+}

@@ -1,0 +1,71 @@
+//! Where whole frames pass the checks, and where those who misbehave get at them.
+
+use creatura_ledger::{Blob, VesselId};
+use rand::RngExt;
+use rand::seq::IteratorRandom;
+
+use crate::fault::{Defect, Fault};
+use crate::wire::Kind;
+use crate::world::{State, now};
+
+/// Requests of one sender that are kept for replay.
+const RECORDED_MAX: usize = 64;
+
+impl State {
+    /// False if the frame goes nowhere.
+    pub(super) fn sends(&mut self, me: usize, to: &[VesselId], kind: Kind, frame: &Blob) -> bool {
+        let it = &self.machines[me];
+        if !it.powered || me == 1 && self.has(Defect::MuteDriver) {
+            return false;
+        }
+        let is_honest = it.is_honest() && !it.lying;
+        self.trace((me, to, frame));
+        let verdict = self.record.sent(me, is_honest, to, kind, frame, now());
+        self.judge(verdict);
+        true
+    }
+
+    /// What a machine's protocol is handed when this frame arrives.
+    pub(super) fn receives(
+        &mut self,
+        me: usize,
+        from: VesselId,
+        kind: Kind,
+        frame: Blob,
+    ) -> Vec<Blob> {
+        // A node that hears of its own revocation stops, which no thief would allow.
+        if self.machines[me].stolen && memchr::memmem::find(&frame, b"revocation").is_some() {
+            return Vec::new();
+        }
+        if kind != Kind::Request {
+            return vec![frame];
+        }
+        let (replays, elsewhere) = (self.draws(Fault::Replay), self.rng.random_ratio(1, 5));
+        let recorded = self.recorded.entry(from).or_default();
+        recorded.truncate(RECORDED_MAX - 1);
+        recorded.push_front((me, frame.clone()));
+        let fitting = recorded.iter().filter(|(to, _)| replays && (*to == me || elsewhere));
+        let replayed = fitting.choose(&mut self.rng).map(|(_, frame)| frame.clone());
+        replayed.iter().for_each(|_| self.strike(Fault::Replay));
+        [frame].into_iter().chain(replayed).collect()
+    }
+
+    /// What goes out when the protocol has answered `request` with `answer`.
+    pub(super) fn answers(
+        &mut self,
+        me: usize,
+        to: VesselId,
+        request: &Blob,
+        answer: Blob,
+    ) -> Blob {
+        if self.machines[me].is_honest() {
+            let verdict = self.record.answered(me, to, request, &answer, now());
+            self.judge(verdict);
+        }
+        self.lie_in_answer(me, request, &answer).unwrap_or(answer)
+    }
+
+    pub(super) fn broadcasts(&mut self, me: usize, frame: Blob) -> Blob {
+        self.lie_in_broadcast(me, &frame).unwrap_or(frame)
+    }
+}

@@ -1,0 +1,121 @@
+//! One seed, from its plan to its verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use creatura_ledger::Digest;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha12Rng;
+
+use crate::director::TICK;
+use crate::plan::Plan;
+use crate::world::World;
+use crate::{Check, Fault, Scenario, Violation};
+
+/// Datagrams that may wait at one socket. turmoil drops any more, and nothing would count them.
+const DATAGRAMS_QUEUED_MAX: usize = 1 << 20;
+/// Episodes wait for machines, so they may outlast the scenario's duration, but never by this.
+const OVERRUN_MAX: Duration = Duration::from_secs(600);
+
+/// What happened under one seed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// The seed.
+    pub seed: u64,
+    /// A hash of the timeline, of every frame, and of every packet's time and size.
+    pub trace: Digest,
+    /// The first check that failed, which ended the run.
+    pub violation: Option<Violation>,
+    /// The plan, and then one line for each event.
+    pub timeline: Vec<String>,
+    /// The faults that the seed drew.
+    pub planned: BTreeSet<Fault>,
+    /// How often each really struck.
+    pub struck: BTreeMap<Fault, u64>,
+    /// The entries and articles that were written.
+    pub entries: u64,
+    /// Bytes of frames that were sent for each of them, by each machine on average.
+    pub bytes_per_entry: u64,
+    /// Simulated time from the end of faults and work until all agreed.
+    pub settled: Option<Duration>,
+}
+
+impl Scenario {
+    /// Runs one seed on this thread, which must not be within a tokio runtime.
+    pub fn run(&self, seed: u64) -> Run {
+        let mut rng = ChaCha12Rng::seed_from_u64(seed);
+        let world = World::new(Plan::draw(self, &mut rng), rng);
+        let ended =
+            catch_unwind(AssertUnwindSafe(|| simulate(&world).map_err(|it| it.to_string())));
+        let it = &mut *world.lock();
+        if let Err(why) = ended.unwrap_or_else(|_| Err("something panicked".to_owned())) {
+            it.judge(Check::Actors.fails(why));
+        }
+        // Within one step, turmoil runs one machine after another.
+        let events = it.timeline.len() - usize::from(it.violation.is_some());
+        it.timeline[..events].sort_by_key(|(at, _)| *at);
+        let lines =
+            it.timeline.iter().map(|(at, line)| format!("{:7.3} s  {line}", at.as_secs_f64()));
+        Run {
+            seed,
+            trace: Digest(it.trace.finalize().into()),
+            violation: it.violation.take(),
+            timeline: [it.plan.describe()].into_iter().chain(lines).collect(),
+            planned: it.plan.faults.keys().copied().collect(),
+            struck: std::mem::take(&mut it.struck),
+            entries: it.record.count(),
+            bytes_per_entry: it.record.bytes_per_entry(),
+            settled: it.settled,
+        }
+    }
+}
+
+fn simulate(world: &World) -> turmoil::Result {
+    let (longest, seed) = world.with(|it| (2 * it.plan.duration + it.plan.settle, it.rng.random()));
+    let mut sim = turmoil::Builder::new()
+        .rng_seed(seed)
+        .epoch(std::time::UNIX_EPOCH)
+        .tick_duration(TICK)
+        .simulation_duration(longest + OVERRUN_MAX)
+        .min_message_latency(Duration::ZERO)
+        .max_message_latency(Duration::ZERO)
+        .udp_capacity(DATAGRAMS_QUEUED_MAX)
+        .build();
+    world.lock().build(|name| sim.lookup(name));
+    world.found()?;
+    let names = world.with(|it| {
+        let late = it.latecomers();
+        (0..it.machines.len())
+            .filter(|index| !late.contains(index))
+            .for_each(|index| it.power_on(index));
+        it.switched.clear();
+        Vec::from_iter(it.machines.iter().map(|it| it.name.clone()))
+    });
+    for (index, name) in names.iter().enumerate() {
+        let world = world.clone();
+        sim.host(name.as_str(), move || world.clone().boot(index));
+    }
+    sim.client("director", world.clone().direct());
+
+    let mut step = || {
+        while !sim.step()? && world.lock().violation.is_none() {
+            for machine in BTreeSet::from_iter(world.with(|it| std::mem::take(&mut it.switched))) {
+                match world.with(|it| it.machines[machine].powered) {
+                    true => sim.bounce(names[machine].as_str()),
+                    false => sim.crash(names[machine].as_str()),
+                }
+            }
+        }
+        Ok(())
+    };
+    let ended = step();
+    // What is torn down now must leave no mark, and each node holds the world that holds it.
+    let nodes = world.with(|it| {
+        it.machines.iter_mut().for_each(|it| it.powered = false);
+        Vec::from_iter(it.machines.iter_mut().map(|it| it.node.take()))
+    });
+    drop(nodes);
+    ended
+}

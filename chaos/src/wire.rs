@@ -1,0 +1,90 @@
+//! Reading and forging frames, by `docs/protocol.md` and not by the types that write them.
+
+use creatura_ledger::{
+    Batch, Blob, CellId, Digest, EntryId, FleetId, NodeKey, Page, Purpose, Signed, Timestamp,
+    VesselId, codec,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const VERSION: u8 = 1;
+/// The first variant of both a request and an answer.
+const SYNC: u8 = 0;
+
+/// Variants of a request's body.
+pub(crate) mod op {
+    pub(crate) const PULL: u8 = 2;
+    pub(crate) const PUSH: u8 = 3;
+    pub(crate) const WRITE_FILE: u8 = 6;
+}
+
+/// Variants of an answer's body.
+pub(crate) mod reply {
+    pub(crate) const REFUSED: u8 = 0;
+    pub(crate) const COMPARED: u8 = 2;
+    pub(crate) const PULLED: u8 = 3;
+    pub(crate) const CHUNK: u8 = 5;
+}
+
+/// Variants of a refusal.
+pub(crate) mod refusal {
+    pub(crate) const EPOCH: u8 = 3;
+    pub(crate) const REVOKED: u8 = 8;
+}
+
+/// Cell, sequence number, previous entry, time, kind, and the payload's hash.
+pub(crate) type EntryHead = (CellId, u64, Option<EntryId>, Timestamp, String, Digest);
+/// Sender, its endorsement, time, nonce, receiver, epoch, and the body's hash.
+pub(crate) type RequestHead = (VesselId, Signed, Timestamp, [u8; 16], VesselId, [u8; 16], Digest);
+
+/// What a driver carries.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
+pub(crate) enum Kind {
+    Request,
+    Answer,
+    News,
+}
+
+/// A signed request or answer: its head and its body.
+pub(crate) fn open(frame: &[u8]) -> Option<(Signed, Blob)> {
+    codec::decode(frame.strip_prefix(&[VERSION, SYNC])?)
+}
+
+/// The fields of a body, if it is that variant.
+pub(crate) fn fields<T: DeserializeOwned>(body: &[u8], variant: u8) -> Option<T> {
+    codec::decode(body.strip_prefix(&[variant])?)
+}
+
+pub(crate) fn read_news(frame: &[u8]) -> Option<(u64, Page)> {
+    fields(frame, VERSION)
+}
+
+/// What a frame carries of the ledger, and whether it is part of a sealed file.
+pub(crate) fn cargo(kind: Kind, frame: &[u8]) -> (Batch, bool) {
+    let (page, file) = match kind {
+        Kind::News => return (read_news(frame).map(|it| it.1.batch).unwrap_or_default(), false),
+        Kind::Request => (op::PUSH, op::WRITE_FILE),
+        Kind::Answer => (reply::PULLED, reply::CHUNK),
+    };
+    let body = open(frame).map(|(_, body)| body).unwrap_or_default();
+    (fields::<Page>(&body, page).unwrap_or_default().batch, body.first() == Some(&file))
+}
+
+pub(crate) fn body_hash(body: &[u8]) -> Digest {
+    Digest::of("creatura body", &[body])
+}
+
+pub(crate) fn news(nonce: u64, page: &Page) -> Blob {
+    codec::encode(&(VERSION, nonce, page)).into()
+}
+
+pub(crate) fn request(key: &NodeKey, fleet: FleetId, head: &RequestHead, body: Blob) -> Blob {
+    codec::encode(&(VERSION, SYNC, key.sign(Purpose::Request, fleet, head), body)).into()
+}
+
+/// A well-signed answer to the request with this hash, whatever `reply` says.
+pub(crate) fn answer(key: &NodeKey, fleet: FleetId, to: Digest, reply: &impl Serialize) -> Blob {
+    let body = Blob::from(codec::encode(reply));
+    let head = key.sign(Purpose::Answer, fleet, &(to, body_hash(&body)));
+    codec::encode(&(VERSION, SYNC, head, body)).into()
+}

@@ -1,0 +1,222 @@
+//! What the hosts of one run share: the machines, the faults in force, and what has happened.
+//!
+//! A run has one thread. The lock is here because stores and drivers must be `Send`.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use creatura_actors::Handle;
+use creatura_ledger::{Blob, NodeKey, OwnerKey, Timestamp, VesselId, codec};
+use rand::RngExt;
+use rand::seq::IteratorRandom;
+use rand_chacha::ChaCha12Rng;
+
+use crate::checks::{Record, Violation};
+use crate::fault::{Defect, Fault};
+use crate::machine::{Disk, Home, Role};
+use crate::plan::Plan;
+
+/// The simulated time of day at the start.
+const START_MS: u64 = 1_800_000_000_000;
+
+#[derive(Clone)]
+pub(crate) struct World(Arc<Mutex<State>>);
+
+pub(crate) struct State {
+    pub(crate) plan: Plan,
+    pub(crate) rng: ChaCha12Rng,
+    pub(crate) owner: OwnerKey,
+    /// The vessels, of which the first is the owner's; then the hubs, then the strangers.
+    pub(crate) machines: Vec<Machine>,
+    pub(crate) healed: bool,
+    pub(crate) cuts: Vec<Cut>,
+    /// By sender and receiver: when the last packet is due, and how many were sent.
+    pub(crate) paths: BTreeMap<(usize, usize), (Duration, u64)>,
+    /// Each sender's latest requests, with their receivers, for others to replay.
+    pub(crate) recorded: BTreeMap<VesselId, VecDeque<(usize, Blob)>>,
+    /// Machines that turmoil is to stop or start once this step is over.
+    pub(crate) switched: Vec<usize>,
+    /// What users are waiting for, and on which machine, oldest first.
+    pub(crate) awaited: BTreeMap<u64, (usize, String)>,
+    pub(crate) settled: Option<Duration>,
+    pub(crate) record: Record,
+    pub(crate) violation: Option<Violation>,
+    pub(crate) struck: BTreeMap<Fault, u64>,
+    pub(crate) timeline: Vec<(Duration, String)>,
+    pub(crate) trace: blake3::Hasher,
+}
+
+pub(crate) struct Machine {
+    pub(crate) name: String,
+    pub(crate) role: Role,
+    pub(crate) key: NodeKey,
+    pub(crate) address: SocketAddr,
+    /// Whether it tells nobody its address.
+    pub(crate) hidden: bool,
+    pub(crate) latency: Duration,
+    pub(crate) clock_ms: i64,
+    pub(crate) disk: Disk,
+    /// Its disk at its last start, for [`Defect::ForgetfulDisk`].
+    pub(crate) stale: Option<Disk>,
+    /// A vessel has one once it has joined.
+    pub(crate) home: Option<Home>,
+    pub(crate) powered: bool,
+    pub(crate) crashes: u32,
+    pub(crate) node: Option<Handle>,
+    /// Whether an episode has it to itself.
+    pub(crate) busy: bool,
+    pub(crate) trap: Option<Trap>,
+    /// Panics that a fault has caused, and that its supervisor has yet to report.
+    pub(crate) panics: u32,
+    pub(crate) lying: bool,
+    pub(crate) stolen: bool,
+}
+
+/// A fault that waits for a machine to do something.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trap {
+    DieBeforeFlush,
+    DieAfterFlush,
+    PanicInKeeper,
+    PanicInDriver,
+}
+
+/// Packets from `side` to the rest are dropped, and for a two-way partition the reverse too.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Cut {
+    pub(crate) fault: Fault,
+    pub(crate) side: BTreeSet<usize>,
+}
+
+/// Simulated time since the start.
+pub(crate) fn now() -> Duration {
+    turmoil::sim_elapsed().unwrap_or_default()
+}
+
+impl World {
+    pub(crate) fn new(plan: Plan, mut rng: ChaCha12Rng) -> Self {
+        let owner = OwnerKey::from(rng.random::<[u8; 32]>());
+        Self(Arc::new(Mutex::new(State {
+            timeline: Vec::new(),
+            record: Record::new(owner.id()),
+            plan,
+            rng,
+            owner,
+            machines: Vec::new(),
+            healed: false,
+            cuts: Vec::new(),
+            paths: BTreeMap::new(),
+            recorded: BTreeMap::new(),
+            switched: Vec::new(),
+            awaited: BTreeMap::new(),
+            settled: None,
+            violation: None,
+            struck: BTreeMap::new(),
+            trace: blake3::Hasher::new(),
+        })))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Looks or changes, and lets go before anything can be awaited.
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        work(&mut self.lock())
+    }
+
+    pub(crate) fn clock(&self, machine: usize) -> impl Fn() -> Timestamp + Send + Sync + use<> {
+        let world = self.clone();
+        move || world.lock().clock(machine)
+    }
+}
+
+impl State {
+    pub(crate) fn clock(&self, machine: usize) -> Timestamp {
+        let start = START_MS.saturating_add_signed(self.machines[machine].clock_ms);
+        Timestamp::from_millis(start).after(now())
+    }
+
+    pub(crate) fn has(&self, defect: Defect) -> bool {
+        self.plan.defect == Some(defect)
+    }
+
+    /// A steady fault's share or seconds, for as long as it is in force.
+    pub(crate) fn amount(&self, fault: Fault) -> f64 {
+        let lasts = self.plan.lasting_loss && matches!(fault, Fault::Loss | Fault::BroadcastLoss);
+        if self.healed && !lasts { 0.0 } else { self.plan.amount(fault) }
+    }
+
+    /// Whether a fault that has a share comes up this time.
+    pub(crate) fn draws(&mut self, fault: Fault) -> bool {
+        let share = self.amount(fault);
+        share > 0.0 && self.rng.random_bool(share)
+    }
+
+    pub(crate) fn strike(&mut self, fault: Fault) {
+        *self.struck.entry(fault).or_default() += 1;
+    }
+
+    /// Any one of the machines that fit.
+    pub(crate) fn choose(&mut self, fits: impl Fn(usize, &Machine) -> bool) -> Option<usize> {
+        let machines = self.machines.iter().enumerate();
+        machines
+            .filter(|(index, it)| fits(*index, it))
+            .map(|(index, _)| index)
+            .choose(&mut self.rng)
+    }
+
+    pub(crate) fn name_of(&self, id: VesselId) -> String {
+        self.record.machine_of(id).map_or_else(|| id.short(), |it| self.machines[it].name.clone())
+    }
+
+    /// Adds a line to the timeline.
+    pub(crate) fn tell(&mut self, machine: impl Into<Option<usize>>, what: impl AsRef<str>) {
+        if self.violation.is_some() {
+            return;
+        }
+        let who = machine.into().map_or("", |it| &self.machines[it].name);
+        let line = format!("{who:<10} {}", what.as_ref());
+        self.trace(&line);
+        // Between turmoil's steps there is no time.
+        let last = self.timeline.last().map(|(at, _)| *at);
+        self.timeline.push((turmoil::sim_elapsed().or(last).unwrap_or_default(), line));
+    }
+
+    /// Adds what is too small for the timeline to the trace.
+    pub(crate) fn trace(&mut self, facts: impl serde::Serialize) {
+        self.trace.update(&codec::encode(&(now(), facts)));
+    }
+
+    /// The first violation ends the run.
+    pub(crate) fn judge(&mut self, verdict: Result<(), Violation>) {
+        if let (Err(violation), None) = (verdict, &self.violation) {
+            self.tell(None, format!("FAILS {}: {}", violation.check, violation.what));
+            self.violation = Some(violation);
+        }
+    }
+
+    /// The disk is cut off first, or a destructor might flush what a crash would lose.
+    pub(crate) fn power_off(&mut self, machine: usize, why: &str) {
+        let it = &mut self.machines[machine];
+        if std::mem::take(&mut it.powered) {
+            it.disk.crash();
+            it.crashes += 1;
+            if let Some(stale) = it.stale.take() {
+                it.disk = stale;
+            }
+            (it.node, it.trap, it.panics) = (None, None, 0);
+            self.switched.push(machine);
+            self.tell(machine, why);
+        }
+    }
+
+    pub(crate) fn power_on(&mut self, machine: usize) {
+        let forgets = self.has(Defect::ForgetfulDisk);
+        let it = &mut self.machines[machine];
+        (it.powered, it.stale) = (true, forgets.then(|| it.disk.backup()));
+        self.switched.push(machine);
+    }
+}

@@ -1,0 +1,172 @@
+//! `chaos list`, `show` and `run`. They use no home, and no real network.
+
+use std::io::Read;
+use std::num::NonZero;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, ensure};
+use bytesize::ByteSize;
+use creatura_chaos::{LinkKind, NAMED, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
+use serde_json::{Value, json};
+
+use crate::args::{ChaosCommand, Link, Trial};
+use crate::output::{Bar, Output, table};
+use crate::{Outcome, files, words};
+
+/// Failures that are listed for people. JSON has more.
+const FAILURES_SHOWN_MAX: usize = 10;
+
+pub(crate) fn chaos(out: &mut Output, command: ChaosCommand) -> Result<Outcome> {
+    match command {
+        ChaosCommand::List => list(out),
+        ChaosCommand::Show { name } => {
+            let text = NAMED.iter().find(|(it, _)| *it == name).map(|(_, text)| *text);
+            let text = text.with_context(|| format!("no scenario is named {name}; {}", names()))?;
+            out.result(&json!({ "name": name, "toml": text }), || {
+                text.lines().map(Into::into).collect()
+            });
+        }
+        ChaosCommand::Run(trial) => return run(out, &trial),
+    }
+    Ok(Outcome::Done)
+}
+
+fn names() -> String {
+    format!("the names are {}", Vec::from_iter(NAMED.iter().map(|(name, _)| *name)).join(", "))
+}
+
+fn list(out: &mut Output) {
+    let all =
+        Vec::from_iter(NAMED.iter().filter_map(|(name, _)| Some((*name, Scenario::named(name)?))));
+    let json = all.iter().map(|(name, it)| {
+        json!({ "name": name, "about": it.about, "faults": Vec::from_iter(it.faults()) })
+    });
+    out.result(&json!({ "scenarios": Vec::from_iter(json) }), || {
+        table(
+            ["SCENARIO", "ABOUT"],
+            all.iter().map(|(name, it)| [(*name).into(), it.about.clone()]),
+        )
+    });
+}
+
+fn read(given: &str) -> Result<Scenario> {
+    if let Some(scenario) = Scenario::named(given) {
+        return Ok(scenario);
+    }
+    let (path, mut text) = (Path::new(given), String::new());
+    ensure!(
+        files::is_stdio(path) || path.exists(),
+        "{given} is neither a scenario nor a file; {}",
+        names()
+    );
+    let read = files::open(path)?.take(SCENARIO_BYTES_MAX as u64 + 1).read_to_string(&mut text);
+    read.with_context(|| format!("can't read {given} as UTF-8 text"))?;
+    text.parse().with_context(|| format!("can't use {given}"))
+}
+
+fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
+    let mut scenario = read(&trial.scenario)?;
+    if let Some(nodes) = trial.nodes {
+        scenario = scenario.with_nodes(nodes);
+    }
+    scenario.link = if trial.link == Link::Quic { LinkKind::Quic } else { LinkKind::Frames };
+    let jobs =
+        trial.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZero::<usize>::MIN);
+
+    let (bar, started, mut timelines) = (Bar::new("seeds"), Instant::now(), Vec::new());
+    let summary = scenario.run_all(trial.seeds.clone(), jobs, |run| {
+        if !trial.timeline {
+            bar.show(run.seed - trial.seeds.start + 1, trial.seeds.end - trial.seeds.start);
+        } else if out.json {
+            timelines
+                .push(json!({ "seed": run.seed, "trace": run.trace, "timeline": run.timeline }));
+        } else {
+            timeline(run).iter().for_each(|line| out.line(line));
+            out.flush();
+        }
+    });
+    drop(bar);
+
+    let seconds = started.elapsed().as_secs_f64();
+    let failed = summary.failed.iter().map(|run| {
+        let (check, what) = run.violation.as_ref().map(|it| (it.check, &it.what)).unzip();
+        json!({ "seed": run.seed, "check": check, "what": what, "replay": replay(trial, run), "timeline": run.timeline })
+    });
+    let [mean, most] = summary.settled.map(|it| it.as_millis() as u64);
+    let mut json = json!({
+        "scenario": trial.scenario,
+        "link": scenario.link,
+        "passed": summary.passes(),
+        "runs": summary.runs,
+        "failures": summary.failures,
+        "trace": summary.trace,
+        "failed": Vec::from_iter(failed),
+        "struck": summary.struck,
+        "unstruck": summary.unstruck(),
+        "entries": summary.entries,
+        "settled_ms": { "mean": mean, "max": most },
+        "bytes_per_entry": { "mean": summary.bytes_per_entry[0], "max": summary.bytes_per_entry[1] },
+        "seconds": seconds,
+    });
+    if trial.timeline {
+        json["timelines"] = Value::from(timelines);
+    }
+    out.result(&json, || report(trial, &summary, seconds));
+    Ok(if summary.passes() { Outcome::Done } else { Outcome::Failed })
+}
+
+fn timeline(run: &Run) -> Vec<String> {
+    let mut lines = run.timeline.clone();
+    lines[0] = format!("Seed {}: {}", run.seed, lines[0]);
+    lines.push(String::new());
+    lines
+}
+
+/// The one command that runs this seed again.
+fn replay(trial: &Trial, run: &Run) -> String {
+    let nodes = trial.nodes.map(|it| format!(" --nodes {it}")).unwrap_or_default();
+    let link = if trial.link == Link::Quic { " --link quic" } else { "" };
+    let (program, scenario) = (words::program(), words::shell_word(&trial.scenario));
+    format!("{program} chaos run --scenario {scenario} --seeds {}{nodes}{link}", run.seed)
+}
+
+fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
+    let Summary { runs, failures, failed, entries, trace, .. } = summary;
+    let mut lines = failed.first().filter(|_| !trial.timeline).map(timeline).unwrap_or_default();
+    if !summary.struck.is_empty() {
+        let rows =
+            summary.struck.iter().map(|(fault, count)| [fault.to_string(), count.to_string()]);
+        lines.extend(table(["FAULT", "STRUCK"], rows).into_iter().chain([String::new()]));
+    }
+    for (run, violation) in failed
+        .iter()
+        .filter_map(|run| Some((run, run.violation.as_ref()?)))
+        .take(FAILURES_SHOWN_MAX)
+    {
+        lines.push(format!("Seed {} fails {}: {}", run.seed, violation.check, violation.what));
+        lines.push(format!("  {}", replay(trial, run)));
+    }
+    if failures < runs {
+        let [mean, most] = summary.settled.map(|it| it.as_secs_f64());
+        let [usual, highest] = summary.bytes_per_entry.map(ByteSize);
+        lines.push(format!("Once faults and work had ended, all agreed in {mean:.1} simulated seconds on average, and {most:.1} at most."));
+        lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
+    }
+    lines.push(format!("Trace {trace}"));
+    let unstruck = Vec::from_iter(summary.unstruck().iter().map(ToString::to_string));
+    let ran = format!(
+        "{runs} {} with {}, in {seconds:.1} s",
+        if *runs == 1 { "seed" } else { "seeds" },
+        words::entries(*entries)
+    );
+    lines.push(match () {
+        () if *failures > 0 => format!("FAILED: {failures} of {ran}."),
+        () if unstruck.is_empty() => format!("Passed: {ran}."),
+        () => format!(
+            "FAILED: every check held, but {} never struck; run more seeds, or give the scenario the machines and work that it needs.",
+            unstruck.join(" and ")
+        ),
+    });
+    lines
+}

@@ -1,0 +1,76 @@
+//! Entries. An input is a batch as it travels, and also lines of `KIND PAYLOAD`, which are signed
+//! as one cell's chain. In a payload, `$0` to `$9` stand for the ids of earlier lines, and `$c`
+//! for the cell's.
+
+use creatura_ledger::{
+    Batch, CellId, Digest, EntryId, Keep, NodeKey, Purpose, RawEntry, Want, codec,
+};
+
+use crate::fleet::{FLEET, NOW};
+
+const LINES_MAX: usize = 10;
+
+/// Whether any entry was accepted.
+pub fn feed(input: &[u8]) -> bool {
+    let mut ledger = FLEET.ledger();
+    let batch = codec::decode(input).unwrap_or_else(|| sign(input));
+    let sent = batch.entries.len() as u64;
+    let merged = ledger.merge(batch, NOW).unwrap();
+    assert!(merged.entries <= sent);
+    if merged.entries == 0 {
+        return false;
+    }
+    FLEET.examine(&mut ledger);
+    // A revocation works out all that they meant a second time.
+    let (owner, sender) = (FLEET.owner.owner_key().unwrap(), FLEET.sender.vessel());
+    let tips = ledger.weigh_revocation(sender, &Keep::default()).unwrap().unwrap().tips;
+    ledger.revoke(owner, sender, "", &tips, NOW).unwrap();
+    ledger.board(true, None, NOW).unwrap();
+    true
+}
+
+fn sign(input: &[u8]) -> Batch {
+    let (key, vessel, fleet) =
+        (NodeKey::from([4; 32]), FLEET.sender.vessel(), FLEET.sender.fleet());
+    let endorsed = FLEET.sender.keys().node().sign(Purpose::Cell, fleet, &(vessel, key.id(), "x"));
+    let cell = CellId(Digest::of("creatura cell", &[&vessel.0, &key.id().0, b"x"]).0);
+    let (mut batch, mut ids) = (Batch { cells: vec![endorsed], ..Batch::default() }, Vec::new());
+    let text = String::from_utf8_lossy(input);
+    for (kind, payload) in text.lines().filter_map(|it| it.split_once(' ')).take(LINES_MAX) {
+        let mut payload = payload.replace("$c", &cell.to_string());
+        for (number, id) in ids.iter().enumerate() {
+            payload = payload.replace(&format!("${number}"), &EntryId::to_string(id));
+        }
+        let hash = Digest::of("creatura payload", &[payload.as_bytes()]);
+        let header =
+            key.sign(Purpose::Entry, fleet, &(cell, ids.len(), ids.last(), NOW, kind, hash));
+        ids.push(EntryId(header.hash().0));
+        batch.entries.push(RawEntry { header, payload: payload.into_bytes().into() });
+    }
+    batch
+}
+
+/// A batch, and every kind of entry.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let mut ledger = FLEET.later_ledger();
+    let wants: Vec<Want> = ledger.take_changes().wants();
+    let texts = [
+        r#"claim {"key":"job","session":"s","lease_ms":9,"stall_ms":9,"generation":1,"cycle":0,"footing":"asking"}
+stand {"key":"job","claim":"$0"}
+progress {"key":"job","claim":"$0","text":"t","delivered":true}
+claim {"key":"job","lease_ms":0,"generation":9007199254740991,"cycle":1,"witness":"$c"}
+confirm {"key":"job","claim":"$3","witnesses":["$c"],"takes":[{"key":"job","cell":"$c","claim":"$0"}]}
+release {"key":"job","claim":"$3","evidence":"e"}"#,
+        r#"claim {"key":"task","repo":"h/r","paths":{"repo":"h/r","globs":["a/**/[b-c]?*.rs"]},"lease_ms":9,"generation":1,"offer":"$c"}
+handoff {"key":"task","repo":"h/r","claim":"$0","reason":"r"}
+yield {"key":"task","claim":"$0","to":{"key":"job","cell":"$c","claim":"$1"}}
+decline {"key":"task","offer":"$c"}"#,
+        r#"hello {"name":"n","hardware":{"os":"o","cpus":1,"machine":"$c"},"addresses":["/ip4/192.0.2.1/udp/1/quic-v1"]}
+warning {"subject":"job","evidence":"e"}
+heartbeat {"session":"s"}
+file {"artifact":"$c","size":1,"recipients":["$c"]}
+x-own {}"#,
+    ];
+    let batch = codec::encode(&ledger.serve(&wants, usize::MAX).unwrap().batch);
+    texts.into_iter().map(|it| it.as_bytes().to_vec()).chain([batch]).collect()
+}

@@ -1,0 +1,50 @@
+//! Tickets, and the other tokens that people paste. An input is a token's text, and also the bytes
+//! that are behind its checksum.
+
+use creatura_ledger::{
+    Contact, Identity, JoinRequest, Membership, RunnerSecret, Ticket, Token, codec, holds_secret,
+};
+use creatura_mesh::p2p::Address;
+
+use crate::fleet::{FLEET, NOW, name};
+
+/// A token that is read must be written as one that reads the same.
+fn read<T: Token>(input: &[u8]) -> Option<T> {
+    let it: T =
+        T::from_token(&String::from_utf8_lossy(input)).ok().or_else(|| codec::decode(input))?;
+    assert_eq!(codec::encode(&T::from_token(&it.to_token()).unwrap()), codec::encode(&it));
+    Some(it)
+}
+
+/// Whether it is any kind of token.
+pub fn feed(input: &[u8]) -> bool {
+    holds_secret(&String::from_utf8_lossy(input));
+    let dial = |it: &Contact| it.addresses.iter().for_each(|it| _ = it.parse::<Address>());
+    [
+        read(input).map(|it: Ticket| {
+            it.hubs.iter().chain([&it.inviter]).for_each(dial);
+            drop(it.expires.to_string());
+        }),
+        read(input).map(|it: JoinRequest| drop(it.verify(NOW))),
+        read(input).map(|it: Membership| drop(Identity::new(FLEET.sender.keys().clone(), &it))),
+        read(input).map(|it: RunnerSecret| drop(it.identity())),
+    ]
+    .contains(&Some(()))
+}
+
+/// Each kind, both ways.
+pub fn seeds() -> Vec<Vec<u8>> {
+    fn both(it: impl Token) -> [Vec<u8>; 2] {
+        [format!("> {}\r\n", it.to_token()).into_bytes(), codec::encode(&it)]
+    }
+    let (keys, vessel) = (FLEET.sender.keys(), FLEET.owner.vessel());
+    let at = |address: &str| Contact { vessel, addresses: vec![address.to_owned()] };
+    let (inviter, hubs) = (at("/ip4/192.0.2.1/udp/7557/quic-v1"), vec![at("[2001:db8::1]:7557")]);
+    [
+        both(Ticket { owner: FLEET.owner.owner(), inviter, hubs, secret: [8; 16], expires: NOW }),
+        both(JoinRequest::new(keys, name("laptop"))),
+        both(FLEET.membership.clone()),
+        both(RunnerSecret::new(keys.clone(), FLEET.membership.clone())),
+    ]
+    .concat()
+}
