@@ -33,6 +33,8 @@ pub struct Summary {
     pub bytes_per_entry: [u64; 2],
     /// The same of [`Run::settled`].
     pub settled: [Duration; 2],
+    /// The same of [`Run::spread`].
+    pub spread: [Duration; 2],
 }
 
 impl Summary {
@@ -63,6 +65,7 @@ impl Summary {
         let settled = run.settled.unwrap_or_default();
         self.bytes_per_entry = [bytes + run.bytes_per_entry, most.max(run.bytes_per_entry)];
         self.settled = [time + settled, longest.max(settled)];
+        self.spread = [self.spread[0] + run.spread[0], self.spread[1].max(run.spread[1])];
     }
 }
 
@@ -74,11 +77,20 @@ impl Scenario {
         threads: NonZero<usize>,
         mut each: impl FnMut(&Run),
     ) -> Summary {
-        let (runs, failures, failed, struck, entries, bytes_per_entry, settled) =
+        let (runs, failures, failed, struck, entries, bytes_per_entry, settled, spread) =
             Default::default();
         let trace = Digest([0; 32]);
-        let mut summary =
-            Summary { runs, failures, failed, trace, struck, entries, bytes_per_entry, settled };
+        let mut summary = Summary {
+            runs,
+            failures,
+            failed,
+            trace,
+            struck,
+            entries,
+            bytes_per_entry,
+            settled,
+            spread,
+        };
         let (left, (done, results)) =
             (&Mutex::new(seeds.clone()), mpsc::sync_channel(threads.get()));
         // Not rayon's threads: a merge that waits for those could start another run within this one.
@@ -101,6 +113,7 @@ impl Scenario {
         let passed = (summary.runs - summary.failures).max(1);
         summary.bytes_per_entry[0] /= passed;
         summary.settled[0] = summary.settled[0].div_f64(passed as f64);
+        summary.spread[0] = summary.spread[0].div_f64(passed as f64);
         summary
     }
 }

@@ -27,6 +27,8 @@ pub enum Fault {
     Crash,
     /// The same between a write and its flush, so that the write is lost.
     PowerCut,
+    /// A node is stopped as by `down`, and started again.
+    Restart,
     /// A node's keeper or network driver panics.
     Panic,
     /// A disk refuses writes.
@@ -59,6 +61,8 @@ pub(crate) enum Defect {
     ForgetfulDisk,
     /// A store changes the text of warnings.
     RewritingStore,
+    /// A store holds an entry that a peer might have written, and did not.
+    InventiveStore,
     /// A store keeps a revocation's article, and drops its index.
     LenientStore,
     /// A store never removes a row.

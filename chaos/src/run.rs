@@ -40,6 +40,8 @@ pub struct Run {
     pub bytes_per_entry: u64,
     /// Simulated time from the end of faults and work until all agreed.
     pub settled: Option<Duration>,
+    /// The mean and the longest simulated time that an entry took to reach its last machine.
+    pub spread: [Duration; 2],
 }
 
 impl Scenario {
@@ -68,6 +70,7 @@ impl Scenario {
             entries: it.record.count(),
             bytes_per_entry: it.record.bytes_per_entry(),
             settled: it.settled,
+            spread: it.record.spread(),
         }
     }
 }

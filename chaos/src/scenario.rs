@@ -192,7 +192,7 @@ impl FromStr for Scenario {
             bytes_per_entry: span(
                 "bytes-per-entry",
                 file.bytes_per_entry,
-                "32KiB".into(),
+                "16KiB".into(),
                 Unit::Size,
             )?,
             lasting_loss: file.lasting_loss,

@@ -17,6 +17,7 @@ pub(crate) use self::agreement::Replica;
 use self::holders::Holders;
 use self::traffic::Traffic;
 use self::writings::Writings;
+pub(crate) use self::writings::ids_on;
 
 /// One thing that must hold. `docs/testing.md` says what each excuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -42,6 +42,8 @@ struct Writing {
     what: String,
     previous: Option<Digest>,
     revokes: Option<(VesselId, Vec<Place>)>,
+    /// By machine: when it first flushed this.
+    arrivals: BTreeMap<usize, Duration>,
 }
 
 impl Record {
@@ -77,7 +79,8 @@ impl Record {
             };
             self.writings.written.insert(id, Writing { bytes: value.to_vec(), ..writing });
         }
-        let writing = &self.writings.written[&id];
+        let Some(writing) = self.writings.written.get_mut(&id) else { return Ok(()) };
+        writing.arrivals.entry(me).or_insert(now);
         if honest && writing.bytes != value {
             return Check::Authorship
                 .fails(format!("{} keeps a changed copy of {}", self.names[me], writing.what));
@@ -99,7 +102,8 @@ impl Record {
         self.writings.entries.push((Place { cell, seq, id }, entry));
         let what = format!("the {kind} {} by {}", id.short(), self.names[me]);
         let previous = previous.map(|it| Digest(it.0));
-        Some(Writing { bytes: Vec::new(), author, what, previous, revokes: None })
+        let (bytes, revokes, arrivals) = Default::default();
+        Some(Writing { bytes, author, what, previous, revokes, arrivals })
     }
 
     /// Only the first machine has the owner's key.
@@ -124,7 +128,8 @@ impl Record {
         }
         let (author, _) = self.machines.iter().find(|(_, index)| **index == 0)?;
         let what = format!("the owner's {kind} {}", article.hash().short());
-        Some(Writing { bytes: Vec::new(), author: *author, what, previous: None, revokes })
+        let (bytes, previous, arrivals) = Default::default();
+        Some(Writing { bytes, author: *author, what, previous, revokes, arrivals })
     }
 
     pub(super) fn check_cargo(&mut self, me: usize, is_honest: bool, batch: &Batch) -> Verdict {
@@ -168,6 +173,16 @@ impl Record {
     /// Entries and articles that were ever written.
     pub(crate) fn count(&self) -> u64 {
         self.writings.written.len() as u64
+    }
+
+    /// The mean and the longest time from an entry's first disk to its last.
+    pub(crate) fn spread(&self) -> [Duration; 2] {
+        let times = self.writings.entries.iter().filter_map(|(place, _)| {
+            let arrivals = self.writings.written.get(&Digest(place.id.0))?.arrivals.values();
+            Some(*arrivals.clone().max()? - *arrivals.min()?)
+        });
+        let mean = times.clone().sum::<Duration>() / self.writings.entries.len().max(1) as u32;
+        [mean, times.max().unwrap_or_default()]
     }
 
     /// Entries that were written at a sequence number that their cell had used.
@@ -244,7 +259,7 @@ fn signed_in(value: &[u8]) -> Option<(Signed, Option<Blob>)> {
 }
 
 /// All that is signed on a disk, in whichever table.
-fn ids_on(disk: &MemoryDisk) -> BTreeSet<Digest> {
+pub(crate) fn ids_on(disk: &MemoryDisk) -> BTreeSet<Digest> {
     let store = disk.open();
     let rows = store.range((Unbounded, Unbounded)).flatten();
     rows.filter_map(|(_, value)| Some(signed_in(&value)?.0.hash())).collect()

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use creatura_actors::api::Stop;
 use rand::RngExt;
 use tokio::time::{sleep, timeout};
 
 use super::work::Agent;
+use crate::checks::ids_on;
 use crate::fault::Fault;
 use crate::machine::Disk;
 use crate::world::{Cut, Machine, State, Trap, World, now};
@@ -30,7 +32,7 @@ impl World {
         self.pause(START).await;
         let fits = |index: usize, it: &Machine| match fault {
             Fault::HubWipe | Fault::LyingHub => it.is_hub(),
-            Fault::Panic | Fault::Restore | Fault::Fork => it.works(),
+            Fault::Restart | Fault::Panic | Fault::Restore | Fault::Fork => it.works(),
             Fault::Theft => it.works() && index > 0,
             _ => it.works() || it.is_hub(),
         };
@@ -52,6 +54,7 @@ impl World {
             }),
             Fault::Crash => self.trap(machine, Trap::DieAfterFlush).await,
             Fault::PowerCut => self.trap(machine, Trap::DieBeforeFlush).await,
+            Fault::Restart => self.stop(machine).await,
             Fault::Panic if self.draw(0..2) == 0 => self.trap(machine, Trap::PanicInKeeper).await,
             Fault::Panic => self.trap(machine, Trap::PanicInDriver).await,
             Fault::FullDisk => self.fill_disk(machine).await,
@@ -110,6 +113,17 @@ impl World {
             _ = sprung().await;
         }
         self.lock().machines[machine].trap = None;
+    }
+
+    async fn stop(&self, machine: usize) {
+        let last = self.warn(&Agent::new(machine, "shell")).await;
+        self.insist(machine, Stop::new()).await;
+        self.until(|it| (!it.machines[machine].powered).then_some(())).await;
+        let it = &mut *self.lock();
+        let disks = it.machines.iter().map(|it| &it.disk.rows);
+        let copies = disks.filter(|disk| last.is_some_and(|id| ids_on(disk).contains(&id))).count();
+        it.strike(Fault::Restart);
+        it.tell(machine, format!("its last warning is on {copies} disks"));
     }
 
     async fn fill_disk(&self, machine: usize) {

@@ -1,6 +1,7 @@
 //! A machine's disk, and the store through which the checks see what is flushed.
 
 use creatura_ledger::store::{KeyRange, MemoryDisk, MemoryStore, Rows, Store, StoreError, Writes};
+use creatura_ledger::{RawEntry, codec};
 use memchr::memmem;
 
 use super::folder::Files;
@@ -104,6 +105,15 @@ fn spoil(defect: Defect, mut writes: Writes) -> Writes {
         Defect::RewritingStore => {
             for value in writes.values_mut().flatten() {
                 has(value, "seen").into_iter().for_each(|at| value[at] = b'b');
+            }
+        }
+        Defect::InventiveStore => {
+            let entries = writes.values().flatten().filter(|it| has(it, "creaturaE").is_some());
+            if let Some(mut entry) = entries.filter_map(|it| codec::decode::<RawEntry>(it)).next() {
+                let mut header = entry.header.0.to_vec();
+                header.last_mut().into_iter().for_each(|byte| *byte ^= 1);
+                entry.header.0 = header.into();
+                writes.insert(vec![u8::MAX], Some(codec::encode(&entry)));
             }
         }
         Defect::PanickingStore => super::panic_as_planned(),

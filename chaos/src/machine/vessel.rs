@@ -1,6 +1,6 @@
 //! A vessel: the shipped node, on a simulated disk, clock and network.
 
-use creatura_actors::{Error, Node, Opened, Parts, Storage};
+use creatura_actors::{Error, Exit, Node, Opened, Parts, Storage};
 use creatura_ledger::{Batch, Contact, Identity, Ledger, Membership, Name, Process, VesselKeys};
 use rand::RngExt;
 
@@ -86,7 +86,11 @@ impl World {
                 it.tell(me, "is up");
             }
         });
-        Err(format!("its node ended: {:?}", node.exited().await).into())
+        match node.exited().await {
+            Exit::Stopped => self.lock().power_off(me, "is stopped"),
+            other => return Err(format!("a node ended: {other:?}").into()),
+        }
+        Ok(())
     }
 
     /// Gets a ticket and redeems it, as often as it takes.

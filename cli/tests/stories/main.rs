@@ -1,5 +1,6 @@
 //! The built binary, as real processes on loopback, in temporary homes.
 
+mod chaos;
 mod claiming;
 mod damage;
 mod deploying;
