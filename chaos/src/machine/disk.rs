@@ -111,7 +111,8 @@ fn spoil(defect: Defect, mut writes: Writes) -> Writes {
             let entries = writes.values().flatten().filter(|it| has(it, "creaturaE").is_some());
             if let Some(mut entry) = entries.filter_map(|it| codec::decode::<RawEntry>(it)).next() {
                 let mut header = entry.header.0.to_vec();
-                header.last_mut().into_iter().for_each(|byte| *byte ^= 1);
+                // The byte before the signature.
+                header.iter_mut().nth_back(64).into_iter().for_each(|byte| *byte ^= 1);
                 entry.header.0 = header.into();
                 writes.insert(vec![u8::MAX], Some(codec::encode(&entry)));
             }
