@@ -33,7 +33,7 @@ pub struct Summary {
     pub bytes_per_entry: [u64; 2],
     /// The same of [`Run::settled`].
     pub settled: [Duration; 2],
-    /// The same of [`Run::spread`].
+    /// The mean of the medians in [`Run::spread`], and the longest of all.
     pub spread: [Duration; 2],
 }
 

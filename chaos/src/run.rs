@@ -40,7 +40,7 @@ pub struct Run {
     pub bytes_per_entry: u64,
     /// Simulated time from the end of faults and work until all agreed.
     pub settled: Option<Duration>,
-    /// The mean and the longest simulated time that an entry took to reach its last machine.
+    /// The median and the longest simulated time that an entry took to reach its last machine.
     pub spread: [Duration; 2],
 }
 

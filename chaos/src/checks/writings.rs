@@ -175,14 +175,15 @@ impl Record {
         self.writings.written.len() as u64
     }
 
-    /// The mean and the longest time from an entry's first disk to its last.
+    /// The median and the longest time from an entry's first disk to its last.
     pub(crate) fn spread(&self) -> [Duration; 2] {
         let times = self.writings.entries.iter().filter_map(|(place, _)| {
             let arrivals = self.writings.written.get(&Digest(place.id.0))?.arrivals.values();
             Some(*arrivals.clone().max()? - *arrivals.min()?)
         });
-        let mean = times.clone().sum::<Duration>() / self.writings.entries.len().max(1) as u32;
-        [mean, times.max().unwrap_or_default()]
+        let mut times = Vec::from_iter(times);
+        times.sort();
+        [times.get(times.len() / 2), times.last()].map(|it| it.copied().unwrap_or_default())
     }
 
     /// Entries that were written at a sequence number that their cell had used.

@@ -19,14 +19,15 @@ fn everything_passes_over_quic() {
 
 #[test]
 fn each_named_scenario_passes() {
-    for (name, _) in NAMED.iter().filter(|(name, _)| !["everything", "scale"].contains(name)) {
-        passes(&named(name), 0..8);
+    for (name, _) in NAMED {
+        passes(&named(name), 0..if *name == "scale" { 1 } else { 8 });
     }
 }
 
 #[test]
 fn thirty_nodes_converge_under_lasting_loss() {
-    assert!(passes(&named("scale").with_nodes(30), 0..1).entries > 130);
+    let short = "nodes = 30\nhubs = 0\nsettle = '2m'\nlasting-loss = true\nfaults.loss = 0.3";
+    assert!(passes(&scenario(short), 0..1).entries > 70);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::num::NonZero;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
@@ -93,7 +93,8 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         let (check, what) = run.violation.as_ref().map(|it| (it.check, &it.what)).unzip();
         json!({ "seed": run.seed, "check": check, "what": what, "replay": replay(trial, run), "timeline": run.timeline })
     });
-    let ms = |[mean, most]: [Duration; 2]| json!({ "mean": mean.as_millis() as u64, "max": most.as_millis() as u64 });
+    let [[mean, most], [typical, slowest]] =
+        [summary.settled, summary.spread].map(|both| both.map(|it| it.as_millis() as u64));
     let mut json = json!({
         "scenario": trial.scenario,
         "link": scenario.link,
@@ -105,8 +106,8 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         "struck": summary.struck,
         "unstruck": summary.unstruck(),
         "entries": summary.entries,
-        "settled_ms": ms(summary.settled),
-        "spread_ms": ms(summary.spread),
+        "settled_ms": { "mean": mean, "max": most },
+        "spread_ms": { "typical": typical, "max": slowest },
         "bytes_per_entry": { "mean": summary.bytes_per_entry[0], "max": summary.bytes_per_entry[1] },
         "seconds": seconds,
     });
@@ -152,7 +153,7 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
         let [mean, most] = summary.settled.map(|it| it.as_secs_f64());
         let [usual, highest] = summary.bytes_per_entry.map(ByteSize);
         let [spread, slowest] = summary.spread.map(|it| it.as_secs_f64());
-        lines.push(format!("An entry reached the last machine in {spread:.1} simulated seconds on average, and {slowest:.1} at most."));
+        lines.push(format!("A typical entry reached the last machine in {spread:.1} simulated seconds, and the slowest in {slowest:.1}."));
         lines.push(format!("Once faults and work had ended, all agreed in {mean:.1} on average, and {most:.1} at most."));
         lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
     }
