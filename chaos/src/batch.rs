@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use creatura_ledger::Digest;
 
-use crate::{Fault, Run, Scenario};
+use crate::{Fault, Measure, Run, Scenario};
 
 /// Failed runs that a [`Summary`] keeps whole. It counts them all.
 const FAILED_MAX: usize = 100;
@@ -30,11 +30,11 @@ pub struct Summary {
     /// The entries and articles that were written.
     pub entries: u64,
     /// The mean and the most of [`Run::bytes_per_entry`], over the runs that passed.
-    pub bytes_per_entry: [u64; 2],
+    pub bytes_per_entry: Measure<u64>,
     /// The same of [`Run::settled`].
-    pub settled: [Duration; 2],
+    pub settled: Measure<Duration>,
     /// The mean of the medians in [`Run::spread`], and the longest of all.
-    pub spread: [Duration; 2],
+    pub spread: Measure<Duration>,
 }
 
 impl Summary {
@@ -61,11 +61,17 @@ impl Summary {
             self.failed.extend((self.failed.len() < FAILED_MAX).then_some(run));
             return;
         }
-        let ([bytes, most], [time, longest]) = (self.bytes_per_entry, self.settled);
         let settled = run.settled.unwrap_or_default();
-        self.bytes_per_entry = [bytes + run.bytes_per_entry, most.max(run.bytes_per_entry)];
-        self.settled = [time + settled, longest.max(settled)];
-        self.spread = [self.spread[0] + run.spread[0], self.spread[1].max(run.spread[1])];
+        self.bytes_per_entry.add(run.bytes_per_entry, run.bytes_per_entry);
+        self.settled.add(settled, settled);
+        self.spread.add(run.spread.usual, run.spread.most);
+    }
+}
+
+impl<T: AddAssign + Ord + Copy> Measure<T> {
+    fn add(&mut self, usual: T, most: T) {
+        self.usual += usual;
+        self.most = self.most.max(most);
     }
 }
 
@@ -111,9 +117,13 @@ impl Scenario {
             }
         });
         let passed = (summary.runs - summary.failures).max(1);
-        summary.bytes_per_entry[0] /= passed;
-        summary.settled[0] = summary.settled[0].div_f64(passed as f64);
-        summary.spread[0] = summary.spread[0].div_f64(passed as f64);
+        summary.bytes_per_entry.usual /= passed;
+        summary.settled.usual = summary.settled.usual.div_f64(passed as f64);
+        summary.spread.usual = summary.spread.usual.div_f64(passed as f64);
+        // One seed, as in a replay, answers only for the faults that every seed has.
+        if summary.runs == 1 {
+            summary.struck.retain(|fault, count| *count > 0 || self.faults[fault].least > 0.0);
+        }
         summary
     }
 }

@@ -59,6 +59,14 @@ pub enum Fault {
 pub(crate) enum Defect {
     /// After a crash, a disk is as it was at the last start.
     ForgetfulDisk,
+    /// A store says that a flush has worked when the power has failed.
+    HastyStore,
+    /// A folder never syncs its files.
+    HastyFolder,
+    /// A store takes no more writes once its disk has been full.
+    SulkingStore,
+    /// A clock runs ten times too fast.
+    RacingClock,
     /// A store changes the text of warnings.
     RewritingStore,
     /// A store holds an entry that a peer might have written, and did not.

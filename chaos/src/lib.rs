@@ -31,5 +31,5 @@ mod world;
 pub use batch::Summary;
 pub use checks::{Check, Violation};
 pub use fault::Fault;
-pub use run::Run;
-pub use scenario::{BadScenario, LinkKind, NAMED, NODES_MAX, SCENARIO_BYTES_MAX, Scenario};
+pub use run::{Measure, Run};
+pub use scenario::{BadScenario, LinkKind, NODES_MAX, SCENARIO_BYTES_MAX, Scenario};

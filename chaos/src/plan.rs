@@ -71,8 +71,8 @@ impl Plan {
             hubs,
             shape: if hubs == 0 { Shape::Open } else { shapes[rng.random_range(0..shapes.len())] },
             duration: Duration::from_secs_f64(scenario.duration.draw(rng)),
-            settle: Duration::from_secs_f64(scenario.settle.most),
-            bytes_per_entry: scenario.bytes_per_entry.most as u64,
+            settle: scenario.settle,
+            bytes_per_entry: scenario.bytes_per_entry,
             lasting_loss: scenario.lasting_loss,
             defect: scenario.defect,
             work: scenario.work.iter().map(|(job, span)| (*job, span.count(rng))).collect(),
@@ -91,7 +91,7 @@ impl Plan {
         self.faults.keys().all(|fault| harmless.contains(fault))
     }
 
-    /// The first line of a timeline.
+    /// For the head of a timeline.
     pub(crate) fn describe(&self) -> String {
         let shape = match self.shape {
             Shape::Open => "all can be dialed",

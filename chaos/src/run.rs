@@ -18,6 +18,16 @@ const DATAGRAMS_QUEUED_MAX: usize = 1 << 20;
 /// Episodes wait for machines, so they may outlast the scenario's duration, but never by this.
 const OVERRUN_MAX: Duration = Duration::from_secs(600);
 
+/// One quantity, over many entries or runs.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Measure<T> {
+    /// Its mean or its median, as each use says.
+    pub usual: T,
+    /// Its highest.
+    pub most: T,
+}
+
 /// What happened under one seed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -28,7 +38,9 @@ pub struct Run {
     pub trace: Digest,
     /// The first check that failed, which ended the run.
     pub violation: Option<Violation>,
-    /// The plan, and then one line for each event.
+    /// What the seed drew, in a line.
+    pub plan: String,
+    /// One line for each event.
     pub timeline: Vec<String>,
     /// The faults that the seed drew.
     pub planned: BTreeSet<Fault>,
@@ -38,10 +50,10 @@ pub struct Run {
     pub entries: u64,
     /// Bytes of frames that were sent for each of them, by each machine on average.
     pub bytes_per_entry: u64,
-    /// Simulated time from the end of faults and work until all agreed.
+    /// Simulated time from the end of faults until work had ended and all agreed.
     pub settled: Option<Duration>,
     /// The median and the longest simulated time that an entry took to reach its last machine.
-    pub spread: [Duration; 2],
+    pub spread: Measure<Duration>,
 }
 
 impl Scenario {
@@ -64,7 +76,8 @@ impl Scenario {
             seed,
             trace: Digest(it.trace.finalize().into()),
             violation: it.violation.take(),
-            timeline: [it.plan.describe()].into_iter().chain(lines).collect(),
+            plan: it.plan.describe(),
+            timeline: lines.collect(),
             planned: it.plan.faults.keys().copied().collect(),
             struck: std::mem::take(&mut it.struck),
             entries: it.record.count(),
@@ -76,7 +89,8 @@ impl Scenario {
 }
 
 fn simulate(world: &World) -> turmoil::Result {
-    let (longest, seed) = world.with(|it| (2 * it.plan.duration + it.plan.settle, it.rng.random()));
+    let (longest, seed) =
+        world.with(|it| (2 * (it.plan.duration + it.plan.settle), it.rng.random()));
     let mut sim = turmoil::Builder::new()
         .rng_seed(seed)
         .epoch(std::time::UNIX_EPOCH)

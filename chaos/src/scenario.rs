@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,8 @@ macro_rules! named {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../scenarios/", $name, ".toml")))),*] };
 }
 
-/// The scenarios that come with Creatura: each one's name, and its TOML.
-pub const NAMED: &[(&str, &str)] = &named!(
+/// Each scenario's name, and its TOML.
+const NAMED: &[(&str, &str)] = &named!(
     "revocation",
     "replay",
     "lying-hub",
@@ -27,6 +28,7 @@ pub const NAMED: &[(&str, &str)] = &named!(
     "crash",
     "fork",
     "claim-race",
+    "takeover",
     "everything",
     "scale"
 );
@@ -48,7 +50,7 @@ pub enum LinkKind {
 #[error("{0}")]
 pub struct BadScenario(String);
 
-/// Parse one from TOML, as in [`NAMED`]. `docs/testing.md` gives the keys.
+/// Parse one from TOML, as [`Scenario::text`] gives it. `docs/testing.md` gives the keys.
 #[derive(Clone, Debug)]
 pub struct Scenario {
     /// What it tests, in a line.
@@ -58,8 +60,8 @@ pub struct Scenario {
     pub(crate) nodes: Span,
     pub(crate) hubs: Span,
     pub(crate) duration: Span,
-    pub(crate) settle: Span,
-    pub(crate) bytes_per_entry: Span,
+    pub(crate) settle: Duration,
+    pub(crate) bytes_per_entry: u64,
     pub(crate) lasting_loss: bool,
     pub(crate) defect: Option<Defect>,
     pub(crate) work: BTreeMap<Job, Span>,
@@ -148,14 +150,24 @@ impl Unit {
         };
         let span = ends.filter(|(least, most)| least <= most);
         span.map(|(least, most)| Span { least, most }).ok_or_else(|| {
-            let one = match self {
-                Self::Count(least, most) => format!("a whole number from {least} to {most}"),
-                Self::Share => "a share from 0 to 1, such as 0.3".to_owned(),
-                Self::Time(most) => format!("a time of up to {most} s in quotes, such as \"2s\""),
-                Self::Size => "a size in quotes, such as \"32KiB\"".to_owned(),
-            };
-            BadScenario(format!("`{key}` must be {one}, or two of them as [least, most]"))
+            BadScenario(format!(
+                "`{key}` must be {}, or two of them as [least, most]",
+                self.wanted()
+            ))
         })
+    }
+
+    fn one(self, key: &str, value: &Value) -> Result<f64, BadScenario> {
+        self.read(value).ok_or_else(|| BadScenario(format!("`{key}` must be {}", self.wanted())))
+    }
+
+    fn wanted(self) -> String {
+        match self {
+            Self::Count(least, most) => format!("a whole number from {least} to {most}"),
+            Self::Share => "a share from 0 to 1, such as 0.3".to_owned(),
+            Self::Time(most) => format!("a time of up to {most} s in quotes, such as \"2s\""),
+            Self::Size => "a size in quotes, such as \"16KiB\"".to_owned(),
+        }
     }
 }
 
@@ -169,7 +181,13 @@ impl FromStr for Scenario {
         let file: File = toml::from_str(text).map_err(|error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
             let line = before.filter(|byte| *byte == b'\n').count() + 1;
-            BadScenario(format!("line {line}: {}", error.message().replace("variant", "name")))
+            let why = error.message().replace("variant", "name");
+            let advice = match () {
+                () if why.starts_with("unknown") => "; a key belongs to the last [table] above it",
+                () if why.contains("quoted") => "; use straight quotes",
+                () => "",
+            };
+            BadScenario(format!("line {line}: {why}{advice}"))
         })?;
         let span = |key, value: Option<Value>, usual: Value, unit: Unit| {
             unit.span(key, &value.unwrap_or(usual))
@@ -182,19 +200,17 @@ impl FromStr for Scenario {
         let faults = file.faults.into_iter().map(|(fault, value)| {
             Ok((fault, fault.unit().span(&format!("faults.{fault}"), &value)?))
         });
+        // While loss lasts, the protocol's own time-outs bound nothing.
+        let settle = file.settle.unwrap_or(if file.lasting_loss { "10m" } else { "40s" }.into());
+        let budget = file.bytes_per_entry.unwrap_or("16KiB".into());
         Ok(Self {
             about: file.about,
             link: LinkKind::default(),
             nodes: span("nodes", file.nodes, 5.into(), Unit::Count(1, NODES_MAX))?,
             hubs: span("hubs", file.hubs, vec![0, 1].into(), Unit::Count(0, 4))?,
             duration: span("duration", file.duration, "15s".into(), Unit::Time(3600))?,
-            settle: span("settle", file.settle, "40s".into(), Unit::Time(3600))?,
-            bytes_per_entry: span(
-                "bytes-per-entry",
-                file.bytes_per_entry,
-                "16KiB".into(),
-                Unit::Size,
-            )?,
+            settle: Duration::from_secs_f64(Unit::Time(3600).one("settle", &settle)?),
+            bytes_per_entry: Unit::Size.one("bytes-per-entry", &budget)? as u64,
             lasting_loss: file.lasting_loss,
             defect: file.defect,
             work: work.collect::<Result<_, _>>()?,
@@ -204,13 +220,22 @@ impl FromStr for Scenario {
 }
 
 impl Scenario {
-    /// One of [`NAMED`].
-    pub fn named(name: &str) -> Option<Self> {
-        let (_, text) = NAMED.iter().find(|(it, _)| *it == name)?;
-        Some(text.parse().expect("a test runs each named scenario"))
+    /// The scenarios that come with Creatura.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMED.iter().map(|(name, _)| *name)
     }
 
-    /// The same with this many vessels, from 1 to [`NODES_MAX`].
+    /// The TOML of one of them.
+    pub fn text(name: &str) -> Option<&'static str> {
+        NAMED.iter().find(|(it, _)| *it == name).map(|(_, text)| *text)
+    }
+
+    /// One of them.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(Self::text(name)?.parse().expect("a test runs each named scenario"))
+    }
+
+    /// The same with this many vessels, or the nearest number from 1 to [`NODES_MAX`].
     pub fn with_nodes(self, nodes: usize) -> Self {
         let nodes = nodes.clamp(1, NODES_MAX) as f64;
         Self { nodes: Span { least: nodes, most: nodes }, ..self }

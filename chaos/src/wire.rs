@@ -13,6 +13,7 @@ const SYNC: u8 = 0;
 
 /// Variants of a request's body.
 pub(crate) mod op {
+    pub(crate) const GREET: u8 = 0;
     pub(crate) const PULL: u8 = 2;
     pub(crate) const PUSH: u8 = 3;
     pub(crate) const WRITE_FILE: u8 = 6;

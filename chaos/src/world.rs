@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use creatura_actors::Handle;
-use creatura_ledger::{Blob, NodeKey, OwnerKey, Timestamp, VesselId, codec};
+use creatura_ledger::{Blob, Digest, NodeKey, OwnerKey, Timestamp, VesselId, codec};
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha12Rng;
@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) switched: Vec<usize>,
     /// What users are waiting for, and on which machine, oldest first.
     pub(crate) awaited: BTreeMap<u64, (usize, String)>,
+    /// Files that were acknowledged: where, and how often that disk had been replaced by then.
+    pub(crate) shared: Vec<(Digest, usize, u32)>,
     pub(crate) settled: Option<Duration>,
     pub(crate) record: Record,
     pub(crate) violation: Option<Violation>,
@@ -63,7 +65,12 @@ pub(crate) struct Machine {
     /// A vessel has one once it has joined.
     pub(crate) home: Option<Home>,
     pub(crate) powered: bool,
-    pub(crate) crashes: u32,
+    /// How often its disk was wiped or restored.
+    pub(crate) replacements: u32,
+    /// Whether it has flushed since its ledger was last read back.
+    pub(crate) unaudited: bool,
+    /// The time of its last line in the timeline.
+    pub(crate) told: Duration,
     pub(crate) node: Option<Handle>,
     /// Whether an episode has it to itself.
     pub(crate) busy: bool,
@@ -111,6 +118,7 @@ impl World {
             recorded: BTreeMap::new(),
             switched: Vec::new(),
             awaited: BTreeMap::new(),
+            shared: Vec::new(),
             settled: None,
             violation: None,
             struck: BTreeMap::new(),
@@ -136,7 +144,8 @@ impl World {
 impl State {
     pub(crate) fn clock(&self, machine: usize) -> Timestamp {
         let start = START_MS.saturating_add_signed(self.machines[machine].clock_ms);
-        Timestamp::from_millis(start).after(now())
+        let pace = if machine == 1 && self.has(Defect::RacingClock) { 10 } else { 1 };
+        Timestamp::from_millis(start).after(pace * now())
     }
 
     pub(crate) fn has(&self, defect: Defect) -> bool {
@@ -177,12 +186,18 @@ impl State {
         if self.violation.is_some() {
             return;
         }
-        let who = machine.into().map_or("", |it| &self.machines[it].name);
-        let line = format!("{who:<10} {}", what.as_ref());
-        self.trace(&line);
+        let machine = machine.into().map(|it| &mut self.machines[it]);
+        let line = format!("{:<10} {}", machine.as_ref().map_or("", |it| &it.name), what.as_ref());
         // Between turmoil's steps there is no time.
         let last = self.timeline.last().map(|(at, _)| *at);
-        self.timeline.push((turmoil::sim_elapsed().or(last).unwrap_or_default(), line));
+        let mut at = turmoil::sim_elapsed().or(last).unwrap_or_default();
+        // Within a step the director runs after the machines, and its clock is behind theirs.
+        if let Some(machine) = machine {
+            machine.told = machine.told.max(at);
+            at = machine.told;
+        }
+        self.trace(&line);
+        self.timeline.push((at, line));
     }
 
     /// Adds what is too small for the timeline to the trace.
@@ -203,7 +218,6 @@ impl State {
         let it = &mut self.machines[machine];
         if std::mem::take(&mut it.powered) {
             it.disk.crash();
-            it.crashes += 1;
             if let Some(stale) = it.stale.take() {
                 it.disk = stale;
             }

@@ -155,6 +155,10 @@ impl Bar {
         )
     }
 
+    pub(crate) fn rename(&self, doing: String) {
+        self.0.set_message(doing);
+    }
+
     pub(crate) fn show(&self, done: u64, total: u64) {
         self.0.set_length(total.max(done));
         self.0.set_position(done);

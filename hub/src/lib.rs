@@ -7,7 +7,7 @@
 //! use std::sync::Arc;
 //! use std::time::SystemTime;
 //!
-//! use creatura_hub::Hub;
+//! use creatura_hub::{Hub, Stepped};
 //! use creatura_ledger::store::MemoryDisk;
 //! use creatura_ledger::{Ledger, NodeKey, OwnerKey, Shelf};
 //! use creatura_mesh::p2p::Libp2p;
@@ -20,7 +20,7 @@
 //! let listening = runtime.block_on(async {
 //!     Hub::start(key, &mut ledger, shelf, &driver, clock, [3; 32])?.step().await
 //! })?;
-//! assert_eq!(listening, Some(Vec::new()));
+//! assert_eq!(listening, Stepped::Listening(Vec::new()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -44,6 +44,16 @@ pub enum HubError {
     /// Its network has ended.
     #[error(transparent)]
     Driver(#[from] DriverError),
+}
+
+/// What one [`Hub::step`] dealt with.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stepped {
+    /// The driver said that it listens at these addresses.
+    Listening(Vec<String>),
+    /// A timer, or a peer.
+    Served,
 }
 
 /// A running hub. It does nothing unless [`Hub::step`] is awaited, again and again.
@@ -79,9 +89,8 @@ impl<'a> Hub<'a> {
         })
     }
 
-    /// Deals with one timer or one event, and gives the addresses if that was the driver saying
-    /// where it listens. Nothing is lost if this is dropped while it waits.
-    pub async fn step(&mut self) -> Result<Option<Vec<String>>, HubError> {
+    /// Deals with one timer or one event. Nothing is lost if this is dropped while it waits.
+    pub async fn step(&mut self) -> Result<Stepped, HubError> {
         while let Some(command) = self.protocol.poll_command() {
             _ = self.commands.send(command);
         }
@@ -93,7 +102,7 @@ impl<'a> Hub<'a> {
                 return Err(ended.err().unwrap_or(DriverError("the network stopped".into())).into());
             }
             Some(event) = self.events.recv() => match event {
-                Event::Listening(addresses) => return Ok(Some(addresses)),
+                Event::Listening(addresses) => return Ok(Stepped::Listening(addresses)),
                 event => {
                     let now = self.now();
                     self.protocol.handle_event(self.ledger, event, now);
@@ -104,7 +113,7 @@ impl<'a> Hub<'a> {
                 self.protocol.handle_timeout(self.ledger, now);
             }
         }
-        Ok(None)
+        Ok(Stepped::Served)
     }
 
     /// Answers a request that came over HTTP.

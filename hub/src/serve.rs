@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use creatura_hub::{Hub, HubError};
+use creatura_hub::{Hub, HubError, Stepped};
 use creatura_ledger::{NodeKey, VesselId};
 use creatura_mesh::p2p::{Address, Libp2p, pinned};
 use serde_json::json;
@@ -51,8 +51,8 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
         tokio::select! {
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
-            listening = hub.step() => {
-                if let Some(addresses) = listening.map_err(explain)?
+            stepped = hub.step() => {
+                if let Stepped::Listening(addresses) = stepped.map_err(explain)?
                     && !std::mem::replace(&mut serving, true)
                 {
                     introduce(args, key.id(), addresses, url.take());

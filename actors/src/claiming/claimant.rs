@@ -182,7 +182,18 @@ impl Claimant {
     ) -> Result<Step, StoreError> {
         self.asking = Some(Asking { round_began: now.wall, ..asking });
         let late = now.steady >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(now);
-        let lease = ledger.claim(asking.claim, now.wall)?.map(|it| it.lease).unwrap_or_default();
+        let own = ledger.claim(asking.claim, now.wall)?;
+        // With leases shorter than a round, two claimants would take over from each other in turn.
+        if let (Wanted::Key(_), Some(own)) = (&self.call.wanted, &own)
+            && own.footing == Footing::Confirmed
+            && own.ended.is_some()
+            && let Some(taker) = ledger.standing(&own.work, now.wall)?.map(|row| row.standing)
+            && taker.footing == Footing::Confirmed
+            && taker.ended.is_none()
+        {
+            return Ok(self.refuse(Denial::Lost(Box::new(taker)), heard));
+        }
+        let lease = own.map(|it| it.lease).unwrap_or_default();
         // While that round dragged on, or the machine slept, the claim may have been taken over.
         let is_stale = now.wall.since(asking.round_began) > lease.max(ROUND_AGE_MAX);
         if is_stale && !heard.is_empty() && self.repeats < REPEATS_MAX {

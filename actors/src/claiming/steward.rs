@@ -11,7 +11,7 @@ const WATCH_INTERVAL: [Duration; 2] = [Duration::from_millis(5), Duration::from_
 /// The least time between two looks at its claims, and how much each claim adds to either wait.
 const TEND_GAP: Duration = Duration::from_millis(50);
 const GAP_PER_CLAIM: Duration = Duration::from_millis(1);
-/// When to try again after a failure, or while some claim is unsettled or contested.
+/// When to try again after a failure, or while some claim is in doubt.
 const RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Steward {
@@ -72,8 +72,7 @@ impl Steward {
         let tended = ledger.tend_claims(me, attended, now.wall)?;
         let gap = gap_for(tended.count);
         self.not_before = now.steady + TEND_GAP + gap;
-        let is_settled = tended.unsettled.is_empty() && !tended.contested;
-        self.tend_at = (!is_settled).then_some(now.steady + RETRY + gap);
+        self.tend_at = tended.in_doubt.then_some(now.steady + RETRY + gap);
         Ok(tended.unsettled)
     }
 }

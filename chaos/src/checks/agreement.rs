@@ -40,7 +40,7 @@ impl Record {
         Ledger::open(replica.disk.open(), self.owner)
     }
 
-    pub(super) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>, StoreError> {
+    pub(crate) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>, StoreError> {
         Ok(lines(&self.open(replica)?)?.iter().map(|it| Digest(it.order.place.id.0)).collect())
     }
 

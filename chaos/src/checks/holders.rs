@@ -7,13 +7,18 @@ use std::time::Duration;
 use creatura_ledger::{Claim, EntryId, Footing, Payload, VesselId};
 
 use super::{Check, Record, Verdict};
+use crate::director::TICK;
 
 #[derive(Default)]
 pub(super) struct Holders {
     claims: BTreeMap<EntryId, Made>,
     /// Confirmed and not yet judged, with their witnesses.
     pending: Vec<(EntryId, Vec<VesselId>)>,
+    /// Takeovers that are not yet judged: the claim that was taken, by whom and when.
+    taken: Vec<(EntryId, usize, Duration)>,
     confirmed: BTreeMap<EntryId, BTreeSet<usize>>,
+    /// Machines whose clocks have been set, so that a lease may seem over when it is not.
+    unsteady: BTreeSet<usize>,
     /// By machine: when it last lost data, lied or was in a thief's hands.
     lapses: BTreeMap<usize, Duration>,
 }
@@ -38,6 +43,7 @@ impl Holders {
             Payload::Yield(it) => _ = mark(it.claim, |it| it.is_yielded = true),
             Payload::Confirm(it) => {
                 it.takes.iter().for_each(|taken| _ = mark(taken.claim, |it| it.is_given_up = true));
+                self.taken.extend(it.takes.iter().map(|taken| (taken.claim, machine, at)));
                 self.pending.push((it.claim, it.witnesses));
             }
             Payload::Claim(claim) => {
@@ -76,9 +82,43 @@ impl Record {
         self.holders.lapses.insert(machine, until);
     }
 
+    pub(crate) fn set_clock(&mut self, machine: usize) {
+        self.holders.unsteady.insert(machine);
+    }
+
+    /// What a caller is told must be on record, or no other check would see it.
+    pub(crate) fn told_confirmed(&self, id: EntryId) -> Verdict {
+        match self.holders.confirmed.contains_key(&id) {
+            true => Ok(()),
+            false => Check::OneHolder
+                .fails(format!("{} is said to be confirmed, and no entry says so", id.short())),
+        }
+    }
+
+    fn check_takeover(&self, id: EntryId, taker: usize, at: Duration) -> Verdict {
+        let Some(made) = self.holders.claims.get(&id) else { return Ok(()) };
+        let least = made.claim.lease_ms.min(made.claim.stall_ms.unwrap_or(u64::MAX));
+        // Machines take turns within a step, so two of their times may be a step out of order.
+        let age = (at + TICK).saturating_sub(made.at).as_millis();
+        let is_excused = [taker, made.machine].iter().any(|it| self.holders.unsteady.contains(it));
+        if is_excused || age >= u128::from(least) {
+            return Ok(());
+        }
+        let (who, id) = (&self.names[taker], id.short());
+        Check::OneHolder.fails(format!("{who} takes over {id} within its first {least} ms"))
+    }
+
     pub(super) fn check_holders(&mut self) -> Verdict {
+        for (id, taker, at) in std::mem::take(&mut self.holders.taken) {
+            self.check_takeover(id, taker, at)?;
+        }
         for (id, witnesses) in std::mem::take(&mut self.holders.pending) {
             let Some(new) = self.holders.claims.get(&id) else { continue };
+            let is_its_own_witness = new.claim.footing == Footing::Confirmed
+                || new.claim.witness.is_some_and(|it| self.machine_of(it) == Some(new.machine));
+            if witnesses.is_empty() && !is_its_own_witness {
+                return Check::OneHolder.fails(format!("{} is confirmed by nobody", id.short()));
+            }
             let witnesses = witnesses.iter().filter_map(|it| self.machine_of(*it));
             let witnesses = BTreeSet::from_iter(witnesses.chain([new.machine]));
             for (other, theirs) in self.holders.confirmed.iter().filter(|(other, _)| **other != id)

@@ -33,11 +33,14 @@ impl Record {
             return Ok(());
         }
         self.traffic.bytes += if is_file { 0 } else { (frame.len() * to.len()) as u64 };
-        // By the bytes with which every entry begins, in whatever kind of frame.
-        if !is_file && memchr::memmem::find(frame, b"creaturaE").is_none() {
+        // An entry is known by the bytes with which it begins, in whatever kind of frame.
+        let has_entry = memchr::memmem::find(frame, b"creaturaE").is_some();
+        if !is_file && !has_entry && batch.articles.is_empty() {
             return Ok(());
         }
-        to.iter().try_for_each(|peer| self.check_peer(me, *peer, "sends entries or files to", now))
+        to.iter().try_for_each(|peer| {
+            self.check_peer(me, *peer, "sends entries, articles or files to", now)
+        })
     }
 
     pub(crate) fn answered(

@@ -16,6 +16,7 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha12Rng;
 
 use super::{Check, Record, Replica, Verdict};
+use crate::Measure;
 use crate::wire::EntryHead;
 
 #[derive(Default)]
@@ -25,8 +26,10 @@ pub(super) struct Writings {
     entries: Vec<(Place, RawEntry)>,
     places: BTreeSet<(CellId, u64)>,
     cells: BTreeMap<CellId, VesselId>,
-    /// Ids that were on the wire before they were on any disk.
-    invented: BTreeSet<Digest>,
+    /// What was on the wire before it was on any disk. Not by id, which leaves out the signature:
+    /// a forger may guess a cell's next heartbeat.
+    invented: BTreeSet<Vec<u8>>,
+    /// What was acknowledged, or flushed by its honest author.
     owed: BTreeSet<Digest>,
     destroyed: BTreeSet<Digest>,
     /// Vessels and hubs that the owner has let in.
@@ -65,19 +68,19 @@ impl Record {
         }
         let id = signed.hash();
         if !self.writings.written.contains_key(&id) {
+            let is_invented = self.writings.invented.contains(&*signed.0);
             let writing = match payload {
                 Some(payload) => self.read_entry(me, RawEntry { header: signed, payload }, now),
                 None => self.read_article(&signed),
             };
             let is_its_own = |it: &Writing| self.machine_of(it.author) == Some(me);
-            let Some(writing) =
-                writing.filter(|it| is_its_own(it) && !self.writings.invented.contains(&id))
-            else {
+            let Some(writing) = writing.filter(|it| is_its_own(it) && !is_invented) else {
                 let who = &self.names[me];
                 return Check::Authorship
                     .fails(format!("{who} keeps {}, which its author never wrote", id.short()));
             };
             self.writings.written.insert(id, Writing { bytes: value.to_vec(), ..writing });
+            self.writings.owed.extend(honest.then_some(id));
         }
         let Some(writing) = self.writings.written.get_mut(&id) else { return Ok(()) };
         writing.arrivals.entry(me).or_insert(now);
@@ -134,13 +137,13 @@ impl Record {
 
     pub(super) fn check_cargo(&mut self, me: usize, is_honest: bool, batch: &Batch) -> Verdict {
         let signed = batch.entries.iter().map(|it| &it.header).chain(&batch.articles);
-        for id in signed.map(Signed::hash).filter(|id| !self.writings.written.contains_key(id)) {
+        for signed in signed.filter(|it| !self.writings.written.contains_key(&it.hash())) {
             if is_honest {
-                let who = &self.names[me];
+                let (who, id) = (&self.names[me], signed.hash().short());
                 return Check::Authorship
-                    .fails(format!("{who} sends {}, which nobody has flushed", id.short()));
+                    .fails(format!("{who} sends {id}, which nobody has flushed"));
             }
-            self.writings.invented.insert(id);
+            self.writings.invented.insert(signed.0.to_vec());
         }
         Ok(())
     }
@@ -151,18 +154,19 @@ impl Record {
     }
 
     /// A machine's disk was wiped, restored or stolen, and what only `old` held is gone with it.
-    /// `left` are the honest disks from now on, among them its `new` one.
+    /// `left` are the honest disks from now on, among them its `new` one. True if that lacks anything.
     pub(crate) fn destroy<'a>(
         &mut self,
         me: usize,
         (old, new): (&MemoryDisk, &MemoryDisk),
         left: impl Iterator<Item = &'a MemoryDisk>,
-    ) {
+    ) -> bool {
         let left = BTreeSet::from_iter(left.flat_map(ids_on));
         self.writings.destroyed.extend(ids_on(old).difference(&left));
         let kept = ids_on(new);
         let revoked = BTreeSet::from_iter(self.revocations(&kept).map(|(node, _)| *node));
         self.writings.known.retain(|(machine, node), _| *machine != me || revoked.contains(node));
+        !ids_on(old).is_subset(&kept)
     }
 
     /// Whether a machine's disk holds a revocation of `node`, or of anyone.
@@ -176,14 +180,16 @@ impl Record {
     }
 
     /// The median and the longest time from an entry's first disk to its last.
-    pub(crate) fn spread(&self) -> [Duration; 2] {
+    pub(crate) fn spread(&self) -> Measure<Duration> {
         let times = self.writings.entries.iter().filter_map(|(place, _)| {
             let arrivals = self.writings.written.get(&Digest(place.id.0))?.arrivals.values();
             Some(*arrivals.clone().max()? - *arrivals.min()?)
         });
         let mut times = Vec::from_iter(times);
         times.sort();
-        [times.get(times.len() / 2), times.last()].map(|it| it.copied().unwrap_or_default())
+        let [usual, most] =
+            [times.get(times.len() / 2), times.last()].map(|it| it.copied().unwrap_or_default());
+        Measure { usual, most }
     }
 
     /// Entries that were written at a sequence number that their cell had used.
@@ -197,6 +203,25 @@ impl Record {
 
     pub(crate) fn any_place(&self, rng: &mut ChaCha12Rng) -> Option<Place> {
         self.writings.entries.choose(rng).map(|(place, _)| *place)
+    }
+
+    /// Whether any revocation of `node` was ever flushed.
+    pub(crate) fn is_revoked(&self, node: VesselId) -> bool {
+        self.writings.written.values().flat_map(|it| &it.revokes).any(|it| it.0 == node)
+    }
+
+    /// Unless the owner says otherwise, a revocation keeps all that the owner listed of that node.
+    pub(crate) fn check_tips(
+        &self,
+        node: VesselId,
+        listed: &BTreeSet<Digest>,
+        tips: &[Place],
+    ) -> Verdict {
+        let (written, reached) = (&self.writings.written, self.reached(tips, |_| true));
+        let mut dropped = listed.difference(&reached).filter_map(|id| written.get(id));
+        let Some(lost) = dropped.find(|it| it.author == node) else { return Ok(()) };
+        Check::Durability
+            .fails(format!("a revocation would void {}, which the owner has", lost.what))
     }
 
     /// No entry that a machine lists may be void by the revocations on its own disk.
@@ -232,13 +257,19 @@ impl Record {
     fn void(&self, held: &BTreeSet<Digest>) -> BTreeSet<Digest> {
         let (written, mut void) = (&self.writings.written, BTreeSet::new());
         for (node, tips) in self.revocations(held) {
-            let previous = |id: &Digest| written.get(id).filter(|_| held.contains(id))?.previous;
-            let line = |tip: &Place| std::iter::successors(Some(Digest(tip.id.0)), previous);
-            let reached = BTreeSet::from_iter(tips.iter().flat_map(line));
+            let reached = self.reached(tips, |id| held.contains(id));
             let its = written.iter().filter(|(_, it)| it.author == *node).map(|(id, _)| *id);
             void.extend(its.filter(|id| !reached.contains(id)));
         }
         void
+    }
+
+    /// The tips and their ancestors, by way of entries that are held.
+    fn reached(&self, tips: &[Place], is_held: impl Fn(&Digest) -> bool) -> BTreeSet<Digest> {
+        let previous =
+            |id: &Digest| self.writings.written.get(id).filter(|_| is_held(id))?.previous;
+        let line = |tip: &Place| std::iter::successors(Some(Digest(tip.id.0)), previous);
+        tips.iter().flat_map(line).collect()
     }
 
     fn revocations<'a>(

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use creatura_actors::api::{Claim, MakeOffer, Terms, Wanted, Withdraw};
-use creatura_ledger::{Act, Bid, Digest, Glob, Offer, Paths, Process, Repo, Standing, Work};
+use creatura_ledger::{
+    Act, Bid, Digest, Footing, Glob, Offer, Paths, Process, Repo, Standing, Work,
+};
 use futures::future::join_all;
 use tokio::time::sleep;
 
@@ -13,6 +15,8 @@ use crate::world::{World, now};
 
 /// So few that claims meet, on their keys and on their paths.
 const KEYS: usize = 3;
+/// After this long, the next keys take their place.
+const KEYS_TIME: Duration = Duration::from_secs(20);
 const FOLDERS: [&str; 3] = ["src/**", "src/auth/**", "docs/**"];
 const RACERS_MAX: usize = 4;
 /// Leases and stall limits that run out within a run.
@@ -34,12 +38,16 @@ impl World {
     }
 
     pub(super) async fn claim_something(&self) {
-        let (agent, mut bid) = (self.claimant().await, Bid::new(work("job", self.draw(0..KEYS))));
-        bid.lease_ms = (!self.one_in(3)).then(|| self.draw(SHORT_MS));
+        let first = KEYS * now().div_duration_f64(KEYS_TIME) as usize;
+        let (agent, key) = (self.claimant().await, work("job", first + self.draw(0..KEYS)));
+        let mut bid = Bid::new(key);
+        // Whoever falls silent with the usual lease would hold the key to the end.
+        bid.lease_ms = (!self.one_in(8)).then(|| self.draw(SHORT_MS));
         bid.stall_ms = self.one_in(6).then(|| self.draw(SHORT_MS));
         (bid.again, bid.force) = (!self.one_in(4), self.one_in(6));
         bid.witness = self.one_in(8).then(|| self.lock().machines[0].key.id());
-        bid.paths = self.one_in(3).then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
+        let has_paths = bid.lease_ms.is_some() && self.one_in(3);
+        bid.paths = has_paths.then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
         // It dies within the run, or its heartbeats would never end.
         let dies = now().as_millis() as u64 + self.draw(SHORT_MS);
         let process = self.one_in(3).then(|| Process::new(1, dies, 0));
@@ -48,8 +56,8 @@ impl World {
         }
     }
 
-    /// Several agents claim a new key at one instant.
-    pub(super) async fn race(&self, number: usize) {
+    /// Several agents claim a new key at one instant. Gives how many were told yes.
+    pub(super) async fn race(&self, number: usize) -> usize {
         let agents = join_all((0..self.draw(2..=RACERS_MAX)).map(|_| self.claimant())).await;
         let wanted = || Wanted::Key(Bid::new(work("race", number)).into());
         let claims = join_all(agents.iter().map(|agent| self.claim(agent, wanted(), None))).await;
@@ -58,6 +66,7 @@ impl World {
             let what = format!("race-{number} has {winners} winners, with every witness in reach");
             it.judge(Check::OneHolder.fails(what));
         }
+        winners
     }
 
     pub(super) async fn offer(&self, number: usize) {
@@ -128,6 +137,10 @@ impl World {
             Ok((Err(denial), _)) => format!("wanted {what}: {}", refusal(denial)),
             Ok((Ok(own), witnesses)) => {
                 it.acknowledge(machine, Digest(own.claim.place.id.0));
+                if own.footing == Footing::Confirmed {
+                    let verdict = it.record.told_confirmed(own.claim.place.id);
+                    it.judge(verdict);
+                }
                 let heard = Vec::from_iter(witnesses.iter().map(|id| it.name_of(*id)));
                 let heard = if heard.is_empty() { "nobody".to_owned() } else { heard.join(", ") };
                 let (key, id, footing) = (&own.work.key, own.claim.place.id.short(), own.footing);

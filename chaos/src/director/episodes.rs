@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::work::Agent;
 use crate::checks::ids_on;
-use crate::fault::Fault;
+use crate::fault::{Defect, Fault};
 use crate::machine::Disk;
 use crate::world::{Cut, Machine, State, Trap, World, now};
 
@@ -18,8 +18,8 @@ const START: f64 = 0.8;
 pub(super) const LENGTH: f64 = 0.3;
 /// How long a trap waits for the machine to write by itself.
 const TRAP_TIME: Duration = Duration::from_secs(1);
-/// Jumps are from a second to about a day, evenly by their logarithm.
-const JUMP_DIGITS: std::ops::Range<f64> = 3.0..8.0;
+/// Jumps are from a second to a day, evenly by their logarithm.
+const JUMP_DIGITS: std::ops::Range<f64> = 3.0..7.93;
 
 impl Fault {
     pub(super) fn is_episode(self) -> bool {
@@ -61,8 +61,9 @@ impl World {
             Fault::ClockJump => self.jump_clock(machine).await,
             Fault::Restore | Fault::Fork => self.restore(machine, fault).await,
             Fault::HubWipe => self.with(|it| {
-                it.strike(fault);
-                it.replace_disk(machine, Disk::default(), "is wiped");
+                if it.replace_disk(machine, Disk::default(), "is wiped") {
+                    it.strike(fault);
+                }
             }),
             Fault::LyingHub => self.lie(machine).await,
             Fault::Theft => return self.steal(machine).await,
@@ -136,7 +137,9 @@ impl World {
         self.pause(LENGTH).await;
         self.prod(machine).await;
         sleep(TRAP_TIME).await;
-        set(false, "its disk has room again");
+        if !self.lock().has(Defect::SulkingStore) {
+            set(false, "its disk has room again");
+        }
     }
 
     async fn jump_clock(&self, machine: usize) {
@@ -144,10 +147,11 @@ impl World {
         let shift = |by: i64| {
             let mut it = self.lock();
             it.machines[machine].clock_ms += by;
-            it.strike(Fault::ClockJump);
+            it.record.set_clock(machine);
             it.tell(machine, format!("its clock jumps by {:+} s", by / 1000));
         };
         shift(by);
+        self.lock().strike(Fault::ClockJump);
         self.pause(LENGTH).await;
         shift(-by);
     }
@@ -160,9 +164,10 @@ impl World {
         self.pause(LENGTH).await;
         self.prod(machine).await;
         self.pause(LENGTH / 3.0).await;
-        self.lock().replace_disk(machine, backup, "is put back to its backup");
+        let has_lost = self.lock().replace_disk(machine, backup, "is put back to its backup");
         if fault == Fault::Restore {
-            return self.lock().strike(fault);
+            has_lost.then(|| self.lock().strike(fault));
+            return;
         }
         let forks = self.lock().record.forks();
         self.lock().power_on(machine);
@@ -190,14 +195,16 @@ impl State {
         Vec::from_iter(machines.iter().map(|it| self.machines[*it].name.as_str())).join(", ")
     }
 
-    /// Leaves the machine off.
-    pub(super) fn replace_disk(&mut self, machine: usize, disk: Disk, why: &str) {
+    /// Leaves the machine off. True if an honest one has lost anything by it.
+    pub(super) fn replace_disk(&mut self, machine: usize, disk: Disk, why: &str) -> bool {
         self.power_off(machine, why);
+        self.machines[machine].replacements += 1;
         let old = std::mem::replace(&mut self.machines[machine].disk, disk);
-        let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
-        if self.machines[machine].is_honest() {
-            self.record.destroy(machine, (&old.rows, &self.machines[machine].disk.rows), left);
-            self.record.lapse(machine, now());
+        if !self.machines[machine].is_honest() {
+            return false;
         }
+        self.record.lapse(machine, now());
+        let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
+        self.record.destroy(machine, (&old.rows, &self.machines[machine].disk.rows), left)
     }
 }

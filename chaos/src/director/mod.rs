@@ -1,4 +1,5 @@
-//! The course of a run: work and faults at once, then healing, then the last checks.
+//! The course of a run: work and faults at once, then healing, then a little more work, then
+//! the last checks.
 //!
 //! The director stands where users do. It reaches a node only through its local API.
 
@@ -16,7 +17,7 @@ use rand::distr::uniform::{SampleRange, SampleUniform};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::checks::{Check, Replica, Verdict};
+use crate::checks::{Check, Replica, Verdict, Violation};
 use crate::world::{State, World, now};
 
 /// How often a condition is looked at: at each of turmoil's steps.
@@ -24,6 +25,8 @@ pub(crate) const TICK: Duration = Duration::from_millis(20);
 /// How often ledgers are read back from their disks, while the faults last and after them.
 const AUDIT_INTERVAL: Duration = Duration::from_millis(500);
 const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
+/// An audit reads whole ledgers, so a long run has no more than this.
+const AUDITS_MAX: u32 = 40;
 
 impl World {
     /// Sets [`State::settled`] if all goes well.
@@ -36,28 +39,50 @@ impl World {
         for (&job, &count) in &plan.work {
             (0..count).for_each(|number| _ = jobs.spawn_local(self.clone().job(job, number)));
         }
+        let interval = AUDIT_INTERVAL.max(plan.duration / AUDITS_MAX);
+        let mut audited = now();
         while now() < plan.duration || is_at_work(&mut episodes)? {
             sleep(AUDIT_INTERVAL).await;
-            self.with(|it| it.judge(it.audit()));
+            if now() >= audited + interval {
+                self.lock().audit();
+                audited = now();
+            }
         }
+        let healing = if plan.lasting_loss { "all faults but loss end" } else { "all faults end" };
         self.with(|it| {
             it.healed = true;
-            it.tell(
-                None,
-                if plan.lasting_loss { "all faults but loss end" } else { "all faults end" },
-            );
+            it.tell(None, healing);
         });
         jobs.spawn_local(self.clone().revoke_again());
-        let (healed, mut idle) = (now(), None);
+        let took = self.settle(&mut jobs, healing).await?;
+
+        let last = "every vessel writes once more";
+        self.lock().tell(None, last);
+        jobs.spawn_local(self.clone().probe());
+        self.settle(&mut jobs, last).await?;
+        let files = self.check_files();
+        self.lock().conclude(files, took);
+        Ok(())
+    }
+
+    /// Waits until work has ended and all agree, and gives how long that took.
+    async fn settle(&self, jobs: &mut JoinSet<()>, since: &str) -> turmoil::Result<Duration> {
+        let (start, limit) = (now(), self.lock().plan.settle);
         loop {
-            let settled = match is_at_work(&mut jobs)? {
+            let settled = match is_at_work(jobs)? {
                 true => Check::Agreement.fails(self.lock().unfinished()),
                 false => self.with(|it| it.record.check_settled(&it.replicas())),
             };
-            idle = idle.or(jobs.is_empty().then(now));
-            if settled.is_ok() || now() >= healed + plan.settle {
-                self.lock().conclude(settled, idle.map_or(plan.settle, |since| now() - since));
-                return Ok(());
+            if settled.is_ok() || now() >= start + limit {
+                let late = |mut it: Violation| {
+                    it.what = format!("{} s after {since}, {}", limit.as_secs_f64(), it.what);
+                    it
+                };
+                self.with(|it| {
+                    it.audit();
+                    it.judge(settled.map_err(late));
+                });
+                return Ok(now() - start);
             }
             sleep(SETTLE_INTERVAL).await;
         }
@@ -82,13 +107,10 @@ impl World {
         }
     }
 
-    /// Asks a machine's node once. Whatever comes from one that has lost power is not heard.
+    /// Asks a machine's node once. A yes counts even if the machine dies as it says it.
     async fn ask<C: Call>(&self, machine: usize, call: C) -> Result<C::Reply, Error> {
-        let down = || Error::new(ErrorKind::Unavailable, "its node is down");
-        let (node, life) =
-            self.with(|it| (it.machines[machine].node.clone(), it.machines[machine].crashes));
-        let reply = node.ok_or_else(down)?.call(call).await;
-        if self.lock().machines[machine].crashes == life { reply } else { Err(down()) }
+        let node = self.with(|it| it.machines[machine].node.clone());
+        node.ok_or_else(|| Error::new(ErrorKind::Unavailable, "its node is down"))?.call(call).await
     }
 
     /// Asks until it answers.
@@ -111,21 +133,23 @@ fn is_at_work(tasks: &mut JoinSet<()>) -> turmoil::Result<bool> {
 }
 
 impl State {
-    fn replicas(&self) -> Vec<Replica<'_>> {
-        let honest = self.machines.iter().enumerate().filter(|(_, it)| it.is_honest());
-        honest
-            .map(|(machine, it)| Replica {
-                machine,
-                disk: &it.disk.rows,
-                clock: self.clock(machine),
-            })
-            .collect()
+    fn replica(&self, machine: usize) -> Replica<'_> {
+        Replica { machine, disk: &self.machines[machine].disk.rows, clock: self.clock(machine) }
     }
 
-    fn audit(&self) -> Verdict {
-        let knowing =
-            self.replicas().into_iter().filter(|it| self.record.knows_revoked(it.machine, None));
-        knowing.into_iter().try_for_each(|replica| self.record.check_revocations(&replica))
+    fn replicas(&self) -> Vec<Replica<'_>> {
+        let honest = (0..self.machines.len()).filter(|it| self.machines[*it].is_honest());
+        honest.map(|machine| self.replica(machine)).collect()
+    }
+
+    fn audit(&mut self) {
+        for machine in 0..self.machines.len() {
+            let it = &mut self.machines[machine];
+            let is_due = std::mem::take(&mut it.unaudited) && it.is_honest();
+            if is_due && self.record.knows_revoked(machine, None) {
+                self.judge(self.record.check_revocations(&self.replica(machine)));
+            }
+        }
     }
 
     fn unfinished(&self) -> String {
@@ -134,22 +158,16 @@ impl State {
         format!("{} still waits for {what}", self.machines[machine].name)
     }
 
-    fn conclude(&mut self, settled: Verdict, took: Duration) {
-        let (replicas, settle) = (self.replicas(), self.plan.settle.as_secs_f64());
-        let late = |mut it: crate::Violation| {
-            it.what = format!("{settle} s after healing, {}", it.what);
-            it
-        };
-        let verdict = self
-            .audit()
-            .and(settled.map_err(late))
+    fn conclude(&mut self, files: Verdict, took: Duration) {
+        let replicas = self.replicas();
+        let verdict = files
             .and_then(|()| self.record.check_identical(&replicas))
             .and_then(|()| self.record.check_durability(&replicas[0]))
             .and_then(|()| self.record.check_budget(self.plan.bytes_per_entry, now()));
-        if verdict.is_ok() {
+        self.judge(verdict);
+        if self.violation.is_none() {
             self.tell(None, format!("all agree, on {} entries and articles", self.record.count()));
             self.settled = Some(took);
         }
-        self.judge(verdict);
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::episodes::LENGTH;
 use super::work::Agent;
-use crate::fault::Fault;
+use crate::checks::Check;
 use crate::world::World;
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(600);
@@ -28,6 +28,7 @@ impl World {
                 (&it.machines[thief].disk, it.machines.iter().filter(|it| it.is_honest()));
             it.record.destroy(thief, (&disk.rows, &disk.rows), left.map(|it| &it.disk.rows));
             it.record.lapse(thief, Duration::MAX);
+            it.record.set_clock(thief);
             let backup = disk.backup();
             it.tell(thief, "is stolen, and its clock is set back");
             backup
@@ -52,9 +53,7 @@ impl World {
             self.lock().power_on(thief);
         }
         for _ in 0..LATE_WRITES {
-            if forge().await.is_some() {
-                self.lock().strike(Fault::Theft);
-            }
+            forge().await;
             sleep(WRITE_INTERVAL).await;
         }
         // Two revocations keep what both trust.
@@ -66,14 +65,23 @@ impl World {
     async fn revoke(&self, thief: usize) {
         let (node, mut keep) = (self.lock().machines[thief].key.id(), Keep::default());
         keep.nothing = self.draw(0..5) == 0;
+        let is_whole = !keep.nothing;
+        let (listed, replacements) =
+            self.with(|it| (it.record.listed(&it.replica(0)), it.machines[0].replacements));
         let tips = self.insist(0, WeighRevocation::new(node, keep)).await.tips;
-        let what = format!(
-            "revokes {}, and keeps {} of its chains",
-            self.lock().name_of(node),
-            tips.len()
-        );
+        self.with(|it| {
+            if is_whole && it.machines[0].replacements == replacements {
+                let listed = listed.map_err(Into::into);
+                it.judge(listed.and_then(|listed| it.record.check_tips(node, &listed, &tips)));
+            }
+        });
+        let kept = tips.len();
         self.insist(0, Revoke::new(node, "stolen".into(), tips)).await;
-        self.lock().tell(0, what);
+        let it = &mut *self.lock();
+        it.tell(0, format!("revokes {}, and keeps {kept} of its chains", it.name_of(node)));
+        if !it.record.is_revoked(node) {
+            it.judge(Check::Durability.fails("a revocation was acknowledged, and is on no disk"));
+        }
     }
 
     /// A restore of the owner's home may have undone a revocation that nobody else had heard.

@@ -9,7 +9,7 @@ use creatura_mesh::Errand;
 use rand::Rng;
 use tokio::time::{sleep, timeout};
 
-use crate::checks::Check;
+use crate::checks::{Check, Verdict};
 use crate::scenario::Job;
 use crate::world::{State, World};
 
@@ -38,7 +38,7 @@ impl World {
         match job {
             Job::Warnings => _ = self.warn(&self.agent().await).await,
             Job::Claims => self.claim_something().await,
-            Job::Races => self.race(number).await,
+            Job::Races => _ = self.race(number).await,
             Job::Offers => self.offer(number).await,
             Job::Files => _ = self.share().await,
             Job::Joins => self.join_late(number).await,
@@ -86,7 +86,7 @@ impl World {
         let outcome = match written.map(|it| it.denial) {
             Ok(None) => id.map(|id| id.short()).unwrap_or_default(),
             Ok(Some(denial)) => refusal(&denial),
-            Err(error) => format!("fails: {error}"),
+            Err(error) => format!("not acknowledged, as {error}"),
         };
         it.tell(agent.machine, format!("{} {what}: {outcome}", agent.cell));
         id
@@ -101,11 +101,16 @@ impl World {
     async fn share(&self) -> Option<()> {
         let (from, mut bytes) = (self.agent().await, vec![0; self.draw(1..FILE_BYTES_MAX)]);
         self.lock().rng.fill_bytes(&mut bytes);
+        let replacements = self.lock().machines[from.machine].replacements;
         let (artifact, size) =
             self.shelf(from.machine).put(|file| Ok(file.write_all(&bytes)?)).ok()?;
         let act = Act::File { artifact, size, recipients: Vec::new() };
         self.write(&from, &format!("shares file {}", artifact.short()), act).await?;
-        _ = self.ask(from.machine, RunErrand::new(Errand::Stock(Some(artifact)), Vec::new())).await;
+        let what = format!("file {}", artifact.short());
+        self.lock().shared.push((artifact, from.machine, replacements));
+        let stocking =
+            self.ask(from.machine, RunErrand::new(Errand::Stock(Some(artifact)), Vec::new()));
+        _ = self.waiting(from.machine, format!("the hubs to take {what}"), stocking).await;
 
         let to = self.lock().choose(|index, it| it.works() && index != from.machine)?;
         let fetching = async {
@@ -126,7 +131,7 @@ impl World {
                 sleep(RETRY).await;
             }
         };
-        let what = format!("file {}", artifact.short());
+        self.lock().tell(to, format!("asks for {what}"));
         let is_whole = self.waiting(to, what.clone(), fetching).await?? == bytes;
         self.with(|it| match is_whole {
             true => it.tell(to, format!("has fetched {what}")),
@@ -136,6 +141,37 @@ impl World {
             ),
         });
         Some(())
+    }
+
+    /// A file may be gone from its author's disk only with that disk.
+    pub(super) fn check_files(&self) -> Verdict {
+        for (artifact, machine, replacements) in self.with(|it| it.shared.clone()) {
+            let is_gone = self.shelf(machine).open(artifact).is_none();
+            let it = &self.lock().machines[machine];
+            if is_gone && it.works() && it.replacements == replacements {
+                let (file, who) = (artifact.short(), &it.name);
+                return Check::Durability
+                    .fails(format!("file {file} was acknowledged, and {who} has lost it"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Once all is well again, every vessel must be able to write, and someone to win a race.
+    pub(super) async fn probe(self) {
+        for machine in 0..self.with(|it| it.machines.len()) {
+            let works = self.lock().machines[machine].works();
+            if works && self.warn(&Agent::new(machine, "shell")).await.is_none() {
+                let it = &mut *self.lock();
+                let what = format!("{} can't write any more", it.machines[machine].name);
+                return it.judge(Check::Agreement.fails(what));
+            }
+        }
+        let (number, is_lossy) =
+            self.with(|it| (it.plan.work.get(&Job::Races).copied(), it.plan.lasting_loss));
+        if !is_lossy && self.race(number.unwrap_or_default()).await == 0 {
+            self.lock().judge(Check::Agreement.fails("with all faults over, nobody wins a race"));
+        }
     }
 
     async fn join_late(&self, number: usize) {

@@ -77,7 +77,10 @@ impl Store for Watched {
         }
         let mut world = self.world.lock();
         world.springs(self.me, Trap::DieBeforeFlush);
-        self.store.flush()?;
+        if let Err(error) = self.store.flush() {
+            return if world.has(Defect::HastyStore) { Ok(()) } else { Err(error) };
+        }
+        world.machines[self.me].unaudited = true;
         let is_honest = world.machines[self.me].is_honest();
         let values = std::mem::take(&mut self.unflushed);
         let verdict = world.record.flushed(self.me, is_honest, &values, now());

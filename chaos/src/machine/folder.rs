@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use creatura_ledger::{Folder, Timestamp};
 
-use crate::fault::Fault;
+use crate::fault::{Defect, Fault};
 use crate::world::World;
 
 type Listing = BTreeMap<String, (Arc<Vec<u8>>, Timestamp)>;
@@ -109,6 +109,9 @@ impl Folder for InMemory {
     }
 
     fn sync(&self) -> io::Result<()> {
+        if self.world.lock().has(Defect::HastyFolder) {
+            return Ok(());
+        }
         self.with(|files| {
             files.synced.clone_from(&files.present);
             Some(())

@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::seq::IteratorRandom;
 
 use crate::fault::{Defect, Fault};
-use crate::wire::Kind;
+use crate::wire::{self, Kind, op};
 use crate::world::{State, now};
 
 /// Requests of one sender that are kept for replay.
@@ -15,14 +15,16 @@ impl State {
     /// False if the frame goes nowhere.
     pub(super) fn sends(&mut self, me: usize, to: &[VesselId], kind: Kind, frame: &Blob) -> bool {
         let it = &self.machines[me];
-        if !it.powered || me == 1 && self.has(Defect::MuteDriver) {
+        let (is_honest, is_powered) = (it.is_honest() && !it.lying, it.powered);
+        if me == 1 && self.has(Defect::MuteDriver) {
             return false;
         }
-        let is_honest = it.is_honest() && !it.lying;
+        // What it tries to send as its power fails must have been flushed too.
+        let to = if is_powered { to } else { &[] };
         self.trace((me, to, frame));
         let verdict = self.record.sent(me, is_honest, to, kind, frame, now());
         self.judge(verdict);
-        true
+        is_powered
     }
 
     /// What a machine's protocol is handed when this frame arrives.
@@ -37,15 +39,19 @@ impl State {
         if self.machines[me].stolen && memchr::memmem::find(&frame, b"revocation").is_some() {
             return Vec::new();
         }
-        if kind != Kind::Request {
+        if self.machines[me].is_honest() && self.record.knows_revoked(me, Some(from)) {
+            self.strike(Fault::Theft);
+        }
+        // A greeting is refused whether or not it is new.
+        if kind != Kind::Request || wire::open(&frame).is_none_or(|it| *it.1 == [op::GREET]) {
             return vec![frame];
         }
         let (replays, elsewhere) = (self.draws(Fault::Replay), self.rng.random_ratio(1, 5));
         let recorded = self.recorded.entry(from).or_default();
-        recorded.truncate(RECORDED_MAX - 1);
-        recorded.push_front((me, frame.clone()));
         let fitting = recorded.iter().filter(|(to, _)| replays && (*to == me || elsewhere));
         let replayed = fitting.choose(&mut self.rng).map(|(_, frame)| frame.clone());
+        recorded.truncate(RECORDED_MAX - 1);
+        recorded.push_front((me, frame.clone()));
         replayed.iter().for_each(|_| self.strike(Fault::Replay));
         [frame].into_iter().chain(replayed).collect()
     }

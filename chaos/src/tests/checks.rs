@@ -25,6 +25,36 @@ fn a_disk_that_forgets_fails_durability() {
 }
 
 #[test]
+fn a_yes_before_the_flush_fails_durability() {
+    let setting = "nodes = 1\nhubs = 0\nfaults.power-cut = 3";
+    catches("hasty-store", setting, Check::Durability, "was acknowledged");
+}
+
+#[test]
+fn a_broadcast_before_the_flush_fails_authorship() {
+    let setting = "nodes = 2\nhubs = 0\nfaults.power-cut = 3";
+    catches("hasty-store", setting, Check::Authorship, "which nobody has flushed");
+}
+
+#[test]
+fn a_file_that_a_crash_loses_fails_durability() {
+    let setting = "nodes = 2\nwork.files = 3\nfaults.crash = 3";
+    catches("hasty-folder", setting, Check::Durability, "has lost it");
+}
+
+#[test]
+fn a_takeover_within_the_lease_fails_one_holder() {
+    let setting = "nodes = 2\nwork.claims = 30";
+    catches("racing-clock", setting, Check::OneHolder, "node-1 takes over");
+}
+
+#[test]
+fn a_node_that_never_writes_again_fails_agreement() {
+    let setting = "nodes = 1\nhubs = 0\nwork.warnings = 3\nfaults.full-disk = 1";
+    catches("sulking-store", setting, Check::Agreement, "can't write any more");
+}
+
+#[test]
 fn a_wipe_and_a_restore_excuse_only_what_they_destroyed() {
     let setting = "nodes = 2\nhubs = 1\n[faults]\ncrash = 4\nloss = 0.5\nhub-wipe = 1\nrestore = 1";
     catches("forgetful-disk", setting, Check::Durability, "was acknowledged");
@@ -71,7 +101,12 @@ fn a_witness_that_withholds_fails_one_holder() {
 
 #[test]
 fn a_driver_that_sends_nothing_fails_agreement() {
-    catches("mute-driver", "nodes = 2", Check::Agreement, "40 s after healing, the ledgers of");
+    catches(
+        "mute-driver",
+        "nodes = 2",
+        Check::Agreement,
+        "40 s after all faults end, the ledgers of",
+    );
 }
 
 #[test]

@@ -22,7 +22,13 @@ fn run(scenario: &Scenario, seeds: Range<u64>) -> Summary {
 fn holds(scenario: &Scenario, seeds: Range<u64>) -> Summary {
     let summary = run(scenario, seeds);
     if let Some(run) = summary.failed.first() {
-        panic!("seed {} of \"{}\": {}", run.seed, scenario.about, run.timeline.join("\n"));
+        panic!(
+            "seed {} of \"{}\": {}\n{}",
+            run.seed,
+            scenario.about,
+            run.plan,
+            run.timeline.join("\n")
+        );
     }
     summary
 }

@@ -35,7 +35,7 @@ pub(crate) struct Trial {
     /// A name from `chaos list`, or a TOML file
     #[arg(long, default_value = "everything", value_name = "NAME|FILE")]
     pub(crate) scenario: String,
-    /// One seed, or FIRST..END without END itself
+    /// One seed, FIRST..END without END itself, or FIRST..=LAST
     #[arg(long, visible_alias = "seed", default_value = "0..100", value_parser = seeds)]
     pub(crate) seeds: Range<u64>,
     /// This many vessels, up to 200, whatever the scenario says

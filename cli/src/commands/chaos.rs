@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::num::NonZero;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
-use creatura_chaos::{LinkKind, NAMED, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
+use creatura_chaos::{LinkKind, Measure, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
 use serde_json::{Value, json};
 
 use crate::args::{ChaosCommand, Link, Trial};
@@ -21,8 +21,8 @@ pub(crate) fn chaos(out: &mut Output, command: ChaosCommand) -> Result<Outcome> 
     match command {
         ChaosCommand::List => list(out),
         ChaosCommand::Show { name } => {
-            let text = NAMED.iter().find(|(it, _)| *it == name).map(|(_, text)| *text);
-            let text = text.with_context(|| format!("no scenario is named {name}; {}", names()))?;
+            let text = Scenario::text(&name)
+                .with_context(|| format!("no scenario is named {name}; {}", names()))?;
             out.result(&json!({ "name": name, "toml": text }), || {
                 text.lines().map(Into::into).collect()
             });
@@ -33,12 +33,12 @@ pub(crate) fn chaos(out: &mut Output, command: ChaosCommand) -> Result<Outcome> 
 }
 
 fn names() -> String {
-    format!("the names are {}", Vec::from_iter(NAMED.iter().map(|(name, _)| *name)).join(", "))
+    format!("the names are {}", Vec::from_iter(Scenario::names()).join(", "))
 }
 
 fn list(out: &mut Output) {
     let all =
-        Vec::from_iter(NAMED.iter().filter_map(|(name, _)| Some((*name, Scenario::named(name)?))));
+        Vec::from_iter(Scenario::names().filter_map(|name| Some((name, Scenario::named(name)?))));
     let json = all.iter().map(|(name, it)| {
         json!({ "name": name, "about": it.about, "faults": Vec::from_iter(it.faults()) })
     });
@@ -55,13 +55,10 @@ fn read(given: &str) -> Result<Scenario> {
         return Ok(scenario);
     }
     let (path, mut text) = (Path::new(given), String::new());
-    ensure!(
-        files::is_stdio(path) || path.exists(),
-        "{given} is neither a scenario nor a file; {}",
-        names()
-    );
+    // Not stdin, which no command could replay.
+    ensure!(path.exists(), "{given} is neither a scenario nor a file; {}", names());
     let read = files::open(path)?.take(SCENARIO_BYTES_MAX as u64 + 1).read_to_string(&mut text);
-    read.with_context(|| format!("can't read {given} as UTF-8 text"))?;
+    read.with_context(|| format!("can't read {given}; it must be a file saved as UTF-8"))?;
     text.parse().with_context(|| format!("can't use {given}"))
 }
 
@@ -75,12 +72,18 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         trial.jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZero::<usize>::MIN);
 
     let (bar, started, mut timelines) = (Bar::new("seeds"), Instant::now(), Vec::new());
+    let mut failures = 0;
     let summary = scenario.run_all(trial.seeds.clone(), jobs, |run| {
         if !trial.timeline {
+            // So that a long run can be stopped once it has found something.
+            if run.violation.is_some() {
+                failures += 1;
+                bar.rename(format!("seeds ({failures} failed, the last {})", run.seed));
+            }
             bar.show(run.seed - trial.seeds.start + 1, trial.seeds.end - trial.seeds.start);
         } else if out.json {
             timelines
-                .push(json!({ "seed": run.seed, "trace": run.trace, "timeline": run.timeline }));
+                .push(json!({ "seed": run.seed, "trace": run.trace, "plan": run.plan, "timeline": run.timeline }));
         } else {
             timeline(run).iter().for_each(|line| out.line(line));
             out.flush();
@@ -91,10 +94,10 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
     let seconds = started.elapsed().as_secs_f64();
     let failed = summary.failed.iter().map(|run| {
         let (check, what) = run.violation.as_ref().map(|it| (it.check, &it.what)).unzip();
-        json!({ "seed": run.seed, "check": check, "what": what, "replay": replay(trial, run), "timeline": run.timeline })
+        json!({ "seed": run.seed, "check": check, "what": what, "replay": replay(trial, run), "plan": run.plan, "timeline": run.timeline })
     });
-    let [[mean, most], [typical, slowest]] =
-        [summary.settled, summary.spread].map(|both| both.map(|it| it.as_millis() as u64));
+    let ms = |it: Measure<Duration>| (it.usual.as_millis() as u64, it.most.as_millis() as u64);
+    let ((mean, most), (typical, slowest)) = (ms(summary.settled), ms(summary.spread));
     let mut json = json!({
         "scenario": trial.scenario,
         "link": scenario.link,
@@ -108,8 +111,8 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         "entries": summary.entries,
         "settled_ms": { "mean": mean, "max": most },
         "spread_ms": { "typical": typical, "max": slowest },
-        "bytes_per_entry": { "mean": summary.bytes_per_entry[0], "max": summary.bytes_per_entry[1] },
-        "seconds": seconds,
+        "bytes_per_entry": { "mean": summary.bytes_per_entry.usual, "max": summary.bytes_per_entry.most },
+        "took_ms": (seconds * 1000.0) as u64,
     });
     if trial.timeline {
         json["timelines"] = Value::from(timelines);
@@ -119,10 +122,8 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
 }
 
 fn timeline(run: &Run) -> Vec<String> {
-    let mut lines = run.timeline.clone();
-    lines[0] = format!("Seed {}: {}", run.seed, lines[0]);
-    lines.push(String::new());
-    lines
+    let head = format!("Seed {}: {}", run.seed, run.plan);
+    [&[head][..], &run.timeline, &[String::new()]].concat()
 }
 
 /// The one command that runs this seed again.
@@ -150,11 +151,14 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
         lines.push(format!("  {}", replay(trial, run)));
     }
     if failures < runs {
-        let [mean, most] = summary.settled.map(|it| it.as_secs_f64());
-        let [usual, highest] = summary.bytes_per_entry.map(ByteSize);
-        let [spread, slowest] = summary.spread.map(|it| it.as_secs_f64());
-        lines.push(format!("A typical entry reached the last machine in {spread:.1} simulated seconds, and the slowest in {slowest:.1}."));
-        lines.push(format!("Once faults and work had ended, all agreed in {mean:.1} on average, and {most:.1} at most."));
+        let Summary { settled, spread, bytes_per_entry: bytes, .. } = summary;
+        let [mean, most, typical, slowest] =
+            [settled.usual, settled.most, spread.usual, spread.most].map(|it| it.as_secs_f64());
+        let [usual, highest] = [bytes.usual, bytes.most].map(ByteSize);
+        lines.push(format!("In simulated time, a typical entry reached the last machine in {typical:.1} s, and the slowest in {slowest:.1} s."));
+        lines.push(format!(
+            "Once faults had ended, all agreed in {mean:.1} s on average, and {most:.1} s at most."
+        ));
         lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
     }
     lines.push(format!("Trace {trace}"));

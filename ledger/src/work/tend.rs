@@ -52,8 +52,8 @@ pub struct Tended {
     pub count: usize,
     /// Those that a round with a witness could settle, each with its cell.
     pub unsettled: Vec<(Name, ClaimRef)>,
-    /// Whether any has a live rival, so that time alone may change who wins.
-    pub contested: bool,
+    /// Whether any is unconfirmed or has a live rival, so that the clock alone may bring work.
+    pub in_doubt: bool,
 }
 
 /// How a holder stands with a key.
@@ -134,7 +134,7 @@ impl Ledger {
                 }
                 let pen = Pen { cell, session: own.session.as_ref(), now };
                 let field = ledger.field_of(pen, &own, &mut reserved)?;
-                tended.contested |= !field.live.is_empty();
+                tended.in_doubt |= own.footing != Footing::Confirmed || !field.live.is_empty();
                 // With no session, nobody can come back for the answer.
                 let abandoned = own.footing == Footing::Asking && own.session.is_none();
                 if abandoned || field.winner(&own).is_some() {
