@@ -5,6 +5,8 @@
 
 #[cfg(test)]
 mod interleavings;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -52,6 +54,8 @@ pub(crate) struct Claimant {
     pause: Duration,
     losses: u32,
     repeats: u32,
+    /// Whether another has ended a claim of this claimant's while it waited.
+    displaced: bool,
     asking: Option<Asking>,
 }
 
@@ -76,6 +80,7 @@ impl Claimant {
             pause: PAUSES[0],
             losses: 0,
             repeats: 0,
+            displaced: false,
             asking: None,
         }
     }
@@ -158,6 +163,17 @@ impl Claimant {
         } else if self.is_out_of_time(now) {
             return Ok(self.refuse(Denial::Contested, heard));
         }
+        // With leases shorter than a round, two claimants would take over from each other in turn.
+        if let (true, Wanted::Key(bid)) = (self.displaced, &self.call.wanted)
+            && let Some(rival) = ledger.standing(&bid.work, now.wall)?.map(|row| row.standing)
+            && rival.state == State::Open
+        {
+            if rival.footing > Footing::Asking {
+                return Ok(self.refuse(Denial::Lost(Box::new(rival)), heard));
+            } else if now.wall.since(rival.delivered) < ASKING_TIME_MAX {
+                return Ok(self.pause());
+            }
+        }
         let footing = if witnesses.is_empty() { Footing::Unconfirmed } else { Footing::Asking };
         match self.bid(ledger, footing, now)? {
             // Another round would only wait for the same silence.
@@ -183,16 +199,7 @@ impl Claimant {
         self.asking = Some(Asking { round_began: now.wall, ..asking });
         let late = now.steady >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(now);
         let own = ledger.claim(asking.claim, now.wall)?;
-        // With leases shorter than a round, two claimants would take over from each other in turn.
-        if let (Wanted::Key(_), Some(own)) = (&self.call.wanted, &own)
-            && own.footing == Footing::Confirmed
-            && own.ended.is_some()
-            && let Some(taker) = ledger.standing(&own.work, now.wall)?.map(|row| row.standing)
-            && taker.footing == Footing::Confirmed
-            && taker.ended.is_none()
-        {
-            return Ok(self.refuse(Denial::Lost(Box::new(taker)), heard));
-        }
+        self.displaced |= own.as_ref().is_some_and(|it| it.ended.is_some());
         let lease = own.map(|it| it.lease).unwrap_or_default();
         // While that round dragged on, or the machine slept, the claim may have been taken over.
         let is_stale = now.wall.since(asking.round_began) > lease.max(ROUND_AGE_MAX);

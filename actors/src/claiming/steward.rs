@@ -83,37 +83,4 @@ fn gap_for(claims: usize) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use creatura_ledger::store::MemoryDisk;
-    use creatura_ledger::{Batch, Bid, Footing, Timestamp, VesselKeys};
-
-    use super::*;
-
-    #[test]
-    fn an_unconfirmed_claim_is_settled_once_time_alone_has_left_its_rival_open() {
-        let start = Timestamp::from_millis(1_800_000_000_000);
-        let at = |steady| Now { wall: start.after(steady), steady };
-        let [(me, mut ledger), (_, rival)] = [(1, 60_000), (2, 5_000)].map(|(seed, lease_ms)| {
-            let (keys, name) = (VesselKeys::from_seed([seed; 32]), format!("v{seed}"));
-            let me = Identity::found([1; 32].into(), keys, name.parse().unwrap(), start);
-            let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
-            ledger.enrol(me.article()).unwrap();
-            let mut bid = Bid::new("job".parse().unwrap());
-            bid.lease_ms = Some(lease_ms);
-            let footing = if seed == 1 { Footing::Unconfirmed } else { Footing::Asking };
-            ledger.bid(&me.cell(me.name()), None, bid, footing, None, start).unwrap().unwrap();
-            (me, ledger)
-        });
-        let mut batch = Batch::default();
-        rival.export(None).unwrap().records.into_iter().for_each(|it| batch.push(it));
-        assert_eq!(ledger.merge(batch, start).unwrap().entries, 1);
-
-        let mut steward = Steward::new();
-        let settled = (0..20).find_map(|_| {
-            let now = at(steward.timeout().expect("it has stopped looking"));
-            let unsettled = steward.tend(&mut ledger, &me, |_| None, &[], now).unwrap();
-            (!unsettled.is_empty()).then_some(now.steady.as_secs())
-        });
-        assert_eq!(settled, Some(5));
-    }
-}
+mod tests;

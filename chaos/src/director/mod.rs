@@ -153,9 +153,12 @@ impl State {
     }
 
     fn unfinished(&self) -> String {
-        let (machine, what) =
-            self.awaited.values().next().map_or((0, "an answer"), |it| (it.0, &it.1));
-        format!("{} still waits for {what}", self.machines[machine].name)
+        match self.awaited.values().next() {
+            Some((machine, what)) => {
+                format!("{} still waits for {what}", self.machines[*machine].name)
+            }
+            None => "work is still going on".to_owned(),
+        }
     }
 
     fn conclude(&mut self, files: Verdict, took: Duration) {

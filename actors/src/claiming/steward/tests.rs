@@ -1,0 +1,47 @@
+//! With nothing arriving, the clock alone can make an unconfirmed claim ready to be settled.
+
+use creatura_ledger::store::MemoryDisk;
+use creatura_ledger::{Batch, Bid, Footing, Timestamp, VesselKeys};
+
+use super::*;
+
+const START: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+
+fn claiming(seed: u8, lease_ms: u64, footing: Footing) -> (Identity, Ledger) {
+    let (keys, name) = (VesselKeys::from_seed([seed; 32]), format!("v{seed}"));
+    let me = Identity::found([1; 32].into(), keys, name.parse().unwrap(), START);
+    let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
+    ledger.enrol(me.article()).unwrap();
+    let mut bid = Bid::new("job".parse().unwrap());
+    bid.lease_ms = Some(lease_ms);
+    ledger.bid(&me.cell(me.name()), None, bid, footing, None, START).unwrap().unwrap();
+    (me, ledger)
+}
+
+/// The second in which the steward first asks for a round.
+fn settled_at(me: &Identity, ledger: &mut Ledger, clock: fn(Duration) -> Duration) -> Option<u64> {
+    let mut steward = Steward::new();
+    (0..20).find_map(|_| {
+        let steady = steward.timeout()?;
+        let now = Now { wall: START.after(clock(steady)), steady };
+        let unsettled = steward.tend(ledger, me, |_| None, &[], now).unwrap();
+        (!unsettled.is_empty()).then_some(steady.as_secs())
+    })
+}
+
+#[test]
+fn its_rivals_lease_runs_out() {
+    let (me, mut ledger) = claiming(1, 60_000, Footing::Unconfirmed);
+    let (rival, mut batch) = (claiming(2, 5_000, Footing::Asking).1, Batch::default());
+    rival.export(None).unwrap().records.into_iter().for_each(|it| batch.push(it));
+    assert_eq!(ledger.merge(batch, START).unwrap().entries, 1);
+    assert_eq!(settled_at(&me, &mut ledger, |steady| steady), Some(5));
+}
+
+#[test]
+fn a_clock_that_was_past_its_own_lease_is_set_right() {
+    let (me, mut ledger) = claiming(1, 60_000, Footing::Unconfirmed);
+    let clock =
+        |steady: Duration| if steady.as_secs() < 3 { Duration::from_hours(1) } else { steady };
+    assert_eq!(settled_at(&me, &mut ledger, clock), Some(3));
+}
