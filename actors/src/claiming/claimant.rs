@@ -170,7 +170,7 @@ impl Claimant {
         {
             if rival.footing > Footing::Asking {
                 return Ok(self.refuse(Denial::Lost(Box::new(rival)), heard));
-            } else if now.wall.since(rival.delivered) < ASKING_TIME_MAX {
+            } else if self.may_yield(&rival, now) {
                 return Ok(self.pause());
             }
         }
@@ -182,7 +182,11 @@ impl Claimant {
                 self.resume(ledger, heard, now)
             }
             Ok(claim) => Ok(self.ask(claim, now)),
-            Err(Denial::Taken(rival)) if !heard.is_empty() && may_yield(&rival, now.wall) => {
+            Err(Denial::Taken(rival))
+                if !heard.is_empty()
+                    && rival.state == State::Held
+                    && self.may_yield(&rival, now) =>
+            {
                 Ok(self.pause())
             }
             Err(denial) => Ok(self.refuse(denial, heard)),
@@ -289,6 +293,16 @@ impl Claimant {
         }
     }
 
+    /// Whether it is too early to name `rival` as the holder.
+    fn may_yield(&self, rival: &Standing, now: Now) -> bool {
+        let age = match rival.delivered > now.wall {
+            // It arrived while this clock was ahead.
+            true => now.steady.saturating_sub(self.started),
+            false => now.wall.since(rival.delivered),
+        };
+        rival.footing == Footing::Asking && age < ASKING_TIME_MAX
+    }
+
     fn is_out_of_time(&self, now: Now) -> bool {
         now.steady >= self.started + TIME_MAX
     }
@@ -312,13 +326,6 @@ impl Claimant {
         let (briefing, witnesses) = (Default::default(), heard.to_vec());
         Step::Done(Box::new(Claimed { outcome: Err(denial), briefing, witnesses, watched: false }))
     }
-}
-
-/// Whether it is too early to name `rival` as the holder.
-fn may_yield(rival: &Standing, now: Timestamp) -> bool {
-    rival.footing == Footing::Asking
-        && rival.state == State::Held
-        && now.since(rival.delivered) < ASKING_TIME_MAX
 }
 
 impl Terms {

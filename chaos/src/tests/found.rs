@@ -1,5 +1,5 @@
-//! Seeds that found bugs. A seed's run changes with the code, so each bug also has a scenario that
-//! makes it likely, or a test beside the code that was wrong.
+//! Seeds that found bugs. A seed's run changes with the code, so where it could be
+//! done, a bug also has a scenario that makes it likely, or a test beside the code that was wrong.
 
 use super::{holds, named, scenario};
 
@@ -32,4 +32,9 @@ fn a_claim_made_while_the_clock_was_hours_ahead_is_confirmed_in_the_end() {
 fn two_claimants_on_a_slow_network_do_not_take_over_from_each_other_in_turn() {
     let slow = "settle = '40s'\nlasting-loss = true\nwork.claims = 8\nfaults.loss = 0.3";
     holds(&scenario(slow), 2..3);
+}
+
+#[test]
+fn a_rival_that_arrived_while_the_clock_was_ahead_is_not_waited_for_without_end() {
+    everything(&[6631]);
 }
