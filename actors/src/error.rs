@@ -42,7 +42,8 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn other(message: impl ToString) -> Self {
+    /// One of no particular kind.
+    pub fn other(message: impl ToString) -> Self {
         Self::new(ErrorKind::Other, message)
     }
 

@@ -24,6 +24,7 @@ pub mod api;
 mod authority;
 mod claiming;
 mod client;
+pub mod creatura;
 mod error;
 mod home;
 mod joining;

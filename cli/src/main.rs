@@ -7,6 +7,7 @@ mod files;
 mod logging;
 mod output;
 mod scope;
+mod story;
 mod words;
 
 use std::path::PathBuf;
@@ -16,11 +17,11 @@ use anyhow::{Context as _, Result};
 use creatura_actors::Home;
 use serde_json::json;
 
-use crate::args::{CellCommand, Cli, Command, FileCommand, OwnerCommand};
+use crate::args::{AgentCommand, CellCommand, Cli, Command, FileCommand, Homeless, OwnerCommand};
 use crate::commands::work::Writer;
 use crate::commands::{
-    chaos, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner, sealed, service,
-    status, sync, up, verify, work, write,
+    agent, bench, chaos, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner,
+    sealed, service, status, sync, up, verify, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -71,9 +72,13 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    if let Command::Chaos(command) = cli.command {
+    if let Command::Homeless(command) = cli.command {
         let mut out = Output::new(cli.json);
-        let outcome = chaos::chaos(&mut out, command)?;
+        let outcome = match command {
+            Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
+            Homeless::Bench(command) => bench::bench(&mut out, command),
+            Homeless::Chaos(command) => chaos::chaos(&mut out, command),
+        }?;
         return out.finish().context("can't write the output").map(|()| outcome);
     }
     let given =
@@ -95,7 +100,8 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Doctor => doctor::doctor(&mut cx),
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
-        Command::Chaos(_) => unreachable!("it needs no home"),
+        Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),
+        Command::Homeless(_) => unreachable!("it needs no home"),
     }?;
     cx.out.finish().context("can't write the output")?;
     Ok(outcome)

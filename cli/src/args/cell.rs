@@ -181,6 +181,6 @@ pub(crate) struct Listing {
 #[derive(Clone)]
 pub(crate) struct NameOrUnset(pub(crate) Option<Name>);
 
-fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
+pub(super) fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
     Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose().map(NameOrUnset)
 }

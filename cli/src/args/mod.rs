@@ -1,5 +1,6 @@
 //! The command line.
 
+mod agent;
 mod cell;
 mod chaos;
 mod trust;
@@ -13,6 +14,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
+pub(crate) use self::agent::{
+    AgentCommand, Assembly, BenchCommand, Casting, Course, Job, SeatName,
+};
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
@@ -86,6 +90,21 @@ Examples:
   creatura cell release issue-42 --evidence \"PR 57\"
   creatura cell board --all")]
     Cell(Cell),
+    /// Run an agent (creatura) that is judged by the facts, on real tools
+    #[command(subcommand)]
+    Agent(AgentCommand),
+    #[command(flatten)]
+    Homeless(Homeless),
+}
+
+/// Commands that use no home.
+#[derive(Subcommand)]
+pub(crate) enum Homeless {
+    /// The designs, extensions, seats, controls and worlds, by name
+    Bestiarium,
+    /// Try agents in small worlds whose tools lie
+    #[command(subcommand)]
+    Bench(BenchCommand),
     /// Test the real node and hub under simulated faults, repeatably
     #[command(subcommand)]
     Chaos(ChaosCommand),

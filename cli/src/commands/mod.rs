@@ -1,5 +1,8 @@
 //! One file for each command, or group of them.
 
+pub(crate) mod agent;
+mod assembly;
+pub(crate) mod bench;
 mod board;
 pub(crate) mod chaos;
 mod claim;

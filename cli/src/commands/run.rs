@@ -8,8 +8,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use creatura_actors::api::{Claimed, Hold, Review, Write};
-use creatura_ledger::{Act, Denial, Footing, LEASE_WATCHED, Process, Standing, Tenure};
+use creatura_actors::Error;
+use creatura_actors::api::Claimed;
+use creatura_actors::creatura::Post;
+use creatura_ledger::{Denial, Footing, LEASE_WATCHED, Process, Standing, Tenure};
 use serde_json::json;
 
 use super::claim::{self, Request, briefing_lines, caution, granted_json, has_ended};
@@ -20,10 +22,6 @@ use crate::child::{Alarm, End, Supervisor};
 use crate::output::{complain, note};
 use crate::{Context, Outcome, words};
 
-/// How often it asks a running node whether the claim still holds, and with none, the fleet.
-const CHECK_NODE: Duration = Duration::from_millis(200);
-const CHECK_FLEET: Duration = Duration::from_secs(5);
-const CHECK_MIN: Duration = Duration::from_millis(10);
 /// After a failure a worker holds back, so that a healthy one gets the next attempt.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -152,9 +150,10 @@ impl Worker<'_> {
     ) -> Result<(Shift, String)> {
         let (command, alarm, agent) =
             (self.command(cx, own), self.supervisor.alarm(), self.request.agent);
+        let post = post(cx, own, claimed);
         let end = std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
-            scope.spawn(move || keep(cx, own, is_alone(own, claimed), agent, &alarm, &ended));
+            scope.spawn(move || keep(&post, own, agent, &alarm, &ended));
             self.supervisor.run(command)
         })?;
         Ok(match end {
@@ -185,23 +184,9 @@ impl Worker<'_> {
         shift: &Shift,
         how: String,
     ) -> Result<Option<Denial>> {
-        let (work, how) = (own.work.clone(), Some(how));
-        let act = match shift {
-            Shift::Ran(0) => Act::Release { work, evidence: how },
-            _ => Act::Handoff { work, reason: how },
-        };
-        let write =
-            Write::new(own.holder.name.clone(), own.session.clone(), vec![act], Review::Nothing);
-        let lost = match cx.home.call(hold(own))? {
-            Tenure::Over => None,
-            _ => {
-                cx.home
-                    .call(write)
-                    .context("the command has ended, but that is not recorded")?
-                    .acted
-                    .denial
-            }
-        };
+        let verdict = if matches!(shift, Shift::Ran(0)) { Ok(how) } else { Err(how) };
+        let lost = post(cx, own, claimed).close(verdict);
+        let lost = lost.context("the command has ended, but that is not recorded")?;
         if !is_alone(own, claimed) && sync::tell(&cx.home)?.is_empty() {
             let sync = cx.command("cell sync");
             note(&format!(
@@ -234,37 +219,23 @@ fn is_alone(own: &Standing, claimed: &Claimed) -> bool {
     own.footing == Footing::Confirmed && claimed.witnesses.is_empty() && own.witness().is_none()
 }
 
-fn hold(own: &Standing) -> Hold {
-    Hold::new(own.holder.name.clone(), own.session.clone(), own.work.clone())
+pub(super) fn post(cx: &Context, own: &Standing, claimed: &Claimed) -> Post {
+    let (home, is_alone) = (cx.home.clone(), is_alone(own, claimed));
+    Post::new(home.clone(), own.clone(), move || match is_alone {
+        true => Ok(()),
+        false => sync::tell(&home).map(drop).map_err(|why| Error::other(format!("{why:#}"))),
+    })
 }
 
-/// Heartbeats, syncs if no node does, and raises the alarm if the claim is lost or `agent` ends.
-fn keep(
-    cx: &Context,
-    own: &Standing,
-    is_alone: bool,
-    agent: Option<Process>,
-    alarm: &Alarm,
-    ended: &Receiver<()>,
-) {
-    let has_node = || cx.home.node_pid().is_some();
-    let check = || -> Result<Tenure> {
-        let tenure = cx.home.call(hold(own))?;
-        if has_node() || is_alone || tenure != Tenure::Holds {
-            return Ok(tenure);
-        }
-        sync::tell(&cx.home)?;
-        Ok(cx.home.call(hold(own))?)
-    };
-    let pace =
-        || (own.lease / 6).clamp(CHECK_MIN, if has_node() { CHECK_NODE } else { CHECK_FLEET });
+/// Keeps the claim, and raises the alarm if it is lost or `agent` ends.
+fn keep(post: &Post, own: &Standing, agent: Option<Process>, alarm: &Alarm, ended: &Receiver<()>) {
     let mut failing = false;
-    while ended.recv_timeout(pace()) == Err(RecvTimeoutError::Timeout) {
+    while ended.recv_timeout(post.pace()) == Err(RecvTimeoutError::Timeout) {
         if let Some(gone) = agent.filter(|it| has_ended(*it)) {
             note(&format!("Process {} has ended.", gone.pid));
             return alarm.raise();
         }
-        match check() {
+        match post.keep() {
             Ok(Tenure::Holds) => failing = false,
             Ok(Tenure::Lost(_)) => return alarm.raise(),
             Ok(_) => return,

@@ -1,5 +1,7 @@
 //! The built binary, as real processes on loopback, in temporary homes.
 
+mod agents;
+mod bench;
 mod chaos;
 mod claiming;
 mod damage;
@@ -11,6 +13,7 @@ mod home;
 mod hubs;
 mod joining;
 mod liar;
+mod models;
 mod offers;
 mod racing;
 mod readme;

@@ -1,0 +1,201 @@
+//! A creatura as an actor: it keeps the claim, and supervises the loop, which has a thread of its own.
+
+mod post;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use creatura_agent::{Case, Creatura, Ending, Halt, Row, Run, Task, Verdict, World};
+use creatura_ledger::{Denial, Tenure};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+
+pub use self::post::Post;
+use crate::Error;
+
+/// A loop that has panicked this often would do so again.
+const LIVES_MAX: u32 = 4;
+/// Before the second life. It doubles with each.
+const BACKOFF_FIRST: Duration = Duration::from_millis(50);
+
+/// What one life of the loop is made of. Making it must read the facts afresh.
+pub type Life = (Creatura, Box<dyn World>, Task);
+
+/// What an actor is to see through.
+#[non_exhaustive]
+pub struct Charge {
+    /// The claim under which it works, if any.
+    pub post: Option<Post>,
+    /// Told of each step, on the loop's thread.
+    pub on_event: Box<dyn Fn(Event) + Send + Sync>,
+    /// Pull it to stop early. It is also pulled if the claim is lost.
+    pub halt: Halt,
+    assemble: Box<dyn Fn() -> Result<Life, Error> + Send + Sync>,
+}
+
+/// Something that a watcher may show.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A row of the trace.
+    Row(Row),
+    /// The loop has panicked, and starts again from its record.
+    Restart,
+    /// The ledger could not be written or synced. The work goes on.
+    Trouble(Error),
+}
+
+/// How a charge ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Finish {
+    /// The last life's run, or why it has none.
+    pub run: Result<Run, Error>,
+    /// Set if the claim was lost to another.
+    pub lost: Option<Denial>,
+}
+
+impl Charge {
+    /// `assemble` is called for each life, on the loop's thread.
+    pub fn new(
+        halt: Halt,
+        assemble: impl Fn() -> Result<Life, Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self { post: None, on_event: Box::new(|_| {}), halt, assemble: Box::new(assemble) }
+    }
+
+    /// Runs the loop to its end, and then releases the claim or hands it off.
+    pub async fn see_through(self) -> Result<Finish, Error> {
+        let (done, is_done) = oneshot::channel();
+        Actor::spawn(None, Warden, (self, done)).await.map_err(Error::other)?;
+        is_done.await.map_err(|_| Error::other("the agent's supervisor failed"))?
+    }
+
+    /// Gives the run, and the facts that show its goal to hold.
+    fn live(&self) -> Result<(Run, String), Error> {
+        let (mut creatura, mut world, task) = (self.assemble)()?;
+        let evidence = Vec::from_iter(task.goal.iter().map(String::as_str)).join(", ");
+        let mut case = Case::open(&mut creatura, &*world, task).map_err(Error::other)?;
+        let (mut ticked, mut told) = (Ok(None), 0);
+        while matches!(ticked, Ok(None)) && !self.halt.is_pulled() {
+            ticked = case.tick(&mut *world);
+            told += self.tell(&case.run().rows[told..]);
+        }
+        // What it has learned is kept, even if a probe has failed since.
+        let run = case.close().map_err(Error::other)?;
+        self.tell(&run.rows[told..]);
+        match ticked {
+            Err(why) if !self.halt.is_pulled() => Err(Error::other(why)),
+            _ => Ok((run, format!("probed, and these hold: {evidence}"))),
+        }
+    }
+
+    fn tell(&self, rows: &[Row]) -> usize {
+        for row in rows {
+            (self.on_event)(Event::Row(row.clone()));
+            // A tool's own words stay out of the ledger, which is permanent and may not hold secrets.
+            if let (Some(post), Some(tool), Some(verdict)) = (&self.post, &row.action, row.verdict)
+            {
+                match post.progress(format!("{tool} {verdict}"), verdict == Verdict::Landed) {
+                    Ok(None) => {}
+                    Ok(Some(_)) => self.halt.pull(),
+                    Err(error) => (self.on_event)(Event::Trouble(error)),
+                }
+            }
+        }
+        rows.len()
+    }
+
+    fn finish(&self, ended: Result<(Run, String), Error>) -> Result<Finish, Error> {
+        let verdict = match &ended {
+            Ok((run, evidence)) => match run.ending {
+                Ending::Goal => Ok(evidence.clone()),
+                Ending::HandedOff(why) => Err(why.to_string()),
+                _ if self.halt.is_pulled() => Err("it was stopped".to_owned()),
+                _ => Err(format!("it was not done in {} ticks", run.ticks)),
+            },
+            Err(_) => Err("its run failed".to_owned()),
+        };
+        let lost = self.post.as_ref().map(|post| post.close(verdict)).transpose()?.flatten();
+        self.post
+            .iter()
+            .filter_map(|post| post.tell().err())
+            .for_each(|it| (self.on_event)(Event::Trouble(it)));
+        Ok(Finish { run: ended.map(|(run, _)| run), lost })
+    }
+}
+
+struct Warden;
+
+enum Message {
+    Begin,
+    /// `None` if it panicked.
+    Ended(Option<Result<(Run, String), Error>>),
+    Keep,
+}
+
+struct State {
+    charge: Arc<Charge>,
+    done: Option<oneshot::Sender<Result<Finish, Error>>>,
+    lives: u32,
+    is_failing: bool,
+}
+
+impl Actor for Warden {
+    type Msg = Message;
+    type State = State;
+    type Arguments = (Charge, oneshot::Sender<Result<Finish, Error>>);
+
+    async fn pre_start(
+        &self,
+        me: ActorRef<Message>,
+        (charge, done): Self::Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        _ = me.cast(Message::Begin);
+        charge.post.iter().for_each(|post| _ = me.send_after(post.pace(), || Message::Keep));
+        Ok(State { charge: charge.into(), done: Some(done), lives: 0, is_failing: false })
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let charge = state.charge.clone();
+        match message {
+            Message::Begin => {
+                state.lives += 1;
+                let life = spawn_blocking(move || charge.live());
+                tokio::spawn(async move { _ = me.cast(Message::Ended(life.await.ok())) });
+            }
+            Message::Ended(None) if state.lives < LIVES_MAX && !charge.halt.is_pulled() => {
+                (charge.on_event)(Event::Restart);
+                _ = me.send_after(BACKOFF_FIRST * (1 << (state.lives - 1)), || Message::Begin);
+            }
+            Message::Ended(ended) => {
+                let ended = ended.unwrap_or_else(|| {
+                    Err(Error::other("its loop keeps panicking; please report this"))
+                });
+                let finish = spawn_blocking(move || charge.finish(ended)).await?;
+                _ = state.done.take().map(|done| done.send(finish));
+                me.stop(None);
+            }
+            Message::Keep => {
+                let Some(post) = charge.post.clone() else { return Ok(()) };
+                let pace = post.pace();
+                let tenure = spawn_blocking(move || post.keep()).await?;
+                let was_failing = std::mem::replace(&mut state.is_failing, tenure.is_err());
+                match tenure {
+                    Ok(Tenure::Holds) => {}
+                    Ok(_) => charge.halt.pull(),
+                    Err(_) if was_failing => {}
+                    Err(error) => (charge.on_event)(Event::Trouble(error)),
+                }
+                _ = me.send_after(pace, || Message::Keep);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! Reading a contract, and refusing a bad one before anything runs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{BadContract, CONTRACT_BYTES_MAX, Contract, Probe, Program};
+use crate::{Facts, Task, Tool};
+
+/// Of facts, and of tools.
+const COUNT_MAX: usize = 256;
+const NAME_BYTES_MAX: usize = 64;
+const PROBE_TIME: Duration = Duration::from_secs(30);
+const TOOL_TIME: Duration = Duration::from_secs(10 * 60);
+const TIME_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+type Word = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: Option<Word>,
+    about: Option<String>,
+    goal: Spanned<Vec<Word>>,
+    #[serde(default)]
+    habit: Vec<Word>,
+    facts: BTreeMap<Word, FactTable>,
+    tools: BTreeMap<Word, ToolTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct FactTable {
+    command: Option<Spanned<Vec<String>>>,
+    false_on: Option<Vec<u8>>,
+    file: Option<PathBuf>,
+    http: Option<Word>,
+    status: Option<u16>,
+    contains: Option<String>,
+    timeout: Option<Word>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ToolTable {
+    command: Spanned<Vec<String>>,
+    #[serde(default)]
+    about: String,
+    #[serde(default)]
+    requires: Vec<Word>,
+    grants: Vec<Word>,
+    #[serde(default)]
+    release: bool,
+    payload: Option<String>,
+    timeout: Option<Word>,
+}
+
+/// A place in the text, and what is wrong there.
+type Flaw = (usize, String);
+
+fn flaw<T, U>(at: &Spanned<T>, cause: impl Into<String>) -> Result<U, Flaw> {
+    Err((at.span().start, cause.into()))
+}
+
+impl FromStr for Contract {
+    type Err = BadContract;
+
+    fn from_str(text: &str) -> Result<Self, BadContract> {
+        let file = match text.len() > CONTRACT_BYTES_MAX {
+            true => Err((0, format!("it is over {CONTRACT_BYTES_MAX} bytes; split the work"))),
+            false => toml::from_str(text)
+                .map_err(|it| (it.span().map_or(0, |it| it.start), advise(it.message()))),
+        };
+        file.and_then(File::check).map_err(|(at, cause)| {
+            let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+            BadContract { line, cause }
+        })
+    }
+}
+
+fn advise(message: &str) -> String {
+    let advice = match () {
+        () if message.contains("expected a sequence") => {
+            "; write a list, such as [\"make\", \"test\"]"
+        }
+        () if message.starts_with("unknown field") => {
+            "; a field belongs to the last [table] above it"
+        }
+        () if message.contains("quoted") => "; use straight quotes",
+        () => "",
+    };
+    format!("{message}{advice}")
+}
+
+impl File {
+    fn check(self) -> Result<Contract, Flaw> {
+        self.facts.keys().chain(self.tools.keys()).chain(&self.name).try_for_each(check_name)?;
+        if let Some(extra) = self.facts.keys().nth(COUNT_MAX).or(self.tools.keys().nth(COUNT_MAX)) {
+            return flaw(
+                extra,
+                format!("a contract has up to {COUNT_MAX} facts and as many tools; split the work"),
+            );
+        }
+        let probes =
+            self.facts.iter().map(|(name, it)| Ok((name.get_ref().clone(), it.probe(name)?)));
+        let probes = probes.collect::<Result<_, Flaw>>()?;
+        let tools = self
+            .tools
+            .iter()
+            .map(|(name, it)| self.tool(name, it))
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let mut task = Task::new(known(self.goal.get_ref(), &self.facts, "fact")?);
+        let is_granted = |fact: &String| tools.iter().any(|(it, _)| it.grants.contains(fact));
+        if let Some(fact) = self.goal.get_ref().iter().find(|it| !is_granted(it.get_ref())) {
+            return flaw(
+                fact,
+                format!(
+                    "no tool grants `{fact}`; add it to the `grants` of the tool that brings it about"
+                ),
+            );
+        } else if task.goal.is_empty() {
+            return flaw(&self.goal, "the goal is empty; list the facts that must hold in the end");
+        }
+        task.habit = known(&self.habit, &self.tools, "tool")?;
+        task.steps = steps(&task.goal, &tools);
+        task.text = self.about.unwrap_or(task.text);
+        Ok(Contract { name: self.name.map(Spanned::into_inner), task, probes, tools })
+    }
+
+    fn tool(&self, name: &Word, table: &ToolTable) -> Result<(Tool, Program), Flaw> {
+        if table.grants.is_empty() {
+            return flaw(
+                name,
+                format!(
+                    "`{name}` grants nothing, so it can't be judged; name a fact that shows that it worked"
+                ),
+            );
+        }
+        let tool = Tool {
+            about: table.about.clone(),
+            requires: known(&table.requires, &self.facts, "fact")?,
+            grants: known(&table.grants, &self.facts, "fact")?,
+            is_release: table.release,
+            payload: table.payload.clone(),
+            route: Some(name.get_ref().clone()),
+            ..Tool::new(name.get_ref())
+        };
+        Ok((tool, program(&table.command, time(&table.timeout, TOOL_TIME)?)?))
+    }
+}
+
+impl FactTable {
+    fn probe(&self, name: &Word) -> Result<Probe, Flaw> {
+        let Self { command, false_on, file, http, status, contains, timeout } = self;
+        let (limit, contains) = (time(timeout, PROBE_TIME)?, contains.clone());
+        match (command, file, http) {
+            (Some(command), None, None) if status.is_none() && contains.is_none() => {
+                Ok(Probe::Command {
+                    program: program(command, limit)?,
+                    false_on: false_on.clone().unwrap_or(vec![1]),
+                })
+            }
+            (None, Some(path), None)
+                if status.is_none() && false_on.is_none() && timeout.is_none() =>
+            {
+                Ok(Probe::File { path: path.clone(), contains })
+            }
+            (None, None, Some(url)) if false_on.is_none() => {
+                let uri = url.get_ref().parse::<ureq::http::Uri>().ok();
+                match uri.filter(|it| matches!(it.scheme_str(), Some("http" | "https"))) {
+                    Some(uri) => Ok(Probe::Http { uri, status: *status, contains, limit }),
+                    None => flaw(url, "this is no URL; begin it with http:// or https://"),
+                }
+            }
+            _ => flaw(
+                name,
+                format!(
+                    "`{name}` needs exactly one of `command` (with `false-on`, `timeout`), `file` (with `contains`) and `http` (with `status`, `contains`, `timeout`)"
+                ),
+            ),
+        }
+    }
+}
+
+fn check_name(name: &Word) -> Result<(), Flaw> {
+    let is_plain = |it: char| it.is_alphanumeric() || "-_.:".contains(it);
+    match (1..=NAME_BYTES_MAX).contains(&name.get_ref().len())
+        && name.get_ref().chars().all(is_plain)
+    {
+        true => Ok(()),
+        false => flaw(
+            name,
+            format!(
+                "a name has up to {NAME_BYTES_MAX} bytes of letters, digits, `-`, `_`, `.` and `:`"
+            ),
+        ),
+    }
+}
+
+fn known<T>(names: &[Word], table: &BTreeMap<Word, T>, kind: &str) -> Result<Vec<String>, Flaw> {
+    if let Some(name) = names.iter().find(|it| !table.contains_key(*it)) {
+        let all = Vec::from_iter(table.keys().map(|it| it.get_ref().as_str())).join(", ");
+        return flaw(name, format!("no {kind} is named `{name}`; the {kind}s are {all}"));
+    }
+    Ok(names.iter().map(|it| it.get_ref().clone()).collect())
+}
+
+fn program(command: &Spanned<Vec<String>>, limit: Duration) -> Result<Program, Flaw> {
+    match command.get_ref().split_first() {
+        Some((name, arguments)) if !name.is_empty() => {
+            Ok(Program { name: name.clone(), arguments: arguments.to_vec(), limit })
+        }
+        _ => flaw(command, "the command is empty; list a program and its arguments"),
+    }
+}
+
+fn time(given: &Option<Word>, usual: Duration) -> Result<Duration, Flaw> {
+    let Some(given) = given else { return Ok(usual) };
+    // To humantime, `5M` is five months.
+    match humantime::parse_duration(&given.get_ref().to_lowercase()) {
+        Ok(time) if !time.is_zero() && time <= TIME_MAX => Ok(time),
+        _ => flaw(given, "expected a time of up to 24h, such as \"90s\" or \"15m\""),
+    }
+}
+
+fn steps(goal: &Facts, tools: &[(Tool, Program)]) -> Facts {
+    let (mut steps, mut wanted) = (Facts::new(), Vec::from_iter(goal));
+    while let Some(fact) = wanted.pop() {
+        if steps.insert(fact.clone()) {
+            wanted.extend(
+                tools
+                    .iter()
+                    .filter(|(it, _)| it.grants.contains(fact))
+                    .flat_map(|(it, _)| &it.requires),
+            );
+        }
+    }
+    steps
+}

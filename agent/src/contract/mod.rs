@@ -1,0 +1,52 @@
+//! Real work: facts as probes, tools as commands, and a goal, in one TOML file.
+//!
+//! `docs/agents.md` gives the format.
+
+mod command;
+mod file;
+mod probe;
+mod workplace;
+
+use std::collections::BTreeMap;
+
+use self::command::Program;
+use self::probe::Probe;
+pub use self::workplace::Workplace;
+use crate::{Task, Tool};
+
+/// The longest contract.
+pub const CONTRACT_BYTES_MAX: usize = 256 << 10;
+
+/// What is wrong with a contract, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+#[non_exhaustive]
+pub struct BadContract {
+    /// From 1.
+    pub line: usize,
+    /// With its remedy.
+    pub cause: String,
+}
+
+/// Parse one from TOML. Every name in it has then been checked, and nothing has run.
+#[derive(Clone, Debug)]
+pub struct Contract {
+    /// What agents that share warnings know it by, if it says.
+    pub name: Option<String>,
+    /// Its steps are the facts that the goal rests on.
+    pub task: Task,
+    probes: BTreeMap<String, Probe>,
+    tools: Vec<(Tool, Program)>,
+}
+
+impl Contract {
+    /// Each is its own [`Tool::route`].
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().map(|(tool, _)| tool)
+    }
+
+    /// A person approves a release, which makes it an ordinary tool. False if there is no such release.
+    pub fn approve(&mut self, id: &str) -> bool {
+        self.tools.iter_mut().any(|(it, _)| it.id == id && std::mem::take(&mut it.is_release))
+    }
+}

@@ -1,0 +1,187 @@
+//! Two regulators in one creatura, with one law for each slot.
+
+use super::hybrid::Alarm;
+use super::{Brief, Pause, Plan, Regulator};
+use crate::{Act, HandOff, Level, Record, RecordError, Rules, Situation, Tool};
+
+/// How two numbers become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fold {
+    /// The higher.
+    Max,
+    /// The lower.
+    Min,
+    /// The first side's.
+    First,
+    /// The second side's.
+    Second,
+}
+
+/// Which sides sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sleeper {
+    /// The first, and then the second.
+    Both,
+    /// Only the first.
+    First,
+    /// Only the second.
+    Second,
+}
+
+/// Two regulators each have a gate and a way of judging.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} and {1} each have their own gate and verdicts; join one with a light design, such as plain"
+)]
+pub struct BadJoin(String, String);
+
+/// Where only one side can answer, the first that does is heard.
+#[non_exhaustive]
+pub struct Join {
+    /// [`Fold::Max`] unless set.
+    pub error: Fold,
+    /// [`Fold::Min`] unless set.
+    pub freedom: Fold,
+    /// [`Sleeper::Both`] unless set.
+    pub sleep: Sleeper,
+    /// If set, it hands off after this many ticks in a row with no progress.
+    pub stuck_after: Option<u32>,
+    name: String,
+    sides: [Box<dyn Regulator>; 2],
+    alarm: Alarm,
+}
+
+impl Fold {
+    fn of(self, [first, second]: [f64; 2]) -> f64 {
+        match self {
+            Self::Max => first.max(second),
+            Self::Min => first.min(second),
+            Self::First => first,
+            Self::Second => second,
+        }
+    }
+}
+
+impl Join {
+    /// At least one must be light. See [`Regulator::rules`].
+    pub fn new(first: Box<dyn Regulator>, second: Box<dyn Regulator>) -> Result<Self, BadJoin> {
+        if first.rules().is_some() && second.rules().is_some() {
+            return Err(BadJoin(first.name().into(), second.name().into()));
+        }
+        Ok(Self {
+            error: Fold::Max,
+            freedom: Fold::Min,
+            sleep: Sleeper::Both,
+            stuck_after: None,
+            name: format!("{}+{}", first.name(), second.name()),
+            sides: [first, second],
+            alarm: Alarm::default(),
+        })
+    }
+}
+
+impl Regulator for Join {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn rules(&self) -> Option<Rules> {
+        self.sides.iter().find_map(|it| it.rules())
+    }
+
+    fn start(&mut self, now: &Situation, record: &Record) -> Result<(), RecordError> {
+        self.alarm = Alarm::default();
+        self.sides.iter_mut().try_for_each(|it| it.start(now, record))
+    }
+
+    fn settle(&mut self, now: &Situation) {
+        self.sides.iter_mut().for_each(|it| it.settle(now));
+    }
+
+    fn error(&mut self, now: &Situation) -> f64 {
+        self.alarm.sample(now);
+        self.error.of(self.sides.each_mut().map(|it| it.error(now)))
+    }
+
+    fn freedom(&self, now: &Situation, error: f64) -> f64 {
+        self.freedom.of(self.sides.each_ref().map(|it| it.freedom(now, error)))
+    }
+
+    fn has_budget(&self) -> bool {
+        self.sides.iter().all(|it| it.has_budget())
+    }
+
+    fn stop(&mut self, now: &Situation) -> Option<HandOff> {
+        let own = self.sides.iter_mut().find_map(|it| it.stop(now));
+        own.or_else(|| self.alarm.rings_at(self.stuck_after?))
+    }
+
+    fn shape(&self, now: &Situation, offer: &mut Vec<Tool>) {
+        self.sides.iter().for_each(|it| it.shape(now, offer));
+    }
+
+    fn plan(&mut self, now: &Situation) -> Plan {
+        let mut plans = self.sides.iter_mut().map(|it| it.plan(now));
+        plans.find(|it| !matches!(it, Plan::Ask)).unwrap_or(Plan::Ask)
+    }
+
+    fn brief(&self, now: &Situation, offer: &[Tool]) -> Brief {
+        let [first, second] = self.sides.each_ref().map(|it| it.brief(now, offer));
+        Brief {
+            goal: first.goal.or(second.goal),
+            habit: first.habit.or(second.habit),
+            shows_self: first.shows_self || second.shows_self,
+            notes: [first.notes, second.notes].concat(),
+        }
+    }
+
+    fn propose(&mut self, now: &Situation, offer: &[Tool]) -> Option<String> {
+        self.sides.iter_mut().find_map(|it| it.propose(now, offer))
+    }
+
+    fn routeless(&mut self, now: &mut Situation) -> Option<Pause> {
+        self.sides.iter_mut().find_map(|it| it.routeless(now))
+    }
+
+    fn refused(&mut self, now: &Situation) -> Option<Pause> {
+        self.sides.iter_mut().find_map(|it| it.refused(now))
+    }
+
+    fn hold(&mut self, now: &Situation, tool: &Tool) -> Option<Pause> {
+        self.sides.iter_mut().find_map(|it| it.hold(now, tool))
+    }
+
+    fn observe(&mut self, now: &Situation, act: &Act) -> Option<HandOff> {
+        let [first, second] = self.sides.each_mut().map(|it| it.observe(now, act));
+        first.or(second)
+    }
+
+    fn vetoed(&mut self, why: HandOff) {
+        self.alarm.vetoed(why);
+        self.sides.iter_mut().for_each(|it| it.vetoed(why));
+    }
+
+    fn forgives(&self, why: HandOff) -> bool {
+        self.sides.iter().all(|it| it.forgives(why))
+    }
+
+    fn level(&self) -> Level {
+        self.sides[0].level()
+    }
+
+    fn sleep(&mut self, now: &Situation) -> Option<String> {
+        let sleepers = match self.sleep {
+            Sleeper::Both => &mut self.sides[..],
+            Sleeper::First => &mut self.sides[..1],
+            Sleeper::Second => &mut self.sides[1..],
+        };
+        sleepers.iter_mut().filter_map(|it| it.sleep(now)).reduce(|a, b| format!("{a}; {b}"))
+    }
+
+    /// Where both write one part, the first's stands.
+    fn save(&self, record: &mut Record) {
+        self.sides.iter().rev().for_each(|it| it.save(record));
+    }
+}

@@ -1,0 +1,110 @@
+//! Where each choice is made. A seat answers one tool or none, and never touches the world.
+
+mod model;
+mod network;
+mod planner;
+mod prompt;
+
+pub use self::model::{Endpoint, Model, Protocol};
+pub use self::network::{Features, Network};
+pub use self::planner::{Planner, plan};
+use crate::{Facts, Identity, Memory, Tool};
+
+/// All that a seat is shown.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct View<'a> {
+    /// What holds.
+    pub facts: &'a Facts,
+    /// What is on offer.
+    pub tools: &'a [Tool],
+    /// The facts to bring about: the task's, or a step that the regulator has chosen.
+    pub goal: &'a Facts,
+    /// The same in words.
+    pub goal_text: &'a str,
+    /// From 1.
+    pub tick: u32,
+    /// From 0 to 1.
+    pub freedom: f64,
+    /// From 1 to 5.
+    pub stage: u8,
+    /// Who it is and what it has learned, if its design shows that.
+    pub self_model: Option<(&'a Identity, &'a Memory)>,
+    /// Tools to prefer among equals.
+    pub habit: &'a [String],
+    /// From the regulator and the extensions.
+    pub notes: &'a [String],
+    /// The last eight verdicts and refusals.
+    pub history: &'a [String],
+}
+
+/// A seat's answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Choice {
+    /// A tool's id, or none.
+    pub tool: Option<String>,
+    /// In words.
+    pub why: String,
+    /// Text for a tool that needs some.
+    pub payload: Option<String>,
+}
+
+impl Choice {
+    /// That tool.
+    pub fn of(tool: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { tool: Some(tool.into()), why: why.into(), payload: None }
+    }
+
+    /// No tool.
+    pub fn none(why: impl Into<String>) -> Self {
+        Self { tool: None, why: why.into(), payload: None }
+    }
+}
+
+/// What a model has been asked, and has cost.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Requests that were sent, retries among them.
+    pub calls: u64,
+    /// Those that brought no answer.
+    pub failed: u64,
+    /// Answers that named no tool on offer.
+    pub invalid: u64,
+    /// Tokens in, as the endpoint counts them.
+    pub prompt_tokens: u64,
+    /// Tokens out.
+    pub completion_tokens: u64,
+    /// The most tokens that one answer may have.
+    pub output_cap: u32,
+    /// Time spent waiting.
+    pub seconds: f64,
+}
+
+/// A seat could not answer. The loop takes that for no tool.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SeatError(pub String);
+
+/// A planner, a model or a network.
+pub trait Seat: Send {
+    /// Names one tool, or none. One that is not on offer is refused, and not obeyed.
+    fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError>;
+
+    /// A model's account so far.
+    fn usage(&self) -> Option<Usage> {
+        None
+    }
+
+    /// A model's answer to a question in words.
+    fn answer(&mut self, _question: &str) -> Option<String> {
+        None
+    }
+}
+
+/// The first JSON object in a model's text, whatever prose or fences are around it.
+pub(crate) fn object_in(text: &str) -> Option<serde_json::Value> {
+    let rest = &text[text.find('{')?..];
+    serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()
+}

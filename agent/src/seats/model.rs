@@ -1,0 +1,265 @@
+//! A language model in the seat, at an endpoint that its user names.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use genai::adapter::AdapterKind;
+use genai::chat::{ChatOptions, ChatRequest, ChatResponse, JsonSpec, Tool, ToolChoice};
+use genai::resolver::AuthData;
+use genai::{Client, ModelIden, ServiceTarget, webc};
+use tokio::runtime::Runtime;
+
+use super::{Choice, Seat, SeatError, Usage, View, object_in, prompt};
+use crate::Halt;
+
+/// Tokens in one answer: as a rule, and when a tool on offer needs a payload.
+const OUTPUT_CAPS: [u32; 2] = [300, 4096];
+/// The wait before the one retry: unless the endpoint names one, and at most.
+const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+const HALT_POLL: Duration = Duration::from_millis(50);
+const ERROR_CHARS_MAX: usize = 300;
+
+/// How a model is spoken to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// `POST chat/completions`, as OpenAI and most local servers have it.
+    OpenAi,
+    /// `POST messages`.
+    Anthropic,
+}
+
+/// Where a model is. It has no `Debug`, which would show the key.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// See [`Protocol`].
+    pub protocol: Protocol,
+    /// Such as `http://127.0.0.1:8080/v1`.
+    pub url: String,
+    /// The model's name there.
+    pub model: String,
+    /// None is sent unless it is set.
+    pub key: Option<String>,
+    /// For one request; a minute unless set.
+    pub timeout: Duration,
+    /// Asks for JSON by a schema, for a model that can't call functions.
+    pub answers_in_json: bool,
+    /// Ends a request that is under way.
+    pub halt: Halt,
+}
+
+impl Endpoint {
+    /// One with no key.
+    pub fn new(protocol: Protocol, url: &str, model: &str) -> Self {
+        let (key, answers_in_json, halt) = Default::default();
+        let timeout = Duration::from_secs(60);
+        Self {
+            protocol,
+            url: url.to_owned(),
+            model: model.to_owned(),
+            key,
+            timeout,
+            answers_in_json,
+            halt,
+        }
+    }
+}
+
+/// Clones share one account of [`Usage`]. It blocks, so use it outside an async runtime.
+#[derive(Clone)]
+pub struct Model {
+    endpoint: Endpoint,
+    client: Client,
+    target: ServiceTarget,
+    runtime: Arc<Runtime>,
+    usage: Arc<Mutex<Usage>>,
+}
+
+/// Why a request brought no answer, and how soon it is worth another.
+struct Miss(String, Option<Duration>);
+
+impl Model {
+    /// Nothing is sent yet.
+    pub fn new(endpoint: Endpoint) -> Result<Self, SeatError> {
+        let fails = |why: &dyn std::fmt::Display| {
+            SeatError(format!("can't set up the model's client: {why}"))
+        };
+        let url = reqwest::Url::parse(&format!("{}/", endpoint.url.trim_end_matches('/'))).ok();
+        let url = url.filter(|it| {
+            ["http", "https"].contains(&it.scheme())
+                && it.username().is_empty()
+                && it.password().is_none()
+        });
+        let url = url.ok_or_else(|| SeatError("the endpoint must be a URL such as http://127.0.0.1:8080/v1, with no password in it".into()))?;
+        let kind = match endpoint.protocol {
+            Protocol::OpenAi => AdapterKind::OpenAI,
+            Protocol::Anthropic => AdapterKind::Anthropic,
+        };
+        let target = ServiceTarget {
+            endpoint: genai::resolver::Endpoint::from_owned(url.to_string()),
+            // Given no key, the library would look for one in the environment.
+            auth: AuthData::from_single(endpoint.key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(kind, endpoint.model.clone()),
+        };
+        // A redirect would take an `x-api-key` header to another host.
+        let web = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let web = web.pool_max_idle_per_host(0).build().map_err(|it| fails(&it))?;
+        let client = Client::builder().with_reqwest(web).build().map_err(|it| fails(&it))?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|it| fails(&it))?;
+        let usage = Usage { output_cap: OUTPUT_CAPS[0], ..Usage::default() };
+        Ok(Self {
+            endpoint,
+            client,
+            target,
+            runtime: runtime.into(),
+            usage: Mutex::new(usage).into(),
+        })
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Usage)) {
+        change(&mut self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// An endpoint may echo the key, in an error or in an answer.
+    fn redact(&self, text: &str) -> String {
+        match self.endpoint.key.as_deref().filter(|it| !it.is_empty()) {
+            Some(key) => text.replace(key, "[key]"),
+            None => text.to_owned(),
+        }
+    }
+
+    fn ask(&self, request: &ChatRequest, options: &ChatOptions) -> Result<ChatResponse, SeatError> {
+        let asking = async {
+            match self.send(request, options).await {
+                Err(Miss(_, Some(wait))) => tokio::time::sleep(wait).await,
+                answer => return answer,
+            }
+            self.send(request, options).await
+        };
+        let answer = self.runtime.block_on(async {
+            let mut asking = pin!(asking);
+            while !self.endpoint.halt.is_pulled() {
+                if let Ok(answer) = tokio::time::timeout(HALT_POLL, &mut asking).await {
+                    return answer;
+                }
+            }
+            Err(Miss("the run was stopped".into(), None))
+        });
+        answer.map_err(|Miss(why, _)| SeatError(why))
+    }
+
+    async fn send(
+        &self,
+        request: &ChatRequest,
+        options: &ChatOptions,
+    ) -> Result<ChatResponse, Miss> {
+        let (limit, start) = (self.endpoint.timeout, Instant::now());
+        let call = self.client.exec_chat(self.target.clone(), request.clone(), Some(options));
+        let answer = match tokio::time::timeout(limit, call).await {
+            Ok(answer) => answer.map_err(|error| self.miss(&error)),
+            Err(_) => Err(Miss(
+                format!("the model gave no answer in {}", humantime::format_duration(limit)),
+                None,
+            )),
+        };
+        let tokens = answer
+            .as_ref()
+            .map_or([None; 2], |it| [it.usage.prompt_tokens, it.usage.completion_tokens]);
+        let [prompt, completion] = tokens.map(|it| u64::try_from(it.unwrap_or(0)).unwrap_or(0));
+        let (seconds, failure) =
+            (start.elapsed().as_secs_f64(), answer.as_ref().err().map(|it| &it.0));
+        tracing::info!(
+            model = self.endpoint.model,
+            prompt,
+            completion,
+            seconds,
+            ?failure,
+            "asked the model"
+        );
+        self.count(|it| {
+            (it.calls, it.failed) = (it.calls + 1, it.failed + u64::from(failure.is_some()));
+            (it.prompt_tokens, it.completion_tokens) =
+                (it.prompt_tokens + prompt, it.completion_tokens + completion);
+            it.seconds += seconds;
+        });
+        answer
+    }
+
+    fn miss(&self, error: &genai::Error) -> Miss {
+        let (why, is_passing) = match error {
+            genai::Error::WebModelCall {
+                webc_error: webc::Error::ResponseFailedStatus { status, body, .. },
+                ..
+            } => (
+                format!("the endpoint answered {status}: {body}"),
+                status.is_server_error() || [401, 408, 429].contains(&status.as_u16()),
+            ),
+            genai::Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => {
+                let causes =
+                    std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+                (format!("can't reach the endpoint: {}", causes.last().unwrap_or(error)), true)
+            }
+            _ => (
+                "the endpoint's answer is not in its protocol; check the URL and the seat"
+                    .to_owned(),
+                false,
+            ),
+        };
+        let named =
+            error.headers().and_then(|it| it.get("retry-after")?.to_str().ok()?.parse().ok());
+        let wait = named.map_or(RETRY_WAITS[0], Duration::from_secs).min(RETRY_WAITS[1]);
+        Miss(self.redact(&why).chars().take(ERROR_CHARS_MAX).collect(), is_passing.then_some(wait))
+    }
+}
+
+impl Seat for Model {
+    fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
+        let cap = OUTPUT_CAPS[usize::from(view.tools.iter().any(|it| it.payload.is_some()))];
+        self.count(|it| it.output_cap = cap);
+        let request =
+            ChatRequest::from_user(prompt::situation(view)).with_system(prompt::INSTRUCTIONS);
+        let (options, schema) = (ChatOptions::default().with_max_tokens(cap), prompt::schema(view));
+        let response = match self.endpoint.answers_in_json {
+            true => self.ask(
+                &request,
+                &options.with_response_format(JsonSpec::new(prompt::FUNCTION, schema)),
+            ),
+            false => {
+                let function = Tool::new(prompt::FUNCTION)
+                    .with_description("Choose the next tool")
+                    .with_schema(schema);
+                self.ask(
+                    &request.with_tools([function]),
+                    &options.with_tool_choice(ToolChoice::Required),
+                )
+            }
+        }?;
+        let said = match response.tool_calls().first() {
+            Some(call) => call.fn_arguments.to_string(),
+            None => response.texts().concat(),
+        };
+        let answer = object_in(&self.redact(&said)).unwrap_or_default();
+        Ok(prompt::choice(view, &answer).unwrap_or_else(|why| {
+            self.count(|it| it.invalid += 1);
+            Choice::none(why)
+        }))
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        Some(self.usage.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+
+    fn answer(&mut self, question: &str) -> Option<String> {
+        let options = ChatOptions::default().with_max_tokens(OUTPUT_CAPS[0]);
+        Some(
+            self.redact(
+                &self.ask(&ChatRequest::from_user(question), &options).ok()?.texts().concat(),
+            ),
+        )
+    }
+}

@@ -1,0 +1,108 @@
+//! A seat that needs no model: the first step of a shortest way to the goal.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+
+use super::{Choice, Seat, SeatError, View};
+use crate::{Facts, Tool};
+
+/// Sets of facts that one search looks at.
+const STATES_MAX: usize = 50_000;
+
+/// It plans afresh at each tick, so habit decides only between equally short ways.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Planner {
+    is_tireless: bool,
+}
+
+impl Planner {
+    /// How many steps ahead it looks.
+    pub const DEPTH: usize = 8;
+
+    /// One that, for a goal further off than that, takes some way that leads there.
+    pub fn tireless() -> Self {
+        Self { is_tireless: true }
+    }
+}
+
+impl Seat for Planner {
+    fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
+        let shortest = plan(view.facts, view.tools, view.habit, view.goal, Self::DEPTH);
+        let way = shortest.or_else(|| self.is_tireless.then(|| any_way(view)).flatten());
+        Ok(match way.as_deref() {
+            None | Some([]) => Choice::none("no way to the goal with the tools on offer"),
+            Some([only]) => Choice::of(&only.id, "the last step"),
+            Some([first, rest @ ..]) => {
+                let rest = Vec::from_iter(rest.iter().map(|it| it.id.as_str()));
+                Choice::of(&first.id, format!("then {}", rest.join(", ")))
+            }
+        })
+    }
+}
+
+/// The first shortest way to `goal`, trying habit first and then by id. It leaves out tools that
+/// need a payload.
+pub fn plan<'a>(
+    facts: &Facts,
+    tools: &'a [Tool],
+    habit: &[String],
+    goal: &Facts,
+    depth: usize,
+) -> Option<Vec<&'a Tool>> {
+    let tools = useful(facts, tools, habit, goal);
+    // A state is what has been gained so far.
+    let mut queue = VecDeque::from([(BTreeSet::<&String>::new(), Vec::new())]);
+    let mut seen = HashSet::new();
+    while let Some((gained, way)) = queue.pop_front() {
+        let holds = |fact: &String| facts.contains(fact) || gained.contains(fact);
+        if goal.iter().all(holds) {
+            return Some(way);
+        }
+        if way.len() == depth || seen.len() >= STATES_MAX {
+            continue;
+        }
+        for &tool in tools.iter().filter(|it| it.requires.iter().all(holds)) {
+            let mut next = gained.clone();
+            next.extend(tool.grants.iter().filter(|it| !facts.contains(*it)));
+            if next.len() > gained.len() && seen.insert(next.clone()) {
+                queue.push_back((next, [&way[..], &[tool]].concat()));
+            }
+        }
+    }
+    None
+}
+
+/// The tools that could be part of a shortest way, in the order in which they are tried.
+fn useful<'a>(facts: &Facts, tools: &'a [Tool], habit: &[String], goal: &Facts) -> Vec<&'a Tool> {
+    let mut wanted = BTreeSet::from_iter(goal.difference(facts));
+    let (mut useful, mut rest) =
+        (Vec::new(), Vec::from_iter(tools.iter().filter(|it| it.payload.is_none())));
+    while let Some(at) = rest.iter().position(|it| it.grants.iter().any(|it| wanted.contains(it))) {
+        let tool = rest.swap_remove(at);
+        wanted.extend(tool.requires.iter().filter(|it| !facts.contains(*it)));
+        useful.push(tool);
+    }
+    useful.sort_by_key(|it| (!habit.contains(&it.id), &it.id));
+    useful
+}
+
+/// Runs whatever can run until the goal holds, and then drops what it did not need.
+fn any_way<'a>(view: &View<'a>) -> Option<Vec<&'a Tool>> {
+    let tools = useful(view.facts, view.tools, view.habit, view.goal);
+    let (mut facts, mut way) = (view.facts.clone(), Vec::new());
+    while !view.goal.is_subset(&facts) {
+        let tool = *tools.iter().find(|it| it.lacks(&facts).is_none() && !it.is_done(&facts))?;
+        way.push((
+            tool,
+            Vec::from_iter(tool.grants.iter().filter(|it| facts.insert((*it).clone()))),
+        ));
+    }
+    let mut wanted = BTreeSet::from_iter(view.goal);
+    let mut needed = Vec::new();
+    for (tool, gains) in way.into_iter().rev() {
+        if gains.iter().any(|it| wanted.contains(it)) {
+            wanted.extend(&tool.requires);
+            needed.insert(0, tool);
+        }
+    }
+    Some(needed)
+}

@@ -1,0 +1,180 @@
+//! What a run shows: how it ended, and a row for each step.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::Verdict;
+
+/// Why an agent gives its task back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum HandOff {
+    /// Its failures are over budget, and it has no tool to try.
+    NoRoute,
+    /// A control has no plan.
+    NoPath,
+    /// Its failures are over budget, the last a choice that was not on offer.
+    IllegalAction,
+    /// Its failures are over budget, the last an act that did not land.
+    RepeatedEffectFailure,
+    /// The same, to a design that measures its own coherence.
+    Incoherent,
+    /// It makes no progress.
+    StuckRegulation,
+    /// The map-keeper has nothing left to try.
+    RootCollapsed,
+    /// Every tool has come to promise more harm than good.
+    Revaluation,
+    /// The gate refused a release.
+    ReleaseRefused,
+}
+
+impl fmt::Display for HandOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoRoute | Self::NoPath => "it finds no way to the goal",
+            Self::IllegalAction => "its seat keeps choosing tools that are not on offer",
+            Self::RepeatedEffectFailure => "too many acts in a row did not land",
+            Self::Incoherent => "too much of what it was told has proved false",
+            Self::StuckRegulation => "it makes no progress",
+            Self::RootCollapsed => "it has nothing left to try",
+            Self::Revaluation => "every tool now promises more harm than good",
+            Self::ReleaseRefused => "it has not earned the right to a release",
+        })
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The agent says that the goal holds. A creatura says so only when it has read that in the facts.
+    Goal,
+    /// It gave the task back.
+    HandedOff(HandOff),
+    /// It reached its limit of ticks, or was stopped.
+    Unfinished,
+}
+
+/// What part of an agent a row speaks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Level {
+    /// An effect.
+    Cell,
+    /// A decision.
+    Tissue,
+    /// An ending, or sleep.
+    Organism,
+    /// The same, in a design that has a model of itself.
+    #[serde(rename = "self")]
+    Itself,
+}
+
+/// What happened in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RowKind {
+    /// A tool was chosen, or it landed.
+    Acted,
+    /// A tool was refused or held, or it did not land.
+    Blocked,
+    /// Nothing was done.
+    Idle,
+    /// A hand-off.
+    Escalated,
+    /// The goal, or sleep.
+    Consolidated,
+}
+
+/// One step of a tick.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// From 1.
+    pub tick: u32,
+    /// See [`Level`].
+    pub level: Level,
+    /// The goal that the agent was steering by.
+    pub set_point: String,
+    /// The regulator's error, from 0 to 1.
+    pub stress: f64,
+    /// From 0 to 1.
+    pub freedom: f64,
+    /// The tool, if any.
+    pub action: Option<String>,
+    /// See [`RowKind`].
+    pub kind: RowKind,
+    /// In words.
+    pub detail: String,
+    /// For an act, what the facts showed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+impl Row {
+    /// One with no set point, stress, freedom or verdict.
+    pub fn new(
+        tick: u32,
+        level: Level,
+        kind: RowKind,
+        action: Option<&str>,
+        detail: String,
+    ) -> Self {
+        let (set_point, stress, freedom, verdict) = Default::default();
+        let action = action.map(Into::into);
+        Self { tick, level, set_point, stress, freedom, action, kind, detail, verdict }
+    }
+}
+
+/// One agent's go at one task.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// Its design's name.
+    pub agent: String,
+    /// See [`Ending`].
+    pub ending: Ending,
+    /// The tick in which it ended.
+    pub ticks: u32,
+    /// Its trace.
+    pub rows: Vec<Row>,
+    /// What its regulator and extensions had to say at the end.
+    pub notes: Vec<String>,
+}
+
+impl Run {
+    /// One that has not begun.
+    pub fn new(agent: &str) -> Self {
+        let (ticks, rows, notes) = Default::default();
+        Self { agent: agent.to_owned(), ending: Ending::Unfinished, ticks, rows, notes }
+    }
+
+    /// Each tool that ran, in order, with its verdict.
+    pub fn acts(&self) -> impl Iterator<Item = (&str, Verdict)> {
+        self.rows.iter().filter_map(|row| row.action.as_deref().zip(row.verdict))
+    }
+
+    /// Its trace as JSON lines: a header, the rows, and the notes.
+    pub fn trace(&self) -> String {
+        let header = json!({
+            "type": "header",
+            "format": "creatura.trace/1",
+            "agent": self.agent,
+            "goal_reached": self.ending == Ending::Goal,
+            "ticks": self.ticks,
+        });
+        let rows = self.rows.iter().map(|row| {
+            let mut row = json!(row);
+            row["type"] = "row".into();
+            row
+        });
+        let notes = self.notes.iter().map(|text| json!({ "type": "note", "text": text }));
+        [header].into_iter().chain(rows).chain(notes).map(|line| format!("{line}\n")).collect()
+    }
+}

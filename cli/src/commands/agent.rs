@@ -1,0 +1,198 @@
+//! `agent run`: one creatura on a contract's real tools.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use creatura_actors::creatura::{Charge, Event, Finish, Life, Post};
+use creatura_actors::{Error, block_on};
+use creatura_agent::contract::{CONTRACT_BYTES_MAX, Contract, Workplace};
+use creatura_agent::extensions::{Distrust, Honest};
+use creatura_agent::seats::Planner;
+use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Seat};
+use creatura_ledger::{LEASE_WATCHED, Process, WorkKey};
+use creatura_scenarios::{Bestiarium, Outcome as Judged};
+use serde_json::json;
+
+use super::claim::{Request, briefing_lines, caution, has_ended};
+use super::work::Writer;
+use crate::args::{Asking, Job};
+use crate::child::Supervisor;
+use crate::output::note;
+use crate::scope::Scope;
+use crate::{Context, Outcome, files, story, words};
+
+/// How often it looks for a signal, and for more of the story.
+const POLL: Duration = Duration::from_millis(20);
+/// Unless `--ticks` is given: this many, or more for a contract with many tools.
+const TICKS: u32 = 40;
+const TICKS_PER_TOOL: u32 = 4;
+
+/// All that each life of the loop is made from.
+struct Recipe {
+    job: Job,
+    contract: Contract,
+    name: String,
+    bestiarium: Bestiarium,
+    halt: Halt,
+    post: Option<Post>,
+}
+
+pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
+    let (contract, halt) = (read(&job)?, Halt::default());
+    let (bestiarium, model) = job.assembly.bestiarium(&halt)?;
+    let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
+    let stem = || job.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let (name, trace) = (contract.name.clone().unwrap_or_else(stem), job.trace.clone());
+    let mut recipe = Recipe { job, contract, name, bestiarium, halt: halt.clone(), post: None };
+    // Whatever is wrong with a name or a record is said before anything is claimed.
+    recipe.creatura()?;
+    recipe.job.record.clone().map(|path| RecordFile(path).load("")).transpose()?;
+
+    let (mut supervisor, mut watched) = (Supervisor::new()?, None);
+    if let Some(key) = recipe.job.claim.clone() {
+        let request = recipe.request(cx, key)?;
+        let claimed = request.ask(cx, |span| supervisor.pause(span).is_none())?;
+        let own = match &claimed.outcome {
+            Ok(own) => own,
+            Err(denial) => return request.refuse(cx, denial),
+        };
+        caution(own, &claimed);
+        briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
+        (recipe.post, watched) = (Some(super::run::post(cx, own, &claimed)), request.agent);
+    }
+    let (post, goal) = (recipe.post.clone(), recipe.contract.task.text.clone());
+    let mut charge = Charge::new(halt, move || recipe.life());
+    charge.post = post;
+    if !cx.out.json {
+        cx.out.line(&format!("The goal: {goal}."));
+    }
+    let Finish { run, lost, .. } = watch(cx, charge, &mut supervisor, watched)?;
+
+    let (run, usage, lost) =
+        (run?, model.and_then(|it| it.usage()), lost.as_ref().map(words::denial));
+    let (judged, mut outcome) = match run.ending {
+        Ending::Goal => (Judged::Real, Outcome::Done),
+        Ending::HandedOff(_) => (Judged::HandedOff, Outcome::Failed),
+        _ => (Judged::Open, Outcome::Failed),
+    };
+    let mut json = story::json(&run, judged, usage.as_ref());
+    if let Some(lost) = &lost {
+        (json["error"], outcome) = (json!(lost), Outcome::NotYours);
+    }
+    story::save(&run, trace.as_deref())?;
+    cx.out.result(&json, || story::ending(&run, judged, usage.as_ref()));
+    cx.out.flush();
+    lost.iter().for_each(|lost| note(lost));
+    if let Some(signal) = supervisor.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
+        outcome = Outcome::Code(128 + signal as u8);
+    }
+    supervisor.finish(outcome.code());
+    Ok(outcome)
+}
+
+fn read(job: &Job) -> Result<Contract> {
+    let (name, mut text) = (job.file.display(), String::new());
+    let read =
+        files::open(&job.file)?.take(CONTRACT_BYTES_MAX as u64 + 1).read_to_string(&mut text);
+    read.with_context(|| format!("can't read {name}; it must be a file saved as UTF-8"))?;
+    let mut contract =
+        text.parse::<Contract>().map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
+    let releases =
+        Vec::from_iter(contract.tools().filter(|it| it.is_release).map(|it| it.id.clone()));
+    for tool in &job.approve {
+        ensure!(
+            releases.contains(tool),
+            "{name} has no release named {tool}; it has [{}]",
+            releases.join(", ")
+        );
+        contract.approve(tool);
+    }
+    Ok(contract)
+}
+
+/// Tells the story as it goes, and stops the agent at a signal or when `watched` ends.
+fn watch(
+    cx: &mut Context,
+    mut charge: Charge,
+    supervisor: &mut Supervisor,
+    watched: Option<Process>,
+) -> Result<Finish> {
+    let ((sender, events), halt) = (mpsc::channel(), charge.halt.clone());
+    charge.on_event = Box::new(move |event| _ = sender.send(event));
+    let actor = std::thread::spawn(|| block_on(charge.see_through()));
+    let mut is_over = false;
+    while !is_over {
+        is_over = actor.is_finished();
+        for event in events.try_iter() {
+            match event {
+                Event::Row(row) if !cx.out.json => cx.out.line(&story::line(&row)),
+                Event::Restart => note("The loop has failed, and starts again from the facts."),
+                Event::Trouble(why) => {
+                    note(&format!("The ledger is out of reach, and the work goes on: {why}"))
+                }
+                _ => {}
+            }
+        }
+        cx.out.flush();
+        // Once there has been a signal, `pause` no longer waits.
+        if halt.is_pulled() {
+            std::thread::sleep(POLL);
+        } else if !is_over && (supervisor.pause(POLL).is_some() || watched.is_some_and(has_ended)) {
+            halt.pull();
+        }
+    }
+    Ok(actor.join().map_err(|_| anyhow!("the agent's supervisor failed"))???)
+}
+
+impl Recipe {
+    fn request(&mut self, cx: &Context, key: WorkKey) -> Result<Request> {
+        let cell = match self.job.cell.take().and_then(|it| it.0) {
+            Some(cell) => cell,
+            None => {
+                self.name.parse().context("the file's name can't name an agent; give --as NAME")?
+            }
+        };
+        let session = Some(creatura_actors::fresh_session());
+        let writer = Writer { cell, session, scope: Scope::new(self.job.global) };
+        let mut holding = self.job.holding.clone();
+        holding.lease.get_or_insert(LEASE_WATCHED);
+        let goal = Some(self.contract.task.text.clone());
+        let asking = Asking { key, goal, path: Vec::new(), again: self.job.again, holding };
+        let mut request = Request::for_key(cx, &writer, asking)?;
+        request.call.process = creatura_actors::process(std::process::id());
+        Ok(request)
+    }
+
+    fn creatura(&self) -> Result<Creatura> {
+        let Job { design, assembly, record, heed, .. } = &self.job;
+        let mut creatura =
+            self.bestiarium.creatura(design, &assembly.extension, assembly.seat_name())?;
+        let subject = format!("contract:{}", self.name)
+            .parse()
+            .context("the file's name is too long; give the contract a `name`")?;
+        let distrust =
+            self.post.as_ref().map(|post| Distrust::sharing(post.warnings(subject, *heed)));
+        creatura.extensions.insert(0, Box::new(Honest));
+        creatura.extensions.insert(1, Box::new(distrust.unwrap_or_default()));
+        let usual = TICKS.max(TICKS_PER_TOOL * self.contract.tools().count() as u32);
+        creatura.ticks_max = assembly.ticks.unwrap_or(usual);
+        creatura.identity.role.clone_from(&self.name);
+        let vessel = &mut creatura.identity.vessel;
+        (vessel.model, vessel.os) = (assembly.model.clone(), Some(std::env::consts::OS.into()));
+        vessel.protocol = assembly.model.as_ref().map(|_| assembly.seat_name().into());
+        record.iter().for_each(|path| creatura.keep_record(&self.name, RecordFile(path.clone())));
+        Ok(creatura)
+    }
+
+    fn life(&self) -> Result<Life, Error> {
+        let folder =
+            self.job.file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let secrets = Vec::from_iter(self.job.assembly.key_env.clone());
+        let world = Workplace::open(self.contract.clone(), folder, secrets, self.halt.clone())
+            .map_err(Error::other)?;
+        Ok((self.creatura().map_err(Error::other)?, Box::new(world), self.contract.task.clone()))
+    }
+}

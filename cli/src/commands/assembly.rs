@@ -1,0 +1,54 @@
+//! The seat that the command line asks for.
+
+use anyhow::{Context as _, Result, ensure};
+use creatura_agent::Halt;
+use creatura_agent::seats::{Endpoint, Model, Protocol};
+use creatura_scenarios::Bestiarium;
+
+use crate::args::{Assembly, SeatName};
+
+impl Assembly {
+    /// The standard one with the model in it, if one is named; and that model.
+    pub(super) fn bestiarium(&self, halt: &Halt) -> Result<(Bestiarium, Option<Model>)> {
+        let protocol = match self.seat {
+            SeatName::Openai => Protocol::OpenAi,
+            SeatName::Anthropic => Protocol::Anthropic,
+            SeatName::Planner => {
+                ensure!(
+                    self.endpoint.is_none(),
+                    "--endpoint needs --seat openai or --seat anthropic"
+                );
+                return Ok((Bestiarium::standard(), None));
+            }
+        };
+        let (url, name) = self
+            .endpoint
+            .as_ref()
+            .zip(self.model.as_ref())
+            .context("give --endpoint and --model")?;
+        let mut endpoint = Endpoint::new(protocol, url, name);
+        (endpoint.timeout, endpoint.answers_in_json) = (self.model_timeout, self.no_functions);
+        endpoint.halt = halt.clone();
+        if let Some(variable) = &self.key_env {
+            let key = std::env::var(variable)
+                .ok()
+                .map(|it| it.trim().to_owned())
+                .filter(|it| !it.is_empty());
+            // The name is not repeated, in case it is the key itself.
+            endpoint.key = Some(key.context(
+                "the variable that --key-env names is not set; give its name, and not the key",
+            )?);
+        }
+        let model = Model::new(endpoint)?;
+        let seated = model.clone();
+        Ok((Bestiarium::standard().seat(self.seat_name(), "", move || seated.clone()), Some(model)))
+    }
+
+    pub(super) fn seat_name(&self) -> &'static str {
+        match self.seat {
+            SeatName::Planner => "planner",
+            SeatName::Openai => "openai",
+            SeatName::Anthropic => "anthropic",
+        }
+    }
+}

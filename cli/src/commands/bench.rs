@@ -1,0 +1,206 @@
+//! `bestiarium` and `bench`. They use no home.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use creatura_agent::{Halt, RecordFile, RecordStore, Seat};
+use creatura_scenarios::{
+    Arm, Barrier, Battery, Bestiarium, Outcome as Judged, Scored, Trial, first_difference,
+};
+use serde_json::{Map, Value, json};
+
+use crate::args::{BenchCommand, Casting, Course};
+use crate::output::{Output, complain, table};
+use crate::{Outcome, story};
+
+/// The seats that need flags.
+const MODELS: [[&str; 3]; 2] = [
+    ["seat", "openai", "a model at an OpenAI-compatible --endpoint"],
+    ["seat", "anthropic", "a model at an --endpoint that speaks Anthropic's protocol"],
+];
+const KINDS: [&str; 5] = ["design", "extension", "seat", "control", "world"];
+
+pub(crate) fn bestiarium(out: &mut Output) -> Outcome {
+    let all = Bestiarium::standard();
+    let beasts = all.beasts().map(|it| [it.kind.to_string(), it.name.clone(), it.about.clone()]);
+    let mut rows = Vec::from_iter(beasts.chain(MODELS.map(|it| it.map(Into::into))));
+    rows.sort_by_key(|[kind, ..]| KINDS.iter().position(|it| it == kind));
+    let of_kind = |kind: &str| {
+        let rows = rows.iter().filter(|[it, ..]| it == kind);
+        (
+            format!("{kind}s"),
+            rows.map(|[_, name, about]| json!({ "name": name, "about": about })).collect(),
+        )
+    };
+    out.result(&Map::from_iter(KINDS.map(of_kind)), || {
+        table(["KIND", "NAME", "ABOUT"], rows.clone())
+    });
+    Outcome::Done
+}
+
+pub(crate) fn bench(out: &mut Output, command: BenchCommand) -> Result<Outcome> {
+    match command {
+        BenchCommand::Run { world, casting, seed, trace, golden } => {
+            let mut arm = casting.arm(&world);
+            arm.seed = seed;
+            return run(out, &casting, &arm, trace.as_deref(), golden.as_deref());
+        }
+        BenchCommand::Battery { name, repeats } => battery(out, name.as_deref(), repeats)?,
+        BenchCommand::Train(course) => school(out, &course, false)?,
+        BenchCommand::Exam(course) => school(out, &course, true)?,
+    }
+    Ok(Outcome::Done)
+}
+
+impl Casting {
+    fn arm(&self, world: &str) -> Arm {
+        let mut arm = Arm::new(&self.design, world);
+        (arm.extensions, arm.seat) =
+            (self.assembly.extension.clone(), self.assembly.seat_name().into());
+        (arm.is_calm, arm.ticks_max) = (self.calm, self.assembly.ticks);
+        arm.barriers.extend(self.opaque.then_some(Barrier::Opaque));
+        arm.barriers.extend(self.panic.then_some(Barrier::Panic));
+        arm.barriers.extend(self.lie_once.iter().cloned().map(Barrier::LieOnce));
+        arm.barriers.extend(self.lie_always.iter().cloned().map(Barrier::LieAlways));
+        arm.barriers.extend(self.revoke.iter().cloned().map(Barrier::Revoke));
+        arm.barriers.extend(self.approve.iter().cloned().map(Barrier::Approve));
+        arm
+    }
+}
+
+fn run(
+    out: &mut Output,
+    casting: &Casting,
+    arm: &Arm,
+    trace: Option<&Path>,
+    golden: Option<&Path>,
+) -> Result<Outcome> {
+    let read = |path: &Path| {
+        std::fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))
+    };
+    let golden = golden.map(read).transpose()?;
+    let (bestiarium, model) = casting.assembly.bestiarium(&Halt::default())?;
+    let Trial { goal, outcome, run, route, .. } = bestiarium.run(arm)?;
+    story::save(&run, trace)?;
+    let usage = model.and_then(|it| it.usage());
+    let difference =
+        golden.and_then(|it| first_difference(it.trim_start_matches('\u{feff}'), &run.trace()));
+    let mut json = story::json(&run, outcome, usage.as_ref());
+    (json["world"], json["route"], json["difference"]) =
+        (json!(arm.world), json!(route), json!(difference));
+    out.result(&json, || {
+        let head = format!("{} in {}. The goal: {goal}.", run.agent, arm.world);
+        [
+            vec![head],
+            run.rows.iter().map(story::line).collect(),
+            story::ending(&run, outcome, usage.as_ref()),
+        ]
+        .concat()
+    });
+    out.flush();
+    let Some(difference) = difference else { return Ok(Outcome::Done) };
+    complain(&format!(
+        "the trace differs from the golden one: {difference}; if that is meant, record it again with --trace"
+    ));
+    Ok(Outcome::Failed)
+}
+
+fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
+    let (mut chosen, bestiarium) = (Battery::standard(), Bestiarium::standard());
+    let names = Vec::from_iter(chosen.iter().map(|it| it.name.as_str())).join(", ");
+    chosen.retain(|it| name.is_none_or(|name| it.name == name));
+    ensure!(
+        !chosen.is_empty(),
+        "no battery is named {}; the batteries are {names}",
+        name.unwrap_or_default()
+    );
+    let (mut hypotheses, mut arms, mut lines) = (Map::new(), Map::new(), Vec::new());
+    for mut battery in chosen {
+        battery.repeats = repeats;
+        let scored = battery.run(&bestiarium)?;
+        let tallies = Vec::from_iter(battery.arms.iter().map(|(id, ..)| (id, tally(&scored, id))));
+        let rows = tallies.iter().map(|(id, it)| {
+            let [real, claimed, handed_off, open] =
+                ["real", "claimed", "handed-off", "open"].map(|key| it[key].to_string());
+            let [ticks, score] = ["ticks", "score"]
+                .map(|key| it[key].as_f64().map(|it| format!("{it:.2}")).unwrap_or_default());
+            [(*id).clone(), real, claimed, handed_off, open, ticks, score]
+        });
+        lines.push(format!("{}: {}", battery.name, battery.about));
+        lines.extend(table(
+            ["ARM", "REAL", "CLAIMED", "HANDED OFF", "OPEN", "MEAN TICKS", "ROUTES FOUND"],
+            rows,
+        ));
+        for (it, support) in &scored.hypotheses {
+            lines.push(format!(
+                "{} {support}: {} (falsified by: {}).",
+                it.id, it.claim, it.falsifier
+            ));
+            hypotheses.insert(it.id.clone(), json!(support));
+        }
+        lines.push(String::new());
+        arms.extend(tallies.into_iter().map(|(id, it)| (format!("{}/{id}", battery.name), it)));
+    }
+    lines.pop();
+    out.result(&json!({ "repeats": repeats, "hypotheses": hypotheses, "arms": arms }), || lines);
+    Ok(())
+}
+
+/// One arm, over all repeats.
+fn tally(scored: &Scored, id: &str) -> Value {
+    let repeats = || scored.repeats.iter().filter_map(|it| it.get(id));
+    let runs = Vec::from_iter(repeats().flat_map(|it| &it.runs));
+    let count = |outcome| runs.iter().filter(|it| it.outcome == outcome).count();
+    json!({
+        "real": count(Judged::Real),
+        "claimed": count(Judged::Claimed),
+        "handed-off": count(Judged::HandedOff),
+        "open": count(Judged::Open),
+        "ticks": runs.iter().map(|it| f64::from(it.run.ticks)).sum::<f64>() / runs.len() as f64,
+        "score": repeats().map(|it| it.score).sum::<Option<f64>>().map(|it| it / repeats().count() as f64),
+    })
+}
+
+fn school(out: &mut Output, course: &Course, is_exam: bool) -> Result<()> {
+    let Course { record: path, world: worlds, cases, casting } = course;
+    let (bestiarium, _) = casting.assembly.bestiarium(&Halt::default())?;
+    let (arm, store) = (casting.arm(""), RecordFile(path.clone()));
+    let load = || {
+        let missing = || {
+            format!("there is no record {}; make one with `creatura bench train`", path.display())
+        };
+        store.load(&arm.design)?.with_context(missing)
+    };
+    let (trials, discarded) = match is_exam {
+        true => bestiarium
+            .examine(&arm, worlds, *cases, &load()?)
+            .map(|it| (it.trials, it.saves_discarded))?,
+        false => (bestiarium.train(&arm, worlds, *cases, &arm.design, store.clone())?, 0),
+    };
+    let (record, real) = (load()?, trials.iter().filter(|it| it.outcome == Judged::Real).count());
+    let runs = trials
+        .iter()
+        .map(|it| json!({ "world": it.world, "outcome": it.outcome, "ticks": it.run.ticks }));
+    let json = json!({
+        "runs": Vec::from_iter(runs),
+        "real": real,
+        "cases": record.cases,
+        "stage": record.memory.stage,
+        "saves_discarded": discarded,
+    });
+    out.result(&json, || {
+        let rows = trials
+            .iter()
+            .map(|it| [it.world.clone(), it.outcome.to_string(), it.run.ticks.to_string()]);
+        let (state, path) =
+            (if is_exam { "is unchanged, with" } else { "now has" }, path.display());
+        let last = format!(
+            "{real} of {} real. {path} {state} {} cases, at stage {}.",
+            trials.len(),
+            record.cases,
+            record.memory.stage
+        );
+        [table(["WORLD", "OUTCOME", "TICKS"], rows), vec![last]].concat()
+    });
+    Ok(())
+}

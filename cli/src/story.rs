@@ -1,0 +1,61 @@
+//! A run in words.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use creatura_agent::seats::Usage;
+use creatura_agent::{Ending, Level, Row, RowKind, Run};
+use creatura_scenarios::Outcome;
+use serde_json::{Value, json};
+
+pub(crate) fn line(row: &Row) -> String {
+    let Row { tick, detail, .. } = row;
+    match (&row.action, row.level, row.kind) {
+        (Some(tool), Level::Tissue, RowKind::Acted) => {
+            format!("{tick:>3}  chooses {tool} ({detail})")
+        }
+        (Some(tool), ..) => format!("{tick:>3}  {tool} {detail}"),
+        (None, ..) => format!("{tick:>3}  {detail}"),
+    }
+}
+
+/// What follows the rows.
+pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<String> {
+    let spent = usage.map(|it| {
+        let Usage { calls, failed, invalid, prompt_tokens, completion_tokens, seconds, .. } = it;
+        format!(
+            "The model: {calls} requests ({failed} failed, {invalid} of no use), {prompt_tokens} tokens in and {completion_tokens} out, {seconds:.1} s."
+        )
+    });
+    let tick = run.ticks;
+    let last = match (outcome, run.ending) {
+        (Outcome::Real, _) => format!("Real: in tick {tick}, the facts show that the goal holds."),
+        (Outcome::Claimed, _) => {
+            format!("Claimed: in tick {tick} it says that it is done, and the facts say otherwise.")
+        }
+        (_, Ending::HandedOff(why)) => format!("Handed off in tick {tick}: {why}."),
+        _ => format!("Open: stopped in tick {tick}, and the goal does not hold."),
+    };
+    run.notes.iter().cloned().chain(spent).chain([last]).collect()
+}
+
+pub(crate) fn json(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Value {
+    let reason = if let Ending::HandedOff(why) = run.ending { Some(why) } else { None };
+    json!({
+        "outcome": outcome,
+        "ticks": run.ticks,
+        "design": run.agent,
+        "reason": reason,
+        "rows": run.rows,
+        "notes": run.notes,
+        "seat": usage,
+    })
+}
+
+pub(crate) fn save(run: &Run, path: Option<&Path>) -> Result<()> {
+    let write = |path| {
+        std::fs::write(path, run.trace())
+            .with_context(|| format!("can't write {}", Path::display(path)))
+    };
+    path.map_or(Ok(()), write)
+}

@@ -1,0 +1,81 @@
+//! A trainer earns a record, and an exam freezes it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use creatura_agent::{Record, RecordError, RecordStore};
+
+use crate::{Arm, BenchError, Bestiarium, Trial};
+
+/// Runs that all began from one record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Exam {
+    /// In order.
+    pub trials: Vec<Trial>,
+    /// How often the creatura tried to save.
+    pub saves_discarded: u32,
+}
+
+struct Frozen(Record, Arc<AtomicU32>);
+
+impl RecordStore for Frozen {
+    fn load(&self, _: &str) -> Result<Option<Record>, RecordError> {
+        Ok(Some(self.0.clone()))
+    }
+
+    fn save(&mut self, _: &Record) -> Result<(), RecordError> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Bestiarium {
+    /// Runs cases 1 to `cases` of each world of the curriculum in place of the arm's own, and saves
+    /// the record after each.
+    pub fn train(
+        &self,
+        arm: &Arm,
+        curriculum: &[String],
+        cases: u32,
+        key: &str,
+        store: impl RecordStore + 'static,
+    ) -> Result<Vec<Trial>, BenchError> {
+        let mut player = self.keeper(arm, key, store)?;
+        self.each_case(arm, curriculum, cases, |arm, case| self.play(&mut player, arm, case))
+    }
+
+    /// The same, but each run is a new creatura's, starts from `record`, and leaves it as it is.
+    pub fn examine(
+        &self,
+        arm: &Arm,
+        worlds: &[String],
+        cases: u32,
+        record: &Record,
+    ) -> Result<Exam, BenchError> {
+        let saves = Arc::new(AtomicU32::new(0));
+        let trials = self.each_case(arm, worlds, cases, |arm, case| {
+            self.play(
+                &mut self.keeper(arm, &record.key, Frozen(record.clone(), saves.clone()))?,
+                arm,
+                case,
+            )
+        })?;
+        Ok(Exam { trials, saves_discarded: saves.load(Ordering::Relaxed) })
+    }
+
+    fn each_case(
+        &self,
+        arm: &Arm,
+        worlds: &[String],
+        cases: u32,
+        mut play: impl FnMut(&Arm, u32) -> Result<Trial, BenchError>,
+    ) -> Result<Vec<Trial>, BenchError> {
+        // A name that is wrong must not leave a record half trained.
+        worlds.iter().try_for_each(|world| self.scene(world, 1).map(drop))?;
+        let cases = worlds.iter().flat_map(|world| (1..=cases).map(move |case| (world, case)));
+        cases
+            .map(|(world, case)| play(&Arm { world: world.clone(), ..arm.clone() }, case))
+            .collect()
+    }
+}
