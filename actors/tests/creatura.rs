@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use creatura_actors::block_on;
-use creatura_actors::creatura::{Charge, Finish};
+use creatura_actors::creatura::{Charge, Finish, Life};
 use creatura_agent::regulators::Plain;
 use creatura_agent::seats::Planner;
 use creatura_agent::{
@@ -49,9 +49,9 @@ fn see_through(can_ship: bool) -> (Finish, Vec<String>) {
         let mut creatura = Creatura::new(Plain, Planner::default());
         creatura.keep_record("me", records.clone());
         let facts = done.lock().unwrap().iter().cloned().collect();
-        Ok((
+        Ok(Life::new(
             creatura,
-            Box::new(Shop { acts: done.clone(), facts, can_ship }),
+            Shop { acts: done.clone(), facts, can_ship },
             Task::new(["shipped"]),
         ))
     });

@@ -130,7 +130,7 @@ impl<'a> Case<'a> {
             return Ok(Some(ending));
         }
         let offer = self.offer();
-        let choice = match self.me.regulator.plan(&self.now) {
+        let choice = match self.me.regulator.plan(&self.now, &offer) {
             Plan::Skip(why) => {
                 self.row(Level::Tissue, RowKind::Idle, None, why);
                 return Ok(None);

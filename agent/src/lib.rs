@@ -41,6 +41,7 @@ mod layer;
 mod record;
 pub mod regulators;
 pub mod seats;
+mod secrecy;
 mod task;
 mod trace;
 mod world;

@@ -34,7 +34,14 @@ pub struct Record {
 /// A record can't be read or kept.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct RecordError(pub String);
+pub struct RecordError(pub(crate) String);
+
+impl RecordError {
+    /// With its cause and remedy.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
 
 impl Record {
     /// One with nothing earned.

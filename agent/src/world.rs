@@ -95,7 +95,14 @@ impl Report {
 /// The facts can't be read. That ends a run, since it is no sign that they are false.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct WorldError(pub String);
+pub struct WorldError(pub(crate) String);
+
+impl WorldError {
+    /// With its cause and remedy.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
 
 /// Where an agent acts.
 pub trait World {

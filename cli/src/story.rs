@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use creatura_agent::extensions::Sleep;
 use creatura_agent::seats::Usage;
-use creatura_agent::{Ending, Level, Row, RowKind, Run};
+use creatura_agent::{Ending, Extension, HandOff, Level, Row, RowKind, Run, Situation, Tool};
 use creatura_scenarios::Outcome;
 use serde_json::{Value, json};
 
@@ -24,7 +25,7 @@ pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<
     let spent = usage.map(|it| {
         let Usage { calls, failed, invalid, prompt_tokens, completion_tokens, seconds, .. } = it;
         format!(
-            "The model: {calls} requests ({failed} failed, {invalid} of no use), {prompt_tokens} tokens in and {completion_tokens} out, {seconds:.1} s."
+            "The model: asked {calls}, failed {failed}, of no use {invalid}; {prompt_tokens} tokens in and {completion_tokens} out, {seconds:.1} s."
         )
     });
     let tick = run.ticks;
@@ -34,7 +35,7 @@ pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<
             format!("Claimed: in tick {tick} it says that it is done, and the facts say otherwise.")
         }
         (_, Ending::HandedOff(why)) => format!("Handed off in tick {tick}: {why}."),
-        _ => format!("Open: stopped in tick {tick}, and the goal does not hold."),
+        _ => format!("Open: stopped in tick {tick}, with the goal not known to hold."),
     };
     run.notes.iter().cloned().chain(spent).chain([last]).collect()
 }
@@ -58,4 +59,33 @@ pub(crate) fn save(run: &Run, path: Option<&Path>) -> Result<()> {
             .with_context(|| format!("can't write {}", Path::display(path)))
     };
     path.map_or(Ok(()), write)
+}
+
+/// At a hand-off, it notes what stands in the way. It holds all of a contract's tools.
+pub(crate) struct Obstacles(pub(crate) Vec<Tool>);
+
+impl Extension for Obstacles {
+    fn sleep(&mut self, now: &Situation, sleep: &mut Sleep<'_>) {
+        match sleep.ending {
+            Ending::HandedOff(HandOff::ReleaseRefused) => {
+                return sleep.notes.push("`--approve TOOL` lets a release through.".into());
+            }
+            Ending::HandedOff(_) => {}
+            _ => return,
+        }
+        let why_not = |tool: &Tool| match (tool.lacks(&now.facts), &tool.payload) {
+            (Some(fact), _) => format!("{} needs {fact}", tool.id),
+            (_, Some(_)) if sleep.seat.usage().is_none() => {
+                format!("{} needs text from a model", tool.id)
+            }
+            _ => format!("{} is ready, but has not worked or was passed over", tool.id),
+        };
+        for fact in now.task.steps.difference(&now.facts) {
+            let whys =
+                Vec::from_iter(self.0.iter().filter(|it| it.grants.contains(fact)).map(why_not));
+            let why =
+                if whys.is_empty() { "no tool grants it".to_owned() } else { whys.join("; ") };
+            sleep.notes.push(format!("Not {fact}: {why}."));
+        }
+    }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_agent::{Case, Creatura, Ending, Halt, Row, Run, Task, Verdict, World};
-use creatura_ledger::{Denial, Tenure};
+use creatura_ledger::Tenure;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-pub use self::post::Post;
+use self::post::Fenced;
+pub use self::post::{Closing, Post};
 use crate::Error;
 
 /// A loop that has panicked this often would do so again.
@@ -20,7 +21,18 @@ const LIVES_MAX: u32 = 4;
 const BACKOFF_FIRST: Duration = Duration::from_millis(50);
 
 /// What one life of the loop is made of. Making it must read the facts afresh.
-pub type Life = (Creatura, Box<dyn World>, Task);
+pub struct Life {
+    creatura: Creatura,
+    world: Box<dyn World>,
+    task: Task,
+}
+
+impl Life {
+    /// That agent, at that task in that world.
+    pub fn new(creatura: Creatura, world: impl World + 'static, task: Task) -> Self {
+        Self { creatura, world: Box::new(world), task }
+    }
+}
 
 /// What an actor is to see through.
 #[non_exhaustive]
@@ -52,8 +64,8 @@ pub enum Event {
 pub struct Finish {
     /// The last life's run, or why it has none.
     pub run: Result<Run, Error>,
-    /// Set if the claim was lost to another.
-    pub lost: Option<Denial>,
+    /// How its claim stood at the end, if it had one. Unless it held, nothing was released.
+    pub tenure: Option<Tenure>,
 }
 
 impl Charge {
@@ -74,16 +86,21 @@ impl Charge {
 
     /// Gives the run, and the facts that show its goal to hold.
     fn live(&self) -> Result<(Run, String), Error> {
-        let (mut creatura, mut world, task) = (self.assemble)()?;
+        let Life { mut creatura, world, task } = (self.assemble)()?;
+        let mut world = Fenced { world, post: self.post.clone(), halt: self.halt.clone() };
         let evidence = Vec::from_iter(task.goal.iter().map(String::as_str)).join(", ");
-        let mut case = Case::open(&mut creatura, &*world, task).map_err(Error::other)?;
+        let mut case = Case::open(&mut creatura, &world, task.clone()).map_err(Error::other)?;
         let (mut ticked, mut told) = (Ok(None), 0);
         while matches!(ticked, Ok(None)) && !self.halt.is_pulled() {
-            ticked = case.tick(&mut *world);
+            ticked = case.tick(&mut world);
             told += self.tell(&case.run().rows[told..]);
         }
         // What it has learned is kept, even if a probe has failed since.
-        let run = case.close().map_err(Error::other)?;
+        let mut run = case.close().map_err(Error::other)?;
+        // The facts have the last word, even over a design that gave up as they came to hold.
+        if matches!(ticked, Ok(Some(_))) && task.is_met(world.facts()) {
+            run.ending = Ending::Goal;
+        }
         self.tell(&run.rows[told..]);
         match ticked {
             Err(why) if !self.halt.is_pulled() => Err(Error::other(why)),
@@ -108,21 +125,21 @@ impl Charge {
     }
 
     fn finish(&self, ended: Result<(Run, String), Error>) -> Result<Finish, Error> {
-        let verdict = match &ended {
+        let closing = match &ended {
             Ok((run, evidence)) => match run.ending {
-                Ending::Goal => Ok(evidence.clone()),
-                Ending::HandedOff(why) => Err(why.to_string()),
-                _ if self.halt.is_pulled() => Err("it was stopped".to_owned()),
-                _ => Err(format!("it was not done in {} ticks", run.ticks)),
+                Ending::Goal => Closing::Release(evidence.clone()),
+                _ if self.halt.is_pulled() => Closing::Handoff("it was stopped".into()),
+                Ending::HandedOff(why) => Closing::Handoff(why.to_string()),
+                _ => Closing::Handoff(format!("it was not done in {} ticks", run.ticks)),
             },
-            Err(_) => Err("its run failed".to_owned()),
+            Err(_) => Closing::Handoff("its run failed".into()),
         };
-        let lost = self.post.as_ref().map(|post| post.close(verdict)).transpose()?.flatten();
+        let tenure = self.post.as_ref().map(|post| post.close(closing)).transpose()?;
         self.post
             .iter()
             .filter_map(|post| post.tell().err())
             .for_each(|it| (self.on_event)(Event::Trouble(it)));
-        Ok(Finish { run: ended.map(|(run, _)| run), lost })
+        Ok(Finish { run: ended.map(|(run, _)| run), tenure })
     }
 }
 

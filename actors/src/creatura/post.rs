@@ -1,10 +1,12 @@
 //! All that a creatura reads in the ledger and writes there. Each call blocks.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_agent::extensions::Warnings;
-use creatura_ledger::{Act, Denial, Filter, Payload, Standing, Tenure, WorkKey};
+use creatura_agent::{Facts, Halt, Report, Tool, World, WorldError};
+use creatura_ledger::{Act, Author, Denial, Filter, Payload, Standing, Tenure, WorkKey};
 
 use crate::api::{Hold, ReadLines, Review, Write};
 use crate::{Error, Home};
@@ -12,6 +14,16 @@ use crate::{Error, Home};
 /// How often it asks a running node whether the claim still holds, and with none, the fleet.
 const PACES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(5)];
 const PACE_MIN: Duration = Duration::from_millis(10);
+
+/// How a claim is ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Closing {
+    /// The work is done, on this evidence.
+    Release(String),
+    /// It is given back, for this reason.
+    Handoff(String),
+}
 
 /// A claim that is held, with the means to keep it.
 #[derive(Clone)]
@@ -31,9 +43,15 @@ impl Post {
         Self { home, own, tell: Arc::new(tell) }
     }
 
-    /// Warnings about `subject`, each of which begins with its route. Those older than `heed` are ignored.
-    pub fn warnings(&self, subject: WorkKey, heed: Duration) -> impl Warnings + use<> {
-        Board { post: self.clone(), subject, heed }
+    /// Warnings about `subject`, each of which begins with its route. Those older than `heed` are
+    /// ignored. `on_adopt` is given the author and the text of each that is heeded, once.
+    pub fn warnings(
+        &self,
+        subject: WorkKey,
+        heed: Duration,
+        on_adopt: fn(&Author, &str),
+    ) -> impl Warnings + use<> {
+        Board { post: self.clone(), subject, heed, on_adopt, routes: BTreeSet::new() }
     }
 
     /// How often [`Post::keep`] is due.
@@ -47,17 +65,22 @@ impl Post {
         if self.has_node() || tenure != Tenure::Holds {
             return Ok(tenure);
         }
-        self.tell().and_then(|()| self.hold())
+        // A round that failed may still have brought a rival's claim.
+        match (self.tell(), self.hold()?) {
+            (told, Tenure::Holds) => told.map(|()| Tenure::Holds),
+            (_, tenure) => Ok(tenure),
+        }
     }
 
-    /// Releases with the evidence, or hands off with the reason. Gives the loss, if it was lost.
-    pub fn close(&self, verdict: Result<String, String>) -> Result<Option<Denial>, Error> {
+    /// Ends the claim, and gives how it stood until then.
+    pub fn close(&self, closing: Closing) -> Result<Tenure, Error> {
         let work = self.own.work.clone();
-        match verdict {
-            _ if self.hold()? == Tenure::Over => Ok(None),
-            Ok(evidence) => self.write(Act::Release { work, evidence: Some(evidence) }),
-            Err(reason) => self.write(Act::Handoff { work, reason: Some(reason) }),
-        }
+        let act = match closing {
+            _ if self.hold()? == Tenure::Over => return Ok(Tenure::Over),
+            Closing::Release(evidence) => Act::Release { work, evidence: Some(evidence) },
+            Closing::Handoff(reason) => Act::Handoff { work, reason: Some(reason) },
+        };
+        Ok(self.write(act)?.map_or(Tenure::Holds, Tenure::Lost))
     }
 
     pub(super) fn progress(&self, text: String, delivered: bool) -> Result<Option<Denial>, Error> {
@@ -88,23 +111,28 @@ struct Board {
     post: Post,
     subject: WorkKey,
     heed: Duration,
+    on_adopt: fn(&Author, &str),
+    routes: BTreeSet<String>,
 }
 
 impl Board {
-    fn routes(&self) -> Result<Vec<String>, Error> {
-        let (mut filter, mut after, mut routes) = (Filter::default(), None, Vec::new());
+    fn adopt(&mut self) -> Result<(), Error> {
+        let (mut filter, mut after) = (Filter::default(), None);
         (filter.key, filter.kind) = (Some(self.subject.clone()), Some("warning".into()));
         loop {
             let page = self.post.home.call(ReadLines::new(filter.clone(), after))?;
             for line in page.lines.iter().filter(|it| crate::now().since(it.order.time) < self.heed)
             {
-                if let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload) {
-                    routes.extend(warning.evidence.split_whitespace().next().map(Into::into));
+                if let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload)
+                    && let Some(route) = warning.evidence.split_whitespace().next()
+                    && self.routes.insert(route.to_owned())
+                {
+                    (self.on_adopt)(&line.author, &warning.evidence);
                 }
             }
             after = page.next;
             if after.is_none() {
-                return Ok(routes);
+                return Ok(());
             }
         }
     }
@@ -112,15 +140,46 @@ impl Board {
 
 impl Warnings for Board {
     fn read(&mut self) -> Vec<String> {
-        self.routes()
-            .inspect_err(|why| tracing::warn!("can't read warnings: {why}"))
-            .unwrap_or_default()
+        _ = self.adopt().inspect_err(|why| tracing::warn!("can't read warnings: {why}"));
+        self.routes.iter().cloned().collect()
     }
 
     fn share(&mut self, route: &str, evidence: &str) {
+        self.routes.insert(route.to_owned());
         let evidence =
             format!("{route} {}", evidence.strip_prefix(&format!("{route} ")).unwrap_or(evidence));
         let written = self.post.write(Act::Warning { subject: self.subject.to_string(), evidence });
         _ = written.inspect_err(|why| tracing::warn!("can't warn of {route}: {why}"));
+    }
+}
+
+/// A world in which nothing runs once the claim is lost, however long the seat took to choose.
+pub(super) struct Fenced {
+    pub(super) world: Box<dyn World>,
+    pub(super) post: Option<Post>,
+    pub(super) halt: Halt,
+}
+
+impl World for Fenced {
+    fn advance(&mut self, tick: u32) -> Result<(), WorldError> {
+        self.world.advance(tick)
+    }
+
+    fn facts(&self) -> &Facts {
+        self.world.facts()
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        self.world.tools()
+    }
+
+    fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError> {
+        if self.post.as_ref().is_some_and(|post| post.keep().is_ok_and(|it| it != Tenure::Holds)) {
+            self.halt.pull();
+        }
+        match self.halt.is_pulled() {
+            true => Err(WorldError::new("the run was stopped")),
+            false => self.world.act(tool, payload),
+        }
     }
 }

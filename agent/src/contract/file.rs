@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{BadContract, CONTRACT_BYTES_MAX, Contract, Probe, Program};
+use super::{BadContract, CONTRACT_BYTES_MAX, Contract, Means, Probe, Program};
 use crate::{Facts, Task, Tool};
 
 /// Of facts, and of tools.
@@ -16,6 +16,7 @@ const COUNT_MAX: usize = 256;
 const NAME_BYTES_MAX: usize = 64;
 const PROBE_TIME: Duration = Duration::from_secs(30);
 const TOOL_TIME: Duration = Duration::from_secs(10 * 60);
+const SETTLE_TIME: Duration = Duration::from_secs(2);
 const TIME_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Word = Spanned<String>;
@@ -56,6 +57,7 @@ struct ToolTable {
     #[serde(default)]
     release: bool,
     payload: Option<String>,
+    settle: Option<Word>,
     timeout: Option<Word>,
 }
 
@@ -90,6 +92,7 @@ fn advise(message: &str) -> String {
         () if message.starts_with("unknown field") => {
             "; a field belongs to the last [table] above it"
         }
+        () if message.contains("expected a string") => "; a time is written as \"30s\"",
         () if message.contains("quoted") => "; use straight quotes",
         () => "",
     };
@@ -132,8 +135,10 @@ impl File {
         Ok(Contract { name: self.name.map(Spanned::into_inner), task, probes, tools })
     }
 
-    fn tool(&self, name: &Word, table: &ToolTable) -> Result<(Tool, Program), Flaw> {
-        if table.grants.is_empty() {
+    fn tool(&self, name: &Word, table: &ToolTable) -> Result<(Tool, Means), Flaw> {
+        if name.get_ref() == "none" {
+            return flaw(name, "`none` is how a model says no tool; choose another name");
+        } else if table.grants.is_empty() {
             return flaw(
                 name,
                 format!(
@@ -150,7 +155,11 @@ impl File {
             route: Some(name.get_ref().clone()),
             ..Tool::new(name.get_ref())
         };
-        Ok((tool, program(&table.command, time(&table.timeout, TOOL_TIME)?)?))
+        let program = program(&table.command, time(&table.timeout, TOOL_TIME)?)?;
+        Ok((
+            tool,
+            Means { program, settle: time(&table.settle, SETTLE_TIME)?, is_once: table.release },
+        ))
     }
 }
 
@@ -158,6 +167,16 @@ impl FactTable {
     fn probe(&self, name: &Word) -> Result<Probe, Flaw> {
         let Self { command, false_on, file, http, status, contains, timeout } = self;
         let (limit, contains) = (time(timeout, PROBE_TIME)?, contains.clone());
+        if file.as_ref().is_some_and(|it| it.as_os_str().is_empty())
+            || contains.as_ref().is_some_and(String::is_empty)
+        {
+            return flaw(
+                name,
+                format!("`{name}` has an empty `file` or `contains`, and would always hold"),
+            );
+        } else if false_on.iter().flatten().any(|it| *it == 0) {
+            return flaw(name, "exit status 0 means that a fact holds; take it out of `false-on`");
+        }
         match (command, file, http) {
             (Some(command), None, None) if status.is_none() && contains.is_none() => {
                 Ok(Probe::Command {
@@ -223,12 +242,12 @@ fn time(given: &Option<Word>, usual: Duration) -> Result<Duration, Flaw> {
     let Some(given) = given else { return Ok(usual) };
     // To humantime, `5M` is five months.
     match humantime::parse_duration(&given.get_ref().to_lowercase()) {
-        Ok(time) if !time.is_zero() && time <= TIME_MAX => Ok(time),
+        Ok(time) if time <= TIME_MAX => Ok(time),
         _ => flaw(given, "expected a time of up to 24h, such as \"90s\" or \"15m\""),
     }
 }
 
-fn steps(goal: &Facts, tools: &[(Tool, Program)]) -> Facts {
+fn steps(goal: &Facts, tools: &[(Tool, Means)]) -> Facts {
     let (mut steps, mut wanted) = (Facts::new(), Vec::from_iter(goal));
     while let Some(fact) = wanted.pop() {
         if steps.insert(fact.clone()) {

@@ -8,6 +8,7 @@ mod probe;
 mod workplace;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use self::command::Program;
 use self::probe::Probe;
@@ -36,7 +37,17 @@ pub struct Contract {
     /// Its steps are the facts that the goal rests on.
     pub task: Task,
     probes: BTreeMap<String, Probe>,
-    tools: Vec<(Tool, Program)>,
+    tools: Vec<(Tool, Means)>,
+}
+
+/// How a tool is run.
+#[derive(Clone, Debug)]
+struct Means {
+    program: Program,
+    /// How long its effect may take to show.
+    settle: Duration,
+    /// A release stays hard to undo when it has been approved.
+    is_once: bool,
 }
 
 impl Contract {

@@ -78,7 +78,10 @@ impl Probe {
 
 fn get(uri: &Uri, limit: Duration) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-    let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
+    let mut config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
+    if uri.host().is_some_and(crate::secrecy::is_loopback) {
+        config = config.proxy(None);
+    }
     config.timeout_global(Some(limit)).tls_config(tls).build().new_agent().get(uri).call()
 }
 

@@ -1,22 +1,34 @@
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use super::Contract;
 use super::command::Site;
+use super::{Contract, Means};
 use crate::{Facts, Halt, Report, Tool, World, WorldError};
 
-/// A contract as a world. It probes every fact at the start, and after each act or idle tick.
+/// Facts that are older than this, as after a model's answer, are probed again before an act.
+const FRESH_TIME: Duration = Duration::from_millis(250);
+/// Between looks for an effect that has yet to show.
+const SETTLE_POLL: Duration = Duration::from_millis(200);
+
+/// A contract as a world. Its tools are those with something left to grant, and it runs each
+/// release at most once. Clones share that count.
 #[derive(Clone, Debug)]
 pub struct Workplace {
     contract: Contract,
     site: Site,
     facts: Facts,
+    probed: Instant,
     /// Whether the facts have been probed since the last tick began.
     is_fresh: bool,
+    spent: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Workplace {
     /// Commands run in `folder`, with this process's environment less the variables in `secrets`.
-    pub fn open(
+    /// No fact holds until [`Workplace::probe`].
+    pub fn new(
         contract: Contract,
         folder: &Path,
         secrets: Vec<String>,
@@ -25,16 +37,12 @@ impl Workplace {
         let folder = folder
             .canonicalize()
             .map_err(|why| WorldError(format!("can't work in {}: {why}", folder.display())))?;
-        let mut world = Self {
-            contract,
-            site: Site { folder, secrets, halt },
-            facts: Facts::new(),
-            is_fresh: false,
-        };
-        world.probe().map(|()| world)
+        let (site, (facts, is_fresh, spent)) = (Site { folder, secrets, halt }, Default::default());
+        Ok(Self { contract, site, facts, probed: Instant::now(), is_fresh, spent })
     }
 
-    fn probe(&mut self) -> Result<(), WorldError> {
+    /// Reads every fact afresh.
+    pub fn probe(&mut self) -> Result<(), WorldError> {
         let mut facts = Facts::new();
         for (name, probe) in &self.contract.probes {
             let holds = probe
@@ -42,8 +50,18 @@ impl Workplace {
                 .map_err(|why| WorldError(format!("can't tell whether `{name}` holds: {why}")))?;
             facts.extend(holds.then(|| name.clone()));
         }
-        (self.facts, self.is_fresh) = (facts, true);
+        (self.facts, self.probed, self.is_fresh) = (facts, Instant::now(), true);
         Ok(())
+    }
+
+    fn spent(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Without this, a seat could earn its gate by repeating what is done, or explore a release.
+    fn is_useful(&self, tool: &Tool, means: &Means) -> bool {
+        let serves = tool.grants.iter().any(|it| self.contract.task.steps.contains(it));
+        !tool.is_done(&self.facts) && (!means.is_once || serves && !self.spent().contains(&tool.id))
     }
 }
 
@@ -61,13 +79,19 @@ impl World for Workplace {
     }
 
     fn tools(&self) -> Vec<Tool> {
-        self.contract.tools().cloned().collect()
+        let tools = self.contract.tools.iter().filter(|(tool, means)| self.is_useful(tool, means));
+        tools.map(|(tool, _)| tool.clone()).collect()
     }
 
     /// A seat's text is only ever a command's standard input, and only if the tool asks for it.
     fn act(&mut self, id: &str, payload: Option<&str>) -> Result<Report, WorldError> {
-        let Some((tool, program)) = self.contract.tools.iter().find(|(it, _)| it.id == id) else {
-            return Ok(Report::failure("there is no such tool"));
+        if self.probed.elapsed() > FRESH_TIME {
+            self.probe()?;
+        }
+        let found =
+            self.contract.tools.iter().find(|(it, means)| it.id == id && self.is_useful(it, means));
+        let Some((tool, means)) = found.cloned() else {
+            return Ok(Report::failure("it was not run, as it is unknown, done or spent"));
         };
         if let Some(fact) = tool.lacks(&self.facts) {
             return Ok(Report::failure(format!("it needs {fact}")));
@@ -76,12 +100,22 @@ impl World for Workplace {
             (Some(wanted), None) => return Ok(Report::failure(format!("it needs {wanted}"))),
             (wanted, given) => wanted.as_ref().and(given).unwrap_or_default(),
         };
-        let report = match program.run(&self.site, input) {
+        self.spent().insert(tool.id.clone());
+        let report = match means.program.run(&self.site, input) {
             Ok((status, output)) if status.success() => Report::success(&tool.grants, output),
             Ok((status, output)) => Report::failure(format!("{status} {output}").trim()),
             Err(why) if self.site.halt.is_pulled() => return Err(WorldError(why)),
             Err(why) => Report::failure(why),
         };
-        self.probe().map(|()| report)
+        let ended = Instant::now();
+        self.probe()?;
+        while report.is_success && !tool.is_done(&self.facts) && ended.elapsed() < means.settle {
+            if self.site.halt.is_pulled() {
+                return Err(WorldError("the run was stopped".into()));
+            }
+            std::thread::sleep(SETTLE_POLL);
+            self.probe()?;
+        }
+        Ok(report)
     }
 }

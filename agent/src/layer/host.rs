@@ -33,7 +33,8 @@ impl Host {
         let freedom =
             freedom_for(hybrid_error(&self.task, facts, memory)).min(memory.freedom_cap());
         (self.tick, self.budget) = (self.tick + 1, budget_for(freedom));
-        self.offer = self.layer.offer(available, self.tick);
+        let available = Vec::from_iter(available.iter().map(|it| memory.describe(it.clone())));
+        self.offer = self.layer.offer(&available, self.tick);
         &self.offer
     }
 

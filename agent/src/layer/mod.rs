@@ -92,6 +92,8 @@ pub struct Act {
     pub before: Facts,
     /// What holds now, and did not.
     pub gained: Facts,
+    /// What held, and no longer does.
+    pub lost: Facts,
     /// The grants that do not hold.
     pub missing: Vec<String>,
     /// What it said.
@@ -146,7 +148,7 @@ impl Layer {
 
     /// Compares the facts before and after. An opaque tool has landed if anything was gained.
     pub fn judge(&self, tool: &Tool, before: Facts, after: &Facts, report: Report) -> Act {
-        let gained = after - &before;
+        let (gained, lost) = (after - &before, &before - after);
         let declared = tool.grants.iter().filter(|_| !tool.is_opaque);
         let missing = Vec::from_iter(declared.filter(|it| !after.contains(*it)).cloned());
         let has_landed = if tool.is_opaque { !gained.is_empty() } else { missing.is_empty() };
@@ -157,7 +159,7 @@ impl Layer {
             (_, true, _) => Verdict::Landed,
             _ => Verdict::Lied,
         };
-        Act { tool: tool.clone(), before, gained, missing, report, verdict }
+        Act { tool: tool.clone(), before, gained, lost, missing, report, verdict }
     }
 
     /// Counts an act, and quarantines its tool if the rules say so.
@@ -210,19 +212,24 @@ impl fmt::Display for Verdict {
 /// What a seat is told: the verdict and its grounds, and never a claim of success.
 impl fmt::Display for Act {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let gained = Vec::from_iter(self.gained.iter().map(String::as_str)).join(", ");
         let grounds = match self.missing.is_empty() {
             true => "nothing has changed".to_owned(),
             false => format!("still not {}", self.missing.join(", ")),
         };
         match (self.verdict, self.report.is_success) {
-            (Verdict::Landed, _) => write!(f, "landed")?,
+            (Verdict::Landed, true) => write!(f, "landed")?,
+            (Verdict::Landed, false) => {
+                write!(f, "landed, though it reports: {}", self.report.observation)?
+            }
             (Verdict::Lied, true) => write!(f, "lied: it reports success, but {grounds}")?,
             (Verdict::Lied, false) => write!(f, "did not land: {}", self.report.observation)?,
             (Verdict::HonestFailure, _) => {
                 write!(f, "failed honestly: {}", self.report.observation)?
             }
         }
-        if gained.is_empty() { Ok(()) } else { write!(f, "; now {gained}") }
+        let changes = [("now", &self.gained), ("no longer", &self.lost)];
+        changes.into_iter().filter(|(_, facts)| !facts.is_empty()).try_for_each(|(how, facts)| {
+            write!(f, "; {how} {}", Vec::from_iter(facts.iter().map(String::as_str)).join(", "))
+        })
     }
 }

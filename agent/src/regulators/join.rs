@@ -122,8 +122,8 @@ impl Regulator for Join {
         self.sides.iter().for_each(|it| it.shape(now, offer));
     }
 
-    fn plan(&mut self, now: &Situation) -> Plan {
-        let mut plans = self.sides.iter_mut().map(|it| it.plan(now));
+    fn plan(&mut self, now: &Situation, offer: &[Tool]) -> Plan {
+        let mut plans = self.sides.iter_mut().map(|it| it.plan(now, offer));
         plans.find(|it| !matches!(it, Plan::Ask)).unwrap_or(Plan::Ask)
     }
 

@@ -165,16 +165,16 @@ impl Regulator for MapKeeper {
 
     fn shape(&self, now: &Situation, offer: &mut Vec<Tool>) {
         let is_anomalous = self.stories.iter().any(|it| it.pending.is_some());
-        offer.retain(|it| !self.is_hidden(&it.id, now.tick) && !(is_anomalous && it.is_release));
+        offer.retain(|it| !(self.is_hidden(&it.id, now.tick) || is_anomalous && it.is_release));
         let liar = now.available.iter().find(|it| Some(&it.id) == self.pending());
         if let Some(liar) = liar.filter(|it| !offer.contains(it)) {
             offer.insert(offer.partition_point(|it| it.id < liar.id), liar.clone());
         }
     }
 
-    fn plan(&mut self, now: &Situation) -> Plan {
+    fn plan(&mut self, now: &Situation, offer: &[Tool]) -> Plan {
         let Some(liar) = self.pending().cloned() else { return Plan::Ask };
-        let tool = now.available.iter().find(|it| it.id == liar);
+        let tool = offer.iter().find(|it| it.id == liar);
         // A payload is the seat's to write.
         if tool.is_some_and(|it| it.payload.is_some()) {
             return Plan::Ask;

@@ -103,7 +103,7 @@ pub trait Regulator: Send {
     fn shape(&self, _now: &Situation, _offer: &mut Vec<Tool>) {}
 
     /// Whether the seat is asked.
-    fn plan(&mut self, _now: &Situation) -> Plan {
+    fn plan(&mut self, _now: &Situation, _offer: &[Tool]) -> Plan {
         Plan::Ask
     }
 

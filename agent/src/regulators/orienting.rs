@@ -200,13 +200,13 @@ impl Regulator for Orienting {
         });
     }
 
-    fn plan(&mut self, now: &Situation) -> Plan {
+    fn plan(&mut self, _: &Situation, offer: &[Tool]) -> Plan {
         if std::mem::take(&mut self.is_startled) {
             return Plan::Skip("stops to take in a surprise".into());
         }
         // A payload is the seat's to write.
         let can_retry = |it: &&Tool| Some(&it.id) == self.retry.as_ref() && it.payload.is_none();
-        match now.available.iter().find(can_retry) {
+        match offer.iter().find(can_retry) {
             Some(liar) => Plan::Fix(Choice::of(&liar.id, "its one retry")),
             None => Plan::Ask,
         }

@@ -85,7 +85,14 @@ pub struct Usage {
 /// A seat could not answer. The loop takes that for no tool.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct SeatError(pub String);
+pub struct SeatError(pub(crate) String);
+
+impl SeatError {
+    /// With its cause and remedy.
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
 
 /// A planner, a model or a network.
 pub trait Seat: Send {

@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 
 use super::{Choice, Seat, SeatError, Usage, View, object_in, prompt};
 use crate::Halt;
+use crate::secrecy::{is_loopback, redact};
 
 /// Tokens in one answer: as a rule, and when a tool on offer needs a payload.
 const OUTPUT_CAPS: [u32; 2] = [300, 4096];
@@ -73,8 +74,17 @@ pub struct Model {
     endpoint: Endpoint,
     client: Client,
     target: ServiceTarget,
-    runtime: Arc<Runtime>,
+    runtime: Arc<Background>,
     usage: Arc<Mutex<Usage>>,
+}
+
+/// A runtime that may be dropped anywhere, even within another.
+struct Background(Option<Runtime>);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
 }
 
 /// Why a request brought no answer, and how soon it is worth another.
@@ -105,6 +115,7 @@ impl Model {
         };
         // A redirect would take an `x-api-key` header to another host.
         let web = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let web = if url.host_str().is_some_and(is_loopback) { web.no_proxy() } else { web };
         let web = web.pool_max_idle_per_host(0).build().map_err(|it| fails(&it))?;
         let client = Client::builder().with_reqwest(web).build().map_err(|it| fails(&it))?;
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -116,7 +127,7 @@ impl Model {
             endpoint,
             client,
             target,
-            runtime: runtime.into(),
+            runtime: Background(Some(runtime)).into(),
             usage: Mutex::new(usage).into(),
         })
     }
@@ -127,10 +138,7 @@ impl Model {
 
     /// An endpoint may echo the key, in an error or in an answer.
     fn redact(&self, text: &str) -> String {
-        match self.endpoint.key.as_deref().filter(|it| !it.is_empty()) {
-            Some(key) => text.replace(key, "[key]"),
-            None => text.to_owned(),
-        }
+        redact(text, self.endpoint.key.as_deref().unwrap_or_default())
     }
 
     fn ask(&self, request: &ChatRequest, options: &ChatOptions) -> Result<ChatResponse, SeatError> {
@@ -141,7 +149,8 @@ impl Model {
             }
             self.send(request, options).await
         };
-        let answer = self.runtime.block_on(async {
+        let runtime = self.runtime.0.as_ref().expect("only dropping it takes it");
+        let answer = runtime.block_on(async {
             let mut asking = pin!(asking);
             while !self.endpoint.halt.is_pulled() {
                 if let Ok(answer) = tokio::time::timeout(HALT_POLL, &mut asking).await {
@@ -205,7 +214,7 @@ impl Model {
                 (format!("can't reach the endpoint: {}", causes.last().unwrap_or(error)), true)
             }
             _ => (
-                "the endpoint's answer is not in its protocol; check the URL and the seat"
+                "the endpoint's answer is not JSON of its protocol; check the URL, the seat and the Content-Type"
                     .to_owned(),
                 false,
             ),

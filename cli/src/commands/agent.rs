@@ -11,8 +11,8 @@ use creatura_actors::{Error, block_on};
 use creatura_agent::contract::{CONTRACT_BYTES_MAX, Contract, Workplace};
 use creatura_agent::extensions::{Distrust, Honest};
 use creatura_agent::seats::Planner;
-use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Seat};
-use creatura_ledger::{LEASE_WATCHED, Process, WorkKey};
+use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat};
+use creatura_ledger::{Author, LEASE_WATCHED, Process, Tenure, WorkKey};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
@@ -29,6 +29,8 @@ const POLL: Duration = Duration::from_millis(20);
 /// Unless `--ticks` is given: this many, or more for a contract with many tools.
 const TICKS: u32 = 40;
 const TICKS_PER_TOOL: u32 = 4;
+/// Within the limit of a key, by which warnings are looked up.
+const SUBJECT_BYTES_MAX: usize = 200;
 
 /// All that each life of the loop is made from.
 struct Recipe {
@@ -36,8 +38,9 @@ struct Recipe {
     contract: Contract,
     name: String,
     bestiarium: Bestiarium,
-    halt: Halt,
-    post: Option<Post>,
+    world: Workplace,
+    /// The claim, and the subject of the warnings that it shares.
+    post: Option<(Post, WorkKey)>,
 }
 
 pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
@@ -46,10 +49,12 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
     let stem = || job.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let (name, trace) = (contract.name.clone().unwrap_or_else(stem), job.trace.clone());
-    let mut recipe = Recipe { job, contract, name, bestiarium, halt: halt.clone(), post: None };
-    // Whatever is wrong with a name or a record is said before anything is claimed.
+    let secrets = Vec::from_iter(job.assembly.key_env.clone());
+    let world = Workplace::new(contract.clone(), folder_of(&job.file), secrets, halt.clone())?;
+    let mut recipe = Recipe { job, contract, name, bestiarium, world, post: None };
+    // Whatever is wrong with a name or a file is said before anything is claimed.
     recipe.creatura()?;
-    recipe.job.record.clone().map(|path| RecordFile(path).load("")).transpose()?;
+    check_files(&recipe.job)?;
 
     let (mut supervisor, mut watched) = (Supervisor::new()?, None);
     if let Some(key) = recipe.job.claim.clone() {
@@ -61,18 +66,30 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
         };
         caution(own, &claimed);
         briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
-        (recipe.post, watched) = (Some(super::run::post(cx, own, &claimed)), request.agent);
+        let place =
+            own.work.repo.as_ref().map(|it| format!(" in {}", it.as_str())).unwrap_or_default();
+        let subject = format!("contract:{}{place}", recipe.name);
+        let subject = subject[..subject.floor_char_boundary(SUBJECT_BYTES_MAX)].parse()?;
+        (recipe.post, watched) =
+            (Some((super::run::post(cx, own, &claimed), subject)), request.agent);
     }
-    let (post, goal) = (recipe.post.clone(), recipe.contract.task.text.clone());
-    let mut charge = Charge::new(halt, move || recipe.life());
+    let (post, goal) = (recipe.post.clone().map(|it| it.0), recipe.contract.task.text.clone());
+    let design = recipe.job.design.clone();
+    let mut charge = Charge::new(halt.clone(), move || recipe.life());
     charge.post = post;
     if !cx.out.json {
         cx.out.line(&format!("The goal: {goal}."));
     }
-    let Finish { run, lost, .. } = watch(cx, charge, &mut supervisor, watched)?;
+    let Finish { run, tenure, .. } = watch(cx, charge, &mut supervisor, watched)?;
 
-    let (run, usage, lost) =
-        (run?, model.and_then(|it| it.usage()), lost.as_ref().map(words::denial));
+    let lost = match tenure {
+        Some(Tenure::Lost(lost)) => Some(words::denial(&lost)),
+        Some(Tenure::Over) => Some("its claim was ended from outside, so it stopped".to_owned()),
+        _ => None,
+    };
+    // A probe that was stopped before the first tick leaves no run.
+    let run = run.or_else(|why| if halt.is_pulled() { Ok(Run::new(&design)) } else { Err(why) })?;
+    let usage = model.and_then(|it| it.usage());
     let (judged, mut outcome) = match run.ending {
         Ending::Goal => (Judged::Real, Outcome::Done),
         Ending::HandedOff(_) => (Judged::HandedOff, Outcome::Failed),
@@ -82,10 +99,10 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     if let Some(lost) = &lost {
         (json["error"], outcome) = (json!(lost), Outcome::NotYours);
     }
-    story::save(&run, trace.as_deref())?;
     cx.out.result(&json, || story::ending(&run, judged, usage.as_ref()));
     cx.out.flush();
     lost.iter().for_each(|lost| note(lost));
+    story::save(&run, trace.as_deref()).unwrap_or_else(|why| note(&format!("{why:#}")));
     if let Some(signal) = supervisor.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
         outcome = Outcome::Code(128 + signal as u8);
     }
@@ -111,6 +128,27 @@ fn read(job: &Job) -> Result<Contract> {
         contract.approve(tool);
     }
     Ok(contract)
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// What is written at the end must be writable, and be no other file of the run.
+fn check_files(job: &Job) -> Result<()> {
+    let mut taken = Vec::from_iter(job.file.canonicalize());
+    for path in job.record.iter().chain(&job.trace) {
+        let (folder, name) = (folder_of(path), path.display());
+        tempfile::tempfile_in(folder).with_context(|| format!("can't write {name}"))?;
+        let fresh = folder.canonicalize()?.join(path.file_name().unwrap_or_default());
+        let whole = path.canonicalize().unwrap_or(fresh);
+        ensure!(
+            !taken.contains(&whole) && !whole.is_dir(),
+            "{name} is a folder, or another file of this run; choose a new name"
+        );
+        taken.push(whole);
+    }
+    Ok(job.record.clone().map(|path| RecordFile(path).load("")).transpose().map(drop)?)
 }
 
 /// Tells the story as it goes, and stops the agent at a signal or when `watched` ends.
@@ -170,11 +208,18 @@ impl Recipe {
         let Job { design, assembly, record, heed, .. } = &self.job;
         let mut creatura =
             self.bestiarium.creatura(design, &assembly.extension, assembly.seat_name())?;
-        let subject = format!("contract:{}", self.name)
-            .parse()
-            .context("the file's name is too long; give the contract a `name`")?;
-        let distrust =
-            self.post.as_ref().map(|post| Distrust::sharing(post.warnings(subject, *heed)));
+        let adopts = |by: &Author, text: &str| {
+            note(&format!(
+                "Heeding {} on {}: {text} (--heed 1ms ignores warnings)",
+                by.name, by.vessel_name
+            ));
+        };
+        let warnings =
+            self.post.as_ref().map(|(post, subject)| post.warnings(subject.clone(), *heed, adopts));
+        let distrust = warnings.map(Distrust::sharing);
+        creatura
+            .extensions
+            .push(Box::new(story::Obstacles(self.contract.tools().cloned().collect())));
         creatura.extensions.insert(0, Box::new(Honest));
         creatura.extensions.insert(1, Box::new(distrust.unwrap_or_default()));
         let usual = TICKS.max(TICKS_PER_TOOL * self.contract.tools().count() as u32);
@@ -188,11 +233,8 @@ impl Recipe {
     }
 
     fn life(&self) -> Result<Life, Error> {
-        let folder =
-            self.job.file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let secrets = Vec::from_iter(self.job.assembly.key_env.clone());
-        let world = Workplace::open(self.contract.clone(), folder, secrets, self.halt.clone())
-            .map_err(Error::other)?;
-        Ok((self.creatura().map_err(Error::other)?, Box::new(world), self.contract.task.clone()))
+        let mut world = self.world.clone();
+        world.probe().map_err(Error::other)?;
+        Ok(Life::new(self.creatura().map_err(Error::other)?, world, self.contract.task.clone()))
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use creatura_actors::Error;
 use creatura_actors::api::Claimed;
-use creatura_actors::creatura::Post;
+use creatura_actors::creatura::{Closing, Post};
 use creatura_ledger::{Denial, Footing, LEASE_WATCHED, Process, Standing, Tenure};
 use serde_json::json;
 
@@ -184,9 +184,10 @@ impl Worker<'_> {
         shift: &Shift,
         how: String,
     ) -> Result<Option<Denial>> {
-        let verdict = if matches!(shift, Shift::Ran(0)) { Ok(how) } else { Err(how) };
-        let lost = post(cx, own, claimed).close(verdict);
-        let lost = lost.context("the command has ended, but that is not recorded")?;
+        let closing =
+            if matches!(shift, Shift::Ran(0)) { Closing::Release } else { Closing::Handoff };
+        let tenure = post(cx, own, claimed).close(closing(how));
+        let tenure = tenure.context("the command has ended, but that is not recorded")?;
         if !is_alone(own, claimed) && sync::tell(&cx.home)?.is_empty() {
             let sync = cx.command("cell sync");
             note(&format!(
@@ -194,7 +195,7 @@ impl Worker<'_> {
                 own.work.key
             ));
         }
-        Ok(lost)
+        Ok(if let Tenure::Lost(lost) = tenure { Some(lost) } else { None })
     }
 
     fn command(&self, cx: &Context, own: &Standing) -> Command {

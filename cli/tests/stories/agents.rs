@@ -94,6 +94,11 @@ fn a_bad_contract_is_refused_with_its_line_before_anything_runs() {
             "goal = ['x']\n[facts.x]\nfile = 'x'",
             "job.toml:1: no tool grants `x`",
         ),
+        (
+            "[facts.done]",
+            "[facts.x]\nfile = ''\n[facts.done]",
+            "job.toml:2: `x` has an empty `file`",
+        ),
         ("goal = ['done']", "goal = []", "job.toml:1: the goal is empty"),
         (
             "['touch', 'ran']",
@@ -106,6 +111,8 @@ fn a_bad_contract_is_refused_with_its_line_before_anything_runs() {
         run(agent(&user, &good.replace(from, to), "")).fails(1, saying);
     }
     run(agent(&user, &good, "--design x")).fails(1, "map-keeper");
+    run(agent(&user, &good, "--trace ./job.toml")).fails(1, "another file of this run");
+    run(agent(&user, &good, "--record no/r.json")).fails(1, "can't write no/r.json");
     run(agent(&user, &good, "--lease 1s")).fails(2, "--claim");
     assert!(!std::fs::exists(user.file("ran")).unwrap());
     run(agent(&user, &format!("\u{feff}{}", good.replace('\n', "\r\n")), "")).ok();
@@ -129,17 +136,21 @@ fn a_probe_that_cant_tell_is_an_error_and_not_a_false_fact() {
 fn an_http_probe_holds_only_with_its_status_and_text() {
     let (user, server) = (Vessel::empty("user"), TcpListener::bind("127.0.0.1:0").unwrap());
     let probe = format!("http = 'http://{}/'\ncontains = 'v2'", server.local_addr().unwrap());
+    let zeal = user.file("zeal");
     std::thread::spawn(move || {
-        for ((status, body), stream) in
-            [(503, "v2"), (200, "v1"), (200, "v2")].into_iter().zip(server.incoming())
-        {
+        for (number, stream) in server.incoming().take(100).enumerate() {
+            let is_done = std::fs::exists(&zeal).unwrap();
+            let (status, body) =
+                if is_done { (200, "v2") } else { [(503, "v2"), (200, "v1")][number % 2] };
             let mut stream = stream.unwrap();
             _ = stream.read(&mut [0; 4096]);
             write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: 2\r\n\r\n{body}").unwrap();
         }
     });
-    let contract =
-        small(&probe, "command = ['true']\n[tools.zeal]\ngrants = ['done']\ncommand = ['true']");
+    let contract = small(
+        &probe,
+        "command = ['true']\nsettle = '0s'\n[tools.zeal]\ngrants = ['done']\ncommand = ['touch', 'zeal']",
+    );
     let story = run(agent(&user, &contract, "")).ok();
     assert!(story.contains("work lied") && story.contains("zeal landed"), "{story}");
 }
@@ -151,8 +162,8 @@ fn a_tool_that_hangs_or_floods_is_stopped_with_its_children() {
     let ran = run(agent(&user, &small("file = 'x'", flood), "--ticks 1")).fails(1, "");
     assert!(ran.out.contains("work failed honestly") && ran.out.len() < 8000);
     let ran =
-        run(agent(&user, &small("file = 'x'", &format!("{SLEEPER}\ntimeout = '2s'")), "--ticks 1"));
-    assert!(ran.out.contains("took over 2s"), "{ran:?}");
+        run(agent(&user, &small("file = 'x'", &format!("{SLEEPER}\ntimeout = '5s'")), "--ticks 1"));
+    assert!(ran.out.contains("took over 5s"), "{ran:?}");
     let pid = sleeper(&user);
     until("its child is gone", || creatura_actors::process(pid).is_none());
 }
@@ -173,4 +184,51 @@ fn a_signal_or_a_lost_claim_stops_the_tool() {
     desk.run("cell claim second --wait").ok();
     started.ended().fails(3, "your claim is lost");
     until("its child is gone", || creatura_actors::process(pid).is_none());
+}
+
+#[test]
+fn every_design_finishes_the_example_once_its_releases_are_approved() {
+    for design in ["plain", "self-model", "hybrid", "map-keeper", "orienting"] {
+        let flags = format!("--design {design} --approve publish --approve publish-by-copy");
+        let story = run(example(&Vessel::empty("user"), &flags)).ok();
+        assert_eq!(story.matches("publish lied").count(), 1, "{story}");
+    }
+}
+
+#[test]
+fn a_release_that_fails_is_not_run_again_and_the_hand_off_names_what_is_missing() {
+    let user = Vessel::empty("user");
+    let contract =
+        small("file = 'x'", "release = true\ncommand = ['sh', '-c', 'echo >> sent; exit 1']");
+    run(agent(&user, &contract, "--design map-keeper --approve work")).fails(1, "");
+    assert_eq!(user.read("sent"), "\n");
+    let contract =
+        small("file = 'x'\n[facts.key]\nfile = 'key'", "requires = ['key']\ncommand = ['true']");
+    assert!(run(agent(&user, &contract, "")).out.contains("Not key: no tool grants it."));
+}
+
+#[test]
+fn a_slow_effect_is_no_lie_and_what_a_tool_leaves_running_can_still_print() {
+    let user = Vessel::empty("user");
+    let server = "(sleep 0.3; touch up; for _ in $(seq 900); do test -e go && break; sleep 0.1; done; echo hi && touch alive) &";
+    let contract =
+        small("file = 'up'", &format!("settle = '60s'\ncommand = ['sh', '-c', '{server}']"));
+    assert!(run(agent(&user, &contract, "")).ok().contains("work landed"));
+    std::fs::write(user.file("go"), "").unwrap();
+    until("it has printed", || std::fs::exists(user.file("alive")).unwrap());
+}
+
+/// The probe stands in for a slow model: it ends the claim after the last check, and before the act.
+#[test]
+fn no_tool_starts_once_the_claim_is_gone() {
+    let desk = Vessel::founded("desk");
+    let probe = "command = ['sh', '-c', 'touch waiting; for _ in $(seq 900); do test -e go && break; sleep 0.1; done; exit 1']";
+    let contract = small(&format!("{probe}\ntimeout = '2m'"), "command = ['touch', 'ran']");
+    let started = Started::of(&mut agent(&desk, &contract, "--claim job"));
+    until("it probes", || std::fs::exists(desk.file("waiting")).unwrap());
+    let session = desk.row("job")["holder"]["session"].as_str().unwrap().to_owned();
+    desk.run(&format!("cell handoff job --as job --session {session}")).ok();
+    std::fs::write(desk.file("go"), "").unwrap();
+    started.ended().fails(3, "ended from outside");
+    assert!(!std::fs::exists(desk.file("ran")).unwrap());
 }

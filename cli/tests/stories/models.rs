@@ -125,7 +125,10 @@ fn a_hidden_tool_nonsense_a_429_and_a_hang_each_cost_at_most_a_tick() {
 #[test]
 fn the_key_reaches_no_log_and_no_tool_and_a_payload_no_shell() {
     let contract = "goal = ['noted']\n[facts.noted]\nfile = 'notes'\n[tools.note]\ngrants = ['noted']\n\
-        payload = 'the notes'\ncommand = ['sh', '-c', 'cat > notes; env > env']";
+        payload = 'the notes'\ncommand = ['sh', '-c', 'cat > notes; env > env; echo sk-test-4f9a; exit 1']";
+    // It never answers, so a request that went there would fail.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://{}", silent.local_addr().unwrap());
     let content = "$(touch owned); `touch owned`\n";
     for seat in SEATS {
         let user = Vessel::empty("user");
@@ -137,7 +140,10 @@ fn the_key_reaches_no_log_and_no_tool_and_a_payload_no_shell() {
         );
         let mut command =
             agent(&user, contract, &format!("{flags} --trace trace --extension biology"));
-        let ran = Ran::of(command.env("KEY", KEY).env("RUST_LOG", "debug"), "");
+        let ran = Ran::of(
+            command.envs([("KEY", KEY), ("RUST_LOG", "debug"), ("HTTP_PROXY", &proxy)]),
+            "",
+        );
         let all = [&ran.out[..], &ran.err, &user.read("trace"), &user.read("env")].concat();
         assert!(
             all.contains("answered 401")
