@@ -196,7 +196,9 @@ impl Actor for Warden {
                     Err(Error::other("its loop keeps panicking; please report this"))
                 });
                 let finish = spawn_blocking(move || charge.finish(ended)).await?;
-                _ = state.done.take().map(|done| done.send(finish));
+                if let Some(done) = state.done.take() {
+                    _ = done.send(finish);
+                }
                 me.stop(None);
             }
             Message::Keep => {
