@@ -76,7 +76,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         let mut out = Output::new(cli.json);
         let outcome = match command {
             Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
-            Homeless::Bench(command) => bench::bench(&mut out, command),
+            Homeless::Bench(command) => bench::bench(&mut out, *command),
             Homeless::Chaos(command) => chaos::chaos(&mut out, command),
         }?;
         return out.finish().context("can't write the output").map(|()| outcome);

@@ -104,7 +104,7 @@ pub(crate) enum Homeless {
     Bestiarium,
     /// Try agents in small worlds whose tools lie
     #[command(subcommand)]
-    Bench(BenchCommand),
+    Bench(Box<BenchCommand>),
     /// Test the real node and hub under simulated faults, repeatably
     #[command(subcommand)]
     Chaos(ChaosCommand),

@@ -12,6 +12,9 @@ use crate::harness::*;
 const KEY: &str = "sk-test-4f9a";
 const SEATS: [&str; 2] = ["openai", "anthropic"];
 
+/// Each one's head and body.
+type Requests = Arc<Mutex<Vec<(String, Value)>>>;
+
 enum Reply {
     Call(Value),
     Text(&'static str),
@@ -41,8 +44,8 @@ fn body(seat: &str, reply: &Reply) -> Value {
     }
 }
 
-/// Gives the flags that reach it, and each request's head and body.
-fn serve(seat: &'static str, script: Vec<Reply>) -> (String, Arc<Mutex<Vec<(String, Value)>>>) {
+/// Gives the flags that reach it, and what it is sent.
+fn serve(seat: &'static str, script: Vec<Reply>) -> (String, Requests) {
     let (server, requests) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
     let url = format!("http://{}/v1", server.local_addr().unwrap());
