@@ -122,7 +122,9 @@ fn find_cells(fleet: &Fleet, text: &str) -> Result<Vec<CellId>> {
 }
 
 pub(super) fn json(line: &Line) -> JsonLine<'_> {
-    let payload: Option<Value> = serde_json::from_slice(&line.payload).ok();
+    let mut payload: Option<Value> = serde_json::from_slice(&line.payload).ok();
+    // These bytes must be the same in every release, whatever features serde_json is built with.
+    payload.iter_mut().for_each(Value::sort_all_objects);
     JsonLine {
         id: line.order.place.id,
         time: line.order.time.to_string(),

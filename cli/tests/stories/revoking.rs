@@ -156,6 +156,10 @@ fn the_founder_is_revoked_from_another_with_the_restored_key() {
 
     let fresh = Vessel::empty("fresh");
     with(&fresh, &format!("{restore} --name fresh"), "five random words are safe").ok();
-    fresh.run(&format!("cell sync --peer {}", address(&desk))).ok();
-    assert_eq!((fresh.ledger(), &fresh.status()["owner"]), (desk.ledger(), &true.into()));
+    // Its visit may be the first chance for desk to confirm its claim, which is one more entry.
+    until("it has all", || {
+        fresh.run(&format!("cell sync --peer {}", address(&desk))).ok();
+        fresh.ledger() == desk.ledger()
+    });
+    assert_eq!(fresh.status()["owner"], true);
 }
