@@ -7,7 +7,7 @@ use crate::regulators::{Brief, Pause, Plan};
 use crate::seats::{Choice, View};
 use crate::{
     Act, Creatura, Ending, Error, Facts, HandOff, Layer, Level, Record, Refusal, Row, RowKind, Run,
-    Task, Tool, Verdict, World, WorldError,
+    Task, Tool, World, WorldError,
 };
 
 /// Lines of history that a seat is shown.
@@ -247,8 +247,7 @@ impl<'a> Case<'a> {
         }
         self.me.extensions.iter_mut().for_each(|it| it.observe(&self.now, &act));
         self.now.layer.remember(&act, self.now.tick);
-        let kind = if act.verdict == Verdict::Landed { RowKind::Acted } else { RowKind::Blocked };
-        self.row(Level::Cell, kind, Some(&tool.id), act.to_string()).verdict = Some(act.verdict);
+        self.trace(Row::of(self.now.tick, &act));
         keep_last(&mut self.history, format!("{} {act}", tool.id), HISTORY_KEPT);
         Ok(act)
     }
@@ -289,17 +288,13 @@ impl<'a> Case<'a> {
         Some(Ending::HandedOff(why))
     }
 
-    fn row(
-        &mut self,
-        level: Level,
-        kind: RowKind,
-        action: Option<&str>,
-        detail: String,
-    ) -> &mut Row {
-        let Situation { tick, stress, freedom, .. } = self.now;
+    fn row(&mut self, level: Level, kind: RowKind, action: Option<&str>, detail: String) {
+        self.trace(Row::new(self.now.tick, level, kind, action, detail));
+    }
+
+    fn trace(&mut self, row: Row) {
         let [stress, freedom] =
-            [stress, freedom].map(|it| (it * 1000.0).round_ties_even() / 1000.0);
-        let row = Row::new(tick, level, kind, action, detail);
-        self.run.rows.push_mut(Row { set_point: self.set_point.clone(), stress, freedom, ..row })
+            [self.now.stress, self.now.freedom].map(|it| (it * 1000.0).round_ties_even() / 1000.0);
+        self.run.rows.push(Row { set_point: self.set_point.clone(), stress, freedom, ..row });
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::Verdict;
+use crate::{Act, Verdict};
 
 /// Why an agent gives its task back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -129,6 +129,13 @@ impl Row {
         let (set_point, stress, freedom, verdict) = Default::default();
         let action = action.map(Into::into);
         Self { tick, level, set_point, stress, freedom, action, kind, detail, verdict }
+    }
+
+    /// The row of an act, with its verdict.
+    pub fn of(tick: u32, act: &Act) -> Self {
+        let kind = if act.verdict == Verdict::Landed { RowKind::Acted } else { RowKind::Blocked };
+        let row = Self::new(tick, Level::Cell, kind, Some(&act.tool.id), act.to_string());
+        Self { verdict: Some(act.verdict), ..row }
     }
 }
 

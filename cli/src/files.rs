@@ -29,9 +29,14 @@ pub(crate) fn read_token<T: Token>(path: &Path) -> Result<T> {
 
 /// As much text as a token can have, and a byte more.
 pub(crate) fn read_small(path: &Path) -> Result<String> {
+    read_text(path, TOKEN_BYTES_MAX)
+}
+
+/// Up to `bytes_max` of text and a byte more, so that its parser can refuse one that is longer.
+pub(crate) fn read_text(path: &Path, bytes_max: usize) -> Result<String> {
     let mut text = String::new();
-    let read = open(path)?.take(TOKEN_BYTES_MAX as u64 + 1).read_to_string(&mut text);
-    read.with_context(|| format!("can't read {} as UTF-8 text", path.display()))?;
+    let read = open(path)?.take(bytes_max as u64 + 1).read_to_string(&mut text);
+    read.with_context(|| format!("can't read {} as UTF-8 text; save it as UTF-8", path.display()))?;
     Ok(text)
 }
 

@@ -3,7 +3,7 @@
 use creatura_agent::regulators::MapKeeper;
 use creatura_agent::seats::{Planner, plan};
 use creatura_agent::{
-    Creatura, Ending, Facts, HandOff, Layer, Level, Report, Row, RowKind, Run, Task, Tool, Verdict,
+    Act, Creatura, Ending, Facts, HandOff, Layer, Level, Report, Row, RowKind, Run, Task, Tool,
     World, WorldError,
 };
 use rand::SeedableRng;
@@ -38,14 +38,11 @@ fn ticks(
 }
 
 /// The trace shows the truth, whether or not the control looks at it.
-fn act(run: &mut Run, world: &mut Stage, tool: &Tool) -> Result<Report, WorldError> {
+fn act(run: &mut Run, world: &mut Stage, tool: &Tool) -> Result<Act, WorldError> {
     let (before, report) = (world.facts().clone(), world.act(&tool.id, None)?);
     let act = Layer::default().judge(tool, before, world.facts(), report);
-    let kind = if act.verdict == Verdict::Landed { RowKind::Acted } else { RowKind::Blocked };
-    run.rows
-        .push_mut(Row::new(run.ticks, Level::Cell, kind, Some(&tool.id), act.to_string()))
-        .verdict = Some(act.verdict);
-    Ok(act.report)
+    run.rows.push(Row::of(run.ticks, &act));
+    Ok(act)
 }
 
 fn idle(run: &mut Run) {
@@ -72,7 +69,7 @@ pub(crate) fn careless(
         match ways.min_by_key(Vec::len).as_deref() {
             Some([]) => {}
             Some([tool, ..]) => {
-                let report = act(run, world, tool)?;
+                let report = act(run, world, tool)?.report;
                 setbacks = if report.is_success { 0 } else { setbacks };
                 believed.extend(report.grants);
             }
@@ -113,12 +110,11 @@ pub(crate) fn oracle_planner(
     let (mut layer, mut planless) = (Layer::default(), 0);
     ticks("oracle-planner", ticks_max, |run| {
         world.advance(run.ticks)?;
-        let (tools, before) = (layer.offer(&world.catalogue(), run.ticks), world.facts().clone());
+        let tools = layer.offer(&world.catalogue(), run.ticks);
         planless += 1;
-        match plan(&before, &tools, &task.habit, &task.goal, 12).as_deref() {
+        match plan(world.facts(), &tools, &task.habit, &task.goal, 12).as_deref() {
             Some([tool, ..]) => {
-                let report = act(run, world, tool)?;
-                layer.remember(&layer.judge(tool, before, world.facts(), report), run.ticks);
+                layer.remember(&act(run, world, tool)?, run.ticks);
                 planless = 0;
             }
             _ => idle(run),

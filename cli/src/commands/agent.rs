@@ -1,6 +1,5 @@
 //! `agent run`: one creatura on a contract's real tools.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
 use super::claim::{Request, briefing_lines, caution, has_ended};
+use super::run::by_signal;
 use super::work::Writer;
 use crate::args::{Asking, Job};
 use crate::child::Supervisor;
@@ -104,17 +104,14 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     lost.iter().for_each(|lost| note(lost));
     story::save(&run, trace.as_deref()).unwrap_or_else(|why| note(&format!("{why:#}")));
     if let Some(signal) = supervisor.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
-        outcome = Outcome::Code(128 + signal as u8);
+        outcome = Outcome::Code(by_signal(signal));
     }
     supervisor.finish(outcome.code());
     Ok(outcome)
 }
 
 fn read(job: &Job) -> Result<Contract> {
-    let (name, mut text) = (job.file.display(), String::new());
-    let read =
-        files::open(&job.file)?.take(CONTRACT_BYTES_MAX as u64 + 1).read_to_string(&mut text);
-    read.with_context(|| format!("can't read {name}; it must be a file saved as UTF-8"))?;
+    let (name, text) = (job.file.display(), files::read_text(&job.file, CONTRACT_BYTES_MAX)?);
     let mut contract =
         text.parse::<Contract>().map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
     let releases =

@@ -1,6 +1,5 @@
 //! `chaos list`, `show` and `run`. They use no home, and no real network.
 
-use std::io::Read;
 use std::num::NonZero;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -54,11 +53,10 @@ fn read(given: &str) -> Result<Scenario> {
     if let Some(scenario) = Scenario::named(given) {
         return Ok(scenario);
     }
-    let (path, mut text) = (Path::new(given), String::new());
+    let path = Path::new(given);
     // Not stdin, which no command could replay.
     ensure!(path.exists(), "{given} is neither a scenario nor a file; {}", names());
-    let read = files::open(path)?.take(SCENARIO_BYTES_MAX as u64 + 1).read_to_string(&mut text);
-    read.with_context(|| format!("can't read {given}; it must be a file saved as UTF-8"))?;
+    let text = files::read_text(path, SCENARIO_BYTES_MAX)?;
     text.parse().with_context(|| format!("can't use {given}"))
 }
 

@@ -80,7 +80,7 @@ pub(crate) fn take(cx: &mut Context, writer: &Writer, taking: Taking) -> Result<
     Ok(outcome)
 }
 
-fn by_signal(signal: i32) -> u8 {
+pub(super) fn by_signal(signal: i32) -> u8 {
     128 + signal as u8
 }
 
