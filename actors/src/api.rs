@@ -228,6 +228,11 @@ calls! {
         /// The last page's `next`.
         after: Option<Item>,
     } -> Records;
+    /// Entries or articles as they were signed, with what proves them.
+    ReadSigned {
+        /// Which ones. Past 4 MiB, the rest are left out.
+        items: Vec<Item>,
+    } -> Batch;
     /// Merges a batch.
     Import {
         /// What to merge.

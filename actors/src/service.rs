@@ -1,14 +1,16 @@
 //! The requests that need only the ledger. The node's keeper and a command with no node both
 //! answer them here.
 
-use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel};
+use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel, Want};
 
 use crate::api::{
     Announce, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Hold, Import, MakeOffer,
-    NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, Request, Response, Review, Revoke,
-    Status, Verify, WeighRevocation, Withdraw, Write, Written,
+    NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, ReadSigned, Request, Response,
+    Review, Revoke, Status, Verify, WeighRevocation, Withdraw, Write, Written,
 };
 use crate::{Error, authority};
+
+const SIGNED_BYTES_MAX: usize = 4 << 20;
 
 /// `node` is the running node, if this is one.
 pub(crate) fn answer(
@@ -111,6 +113,12 @@ pub(crate) fn answer(
         }
         Request::Verify(Verify { after }) => Response::Verify(ledger.verify(after)?.into()),
         Request::Export(Export { after }) => Response::Export(ledger.export(after)?.into()),
+        Request::ReadSigned(ReadSigned { items }) => {
+            let wants = items.into_iter().map(|item| Want { item, count: 1, forked: false });
+            Response::ReadSigned(
+                ledger.serve(&Vec::from_iter(wants), SIGNED_BYTES_MAX)?.batch.into(),
+            )
+        }
         Request::Import(Import { batch }) => Response::Import(ledger.merge(batch, now)?.into()),
         Request::Invite(_) => {
             authority::owner_key(ledger, me)?;

@@ -1,6 +1,7 @@
 //! What one seed makes of a scenario.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -19,6 +20,8 @@ pub(crate) struct Plan {
     pub(crate) settle: Duration,
     pub(crate) bytes_per_entry: u64,
     pub(crate) lasting_loss: bool,
+    /// How long a packet is held back to be overtaken, and how long after it a duplicate comes.
+    pub(crate) straggle: Range<Duration>,
     pub(crate) defect: Option<Defect>,
     pub(crate) work: BTreeMap<Job, usize>,
     /// Those that are in play, each with its share, its seconds or its count.
@@ -74,6 +77,7 @@ impl Plan {
             settle: scenario.settle,
             bytes_per_entry: scenario.bytes_per_entry,
             lasting_loss: scenario.lasting_loss,
+            straggle: Duration::ZERO..Duration::from_millis(500),
             defect: scenario.defect,
             work: scenario.work.iter().map(|(job, span)| (*job, span.count(rng))).collect(),
             faults,

@@ -88,18 +88,23 @@ impl Scenario {
     }
 }
 
-fn simulate(world: &World) -> turmoil::Result {
-    let (longest, seed) =
-        world.with(|it| (2 * (it.plan.duration + it.plan.settle), it.rng.random()));
-    let mut sim = turmoil::Builder::new()
+/// A network that delivers at once, since the sockets decide each packet's fate.
+pub(crate) fn simulation<'a>(seed: u64, longest: Duration) -> turmoil::Sim<'a> {
+    turmoil::Builder::new()
         .rng_seed(seed)
         .epoch(std::time::UNIX_EPOCH)
         .tick_duration(TICK)
-        .simulation_duration(longest + OVERRUN_MAX)
+        .simulation_duration(longest)
         .min_message_latency(Duration::ZERO)
         .max_message_latency(Duration::ZERO)
         .udp_capacity(DATAGRAMS_QUEUED_MAX)
-        .build();
+        .build()
+}
+
+fn simulate(world: &World) -> turmoil::Result {
+    let (longest, seed) =
+        world.with(|it| (2 * (it.plan.duration + it.plan.settle), it.rng.random()));
+    let mut sim = simulation(seed, longest + OVERRUN_MAX);
     world.lock().build(|name| sim.lookup(name));
     world.found()?;
     let names = world.with(|it| {

@@ -6,6 +6,7 @@
 //! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
 //! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
 //! | win a key, and keep it | [`Ledger::bid`], [`Ledger::decide`], [`Ledger::tend_watches`] |
+//! | claim with no witness | [`Ledger::declare`], [`Ledger::contenders`] |
 //! | offer work | [`Ledger::offer`], [`Ledger::takeable`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
 //! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
@@ -79,6 +80,7 @@ pub use work::board::{BoardPage, BoardRow, Standing, State};
 pub use work::briefing::Briefing;
 pub use work::claims::{CLOCK_SKEW_MAX, ClaimRef};
 pub use work::contest::{Bid, Decision, Hearing, LEASE_DEFAULT, LEASE_WATCHED, RIVAL_TIME_MAX};
+pub use work::declare::Declaration;
 pub use work::key::{BadKey, Work, WorkKey};
 pub use work::offers::{OFFER_BYTES_MAX, Offer, OfferPage, OfferState, Offered};
 pub use work::paths::{BadGlob, Glob, Paths};

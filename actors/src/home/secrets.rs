@@ -8,7 +8,7 @@ use creatura_ledger::{
 };
 
 use super::files::{read_token, write};
-use super::{BACKED_UP, Home, OWNER_KEY, VESSEL_KEY};
+use super::{BACKED_UP, Home, Lock, OWNER_KEY, VESSEL_KEY};
 use crate::api::{Endorse, EndorseRunner, GetStatus, Restart};
 use crate::client::Reached;
 use crate::{Error, authority, machine};
@@ -89,6 +89,19 @@ impl Home {
         self.identity()
     }
 
+    /// Makes an empty home the vessel whose keys were made, and endorsed, elsewhere.
+    pub fn provision(
+        &self,
+        _: &Lock,
+        keys: VesselKeys,
+        membership: &Membership,
+    ) -> Result<Identity, Error> {
+        self.check_empty()?;
+        let me = Identity::new(keys, membership).map_err(Error::other)?;
+        write(&self.0.join(VESSEL_KEY), &me.keys().to_token())?;
+        self.enter(&me, membership).map(|()| me)
+    }
+
     /// Endorses a new vessel for throw-away machines to share.
     pub fn invite_runner(&self, name: Name) -> Result<RunnerSecret, Error> {
         let keys = VesselKeys::from_seed(machine::random());
@@ -101,13 +114,12 @@ impl Home {
     pub fn become_runner(&self, secret: &RunnerSecret) -> Result<(), Error> {
         if self.identity_if_any()?.is_none() {
             let keys = secret.keys(machine::random());
-            let me = Identity::new(keys, &secret.membership).map_err(Error::other)?;
-            let _lock = self.lock()?;
+            Identity::new(keys.clone(), &secret.membership).map_err(Error::other)?;
+            let lock = self.lock()?;
             // Another command may have been first. Keys that await an endorsement are left alone.
             let waiting = self.keys()?.is_some_and(|keys| keys.id() != secret.vessel());
             if self.identity_if_any()?.is_none() && !waiting {
-                write(&self.0.join(VESSEL_KEY), &me.keys().to_token())?;
-                self.enter(&me, &secret.membership)?;
+                self.provision(&lock, keys, &secret.membership)?;
             }
         }
         if self.keys()?.is_some_and(|keys| keys.id() == secret.vessel()) {

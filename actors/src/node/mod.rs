@@ -77,6 +77,9 @@ pub struct Parts {
     pub hardware: Hardware,
     /// Whether a process that keeps a claim alive is still there, if that can be told.
     pub lives: fn(Process) -> Option<bool>,
+    /// Whether a running node ends this vessel's claims that have lost. Turn it off where their
+    /// cells write elsewhere, or the node's words on their behalf would fork them.
+    pub tends_claims: bool,
     /// Told why, whenever an actor has failed and is to be restarted.
     pub on_restart: Box<dyn Fn(&Error) + Send + Sync>,
     pub(crate) witness_time: Duration,
@@ -98,6 +101,7 @@ impl Parts {
         Self {
             witness_time: if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME },
             lives: |_| None,
+            tends_claims: true,
             on_restart: Box::new(|_| {}),
             me,
             storage: Box::new(storage),

@@ -50,7 +50,7 @@ struct Running {
 impl Waiting {
     pub(super) fn new(parts: Arc<Parts>) -> Self {
         Self {
-            steward: parts.mesh.background.then(Steward::new),
+            steward: (parts.mesh.background && parts.tends_claims).then(Steward::new),
             parts,
             errands: BTreeMap::new(),
             claimants: BTreeMap::new(),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_hub::Hub;
-use creatura_ledger::{Contact, Identity, JoinRequest, Ledger, Shelf, VesselKeys};
+use creatura_ledger::{Contact, Identity, JoinRequest, Ledger, NodeKey, Shelf, VesselKeys};
 use rand::RngExt;
 
 pub(crate) use self::disk::Disk;
@@ -29,6 +29,8 @@ pub(crate) enum Role {
     Vessel(Box<VesselKeys>),
     Hub,
     Stranger,
+    /// It runs a node for the caller of a [`crate::Lockstep`], and no check judges it.
+    Lent,
 }
 
 impl Machine {
@@ -38,7 +40,7 @@ impl Machine {
 
     /// Whether it is in its owner's hands, or will be once it has joined.
     pub(crate) fn is_honest(&self) -> bool {
-        !self.stolen && !matches!(self.role, Role::Stranger)
+        !self.stolen && !matches!(self.role, Role::Stranger | Role::Lent)
     }
 
     /// Whether it is an honest vessel that has joined.
@@ -107,30 +109,42 @@ impl State {
             if index > 0 && skew as i64 != self.machines[0].clock_ms {
                 self.strike(Fault::Skew);
             }
-            self.record.add(&name, key.id());
-            self.machines.push(Machine {
-                address: SocketAddr::new(place(&name), PORT),
-                name,
-                role,
-                key,
-                hidden,
-                latency: LATENCY_MAX.mul_f64(self.rng.random()),
-                clock_ms: skew as i64,
-                disk: Disk::default(),
-                stale: None,
-                home: None,
-                powered: false,
-                replacements: 0,
-                unaudited: false,
-                told: Duration::ZERO,
-                node: None,
-                busy: false,
-                trap: None,
-                panics: 0,
-                lying: false,
-                stolen: false,
-            });
+            let machine = self.add(place(&name), name, role, key);
+            (machine.hidden, machine.clock_ms) = (hidden, skew as i64);
         }
+    }
+
+    /// Adds a machine that has no power yet.
+    pub(crate) fn add(
+        &mut self,
+        at: IpAddr,
+        name: String,
+        role: Role,
+        key: NodeKey,
+    ) -> &mut Machine {
+        self.record.add(&name, key.id());
+        self.machines.push_mut(Machine {
+            address: SocketAddr::new(at, PORT),
+            name,
+            role,
+            key,
+            hidden: false,
+            latency: LATENCY_MAX.mul_f64(self.rng.random()),
+            clock_ms: 0,
+            disk: Disk::default(),
+            stale: None,
+            home: None,
+            powered: false,
+            replacements: 0,
+            unaudited: false,
+            told: Duration::ZERO,
+            node: None,
+            busy: false,
+            trap: None,
+            panics: 0,
+            lying: false,
+            stolen: false,
+        })
     }
 
     /// The vessels that join by ticket while the run goes on.
@@ -169,6 +183,7 @@ impl World {
             self.with(|it| (it.machines[me].role.clone(), it.machines[me].powered));
         let ended = match role {
             _ if !powered => Ok(()),
+            Role::Lent => Ok(()),
             Role::Vessel(_) => self.run_vessel(me).await,
             Role::Hub => self.run_hub(me).await,
             Role::Stranger => self.run_stranger(me).await,

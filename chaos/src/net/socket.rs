@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -19,8 +20,6 @@ use crate::fault::Fault;
 use crate::world::{State, World, now};
 
 pub(crate) const PORT: u16 = 7557;
-/// How long a packet is held back to be overtaken, and how long after it a duplicate comes.
-const STRAGGLE_MAX: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Stamp {
@@ -126,7 +125,8 @@ impl State {
             return [None; 2];
         }
         let delay = self.amount(Fault::Delay) * self.rng.random::<f64>().powi(2);
-        let straggle = STRAGGLE_MAX.mul_f64(self.rng.random());
+        let Range { start, end } = self.plan.straggle;
+        let straggle = start + (end - start).mul_f64(self.rng.random());
         let (is_held, is_doubled) = (self.draws(Fault::Reordering), self.draws(Fault::Duplication));
         let latency = self.machines[from].latency + self.machines[to].latency;
         let (last, sent) = self.paths.entry((from, to)).or_default();

@@ -184,3 +184,31 @@ fn a_long_board_comes_in_pages() {
     }
     assert_eq!((keys.len(), after), (600, None));
 }
+
+#[test]
+fn declared_claims_rank_as_any_others_and_outlive_a_rivals_release() {
+    let declare = |it: &mut Machine, said: Declaration<'_>, seconds| {
+        let cell = it.shell();
+        it.ledger.declare(&cell, said, at(seconds)).unwrap().unwrap()
+    };
+    let holders = |it: &Machine, seconds| {
+        let all = it.ledger.contenders(&key("k"), at(seconds)).unwrap();
+        Vec::from_iter(all.iter().map(|it| format!("{} {:?}", it.holder.vessel_name, it.state)))
+    };
+    let (mut laptop, mut desk) = pair();
+    let first = declare(&mut laptop, Declaration::Claim(bid("k"), None), 1);
+    desk.hear(&laptop, 1);
+    declare(&mut desk, Declaration::Claim(bid("k"), None), 2);
+    assert_eq!(holders(&desk, 3), ["laptop Held", "desk Held"]);
+    assert_eq!(holders(&desk, 61), ["desk Held", "laptop Open"]);
+
+    declare(&mut laptop, Declaration::Release(&first, "done".into()), 4);
+    desk.hear(&laptop, 4);
+    assert_eq!(desk.row("k", 4).standing.state, State::Done);
+    assert_eq!(holders(&desk, 4), ["desk Held"]);
+
+    let second = desk.ledger.contenders(&key("k"), at(5)).unwrap().remove(0);
+    declare(&mut laptop, Declaration::Claim(bid("k"), Some(&second)), 5);
+    desk.hear(&laptop, 5);
+    assert_eq!(holders(&desk, 5), ["laptop Held"]);
+}

@@ -94,6 +94,11 @@ impl Standing {
     pub(super) fn rank(&self) -> (Reverse<Footing>, Order) {
         (Reverse(self.footing), self.claim)
     }
+
+    /// The same of any two that have not ended.
+    pub(super) fn place(&self) -> (bool, (Reverse<Footing>, Order)) {
+        (self.state == State::Open, self.rank())
+    }
 }
 
 /// One key on the board.
@@ -177,7 +182,7 @@ impl Ledger {
             active.extend(self.claim(claim, now)?);
         }
         let void = active.extract_if(.., |it| it.cycle < record.cycle()).collect();
-        active.sort_by_key(|it| (it.state == State::Open, it.rank()));
+        active.sort_by_key(Standing::place);
         Ok(KeyView { record, active, void })
     }
 
@@ -230,12 +235,11 @@ impl Ledger {
             return Ok(ended.map(|standing| BoardRow { standing, rivals, displaced: None }));
         }
         let standing = rivals.remove(0);
-        let place = |it: &Standing| (it.state == State::Open, it.rank());
         let is_own = |it: &Standing| {
             it.session.is_some() && standing.is_by(it.holder.cell, it.session.as_ref())
         };
         let others = self.overlapping(&standing.work, standing.paths.as_ref(), reserved, now)?;
-        rivals.extend(others.into_iter().filter(|it| place(it) > place(&standing) && !is_own(it)));
+        rivals.extend(others.into_iter().filter(|it| it.place() > standing.place() && !is_own(it)));
         let lost = record.lost.filter(|(_, winner, _)| *winner == standing.name());
         let displaced = lost.map_or(Ok(None), |(.., loser)| self.claim(loser, now))?;
         Ok(Some(BoardRow { standing, rivals, displaced }))

@@ -73,6 +73,30 @@ impl Bid {
     }
 }
 
+impl Claim {
+    pub(super) fn on(
+        bid: Bid,
+        pen: Pen<'_>,
+        generation: u64,
+        cycle: u64,
+        footing: Footing,
+    ) -> Self {
+        Self {
+            work: bid.work,
+            goal: bid.goal,
+            session: pen.session.cloned(),
+            paths: bid.paths,
+            lease_ms: bid.lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX),
+            stall_ms: bid.stall_ms.map(|it| it.min(NUMBER_MAX)),
+            generation: generation.min(NUMBER_MAX),
+            cycle: cycle.min(NUMBER_MAX),
+            footing,
+            witness: bid.witness,
+            offer: bid.offer,
+        }
+    }
+}
+
 /// What a claimant knows as it decides.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -206,19 +230,7 @@ impl Ledger {
 
         let ended = view.record.ended.map(|(_, (_, end), _)| end.time);
         let pen = pen.after(open.iter().map(|it| it.claim.time).chain(ended).max());
-        let claim = Claim {
-            work: bid.work,
-            goal: bid.goal,
-            session: pen.session.cloned(),
-            paths: bid.paths,
-            lease_ms: bid.lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX),
-            stall_ms: bid.stall_ms.map(|it| it.min(NUMBER_MAX)),
-            generation: (floor + 1).min(NUMBER_MAX),
-            cycle: cycle.min(NUMBER_MAX),
-            footing,
-            witness: bid.witness,
-            offer: bid.offer,
-        };
+        let claim = Claim::on(bid, pen, floor + 1, cycle, footing);
         let written = self.stage_payload(pen, "claim", &claim)?;
         if let Ok(id) = written {
             self.move_on(pen, &claim.work)?;
