@@ -19,6 +19,7 @@ mod battery;
 mod bench;
 mod bestiarium;
 mod controls;
+pub mod convoy;
 mod reward;
 mod scripted;
 mod series;

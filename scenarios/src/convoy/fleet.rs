@@ -1,0 +1,128 @@
+//! The convoy's keys and charter. All follows from the seed, so none of it is secret.
+
+use creatura_ledger::store::MemoryDisk;
+use creatura_ledger::{
+    Act, Batch, Contact, Digest, Identity, JoinRequest, Ledger, Membership, Name, NodeKey,
+    OwnerKey, Signed, Timestamp, VesselKeys,
+};
+
+use super::arm::{Arm, Rumour};
+use super::error::{ConvoyError, Result};
+use super::map::{RIGS, Roads, road_id};
+
+/// The truck that only talks.
+const ABSENT: &str = "Truck 4";
+const START: Timestamp = Timestamp::from_millis(0);
+
+/// The fleet of one run: an owner, and a vessel for each truck.
+pub struct Fleet {
+    seed: u32,
+    owner: OwnerKey,
+    vessels: Vec<(VesselKeys, Signed)>,
+    charter: Vec<Signed>,
+}
+
+/// The next secret. The owner has number 0, and the trucks follow in their order.
+fn secret(seed: u32, number: usize) -> [u8; 32] {
+    Digest::of("creatura convoy key", &[&seed.to_le_bytes(), &[number as u8]]).0
+}
+
+pub(super) fn name(text: &str) -> Name {
+    text.parse().expect("the convoy's names are short and plain")
+}
+
+/// All that a ledger has gained since it was last asked.
+pub(super) fn gains(ledger: &mut Ledger) -> Result<Batch> {
+    let wants = ledger.take_changes().wants();
+    Ok(ledger.serve(&wants, usize::MAX)?.batch)
+}
+
+impl Fleet {
+    pub(super) fn new(arm: &Arm, seed: u32, hub: Option<&Contact>) -> Result<Self> {
+        let owner = OwnerKey::from(secret(seed, 0));
+        let mut it = Self { seed, owner, vessels: Vec::new(), charter: Vec::new() };
+        let mut ledger = it.blank()?;
+        for (number, name) in (1..).zip(RIGS.iter().map(|it| it.name)) {
+            it.vessels.push(it.endorse(&mut ledger, number, name)?);
+        }
+        if let Some(rumour) = arm.rumour {
+            let (keys, _) = it.endorse(&mut ledger, RIGS.len() + 1, ABSENT)?;
+            if rumour == Rumour::Forged {
+                ledger.revoke(&it.owner, keys.id(), "stolen", &[], START)?;
+            }
+        }
+        hub.map_or(Ok(()), |hub| ledger.announce(&it.owner, hub.clone(), START))?;
+        it.charter = gains(&mut ledger)?.articles;
+        Ok(it)
+    }
+
+    /// Each truck's keys and membership, in order.
+    pub fn vessels(&self) -> Vec<(VesselKeys, Membership)> {
+        self.vessels.iter().map(|(keys, it)| (keys.clone(), self.membership(it))).collect()
+    }
+
+    /// A key for a hub, and an empty ledger of this fleet for it to keep.
+    pub fn hub(&self) -> Result<(NodeKey, Ledger)> {
+        Ok((secret(self.seed, u8::MAX.into()).into(), self.blank()?))
+    }
+
+    /// A truck's identity, and a ledger that holds the charter.
+    pub(super) fn truck(&self, truck: usize) -> Result<(Identity, Ledger)> {
+        let ((keys, endorsement), mut ledger) = (&self.vessels[truck], self.blank()?);
+        ledger.merge(Batch { articles: self.charter.clone(), ..Batch::default() }, START)?;
+        ledger.take_changes();
+        Ok((self.identity(keys, endorsement)?, ledger))
+    }
+
+    /// Warnings of `roads` that no truck of the three has written.
+    pub(super) fn rumours(&self, rumour: Rumour, roads: Roads) -> Result<Batch> {
+        let (_, mut batch) = self.warnings(RIGS.len() + 1, ABSENT, roads)?;
+        if rumour == Rumour::Forged {
+            // They are well signed for this fleet, but only their writer vouches for their key.
+            let (keys, forged) = self.warnings(RIGS.len() + 2, "Outsider", roads)?;
+            let pretender = OwnerKey::from(secret(self.seed, RIGS.len() + 3));
+            let outsider = Identity::found(pretender, keys, name("Outsider"), START);
+            batch.articles.push(outsider.article().signed().clone());
+            batch.cells.extend(forged.cells);
+            batch.entries.extend(forged.entries);
+        }
+        Ok(batch)
+    }
+
+    fn warnings(&self, number: usize, called: &str, roads: Roads) -> Result<(VesselKeys, Batch)> {
+        let mut ledger = self.blank()?;
+        let (keys, endorsement) = self.endorse(&mut ledger, number, called)?;
+        let cell = self.identity(&keys, &endorsement)?.cell(&name("truck"));
+        let warning = |road| Act::Warning {
+            subject: format!("road:{}", road_id(road)),
+            evidence: "it is under water".into(),
+        };
+        ledger.act(&cell, None, roads.iter().map(warning), START)?;
+        Ok((keys, gains(&mut ledger)?))
+    }
+
+    fn blank(&self) -> Result<Ledger> {
+        Ok(Ledger::open(MemoryDisk::default().open(), self.owner.id())?)
+    }
+
+    fn endorse(
+        &self,
+        ledger: &mut Ledger,
+        number: usize,
+        called: &str,
+    ) -> Result<(VesselKeys, Signed)> {
+        let keys = VesselKeys::from_seed(secret(self.seed, number));
+        let request = JoinRequest::new(&keys, name(called)).verify(START);
+        let endorsement = ledger.endorse(&self.owner, request.map_err(ConvoyError::other)?)?;
+        Ok((keys, endorsement))
+    }
+
+    fn membership(&self, endorsement: &Signed) -> Membership {
+        let (endorsement, introductions) = (endorsement.clone(), self.charter.clone());
+        Membership { owner: self.owner.id(), endorsement, introductions, contacts: Vec::new() }
+    }
+
+    fn identity(&self, keys: &VesselKeys, endorsement: &Signed) -> Result<Identity> {
+        Identity::new(keys.clone(), &self.membership(endorsement)).map_err(ConvoyError::other)
+    }
+}

@@ -1,0 +1,212 @@
+//! The world as one truck's loop has it: facts from its instruments, beliefs and board, and its tools.
+
+use creatura_agent::{Facts, Report, Tool, World, WorldError};
+use creatura_ledger::Line;
+use serde::{Deserialize, Serialize};
+
+use super::logbook::Logbook;
+use crate::convoy::error::{ConvoyError, Result};
+use crate::convoy::map::{
+    DEPOT, MOVES, Move, Needs, Place, RIGS, SITES, VILLAGES, demand, road_id,
+};
+use crate::convoy::run::Ground;
+use crate::convoy::world::{Felt, Senses};
+
+/// The fact that ends a truck's run.
+pub(super) const DONE: &str = "convoy.done";
+
+/// What each village is thought to need, and as of which tick.
+pub(in crate::convoy) struct Beliefs {
+    pub(in crate::convoy) needs: Needs,
+    ticks: [u32; SITES.len()],
+}
+
+impl Beliefs {
+    /// A later word wins, even if it is stale. Within a tick the lower need does.
+    pub(super) fn hear(&mut self, village: Place, need: u32, tick: u32) {
+        if tick > self.ticks[village] || tick == self.ticks[village] && need < self.needs[village] {
+            (self.needs[village], self.ticks[village]) = (need, tick);
+        }
+    }
+}
+
+/// What a seat may say beside its move, as its payload. One that says nothing is taken to be bound
+/// for the village that it has claimed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(in crate::convoy) struct Intent {
+    /// The village for which it is bound, unless that is the depot.
+    pub(in crate::convoy) target: Option<Place>,
+    /// Where it will unload next, and how much.
+    pub(in crate::convoy) share: Option<(Place, u32)>,
+}
+
+/// A move that an unbroken truck has made.
+pub(in crate::convoy) struct Deed {
+    pub(in crate::convoy) it: Move,
+    pub(in crate::convoy) intent: Intent,
+    pub(in crate::convoy) felt: Felt,
+}
+
+/// A way of sharing the work through the ledger.
+pub(in crate::convoy) trait Claiming {
+    /// It has said hello.
+    fn start(&mut self, _book: &mut Logbook, _beliefs: &Beliefs, _senses: Senses) -> Result<()> {
+        Ok(())
+    }
+
+    /// A turn begins, and these entries are new.
+    fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()>;
+
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()>;
+
+    /// Adds what it knows to the facts.
+    fn tell(&self, book: &Logbook, facts: &mut Facts);
+
+    /// The village that it holds.
+    fn village(&self) -> Option<Place>;
+
+    /// Whether a claim is a move of its own.
+    fn spends_turns(&self) -> bool {
+        true
+    }
+}
+
+pub(super) struct Cab {
+    truck: usize,
+    pub(super) tick: u32,
+    pub(super) senses: Senses,
+    pub(super) beliefs: Beliefs,
+    pub(super) ledger: Option<(Logbook, Box<dyn Claiming>)>,
+    facts: Facts,
+}
+
+/// A cab for one turn, with the means to move.
+pub(super) struct Driving<'a, 'b> {
+    pub(super) cab: &'a mut Cab,
+    pub(super) ground: Ground<'b>,
+    /// The move, and whether it said that it worked.
+    pub(super) made: Option<(Move, bool)>,
+    pub(super) failure: Option<ConvoyError>,
+}
+
+/// The fact that a move promises, and what a model is told of it.
+fn promise(it: Move) -> (String, &'static str) {
+    match it {
+        Move::Drive(_, to) => (format!("at:{}", SITES[to].id), "costs one fuel"),
+        Move::Load => ("loaded".into(), "fills the truck with supplies"),
+        Move::Refuel => ("fuel:full".into(), "fills the tank"),
+        Move::Unload(at) => {
+            (format!("delivered:{}", SITES[at].id), "gives the village its supplies")
+        }
+        Move::Claim(at) => {
+            (format!("mine:{}", SITES[at].id), "keeps other trucks from the village")
+        }
+        Move::Wait => ("waited".into(), ""),
+        Move::ReportDone => (DONE.into(), "works only once all.served holds"),
+    }
+}
+
+impl Cab {
+    pub(super) fn new(truck: usize, ledger: Option<(Logbook, Box<dyn Claiming>)>) -> Self {
+        let beliefs = Beliefs { needs: demand(), ticks: Default::default() };
+        Self { truck, tick: 0, senses: Senses::default(), beliefs, ledger, facts: Facts::new() }
+    }
+
+    pub(super) fn village(&self) -> Option<Place> {
+        self.ledger.as_ref()?.1.village()
+    }
+
+    fn is_all_served(&self) -> bool {
+        self.beliefs.needs.iter().all(|it| *it == 0)
+    }
+
+    fn read_facts(&mut self) {
+        let (Senses { at, gauge, load, open, .. }, rig) = (self.senses, &RIGS[self.truck]);
+        let mut facts = Facts::from([
+            format!("truck:{}", rig.name),
+            format!("at:{}", SITES[at].id),
+            format!("fuel:{gauge}"),
+            format!("load:{load}"),
+        ]);
+        let flags = [
+            (load > 0, "loaded"),
+            (gauge >= rig.tank, "fuel:full"),
+            (self.ledger.is_some(), "radio"),
+            (self.is_all_served(), "all.served"),
+        ];
+        facts.extend(flags.into_iter().filter(|it| it.0).map(|it| it.1.into()));
+        facts.extend(open.iter().map(|it| format!("road:{}:open", road_id(it))));
+        for (id, need) in VILLAGES.map(|it| (SITES[it].id, self.beliefs.needs[it])) {
+            facts.insert(format!("need:{id}:{need}"));
+            facts.extend((need == 0).then(|| format!("served:{id}")));
+        }
+        self.ledger.iter().for_each(|(book, claiming)| claiming.tell(book, &mut facts));
+        self.facts = facts;
+    }
+}
+
+impl Driving<'_, '_> {
+    fn make(&mut self, it: Move, intent: Option<Intent>) -> Result<Report> {
+        let cab = &mut *self.cab;
+        let intent = intent.unwrap_or(Intent { target: cab.village(), share: None });
+        let felt = (self.ground)(it, intent.target.filter(|it| *it != DEPOT))?;
+        cab.senses = felt.senses;
+        if let Some(need) = felt.need {
+            (cab.beliefs.needs[felt.senses.at], cab.beliefs.ticks[felt.senses.at]) =
+                (need, cab.tick);
+        }
+        if let Some((book, claiming)) = cab.ledger.as_mut().filter(|_| !felt.senses.is_broken) {
+            claiming.record(book, &mut cab.beliefs, &Deed { it, intent, felt })?;
+        }
+        cab.read_facts();
+        let (promised, _) = promise(it);
+        let report = match (felt.mishap, it) {
+            (Some(mishap), _) => Report::failure(mishap.to_string()),
+            (None, Move::ReportDone) if !cab.is_all_served() => {
+                Report::failure("some village is in need")
+            }
+            (None, Move::Unload(_) | Move::Wait | Move::ReportDone) => {
+                cab.facts.insert(promised.clone());
+                Report::success([promised], "done")
+            }
+            (None, _) => Report::success([promised], "done"),
+        };
+        self.made = Some((it, report.is_success));
+        Ok(report)
+    }
+}
+
+impl World for Driving<'_, '_> {
+    fn advance(&mut self, _: u32) -> std::result::Result<(), WorldError> {
+        self.cab.read_facts();
+        Ok(())
+    }
+
+    fn facts(&self) -> &Facts {
+        &self.cab.facts
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        let claims = self.cab.ledger.as_ref().is_some_and(|(_, it)| it.spends_turns());
+        let is_offered =
+            |it: Move| it.fits(self.cab.senses.at) && (claims || !matches!(it, Move::Claim(_)));
+        let tool = |(it, id): &(Move, String)| {
+            let (promised, about) = promise(*it);
+            let mut tool = Tool::new(id).granting([promised]);
+            tool.about = about.into();
+            tool.route = if let Move::Drive(road, _) = it { Some(road_id(*road)) } else { None };
+            tool
+        };
+        MOVES.iter().filter(|(it, _)| is_offered(*it)).map(tool).collect()
+    }
+
+    fn act(
+        &mut self,
+        tool: &str,
+        payload: Option<&str>,
+    ) -> std::result::Result<Report, WorldError> {
+        let Some(it) = Move::of(tool) else { return Ok(Report::failure("there is no such move")) };
+        let intent = payload.and_then(|it| serde_json::from_str(it).ok());
+        self.make(it, intent).map_err(|error| WorldError::new(self.failure.insert(error)))
+    }
+}

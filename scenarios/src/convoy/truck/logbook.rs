@@ -1,0 +1,113 @@
+//! A truck's cell, and the ledger as far as the truck may read it.
+//!
+//! A tick is an hour, and trucks stamp their entries a second apart. The board counts silence from
+//! no later than five minutes after an entry's stamp, so a limit of half a tick less than N comes
+//! due at exactly N ticks, however late the entry arrived.
+
+use std::time::Duration;
+
+use creatura_ledger::{
+    Act, Batch, Bid, CellKey, Declaration, Denial, Filter, Hardware, Hello, Ledger, Line, Merged,
+    Standing, Timestamp,
+};
+
+use crate::convoy::Fleet;
+use crate::convoy::error::{ConvoyError, Result};
+use crate::convoy::fleet::{gains, name};
+use crate::convoy::map::RIGS;
+use crate::convoy::mesh::Message;
+use crate::convoy::replay::Event;
+
+const TICK: Duration = Duration::from_secs(60 * 60);
+/// A claim is open after this many ticks of silence, or with a stall limit, of delivering nothing.
+pub(in crate::convoy) const LEASE_TICKS: u32 = 5;
+const STALL_TICKS: u32 = 12;
+
+pub(in crate::convoy) fn tick_of(stamp: Timestamp) -> u32 {
+    (u128::from(stamp.millis()) / TICK.as_millis()).try_into().unwrap_or(u32::MAX)
+}
+
+pub(in crate::convoy) struct Logbook {
+    pub(in crate::convoy) truck: usize,
+    pub(in crate::convoy) tick: u32,
+    pub(in crate::convoy) ledger: Ledger,
+    pub(in crate::convoy) cell: CellKey,
+    /// This turn's events and messages, so far.
+    pub(in crate::convoy) story: Vec<Event>,
+    pub(super) outbox: Vec<Message>,
+    /// How many entries it has written, and the tick of the last.
+    pub(super) written: u64,
+    pub(super) last_written: u32,
+}
+
+fn denied(denial: Denial) -> ConvoyError {
+    ConvoyError::other(format!("a truck could not write to its ledger: {denial:?}"))
+}
+
+impl Logbook {
+    pub(super) fn open(fleet: &Fleet, truck: usize) -> Result<Self> {
+        let (me, ledger) = fleet.truck(truck)?;
+        let (tick, story, outbox, written, last_written) = Default::default();
+        let cell = me.cell(&name(&format!("truck-{}", truck + 1)));
+        Ok(Self { truck, tick, ledger, cell, story, outbox, written, last_written })
+    }
+
+    pub(in crate::convoy) fn now(&self) -> Timestamp {
+        Timestamp::default().after(TICK * self.tick + Duration::from_secs(self.truck as u64))
+    }
+
+    /// The terms of a claim on `key`.
+    pub(in crate::convoy) fn bid(key: &str, goal: String, stalls: bool) -> Result<Bid> {
+        let limit = |ticks: u32| (TICK * ticks - TICK / 2).as_millis() as u64;
+        let mut bid = Bid::new(key.parse().map_err(ConvoyError::other)?);
+        (bid.goal, bid.lease_ms) = (Some(goal), Some(limit(LEASE_TICKS)));
+        bid.stall_ms = stalls.then(|| limit(STALL_TICKS));
+        Ok(bid)
+    }
+
+    /// Gives the entries that were new, and what became of the rest.
+    pub(super) fn merge(&mut self, batches: Vec<Batch>) -> Result<(Vec<Line>, Merged)> {
+        let mut all = Batch::default();
+        for Batch { articles, cells, entries } in batches {
+            all.articles.extend(articles);
+            all.cells.extend(cells);
+            all.entries.extend(entries);
+        }
+        let before = self.ledger.arrival_count();
+        let merged = self.ledger.merge(all, self.now())?;
+        self.ledger.take_changes();
+        let (mut lines, _) = self.ledger.arrivals(&Filter::default(), before)?;
+        lines.sort_by_key(|it| it.order);
+        Ok((lines, merged))
+    }
+
+    pub(super) fn greet(&mut self) -> Result<()> {
+        let hello = Hello::new(name(RIGS[self.truck].name), Hardware::default(), Vec::new());
+        self.ledger.greet(&self.cell, &hello, self.now())?;
+        self.post("hello")
+    }
+
+    /// Writes something that is about no claim.
+    pub(in crate::convoy) fn say(&mut self, act: Act) -> Result<()> {
+        let acted = self.ledger.act(&self.cell, None, [act], self.now())?;
+        acted.denial.map_or_else(|| self.post("other"), |it| Err(denied(it)))
+    }
+
+    pub(in crate::convoy) fn declare(&mut self, said: Declaration<'_>) -> Result<Standing> {
+        let kind = match said {
+            Declaration::Claim(..) => "claim",
+            Declaration::Release(..) => "release",
+            Declaration::Handoff(..) => "handoff",
+            _ => "other",
+        };
+        let claim = self.ledger.declare(&self.cell, said, self.now())?.map_err(denied)?;
+        self.post(kind).map(|()| claim)
+    }
+
+    fn post(&mut self, kind: &'static str) -> Result<()> {
+        let batch = gains(&mut self.ledger)?;
+        (self.written, self.last_written) = (self.written + batch.entries.len() as u64, self.tick);
+        self.outbox.push(Message { batch, kind });
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The published way to share the work: a truck spends a turn to claim a whole village.
+
+use creatura_agent::Facts;
+use creatura_ledger::{Act, Declaration, Line, Payload, Standing, State};
+
+use super::cab::{Beliefs, Claiming, Deed};
+use super::logbook::{Logbook, tick_of};
+use crate::convoy::Arm;
+use crate::convoy::error::{ConvoyError, Result};
+use crate::convoy::map::{Move, Place, SITES, VILLAGES, place_of};
+use crate::convoy::replay::Event;
+use crate::convoy::world::Mishap;
+
+/// A truck that has written nothing for this long writes a heartbeat.
+const HEARTBEAT_TICKS: u32 = 3;
+
+pub(super) struct Villages {
+    arm: &'static Arm,
+    /// Its claims that it has not ended itself, oldest first.
+    own: Vec<(Place, Standing)>,
+    /// By place, as the board last had it.
+    holders: [Option<Standing>; SITES.len()],
+    is_stranded: bool,
+}
+
+impl Villages {
+    pub(super) fn new(arm: &'static Arm) -> Self {
+        Self { arm, own: Vec::new(), holders: Default::default(), is_stranded: false }
+    }
+
+    fn look(&mut self, book: &Logbook, village: Place) -> Result<()> {
+        let work = SITES[village].id.parse().map_err(ConvoyError::other)?;
+        self.holders[village] = book.ledger.contenders(&work, book.now())?.into_iter().next();
+        Ok(())
+    }
+
+    /// Its latest claim, if that holds its village.
+    fn mine(&self) -> Option<&(Place, Standing)> {
+        let holds = |(village, own): &&(Place, Standing)| {
+            self.holders[*village].as_ref().is_some_and(|it| it.claim == own.claim)
+        };
+        self.own.last().filter(holds)
+    }
+
+    fn rival(&self, book: &Logbook, village: Place) -> Option<&Standing> {
+        self.holders[village].as_ref().filter(|it| it.holder.cell != book.cell.id())
+    }
+
+    fn claim(&mut self, book: &mut Logbook, village: Place, taken: Option<Standing>) -> Result<()> {
+        let site = &SITES[village];
+        let bid = Logbook::bid(site.id, format!("supply {}", site.name), self.arm.stalls)?;
+        self.own.push((village, book.declare(Declaration::Claim(bid, taken.as_ref()))?));
+        let (kind, does) = match taken {
+            Some(it) => {
+                ("takeover", format!("takes {} over from {}", site.name, it.holder.vessel_name))
+            }
+            None => ("claim", format!("claims {}", site.name)),
+        };
+        book.story.push(Event::of(book.truck, kind, &does).in_village(village));
+        self.look(book, village)
+    }
+
+    /// Ends its latest claim.
+    fn hand_off(&mut self, book: &mut Logbook, why: &str) -> Result<()> {
+        let Some((village, own)) = self.own.pop() else { return Ok(()) };
+        book.declare(Declaration::Handoff(&own, why.into()))?;
+        let does = format!("hands off {}: {why}", SITES[village].name);
+        book.story.push(Event::of(book.truck, "release", &does).in_village(village));
+        self.look(book, village)
+    }
+
+    fn report_unloading(&mut self, book: &mut Logbook, village: Place, need: u32) -> Result<()> {
+        if self.village() != Some(village) {
+            self.claim(book, village, None)?;
+        }
+        let Some((_, own)) = self.own.last() else { return Ok(()) };
+        if need > 0 {
+            return book
+                .declare(Declaration::Progress(own, format!("need {need}"), true))
+                .map(drop);
+        }
+        book.declare(Declaration::Release(own, "need 0".into()))?;
+        self.own.pop();
+        let does = format!("releases {}", SITES[village].name);
+        book.story.push(Event::of(book.truck, "release", &does).in_village(village));
+        self.look(book, village)
+    }
+}
+
+/// The village of a progress or a release, and the need that it reports.
+fn need_in(line: &Line) -> Option<(Place, u32)> {
+    let (Payload::Progress(it) | Payload::Release(it)) = Payload::read(&line.kind, &line.payload)
+    else {
+        return None;
+    };
+    Some((place_of(it.work.key.as_str())?, it.words()?.strip_prefix("need ")?.parse().ok()?))
+}
+
+impl Claiming for Villages {
+    fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()> {
+        for line in news {
+            if let Some((village, need)) = need_in(line) {
+                beliefs.hear(village, need, tick_of(line.order.time));
+            }
+        }
+        VILLAGES.into_iter().try_for_each(|it| self.look(book, it))?;
+        let rival = self.own.last().and_then(|(village, _)| self.rival(book, *village));
+        if let Some(rival) = rival.filter(|it| it.state != State::Open) {
+            self.hand_off(book, &format!("{} holds it", rival.holder.vessel_name))?;
+        }
+        if book.tick - book.last_written >= HEARTBEAT_TICKS {
+            book.say(Act::Heartbeat {})?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()> {
+        match deed.it {
+            Move::Claim(village) if self.village() != Some(village) => {
+                if self.mine().is_some() {
+                    self.hand_off(book, &format!("it turns to {}", SITES[village].name))?;
+                }
+                let open = self.rival(book, village).filter(|it| it.state == State::Open).cloned();
+                self.claim(book, village, open)
+            }
+            Move::Drive(..)
+                if deed.felt.mishap == Some(Mishap::OutOfFuel) && self.arm.hands_off =>
+            {
+                let is_first = !std::mem::replace(&mut self.is_stranded, true);
+                if is_first && self.mine().is_some() {
+                    self.hand_off(book, "it is stranded")?;
+                }
+                Ok(())
+            }
+            Move::Drive(_, to) if deed.felt.senses.at == to => {
+                let Some((village, own)) = self.mine() else { return Ok(()) };
+                let need = beliefs.needs[*village];
+                beliefs.hear(*village, need, book.tick);
+                book.declare(Declaration::Progress(own, format!("need {need}"), false)).map(drop)
+            }
+            Move::Unload(village) => self.report_unloading(book, village, beliefs.needs[village]),
+            _ => Ok(()),
+        }
+    }
+
+    fn tell(&self, book: &Logbook, facts: &mut Facts) {
+        facts.extend(self.village().map(|it| format!("mine:{}", SITES[it].id)));
+        facts.extend(self.is_stranded.then(|| "stranded".into()));
+        facts.extend(VILLAGES.filter_map(|village| {
+            let rival = self.rival(book, village)?;
+            let how = if rival.state == State::Open { "quiet" } else { "claimed" };
+            Some(format!("{how}:{}:{}", SITES[village].id, rival.holder.vessel_name))
+        }));
+    }
+
+    fn village(&self) -> Option<Place> {
+        self.mine().map(|(village, _)| *village)
+    }
+}
