@@ -48,8 +48,8 @@ pub(crate) enum Readers {
 }
 
 /// Has `fill` write the file. One that is already there is replaced only if all goes well.
-pub(crate) fn write<T>(
-    home: &Home,
+pub(crate) fn write<'a, T>(
+    home: impl Into<Option<&'a Home>>,
     path: &Path,
     readers: Readers,
     fill: impl FnOnce(&mut dyn Write) -> Result<T>,
@@ -68,7 +68,8 @@ pub(crate) fn write<T>(
         return buffered(&mut File::create(path).with_context(failed)?);
     }
     let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failed)?;
-    ensure!(!home.owns(&target), "{} is part of this home; choose another file", path.display());
+    let is_ours = home.into().is_some_and(|it| it.owns(&target));
+    ensure!(!is_ours, "{} is part of this home; choose another file", path.display());
     let folder = target.parent().unwrap_or(&target);
     folder.metadata().with_context(failed)?;
     let mut builder = tempfile::Builder::new();

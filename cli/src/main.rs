@@ -20,8 +20,8 @@ use serde_json::json;
 use crate::args::{AgentCommand, CellCommand, Cli, Command, FileCommand, Homeless, OwnerCommand};
 use crate::commands::work::Writer;
 use crate::commands::{
-    agent, bench, chaos, doctor, fleet, hubs, joining, ledger, owner, portable, revoke, runner,
-    sealed, service, status, sync, up, verify, work, write,
+    agent, bench, chaos, convoy, doctor, fleet, hubs, joining, ledger, owner, portable, revoke,
+    runner, sealed, service, status, sync, up, verify, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -72,21 +72,22 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    if let Command::Homeless(command) = cli.command {
-        let mut out = Output::new(cli.json);
-        let outcome = match command {
-            Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
-            Homeless::Bench(command) => bench::bench(&mut out, *command),
-            Homeless::Chaos(command) => chaos::chaos(&mut out, command),
-        }?;
-        return out.finish().context("can't write the output").map(|()| outcome);
-    }
     let given =
         |path: Option<std::ffi::OsString>| path.filter(|it| !it.is_empty()).map(PathBuf::from);
     let usual = given(std::env::var_os("CREATURA_HOME"))
         .or_else(|| Some(std::env::home_dir()?.join(".creatura")));
-    let path =
-        given(cli.home).or(usual.clone()).context("there is no home folder; give --home DIR")?;
+    let path = given(cli.home).or(usual.clone());
+    if let Command::Homeless(command) = cli.command {
+        let (mut out, home) = (Output::new(cli.json), path.and_then(|it| Home::new(&it).ok()));
+        let outcome = match command {
+            Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
+            Homeless::Bench(command) => bench::bench(&mut out, *command),
+            Homeless::Convoy(command) => convoy::convoy(&mut out, home.as_ref(), *command),
+            Homeless::Chaos(command) => chaos::chaos(&mut out, command),
+        }?;
+        return out.finish().context("can't write the output").map(|()| outcome);
+    }
+    let path = path.context("there is no home folder; give --home DIR")?;
     let home_is_usual = Some(&path) == usual.as_ref();
     let mut cx = Context { home: Home::new(&path)?, home_is_usual, out: Output::new(cli.json) };
     if !matches!(cli.command, Command::Up(_)) {

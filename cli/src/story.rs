@@ -20,12 +20,18 @@ pub(crate) fn line(row: &Row) -> String {
     }
 }
 
+pub(crate) fn spending([calls, failed, invalid, read, written]: [u64; 5], seconds: f64) -> String {
+    format!(
+        "The model: asked {calls}, failed {failed}, of no use {invalid}; {read} tokens in and {written} out, {seconds:.1} s."
+    )
+}
+
 /// What follows the rows.
 pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<String> {
     let spent = usage.map(|it| {
-        let Usage { calls, failed, invalid, prompt_tokens, completion_tokens, seconds, .. } = it;
-        format!(
-            "The model: asked {calls}, failed {failed}, of no use {invalid}; {prompt_tokens} tokens in and {completion_tokens} out, {seconds:.1} s."
+        spending(
+            [it.calls, it.failed, it.invalid, it.prompt_tokens, it.completion_tokens],
+            it.seconds,
         )
     });
     let tick = run.ticks;

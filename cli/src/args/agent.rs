@@ -69,6 +69,13 @@ pub(crate) struct Assembly {
     /// Stop in this tick, at most 10,000
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
     pub(crate) ticks: Option<u32>,
+    #[command(flatten)]
+    pub(crate) seat: Seat,
+}
+
+/// The planner, or a model and how it is reached.
+#[derive(Args)]
+pub(crate) struct Seat {
     /// What makes the choices
     #[arg(long, default_value = "planner", requires_ifs = [("openai", "endpoint"), ("anthropic", "endpoint")])]
     pub(crate) seat: SeatName,

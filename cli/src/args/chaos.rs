@@ -60,7 +60,7 @@ pub(crate) enum Link {
     Quic,
 }
 
-fn seeds(text: &str) -> Result<Range<u64>, &'static str> {
+pub(super) fn seeds(text: &str) -> Result<Range<u64>, &'static str> {
     let number = |text: &str| text.trim().parse::<u64>().ok();
     let through = |last: &str| number(last)?.checked_add(1);
     let ends = match text.split_once("..") {

@@ -3,6 +3,7 @@
 mod agent;
 mod cell;
 mod chaos;
+mod convoy;
 mod trust;
 mod work;
 
@@ -15,10 +16,11 @@ use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 pub(crate) use self::agent::{
-    AgentCommand, Assembly, BenchCommand, Casting, Course, Job, SeatName,
+    AgentCommand, Assembly, BenchCommand, Casting, Course, Job, Seat, SeatName,
 };
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
+pub(crate) use self::convoy::{Carriage, ConvoyCommand, Driver, Mesh, Outing, WORLD_PORT};
 pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
 pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
 
@@ -105,6 +107,9 @@ pub(crate) enum Homeless {
     /// Try agents in small worlds whose tools lie
     #[command(subcommand)]
     Bench(Box<BenchCommand>),
+    /// Three trucks share a ledger in a flooded valley, where a road and a gauge lie
+    #[command(subcommand)]
+    Convoy(Box<ConvoyCommand>),
     /// Test the real node and hub under simulated faults, repeatably
     #[command(subcommand)]
     Chaos(ChaosCommand),

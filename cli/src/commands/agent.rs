@@ -49,7 +49,7 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
     let stem = || job.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let (name, trace) = (contract.name.clone().unwrap_or_else(stem), job.trace.clone());
-    let secrets = Vec::from_iter(job.assembly.key_env.clone());
+    let secrets = Vec::from_iter(job.assembly.seat.key_env.clone());
     let world = Workplace::new(contract.clone(), folder_of(&job.file), secrets, halt.clone())?;
     let mut recipe = Recipe { job, contract, name, bestiarium, world, post: None };
     // Whatever is wrong with a name or a file is said before anything is claimed.
@@ -204,7 +204,7 @@ impl Recipe {
     fn creatura(&self) -> Result<Creatura> {
         let Job { design, assembly, record, heed, .. } = &self.job;
         let mut creatura =
-            self.bestiarium.creatura(design, &assembly.extension, assembly.seat_name())?;
+            self.bestiarium.creatura(design, &assembly.extension, assembly.seat.name())?;
         let adopts = |by: &Author, text: &str| {
             note(&format!(
                 "Heeding {} on {}: {text} (--heed 1ms ignores warnings)",
@@ -223,8 +223,9 @@ impl Recipe {
         creatura.ticks_max = assembly.ticks.unwrap_or(usual);
         creatura.identity.role.clone_from(&self.name);
         let vessel = &mut creatura.identity.vessel;
-        (vessel.model, vessel.os) = (assembly.model.clone(), Some(std::env::consts::OS.into()));
-        vessel.protocol = assembly.model.as_ref().map(|_| assembly.seat_name().into());
+        (vessel.model, vessel.os) =
+            (assembly.seat.model.clone(), Some(std::env::consts::OS.into()));
+        vessel.protocol = assembly.seat.model.as_ref().map(|_| assembly.seat.name().into());
         record.iter().for_each(|path| creatura.keep_record(&self.name, RecordFile(path.clone())));
         Ok(creatura)
     }

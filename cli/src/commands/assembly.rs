@@ -5,11 +5,23 @@ use creatura_agent::Halt;
 use creatura_agent::seats::{Endpoint, Model, Protocol};
 use creatura_scenarios::Bestiarium;
 
-use crate::args::{Assembly, SeatName};
+use crate::args::{Assembly, Seat, SeatName};
 
 impl Assembly {
     /// The standard one with the model in it, if one is named; and that model.
     pub(super) fn bestiarium(&self, halt: &Halt) -> Result<(Bestiarium, Option<Model>)> {
+        let Some(endpoint) = self.seat.endpoint(halt)? else {
+            return Ok((Bestiarium::standard(), None));
+        };
+        let model = Model::new(endpoint)?;
+        let seated = model.clone();
+        Ok((Bestiarium::standard().seat(self.seat.name(), "", move || seated.clone()), Some(model)))
+    }
+}
+
+impl Seat {
+    /// `None` for the planner.
+    pub(super) fn endpoint(&self, halt: &Halt) -> Result<Option<Endpoint>> {
         let protocol = match self.seat {
             SeatName::Openai => Protocol::OpenAi,
             SeatName::Anthropic => Protocol::Anthropic,
@@ -18,7 +30,7 @@ impl Assembly {
                     self.endpoint.is_none(),
                     "--endpoint needs --seat openai or --seat anthropic"
                 );
-                return Ok((Bestiarium::standard(), None));
+                return Ok(None);
             }
         };
         let (url, name) = self
@@ -39,12 +51,10 @@ impl Assembly {
                 "the variable that --key-env names is not set; give its name, and not the key",
             )?);
         }
-        let model = Model::new(endpoint)?;
-        let seated = model.clone();
-        Ok((Bestiarium::standard().seat(self.seat_name(), "", move || seated.clone()), Some(model)))
+        Ok(Some(endpoint))
     }
 
-    pub(super) fn seat_name(&self) -> &'static str {
+    pub(super) fn name(&self) -> &'static str {
         match self.seat {
             SeatName::Planner => "planner",
             SeatName::Openai => "openai",

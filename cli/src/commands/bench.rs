@@ -56,7 +56,7 @@ impl Casting {
     fn arm(&self, world: &str) -> Arm {
         let mut arm = Arm::new(&self.design, world);
         (arm.extensions, arm.seat) =
-            (self.assembly.extension.clone(), self.assembly.seat_name().into());
+            (self.assembly.extension.clone(), self.assembly.seat.name().into());
         (arm.is_calm, arm.ticks_max) = (self.calm, self.assembly.ticks);
         arm.barriers.extend(self.opaque.then_some(Barrier::Opaque));
         arm.barriers.extend(self.panic.then_some(Barrier::Panic));

@@ -6,6 +6,7 @@ pub(crate) mod bench;
 mod board;
 pub(crate) mod chaos;
 mod claim;
+pub(crate) mod convoy;
 pub(crate) mod doctor;
 pub(crate) mod fleet;
 mod follow;

@@ -4,6 +4,7 @@ mod agents;
 mod bench;
 mod chaos;
 mod claiming;
+mod convoy;
 mod damage;
 mod deploying;
 mod files;

@@ -169,3 +169,26 @@ fn no_model_is_called_unless_it_is_named() {
     user.run("bench run --world flood --design plain --seat openai --endpoint x --model m")
         .fails(1, "URL");
 }
+
+#[test]
+fn a_model_drives_the_convoy_and_what_is_not_listed_becomes_a_wait() {
+    for (seat, mesh) in SEATS.into_iter().zip(["radio", "real"]) {
+        let moves = ["load", "fly", "wait", "drive:r12:alba", "unload:alba", "wait", "unload:alba"];
+        let (flags, requests) =
+            serve(seat, moves.into_iter().chain(["wait"; 173]).map(choose).collect());
+        let mut command = Vessel::empty("me").command("");
+        command.current_dir("/").env("KEY", KEY);
+        command.args(format!("convoy run --arm S --mesh {mesh} {flags}").split_whitespace());
+        let run: Value = serde_json::from_str(&Ran::of(&mut command, "").ok()).unwrap();
+        assert_eq!(run["measures"]["delivered"], 6);
+        let bill = ["calls", "invalid", "promptTokens", "provider"].map(|it| &run["seat"][it]);
+        assert_eq!(json!(bill), json!([180, 2, 1800, seat]));
+        assert!(requests.lock().unwrap()[0].1.to_string().contains("r12 depot-alba"));
+    }
+    let (me, (flags, _)) =
+        (Vessel::empty("me"), serve("openai", (0..7).map(|_| Reply::Status(404)).collect()));
+    let mut command = me.command(&format!("convoy run --arm S {flags}"));
+    let ran = Ran::of(command.env("KEY", KEY), "")
+        .fails(1, "keeps failing: the endpoint answered 404");
+    assert!(!ran.err.contains(KEY));
+}

@@ -20,6 +20,8 @@ pub struct Fleet {
     owner: OwnerKey,
     vessels: Vec<(VesselKeys, Signed)>,
     charter: Vec<Signed>,
+    /// Only nodes are told of a hub, so that a truck's ledger is the same on every mesh.
+    hub: Vec<Signed>,
 }
 
 /// The next secret. The owner has number 0, and the trucks follow in their order.
@@ -40,7 +42,8 @@ pub(super) fn gains(ledger: &mut Ledger) -> Result<Batch> {
 impl Fleet {
     pub(super) fn new(arm: &Arm, seed: u32, hub: Option<&Contact>) -> Result<Self> {
         let owner = OwnerKey::from(secret(seed, 0));
-        let mut it = Self { seed, owner, vessels: Vec::new(), charter: Vec::new() };
+        let mut it =
+            Self { seed, owner, vessels: Vec::new(), charter: Vec::new(), hub: Vec::new() };
         let mut ledger = it.blank()?;
         for (number, name) in (1..).zip(RIGS.iter().map(|it| it.name)) {
             it.vessels.push(it.endorse(&mut ledger, number, name)?);
@@ -51,8 +54,9 @@ impl Fleet {
                 ledger.revoke(&it.owner, keys.id(), "stolen", &[], START)?;
             }
         }
-        hub.map_or(Ok(()), |hub| ledger.announce(&it.owner, hub.clone(), START))?;
         it.charter = gains(&mut ledger)?.articles;
+        hub.map_or(Ok(()), |hub| ledger.announce(&it.owner, hub.clone(), START))?;
+        it.hub = gains(&mut ledger)?.articles;
         Ok(it)
     }
 
@@ -118,7 +122,8 @@ impl Fleet {
     }
 
     fn membership(&self, endorsement: &Signed) -> Membership {
-        let (endorsement, introductions) = (endorsement.clone(), self.charter.clone());
+        let (endorsement, introductions) =
+            (endorsement.clone(), [&self.charter[..], &self.hub].concat());
         Membership { owner: self.owner.id(), endorsement, introductions, contacts: Vec::new() }
     }
 

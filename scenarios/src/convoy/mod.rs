@@ -13,24 +13,36 @@
 //! ```
 
 mod arm;
+mod battery;
 mod chance;
 mod error;
 mod fleet;
 mod map;
 mod mesh;
 mod network;
+mod remote;
 mod replay;
 mod run;
 mod swift;
+#[cfg(test)]
+mod tests;
+#[cfg(feature = "train")]
+mod train;
 mod truck;
+mod viewer;
 mod world;
 
 pub use self::arm::{Arm, SeatKind};
+pub use self::battery::{Results, Runs, battery};
 pub use self::error::ConvoyError;
 pub use self::fleet::Fleet;
 pub use self::mesh::{Nodes, TICK_TIME};
 pub use self::network::load as load_network;
+pub use self::remote::{Applicant, Papers, Venue, join};
 pub use self::replay::{Bill, End, Event, Frame, Header, Line, Replay};
 pub use self::run::{Convoy, Watcher};
+#[cfg(feature = "train")]
+pub use self::train::{Trained, train};
 pub use self::truck::Seating;
+pub use self::viewer::BadReplay;
 pub use self::world::Measures;

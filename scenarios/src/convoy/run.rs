@@ -77,6 +77,8 @@ pub(super) trait Crew {
     fn roster(&self) -> Roster;
     fn turn(&mut self, turn: Turn, ground: Ground<'_>) -> Result<Told>;
     fn settle(&mut self, written: Written) -> Result<Settled>;
+    /// The run is over.
+    fn part(&mut self, _outcome: &[String]) {}
 }
 
 /// A run under way.
@@ -136,6 +138,7 @@ impl Convoy {
             pause()?;
         }
         let end = running.end(packets)?;
+        running.crews.iter_mut().flatten().for_each(|it| it.part(&end.outcome));
         watch(&Line::End(end.clone().into()));
         Ok(Replay { header, frames, end })
     }

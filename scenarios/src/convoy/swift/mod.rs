@@ -13,7 +13,7 @@ use creatura_agent::seats::{Choice, SeatError, View};
 use self::schedule::{Hauler, Stop, Trip, schedule};
 pub(super) use self::shares::Shares;
 use super::map::{DEPOT, Move, TRUCKS, place_of, truck_of};
-use super::truck::{Dash, Intent, choose};
+use super::truck::{Dash, Intent, choose, number};
 
 pub(super) struct Scheduler;
 
@@ -23,8 +23,7 @@ fn haulers(view: &View<'_>) -> [Option<Hauler>; TRUCKS] {
     let mut take_in = |fact: &str| {
         match Vec::from_iter(fact.split(':'))[..] {
             ["convoy", truck, at, load, fuel, capacity, tank] => {
-                let [load, fuel, capacity, tank] =
-                    [load, fuel, capacity, tank].map(|it| it.parse().ok());
+                let [load, fuel, capacity, tank] = [load, fuel, capacity, tank].map(number);
                 let (at, load, fuel, capacity, tank) =
                     (place_of(at)?, load?, fuel?, capacity?, tank?);
                 all[truck_of(truck)?] =

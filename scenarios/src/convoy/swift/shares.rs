@@ -5,7 +5,9 @@ use creatura_ledger::{Act, Declaration, Line, Standing, State};
 use serde::{Deserialize, Serialize};
 
 use crate::convoy::error::{ConvoyError, Result};
-use crate::convoy::map::{Move, Needs, Place, RIGS, Roads, SITES, TRUCKS, road_id, truck_of};
+use crate::convoy::map::{
+    Move, Needs, Place, RIGS, Roads, SITES, TRUCKS, VILLAGES, road_id, truck_of,
+};
 use crate::convoy::replay::Event;
 use crate::convoy::truck::{Beliefs, Claiming, Deed, LEASE_TICKS, Logbook, tick_of};
 use crate::convoy::world::Senses;
@@ -100,7 +102,7 @@ impl Claiming for Shares {
     }
 
     fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()> {
-        self.claim(book, deed.intent.share)?;
+        self.claim(book, deed.intent.share.filter(|(it, _)| VILLAGES.contains(it)))?;
         match deed.it {
             _ if deed.felt.mishap.is_some() => {}
             Move::Drive(_, to) if deed.felt.senses.at == to => {
@@ -123,8 +125,9 @@ impl Claiming for Shares {
 
     fn tell(&self, book: &Logbook, facts: &mut Facts) {
         for (truck, status) in self.statuses.iter().enumerate() {
-            let is_heard =
-                |(tick, _): &&(u32, Status)| truck == book.truck || book.tick - tick < LEASE_TICKS;
+            let is_heard = |(tick, _): &&(u32, Status)| {
+                truck == book.truck || book.tick < tick.saturating_add(LEASE_TICKS)
+            };
             if let Some((_, Status { at, load, fuel, capacity, tank, .. })) =
                 status.as_ref().filter(is_heard)
             {

@@ -43,9 +43,9 @@ impl Dash {
         match kind {
             "truck" => self.truck = truck_of(word)?,
             "at" => self.at = place_of(word)?,
-            "fuel" => self.gauge = word.parse().ok()?,
-            "load" => self.load = word.parse().ok()?,
-            "need" => self.needs[place_of(word)?] = words.next()?.parse().ok()?,
+            "fuel" => self.gauge = number(word)?,
+            "load" => self.load = number(word)?,
+            "need" => self.needs[place_of(word)?] = number(words.next()?)?,
             "mine" => self.holds[place_of(word)?] = Hold::Mine,
             "claimed" => self.holds[place_of(word)?] = Hold::Claimed,
             "quiet" => self.holds[place_of(word)?] = Hold::Quiet,
@@ -67,4 +67,9 @@ pub(in crate::convoy) fn choose(view: &View<'_>, it: Move, intent: Intent, why: 
     let mut choice = Choice::of(if is_offered(view, it) { it } else { Move::Wait }, why);
     choice.payload = serde_json::to_string(&intent).ok();
     choice
+}
+
+/// No honest amount is larger, and sums of these can't overflow.
+pub(in crate::convoy) fn number(word: &str) -> Option<u32> {
+    word.parse::<u8>().ok().map(Into::into)
 }

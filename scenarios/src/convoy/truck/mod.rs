@@ -18,10 +18,10 @@ use creatura_ledger::{Act, Batch, Payload};
 use self::assembly::{Fittings, assemble, task};
 pub(super) use self::cab::{Beliefs, Claiming, Deed, Intent};
 use self::cab::{Cab, Driving};
-pub(super) use self::dash::{Dash, Hold, choose};
+pub(super) use self::dash::{Dash, Hold, choose, number};
 use self::hearsay::Notices;
 pub(super) use self::logbook::{LEASE_TICKS, Logbook, tick_of};
-#[cfg(any(test, feature = "train"))]
+#[cfg(feature = "train")]
 pub(super) use self::planner::Planner;
 use self::seating::Account;
 pub use self::seating::Seating;

@@ -3,6 +3,7 @@
 mod flood;
 mod judge;
 
+use creatura_agent::Verdict;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::flood::Flood;
@@ -81,9 +82,11 @@ impl Valley {
         self.tick = tick;
         for (road, _) in self.flood.closures.into_iter().filter(|(_, at)| *at == tick) {
             self.closed.add(road);
-            let but = if road == self.flood.liar() { ", but is still sensed open" } else { "" };
-            let text = format!("{} floods{but}.", road_name(road));
-            self.events.push(Event::new("closure", text).on_road(road));
+            let lies = road == self.flood.liar();
+            let but = if lies { ", but is still sensed open" } else { "" };
+            let mut event = Event::new("closure", format!("{} floods{but}.", road_name(road)));
+            event.verdict = lies.then(|| Verdict::Lied.to_string());
+            self.events.push(event.on_road(road));
         }
         let idle = self.bodies.iter().filter(|it| it.is_finished && !it.is_broken);
         self.tally.idle_ticks += idle.count() as u64;

@@ -1,0 +1,11 @@
+import js from "@eslint/js";
+import html from "eslint-plugin-html";
+import globals from "globals";
+
+export default [
+  { ignores: ["target/"] },
+  js.configs.recommended,
+  { files: ["**/*.html"], plugins: { html }, languageOptions: { globals: globals.browser } },
+  // A browser test has code for both sides.
+  { files: ["**/*.test.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];
