@@ -82,7 +82,7 @@ static ARMS: LazyLock<Vec<Arm>> = LazyLock::new(|| {
         Arm { name: "G", about: "A, and a stalled claim can be taken over", purpose: "Does that free the work of a truck that is stuck?", stalls: true, ..a },
         Arm { name: "H", about: "A, and a road that has lied is avoided", purpose: "Does that end second tries?", wariness: Wariness::Avoids, ..a },
         Arm { name: "I", about: "A, and a stranded truck hands off", purpose: "Does that save its village?", hands_off: true, ..a },
-        Arm { name: "J", about: "A with the fixes of G, H and I", purpose: "Do the three fixes together deliver everything?", ..j },
+        Arm { name: "J", about: "a ledger, and three fixes: stalled claims are taken over, lying roads avoided, and stranded trucks hand off", purpose: "Do the three fixes together deliver everything?", ..j },
         Arm { name: "K", about: "J, and Truck 2 breaks down at tick 8", purpose: "Do the fixes outlast a breakdown?", has_breakdown: true, ..j },
         Arm { name: "L", about: "J with B's three designs", purpose: "Do the designs add anything to the fixes?", has_designs: true, ..j },
         Arm { name: "N", about: "J, with a network that imitates the planner", purpose: "Can a small network take the seat?", seat: SeatKind::Network, ..j },
