@@ -188,7 +188,7 @@ fn a_model_drives_the_convoy_and_what_is_not_listed_becomes_a_wait() {
     let (me, (flags, _)) =
         (Vessel::empty("me"), serve("openai", (0..7).map(|_| Reply::Status(404)).collect()));
     let mut command = me.command(&format!("convoy run --arm S {flags}"));
-    let ran = Ran::of(command.env("KEY", KEY), "")
-        .fails(1, "keeps failing: the endpoint answered 404");
+    let ran =
+        Ran::of(command.env("KEY", KEY), "").fails(1, "keeps failing: the endpoint answered 404");
     assert!(!ran.err.contains(KEY));
 }

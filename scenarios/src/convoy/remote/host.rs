@@ -17,6 +17,8 @@ const READY_TIME_MAX: Duration = Duration::from_secs(60);
 /// A truck may wait 30 s for its last sync.
 const SETTLE_TIME_MAX: Duration = Duration::from_secs(45);
 
+type OnCall = dyn FnMut(SocketAddr, std::result::Result<&str, &ConvoyError>);
+
 /// Where a world waits for its trucks.
 #[non_exhaustive]
 pub struct Venue {
@@ -28,7 +30,7 @@ pub struct Venue {
     /// A truck that is silent for this long in its turn has broken down; 30 s unless set.
     pub turn_time: Duration,
     /// Told of each caller: the name of the truck that it now is, or why it was turned away.
-    pub on_call: Box<dyn FnMut(SocketAddr, std::result::Result<&str, &ConvoyError>)>,
+    pub on_call: Box<OnCall>,
 }
 
 impl Venue {
