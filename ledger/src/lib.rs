@@ -6,7 +6,6 @@
 //! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
 //! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
 //! | win a key, and keep it | [`Ledger::bid`], [`Ledger::decide`], [`Ledger::tend_watches`] |
-//! | claim with no witness | [`Ledger::declare`], [`Ledger::contenders`] |
 //! | offer work | [`Ledger::offer`], [`Ledger::takeable`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
 //! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |

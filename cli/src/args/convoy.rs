@@ -69,7 +69,7 @@ Example:
         #[arg(long)]
         hub: bool,
         /// A truck that is silent for this long in its turn has broken down [default: 30s; 5m for arm S]
-        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        #[arg(long, value_name = "DURATION", value_parser = turn_time)]
         timeout: Option<Duration>,
         #[command(flatten)]
         outing: Outing,
@@ -199,4 +199,10 @@ fn listen(text: &str) -> Result<SocketAddr, &'static str> {
     let address =
         text.parse().or_else(|_| text.parse::<IpAddr>().map(|it| (it, WORLD_PORT).into()));
     address.map_err(|_| "expected an IP of this machine, with or without a port, such as 0.0.0.0")
+}
+
+fn turn_time(text: &str) -> Result<Duration, String> {
+    let why = "a sound truck may wait 10s for the others' entries, so give more than that";
+    duration(text)
+        .and_then(|it| if it > Duration::from_secs(10) { Ok(it) } else { Err(why.into()) })
 }

@@ -81,7 +81,7 @@ fn the_real_protocol_repairs_what_the_radio_loses() {
 }
 
 #[test]
-fn a_real_run_tells_its_story_and_leaves_nothing_however_it_ends() {
+fn a_real_run_tells_its_story_and_leaves_no_process_however_it_ends() {
     let me = Vessel::empty("me");
     let ran = Ran::of(&mut command(&me, "run --mesh real"), "");
     assert!(pids(&ran.err).len() == 3 && !pids(&ran.err).iter().any(lives));
@@ -108,8 +108,11 @@ fn a_truck_that_is_killed_has_broken_down_and_its_claim_is_taken_over() {
     let truck = |flags: &str, at: &str| {
         Started::of(&mut command(&me, &format!("truck --world {at} {flags}")))
     };
+    let quitter = truck("--number 1", &address);
+    until("one has come", || world.so_far().err.contains("has come"));
+    drop(quitter);
     let others = [truck("--number 1 --keep one", &address), truck("--number 3", &address)];
-    until("two have come", || world.so_far().err.matches("has come").count() == 2);
+    until("two have come", || world.so_far().err.matches("has come").count() == 3);
     truck("--number 3", &address).ended().fails(1, "that truck is taken");
 
     // Truck 2 calls through this test, which kills it when its turn of tick 8 comes.

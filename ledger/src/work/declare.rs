@@ -3,6 +3,8 @@
 //! A declared claim counts as confirmed at once, and nothing is judged as it is written. The
 //! entries are the usual ones, and the board ranks rivals as ever. But two cells may both believe
 //! that they hold a key until they hear each other, and the loser must end its own claim.
+//!
+//! In a fleet that also uses witnesses this would break their promise, so it is no supported API.
 
 use super::act::Pen;
 use crate::store::StoreError;
@@ -12,6 +14,7 @@ use crate::{
 };
 
 /// What a cell says without asking the board. A word on a claim counts only if it is the cell's own.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Declaration<'a> {
@@ -27,6 +30,7 @@ pub enum Declaration<'a> {
 
 impl Ledger {
     /// Writes `said` whatever the board shows, and gives the claim that it is about.
+    #[doc(hidden)]
     pub fn declare(
         &mut self,
         cell: &CellKey,
@@ -79,7 +83,9 @@ impl Ledger {
         if let Some(taken) = taken {
             let verdict = Verdict::on(claim.work, id, None);
             let verdict = Verdict { takes: vec![Rival::from(taken)], ..verdict };
-            _ = self.stage_payload(pen, "confirm", &verdict)?;
+            if let Err(denial) = self.stage_payload(pen, "confirm", &verdict)? {
+                return Ok(Err(denial));
+            }
         }
         self.claim(name, pen.now)?.ok_or_else(crate::tables::dangling).map(Ok)
     }

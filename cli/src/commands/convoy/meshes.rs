@@ -94,13 +94,10 @@ impl Carriage {
                         pids.join(", ")
                     ));
                 }
-                venue.join_time = START_TIME_MAX;
+                (venue.join_time, venue.needs_each) = (START_TIME_MAX, true);
                 venue.turn_time = venue.turn_time.max(
                     3 * driver.seat.model_timeout * u32::from(convoy.arm.seat == SeatKind::Model),
                 );
-                venue.on_call = Box::new(|_, truck| {
-                    truck.err().iter().for_each(|why| note(&format!("A truck can't start: {why}.")))
-                });
                 convoy.host(venue, watch)
             }
         }

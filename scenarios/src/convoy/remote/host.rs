@@ -29,6 +29,8 @@ pub struct Venue {
     pub join_time: Duration,
     /// A truck that is silent for this long in its turn has broken down; 30 s unless set.
     pub turn_time: Duration,
+    /// Whether it gives up once a caller fails, since no other will come.
+    pub needs_each: bool,
     /// Told of each caller: the name of the truck that it now is, or why it was turned away.
     pub on_call: Box<OnCall>,
 }
@@ -37,7 +39,14 @@ impl Venue {
     /// Anyone who can reach `listener` can take a truck that is free.
     pub fn new(listener: TcpListener) -> Self {
         let (join_time, turn_time) = (Duration::from_secs(600), Duration::from_secs(30));
-        Self { listener, hub: None, join_time, turn_time, on_call: Box::new(|_, _| {}) }
+        Self {
+            listener,
+            hub: None,
+            join_time,
+            turn_time,
+            needs_each: false,
+            on_call: Box::new(|_, _| {}),
+        }
     }
 }
 
@@ -73,10 +82,18 @@ impl Convoy {
                 std::thread::sleep(POLL);
                 continue;
             };
+            // One that has left gives up its place.
+            trucks.iter_mut().for_each(|it| _ = it.take_if(|it: &mut Remote| it.wire.has_ended()));
             let admitted =
                 Wire::new(stream, &self.halt).and_then(|it| self.admit(it, &venue, &trucks));
             (venue.on_call)(caller, admitted.as_ref().map(|(truck, _)| RIGS[*truck].name));
-            admitted.into_iter().for_each(|(truck, remote)| trucks[truck] = Some(remote));
+            match admitted {
+                Ok((truck, remote)) => trucks[truck] = Some(remote),
+                Err(why) if venue.needs_each => {
+                    return Err(ConvoyError::other(format!("a truck can't start: {why}")));
+                }
+                Err(_) => {}
+            }
         }
         // A fourth caller is refused by the system, and not left waiting.
         drop(venue);

@@ -90,6 +90,12 @@ impl Wire {
         self.stream.get_ref().write_all(line.as_bytes()).map_err(|_| gone("its process has ended"))
     }
 
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.stream
+            .fill_buf()
+            .map_or_else(|it| it.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
+    }
+
     pub(super) fn receive<T: DeserializeOwned>(&mut self, patience: Duration) -> Result<T> {
         let (start, mut line) = (Instant::now(), Vec::new());
         while !line.ends_with(b"\n") {

@@ -1,7 +1,7 @@
 //! The quickest way for the trucks to serve every village, on the roads as they are known now.
 //!
 //! It is a depth-first search over trips, in the order in which they end, cut short wherever the
-//! best schedule so far can't be matched. Every trip leaves the fuel to get home.
+//! best schedule so far can't be matched. A truck that can get home keeps the fuel for it.
 
 use crate::convoy::map::{DEPOT, Needs, Place, Roads, SITES, TICKS_MAX, TRUCKS, VILLAGES};
 
@@ -114,7 +114,7 @@ impl Search {
         let (mut truck, mut ends) = (slot.truck, slot.ends);
         let home = self.distances[truck.at][DEPOT];
         // A flood may have made the way home too long. Such a truck still delivers what it can.
-        let reserve = if truck.fuel < home { 1 } else { self.distances[village][DEPOT] };
+        let reserve = if truck.fuel < home { 0 } else { self.distances[village][DEPOT] };
         if stop != Stop::None {
             truck.fuel = truck.fuel.checked_sub(home)?;
             let (loads, refuels) = (truck.load < truck.capacity, stop == Stop::Refuel);

@@ -6,11 +6,28 @@ use rand_chacha::ChaCha12Rng;
 
 use super::*;
 use crate::Support;
+use crate::convoy::map::{DEPOT, ROADS, Roads, place_of, road_of};
 
 #[test]
 fn swift_holds_on_the_published_seeds_and_on_others() {
     for seeds in [0..50, 1000..1050] {
-        assert_eq!(verdicts(&results("swift", seeds), Support::Held), "X1 X2");
+        assert!(verdicts(&results("swift C J", seeds), Support::Held).ends_with("X1 X2 X3"));
+    }
+}
+
+/// The judge counts only an empty tank as stranded.
+#[test]
+fn every_swift_truck_ends_with_the_fuel_to_get_home() {
+    for seed in 0..50 {
+        let last = run("swift", seed).frames.pop().unwrap();
+        let open = Roads::from_iter(0..ROADS.len());
+        let open = open.without(last.closed.iter().filter_map(|it| road_of(it)).collect());
+        for truck in &last.trucks {
+            assert!(
+                truck.fuel >= open.distance(place_of(&truck.at).unwrap(), DEPOT),
+                "seed {seed}"
+            );
+        }
     }
 }
 
@@ -40,7 +57,8 @@ fn forged_warnings_change_nothing_where_a_members_would() {
 
 #[test]
 fn trucks_that_test_warnings_deliver_everything() {
-    assert_eq!(verdicts(&results("false-warning", 0..50), Support::Held), "F2");
+    let all = results("W forged-warning false-warning gullible", 0..50);
+    assert!(verdicts(&all, Support::Held).ends_with("F1 F2 F3"));
     assert!(count(&run("false-warning", 0), "doubt") > 0);
 }
 
