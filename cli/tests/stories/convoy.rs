@@ -166,6 +166,7 @@ fn bad_input_is_refused_with_its_cause() {
 
     me.run("convoy run --replay run.jsonl").ok();
     me.run("convoy run --arm N --weights run.jsonl").fails(1, "train them again");
+    me.run("convoy view run.jsonl --out ./run.jsonl").fails(1, "the replay itself");
     let text = me.read("run.jsonl");
     std::fs::write(me.file("saved.jsonl"), format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")))
         .unwrap();

@@ -74,7 +74,11 @@ pub(super) fn battery(
                 ["ARM", "DELIVERED", "WASTED", "LIES", "REPEATS", "STRANDED", "MEAN TICKS"],
                 rows,
             ),
-            scored.clone().take(1).map(|_| String::new()).collect(),
+            scored
+                .clone()
+                .take(1)
+                .flat_map(|_| [String::new(), "Scored on these runs alone:".into()])
+                .collect(),
             scored.map(|(id, claim, it)| format!("{id} {it}: {claim}.")).collect(),
         ]
         .concat()

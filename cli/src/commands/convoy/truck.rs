@@ -37,7 +37,7 @@ pub(super) fn truck(
     let folder = TempDir::with_prefix("truck-").context("can't make a temporary folder")?;
     let home = Home::new(keep.unwrap_or(folder.path()))?;
     let stream = connect(world).with_context(|| {
-        format!("can't reach a world at {world}; start `creatura convoy world` first, with --listen 0.0.0.0 if it is on another machine")
+        format!("can't reach a world at {world}; start `creatura convoy world` first, with --listen 0.0.0.0 if it is on another machine. One whose run has begun takes no more trucks")
     })?;
     let (mut me, ip) = (Applicant::default(), stream.local_addr()?.ip());
     (me.truck, me.halt) = (number.map(|it| usize::from(it) - 1), super::halt_on_signals()?);
@@ -68,7 +68,9 @@ pub(super) fn truck(
         }
     });
     let outcome = outcome.map_err(|error| match error {
-        ConvoyError::Gone(why) => ConvoyError::other(format!("lost the world at {world}: {why}")),
+        ConvoyError::Gone(why) => ConvoyError::other(format!(
+            "lost the world at {world}: {why}, or it has counted this truck as broken down"
+        )),
         other => other,
     })?;
     out.result(&json!({ "outcome": outcome }), || outcome.clone());

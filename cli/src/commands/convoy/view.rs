@@ -13,6 +13,11 @@ use crate::output::note;
 
 impl Desk<'_> {
     pub(super) fn view(&mut self, file: Option<&Path>, out: Option<&Path>) -> Result<()> {
+        let whole = |path: Option<&Path>| path?.canonicalize().ok();
+        anyhow::ensure!(
+            whole(out).is_none() || whole(out) != whole(file),
+            "--out names the replay itself; choose another file"
+        );
         let replay = match file {
             Some(path) => Replay::read(files::lines(files::open(path)?)).map_err(|why| {
                 anyhow::anyhow!(
