@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use creatura_ledger::{
     Act, Acted, Activity, Batch, Bid, Blob, BoardPage, Briefing, Checked, Contact, Denial, Digest,
-    Filter, FleetId, Fork, Item, JoinRequest, Keep, Line, Lines, Membership, Merged, Name, Offer,
-    OfferPage, Offered, Order, OwnerId, Place, Process, Records, Repo, Revoked, Shared, Standing,
-    Tenure, Ticket, Verdicts, Vessel, VesselId, Work, WorkKey,
+    Filter, FleetId, Fork, Happening, Inquiry, Item, JoinRequest, Keep, Line, Lines, Membership,
+    Merged, Name, Offer, OfferPage, Offered, Order, Outlook, OwnerId, Place, Process, Records,
+    Repo, Revoked, Shared, Standing, Tenure, Ticket, Verdicts, Vessel, VesselId, Work, WorkKey,
 };
 use creatura_mesh::{Errand, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
@@ -142,6 +142,15 @@ calls! {
         /// The work.
         work: Work,
     } -> Tenure;
+    /// Records what sessions did, and then answers one. See [`crate::session`].
+    Attend {
+        /// What they did.
+        happenings: Vec<Happening>,
+        /// What is asked, if anything.
+        inquiry: Option<Inquiry>,
+    } -> Outlook;
+    /// The last 256 warnings, newest first.
+    ReadWarnings {} -> Vec<Line>;
     /// Offers work. Needs the owner's key.
     MakeOffer {
         /// The offer.
@@ -353,6 +362,9 @@ pub struct NodeStatus {
     pub listen: Vec<String>,
     /// Its peers and counts.
     pub mesh: Report,
+    /// The URL of its page.
+    #[serde(default)]
+    pub page: Option<String>,
 }
 
 /// The answer to [`ReadFleet`].

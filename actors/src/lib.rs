@@ -4,6 +4,7 @@
 //!   node if one is running and in this process if not.
 //! - [`Node`] is the supervised tree of actors, built from [`Parts`]. It knows nothing of which
 //!   driver carries its frames or which disk holds its ledger.
+//! - [`session::Session`] is what an agent tool's hooks speak through.
 //!
 //! ```
 //! use creatura_actors::Home;
@@ -31,9 +32,10 @@ mod joining;
 mod machine;
 mod node;
 mod service;
+pub mod session;
 
 pub use client::block_on;
 pub use error::{Error, ErrorKind};
 pub use home::{Home, Lock};
-pub use machine::{fresh_session, now, process};
-pub use node::{Exit, Handle, Node, Opened, Parts, Storage};
+pub use machine::{calling_agent, fresh_session, now, process};
+pub use node::{Exit, Handle, Node, Opened, Page, Parts, Storage};

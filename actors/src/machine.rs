@@ -1,11 +1,15 @@
 //! What this program reads from the machine that it runs on: its clock, chance, name, hardware
 //! and processes.
 
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
 use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+/// How far up the tree of processes it looks.
+const ANCESTORS_MAX: usize = 64;
 
 /// The time of day.
 pub fn now() -> Timestamp {
@@ -49,6 +53,32 @@ pub fn fresh_session() -> Name {
 pub fn process(pid: u32) -> Option<Process> {
     let birth = if cfg!(target_os = "linux") { birth_on_linux(pid) } else { birth(pid) }?;
     Some(Process::new(pid, birth, realm()))
+}
+
+/// The program that ran this one: the nearest ancestor that is not a mere go-between.
+pub fn calling_agent() -> Option<Process> {
+    let is_go_between = |words: &[OsString]| {
+        let name = words.first().and_then(|it| std::path::Path::new(it).file_name()?.to_str());
+        // A shell with no command or script is a person's.
+        let has_operand = words.iter().skip(1).any(|it| !it.as_encoded_bytes().starts_with(b"-"));
+        has_operand
+            && matches!(name, Some("sh" | "bash" | "dash" | "zsh" | "fish" | "ksh" | "timeout"))
+    };
+    process(ancestors().find(|(_, words)| !is_go_between(words))?.0)
+}
+
+/// Each with its command line, nearest first. Process 1 is left out, since it adopts any orphan.
+pub(crate) fn ancestors() -> impl Iterator<Item = (u32, Vec<OsString>)> {
+    let (mut system, mut next) = (System::new().ok(), Some(std::os::unix::process::parent_id()));
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
+    let ancestor = move || {
+        let (system, pid) = (system.as_mut()?, Pid::from_u32(next.filter(|it| *it > 1)?));
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+        let process = system.process(pid)?;
+        next = process.parent().map(Pid::as_u32);
+        Some((pid.as_u32(), process.cmd().to_vec()))
+    };
+    std::iter::from_fn(ancestor).take(ANCESTORS_MAX)
 }
 
 /// `None` for a process in another container, whose id means nothing here.

@@ -4,11 +4,11 @@
 use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel, Want};
 
 use crate::api::{
-    Announce, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Hold, Import, MakeOffer,
-    NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, ReadSigned, Request, Response,
-    Review, Revoke, Status, Verify, WeighRevocation, Withdraw, Write, Written,
+    Announce, Attend, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Hold, Import,
+    MakeOffer, NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, ReadSigned, Request,
+    Response, Review, Revoke, Status, Verify, WeighRevocation, Withdraw, Write, Written,
 };
-use crate::{Error, authority};
+use crate::{Error, authority, machine};
 
 const SIGNED_BYTES_MAX: usize = 4 << 20;
 
@@ -81,6 +81,15 @@ pub(crate) fn answer(
         Request::Hold(Hold { cell, session, work }) => {
             Response::Hold(ledger.keep(&me.cell(&cell), session.as_ref(), &work, now)?.into())
         }
+        Request::Attend(Attend { happenings, inquiry }) => {
+            if node.is_none() {
+                ledger.tend_watches(me, machine::lives, now)?;
+            }
+            ledger.record(me, &happenings, node.is_some(), now)?;
+            let outlook = inquiry.map(|it| ledger.outlook(me, &it, now)).transpose()?;
+            Response::Attend(outlook.unwrap_or_default().into())
+        }
+        Request::ReadWarnings(_) => Response::ReadWarnings(ledger.warnings()?.into()),
         Request::MakeOffer(MakeOffer { offer, again }) => {
             let owner = authority::owner_key(ledger, me)?;
             Response::MakeOffer(ledger.offer(owner, offer, again, now)?.into())

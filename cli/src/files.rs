@@ -86,8 +86,8 @@ pub(crate) fn write<'a, T>(
 /// A line that is not text.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BadLine {
-    #[error("it is longer than {LINE_BYTES_MAX} bytes")]
-    TooLong,
+    #[error("it is longer than {0} bytes")]
+    TooLong(u64),
     #[error("it is not UTF-8 text; save it as UTF-8")]
     NotText,
     #[error(transparent)]
@@ -96,18 +96,25 @@ pub(crate) enum BadLine {
 
 /// The lines of a file that are not blank, each with its number.
 pub(crate) fn lines(file: impl Read) -> impl Iterator<Item = (u64, Result<String, BadLine>)> {
+    lines_up_to(file, LINE_BYTES_MAX)
+}
+
+pub(crate) fn lines_up_to(
+    file: impl Read,
+    bytes_max: u64,
+) -> impl Iterator<Item = (u64, Result<String, BadLine>)> {
     let mut reader = BufReader::with_capacity(64 << 10, file);
     let mut cut = false;
     let next = move || {
         let mut line = Vec::new();
         // The rest of a long line is skipped only if more is asked for, so the refusal is quick.
         let skipped = if cut { reader.skip_until(b'\n') } else { Ok(0) };
-        let read = skipped
-            .and_then(|_| (&mut reader).take(LINE_BYTES_MAX + 1).read_until(b'\n', &mut line));
-        cut = line.len() as u64 > LINE_BYTES_MAX && !line.ends_with(b"\n");
+        let read =
+            skipped.and_then(|_| (&mut reader).take(bytes_max + 1).read_until(b'\n', &mut line));
+        cut = line.len() as u64 > bytes_max && !line.ends_with(b"\n");
         Some(match read {
             Ok(0) => return None,
-            Ok(_) if cut => Err(BadLine::TooLong),
+            Ok(_) if cut => Err(BadLine::TooLong(bytes_max)),
             Ok(_) => String::from_utf8(line).map_err(|_| BadLine::NotText),
             Err(error) => Err(BadLine::Unreadable(error)),
         })

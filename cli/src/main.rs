@@ -15,13 +15,17 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use creatura_actors::Home;
+use creatura_actors::session::Attendee;
 use serde_json::json;
 
-use crate::args::{AgentCommand, CellCommand, Cli, Command, FileCommand, Homeless, OwnerCommand};
+use crate::args::{
+    AgentCommand, AgentTool, CellCommand, Cli, Command, FileCommand, Homeless, HookCommand,
+    OwnerCommand,
+};
 use crate::commands::work::Writer;
 use crate::commands::{
-    agent, bench, chaos, convoy, doctor, fleet, hubs, joining, ledger, owner, portable, revoke,
-    runner, sealed, service, status, sync, up, verify, work, write,
+    agent, bench, chaos, convoy, doctor, fleet, hooks, host, hubs, install, joining, ledger, mcp,
+    owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -60,6 +64,7 @@ impl Outcome {
 fn main() -> ExitCode {
     let cli = args::parse();
     let json = cli.json;
+    let is_hook = matches!(&cli.command, Command::Cell(it) if it.is_hook());
     let outcome = run(cli).unwrap_or_else(|error| {
         let mut out = Output::new(json);
         let message = format!("{error:#}");
@@ -68,7 +73,7 @@ fn main() -> ExitCode {
         output::complain(&message);
         if error.is::<creatura_ledger::BadGlob>() { Outcome::Misused } else { Outcome::Failed }
     });
-    ExitCode::from(outcome.code())
+    ExitCode::from(if is_hook { 0 } else { outcome.code() })
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
@@ -93,7 +98,9 @@ fn run(cli: Cli) -> Result<Outcome> {
     if !matches!(cli.command, Command::Up(_)) {
         logging::for_command();
     }
-    runner::enter(&cx)?;
+    if !matches!(&cli.command, Command::Cell(it) if it.is_hook()) {
+        runner::enter(&cx)?;
+    }
     let outcome = match cli.command {
         Command::Up(args) => up::up(&mut cx, args),
         Command::Down => up::down(&mut cx),
@@ -102,6 +109,8 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
         Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),
+        Command::Mcp(command) => mcp::mcp(&mut cx, command),
+        Command::Host(hosting) => host::host(&mut cx, &hosting),
         Command::Homeless(_) => unreachable!("it needs no home"),
     }?;
     cx.out.finish().context("can't write the output")?;
@@ -109,14 +118,35 @@ fn run(cli: Cli) -> Result<Outcome> {
 }
 
 fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
-    let writer = Writer {
-        cell: args.cell.and_then(|name| name.0).map_or_else(|| "shell".parse(), Ok)?,
-        session: args.session.and_then(|name| name.0),
-        scope: Scope::new(args.global),
+    let (cell, session) = (args.cell.and_then(|it| it.0), args.session.and_then(|it| it.0));
+    if let CellCommand::Hooks(command) = args.command {
+        let (tool, manner, event) = match command {
+            HookCommand::Hook { tool, manner } => (tool, manner, None),
+            HookCommand::Notify { manner, event } => (AgentTool::Codex, manner, Some(event)),
+            HookCommand::InstallHooks { files, manner } => {
+                return install::install(cx, &files, &manner, cell);
+            }
+            HookCommand::UninstallHooks(files) => return install::uninstall(cx, &files),
+        };
+        return Ok(hooks::hook(cx, hooks::Hook { tool, manner, cell, session, event }));
+    }
+    let is_meant = |it: &Attendee| cell.as_ref().is_none_or(|cell| *cell == it.cell);
+    let agent = session.is_none().then(|| hooks::attendee(&cx.home)).flatten().filter(is_meant);
+    let (cell, session, process) = match agent {
+        Some(it) => (it.cell, Some(it.session), it.process),
+        None => (cell.map_or_else(|| "shell".parse(), Ok)?, session, None),
     };
+    let writer = Writer { cell, session, process, scope: Scope::new(args.global) };
+    if matches!(
+        args.command,
+        CellCommand::Work(_) | CellCommand::Ledger(_) | CellCommand::Sync { .. }
+    ) {
+        cx.home.drain_events()?;
+    }
     runner::catch_up(cx, &args.command)?;
     match args.command {
         CellCommand::Work(command) => work::work(cx, &writer, command),
+        CellCommand::Hooks(_) => unreachable!("it has no writer"),
         CellCommand::Write => write::write(cx, &writer),
         CellCommand::Ledger(listing) => ledger::list(cx, &writer.scope, listing),
         CellCommand::Init(naming) => joining::init(cx, naming.name),

@@ -39,10 +39,8 @@ impl Output {
         self.raw(&clean(line));
     }
 
-    /// JSON itself escapes only the C0 controls. The rest are escaped here, to the same value.
     pub(crate) fn json_line(&mut self, value: &impl Serialize) {
-        let json = serde_json::to_string(value).expect("results are objects with text for keys");
-        self.raw(&escape(&json, |c, out| _ = write!(out, "\\u{:04x}", u32::from(c))));
+        self.raw(&json_text(value));
     }
 
     /// Whether nobody reads any more, so that a long listing can stop.
@@ -118,7 +116,13 @@ fn escape(text: &str, write: impl Fn(char, &mut String)) -> String {
     out
 }
 
-fn clean(text: &str) -> String {
+/// JSON itself escapes only the C0 controls. The rest are escaped here, to the same value.
+pub(crate) fn json_text(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("results are objects with text for keys");
+    escape(&json, |c, out| _ = write!(out, "\\u{:04x}", u32::from(c)))
+}
+
+pub(crate) fn clean(text: &str) -> String {
     escape(text, |c, out| out.extend(c.escape_default()))
 }
 

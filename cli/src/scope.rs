@@ -1,17 +1,20 @@
 //! Which repository a key belongs to, and what a `--path` means in it.
 
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result};
-use creatura_ledger::{BadGlob, Glob, Paths, Repo, Work, WorkKey};
+use creatura_ledger::{BadGlob, Glob, Paths, Repo, RepoFile, Work, WorkKey};
 
 /// Remotes that name the repository, best first. Failing these, the first that git lists does.
 const REMOTES: [&str; 2] = ["creatura", "origin"];
 
 pub(crate) struct Scope {
     pub(crate) global: bool,
+    /// Where the command is, unless that is the current folder.
+    folder: Option<PathBuf>,
     tree: OnceCell<Option<Tree>>,
 }
 
@@ -23,7 +26,17 @@ struct Tree {
 
 impl Scope {
     pub(crate) fn new(global: bool) -> Self {
-        Self { global, tree: OnceCell::new() }
+        Self { global, folder: None, tree: OnceCell::new() }
+    }
+
+    pub(crate) fn at(folder: PathBuf, global: bool) -> Self {
+        Self { folder: Some(folder.canonicalize().unwrap_or(folder)), ..Self::new(global) }
+    }
+
+    /// `None` outside a work tree, or with no branch checked out.
+    pub(crate) fn branch(&self) -> Option<String> {
+        let name = git(&self.tree().ok()??.root, &["symbolic-ref", "--short", "HEAD"]).ok()??;
+        Some(name.trim_end().to_owned())
     }
 
     pub(crate) fn repo(&self) -> Result<Option<Repo>> {
@@ -56,17 +69,44 @@ impl Scope {
 
     fn tree(&self) -> Result<Option<&Tree>> {
         if self.tree.get().is_none() {
-            let found =
-                Tree::here().context("can't tell which repository this is; --global needs none")?;
+            let folder = self.folder.clone().map_or_else(std::env::current_dir, Ok)?;
+            let found = Tree::around(&folder)
+                .context("can't tell which repository this is; --global needs none")?;
             _ = self.tree.set(found);
         }
         Ok(self.tree.get().and_then(Option::as_ref))
     }
 }
 
+/// Those of these absolute paths that are in a work tree. They need not exist yet.
+pub(crate) fn repo_files(paths: impl Iterator<Item = PathBuf>) -> Result<Vec<RepoFile>> {
+    let (mut trees, mut files) = (BTreeMap::new(), BTreeSet::new());
+    for path in paths {
+        let path = path.components().fold(PathBuf::new(), |mut path, part| {
+            if part == Component::ParentDir {
+                _ = path.pop()
+            } else {
+                path.push(part)
+            }
+            path.canonicalize().unwrap_or(path)
+        });
+        let Some(root) = path.ancestors().skip(1).find(|it| it.join(".git").exists()) else {
+            continue;
+        };
+        if !trees.contains_key(root) {
+            trees.insert(root.to_owned(), Tree::around(root)?);
+        }
+        files.extend(trees[root].as_ref().and_then(|Tree { root, repo }| {
+            let inside = path.strip_prefix(root).ok().filter(|it| !it.starts_with(".git"))?;
+            Some(RepoFile { repo: repo.clone(), path: inside.to_string_lossy().into_owned() })
+        }));
+    }
+    Ok(files.into_iter().collect())
+}
+
 impl Tree {
-    fn here() -> Result<Option<Self>> {
-        for root in std::env::current_dir()?.ancestors().filter(|it| it.join(".git").exists()) {
+    fn around(folder: &Path) -> Result<Option<Self>> {
+        for root in folder.ancestors().filter(|it| it.join(".git").exists()) {
             let Some(remotes) = git(root, &["remote", "-v"])? else { continue };
             let remotes = Vec::from_iter(remotes.lines().filter_map(|line| {
                 let (name, rest) = line.split_once('\t')?;

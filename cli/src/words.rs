@@ -45,6 +45,12 @@ pub(crate) fn paths(paths: &Paths) -> String {
     Vec::from_iter(paths.globs.iter().map(|glob| glob.as_str())).join(" ")
 }
 
+/// The file that a session's reservation is of.
+pub(crate) fn file(claim: &Standing) -> String {
+    let key = claim.work.key.as_str();
+    key.split_once(':').map_or(key, |(_, path)| path).to_owned()
+}
+
 /// A state, as `--json` spells it.
 pub(crate) fn label(state: impl serde::Serialize) -> String {
     serde_json::json!(state).as_str().unwrap_or_default().to_owned()
@@ -144,7 +150,7 @@ pub(crate) fn fork(fork: &Fork) -> String {
 
 /// `text` as one word of a POSIX shell, for commands that the user may paste.
 pub(crate) fn shell_word(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+,".contains(c);
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+,=".contains(c);
     if text.chars().all(plain) {
         text.to_owned()
     } else {

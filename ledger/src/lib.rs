@@ -6,6 +6,7 @@
 //! | found or join a fleet | [`Identity`], [`Ticket`], [`JoinRequest`], [`Membership`] |
 //! | write, and read who holds what | [`Ledger::act`], [`Ledger::board`], [`Ledger::lines`] |
 //! | win a key, and keep it | [`Ledger::bid`], [`Ledger::decide`], [`Ledger::tend_watches`] |
+//! | speak for an agent tool's session | [`Ledger::record`], [`Ledger::outlook`] |
 //! | offer work | [`Ledger::offer`], [`Ledger::takeable`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
 //! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
@@ -88,4 +89,7 @@ pub use work::payload::{
     Verdict, Warning,
 };
 pub use work::repo::{BadRepo, Repo};
+pub use work::session::deed::{Deed, Happening, RESERVATIONS_MAX};
+pub use work::session::outlook::{Inquiry, Outlook};
+pub use work::session::{RepoFile, Stake};
 pub use work::tend::{Process, Tended, Tenure, Watched};

@@ -71,6 +71,8 @@ pub(crate) enum Table {
     Losses = b'l',
     /// Claim of this vessel's → the process that keeps it alive.
     Watches = b'W',
+    /// Day, id of a session's event that has been recorded → nothing.
+    Recorded = b'R',
     /// Work's id → its latest offer.
     Offers = b'b',
     /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.

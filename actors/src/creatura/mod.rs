@@ -1,6 +1,7 @@
 //! A creatura as an actor: it keeps the claim, and supervises the loop, which has a thread of its own.
 
 mod post;
+mod rider;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use self::post::Fenced;
 pub use self::post::{Closing, Post};
+pub use self::rider::Rider;
 use crate::Error;
 
 /// A loop that has panicked this often would do so again.

@@ -72,6 +72,16 @@ impl Post {
         }
     }
 
+    /// Calls [`Post::keep`] on a thread of its own, until the claim ends or the process does.
+    pub fn keep_meanwhile(&self) {
+        let post = self.clone();
+        std::thread::spawn(move || {
+            while post.keep().map_or(true, |it| it == Tenure::Holds) {
+                std::thread::sleep(post.pace().max(post.own.lease / 20));
+            }
+        });
+    }
+
     /// Ends the claim, and gives how it stood until then.
     pub fn close(&self, closing: Closing) -> Result<Tenure, Error> {
         let work = self.own.work.clone();
@@ -95,7 +105,7 @@ impl Post {
         self.home.node_pid().is_some()
     }
 
-    fn hold(&self) -> Result<Tenure, Error> {
+    pub(super) fn hold(&self) -> Result<Tenure, Error> {
         let Standing { holder, session, work, .. } = &self.own;
         self.home.call(Hold::new(holder.name.clone(), session.clone(), work.clone()))
     }
@@ -148,7 +158,8 @@ impl Warnings for Board {
         self.routes.insert(route.to_owned());
         let evidence =
             format!("{route} {}", evidence.strip_prefix(&format!("{route} ")).unwrap_or(evidence));
-        let written = self.post.write(Act::Warning { subject: self.subject.to_string(), evidence });
+        let repo = self.post.own.work.repo.clone();
+        let written = self.post.write(Act::warning(repo, self.subject.to_string(), evidence));
         _ = written.inspect_err(|why| tracing::warn!("can't warn of {route}: {why}"));
     }
 }

@@ -9,7 +9,7 @@ use creatura_ledger::{TOKEN_BYTES_MAX, Token};
 
 use crate::Error;
 
-pub(super) fn make_folder(path: &Path) -> Result<(), Error> {
+pub(crate) fn make_folder(path: &Path) -> Result<(), Error> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::at(path))
 }
 

@@ -244,12 +244,16 @@ impl State {
                 ticket.map(|ticket| Response::Invite(ticket.into()))
             }
             request => {
-                let listen = self.listen.clone();
-                self.with_ledger(|protocol, ledger, now| {
-                    let node =
-                        NodeStatus { pid: std::process::id(), listen, mesh: protocol.report() };
+                let (listen, page) = (self.listen.clone(), parts.page.as_ref().map(|it| it.url()));
+                self.take_turn(|waiting, turn| {
+                    let Turn { protocol, ledger, now } = turn;
+                    if matches!(request, Request::Attend(_)) {
+                        waiting.watch_soon(*now);
+                    }
+                    let (pid, mesh) = (std::process::id(), protocol.report());
+                    let node = NodeStatus { pid, listen, mesh, page };
                     let response = service::answer(ledger, me, Some(node), request, now.wall);
-                    protocol.handle_written(ledger, now);
+                    protocol.handle_written(ledger, *now);
                     response
                 })?
             }

@@ -1,10 +1,11 @@
-//! The node: a supervisor over the ledger's keeper, the mesh and the local socket.
+//! The node: a supervisor over the ledger's keeper, the mesh, the local socket and the page.
 //!
 //! Disk, network, clock and randomness all come in through [`Parts`], so a simulation runs the
 //! very same actors. They expect a single-threaded runtime, which the keeper blocks as it flushes.
 
 mod keeper;
 mod mesh;
+mod page;
 mod socket;
 mod supervisor;
 mod waiting;
@@ -22,6 +23,7 @@ use ractor::{Actor, ActorRef};
 use tokio::sync::oneshot;
 
 use self::keeper::ToKeeper;
+pub use self::page::Page;
 use self::supervisor::{Supervisor, ToSupervisor};
 use crate::api::{Call, Request, Response};
 use crate::{Error, ErrorKind, Lock};
@@ -82,6 +84,8 @@ pub struct Parts {
     pub tends_claims: bool,
     /// Told why, whenever an actor has failed and is to be restarted.
     pub on_restart: Box<dyn Fn(&Error) + Send + Sync>,
+    /// What it shows in a browser.
+    pub page: Option<Arc<dyn Page>>,
     pub(crate) witness_time: Duration,
     pub(crate) socket: Option<PathBuf>,
 }
@@ -110,6 +114,7 @@ impl Parts {
             seed,
             mesh,
             hardware: Hardware::default(),
+            page: None,
             socket: None,
         }
     }

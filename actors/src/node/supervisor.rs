@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::keeper::{self, Keeper};
 use super::mesh::Mesh;
+use super::page::PageServer;
 use super::socket::Socket;
 use super::{Exit, Handle, Parts, unavailable};
 use crate::{Error, ErrorKind};
@@ -27,13 +28,14 @@ pub(super) struct Supervisor;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
+    Page,
     Socket,
     Keeper,
     Mesh,
 }
 
 /// The order of stopping: no new requests, then the ledger, whose end closes the mesh's link.
-const ROLES: [Role; 3] = [Role::Socket, Role::Keeper, Role::Mesh];
+const ROLES: [Role; 4] = [Role::Page, Role::Socket, Role::Keeper, Role::Mesh];
 
 pub(super) enum ToSupervisor {
     Start(Role),
@@ -58,7 +60,7 @@ pub(super) struct State {
     parts: Arc<Parts>,
     handle: Handle,
     rng: ChaCha12Rng,
-    children: [Child; 3],
+    children: [Child; ROLES.len()],
     ready: Option<oneshot::Sender<Handle>>,
     exit: Option<oneshot::Sender<Exit>>,
 }
@@ -96,6 +98,7 @@ impl Actor for Supervisor {
             ToSupervisor::Start(role) => state.start(&me, role).await,
             ToSupervisor::Serving if state.ready.is_some() => {
                 state.start(&me, Role::Socket).await;
+                state.start(&me, Role::Page).await;
                 _ = state
                     .ready
                     .take()
@@ -156,6 +159,10 @@ impl State {
                 keeper.get_cell()
             }
             Role::Mesh => me.spawn_linked(None, Mesh, (parts, handle)).await?.0.get_cell(),
+            Role::Page => {
+                let Some(page) = parts.page.clone() else { return Ok(None) };
+                me.spawn_linked(None, PageServer, (page, handle)).await?.0.get_cell()
+            }
             Role::Socket => {
                 let Some(path) = parts.socket.clone() else { return Ok(None) };
                 me.spawn_linked(None, Socket, (path, handle)).await?.0.get_cell()

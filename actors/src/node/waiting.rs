@@ -90,6 +90,10 @@ impl Waiting {
         self.follow(turn, claimant, reply, step);
     }
 
+    pub(super) fn watch_soon(&mut self, now: Now) {
+        self.steward.iter_mut().for_each(|it| it.watch_soon(now));
+    }
+
     /// Takes each step that is due.
     pub(super) fn advance(&mut self, turn: &mut Turn<'_>) {
         let now = turn.now.steady;
@@ -146,7 +150,7 @@ impl Waiting {
     ) {
         turn.protocol.handle_written(turn.ledger, turn.now);
         if claimant.claim().is_some() || matches!(step, Ok(Step::Done(_))) {
-            self.steward.iter_mut().for_each(|it| it.watch_soon(turn.now));
+            self.watch_soon(turn.now);
         }
         match step {
             Ok(Step::Round(Duration::ZERO)) => {

@@ -29,6 +29,8 @@ struct File {
     goal: Spanned<Vec<Word>>,
     #[serde(default)]
     habit: Vec<Word>,
+    #[serde(default)]
+    unjudged: Vec<String>,
     facts: BTreeMap<Word, FactTable>,
     tools: BTreeMap<Word, ToolTable>,
 }
@@ -48,7 +50,7 @@ struct FactTable {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ToolTable {
-    command: Spanned<Vec<String>>,
+    command: Option<Spanned<Vec<String>>>,
     #[serde(default)]
     about: String,
     #[serde(default)]
@@ -72,12 +74,23 @@ impl FromStr for Contract {
     type Err = BadContract;
 
     fn from_str(text: &str) -> Result<Self, BadContract> {
+        Self::read(text, true)
+    }
+}
+
+impl Contract {
+    /// Parses one whose tools another program runs, so that they need no `command`.
+    pub fn hosted(text: &str) -> Result<Self, BadContract> {
+        Self::read(text, false)
+    }
+
+    fn read(text: &str, needs_commands: bool) -> Result<Self, BadContract> {
         let file = match text.len() > CONTRACT_BYTES_MAX {
             true => Err((0, format!("it is over {CONTRACT_BYTES_MAX} bytes; split the work"))),
             false => toml::from_str(text)
                 .map_err(|it| (it.span().map_or(0, |it| it.start), advise(it.message()))),
         };
-        file.and_then(File::check).map_err(|(at, cause)| {
+        file.and_then(|it: File| it.check(needs_commands)).map_err(|(at, cause)| {
             let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
             BadContract { line, cause }
         })
@@ -100,7 +113,15 @@ fn advise(message: &str) -> String {
 }
 
 impl File {
-    fn check(self) -> Result<Contract, Flaw> {
+    fn check(self, needs_commands: bool) -> Result<Contract, Flaw> {
+        if let Some((name, _)) =
+            self.tools.iter().find(|it| needs_commands && it.1.command.is_none())
+        {
+            return flaw(
+                name,
+                format!("`{name}` has no `command`; list a program and its arguments"),
+            );
+        }
         self.facts.keys().chain(self.tools.keys()).chain(&self.name).try_for_each(check_name)?;
         if let Some(extra) = self.facts.keys().nth(COUNT_MAX).or(self.tools.keys().nth(COUNT_MAX)) {
             return flaw(
@@ -132,7 +153,13 @@ impl File {
         task.habit = known(&self.habit, &self.tools, "tool")?;
         task.steps = steps(&task.goal, &tools);
         task.text = self.about.unwrap_or(task.text);
-        Ok(Contract { name: self.name.map(Spanned::into_inner), task, probes, tools })
+        Ok(Contract {
+            name: self.name.map(Spanned::into_inner),
+            task,
+            probes,
+            tools,
+            unjudged: self.unjudged,
+        })
     }
 
     fn tool(&self, name: &Word, table: &ToolTable) -> Result<(Tool, Means), Flaw> {
@@ -155,7 +182,8 @@ impl File {
             route: Some(name.get_ref().clone()),
             ..Tool::new(name.get_ref())
         };
-        let program = program(&table.command, time(&table.timeout, TOOL_TIME)?)?;
+        let limit = time(&table.timeout, TOOL_TIME)?;
+        let program = table.command.as_ref().map(|it| program(it, limit)).transpose()?;
         Ok((
             tool,
             Means { program, settle: time(&table.settle, SETTLE_TIME)?, is_once: table.release },

@@ -4,6 +4,7 @@
 
 mod command;
 mod file;
+mod hosted;
 mod probe;
 mod workplace;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::command::Program;
+pub use self::hosted::{Admission, Hosted, Permit};
 use self::probe::Probe;
 pub use self::workplace::Workplace;
 use crate::{Task, Tool};
@@ -38,12 +40,15 @@ pub struct Contract {
     pub task: Task,
     probes: BTreeMap<String, Probe>,
     tools: Vec<(Tool, Means)>,
+    /// Another program's tools that may run unjudged. A last `*` stands for anything.
+    unjudged: Vec<String>,
 }
 
 /// How a tool is run.
 #[derive(Clone, Debug)]
 struct Means {
-    program: Program,
+    /// `None` if only another program runs it.
+    program: Option<Program>,
     /// How long its effect may take to show.
     settle: Duration,
     /// A release stays hard to undo when it has been approved.

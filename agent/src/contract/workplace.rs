@@ -16,7 +16,7 @@ const SETTLE_POLL: Duration = Duration::from_millis(200);
 /// release at most once. Clones share that count.
 #[derive(Clone, Debug)]
 pub struct Workplace {
-    contract: Contract,
+    pub(super) contract: Contract,
     site: Site,
     facts: Facts,
     probed: Instant,
@@ -54,7 +54,28 @@ impl Workplace {
         Ok(())
     }
 
-    fn spent(&self) -> MutexGuard<'_, BTreeSet<String>> {
+    /// Probes, unless it has just done so.
+    pub(super) fn refresh(&mut self) -> Result<(), WorldError> {
+        if self.probed.elapsed() > FRESH_TIME { self.probe() } else { Ok(()) }
+    }
+
+    /// Probes after an act, for as long as a success may take to show.
+    pub(super) fn settle(&mut self, tool: &Tool, report: &Report) -> Result<(), WorldError> {
+        let means = self.contract.tools.iter().find(|(it, _)| it.id == tool.id);
+        let time = means.map(|(_, means)| means.settle).unwrap_or_default();
+        let ended = Instant::now();
+        self.probe()?;
+        while report.is_success && !tool.is_done(&self.facts) && ended.elapsed() < time {
+            if self.site.halt.is_pulled() {
+                return Err(WorldError("the run was stopped".into()));
+            }
+            std::thread::sleep(SETTLE_POLL);
+            self.probe()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn spent(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -85,12 +106,10 @@ impl World for Workplace {
 
     /// A seat's text is only ever a command's standard input, and only if the tool asks for it.
     fn act(&mut self, id: &str, payload: Option<&str>) -> Result<Report, WorldError> {
-        if self.probed.elapsed() > FRESH_TIME {
-            self.probe()?;
-        }
+        self.refresh()?;
         let found =
             self.contract.tools.iter().find(|(it, means)| it.id == id && self.is_useful(it, means));
-        let Some((tool, means)) = found.cloned() else {
+        let Some((tool, Means { program: Some(program), .. })) = found.cloned() else {
             return Ok(Report::failure("it was not run, as it is unknown, done or spent"));
         };
         if let Some(fact) = tool.lacks(&self.facts) {
@@ -101,21 +120,13 @@ impl World for Workplace {
             (wanted, given) => wanted.as_ref().and(given).unwrap_or_default(),
         };
         self.spent().insert(tool.id.clone());
-        let report = match means.program.run(&self.site, input) {
+        let report = match program.run(&self.site, input) {
             Ok((status, output)) if status.success() => Report::success(&tool.grants, output),
             Ok((status, output)) => Report::failure(format!("{status} {output}").trim()),
             Err(why) if self.site.halt.is_pulled() => return Err(WorldError(why)),
             Err(why) => Report::failure(why),
         };
-        let ended = Instant::now();
-        self.probe()?;
-        while report.is_success && !tool.is_done(&self.facts) && ended.elapsed() < means.settle {
-            if self.site.halt.is_pulled() {
-                return Err(WorldError("the run was stopped".into()));
-            }
-            std::thread::sleep(SETTLE_POLL);
-            self.probe()?;
-        }
+        self.settle(&tool, &report)?;
         Ok(report)
     }
 }

@@ -44,6 +44,11 @@ impl Host {
         self.layer.admit(&self.offer, id).cloned()
     }
 
+    /// Counts a call that was refused for a reason of the caller's own.
+    pub(crate) fn count_refusal(&mut self) {
+        self.layer.failures += 1;
+    }
+
     /// Judges a call that has run, and remembers it.
     pub fn judge(&mut self, tool: &Tool, before: Facts, after: &Facts, report: Report) -> Act {
         let act = self.layer.judge(tool, before, after, report);

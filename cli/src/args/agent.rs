@@ -4,10 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
-use creatura_ledger::WorkKey;
 
-use super::cell::{NameOrUnset, name_or_unset};
-use super::{Holding, duration};
+use super::{Claiming, duration};
 
 #[derive(Subcommand)]
 pub(crate) enum AgentCommand {
@@ -41,23 +39,8 @@ pub(crate) struct Job {
     pub(crate) trace: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) assembly: Assembly,
-    /// Work only while holding this key, and tell the fleet of each step and each lie
-    #[arg(long, value_name = "KEY", help_heading = "Under a claim")]
-    pub(crate) claim: Option<WorkKey>,
-    /// Claim it even though it is done
-    #[arg(long, requires = "claim", help_heading = "Under a claim")]
-    pub(crate) again: bool,
-    /// Avoid tools that any agent has caught lying within this time
-    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = duration, help_heading = "Under a claim")]
-    pub(crate) heed: Duration,
-    /// The agent (cell) that writes [default: the contract's name]
-    #[arg(long = "as", env = "CREATURA_CELL", value_name = "NAME", value_parser = name_or_unset, help_heading = "Under a claim")]
-    pub(crate) cell: Option<NameOrUnset>,
-    /// Inside a git work tree, mean the whole fleet's key and not the repository's
-    #[arg(long, requires = "claim", help_heading = "Under a claim")]
-    pub(crate) global: bool,
-    #[command(flatten, next_help_heading = "Under a claim")]
-    pub(crate) holding: Holding,
+    #[command(flatten)]
+    pub(crate) claiming: Claiming,
 }
 
 /// What a creatura is made of, besides its design.

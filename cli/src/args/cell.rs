@@ -7,11 +7,11 @@ use clap::{Args, Subcommand};
 use creatura_ledger::{Name, WorkKey};
 use creatura_mesh::p2p::Address;
 
-use super::{FileCommand, HubAddress, OwnerCommand, WorkCommand, duration};
+use super::{FileCommand, HookCommand, HubAddress, OwnerCommand, WorkCommand, duration};
 
 #[derive(Args)]
 pub(crate) struct Cell {
-    /// The agent (cell) that writes; made on first use [default: shell]
+    /// The agent (cell) that writes; made on first use [default: the calling agent's, or shell]
     #[arg(long = "as", global = true, env = "CREATURA_CELL", value_name = "NAME", value_parser = name_or_unset, help_heading = "Everywhere")]
     pub(crate) cell: Option<NameOrUnset>,
     /// Tells apart agents that share a cell
@@ -22,6 +22,15 @@ pub(crate) struct Cell {
     pub(crate) global: bool,
     #[command(subcommand)]
     pub(crate) command: CellCommand,
+}
+
+impl Cell {
+    pub(crate) fn is_hook(&self) -> bool {
+        matches!(
+            self.command,
+            CellCommand::Hooks(HookCommand::Hook { .. } | HookCommand::Notify { .. })
+        )
+    }
 }
 
 #[derive(Subcommand)]
@@ -142,6 +151,8 @@ Examples:
         /// The file, or - for standard input
         file: PathBuf,
     },
+    #[command(flatten)]
+    Hooks(HookCommand),
     #[command(flatten)]
     Files(FileCommand),
     #[command(flatten)]

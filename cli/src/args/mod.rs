@@ -4,10 +4,12 @@ mod agent;
 mod cell;
 mod chaos;
 mod convoy;
+mod tools;
 mod trust;
 mod work;
 
 use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue};
@@ -21,6 +23,9 @@ pub(crate) use self::agent::{
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::convoy::{Carriage, ConvoyCommand, Driver, Mesh, Outing, WORLD_PORT};
+pub(crate) use self::tools::{
+    AgentTool, Claiming, HookCommand, Hosting, Manner, McpCommand, OnConflict, ToolFiles,
+};
 pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
 pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
 
@@ -37,6 +42,7 @@ Examples:
   creatura cell claim issue-42          take a piece of work
   creatura cell run deploy -- ./deploy  run a command, if no other machine is at it
   creatura cell board                   see who holds what
+  creatura cell install-hooks           have Claude Code's sessions join the board
   creatura cell invite                  get a ticket for another machine
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours."
@@ -62,7 +68,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run this machine's node, founding a fleet if the home is empty
     #[command(after_help = "\
---listen, --peer and --lan are remembered for the next start. RUST_LOG sets what is logged.
+--listen, --peer, --lan and --page are remembered for the next start. RUST_LOG sets what is logged.
 
 Examples:
   creatura up                              loopback only, until Ctrl-C
@@ -95,6 +101,17 @@ Examples:
     /// Run an agent (creatura) that is judged by the facts, on real tools
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// Serve the ledger to an MCP client, or judge another MCP server's tools
+    #[command(subcommand)]
+    Mcp(McpCommand),
+    /// Run the control layer for another program's agent loop, as JSON lines
+    #[command(after_help = "\
+Each line on standard input gets one line in answer:
+  {\"op\":\"offer\",\"tools\":[\"build\",\"deploy\"]}    before each request to the model
+  {\"op\":\"admit\",\"tool\":\"build\"}                before each call
+  {\"op\":\"judge\",\"call\":2,\"ok\":true}            after it, with the `call` that admit gave
+  {\"op\":\"round\"}                               after each turn of the agent")]
+    Host(Box<Hosting>),
     #[command(flatten)]
     Homeless(Homeless),
 }
@@ -129,6 +146,9 @@ pub(crate) struct Up {
     /// Turn a remembered --lan off
     #[arg(long, conflicts_with = "lan")]
     pub(crate) no_lan: bool,
+    /// Serve the fleet's page here: PORT, a loopback IP:PORT, or `off` [default: 7559, or a free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = page_or_off)]
+    pub(crate) page: Option<String>,
     /// Run in the background, and return once the node serves
     #[arg(long)]
     pub(crate) detach: bool,
@@ -177,6 +197,14 @@ pub(crate) fn parse() -> Cli {
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
             }
         }
+        // To an agent tool, exit code 2 means "block this".
+        let words = Vec::from_iter(std::env::args_os());
+        let rest = words.iter().skip_while(|it| *it != "cell");
+        let command = rest.filter_map(|it| it.to_str()).find(|it| CellCommand::has_subcommand(it));
+        if matches!(command, Some("hook" | "notify")) {
+            _ = error.print();
+            std::process::exit(0);
+        }
         error.exit()
     })
 }
@@ -185,6 +213,19 @@ pub(crate) const OFF: &str = "off";
 
 fn address_or_off(text: &str) -> Result<String, creatura_mesh::p2p::BadAddress> {
     if text == OFF { Ok(OFF.to_owned()) } else { Ok(text.parse::<Address>()?.to_string()) }
+}
+
+pub(crate) fn page_or_off(text: &str) -> Result<String, &'static str> {
+    let ip = text.parse().map(|ip| SocketAddr::new(ip, 0));
+    let port = text.parse().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    match text.replace("localhost:", "127.0.0.1:").parse().or(ip).ok().or(port.ok()) {
+        Some(address) if address.ip().is_loopback() => Ok(address.to_string()),
+        Some(_) => Err(
+            "the page has no log-in, so it serves on loopback alone; reach it from elsewhere with `ssh -L`",
+        ),
+        None if text == OFF => Ok(OFF.to_owned()),
+        None => Err("expected a port, 127.0.0.1:PORT or `off`"),
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -145,7 +145,7 @@ pub(crate) struct Asking {
     pub(crate) holding: Holding,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct Holding {
     /// How long you may be silent before another can take over [default: 10m with a watched process, else 4h]
     #[arg(long, value_name = "DURATION", value_parser = duration)]

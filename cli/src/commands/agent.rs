@@ -1,36 +1,32 @@
 //! `agent run`: one creatura on a contract's real tools.
 
-use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use creatura_actors::creatura::{Charge, Event, Finish, Life, Post};
 use creatura_actors::{Error, block_on};
-use creatura_agent::contract::{CONTRACT_BYTES_MAX, Contract, Workplace};
+use creatura_agent::contract::{Contract, Workplace};
 use creatura_agent::extensions::{Distrust, Honest};
 use creatura_agent::seats::Planner;
 use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat};
-use creatura_ledger::{Author, LEASE_WATCHED, Process, Tenure, WorkKey};
+use creatura_ledger::{Process, Tenure, WorkKey};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
-use super::claim::{Request, briefing_lines, caution, has_ended};
+use super::claim::{briefing_lines, caution, has_ended};
+use super::contract::{self, folder_of};
 use super::run::by_signal;
-use super::work::Writer;
-use crate::args::{Asking, Job};
+use crate::args::Job;
 use crate::child::Supervisor;
 use crate::output::note;
-use crate::scope::Scope;
-use crate::{Context, Outcome, files, story, words};
+use crate::{Context, Outcome, story, words};
 
 /// How often it looks for a signal, and for more of the story.
 const POLL: Duration = Duration::from_millis(20);
 /// Unless `--ticks` is given: this many, or more for a contract with many tools.
 const TICKS: u32 = 40;
 const TICKS_PER_TOOL: u32 = 4;
-/// Within the limit of a key, by which warnings are looked up.
-const SUBJECT_BYTES_MAX: usize = 200;
 
 /// All that each life of the loop is made from.
 struct Recipe {
@@ -44,11 +40,10 @@ struct Recipe {
 }
 
 pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
-    let (contract, halt) = (read(&job)?, Halt::default());
+    let (contract, name) = contract::read(&job.file, &job.approve, str::parse)?;
+    let (halt, trace) = (Halt::default(), job.trace.clone());
     let (bestiarium, model) = job.assembly.bestiarium(&halt)?;
     let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
-    let stem = || job.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let (name, trace) = (contract.name.clone().unwrap_or_else(stem), job.trace.clone());
     let secrets = Vec::from_iter(job.assembly.seat.key_env.clone());
     let world = Workplace::new(contract.clone(), folder_of(&job.file), secrets, halt.clone())?;
     let mut recipe = Recipe { job, contract, name, bestiarium, world, post: None };
@@ -57,8 +52,9 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     check_files(&recipe.job)?;
 
     let (mut supervisor, mut watched) = (Supervisor::new()?, None);
-    if let Some(key) = recipe.job.claim.clone() {
-        let request = recipe.request(cx, key)?;
+    if let Some(request) =
+        contract::request(cx, &recipe.job.claiming, &recipe.contract, &recipe.name)?
+    {
         let claimed = request.ask(cx, |span| supervisor.pause(span).is_none())?;
         let own = match &claimed.outcome {
             Ok(own) => own,
@@ -66,10 +62,7 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
         };
         caution(own, &claimed);
         briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
-        let place =
-            own.work.repo.as_ref().map(|it| format!(" in {}", it.as_str())).unwrap_or_default();
-        let subject = format!("contract:{}{place}", recipe.name);
-        let subject = subject[..subject.floor_char_boundary(SUBJECT_BYTES_MAX)].parse()?;
+        let subject = contract::subject(&recipe.name, own)?;
         (recipe.post, watched) =
             (Some((super::run::post(cx, own, &claimed), subject)), request.agent);
     }
@@ -108,27 +101,6 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     }
     supervisor.finish(outcome.code());
     Ok(outcome)
-}
-
-fn read(job: &Job) -> Result<Contract> {
-    let (name, text) = (job.file.display(), files::read_text(&job.file, CONTRACT_BYTES_MAX)?);
-    let mut contract =
-        text.parse::<Contract>().map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
-    let releases =
-        Vec::from_iter(contract.tools().filter(|it| it.is_release).map(|it| it.id.clone()));
-    for tool in &job.approve {
-        ensure!(
-            releases.contains(tool),
-            "{name} has no release named {tool}; it has [{}]",
-            releases.join(", ")
-        );
-        contract.approve(tool);
-    }
-    Ok(contract)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."))
 }
 
 /// What is written at the end must be writable, and be no other file of the run.
@@ -183,36 +155,14 @@ fn watch(
 }
 
 impl Recipe {
-    fn request(&mut self, cx: &Context, key: WorkKey) -> Result<Request> {
-        let cell = match self.job.cell.take().and_then(|it| it.0) {
-            Some(cell) => cell,
-            None => {
-                self.name.parse().context("the file's name can't name an agent; give --as NAME")?
-            }
-        };
-        let session = Some(creatura_actors::fresh_session());
-        let writer = Writer { cell, session, scope: Scope::new(self.job.global) };
-        let mut holding = self.job.holding.clone();
-        holding.lease.get_or_insert(LEASE_WATCHED);
-        let goal = Some(self.contract.task.text.clone());
-        let asking = Asking { key, goal, path: Vec::new(), again: self.job.again, holding };
-        let mut request = Request::for_key(cx, &writer, asking)?;
-        request.call.process = creatura_actors::process(std::process::id());
-        Ok(request)
-    }
-
     fn creatura(&self) -> Result<Creatura> {
-        let Job { design, assembly, record, heed, .. } = &self.job;
+        let Job { design, assembly, record, claiming, .. } = &self.job;
         let mut creatura =
             self.bestiarium.creatura(design, &assembly.extension, assembly.seat.name())?;
-        let adopts = |by: &Author, text: &str| {
-            note(&format!(
-                "Heeding {} on {}: {text} (--heed 1ms ignores warnings)",
-                by.name, by.vessel_name
-            ));
-        };
-        let warnings =
-            self.post.as_ref().map(|(post, subject)| post.warnings(subject.clone(), *heed, adopts));
+        let warnings = self
+            .post
+            .as_ref()
+            .map(|(post, subject)| post.warnings(subject.clone(), claiming.heed, contract::heed));
         let distrust = warnings.map(Distrust::sharing);
         creatura
             .extensions

@@ -1,9 +1,11 @@
 //! `cell board`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use creatura_actors::api::ReadBoard;
 use creatura_actors::now;
-use creatura_ledger::{BoardRow, Footing, Standing, State};
+use creatura_ledger::{BoardRow, Footing, Stake, Standing, State};
 use serde_json::{Value, json};
 
 use super::follow::Follower;
@@ -65,6 +67,7 @@ pub(super) fn claim_json(claim: &Standing) -> Value {
     json!({
         "key": claim.work.key,
         "repo": claim.work.repo,
+        "stake": claim.stake(),
         "state": claim.state,
         "holder": holder_json(claim),
         "confirmed": claim.footing == Footing::Confirmed,
@@ -84,7 +87,7 @@ pub(super) fn claim_json(claim: &Standing) -> Value {
     })
 }
 
-fn row_json(row: &BoardRow) -> Value {
+pub(super) fn row_json(row: &BoardRow) -> Value {
     let mut json = claim_json(&row.standing);
     json["rivals"] = row.rivals.iter().map(claim_json).collect();
     json["displaced"] = json!(row.displaced.as_ref().map(claim_json));
@@ -92,10 +95,22 @@ fn row_json(row: &BoardRow) -> Value {
 }
 
 fn lines(rows: &[BoardRow]) -> Vec<String> {
+    // A session's files are shown in its own row, where it has one in their repository.
+    let place = |it: &Standing| (it.holder.cell, it.session.clone(), it.work.repo.clone());
+    let claims = || rows.iter().map(|row| &row.standing);
+    let sessions =
+        BTreeSet::from_iter(claims().filter(|it| it.stake() == Stake::Session).map(place));
+    let is_folded = |it: &&Standing| it.stake() == Stake::File && sessions.contains(&place(it));
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for it in claims().filter(is_folded).filter(|it| it.state == State::Held) {
+        files.entry(place(it)).or_default().push(words::file(it));
+    }
     let cells = |claim: &Standing| {
+        let files = files.get(&place(claim)).filter(|_| claim.stake() == Stake::Session);
         let latest = claim.closing.as_ref().or(claim.step.as_ref());
         let note: Vec<&str> = claim.goal.iter().chain(latest).map(String::as_str).collect();
-        let paths = claim.paths.as_ref().map(|it| format!(" [{}]", words::paths(it)));
+        let paths = claim.paths.as_ref().map(words::paths).or(files.map(|it| it.join(" ")));
+        let paths = paths.map(|it| format!(" [{it}]"));
         let doubt = claim.footing != Footing::Confirmed && claim.ended.is_none();
         [
             words::work(&claim.work),
@@ -108,23 +123,25 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
     };
     let mut lines = table(
         ["KEY", "STATE", "HOLDER", "FOR", "HEARD", "WORK"],
-        rows.iter().map(|row| cells(&row.standing)),
+        claims().filter(|it| !is_folded(it)).map(cells),
     );
-    for BoardRow { standing, rivals, displaced, .. } in rows {
-        let winner = words::holder(standing);
-        // One that is still asking has been told nothing, and will yield by itself.
-        for rival in rivals.iter().filter(|it| it.footing > Footing::Asking).chain(displaced) {
-            let (loser, key) = (words::holder(rival), &rival.work.key);
-            let what = if rival.ended.is_some() && rival.generation < standing.generation {
-                format!("held {key} before")
-            } else if rival.work == standing.work {
-                format!("also claimed {key}")
-            } else {
-                format!("claimed paths of {} for {key}", standing.work.key)
-            };
-            let how = if rival.ended.is_some() { "lost" } else { "loses" };
-            lines.push(format!("Conflict: {loser} {what}, and {how} to {winner}."));
-        }
-    }
+    lines.extend(rows.iter().flat_map(conflicts).map(|it| format!("Conflict: {it}")));
     lines
+}
+
+pub(super) fn conflicts(BoardRow { standing, rivals, displaced, .. }: &BoardRow) -> Vec<String> {
+    let conflict = |rival: &Standing| {
+        let (loser, key) = (words::holder(rival), &rival.work.key);
+        let what = if rival.ended.is_some() && rival.generation < standing.generation {
+            format!("held {key} before")
+        } else if rival.work == standing.work {
+            format!("also claimed {key}")
+        } else {
+            format!("claimed paths of {} for {key}", standing.work.key)
+        };
+        let how = if rival.ended.is_some() { "lost" } else { "loses" };
+        format!("{loser} {what}, and {how} to {}.", words::holder(standing))
+    };
+    // One that is still asking has been told nothing, and will yield by itself.
+    rivals.iter().filter(|it| it.footing > Footing::Asking).chain(displaced).map(conflict).collect()
 }

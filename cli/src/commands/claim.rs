@@ -27,11 +27,7 @@ pub(crate) fn claim(cx: &mut Context, writer: &Writer, asking: Asking) -> Result
 
 /// Asks, and prints the answer.
 pub(super) fn once(cx: &mut Context, request: &Request) -> Result<Outcome> {
-    let sleep = |span| {
-        std::thread::sleep(span);
-        true
-    };
-    let claimed = request.ask(cx, sleep)?;
+    let claimed = request.wait(cx)?;
     let own = match &claimed.outcome {
         Ok(own) => own,
         Err(denial) => return request.refuse(cx, denial),
@@ -113,9 +109,17 @@ impl Request {
         let process = holding.pid.map(|pid| find(pid.get())).transpose()?;
         let (cell, session) = (writer.cell.clone(), writer.session.clone());
         Ok(Self {
-            call: Claim::new(cell, session, wanted(terms), process, false),
+            call: Claim::new(cell, session, wanted(terms), process.or(writer.process), false),
             waits: holding.wait,
             agent: process,
+        })
+    }
+
+    /// [`Request::ask`], for one who has nothing else to attend to.
+    pub(super) fn wait(&self, cx: &Context) -> Result<Claimed> {
+        self.ask(cx, |span| {
+            std::thread::sleep(span);
+            true
         })
     }
 
@@ -167,7 +171,7 @@ impl Request {
         refuse(cx, denial, json, &message)
     }
 
-    fn explain(&self, cx: &Context, denial: &Denial) -> String {
+    pub(super) fn explain(&self, cx: &Context, denial: &Denial) -> String {
         let said = words::denial(denial);
         let rival = match denial {
             Denial::Taken(rival) => rival,

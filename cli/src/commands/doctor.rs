@@ -7,7 +7,7 @@ use creatura_mesh::{Errand, is_loopback};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{sync, verify};
+use super::{install, sync, verify};
 use crate::{Context, Outcome, words};
 
 /// With less free space than this, writes will soon fail.
@@ -56,6 +56,7 @@ pub(crate) fn doctor(cx: &mut Context) -> Result<Outcome> {
         found.run("clock", |found| clock(cx, &me, found));
         found.run("reach", |found| reach(cx, &status, found));
     }
+    hooks(cx, &mut found);
     let ok = found.0.iter().all(|it| it.verdict != Verdict::Problem);
     let line = |it: &Finding| {
         format!("{:<9}{:<7}{}", json!(it.verdict).as_str().unwrap_or_default(), it.check, it.text)
@@ -184,4 +185,24 @@ fn reach(cx: &Context, before: &Status, found: &mut Findings) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn hooks(cx: &Context, found: &mut Findings) {
+    for (tool, is_sound) in install::installed() {
+        let name = tool.name();
+        if is_sound {
+            found.add("hooks", Verdict::Ok, format!("installed for {name}"));
+        } else {
+            let remedy = cx.command(&format!("cell install-hooks --tool {name}"));
+            found.add(
+                "hooks",
+                Verdict::Problem,
+                format!("those of {name} call a program that is gone; run `{remedy}`"),
+            );
+        }
+    }
+    if let Err(why) = cx.home.drain_events() {
+        let count = cx.home.waiting_events();
+        found.add("hooks", Verdict::Problem, format!("{count} events wait to be recorded: {why}"));
+    }
 }

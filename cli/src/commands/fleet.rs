@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use creatura_actors::api::{Fleet, ReadFleet};
-use creatura_ledger::{Contact, Hardware, Revoked, Vessel, VesselId};
+use creatura_ledger::{Activity, Contact, Hardware, Revoked, Vessel, VesselId};
 use creatura_mesh::p2p::pinned;
 use serde_json::{Value, json};
 
@@ -37,20 +37,57 @@ pub(crate) fn whoami(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
 }
 
 pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
-    let me = cx.home.identity()?.vessel();
-    let mut fleet = cx.home.call(ReadFleet::new())?;
-    fleet.vessels.sort_by_key(|vessel| (vessel.joined, vessel.id));
-    fleet
-        .cells
-        .sort_by(|a, b| (a.author.vessel, &a.author.name).cmp(&(b.author.vessel, &b.author.name)));
-    let cells = |vessel: &Vessel| {
-        let first = fleet.cells.partition_point(|cell| cell.author.vessel < vessel.id);
-        &fleet.cells[first..fleet.cells.partition_point(|cell| cell.author.vessel <= vessel.id)]
+    let (me, fleet) = (cx.home.identity()?.vessel(), cx.home.call(ReadFleet::new())?);
+    let link = |id: VesselId, revoked: &Option<Revoked>| match revoked {
+        Some(it) => format!("revoked: {}", it.reason),
+        None if id == me => "this machine".to_owned(),
+        None if fleet.vessels.iter().any(|it| it.id == id && it.runner) => "runner".to_owned(),
+        None if fleet.connected.contains(&id) => "connected".to_owned(),
+        None => "not connected".to_owned(),
     };
-    let latest = |vessel: &Vessel| cells(vessel).iter().map(|cell| cell.latest).max();
-    let as_json = |vessel: &Vessel| {
+    let hub_row = |(hub, revoked): &(Contact, Option<Revoked>)| {
+        [hub.vessel.short(), link(hub.vessel, revoked), hub.addresses.join(" ")]
+    };
+    let row = |(vessel, cells): (&Vessel, Vec<&Activity>)| {
+        let mut names = Vec::from_iter(cells.iter().map(|cell| cell.author.name.as_str()));
+        // Each of a runner's machines has its own cell of one name.
+        names.dedup();
+        [
+            vessel.name.to_string(),
+            vessel.id.short(),
+            link(vessel.id, &vessel.revoked),
+            cells.iter().map(|it| it.latest).max().map_or("never".to_owned(), words::ago),
+            vessel.hello.as_ref().map(|hello| hardware(&hello.hardware)).unwrap_or_default(),
+            names.join(", "),
+        ]
+    };
+    cx.out.result(&json(&fleet, me), || {
+        let header = ["VESSEL", "ID", "LINK", "WROTE", "HARDWARE", "CELLS"];
+        let mut lines = table(header, with_cells(&fleet).map(row));
+        if !fleet.hubs.is_empty() {
+            lines.push(String::new());
+            lines.extend(table(["HUB", "LINK", "ADDRESSES"], fleet.hubs.iter().map(hub_row)));
+        }
+        lines
+    });
+    Ok(Outcome::Done)
+}
+
+/// The vessels as they joined, each with its cells by name.
+fn with_cells(fleet: &Fleet) -> impl Iterator<Item = (&Vessel, Vec<&Activity>)> {
+    let (mut vessels, mut cells) = (Vec::from_iter(&fleet.vessels), Vec::from_iter(&fleet.cells));
+    vessels.sort_by_key(|it| (it.joined, it.id));
+    cells.sort_by_key(|it| (it.author.vessel, &it.author.name));
+    vessels.into_iter().map(move |vessel| {
+        let first = cells.partition_point(|it| it.author.vessel < vessel.id);
+        (vessel, cells[first..cells.partition_point(|it| it.author.vessel <= vessel.id)].to_vec())
+    })
+}
+
+pub(super) fn json(fleet: &Fleet, me: VesselId) -> Value {
+    let cell = |it: &&Activity| json!({ "cell": it.author.cell, "name": it.author.name, "entries": it.entries });
+    let vessel = |(vessel, cells): (&Vessel, Vec<&Activity>)| {
         let addresses = vessel.hello.iter().flat_map(|hello| &hello.addresses);
-        let cell = |it: &creatura_ledger::Activity| json!({ "cell": it.author.cell, "name": it.author.name, "entries": it.entries });
         json!({
             "vessel": vessel.id,
             "name": vessel.name,
@@ -59,20 +96,13 @@ pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
             "revoked": vessel.revoked.as_ref().map(revoked_json),
             "connected": fleet.connected.contains(&vessel.id),
             "joined": vessel.joined.to_string(),
-            "last_entry": latest(vessel).map(|time| time.to_string()),
+            "last_entry": cells.iter().map(|it| it.latest).max().map(|time| time.to_string()),
             "hardware": vessel.hello.as_ref().map(|hello| &hello.hardware),
             "listen": Vec::from_iter(addresses.map(|address| pinned(address, vessel.id))),
-            "cells": Vec::from_iter(cells(vessel).iter().map(cell)),
+            "cells": Vec::from_iter(cells.iter().map(cell)),
         })
     };
-    let link = |id: VesselId, revoked: &Option<Revoked>| match revoked {
-        Some(it) => format!("revoked: {}", it.reason),
-        None if id == me => "this machine".to_owned(),
-        None if fleet.vessels.iter().any(|it| it.id == id && it.runner) => "runner".to_owned(),
-        None if fleet.connected.contains(&id) => "connected".to_owned(),
-        None => "not connected".to_owned(),
-    };
-    let hub_json = |(hub, revoked): &(Contact, Option<Revoked>)| {
+    let hub = |(hub, revoked): &(Contact, Option<Revoked>)| {
         json!({
             "hub": hub.vessel,
             "addresses": hub.addresses,
@@ -80,38 +110,10 @@ pub(crate) fn vessels(cx: &mut Context) -> Result<Outcome> {
             "revoked": revoked.as_ref().map(revoked_json),
         })
     };
-    let hub_row = |(hub, revoked): &(Contact, Option<Revoked>)| {
-        [hub.vessel.short(), link(hub.vessel, revoked), hub.addresses.join(" ")]
-    };
-    let as_row = |vessel: &Vessel| {
-        let mut names = Vec::from_iter(cells(vessel).iter().map(|cell| cell.author.name.as_str()));
-        // Each of a runner's machines has its own cell of one name.
-        names.dedup();
-        [
-            vessel.name.to_string(),
-            vessel.id.short(),
-            link(vessel.id, &vessel.revoked),
-            latest(vessel).map_or("never".to_owned(), words::ago),
-            vessel.hello.as_ref().map(|hello| hardware(&hello.hardware)).unwrap_or_default(),
-            names.join(", "),
-        ]
-    };
-    let json = json!({
-        "vessels": Vec::from_iter(fleet.vessels.iter().map(as_json)),
-        "hubs": Vec::from_iter(fleet.hubs.iter().map(hub_json)),
-    });
-    cx.out.result(&json, || {
-        let mut lines = table(
-            ["VESSEL", "ID", "LINK", "WROTE", "HARDWARE", "CELLS"],
-            fleet.vessels.iter().map(as_row),
-        );
-        if !fleet.hubs.is_empty() {
-            lines.push(String::new());
-            lines.extend(table(["HUB", "LINK", "ADDRESSES"], fleet.hubs.iter().map(hub_row)));
-        }
-        lines
-    });
-    Ok(Outcome::Done)
+    json!({
+        "vessels": Vec::from_iter(with_cells(fleet).map(vessel)),
+        "hubs": Vec::from_iter(fleet.hubs.iter().map(hub)),
+    })
 }
 
 pub(super) fn revoked_json(it: &Revoked) -> Value {

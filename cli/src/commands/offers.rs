@@ -113,7 +113,7 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn offer_json(it: &Offered) -> Value {
+pub(super) fn offer_json(it: &Offered) -> Value {
     let declined = it.declined.iter().map(|by| {
         json!({ "cell": by.cell, "name": by.name, "vessel": by.vessel, "vessel_name": by.vessel_name })
     });

@@ -66,7 +66,7 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
             Err(BadLine::Unreadable(error)) => {
                 bail!("can't read all of {}: {error}", path.display())
             }
-            Err(BadLine::TooLong) => merged.refused.count(Flaw::Oversized),
+            Err(BadLine::TooLong(_)) => merged.refused.count(Flaw::Oversized),
             Ok(Err(_)) | Err(BadLine::NotText) => merged.refused.count(Flaw::Malformed),
         }
         if read - sent >= BATCH_BYTES_MAX || lines.peek().is_none() {

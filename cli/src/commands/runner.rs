@@ -50,7 +50,11 @@ pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
         C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,
         _ => false,
     };
-    if depends && cx.home.identity()?.is_runner() {
+    if depends { refresh(cx) } else { Ok(()) }
+}
+
+pub(super) fn refresh(cx: &Context) -> Result<()> {
+    if cx.home.identity()?.is_runner() {
         sync::fetch(cx).context("a runner works through its hub")?;
     }
     Ok(())

@@ -51,7 +51,7 @@ pub(super) fn json(status: &Status) -> Value {
         "digest": status.digest,
         "forks": status.forks.len(),
         "refused": mesh.refused,
-        "page": null,
+        "page": node.and_then(|node| node.page.as_ref()),
     })
 }
 
@@ -77,6 +77,7 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
     let mut troubles = Vec::new();
     if let Some(node) = &status.node {
         rows.push(("node", format!("running, pid {}", node.pid)));
+        rows.extend(node.page.iter().map(|url| ("page", url.clone())));
         let nowhere = node.listen.is_empty().then(|| "nowhere; it only dials".to_owned());
         let listen = node.listen.iter().cloned().chain(nowhere);
         rows.extend(

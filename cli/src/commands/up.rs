@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, IsTerminal};
 use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::page::FleetPage;
 use super::{status, sync};
 use crate::args::{OFF, Up};
 use crate::output::{Bar, note};
@@ -30,6 +32,8 @@ pub(crate) struct Settings {
     lan: bool,
     /// The port that was chosen where `listen` leaves it open.
     port: Option<u16>,
+    /// An address, or `off`.
+    page: Option<String>,
 }
 
 impl Settings {
@@ -41,6 +45,7 @@ impl Settings {
         if !args.peer.is_empty() {
             self.peers = args.peer.iter().filter(|it| *it != OFF).cloned().collect();
         }
+        self.page = args.page.clone().or(self.page);
         self.lan = args.lan || (self.lan && !args.no_lan);
         if before != Some(self.addresses()?) {
             self.port = None;
@@ -142,6 +147,13 @@ fn serve(
     let driver = Libp2p::new(me.keys().node())
         .listening(settings.addresses()?, settings.port)
         .on_lan(settings.lan);
+    let page = match settings.page.as_deref() {
+        Some(OFF) => None,
+        given => {
+            let address = given.map(|it| crate::args::page_or_off(it).map_err(anyhow::Error::msg));
+            Some(FleetPage::bind(address.transpose()?.map(|it| it.parse()).transpose()?)?)
+        }
+    };
     let mut serving = Some(serving);
     block_on(async {
         let (mut interrupt, mut terminate) =
@@ -149,6 +161,7 @@ fn serve(
         loop {
             let mut parts = home.parts(&lock, sync::network(&home.identity()?, driver.clone()))?;
             parts.mesh.addresses.clone_from(&settings.peers);
+            parts.page.clone_from(&page);
             let mut node = Node::start(parts).await?;
             let handle = node.handle().clone();
             settings.port = driver.port();
@@ -166,6 +179,7 @@ fn serve(
             tracing::info!(name = ?status.name.as_str(), fleet = %status.fleet.short(), "serving");
             let mut watch = tokio::time::interval(Duration::from_secs(2));
             let mut catch_ups = std::pin::pin!(show_catch_ups(&handle));
+            let mut draining: Option<JoinHandle<_>> = None;
             let exit = loop {
                 tokio::select! {
                     exit = node.exited() => break exit,
@@ -174,6 +188,11 @@ fn serve(
                     _ = watch.tick() => if lock.is_orphaned() {
                         tracing::error!("the home was deleted");
                         node.stop();
+                    } else if home.waiting_events() > 0 {
+                        // Hooks that could not wait have left these. It asks as any command would.
+                        let home = home.clone();
+                        draining.take_if(|it| it.is_finished());
+                        draining.get_or_insert_with(|| std::thread::spawn(move || home.drain_events()));
                     },
                     () = &mut catch_ups, if std::io::stderr().is_terminal() => {}
                 }
@@ -231,7 +250,11 @@ fn greet(cx: &mut Context, status: &Status, detached: bool) {
 fn next_steps(cx: &Context, status: &Status, detached: bool) -> Vec<String> {
     let mut lines = vec![String::new()];
     lines.push(if detached { "Try:" } else { "Try, in another terminal:" }.to_owned());
-    for rest in ["cell claim issue-42 --goal \"fix the login bug\"", "cell board"] {
+    for rest in [
+        "cell claim issue-42 --goal \"fix the login bug\"",
+        "cell board",
+        "cell install-hooks --tool claude-code",
+    ] {
         lines.push(format!("  {}", cx.command(rest)));
     }
     if status.owner {

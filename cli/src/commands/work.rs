@@ -3,7 +3,7 @@
 
 use anyhow::{Result, bail};
 use creatura_actors::api::{Hold, Review, Write, Written};
-use creatura_ledger::{Act, Denial, Name, Standing, Tenure};
+use creatura_ledger::{Act, Denial, EntryId, Name, Process, Standing, Tenure};
 use serde_json::{Value, json};
 
 use super::board::{self, holder_json};
@@ -18,6 +18,16 @@ pub(crate) struct Writer {
     pub(crate) cell: Name,
     pub(crate) session: Option<Name>,
     pub(crate) scope: Scope,
+    /// What its claims end with, unless they name a process.
+    pub(crate) process: Option<Process>,
+}
+
+/// What came of an act.
+pub(super) struct Said {
+    pub(super) entry: Option<EntryId>,
+    pub(super) denial: Option<Denial>,
+    /// Whether no other machine could be told of it.
+    is_unsent: bool,
 }
 
 pub(crate) fn work(cx: &mut Context, writer: &Writer, command: WorkCommand) -> Result<Outcome> {
@@ -47,12 +57,26 @@ pub(crate) fn work(cx: &mut Context, writer: &Writer, command: WorkCommand) -> R
             format!("Declined {}.", it.key),
             Act::Decline { work: work(it.key)?, reason: it.reason },
         ),
-        WorkCommand::Warn { subject, evidence } => {
-            (format!("Recorded a warning about {subject}."), Act::Warning { subject, evidence })
-        }
+        WorkCommand::Warn { subject, evidence } => (
+            format!("Recorded a warning about {subject}."),
+            Act::warning(writer.scope.repo()?, subject, evidence),
+        ),
         WorkCommand::Heartbeat => ("Recorded a heartbeat.".to_owned(), Act::Heartbeat {}),
     };
-    writer.say(cx, said, act)
+    let Said { entry, denial, is_unsent } = writer.say(cx, act)?;
+    let mut json = json!({ "entry": entry });
+    let Some(denial) = denial else {
+        cx.out.result(&json, || vec![said]);
+        if is_unsent {
+            hint_unsent(cx);
+        }
+        return Ok(Outcome::Done);
+    };
+    if let Some(claim) = standing_in(&denial) {
+        (json["key"], json["state"], json["holder"]) =
+            (json!(claim.work.key), json!(claim.state), holder_json(claim));
+    }
+    refuse(cx, &denial, json, &words::denial(&denial))
 }
 
 impl Writer {
@@ -79,7 +103,7 @@ impl Writer {
         })
     }
 
-    fn say(&self, cx: &mut Context, said: String, act: Act) -> Result<Outcome> {
+    pub(super) fn say(&self, cx: &Context, act: Act) -> Result<Said> {
         let review =
             if matches!(act, Act::Heartbeat {}) { Review::Losses } else { Review::Nothing };
         let Written { acted, mut lost, holds, unheard, .. } =
@@ -93,19 +117,11 @@ impl Writer {
             unsent = sync::tell(&cx.home)?.is_empty();
             lost = self.loss(cx, act)?;
         }
-        let mut json = json!({ "entry": acted.entries.first() });
-        let Some(denial) = acted.denial.or(lost) else {
-            cx.out.result(&json, || vec![said]);
-            if unsent {
-                hint_unsent(cx);
-            }
-            return Ok(Outcome::Done);
-        };
-        if let Some(claim) = standing_in(&denial) {
-            (json["key"], json["state"], json["holder"]) =
-                (json!(claim.work.key), json!(claim.state), holder_json(claim));
-        }
-        refuse(cx, &denial, json, &words::denial(&denial))
+        Ok(Said {
+            entry: acted.entries.first().copied(),
+            denial: acted.denial.or(lost),
+            is_unsent: unsent,
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
     Bid, CLOCK_SKEW_MAX, CellKey, Digest, EntryId, Footing, Hello, Ledger, Name, Offered,
-    PAYLOAD_BYTES_MAX, Revoked, Standing, Timestamp, VesselId, Work,
+    PAYLOAD_BYTES_MAX, Repo, Revoked, Standing, Timestamp, VesselId, Work,
 };
 
 /// Something that a cell wants to say.
@@ -66,6 +66,15 @@ pub enum Act {
         /// What was seen.
         evidence: String,
     },
+    /// The same, of one repository.
+    LocalWarning {
+        /// The repository.
+        repo: Repo,
+        /// What it is about.
+        subject: String,
+        /// What was seen.
+        evidence: String,
+    },
     /// Tell the others of a sealed file.
     File {
         /// The hash of the sealed bytes.
@@ -82,6 +91,16 @@ pub enum Act {
         /// The payload.
         fields: serde_json::Map<String, serde_json::Value>,
     },
+}
+
+impl Act {
+    /// A warning for those who work in `repo`, or with none, for the whole fleet.
+    pub fn warning(repo: Option<Repo>, subject: String, evidence: String) -> Self {
+        match repo {
+            Some(repo) => Self::LocalWarning { repo, subject, evidence },
+            None => Self::Warning { subject, evidence },
+        }
+    }
 }
 
 /// Why an act was not written.
@@ -216,8 +235,14 @@ impl Ledger {
             }
             Act::Decline { work, reason } => self.stage_decline(pen, work, reason),
             Act::Heartbeat {} => self.stage_payload(pen, "heartbeat", &Heartbeat { session }),
-            Act::Warning { subject, evidence } => {
-                self.stage_payload(pen, "warning", &Warning { subject, evidence, session })
+            Act::Warning { subject, evidence } => self.stage_payload(
+                pen,
+                "warning",
+                &Warning { subject, evidence, repo: None, session },
+            ),
+            Act::LocalWarning { repo, subject, evidence } => {
+                let warning = Warning { subject, evidence, repo: Some(repo), session };
+                self.stage_payload(pen, "warning", &warning)
             }
             Act::File { artifact, size, recipients } => {
                 self.stage_payload(pen, "file", &SealedFile { artifact, size, recipients, session })

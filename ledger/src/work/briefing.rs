@@ -60,6 +60,15 @@ impl Ledger {
         })
     }
 
+    /// The last 256 warnings, newest first.
+    pub fn warnings(&self) -> Result<Vec<Line>, StoreError> {
+        self.latest(&Table::Warnings.key())?.iter().map(|it| self.line(it)).collect()
+    }
+
+    fn line(&self, order: &Order) -> Result<Line, StoreError> {
+        Ok(Line::new(self.entry(order.place)?, self.author(order.place.cell)?))
+    }
+
     fn latest(&self, list: &Key) -> Result<Vec<Order>, StoreError> {
         let rows = self.tables.rows_back(list.all()).take(LOOK_BACK_MAX);
         rows.map(|row| tables::order_in(&row?.0)).collect()
@@ -68,9 +77,7 @@ impl Ledger {
     fn last_lines(&self, mut orders: Vec<Order>) -> Result<Vec<Line>, StoreError> {
         orders.sort();
         orders.dedup();
-        let line =
-            |order: &Order| Ok(Line::new(self.entry(order.place)?, self.author(order.place.cell)?));
-        orders[orders.len().saturating_sub(LINES_MAX)..].iter().map(line).collect()
+        orders[orders.len().saturating_sub(LINES_MAX)..].iter().map(|it| self.line(it)).collect()
     }
 }
 

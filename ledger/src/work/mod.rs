@@ -11,4 +11,5 @@ pub(crate) mod offers;
 pub(crate) mod paths;
 pub(crate) mod payload;
 pub(crate) mod repo;
+pub(crate) mod session;
 pub(crate) mod tend;

@@ -6,7 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::entry::NUMBER_MAX;
-use crate::{ArticleId, CellId, ClaimRef, Digest, EntryId, Name, Paths, Standing, VesselId, Work};
+use crate::{
+    ArticleId, CellId, ClaimRef, Digest, EntryId, Name, Paths, Repo, Standing, VesselId, Work,
+};
 
 /// A vessel tells the fleet what it is and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -242,6 +244,9 @@ pub struct Warning {
     pub subject: String,
     /// What was seen.
     pub evidence: String,
+    /// The only repository that it concerns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repo: Option<Repo>,
     /// The writer's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::act::Pen;
 use super::board::Reserved;
 use super::claims::holder_key;
+use super::session::LAPSED;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::{
@@ -87,6 +88,8 @@ impl Ledger {
                     ledger.tables.remove(key)?;
                     continue;
                 };
+                let (has_lapsed, alive) =
+                    (alive && own.has_lapsed(now), alive && !own.has_lapsed(now));
                 if !alive || due_in(&own, now).is_zero() {
                     let cell = me.cell(&own.holder.name);
                     let pen = Pen { cell: &cell, session: own.session.as_ref(), now };
@@ -94,7 +97,9 @@ impl Ledger {
                         _ if alive => ledger.stage_heartbeat_if_due(pen, &own)?,
                         Footing::Asking => ledger.stage_yield(pen, &own, None)?,
                         _ => {
-                            let reason = Some("its process ended".to_owned());
+                            let reason = Some(
+                                if has_lapsed { LAPSED } else { "its process ended" }.to_owned(),
+                            );
                             let report = Report { reason, ..Report::on(&own) };
                             _ = ledger.stage_payload(pen, "handoff", &report)?;
                         }

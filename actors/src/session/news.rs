@@ -1,0 +1,129 @@
+//! What is news to a session, given what it has been told.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::{
+    ArticleId, ClaimRef, EntryId, Line, Offered, Outlook, RepoFile, Stake, Standing, State, Work,
+};
+use serde::{Deserialize, Serialize};
+
+/// What has changed since a session was last told.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct News {
+    /// Whether its model has been told nothing yet.
+    pub is_first: bool,
+    /// Tasks that it has come to hold.
+    pub own: Vec<Standing>,
+    /// Its claims that have ended against its will, each with the claim that has the work now.
+    pub lost: Vec<(Standing, Option<Standing>)>,
+    /// Claims that others have come to hold.
+    pub held: Vec<Standing>,
+    /// Those that they no longer hold.
+    pub freed: Vec<Standing>,
+    /// Newest first.
+    pub warnings: Vec<Line>,
+    /// Offers that the person has yet to see.
+    pub offers: Vec<Offered>,
+    /// Offers that the prompt named. Those that were taken are in [`News::own`].
+    pub named: Vec<Offered>,
+    /// Tasks that the prompt named, and that others hold.
+    pub refused: Vec<Standing>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Told {
+    is_briefed: bool,
+    own: BTreeSet<ClaimRef>,
+    losses: BTreeSet<ClaimRef>,
+    others: BTreeSet<ClaimRef>,
+    warnings: BTreeSet<EntryId>,
+    offers: BTreeSet<ArticleId>,
+    /// Others' files, each with the claim, of which it was warned; and those that it then edited.
+    warned: BTreeSet<(RepoFile, ClaimRef)>,
+    trespassed: BTreeSet<(RepoFile, ClaimRef)>,
+}
+
+impl Told {
+    pub(super) fn claims(&self) -> Vec<ClaimRef> {
+        self.own.iter().chain(&self.others).copied().collect()
+    }
+
+    /// Its own claims are kept, since it must still hear of any that it has lost.
+    pub(super) fn forget(&mut self) {
+        let Self { own, losses, .. } = std::mem::take(self);
+        *self = Self { own, losses, ..Self::default() };
+    }
+
+    pub(super) fn learn_offers(&mut self, outlook: Outlook) -> News {
+        let offers = fresh(&mut self.offers, outlook.offers, |it| it.id);
+        News { offers, ..News::default() }
+    }
+
+    pub(super) fn learn(&mut self, outlook: Outlook) -> News {
+        let Outlook { mut own, others, lost, mut freed, warnings, offers, .. } = outlook;
+        let is_first = !std::mem::replace(&mut self.is_briefed, true);
+        let mut lost = fresh(&mut self.losses, lost, |(it, _)| it.name());
+        // What it has released, or claimed anew, is no loss. Nor is a file that nobody has taken.
+        lost.retain(|(it, heir)| match it.stake() {
+            Stake::Task => it.state != State::Done && own.iter().all(|now| now.work != it.work),
+            _ => heir.is_some(),
+        });
+        freed.retain(|it| others.iter().all(|now| now.work != it.work));
+        if is_first {
+            self.own.clear();
+        }
+        own = fresh(&mut self.own, own, Standing::name);
+        own.retain(|it| it.stake() == Stake::Task);
+        News {
+            is_first,
+            own,
+            lost,
+            held: fresh(&mut self.others, others, Standing::name),
+            freed,
+            warnings: fresh(&mut self.warnings, warnings, |it| it.order.place.id),
+            offers: fresh(&mut self.offers, offers, |it| it.id),
+            ..News::default()
+        }
+    }
+
+    /// Of others' files that it means to edit: those of which it must first be warned, or if there
+    /// are none, those that it edits for the first time in spite of a warning.
+    pub(super) fn weigh(
+        &mut self,
+        mut rivals: Vec<(RepoFile, Standing)>,
+    ) -> (Vec<(RepoFile, Standing)>, Vec<RepoFile>) {
+        let pair = |(file, claim): &(RepoFile, Standing)| (file.clone(), claim.name());
+        let stops = Vec::from_iter(rivals.extract_if(.., |it| self.warned.insert(pair(it))));
+        rivals.retain(|it| stops.is_empty() && self.trespassed.insert(pair(it)));
+        (stops, rivals.into_iter().map(|(file, _)| file).collect())
+    }
+}
+
+/// Those of `all` that are not in `seen`, which then holds exactly `all`.
+fn fresh<T, K: Ord>(seen: &mut BTreeSet<K>, mut all: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let before = std::mem::replace(seen, all.iter().map(&key).collect());
+    all.retain(|it| !before.contains(&key(it)));
+    all
+}
+
+/// A prompt names work in its first this many bytes. The rest is likely to be pasted.
+const NAMING_BYTES_MAX: usize = 4096;
+
+/// A key such as `issue-42` is named wherever it stands. One that is a plain word or number turns
+/// up by chance, so it must be the whole prompt or follow "take".
+pub(super) fn names(prompt: &str, work: &Work) -> bool {
+    let prompt = prompt[..prompt.floor_char_boundary(NAMING_BYTES_MAX)].to_lowercase();
+    let key = work.key.as_str().to_lowercase();
+    let is_plain = key.chars().all(char::is_alphabetic) || key.chars().all(char::is_numeric);
+    prompt.match_indices(&key).any(|(at, _)| {
+        let (before, after) = (&prompt[..at], &prompt[at + key.len()..]);
+        let joins = |c: char| c.is_alphanumeric() || "-_/".contains(c);
+        // So that v1 is not found in v1.2.
+        let goes_on = after.strip_prefix('.').unwrap_or(after).starts_with(joins);
+        let last = before.split(|c: char| !c.is_alphanumeric()).rfind(|it| !it.is_empty());
+        let is_alone = last.is_none() && !after.contains(char::is_alphanumeric);
+        !before.ends_with(joins) && !goes_on && (!is_plain || is_alone || last == Some("take"))
+    })
+}

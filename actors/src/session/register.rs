@@ -1,0 +1,128 @@
+//! Which session a process speaks for, so that one agent is one holder.
+//!
+//! Each event notes its session under the tool's id for it, and under the agent's process. A new
+//! process finds the first when it resumes. The agent's own children find the second.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use creatura_ledger::{Digest, Name, Process};
+use serde::{Deserialize, Serialize};
+
+use super::{get, put};
+use crate::{Error, Home, machine};
+
+const BY_ID: &str = "by-id";
+const BY_PROCESS: &str = "by-process";
+/// A session that has had no event for this long is forgotten.
+const AGE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// A session, as its last event left it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attendee {
+    /// Its tool.
+    pub tool: String,
+    /// Its cell.
+    pub cell: Name,
+    /// Its name in the ledger, which is the tool's first id for it.
+    pub session: Name,
+    /// Its agent's process.
+    pub process: Option<Process>,
+    /// Where it works.
+    pub folder: PathBuf,
+    /// Whether that event was a subagent's, whose prompts are no person's.
+    pub is_subagent: bool,
+}
+
+/// What a tool says of the session that an event is from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// Who it is, if it is new.
+    pub attendee: Attendee,
+    /// The tool's id for it.
+    pub id: String,
+    /// The id of the session that it is part of, as a subagent is.
+    pub parent: Option<String>,
+    /// Whether it goes on from its process's last session under a new id, as after a clear.
+    pub continues: bool,
+    /// Its name in the ledger, if the user has chosen one.
+    pub session: Option<Name>,
+}
+
+impl Arrival {
+    /// With no process, and part of no other. An `id` that can be no name is hashed.
+    pub fn new(tool: &str, id: &str, cell: Name, folder: PathBuf) -> Self {
+        let hash = || Digest::of("creatura session id", &[id.as_bytes()]).to_string().parse();
+        let session = id.parse().or_else(|_| hash()).expect("a hash is a name");
+        let attendee = Attendee {
+            tool: tool.into(),
+            cell,
+            session,
+            process: None,
+            folder,
+            is_subagent: false,
+        };
+        Self { attendee, id: id.into(), parent: None, continues: false, session: None }
+    }
+}
+
+impl Home {
+    /// Says who `arrival` is, and remembers that.
+    pub fn register(&self, arrival: Arrival) -> Result<Attendee, Error> {
+        let Arrival { attendee: mut who, id, parent, continues, session } = arrival;
+        let by_id = |id: &str| self.attendee(&who.tool, id).filter(|it| it.cell == who.cell);
+        let by_process = || self.attendee_in(who.process.filter(|_| continues)?);
+        let known = by_id(&id);
+        let is_subagent = parent.is_some() || known.as_ref().is_some_and(|it| it.is_subagent);
+        let known = known.or_else(|| by_id(parent.as_ref()?));
+        let known = known.or_else(|| by_process().filter(|it| it.cell == who.cell));
+        if known.is_none() {
+            self.forget_old_sessions();
+        }
+        who.session = session.or(known.map(|it| it.session)).unwrap_or(who.session);
+        who.is_subagent = is_subagent;
+        put(&self.session_folder(BY_ID)?.join(id_name(&who.tool, &id)), &who)?;
+        if let Some(process) = who.process {
+            put(&self.session_folder(BY_PROCESS)?.join(process_name(process)), &who)?;
+        }
+        Ok(who)
+    }
+
+    /// The session that `tool` knows by `id`.
+    pub fn attendee(&self, tool: &str, id: &str) -> Option<Attendee> {
+        get(&self.session_path(BY_ID).join(id_name(tool, id)))
+    }
+
+    /// The last session of the nearest agent among this process's ancestors.
+    pub fn attendee_above(&self) -> Option<Attendee> {
+        if !self.session_path(BY_PROCESS).exists() {
+            return None;
+        }
+        machine::ancestors().find_map(|(pid, _)| self.attendee_in(machine::process(pid)?))
+    }
+
+    fn attendee_in(&self, process: Process) -> Option<Attendee> {
+        get(&self.session_path(BY_PROCESS).join(process_name(process)))
+    }
+
+    fn forget_old_sessions(&self) {
+        let folders = [BY_ID, BY_PROCESS, "told"].map(|it| fs::read_dir(self.session_path(it)));
+        for file in folders.into_iter().flatten().flatten().flatten() {
+            let age = file.metadata().and_then(|it| it.modified()).map(|it| it.elapsed());
+            if matches!(age, Ok(Ok(age)) if age > AGE_MAX) {
+                _ = fs::remove_file(file.path());
+            }
+        }
+    }
+}
+
+fn id_name(tool: &str, id: &str) -> String {
+    Digest::of("creatura session id", &[tool.as_bytes(), id.as_bytes()]).to_string()
+}
+
+fn process_name(it: Process) -> String {
+    format!("{}-{:x}-{:x}", it.pid, it.birth, it.realm)
+}

@@ -1,0 +1,169 @@
+//! A contract whose tools another program runs, at its own model's word.
+
+use std::collections::BTreeSet;
+
+use super::Workplace;
+use crate::{Act, Facts, HandOff, Host, Memory, Refusal, Report, Tool, World, WorldError};
+
+/// The most of a failed tool's own words that its verdict repeats.
+const OUTPUT_BYTES_KEPT: usize = 2048;
+
+/// Whether a call may run.
+#[derive(Debug)]
+pub enum Admission {
+    /// It may, and [`Hosted::judge`] then needs this.
+    Judged(Permit),
+    /// It may, and the model reads whatever it says.
+    Unjudged,
+    /// It may not, for this reason.
+    Refused(String),
+}
+
+/// A call that has been admitted, and what held before it.
+#[derive(Debug)]
+pub struct Permit {
+    tool: Tool,
+    before: Facts,
+}
+
+/// A [`Host`] with a contract's facts and tools. Once it has stopped, it offers and admits nothing.
+#[derive(Debug)]
+pub struct Hosted {
+    place: Workplace,
+    host: Host,
+    shunned: BTreeSet<String>,
+    /// Why this round is over; and why there is to be no other.
+    exhaustion: Option<HandOff>,
+    hand_off: Option<HandOff>,
+}
+
+impl Hosted {
+    /// Probes the facts, and begins the first tick.
+    pub fn new(mut place: Workplace) -> Result<Self, WorldError> {
+        place.probe()?;
+        let mut host = Host::new(place.contract.task.clone(), Memory::default(), place.facts());
+        host.offer(&place.tools(), place.facts());
+        Ok(Self { place, host, shunned: BTreeSet::new(), exhaustion: None, hand_off: None })
+    }
+
+    /// Whether the contract has a tool of this name.
+    pub fn judges(&self, name: &str) -> bool {
+        self.place.contract.tools().any(|it| it.id == name)
+    }
+
+    /// Whether the contract lets a tool of this name run at all.
+    pub fn knows(&self, name: &str) -> bool {
+        let covers =
+            |it: &String| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it));
+        self.judges(name) || self.place.contract.unjudged.iter().any(covers)
+    }
+
+    /// The contract's tools, and then its patterns of those that go unjudged.
+    pub fn names(&self) -> Vec<String> {
+        let contract = &self.place.contract;
+        contract.tools().map(|it| &it.id).chain(&contract.unjudged).cloned().collect()
+    }
+
+    /// Hides tools that others have caught lying.
+    pub fn shun(&mut self, names: impl IntoIterator<Item = String>) {
+        self.shunned.extend(names);
+    }
+
+    /// Begins a tick, and gives those of `names` that the model may see.
+    pub fn offer(&mut self, mut names: Vec<String>) -> Result<Vec<String>, WorldError> {
+        if self.stop().is_some() {
+            return Ok(Vec::new());
+        }
+        self.place.refresh()?;
+        let mut tools = self.place.tools();
+        tools.retain(|it| !self.shunned.contains(&it.id));
+        let offer = self.host.offer(&tools, self.place.facts()).to_vec();
+        names.retain(|name| match self.judges(name) {
+            true => offer.iter().any(|it| it.id == *name),
+            false => self.knows(name),
+        });
+        Ok(names)
+    }
+
+    /// Each refusal counts against the budget.
+    pub fn admit(&mut self, name: &str) -> Result<Admission, WorldError> {
+        if let Some(why) = self.stop() {
+            return Ok(Admission::Refused(format!("the run has stopped, since {why}")));
+        } else if self.knows(name) && !self.judges(name) {
+            return Ok(Admission::Unjudged);
+        }
+        self.place.refresh()?;
+        let (facts, tool) =
+            (self.place.facts(), self.place.contract.tools().find(|it| it.id == name));
+        // One reply may hold several calls, so what was on offer may have been done since.
+        let obstacle = match tool {
+            None => Some("it is not in the contract".into()),
+            Some(tool) if tool.is_done(facts) => Some("what it grants holds already".into()),
+            Some(_) if self.shunned.contains(name) => Some("it has been caught lying".into()),
+            Some(tool) if !self.place.tools().contains(tool) => {
+                Some(Refusal::NotOnOffer.to_string())
+            }
+            Some(tool) => tool.lacks(facts).map(|fact| format!("it needs {fact}")),
+        };
+        let why = match obstacle.map_or_else(|| Ok(self.host.admit(name)), Err) {
+            Ok(Ok(tool)) => {
+                self.place.spent().insert(tool.id.clone());
+                return Ok(Admission::Judged(Permit { tool, before: facts.clone() }));
+            }
+            // The layer has counted that one itself.
+            Ok(Err(why @ Refusal::NotOnOffer)) => why.to_string(),
+            Ok(Err(why)) => self.count(why.to_string()),
+            Err(why) => self.count(why),
+        };
+        self.check_budget(HandOff::IllegalAction);
+        Ok(Admission::Refused(why))
+    }
+
+    /// The call did not run after all, and may be made again.
+    pub fn withdraw(&mut self, permit: Permit) {
+        self.place.spent().remove(&permit.tool.id);
+    }
+
+    /// Judges a call that has run, by the facts. `output` is used only if it says that it failed.
+    pub fn judge(&mut self, permit: Permit, is_ok: bool, output: &str) -> Result<Act, WorldError> {
+        let output = output
+            [output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_BYTES_KEPT))..]
+            .trim();
+        let Permit { tool, before } = permit;
+        let report =
+            if is_ok { Report::success(&tool.grants, "") } else { Report::failure(output) };
+        self.place.settle(&tool, &report)?;
+        let act = self.host.judge(&tool, before, self.place.facts(), report);
+        self.check_budget(HandOff::RepeatedEffectFailure);
+        Ok(act)
+    }
+
+    /// Ends a turn of the other program's agent. The next has a new budget, unless it hands off.
+    pub fn end_round(&mut self) -> Result<(), WorldError> {
+        self.place.probe()?;
+        let verdict = self.host.end_round(self.place.facts());
+        (self.exhaustion, self.hand_off) = (None, self.hand_off.or(verdict));
+        Ok(())
+    }
+
+    /// Why the loop must end now.
+    pub fn stop(&self) -> Option<HandOff> {
+        self.hand_off.or(self.exhaustion)
+    }
+
+    /// The goal's facts, if they all held at the last probe.
+    pub fn goal_met(&self) -> Option<&Facts> {
+        let task = &self.place.contract.task;
+        task.is_met(self.place.facts()).then_some(&task.goal)
+    }
+
+    fn count(&mut self, why: String) -> String {
+        self.host.count_refusal();
+        why
+    }
+
+    /// A call that lands afterwards does not undo this.
+    fn check_budget(&mut self, cause: HandOff) {
+        self.exhaustion = self.exhaustion.or(self.host.is_exhausted().then_some(cause));
+    }
+}

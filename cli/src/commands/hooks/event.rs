@@ -1,0 +1,171 @@
+//! Each tool's events, as one kind of thing. Fields that are not needed are ignored.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::Value;
+
+use crate::args::AgentTool;
+
+/// The lines by which a patch, as Codex and Hermes write them, names its files.
+const PATCH_HEADS: [&str; 5] =
+    ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:", "*** Move File:"];
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Kind {
+    Start,
+    Prompt,
+    /// A tool is about to be used, whether or not it edits.
+    Edit,
+    Turn,
+    End,
+    /// It only says who the session is.
+    #[default]
+    Other,
+}
+
+#[derive(Default)]
+pub(super) struct Event {
+    pub(super) kind: Kind,
+    /// The tool's id for the session, and for that of which it is a subagent.
+    pub(super) session: String,
+    pub(super) parent: Option<String>,
+    /// Whether a new id is the same agent as its process's last.
+    pub(super) continues: bool,
+    /// Whether no prompt may follow a start.
+    pub(super) is_mid_turn: bool,
+    pub(super) folder: PathBuf,
+    pub(super) pid: Option<u32>,
+    /// The prompt, or the turn's last message.
+    pub(super) text: String,
+    pub(super) turn: Option<String>,
+    pub(super) files: Vec<String>,
+}
+
+impl Event {
+    pub(super) fn read(tool: AgentTool, text: &str) -> Result<Self> {
+        let it: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .context("the event is not one JSON object")?;
+        let mut event = match tool {
+            AgentTool::Generic => generic(&it)?,
+            AgentTool::Hermes => hermes(&it),
+            AgentTool::Codex if it["type"] == "agent-turn-complete" => notification(&it),
+            AgentTool::ClaudeCode | AgentTool::Codex => claude_code(&it),
+        };
+        if event.session.trim().is_empty() {
+            bail!("the event names no session; check that --tool {} is right", tool.name());
+        }
+        event.folder = std::path::absolute(word(&it["cwd"]).unwrap_or(".".into()))?;
+        Ok(event)
+    }
+}
+
+fn word(value: &Value) -> Option<String> {
+    value.as_str().filter(|it| !it.is_empty()).map(str::to_owned)
+}
+
+/// Codex's hooks have the same shape.
+fn claude_code(it: &Value) -> Event {
+    let (input, is_subagent) = (&it["tool_input"], word(&it["agent_id"]).is_some());
+    Event {
+        kind: match it["hook_event_name"].as_str().unwrap_or_default() {
+            "PreToolUse" => Kind::Edit,
+            _ if is_subagent => Kind::Other,
+            "SessionStart" => Kind::Start,
+            "UserPromptSubmit" => Kind::Prompt,
+            "Stop" => Kind::Turn,
+            "SessionEnd" if it["reason"] != "clear" => Kind::End,
+            _ => Kind::Other,
+        },
+        session: word(&it["session_id"]).unwrap_or_default(),
+        continues: it["source"] == "clear" || it["source"] == "compact" || is_subagent,
+        is_mid_turn: it["source"] == "compact",
+        text: word(&it["prompt"])
+            .or_else(|| word(&it["last_assistant_message"]))
+            .unwrap_or_default(),
+        turn: word(&it["turn_id"]),
+        files: match it["tool_name"].as_str().unwrap_or_default() {
+            "Edit" | "MultiEdit" | "Write" => word(&input["file_path"]).into_iter().collect(),
+            "NotebookEdit" => word(&input["notebook_path"]).into_iter().collect(),
+            "apply_patch" => patched(&input["command"]),
+            _ => Vec::new(),
+        },
+        ..Event::default()
+    }
+}
+
+fn notification(it: &Value) -> Event {
+    Event {
+        kind: Kind::Turn,
+        session: word(&it["thread-id"]).unwrap_or_default(),
+        text: word(&it["last-assistant-message"]).unwrap_or_default(),
+        turn: word(&it["turn-id"]),
+        ..Event::default()
+    }
+}
+
+/// It reads no answer to a start, so all is told at the first prompt.
+fn hermes(it: &Value) -> Event {
+    let (name, input, extra) = (&it["hook_event_name"], &it["tool_input"], &it["extra"]);
+    let kind = match name.as_str().unwrap_or_default() {
+        "on_session_reset" => Kind::Start,
+        "pre_llm_call" => Kind::Prompt,
+        "pre_tool_call" => Kind::Edit,
+        "on_session_end" => Kind::Turn,
+        // That is `/new`, and a reset follows.
+        "on_session_finalize" if extra["reason"] != "session_boundary" => Kind::End,
+        _ => Kind::Other,
+    };
+    let child = word(&extra["child_session_id"]).filter(|_| name == "subagent_start");
+    let edits = it["tool_name"] == "write_file" || it["tool_name"] == "patch";
+    let files = word(&input["path"]).into_iter().chain(patched(&input["patch"]));
+    Event {
+        kind,
+        parent: child.as_ref().and(word(&it["session_id"])),
+        session: child.or_else(|| word(&it["session_id"])).unwrap_or_default(),
+        // Compression gives a session a new id in mid-turn, with no event.
+        continues: matches!(kind, Kind::Edit | Kind::Turn)
+            || kind == Kind::Start && extra["platform"] == "cli",
+        text: word(&extra["user_message"]).unwrap_or_default(),
+        files: files.filter(|_| edits).collect(),
+        ..Event::default()
+    }
+}
+
+fn generic(it: &Value) -> Result<Event> {
+    let is_text = |it: &Value| it.is_string() || it.is_null();
+    let (files, pid) =
+        (it["files"].as_array(), it["pid"].as_u64().and_then(|it| it.try_into().ok()));
+    if !["session", "parent", "cwd", "text"].iter().all(|field| is_text(&it[field]))
+        || !it["files"].is_null() && !files.is_some_and(|it| it.iter().all(Value::is_string))
+        || !it["pid"].is_null() && pid.is_none()
+    {
+        bail!(
+            "`session`, `parent`, `cwd` and `text` are strings, `files` is a list of them, and `pid` is a number"
+        );
+    }
+    Ok(Event {
+        kind: match it["event"].as_str().unwrap_or_default() {
+            "start" => Kind::Start,
+            "prompt" => Kind::Prompt,
+            "edit" => Kind::Edit,
+            "turn" => Kind::Turn,
+            "end" => Kind::End,
+            _ => bail!("its \"event\" must be start, prompt, edit, turn or end"),
+        },
+        session: word(&it["session"]).unwrap_or_default(),
+        parent: word(&it["parent"]),
+        pid,
+        text: word(&it["text"]).unwrap_or_default(),
+        files: files.into_iter().flatten().filter_map(word).collect(),
+        ..Event::default()
+    })
+}
+
+fn patched(patch: &Value) -> Vec<String> {
+    let named = |line: &str| {
+        let rest = PATCH_HEADS.iter().find_map(|head| line.strip_prefix(head));
+        Vec::from_iter(rest.into_iter().flat_map(|it| it.split(" -> ")).map(|it| it.trim().into()))
+    };
+    patch.as_str().unwrap_or_default().lines().flat_map(named).collect()
+}

@@ -1,0 +1,199 @@
+//! `cell hook` and `cell notify`. Whatever happens they exit 0, and in time.
+
+mod brief;
+mod event;
+
+use std::io::Read;
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use creatura_actors::Home;
+use creatura_actors::session::{Arrival, Attendee, Session};
+use creatura_ledger::Name;
+use serde_json::{Value, json};
+
+use self::event::{Event, Kind};
+use super::quote;
+use crate::args::{AgentTool, Manner, OnConflict};
+use crate::output::{Output, note};
+use crate::scope::{self, Scope};
+use crate::{Context, Outcome};
+
+/// With the start and the end of the process, this stays under a second.
+const TIME_MAX: Duration = Duration::from_millis(750);
+const EVENT_BYTES_MAX: u64 = 64 << 20;
+/// Of a prompt or a message that the user has chosen to share.
+const SHARED_CHARS_MAX: usize = 200;
+/// Of one edit.
+const FILES_MAX: usize = 1000;
+/// Where each tool gives its shell commands its id for their session.
+const SESSION_VARIABLES: [(AgentTool, &str); 3] = [
+    (AgentTool::ClaudeCode, "CLAUDE_CODE_SESSION_ID"),
+    (AgentTool::Codex, "CODEX_THREAD_ID"),
+    (AgentTool::Hermes, "HERMES_SESSION_ID"),
+];
+
+/// One call of a hook.
+pub(crate) struct Hook {
+    pub(crate) tool: AgentTool,
+    pub(crate) manner: Manner,
+    pub(crate) cell: Option<Name>,
+    pub(crate) session: Option<Name>,
+    /// The event, unless it comes on standard input.
+    pub(crate) event: Option<String>,
+}
+
+#[derive(Default)]
+struct Answer {
+    model: Option<String>,
+    person: Option<String>,
+    /// Why the tool's call must not run.
+    refusal: Option<String>,
+}
+
+/// From the thread that does the work.
+enum Word {
+    Read(Kind),
+    Done(Result<Answer>),
+}
+
+pub(crate) fn hook(cx: &mut Context, hook: Hook) -> Outcome {
+    let (deadline, (sender, words), tool) = (Instant::now() + TIME_MAX, mpsc::channel(), hook.tool);
+    let (home, home_is_usual) = (cx.home.clone(), cx.home_is_usual);
+    std::thread::spawn(move || {
+        let cx = Context { home, home_is_usual, out: Output::new(true) };
+        _ = sender.send(Word::Done(hook.work(&cx, &sender)));
+    });
+    let mut kind = Kind::Other;
+    let answer = loop {
+        match words.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Word::Read(read)) => kind = read,
+            Ok(Word::Done(answer)) => break answer,
+            Err(_) if kind == Kind::Other => {
+                break Err(anyhow::anyhow!("no whole event came in time"));
+            }
+            Err(_) => {
+                let doctor = cx.command("doctor");
+                break Err(anyhow::anyhow!(
+                    "the ledger did not answer in time, so this agent has not been told of the others; if that goes on, run `{doctor}`"
+                ));
+            }
+        }
+    };
+    let answer = answer.unwrap_or_else(|why| {
+        let why = format!("Creatura: {why:#}");
+        note(&why);
+        let is_heard = matches!(kind, Kind::Start | Kind::Prompt) || tool == AgentTool::Generic;
+        Answer { person: is_heard.then(|| crate::output::clean(&why)), ..Answer::default() }
+    });
+    answer.for_tool(tool, kind).iter().for_each(|it| cx.out.json_line(it));
+    Outcome::Done
+}
+
+impl Hook {
+    fn work(self, cx: &Context, words: &Sender<Word>) -> Result<Answer> {
+        let mut bytes = self.event.clone().unwrap_or_default().into_bytes();
+        if self.event.is_none() {
+            std::io::stdin().take(EVENT_BYTES_MAX + 1).read_to_end(&mut bytes)?;
+            ensure!(
+                bytes.len() as u64 <= EVENT_BYTES_MAX,
+                "the event is over 64 MiB, and is left out"
+            );
+        }
+        let event = Event::read(self.tool, &String::from_utf8_lossy(&bytes))?;
+        _ = words.send(Word::Read(event.kind));
+        // Nothing is left in a home that has no fleet.
+        cx.home.identity()?;
+        let who = cx.home.register(self.arrival(&event)?)?;
+        if event.kind == Kind::Other || who.is_subagent && event.kind != Kind::Edit {
+            return Ok(Answer::default());
+        }
+        let (scope, mut session) =
+            (Scope::at(event.folder.clone(), false), Session::new(cx.home.clone(), who));
+        session.idle = self.manner.idle;
+        if event.kind != Kind::End && (event.kind != Kind::Edit || !event.files.is_empty()) {
+            (session.repo, session.branch) = (scope.repo()?, scope.branch());
+        }
+        let shared = Some(event.text.trim()).filter(|it| self.manner.share_text && !it.is_empty());
+        let shared = shared.map(|it| quote::clip(it, SHARED_CHARS_MAX));
+        Ok(match event.kind {
+            Kind::Start => brief::start(cx, &session.start(event.is_mid_turn)?),
+            Kind::Prompt => brief::news(cx, &session.prompt(&event.text, shared)?),
+            Kind::Edit => {
+                let refuses = self.manner.on_conflict == Some(OnConflict::Refuse);
+                let paths = event.files.iter().take(FILES_MAX).map(|it| event.folder.join(it));
+                brief::stop(&session.edit(scope::repo_files(paths)?, refuses)?, refuses)
+            }
+            Kind::Turn => {
+                session.turn(event.turn.as_deref(), shared).map(|()| Answer::default())?
+            }
+            Kind::End | Kind::Other => session.end().map(|()| Answer::default())?,
+        })
+    }
+
+    fn arrival(&self, event: &Event) -> Result<Arrival> {
+        let cell = self.cell.clone().map_or_else(|| self.tool.name().parse(), Ok)?;
+        let mut it = Arrival::new(self.tool.name(), &event.session, cell, event.folder.clone());
+        (it.parent, it.continues) = (event.parent.clone(), event.continues);
+        it.session.clone_from(&self.session);
+        it.attendee.process = match self.tool {
+            AgentTool::Generic => event.pid.and_then(creatura_actors::process),
+            _ => creatura_actors::calling_agent(),
+        };
+        Ok(it)
+    }
+}
+
+impl Answer {
+    /// To let a call through it says nothing, since "allow" would skip the person's own prompt.
+    fn for_tool(self, tool: AgentTool, kind: Kind) -> Option<Value> {
+        let Self { model, person, refusal } = self;
+        let fields = match tool {
+            AgentTool::Generic => {
+                return Some(json!({ "model": model, "person": person, "refusal": refusal }));
+            }
+            AgentTool::Hermes => {
+                // It has no way to the person but through the model.
+                let person = person.map(|it| format!("Tell the user: {}", quote::line(&json!(it))));
+                let context = Vec::from_iter(model.into_iter().chain(person)).join("\n");
+                vec![
+                    ("decision", refusal.as_ref().map(|_| json!("block"))),
+                    ("reason", refusal.map(Value::from)),
+                    ("context", (!context.is_empty()).then(|| json!(context))),
+                ]
+            }
+            AgentTool::ClaudeCode | AgentTool::Codex => {
+                let name = if kind == Kind::Start { "SessionStart" } else { "UserPromptSubmit" };
+                let context =
+                    model.map(|it| json!({ "hookEventName": name, "additionalContext": it }));
+                let denial = refusal.map(|why| {
+                    json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why })
+                });
+                vec![
+                    ("systemMessage", person.map(Value::from)),
+                    ("hookSpecificOutput", denial.or(context)),
+                ]
+            }
+        };
+        let fields = Vec::from_iter(fields.into_iter().filter_map(|(name, it)| Some((name, it?))));
+        (!fields.is_empty()).then(|| fields.into_iter().collect())
+    }
+}
+
+/// The session of the agent that runs this command in its shell, if one does.
+pub(crate) fn attendee(home: &Home) -> Option<Attendee> {
+    let above = home.attendee_above();
+    let realm = creatura_actors::process(std::process::id()).map(|it| it.realm);
+    // One process may have many sessions, and from inside a sandbox no process can be seen.
+    let fits = |it: &Attendee| match &above {
+        Some(above) => it.process == above.process,
+        None => {
+            it.process.is_some_and(|it| Some(it.realm) != realm || !super::claim::has_ended(it))
+        }
+    };
+    let named = |(tool, variable): &(AgentTool, &str)| {
+        home.attendee(tool.name(), &std::env::var(variable).ok()?).filter(fits)
+    };
+    SESSION_VARIABLES.iter().find_map(named).or(above.clone())
+}

@@ -1,0 +1,8 @@
+import tools
+from mcp.server import MCPServer
+
+server = MCPServer("site")
+for tool in tools.ALL:
+    server.tool()(tool)
+server.resource("site://about", name="about")(lambda: "a shop")
+server.run()
