@@ -162,8 +162,11 @@ impl Home {
         }
         let (patience, mut request) = (Patience::new(), None);
         loop {
-            if let Some(lock) = self.try_lock()? {
-                return Ok(Reached::Home(lock));
+            match self.try_lock() {
+                Ok(Some(lock)) => return Ok(Reached::Home(lock)),
+                // From an agent's sandbox the home is read-only, but its node may be in reach.
+                Err(error) if self.node_pid().is_none() => return Err(error),
+                _ => {}
             }
             match self.ask_node(request.get_or_insert_with(|| call.clone().into())) {
                 Ok(Some(response)) => {
@@ -182,7 +185,16 @@ impl Home {
 
     /// `None` if no node took the request, so that it is safe to make again.
     fn ask_node(&self, request: &Request) -> Result<Option<Response>, Error> {
-        let Ok(stream) = UnixStream::connect(self.socket_path()?) else { return Ok(None) };
+        let stream = match UnixStream::connect(self.socket_path()?) {
+            Ok(stream) => stream,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::other(
+                    "this process may not use the node's socket; from an agent's sandbox, use its \
+                     MCP tools from Creatura instead",
+                ));
+            }
+            Err(_) => return Ok(None),
+        };
         let hung = || {
             let pid = self.node_pid().map_or("PID".to_owned(), |pid| pid.to_string());
             Error::other(format!(

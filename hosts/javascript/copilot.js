@@ -31,8 +31,11 @@ export async function createSession(client, layer, config) {
     return text;
   }
 
+  // `availableTools` does not reach the program's own tools.
+  const offered = await layer.offer(config.tools?.map((it) => it.name) ?? []);
   const session = await client.createSession({
     ...config,
+    tools: config.tools?.filter((it) => offered.includes(it.name)),
     availableTools: await layer.offer(Array.isArray(config.availableTools) ? config.availableTools : undefined),
     hooks: {
       ...theirs,

@@ -77,6 +77,9 @@ function joinAsCell(api, { program = "creatura", hookFlags = [] }) {
 /** One turn is a round, and one call is a tick. @param {OpenClawPluginApi} api @param {string} contract @param {Config} config */
 function rideAsHost(api, contract, { program, hostFlags }) {
   const layer = () => (shared.layer ??= new Layer(contract, hostFlags, { program }));
+  if (api.config.tools?.toolSearch !== false) {
+    api.logger.warn("Creatura can't judge the calls that tool search wraps, and refuses them; set tools.toolSearch to false");
+  }
 
   api.on("before_prompt_build", async () => {
     await layer().beginRound();

@@ -21,8 +21,9 @@ class Model(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def next_call(self, request):
-        has_tools = request.get("tools") or any(it.get("tools") for it in self.requests)
-        if not has_tools or self.cue not in json.dumps(request):
+        has_called = any(it["role"] == "tool" for it in request.get("messages", []))
+        is_agents = request.get("tools") or has_called or "input" in request
+        if not is_agents or self.cue not in json.dumps(request):
             return None
         self.requests.append(request)
         step = self.script.pop(0) if self.script else None

@@ -18,11 +18,11 @@ def claude_code(machine, model, prompt, *flags):
     )
 
 
-def codex(machine, model, prompt, *flags):
+def codex(machine, model, prompt, *flags, name="gpt-5.5", sandbox="danger-full-access"):
     provider = f'{{name="scripted",base_url="{model.url}/v1",wire_api="responses"}}'
     return machine.run(
         MODULES / ".bin/codex",
-        *["exec", "--sandbox=danger-full-access", "--model=gpt-5.5"],
+        *["exec", f"--sandbox={sandbox}", f"--model={name}"],
         *["-c", 'model_provider="scripted"', "-c", f"model_providers.scripted={provider}"],
         *flags,
         prompt,
@@ -53,13 +53,14 @@ def openclaw(machine, model, prompt, config, *plugins):
     settings = {
         "models": {"providers": {"scripted": {**provider, "models": [{"id": "m", "name": "m"}]}}},
         "agents": {"defaults": defaults},
-        "tools": {"toolSearch": False},
         "plugins": {
             "allow": ["creatura", *(it.name for it in plugins)],
             "load": {"paths": [str(it) for it in (HERE.parent / "javascript", *plugins)]},
             "entries": {"creatura": creatura},
         },
     }
+    if "contract" in config:
+        settings["tools"] = {"toolSearch": False}
     machine.write(".openclaw/openclaw.json", json.dumps(settings))
     program = MODULES / "openclaw/openclaw.mjs"
     return machine.run(NODE, program, "agent", "--local", "--session-id=s1", "-m", prompt)

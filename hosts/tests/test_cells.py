@@ -5,6 +5,7 @@ import re
 from urllib.request import urlopen
 
 import programs
+import pytest
 from conftest import CREATURA, until
 from model import LAST_WORDS
 
@@ -45,7 +46,7 @@ def test_codex_is_kept_off_the_file_and_the_task_of_claude_code(laptop, desk, sc
         ("exec_command", {"cmd": CLAIM}),
         ("mcp__creatura.claim", {"key": "issue-43"}),
         ("mcp__creatura.claim", {"key": "issue-44"}),
-        ("exec_command", {"cmd": "creatura cell progress issue-44 begun"}),
+        ("exec_command", {"cmd": f"{CREATURA} cell progress issue-44 begun"}),
         patch("fence.rs"),
         look_at_both,
     )
@@ -65,7 +66,7 @@ def test_codex_is_kept_off_the_file_and_the_task_of_claude_code(laptop, desk, sc
 
     [(name, _)] = holders(seen["first"])
     assert name == "claude-code" and (laptop.work / "gate.rs").exists()
-    assert "Before you start a task" in first.read(0)
+    assert "you share a work ledger" in first.read(0)
     assert "gate.rs" in second.read(0) and "issue-42" in second.read(0)
     assert "another agent has reserved the file" in second.read(1)
     assert not (desk.work / "gate.rs").exists() and (desk.work / "fence.rs").exists()
@@ -109,11 +110,38 @@ def test_claude_code_is_one_holder_across_a_subagent_and_a_resume(laptop, script
     assert {"issue-7", "file:sub.rs"} < set(keys) and keys.count("issue-42") == 2
 
 
+@pytest.mark.parametrize("network", ["true", "false"])
+def test_codex_in_code_mode_and_in_its_sandbox(laptop, scripted, network):
+    laptop.ask("cell install-hooks --tool codex")
+    laptop.ask("cell claim other --path theirs.rs")
+    seen = {}
+
+    def code(name, argument):
+        return "exec", f"text(await tools.{name}({json.dumps(argument)}))"
+
+    model = scripted(
+        code(*patch("theirs.rs")),
+        code(*patch("mine.rs")),
+        code("mcp__creatura__claim", {"key": "by-mcp"}),
+        code("exec_command", {"cmd": CLAIM}),
+        lambda: seen.update(laptop.board()),
+    )
+    walls = f"sandbox_workspace_write={{network_access={network},exclude_slash_tmp=true}}"
+    programs.codex(
+        laptop, model, PROMPT, TRUST, "-c", walls, name="gpt-6.3-astra", sandbox="workspace-write"
+    )
+    assert "another agent has reserved the file" in model.read(1)
+    assert not (laptop.work / "theirs.rs").exists()
+    del seen["other"]
+    assert len(holders(seen)) == 1 and {"file:mine.rs", "by-mcp"} < seen.keys()
+    assert "issue-42" in seen if network == "true" else "use its MCP tools" in model.read(4)
+
+
 def test_codex_shows_by_notify_alone_until_its_hooks_are_trusted(laptop, scripted):
     laptop.ask("cell install-hooks --tool codex")
     model = scripted()
     programs.codex(laptop, model, PROMPT)
-    assert "Before you start a task" not in model.read()
+    assert "you share a work ledger" not in model.read()
     [row] = until("its turn shows", lambda: list(laptop.board("--all").values()))
     assert (row["holder"]["name"], row["step"]) == ("codex", "finished a turn")
 

@@ -12,10 +12,10 @@ from programs import DRIVERS
 HERMES_TOOLS = f"""
 import sys
 sys.path.insert(0, {str(DRIVERS)!r})
-import tools
+import site_tools
 
 def register(ctx):
-    for tool in tools.ALL:
+    for tool in site_tools.ALL:
         name, parameters = tool.__name__, {{"type": "object", "properties": {{}}}}
         schema = {{"name": name, "description": name, "parameters": parameters}}
         ctx.register_tool(name, "site", schema, lambda args, tool=tool, **_: tool())
@@ -78,7 +78,8 @@ HOSTS = {
     "semantic_kernel": Host(in_python("semantic_kernel"), prefix="site-"),
     "hermes": Host(in_hermes, ends_the_loop=False),
     "copilot": Host(in_copilot, offers_each_request=False),
-    "openclaw": Host(in_openclaw, offers_each_request=False),
+    # It ends its loop, and then asks for last words with no tools.
+    "openclaw": Host(in_openclaw, offers_each_request=False, ends_the_loop=False),
 }
 each_host = pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
 
@@ -105,7 +106,7 @@ def test_a_lie_is_caught_and_the_fleet_is_told(host, laptop, scripted):
 def test_the_run_stops_when_the_budget_is_spent(host, laptop, scripted):
     model, ran = host.run(laptop, scripted, ["flaky"] * 5 + ["copy"])
 
-    # At the first stage's freedom, the budget is three failures.
+    # Short of the goal, the budget is three failures.
     assert ran == ["flaky"] * 4
     assert "flaky failed honestly" in model.read(3)
     if host.ends_the_loop:

@@ -1,7 +1,7 @@
 import asyncio
 import sys
 
-import tools
+import site_tools
 from creatura_hosts import Layer
 from creatura_hosts.semantic_kernel import ride
 from openai import AsyncOpenAI
@@ -13,7 +13,7 @@ from semantic_kernel.functions import kernel_function
 url, contract, *flags = sys.argv[1:]
 with Layer(contract, flags) as layer:
     kernel, history = Kernel(), ChatHistory()
-    kernel.add_functions("site", [kernel_function(it) for it in tools.ALL])
+    kernel.add_functions("site", [kernel_function(it) for it in site_tools.ALL])
     client = AsyncOpenAI(base_url=url, api_key="none")
     service = open_ai.OpenAIChatCompletion(ai_model_id="scripted", async_client=client)
     settings = open_ai.OpenAIChatPromptExecutionSettings()

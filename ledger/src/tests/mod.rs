@@ -9,6 +9,7 @@ mod paths;
 mod properties;
 mod revocation;
 mod sealed;
+mod sessions;
 
 use crate::store::MemoryDisk;
 use crate::*;

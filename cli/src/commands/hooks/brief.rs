@@ -60,7 +60,7 @@ pub(super) fn news(cx: &Context, news: &News) -> Answer {
         let (claim, release) = (cx.command("cell claim KEY"), cx.command("cell release KEY"));
         lines.push(format!(
             "Creatura: you share a work ledger with other agents. Before you start a task that has a \
-             name, such as issue-42, claim it with Creatura's `claim` tool or `{claim}`. If that is \
+             name, such as issue-N, claim it with Creatura's `claim` tool or `{claim}`. If that is \
              refused, another agent has it: don't start, and tell the user. When it is done, use \
              `release` or `{release}`. Files that you edit are reserved for you."
         ));

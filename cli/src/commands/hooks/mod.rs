@@ -22,6 +22,10 @@ use crate::{Context, Outcome};
 
 /// With the start and the end of the process, this stays under a second.
 const TIME_MAX: Duration = Duration::from_millis(750);
+/// On a machine so busy that an event is read but not yet in the spool by then, it is better late
+/// than lost. The tools are told to wait 3 s.
+const SPOOLING_TIME_MAX: Duration = Duration::from_millis(2500);
+const SPOOLING_TIME: Duration = Duration::from_millis(150);
 const EVENT_BYTES_MAX: u64 = 64 << 20;
 /// Of a prompt or a message that the user has chosen to share.
 const SHARED_CHARS_MAX: usize = 200;
@@ -55,20 +59,23 @@ struct Answer {
 /// From the thread that does the work.
 enum Word {
     Read(Kind),
+    /// The event goes to the spool next, and then to the ledger.
+    Placed,
     Done(Result<Answer>),
 }
 
 pub(crate) fn hook(cx: &mut Context, hook: Hook) -> Outcome {
-    let (deadline, (sender, words), tool) = (Instant::now() + TIME_MAX, mpsc::channel(), hook.tool);
+    let (start, (sender, words), tool) = (Instant::now(), mpsc::channel(), hook.tool);
     let (home, home_is_usual) = (cx.home.clone(), cx.home_is_usual);
     std::thread::spawn(move || {
         let cx = Context { home, home_is_usual, out: Output::new(true) };
         _ = sender.send(Word::Done(hook.work(&cx, &sender)));
     });
-    let mut kind = Kind::Other;
+    let (mut kind, mut deadline) = (Kind::Other, start + TIME_MAX);
     let answer = loop {
         match words.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Word::Read(read)) => kind = read,
+            Ok(Word::Read(read)) => (kind, deadline) = (read, start + SPOOLING_TIME_MAX),
+            Ok(Word::Placed) => deadline = (start + TIME_MAX).max(Instant::now() + SPOOLING_TIME),
             Ok(Word::Done(answer)) => break answer,
             Err(_) if kind == Kind::Other => {
                 break Err(anyhow::anyhow!("no whole event came in time"));
@@ -117,13 +124,15 @@ impl Hook {
         }
         let shared = Some(event.text.trim()).filter(|it| self.manner.share_text && !it.is_empty());
         let shared = shared.map(|it| quote::clip(it, SHARED_CHARS_MAX));
+        let files =
+            scope::repo_files(event.files.iter().take(FILES_MAX).map(|it| event.folder.join(it)))?;
+        _ = words.send(Word::Placed);
         Ok(match event.kind {
             Kind::Start => brief::start(cx, &session.start(event.is_mid_turn)?),
             Kind::Prompt => brief::news(cx, &session.prompt(&event.text, shared)?),
             Kind::Edit => {
                 let refuses = self.manner.on_conflict == Some(OnConflict::Refuse);
-                let paths = event.files.iter().take(FILES_MAX).map(|it| event.folder.join(it));
-                brief::stop(&session.edit(scope::repo_files(paths)?, refuses)?, refuses)
+                brief::stop(&session.edit(files, refuses)?, refuses)
             }
             Kind::Turn => {
                 session.turn(event.turn.as_deref(), shared).map(|()| Answer::default())?

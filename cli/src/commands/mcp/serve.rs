@@ -46,7 +46,7 @@ struct Desk {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Claim {
-    /// The task's name, as others would spell it, such as issue-42.
+    /// The task's name, as others would spell it, such as issue-N.
     key: String,
     /// What you mean to do.
     goal: Option<String>,

@@ -1,0 +1,115 @@
+// The fleet's page in headless Chromium. It needs the built binary, and `chromium` on the PATH or in
+// $CHROMIUM. With $SCREENSHOTS set to a folder, it leaves pictures there.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { after, test } from "node:test";
+
+import { chromium } from "playwright-core";
+
+const binary = resolve(process.env.CREATURA ?? join(process.env.CARGO_TARGET_DIR ?? "target", "debug/creatura"));
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
+});
+after(() => browser.close());
+
+/** A home and a checkout. It joins `owner`, or else founds a fleet. */
+function machine(t, name, owner, branch = "main") {
+  const folder = mkdtempSync(join(tmpdir(), "page-"));
+  const options = { cwd: join(folder, "shop"), env: { HOME: folder, PATH: "/usr/bin:/bin" }, encoding: "utf8", stdio: "pipe" };
+  mkdirSync(options.cwd);
+  execFileSync("sh", ["-c", `git init -q -b ${branch}; git remote add origin git@example.org:acme/shop`], options);
+  const run = (...words) => JSON.parse(execFileSync(binary, ["--json", ...words], options));
+  const hook = (cell, session, event, fields) =>
+    execFileSync(binary, ["cell", "--as", cell, "hook", "--tool", "generic"], { ...options, input: JSON.stringify({ event, session, ...fields }) });
+  if (owner) run("cell", "join", owner.run("cell", "invite", "--local").ticket, "--name", name);
+  t.after(() => (run("down"), rmSync(folder, { recursive: true })));
+  return { run, hook, folder, url: run("up", "--detach", "--name", name, "--page", "0").page };
+}
+
+async function open(t, url, options) {
+  const page = await browser.newPage({ viewport: { width: 1180, height: 680 }, ...options });
+  const faults = [];
+  page.on("pageerror", (it) => faults.push(it));
+  page.on("request", (it) => it.url().startsWith(url) || faults.push(it.url()));
+  await page.goto(url);
+  t.after(() => page.close().then(() => assert.deepEqual(faults, [])));
+  return page;
+}
+
+const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const rows = (page) => page.locator("#claims > ul > li");
+const picture = (page, name) => process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+
+test("it follows two machines' sessions live, from an empty state that says what to do", async (t) => {
+  const laptop = machine(t, "laptop");
+  const page = await open(t, laptop.url);
+  await shows(page, "#claims .empty", "creatura cell install-hooks");
+  await picture(page, "empty");
+
+  const desk = machine(t, "desk", laptop, "checkout-tax");
+  laptop.hook("claude-code", "5d1c0a42", "edit", { files: ["src/auth/login.rs", "src/auth/token.rs"] });
+  laptop.hook("claude-code", "5d1c0a42", "turn");
+  desk.hook("codex", "01a2b342", "edit", { files: ["src/cart/tax.rs"] });
+  const holder = ["cell", "--as", "claude-code", "--session", "5d1c0a42"];
+  laptop.run(...holder, "claim", "issue-42", "--goal", "fix the login bug");
+  laptop.run("cell", "offer", "issue-57", "--goal", "move the images to the new bucket");
+  desk.run("cell", "--as", "codex", "warn", "deploy.sh", "--evidence", "exits 0, but staging still serves 1.1");
+  await shows(page, "#claims li", /codex on desk.*on branch checkout-tax.*src\/cart\/tax.rs/);
+  await shows(page, "#offers li", "issue-57");
+  await shows(page, "#warnings li", "staging still serves");
+  await shows(page, "#vessels li", /deskconnectedheard \d+ s ago/);
+  assert.equal(await rows(page).count(), 3);
+
+  await rows(page).filter({ hasText: "issue-42" }).locator("summary").click();
+  await shows(page, "ol li", "confirm");
+  laptop.run(...holder, "progress", "issue-42", "the token expires an hour early");
+  await shows(page, "ol li", "an hour early");
+  await page.locator(".unconfirmed").first().waitFor({ state: "detached" });
+  await picture(page, "page");
+
+  await page.selectOption("[name=vessel]", { label: "desk" });
+  assert.equal(await rows(page).count(), 1);
+  await page.selectOption("[name=vessel]", "");
+  await page.fill("[name=text]", "TOKEN.rs");
+  assert.match(await rows(page).textContent(), /claude-code on laptop/);
+  await page.fill("[name=text]", "issue-42");
+  laptop.run(...holder, "release", "issue-42", "--evidence", "PR 57");
+  await shows(page, "#claims li", "Nothing matches");
+  await page.check("[name=all]");
+  await shows(page, "#claims li", /done.*PR 57/);
+
+  laptop.run("down");
+  await shows(page, "#link", "creatura up");
+});
+
+test("it shows conflicts, forks and revocations, with ledger text as text, on a phone in the dark", async (t) => {
+  const laptop = machine(t, "laptop");
+  const [desk, lost] = ["desk", "lost"].map((name) => machine(t, name, laptop));
+  const markup = `<img src=x onerror="document.title='run'">${"wide".repeat(40)}`;
+  lost.run("down");
+  laptop.run("cell", "revoke", "lost", "--reason", markup, "--yes");
+  desk.run("down");
+  laptop.run("down");
+  const copy = join(desk.folder, "copy");
+  cpSync(join(desk.folder, ".creatura"), copy, { recursive: true });
+  laptop.run("cell", "claim", markup, "--goal", markup);
+  desk.run("cell", "claim", markup);
+  desk.run("--home", copy, "cell", "warn", markup, "--evidence", markup);
+  const url = laptop.run("up", "--detach").page;
+  desk.run("--home", copy, "cell", "sync");
+  desk.run("cell", "sync");
+
+  const page = await open(t, url, { viewport: { width: 360, height: 900 }, colorScheme: "dark" });
+  for (const words of [/conflict.*also claimed <img/, /fork.*shell on desk/, /revoked lost: <img/]) await shows(page, "#trouble li", words);
+  await page.click("summary");
+  await shows(page, "ol li", "<img");
+  await shows(page, "#warnings li", "<img");
+  assert.deepEqual([await page.locator("img").count(), await page.title()], [0, "Creatura"]);
+  const [width, paper] = await page.evaluate(() => [document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor]);
+  assert.deepEqual([width, paper], [360, "rgb(20, 23, 27)"]);
+  await picture(page, "phone");
+});

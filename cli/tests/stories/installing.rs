@@ -1,0 +1,113 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const CLAUDE: &str = r#"{
+    "zebra": 1,
+    "hooks": {
+        "Stop": [
+            {
+                "hooks": [
+                    {
+                        "type": "command",
+                        "command": "tee log | creatura cell hook"
+                    }
+                ]
+            }
+        ]
+    },
+    "apple": "é"
+}
+"#;
+const CODEX: &str =
+    "# mine\nmodel = \"m\" # why\n\n[mcp_servers.other]\ncommand = \"x\"\n\n[tui]\nwide = true\n";
+const HERMES: &str = "# mine\nmodel:\n    default: m # why\nhooks:\n    # loud\n    post_tool_call:\n      - command: 'beep'\n\n# last\nzebra: [1, 2]\n";
+
+fn put(me: &Vessel, name: &str, text: &str) {
+    fs::create_dir_all(Path::new(&me.file(name)).parent().unwrap()).unwrap();
+    fs::write(me.file(name), text).unwrap();
+}
+
+#[test]
+fn installing_keeps_other_settings_can_be_repeated_and_is_undone_to_the_byte() {
+    for ending in ["\n", "\r\n"] {
+        let me = Vessel::founded("me");
+        let files = [
+            ("claude-code", ".claude/settings.json", CLAUDE),
+            ("codex", ".codex/config.toml", CODEX),
+            ("hermes", ".hermes/config.yaml", HERMES),
+        ];
+        for (tool, name, text) in files {
+            put(&me, name, &text.replace('\n', ending));
+            let install = format!("cell install-hooks --tool {tool}");
+            let changed = me.json(&install)["changed"].as_array().unwrap().clone();
+            let backup = changed.iter().find_map(|it| it["backup"].as_str()).unwrap();
+            assert_eq!(me.read(backup), text.replace('\n', ending));
+            assert_eq!(me.json(&install)["changed"], json!([]));
+            me.run(&format!("{install} --on-conflict refuse")).ok();
+        }
+        let claude: Value = serde_json::from_str(&me.read(files[0].1)).unwrap();
+        let [_, ours] = &claude["hooks"]["Stop"].as_array().unwrap()[..] else {
+            panic!("{claude}")
+        };
+        let home = me.home.display();
+        let line =
+            format!("{BINARY} --home {home} cell hook --tool claude-code --on-conflict=refuse");
+        assert_eq!(ours["hooks"][0]["command"], line);
+        assert!(me.read(".claude.json").contains("\"serve\""));
+        assert!(me.read(files[1].1).contains("[mcp_servers.creatura]"));
+        assert_eq!(me.run("doctor").ok().matches("installed for").count(), 3);
+
+        me.run("cell uninstall-hooks").ok();
+        for (_, name, text) in files {
+            assert_eq!(me.read(name), text.replace('\n', ending));
+        }
+        assert_eq!(me.read(".codex/hooks.json"), "{}\n");
+        assert_eq!(me.json("cell uninstall-hooks")["changed"], json!([]));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_parsed_leaves_every_file_untouched() {
+    for (tool, name, text, why) in [
+        ("claude-code", ".claude.json", "{ // mine\n}", "line 1"),
+        ("claude-code", ".claude/settings.json", r#"{"hooks":{"Stop":3}}"#, "not a list"),
+        ("claude-code", ".claude/settings.json", "[]", "no table"),
+        ("codex", ".codex/config.toml", "a = 1\nb = ", "line 2"),
+        ("hermes", ".hermes/config.yaml", "a: [", "line 2"),
+        ("hermes", ".hermes/config.yaml", "hooks: &a\n  x: []\nother: *a\n", "no anchors"),
+    ] {
+        let me = Vessel::empty("me");
+        put(&me, name, text);
+        me.run(&format!("cell install-hooks --tool {tool}"))
+            .fails(1, why)
+            .fails(1, "othing was changed");
+        let all =
+            Ran::of(std::process::Command::new("find").args([&me.file(""), "-type", "f"]), "");
+        assert_eq!((all.ok().lines().count(), &*me.read(name)), (1, text));
+    }
+}
+
+#[test]
+fn a_linked_file_stays_linked_and_a_users_own_notify_stays_theirs() {
+    let me = Vessel::founded("me");
+    put(&me, "dotfiles/claude.json", "\u{feff}{}");
+    put(&me, "shop/.claude/other", "");
+    let (target, link) = (me.file("dotfiles/claude.json"), me.file("shop/.claude/settings.json"));
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&target, &link).unwrap();
+    me.run("cell install-hooks --settings shop/.claude/settings.json").ok();
+    assert!(Path::new(&link).is_symlink() && me.read(&target).contains("cell hook"));
+    assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(me.read("shop/.mcp.json").contains("creatura"));
+
+    put(&me, ".codex/config.toml", "notify = [\"beep\"]\n");
+    me.run("cell install-hooks --tool codex").ok();
+    assert!(me.read(".codex/config.toml").starts_with("notify = [\"beep\"]\n"));
+    put(&me, ".codex/hooks.json", &me.read(".codex/hooks.json").replace(BINARY, "/gone/creatura"));
+    assert!(me.run("doctor").out.contains("call a program that is gone"));
+}
