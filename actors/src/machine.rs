@@ -55,8 +55,9 @@ pub fn process(pid: u32) -> Option<Process> {
     Some(Process::new(pid, birth, realm()))
 }
 
-/// The program that ran this one: the nearest ancestor that is not a mere go-between.
-pub fn calling_agent() -> Option<Process> {
+/// The program that ran this one: the nearest ancestor that is not a mere go-between. Its
+/// command must hold `word`, which tells it from a process that has adopted this one.
+pub fn calling_agent(word: &str) -> Option<Process> {
     let is_go_between = |words: &[OsString]| {
         let name = words.first().and_then(|it| std::path::Path::new(it).file_name()?.to_str());
         // A shell with no command or script is a person's.
@@ -64,7 +65,8 @@ pub fn calling_agent() -> Option<Process> {
         has_operand
             && matches!(name, Some("sh" | "bash" | "dash" | "zsh" | "fish" | "ksh" | "timeout"))
     };
-    process(ancestors().find(|(_, words)| !is_go_between(words))?.0)
+    let (pid, words) = ancestors().find(|(_, words)| !is_go_between(words))?;
+    process(pid).filter(|_| words.first().is_some_and(|it| it.to_string_lossy().contains(word)))
 }
 
 /// Each with its command line, nearest first. Process 1 is left out, since it adopts any orphan.

@@ -124,3 +124,23 @@ pub(crate) fn lines_up_to(
         .zip(std::iter::from_fn(next).map(move |line| line.map(trim)))
         .filter(|(_, line)| !line.as_ref().is_ok_and(String::is_empty))
 }
+
+/// Parses JSON from a program. JavaScript writes half of an emoji that it has cut as an escape,
+/// which no Rust string can hold, so that becomes U+FFFD.
+pub(crate) fn json(text: &str) -> serde_json::Result<serde_json::Value> {
+    let unit = |at: &str| u16::from_str_radix(at.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    serde_json::from_str(text).or_else(|error| {
+        let (mut mended, mut rest) = (String::new(), text);
+        while let Some(at) = rest.find('\\') {
+            let (before, escape) = rest.split_at(at);
+            let (length, is_half) = match (unit(escape), escape.get(6..).and_then(unit)) {
+                (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
+                (Some(0xd800..0xe000), _) => (6, true),
+                _ => (escape.ceil_char_boundary(2), false),
+            };
+            mended.extend([before, if is_half { "\\ufffd" } else { &escape[..length] }]);
+            rest = &escape[length..];
+        }
+        if mended.is_empty() { Err(error) } else { serde_json::from_str(&(mended + rest)) }
+    })
+}

@@ -14,7 +14,7 @@
  */
 export async function createSession(client, layer, config) {
   const theirs = config.hooks ?? {};
-  /** A hook is not told a call's id, so calls are matched by name, oldest first. @type {Map<string, number[]>} */
+  /** A hook is not told a call's id, so calls are matched by name, oldest first. @type {Map<string, (number | null)[]>} */
   const admitted = new Map();
 
   function obey() {
@@ -25,8 +25,9 @@ export async function createSession(client, layer, config) {
   /** @param {string} tool @param {boolean} ok @param {string} output */
   async function judge(tool, ok, output) {
     const call = admitted.get(tool)?.shift();
-    if (call === undefined) return undefined;
-    const text = await layer.judge(call, ok, output);
+    if (call === null || (call === undefined && !ok)) return undefined;
+    // The layer withholds the result of a call that it does not know.
+    const text = await layer.judge(call ?? 0, ok, output);
     obey();
     return text;
   }
@@ -40,7 +41,6 @@ export async function createSession(client, layer, config) {
     hooks: {
       ...theirs,
       async onUserPromptSubmitted(input, invocation) {
-        admitted.clear();
         await layer.beginRound();
         return theirs.onUserPromptSubmitted?.(input, invocation);
       },
@@ -49,7 +49,7 @@ export async function createSession(client, layer, config) {
         if (their?.permissionDecision === "deny") return their;
         await layer.offer([]);
         const { refusal, call } = await layer.admit(input.toolName);
-        if (call !== undefined) admitted.set(input.toolName, [...(admitted.get(input.toolName) ?? []), call]);
+        if (refusal === undefined) admitted.set(input.toolName, [...(admitted.get(input.toolName) ?? []), call ?? null]);
         obey();
         return refusal === undefined ? their : { permissionDecision: "deny", permissionDecisionReason: refusal };
       },

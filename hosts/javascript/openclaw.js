@@ -14,7 +14,7 @@ const RESTARTS = ["new", "reset", "compaction"];
 /**
  * OpenClaw loads a plugin more than once in a process, and mixes the hooks of each copy.
  * `admitted` goes by the id of OpenClaw's call, and `folders` by session.
- * @type {{ layer?: Layer, admitted: Map<string | undefined, number>, folders: Map<string | undefined, string | undefined> }}
+ * @type {{ layer?: Layer, admitted: Map<string | undefined, number | null>, folders: Map<string | undefined, string | undefined> }}
  */
 const shared = (/** @type {any} */ (globalThis)[Symbol.for("creatura")] ??= { admitted: new Map(), folders: new Map() });
 const { admitted, folders } = shared;
@@ -61,7 +61,7 @@ function joinAsCell(api, { program = "creatura", hookFlags = [] }) {
   });
   api.on("before_tool_call", async ({ toolName, params, derivedPaths = [] }, ctx) => {
     const paths = ["write", "edit", "apply_patch"].includes(toolName) ? [params.path, params.file_path, ...derivedPaths] : [];
-    const { refusal } = await tell("edit", ctx, { files: paths.filter((it) => typeof it === "string") });
+    const { refusal } = await tell("edit", ctx, { files: paths.filter((it) => typeof it === "string"), text: paths.length > 0 ? JSON.stringify(params) : "" });
     return refusal ? { block: true, blockReason: refusal } : undefined;
   });
   api.on("subagent_spawned", async (event, ctx) => {
@@ -88,16 +88,17 @@ function rideAsHost(api, contract, { program, hostFlags }) {
   api.on("before_tool_call", async (event, ctx) => {
     await layer().offer([]);
     const { refusal, call } = await layer().admit(event.toolName);
-    if (call !== undefined) admitted.set(event.toolCallId ?? ctx.toolCallId, call);
+    if (refusal === undefined) admitted.set(event.toolCallId ?? ctx.toolCallId, call ?? null);
     return refusal === undefined ? undefined : { block: true, blockReason: refusal };
   });
   api.registerAgentToolResultMiddleware(
     async ({ toolCallId, result, isError }) => {
       const call = admitted.get(toolCallId);
-      if (call !== undefined) {
-        admitted.delete(toolCallId);
+      admitted.delete(toolCallId);
+      // The layer withholds the result of a call that it does not know.
+      if (call !== null && (call !== undefined || !isError)) {
         const said = result.content.map((it) => (it.type === "text" ? it.text : "")).join("\n");
-        result = { content: [{ type: "text", text: await layer().judge(call, !isError, said) }], details: {} };
+        result = { content: [{ type: "text", text: await layer().judge(call ?? 0, !isError, said) }], details: {} };
       }
       return { result: layer().stop === null ? result : { ...result, terminate: true } };
     },

@@ -59,7 +59,7 @@ def test_a_client_is_told_of_a_lie(laptop, venv, revision):
     assert [(it["isError"], it["content"][0]["text"]) for it in results] == [
         (False, "tool-shows-the-site"),
         (True, "publish lied: it reports success, but still not published."),
-        (True, "Creatura refused this call: it is not on offer."),
+        (True, "Creatura refused this call: it is set aside for two ticks, as after a lie."),
         (True, "Creatura refused this call: it is not in the contract."),
         (False, "copy landed; now published. The goal holds."),
     ]

@@ -89,7 +89,7 @@ pub use work::payload::{
     Verdict, Warning,
 };
 pub use work::repo::{BadRepo, Repo};
-pub use work::session::deed::{Deed, Happening, RESERVATIONS_MAX};
+pub use work::session::deed::{Deed, Happening, IDLE_DEFAULT, RESERVATIONS_MAX};
 pub use work::session::outlook::{Inquiry, Outlook};
 pub use work::session::{RepoFile, Stake};
 pub use work::tend::{Process, Tended, Tenure, Watched};

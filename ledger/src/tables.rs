@@ -71,6 +71,8 @@ pub(crate) enum Table {
     Losses = b'l',
     /// Claim of this vessel's → the process that keeps it alive.
     Watches = b'W',
+    /// Cell id, hash of a session of this vessel's → the time of its last event, and how long it may be idle.
+    Busy = b'B',
     /// Day, id of a session's event that has been recorded → nothing.
     Recorded = b'R',
     /// Work's id → its latest offer.

@@ -15,12 +15,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use creatura_ledger::{
-    Deed, Digest, Happening, Inquiry, Name, Outlook, Repo, RepoFile, Stake, Standing,
+    Deed, Digest, Happening, Inquiry, Name, Outlook, Repo, RepoFile, Stake, Standing, WorkKey,
 };
 
 pub use self::news::News;
 use self::news::Told;
-pub use self::register::{Arrival, Attendee};
+pub use self::register::{Arrival, Attendee, Kinship};
 use crate::home::make_folder;
 use crate::{Error, Home, machine};
 
@@ -74,10 +74,11 @@ impl Session {
 
     /// It is about to use a tool that edits `files`, if any. Gives those for which it must be
     /// stopped, each with its holder: all that others hold if it `refuses`, and otherwise those of
-    /// which it has yet to be warned.
+    /// which it may not have read a warning. `call` is all that the tool is given.
     pub fn edit(
         &self,
         files: Vec<RepoFile>,
+        call: &str,
         refuses: bool,
     ) -> Result<Vec<(RepoFile, Standing)>, Error> {
         if files.is_empty() {
@@ -86,15 +87,19 @@ impl Session {
         }
         self.home.spool(&self.happening(Deed::Edit(files.clone())))?;
         let mut inquiry = self.inquiry();
-        inquiry.files = files;
+        inquiry.files.clone_from(&files);
         let rivals = self.home.attend(Vec::new(), Some(inquiry))?.rivals;
         if refuses || rivals.is_empty() {
             return Ok(rivals);
         }
-        let (stops, trespasses) = self.remembering(|told| Ok(told.weigh(rivals)))?;
-        if !trespasses.is_empty() {
-            let deeds = trespasses.into_iter().map(|it| self.happening(Deed::Trespass(it)));
-            self.home.attend(deeds.collect(), None)?;
+        let is_free = |file: &RepoFile| rivals.iter().all(|(it, _)| it != file);
+        let free = Deed::Edit(files.into_iter().filter(is_free).collect());
+        let call = Digest::of("creatura call", &[call.as_bytes()]);
+        let (stops, trespasses) =
+            self.remembering(|told| Ok(told.weigh(rivals, call, machine::now())))?;
+        if stops.is_empty() {
+            let deeds = trespasses.into_iter().map(Deed::Trespass).chain([free]);
+            self.home.attend(deeds.map(|it| self.happening(it)).collect(), None)?;
         }
         Ok(stops)
     }
@@ -108,9 +113,9 @@ impl Session {
         self.home.spool(&it).and_then(|()| self.home.drain_events())
     }
 
-    /// It ends, and hands off all that it holds.
-    pub fn end(&self) -> Result<(), Error> {
-        self.home.spool(&self.happening(Deed::End)).and_then(|()| self.home.drain_events())
+    /// It ends, and hands off all that it holds but `kept`.
+    pub fn end(&self, kept: Option<WorkKey>) -> Result<(), Error> {
+        self.home.spool(&self.happening(Deed::End(kept))).and_then(|()| self.home.drain_events())
     }
 
     fn id(&self) -> Digest {

@@ -1,9 +1,11 @@
 //! What is news to a session, given what it has been told.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use creatura_ledger::{
-    ArticleId, ClaimRef, EntryId, Line, Offered, Outlook, RepoFile, Stake, Standing, State, Work,
+    ArticleId, Briefing, ClaimRef, Digest, EntryId, Line, Offered, Outlook, RepoFile, Stake,
+    Standing, State, Timestamp, Work,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,8 @@ pub struct News {
     pub is_first: bool,
     /// Tasks that it has come to hold.
     pub own: Vec<Standing>,
+    /// Where earlier holders left those that it took from offers.
+    pub briefings: Vec<Briefing>,
     /// Its claims that have ended against its will, each with the claim that has the work now.
     pub lost: Vec<(Standing, Option<Standing>)>,
     /// Claims that others have come to hold.
@@ -40,9 +44,21 @@ pub(super) struct Told {
     others: BTreeSet<ClaimRef>,
     warnings: BTreeSet<EntryId>,
     offers: BTreeSet<ArticleId>,
-    /// Others' files, each with the claim, of which it was warned; and those that it then edited.
-    warned: BTreeSet<(RepoFile, ClaimRef)>,
-    trespassed: BTreeSet<(RepoFile, ClaimRef)>,
+    /// Others' files of which it was warned.
+    warned: Vec<Warned>,
+}
+
+/// One reply may edit a file many times, all before its model has read the first warning. So the
+/// way is open only to a call that was stopped before, or after this long.
+const READING_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Serialize, Deserialize)]
+struct Warned {
+    file: RepoFile,
+    claim: ClaimRef,
+    time: Timestamp,
+    calls: Vec<Digest>,
+    is_edited: bool,
 }
 
 impl Told {
@@ -62,7 +78,7 @@ impl Told {
     }
 
     pub(super) fn learn(&mut self, outlook: Outlook) -> News {
-        let Outlook { mut own, others, lost, mut freed, warnings, offers, .. } = outlook;
+        let Outlook { mut own, briefings, others, lost, mut freed, warnings, offers, .. } = outlook;
         let is_first = !std::mem::replace(&mut self.is_briefed, true);
         let mut lost = fresh(&mut self.losses, lost, |(it, _)| it.name());
         // What it has released, or claimed anew, is no loss. Nor is a file that nobody has taken.
@@ -79,6 +95,7 @@ impl Told {
         News {
             is_first,
             own,
+            briefings,
             lost,
             held: fresh(&mut self.others, others, Standing::name),
             freed,
@@ -92,12 +109,38 @@ impl Told {
     /// are none, those that it edits for the first time in spite of a warning.
     pub(super) fn weigh(
         &mut self,
-        mut rivals: Vec<(RepoFile, Standing)>,
+        rivals: Vec<(RepoFile, Standing)>,
+        call: Digest,
+        time: Timestamp,
     ) -> (Vec<(RepoFile, Standing)>, Vec<RepoFile>) {
-        let pair = |(file, claim): &(RepoFile, Standing)| (file.clone(), claim.name());
-        let stops = Vec::from_iter(rivals.extract_if(.., |it| self.warned.insert(pair(it))));
-        rivals.retain(|it| stops.is_empty() && self.trespassed.insert(pair(it)));
-        (stops, rivals.into_iter().map(|(file, _)| file).collect())
+        let (mut stops, mut passed) = (Vec::new(), Vec::new());
+        for (file, standing) in rivals {
+            let claim = standing.name();
+            let Some(index) =
+                self.warned.iter().position(|it| it.file == file && it.claim == claim)
+            else {
+                self.warned.push(Warned {
+                    file: file.clone(),
+                    claim,
+                    time,
+                    calls: vec![call],
+                    is_edited: false,
+                });
+                stops.push((file, standing));
+                continue;
+            };
+            let it = &mut self.warned[index];
+            if it.is_edited || it.calls.contains(&call) || time.since(it.time) >= READING_TIME {
+                passed.push(index);
+            } else {
+                it.calls.push(call);
+                stops.push((file, standing));
+            }
+        }
+        passed.retain(|it| {
+            stops.is_empty() && !std::mem::replace(&mut self.warned[*it].is_edited, true)
+        });
+        (stops, passed.into_iter().map(|it| self.warned[it].file.clone()).collect())
     }
 }
 

@@ -34,6 +34,25 @@ pub struct Attendee {
     pub folder: PathBuf,
     /// Whether that event was a subagent's, whose prompts are no person's.
     pub is_subagent: bool,
+    /// Whether that event was its end.
+    pub has_ended: bool,
+    /// Whether its process has had other sessions.
+    has_company: bool,
+}
+
+/// What an event says of how its session is related to those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kinship {
+    /// Nothing: a new id is a new session.
+    #[default]
+    None,
+    /// It is an old session, now in this process.
+    Resumed,
+    /// A new id is its process's last session, as after a clear.
+    Last,
+    /// The same, if its process has had no other.
+    Only,
 }
 
 /// What a tool says of the session that an event is from.
@@ -46,8 +65,8 @@ pub struct Arrival {
     pub id: String,
     /// The id of the session that it is part of, as a subagent is.
     pub parent: Option<String>,
-    /// Whether it goes on from its process's last session under a new id, as after a clear.
-    pub continues: bool,
+    /// See [`Kinship`].
+    pub kinship: Kinship,
     /// Its name in the ledger, if the user has chosen one.
     pub session: Option<Name>,
 }
@@ -64,27 +83,49 @@ impl Arrival {
             process: None,
             folder,
             is_subagent: false,
+            has_ended: false,
+            has_company: false,
         };
-        Self { attendee, id: id.into(), parent: None, continues: false, session: None }
+        Self { attendee, id: id.into(), parent: None, kinship: Kinship::None, session: None }
     }
 }
 
 impl Home {
     /// Says who `arrival` is, and remembers that.
     pub fn register(&self, arrival: Arrival) -> Result<Attendee, Error> {
-        let Arrival { attendee: mut who, id, parent, continues, session } = arrival;
-        let by_id = |id: &str| self.attendee(&who.tool, id).filter(|it| it.cell == who.cell);
-        let by_process = || self.attendee_in(who.process.filter(|_| continues)?);
-        let known = by_id(&id);
+        let Arrival { attendee: mut who, mut id, parent, kinship, session } = arrival;
+        let find = |id: &str| self.attendee(&who.tool, id).filter(|it| it.cell == who.cell);
+        let last = who.process.and_then(|it| self.attendee_in(it)).filter(|it| it.cell == who.cell);
+        let (mut known, own_id) =
+            (find(&id), who.process.map(|it| format!("{id}\n{}", process_name(it))));
+        // One conversation can be resumed beside the agent that still has it. That makes two.
+        let is_in_use = |it: &Attendee| {
+            let process =
+                find(&latest_id(&it.session)).filter(|it| !it.has_ended).and_then(|it| it.process);
+            process.is_some_and(|it| Some(it) != who.process && machine::lives(it) == Some(true))
+        };
+        if let Some((own_id, process)) = own_id.zip(who.process) {
+            if let Some(own) = find(&own_id) {
+                (known, id) = (Some(own), own_id);
+            } else if kinship == Kinship::Resumed && known.as_ref().is_some_and(is_in_use) {
+                let session = format!("{}-{}", who.session, process.pid).parse();
+                (known, id, who.session) =
+                    (None, own_id, session.unwrap_or_else(|_| machine::fresh_session()));
+            }
+        }
         let is_subagent = parent.is_some() || known.as_ref().is_some_and(|it| it.is_subagent);
-        let known = known.or_else(|| by_id(parent.as_ref()?));
-        let known = known.or_else(|| by_process().filter(|it| it.cell == who.cell));
+        let is_last =
+            |it: &Attendee| kinship == Kinship::Last || kinship == Kinship::Only && !it.has_company;
+        let known = known.or_else(|| find(parent.as_ref()?)).or(last.clone().filter(is_last));
         if known.is_none() {
             self.forget_old_sessions();
         }
         who.session = session.or(known.map(|it| it.session)).unwrap_or(who.session);
+        who.has_company = last.is_some_and(|it| it.has_company || it.session != who.session);
         who.is_subagent = is_subagent;
-        put(&self.session_folder(BY_ID)?.join(id_name(&who.tool, &id)), &who)?;
+        for id in [id, latest_id(&who.session)] {
+            put(&self.session_folder(BY_ID)?.join(id_name(&who.tool, &id)), &who)?;
+        }
         if let Some(process) = who.process {
             put(&self.session_folder(BY_PROCESS)?.join(process_name(process)), &who)?;
         }
@@ -101,7 +142,8 @@ impl Home {
         if !self.session_path(BY_PROCESS).exists() {
             return None;
         }
-        machine::ancestors().find_map(|(pid, _)| self.attendee_in(machine::process(pid)?))
+        let attendee = |pid| self.attendee_in(machine::process(pid)?).filter(|it| !it.has_ended);
+        machine::ancestors().find_map(|(pid, _)| attendee(pid))
     }
 
     fn attendee_in(&self, process: Process) -> Option<Attendee> {
@@ -117,6 +159,11 @@ impl Home {
             }
         }
     }
+}
+
+/// Under which a session's latest event is noted, whatever id that had.
+fn latest_id(session: &Name) -> String {
+    format!("\n{session}")
 }
 
 fn id_name(tool: &str, id: &str) -> String {

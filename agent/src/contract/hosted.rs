@@ -101,7 +101,7 @@ impl Hosted {
             Some(tool) if tool.is_done(facts) => Some("what it grants holds already".into()),
             Some(_) if self.shunned.contains(name) => Some("it has been caught lying".into()),
             Some(tool) if !self.place.tools().contains(tool) => {
-                Some(Refusal::NotOnOffer.to_string())
+                Some("it is a release that has run, or that the goal does not need".into())
             }
             Some(tool) => tool.lacks(facts).map(|fact| format!("it needs {fact}")),
         };
@@ -111,7 +111,7 @@ impl Hosted {
                 return Ok(Admission::Judged(Permit { tool, before: facts.clone() }));
             }
             // The layer has counted that one itself.
-            Ok(Err(why @ Refusal::NotOnOffer)) => why.to_string(),
+            Ok(Err(Refusal::NotOnOffer)) => "it is set aside for two ticks, as after a lie".into(),
             Ok(Err(why)) => self.count(why.to_string()),
             Err(why) => self.count(why),
         };

@@ -71,7 +71,7 @@ impl AgentTool {
 
 #[derive(Args)]
 pub(crate) struct ToolFiles {
-    /// The agent tool [default: claude-code]
+    /// The agent tool; without it, install-hooks means claude-code
     #[arg(long)]
     pub(crate) tool: Option<AgentTool>,
     /// The file of its hooks [default: the user's own]

@@ -45,9 +45,7 @@ pub(crate) fn host(cx: &mut Context, hosting: &Hosting) -> Result<Outcome> {
     let mut calls = BTreeMap::new();
     for (number, line) in files::lines(std::io::stdin()) {
         let is_last = matches!(line, Err(files::BadLine::Unreadable(_)));
-        let asked = line
-            .map_err(anyhow::Error::from)
-            .and_then(|it| Ok(serde_json::from_str::<Value>(&it)?));
+        let asked = line.map_err(anyhow::Error::from).and_then(|it| Ok(files::json(&it)?));
         let id = asked.as_ref().ok().and_then(|it| it.get("id").cloned());
         let ask = asked.and_then(|it| Ok(Ask::deserialize(it)?));
         let ask = ask.with_context(|| format!("line {number} is no request"));
@@ -78,7 +76,10 @@ fn answer(
             json!({ "tools": rider.offer(names)? })
         }
         Ask::Admit { tool } => {
-            ensure!(calls.len() < CALLS_MAX, "{CALLS_MAX} calls wait to be judged; end the round");
+            // A framework may drop a call that was admitted, and never say so.
+            if calls.len() >= CALLS_MAX {
+                calls.pop_first();
+            }
             match rider.admit(&tool)? {
                 Admission::Judged(permit) => {
                     calls.insert(number, permit);
@@ -94,10 +95,7 @@ fn answer(
             let act = rider.judge(permit, ok, &output)?;
             json!({ "verdict": act.verdict, "text": verdict(rider, &act) })
         }
-        Ask::Round => {
-            calls.clear();
-            rider.end_round().map(|()| json!({}))?
-        }
+        Ask::Round => rider.end_round().map(|()| json!({}))?,
     })
 }
 

@@ -102,7 +102,7 @@ fn the_second_of_two_agents_is_warned_off_a_file_and_refused_a_task() {
     let mut strict = Agent::new(&desk, "s3", "--on-conflict refuse");
     assert!((0..2).all(|_| strict.edit("src/gate.rs").is_some()));
     converge(&[&laptop, &desk]);
-    assert!(first.prompt("go on").contains("edits it too"));
+    assert!(first.prompt("go on").contains("edited it, though it was reserved"));
 
     drop(first);
     until("it is handed off", || board(&desk).iter().all(|it| it["holder"]["session"] != "s1"));
@@ -140,6 +140,67 @@ fn one_agent_is_one_holder_across_a_clear_a_branch_and_a_resume() {
 }
 
 #[test]
+fn a_conversation_resumed_beside_its_agent_is_another_holder() {
+    let me = Vessel::running("me");
+    let (mut first, mut second) = (Agent::new(&me, "s1", ""), Agent::new(&me, "s1", ""));
+    assert_eq!(first.edit("gate.rs"), None);
+    second.sends("SessionStart", json!({ "source": "resume" }));
+    assert!(second.edit("gate.rs").is_some());
+    assert_eq!(first.edit("gate.rs"), None);
+    second.sends("SessionEnd", json!({}));
+    assert_eq!(me.row("file:gate.rs")["state"], "held");
+}
+
+#[test]
+fn the_sessions_of_a_hermes_gateway_are_never_merged() {
+    let me = Vessel::running("me");
+    let mut gateway = Agent::new(&me, "", "--tool hermes");
+    let mut holder = |id: &str, event| {
+        gateway.id = id.into();
+        gateway.sends(event, json!({}));
+        serde_json::from_str::<Value>(&gateway.runs("$C cell whoami --json")).unwrap()["session"]
+            .clone()
+    };
+    assert_eq!([holder("a", "pre_llm_call"), holder("a2", "pre_tool_call")], ["a", "a"]);
+    assert_eq!([holder("b", "pre_llm_call"), holder("a3", "pre_tool_call")], ["b", "a3"]);
+}
+
+#[test]
+fn a_notification_whose_codex_has_gone_makes_no_other_process_its_agent() {
+    let me = Vessel::running("me");
+    let mut adopter = Agent::new(&me, "", "");
+    adopter.runs(r#"$C cell notify '{"type":"agent-turn-complete","thread-id":"t"}'"#);
+    assert!(adopter.runs("$C cell whoami").starts_with("cell     shell"));
+    until("it has ended", || me.entries("--kind handoff").len() == 1);
+}
+
+#[test]
+fn an_agent_under_run_leaves_that_claim_to_it() {
+    let me = Vessel::founded("me");
+    let agent = r#"for it in prompt end; do echo '{"session":"s","event":"'$it'"}' | $C cell hook --tool generic; done"#;
+    Ran::of(&mut me.script("cell run job", agent), "").ok();
+    assert_eq!((&me.row("job")["state"], board(&me).len()), (&json!("done"), 0));
+}
+
+#[test]
+fn a_stopped_patch_reserves_nothing_and_half_an_emoji_does_not_get_past() {
+    let me = Vessel::running("me");
+    Agent::new(&me, "s1", "").runs("$C cell claim theirs --path gate.rs");
+    let event = r#"{"event":"edit","session":"s","cwd":"shop","files":["gate.rs","new.rs"],"text":"\\\ud83d \ud83d\ude00"}"#;
+    let send = || {
+        let mut ran = generic(&me, event);
+        until("it answers", || {
+            !ran.err.contains("in time") || {
+                ran = generic(&me, event);
+                false
+            }
+        });
+        (ran.json()["refusal"].is_string(), me.row("file:new.rs").is_null())
+    };
+    assert_eq!([send(), send()], [(true, true), (false, false)]);
+}
+
+#[test]
 fn a_claim_that_is_made_and_lost_within_one_turn_is_told_of_once() {
     let me = Vessel::founded("me");
     let mut agent = Agent::new(&me, "s1", "");
@@ -165,6 +226,10 @@ fn an_offer_is_shown_to_the_person_and_taken_only_when_it_is_named() {
         told.contains("goal-of-issue-4") && told.contains("goal-of-docs") && !told.contains("v1")
     );
     assert_eq!(me.row("docs")["holder"]["session"], "s1");
+    agent.runs("$C cell progress docs half-way");
+    agent.sends("SessionEnd", json!({}));
+    assert!(agent.runs("$C cell whoami").starts_with("cell     shell"));
+    assert!(Agent::new(&me, "s2", "").prompt("docs").contains("docs: half-way"));
 }
 
 #[test]

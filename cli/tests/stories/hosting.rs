@@ -130,7 +130,7 @@ fn nothing_slips_past_the_proxy() {
     let server = r#"
         for result in '"resultType":"input_required"' '"content":[],"structuredContent":{"ok":1}' '"prompts":[]'; do
             read -r line; echo "$line" >> heard; echo 'a stray log line'
-            echo "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{$result}}"
+            echo "{\"jsonrpc\":\"2.0\",\"id\":\"1\",\"result\":{$result}}"
         done"#;
     let mut proxy = Talk::with(&me, me.script("mcp proxy --contract site.toml", server));
     for line in [
@@ -153,9 +153,9 @@ fn nothing_slips_past_the_proxy() {
 
 #[test]
 fn an_mcp_clients_claim_ends_however_the_server_does() {
-    let me = Vessel::running("me");
+    let [me, _witness] = fleet(["me", "witness"]);
     for (key, how) in
-        [("closed", None), ("ended", Some(Signal::TERM)), ("killed", Some(Signal::KILL))]
+        [("killed", Some(Signal::KILL)), ("closed", None), ("ended", Some(Signal::TERM))]
     {
         let mut server = Talk::with(&me, me.command("mcp serve"));
         let client = json!({ "name": "test", "version": "1" });
@@ -177,5 +177,7 @@ fn an_mcp_clients_claim_ends_however_the_server_does() {
             None => drop(server.0.stdin.take()),
         }
         until("it is handed off", || me.row(key)["state"] == "handed-off");
+        assert_eq!(server.0.wait().unwrap().success(), key != "killed");
+        me.run("down").ok();
     }
 }

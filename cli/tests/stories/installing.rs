@@ -25,7 +25,7 @@ const CLAUDE: &str = r#"{
 "#;
 const CODEX: &str =
     "# mine\nmodel = \"m\" # why\n\n[mcp_servers.other]\ncommand = \"x\"\n\n[tui]\nwide = true\n";
-const HERMES: &str = "# mine\nmodel:\n    default: m # why\nhooks:\n    # loud\n    post_tool_call:\n      - command: 'beep'\n\n# last\nzebra: [1, 2]\n";
+const HERMES: &str = "# mine\nmodel:\n    default: m # why\nhooks:\n    # loud\n    pre_tool_call:\n      # ask first\n      - command: 'beep'  # guard\n        matcher: x\n\n# last\nzebra: [1, 2]\n";
 
 fn put(me: &Vessel, name: &str, text: &str) {
     fs::create_dir_all(Path::new(&me.file(name)).parent().unwrap()).unwrap();

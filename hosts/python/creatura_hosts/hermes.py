@@ -7,6 +7,7 @@ once the layer stops, nothing is offered and every call is refused.
 import json
 import os
 import shlex
+import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -53,9 +54,14 @@ def register(ctx: PluginContext) -> None:
             return layer.judge(admission.call, False, f"{type(error).__name__}: {error}")
         return layer.judge(admission.call, not _is_failure(said), said)
 
+    def begin(platform: str = "", **_: object) -> None:
+        # A subagent's turn, and Hermes's own review of one, are part of the agent's.
+        if layer and platform != "subagent" and threading.current_thread().name != "bg-review":
+            layer.begin_round()
+
     ctx.register_middleware("llm_request", offer)
     ctx.register_middleware("tool_execution", execute)
-    ctx.register_hook("pre_llm_call", lambda **_: layer.begin_round() if layer else None)
+    ctx.register_hook("pre_llm_call", begin)
 
 
 def _name(tool: dict[str, Any]) -> str:

@@ -40,6 +40,8 @@ class Layer:
         program: str | os.PathLike[str] = "creatura",
         timeout: float = 600,
     ) -> None:
+        if isinstance(flags, str):
+            raise TypeError('flags is a list of words, such as ["--claim", "release-1.2"]')
         self.stop: str | None = None
         """Why the loop must end, as of the last answer."""
         self.goal = False

@@ -58,8 +58,9 @@ fn a_reservation_lasts_while_its_session_works_and_lapses_though_its_process_liv
     }
     it.lives_through(3420..=5160);
     assert_eq!(it.outlook("b", "gate.rs", 5160).rivals.len(), 1);
-    assert!(it.outlook("b", "gate.rs", 5220).rivals.is_empty());
     it.lives_through(5220..=5220);
+    assert!(it.outlook("b", "gate.rs", 5220).rivals.is_empty());
+    assert!(lines(&it.ledger).iter().all(|it| it.kind != "progress"));
     assert_eq!(stakes(&it.outlook("a", "x", 5220).own), [Stake::Session]);
     it.lives_through(5220..=50_000);
     assert!(it.outlook("a", "x", 50_000).own.is_empty());
@@ -84,7 +85,8 @@ fn of_two_sessions_that_reserve_a_file_apart_the_later_loses_that_file_alone() {
 #[test]
 fn an_event_that_comes_again_is_not_recorded_again() {
     let mut it = Machine::founder(1);
-    let events = [Deed::Prompt(None), Deed::Turn(None), Deed::End].map(|it| happening("a", it, 1));
+    let events =
+        [Deed::Prompt(None), Deed::Turn(None), Deed::End(None)].map(|it| happening("a", it, 1));
     it.ledger.record(&it.me, &events, true, at(1)).unwrap();
     let count = it.ledger.entry_count();
     for days in [0, 6, 9] {

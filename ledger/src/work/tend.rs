@@ -88,8 +88,8 @@ impl Ledger {
                     ledger.tables.remove(key)?;
                     continue;
                 };
-                let (has_lapsed, alive) =
-                    (alive && own.has_lapsed(now), alive && !own.has_lapsed(now));
+                let has_lapsed = alive && ledger.has_lapsed(&own, now)?;
+                let alive = alive && !has_lapsed;
                 if !alive || due_in(&own, now).is_zero() {
                     let cell = me.cell(&own.holder.name);
                     let pen = Pen { cell: &cell, session: own.session.as_ref(), now };

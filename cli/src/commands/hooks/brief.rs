@@ -5,6 +5,7 @@ use creatura_ledger::{Offered, RepoFile, Stake, Standing};
 use serde_json::{Value, json};
 
 use super::Answer;
+use crate::commands::claim::briefing_lines;
 use crate::commands::quote::{self, clip};
 use crate::output::clean;
 use crate::{Context, words};
@@ -44,13 +45,18 @@ pub(super) fn news(cx: &Context, news: &News) -> Answer {
     let refused =
         news.refused.iter().map(quote::task).chain(missed.iter().copied().map(quote::offer));
     let held = Vec::from_iter(news.held.iter().filter(|it| !news.refused.contains(it)).cloned());
+    let history = news.briefings.iter().flat_map(briefing_lines);
     let sections = [
         (
             "No longer yours. Stop working on it, unless you claim it again:",
             news.lost.iter().map(loss).collect(),
         ),
         ("Named in the prompt, but not yours. Don't start it; tell the user:", refused.collect()),
-        ("Yours now. Release each when it is done:", news.own.iter().map(own).collect()),
+        (
+            "Yours now. Release each when it is done. One that is unconfirmed may yet be lost:",
+            news.own.iter().map(own).collect(),
+        ),
+        ("Where its last holder stopped:", history.map(|it| json!(clip(it.trim(), 400))).collect()),
         ("Held by others. Leave these tasks and files alone:", quote::claims(&held)),
         ("Warnings:", news.warnings.iter().filter_map(quote::warning).collect()),
         ("No longer held by others:", quote::claims(&news.freed)),
@@ -104,7 +110,7 @@ pub(super) fn stop(rivals: &[(RepoFile, Standing)], refuses: bool) -> Answer {
         it
     };
     let advice = match refuses {
-        true => "Leave it alone by any means, and tell the user.",
+        true => "Don't change it in any other way either; tell the user.",
         false => {
             "Work on something else, or ask the user. If it must be edited all the same, make the same call again."
         }

@@ -3,13 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
+use creatura_actors::session::Kinship;
 use serde_json::Value;
 
 use crate::args::AgentTool;
+use crate::files;
 
 /// The lines by which a patch, as Codex and Hermes write them, names its files.
 const PATCH_HEADS: [&str; 5] =
     ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:", "*** Move File:"];
+
+/// After a turn, Hermes may review it under the same id. Only its prompt tells that from the agent.
+const HERMES_REVIEW: &str = "You can only call memory and skill management tools.";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Kind {
@@ -30,8 +35,7 @@ pub(super) struct Event {
     /// The tool's id for the session, and for that of which it is a subagent.
     pub(super) session: String,
     pub(super) parent: Option<String>,
-    /// Whether a new id is the same agent as its process's last.
-    pub(super) continues: bool,
+    pub(super) kinship: Kinship,
     /// Whether no prompt may follow a start.
     pub(super) is_mid_turn: bool,
     pub(super) folder: PathBuf,
@@ -40,11 +44,13 @@ pub(super) struct Event {
     pub(super) text: String,
     pub(super) turn: Option<String>,
     pub(super) files: Vec<String>,
+    /// What tells one edit of them from another.
+    pub(super) call: String,
 }
 
 impl Event {
     pub(super) fn read(tool: AgentTool, text: &str) -> Result<Self> {
-        let it: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let it: Value = files::json(text.trim_start_matches('\u{feff}'))
             .context("the event is not one JSON object")?;
         let mut event = match tool {
             AgentTool::Generic => generic(&it)?,
@@ -54,6 +60,9 @@ impl Event {
         };
         if event.session.trim().is_empty() {
             bail!("the event names no session; check that --tool {} is right", tool.name());
+        }
+        if !event.files.is_empty() {
+            event.call = it.get("tool_input").unwrap_or(&it["text"]).to_string();
         }
         event.folder = std::path::absolute(word(&it["cwd"]).unwrap_or(".".into()))?;
         Ok(event)
@@ -78,7 +87,12 @@ fn claude_code(it: &Value) -> Event {
             _ => Kind::Other,
         },
         session: word(&it["session_id"]).unwrap_or_default(),
-        continues: it["source"] == "clear" || it["source"] == "compact" || is_subagent,
+        kinship: match it["source"].as_str() {
+            Some("resume") => Kinship::Resumed,
+            Some("clear" | "compact") => Kinship::Last,
+            _ if is_subagent => Kinship::Last,
+            _ => Kinship::None,
+        },
         is_mid_turn: it["source"] == "compact",
         text: word(&it["prompt"])
             .or_else(|| word(&it["last_assistant_message"]))
@@ -107,9 +121,10 @@ fn notification(it: &Value) -> Event {
 /// It reads no answer to a start, so all is told at the first prompt.
 fn hermes(it: &Value) -> Event {
     let (name, input, extra) = (&it["hook_event_name"], &it["tool_input"], &it["extra"]);
+    let is_review = extra["user_message"].as_str().is_some_and(|it| it.contains(HERMES_REVIEW));
     let kind = match name.as_str().unwrap_or_default() {
         "on_session_reset" => Kind::Start,
-        "pre_llm_call" => Kind::Prompt,
+        "pre_llm_call" if !is_review => Kind::Prompt,
         "pre_tool_call" => Kind::Edit,
         "on_session_end" => Kind::Turn,
         // That is `/new`, and a reset follows.
@@ -123,9 +138,12 @@ fn hermes(it: &Value) -> Event {
         kind,
         parent: child.as_ref().and(word(&it["session_id"])),
         session: child.or_else(|| word(&it["session_id"])).unwrap_or_default(),
-        // Compression gives a session a new id in mid-turn, with no event.
-        continues: matches!(kind, Kind::Edit | Kind::Turn)
-            || kind == Kind::Start && extra["platform"] == "cli",
+        kinship: match kind {
+            Kind::Start if extra["platform"] == "cli" => Kinship::Last,
+            // Compression gives a session a new id in mid-turn, with no event.
+            Kind::Edit | Kind::Turn => Kinship::Only,
+            _ => Kinship::None,
+        },
         text: word(&extra["user_message"]).unwrap_or_default(),
         files: files.filter(|_| edits).collect(),
         ..Event::default()
@@ -138,6 +156,7 @@ fn generic(it: &Value) -> Result<Event> {
         (it["files"].as_array(), it["pid"].as_u64().and_then(|it| it.try_into().ok()));
     if !["session", "parent", "cwd", "text"].iter().all(|field| is_text(&it[field]))
         || !it["files"].is_null() && !files.is_some_and(|it| it.iter().all(Value::is_string))
+        || it.get("file").or(it.get("path")).is_some()
         || !it["pid"].is_null() && pid.is_none()
     {
         bail!(

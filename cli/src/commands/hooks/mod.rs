@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use creatura_actors::Home;
 use creatura_actors::session::{Arrival, Attendee, Session};
+use creatura_actors::{Home, calling_agent};
 use creatura_ledger::Name;
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ pub(crate) fn hook(cx: &mut Context, hook: Hook) -> Outcome {
             Err(_) => {
                 let doctor = cx.command("doctor");
                 break Err(anyhow::anyhow!(
-                    "the ledger did not answer in time, so this agent has not been told of the others; if that goes on, run `{doctor}`"
+                    "the ledger did not answer in time, so this agent has not been told of the others, and may have taken no offer; if that goes on, run `{doctor}`"
                 ));
             }
         }
@@ -132,23 +132,32 @@ impl Hook {
             Kind::Prompt => brief::news(cx, &session.prompt(&event.text, shared)?),
             Kind::Edit => {
                 let refuses = self.manner.on_conflict == Some(OnConflict::Refuse);
-                brief::stop(&session.edit(files, refuses)?, refuses)
+                brief::stop(&session.edit(files, &event.call, refuses)?, refuses)
             }
             Kind::Turn => {
                 session.turn(event.turn.as_deref(), shared).map(|()| Answer::default())?
             }
-            Kind::End | Kind::Other => session.end().map(|()| Answer::default())?,
+            Kind::End | Kind::Other => {
+                // `cell run` ends its own claim, by how its command ends.
+                let running = std::env::var("CREATURA_KEY").ok().and_then(|it| it.parse().ok());
+                session.end(running).map(|()| Answer::default())?
+            }
         })
     }
 
     fn arrival(&self, event: &Event) -> Result<Arrival> {
         let cell = self.cell.clone().map_or_else(|| self.tool.name().parse(), Ok)?;
         let mut it = Arrival::new(self.tool.name(), &event.session, cell, event.folder.clone());
-        (it.parent, it.continues) = (event.parent.clone(), event.continues);
+        (it.parent, it.kinship) = (event.parent.clone(), event.kinship);
+        it.attendee.has_ended = event.kind == Kind::End;
         it.session.clone_from(&self.session);
         it.attendee.process = match self.tool {
             AgentTool::Generic => event.pid.and_then(creatura_actors::process),
-            _ => creatura_actors::calling_agent(),
+            // Codex does not wait for `notify`. If it has gone, its session ends with this process.
+            _ if self.event.is_some() => {
+                calling_agent("codex").or_else(|| creatura_actors::process(std::process::id()))
+            }
+            _ => calling_agent(""),
         };
         Ok(it)
     }
@@ -196,6 +205,7 @@ pub(crate) fn attendee(home: &Home) -> Option<Attendee> {
     let realm = creatura_actors::process(std::process::id()).map(|it| it.realm);
     // One process may have many sessions, and from inside a sandbox no process can be seen.
     let fits = |it: &Attendee| match &above {
+        _ if it.has_ended => false,
         Some(above) => it.process == above.process,
         None => {
             it.process.is_some_and(|it| Some(it.realm) != realm || !super::claim::has_ended(it))

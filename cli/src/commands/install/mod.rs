@@ -43,8 +43,21 @@ pub(crate) fn install(
 ) -> Result<Outcome> {
     let tool = files.tool.unwrap_or(AgentTool::ClaudeCode);
     let calls = Calls::new(cx, tool, manner, cell)?;
-    let changed = save(edit(tool, files.settings.as_deref(), Some(&calls))?)?;
+    let edited = edit(tool, files.settings.as_deref(), Some(&calls))?;
+    let is_disabled = edited[0].value["disableAllHooks"] == true;
+    let changed = save(edited)?;
+    let manner = format!(
+        "An edit to another's file is {}, reservations lapse after {} idle, and prompts {} the ledger.",
+        if manner.on_conflict == Some(OnConflict::Refuse) {
+            "refused"
+        } else {
+            "first stopped with a warning"
+        },
+        crate::words::span(manner.idle.unwrap_or(creatura_ledger::IDLE_DEFAULT)),
+        if manner.share_text { "go into" } else { "stay out of" },
+    );
     let next = match tool {
+        _ if is_disabled => "No hook runs until you take `disableAllHooks` out of that file.",
         AgentTool::Codex => {
             "Codex skips new hooks until you trust them: start it, and type /hooks."
         }
@@ -58,7 +71,7 @@ pub(crate) fn install(
         cx,
         &changed,
         "The hooks are installed already.",
-        [next.to_owned()].into_iter().chain(up),
+        [manner, next.to_owned()].into_iter().chain(up),
     )
 }
 

@@ -1,6 +1,6 @@
 //! Changing a YAML file and keeping its comments: only the entries that changed are written anew.
 //!
-//! It knows block mappings by their indentation, and no more of YAML. Its caller reads the result back.
+//! It knows block mappings and lists by their indentation, and no more of YAML. Its caller reads the result back.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -8,19 +8,13 @@ use serde_json::{Value, json};
 /// `text`, which holds `old`, made to hold `new`. Both are objects.
 pub(super) fn splice(text: &str, old: &Value, new: &Value) -> Result<String> {
     let lines = Vec::from_iter(text.lines().filter(|it| it.trim_end() != "{}"));
-    let depth = |line: &str| line.len() - line.trim_start_matches(' ').len();
-    let is_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     let indent = lines.iter().find(|it| is_content(it)).map_or(0, |it| depth(it));
     let key = |line: &str| {
         let (key, _) =
             line.split_once(':').filter(|_| depth(line) == indent && is_content(line))?;
         Some(key.trim().trim_matches(['"', '\'']).to_owned()).filter(|it| old.get(it).is_some())
     };
-    let joined = |lines: &[&str]| String::from_iter(lines.iter().flat_map(|it| [it, "\n"]));
-    let entry = |name: &str, value: &Value| {
-        let text = serde_norway::to_string(&json!({ name: value }))?;
-        anyhow::Ok(String::from_iter(text.lines().map(|it| format!("{:indent$}{it}\n", ""))))
-    };
+    let entry = |name: &str, value: &Value| written(&json!({ name: value }), indent);
 
     let mut out = String::new();
     for block in lines.chunk_by(|_, next| key(next).is_none()) {
@@ -35,6 +29,9 @@ pub(super) fn splice(text: &str, old: &Value, new: &Value) -> Result<String> {
         match new.get(&name) {
             Some(value) if is_block && value.is_object() && old[&name].is_object() => {
                 out += &(joined(&body[..1]) + &splice(&joined(&body[1..]), &old[&name], value)?);
+            }
+            Some(Value::Array(list)) if is_block && old[&name].is_array() => {
+                out += &(joined(&body[..1]) + &splice_list(&body[1..], &old[&name], list)?);
             }
             value => {
                 out.extend(
@@ -53,4 +50,36 @@ pub(super) fn splice(text: &str, old: &Value, new: &Value) -> Result<String> {
         out += &entry(name, value)?;
     }
     Ok(out)
+}
+
+/// The lines of a list that holds `old`, made to hold `new`.
+fn splice_list(lines: &[&str], old: &Value, new: &[Value]) -> Result<String> {
+    let (comments, items) = lines.split_at(lines.iter().position(|it| is_content(it)).unwrap_or(0));
+    let indent = items.first().map_or(0, |it| depth(it));
+    let items = items.chunk_by(|_, next| depth(next) != indent || !is_content(next));
+    let mut kept = Vec::from_iter(old.as_array().into_iter().flatten().zip(items));
+    let mut out = joined(comments);
+    for value in new {
+        out += &match kept.iter().position(|(it, _)| *it == value) {
+            Some(index) => joined(kept.remove(index).1),
+            None => written(&json!([value]), indent)?,
+        };
+    }
+    Ok(out)
+}
+
+fn depth(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+fn is_content(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with('#')
+}
+
+fn joined(lines: &[&str]) -> String {
+    lines.iter().flat_map(|it| [it, "\n"]).collect()
+}
+
+fn written(value: &Value, indent: usize) -> Result<String> {
+    Ok(serde_norway::to_string(value)?.lines().map(|it| format!("{:indent$}{it}\n", "")).collect())
 }

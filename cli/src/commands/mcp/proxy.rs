@@ -33,12 +33,12 @@ const REVISION: &str = "io.modelcontextprotocol/protocolVersion";
 enum Awaited {
     List,
     /// With the result that is to replace the tool's, as yet empty.
-    Call(Permit, Value),
+    Call(Box<Permit>, Value),
 }
 
 struct Gate {
     rider: Rider,
-    /// By the request's id, as JSON.
+    /// By [`id_text`].
     awaited: BTreeMap<String, Awaited>,
 }
 
@@ -65,18 +65,23 @@ fn relay(gate: &Arc<Mutex<Gate>>, command: &[OsString]) -> Result<Outcome> {
     std::thread::spawn(move || {
         for message in messages(std::io::stdin()) {
             let message = message.map_err(|why| failure(&Value::Null, PARSE_ERROR, &why));
-            match message.and_then(|it| lock(&up).pass_up(it)) {
-                Ok(message) => send(&mut to_server, &message),
-                Err(answer) => send(&mut std::io::stdout(), &answer),
+            match message.and_then(|it| it.passed(|it| lock(&up).pass_up(it))) {
+                Ok(line) => send(&mut to_server, &line),
+                Err(answer) => send(&mut std::io::stdout(), &answer.to_string()),
             }
         }
         _ = client_ended.send(false);
     });
     std::thread::spawn(move || {
         for message in messages(from_server) {
-            match message {
-                Ok(Value::Array(all)) => all.into_iter().for_each(|it| pass_down(&down, it)),
-                Ok(one) => pass_down(&down, one),
+            let pass = |value| match value {
+                Value::Array(all) => {
+                    Ok(all.into_iter().map(|it| lock(&down).pass_down(it)).collect())
+                }
+                one => Ok(lock(&down).pass_down(one)),
+            };
+            match message.and_then(|it| it.passed(pass)) {
+                Ok(line) => send(&mut std::io::stdout(), &line),
                 Err(why) => note(&format!("A line from the server was dropped: {why}.")),
             }
         }
@@ -98,9 +103,17 @@ fn relay(gate: &Arc<Mutex<Gate>>, command: &[OsString]) -> Result<Outcome> {
     }
 }
 
-fn pass_down(gate: &Mutex<Gate>, message: Value) {
-    let message = lock(gate).pass_down(message);
-    send(&mut std::io::stdout(), &message);
+struct Message {
+    line: String,
+    value: Value,
+}
+
+impl Message {
+    /// One that `pass` leaves alone goes on as it came, to the last digit of its numbers.
+    fn passed<E>(self, pass: impl FnOnce(Value) -> Result<Value, E>) -> Result<String, E> {
+        let value = pass(self.value.clone())?;
+        Ok(if value == self.value { self.line } else { value.to_string() })
+    }
 }
 
 impl Gate {
@@ -110,7 +123,7 @@ impl Gate {
         let invalid = |why| Err(failure(&id, INVALID_REQUEST, why));
         let awaited = match method {
             _ if !message.is_object() => return invalid("send one JSON-RPC object on each line"),
-            Some(_) if self.awaited.contains_key(&id.to_string()) => {
+            Some(_) if self.awaited.contains_key(&id_text(&id)) => {
                 return invalid("a request with this id is still under way");
             }
             Some("tools/list" | "tools/call") if id.is_null() => return invalid("it has no id"),
@@ -128,7 +141,7 @@ impl Gate {
                 match admission.unwrap_or_else(|why| Admission::Refused(why.to_string())) {
                     Admission::Judged(permit) => {
                         forbid_tasks(&mut message["params"]);
-                        Awaited::Call(permit, blank)
+                        Awaited::Call(permit.into(), blank)
                     }
                     Admission::Unjudged => return Ok(message),
                     Admission::Refused(why) => {
@@ -136,9 +149,13 @@ impl Gate {
                     }
                 }
             }
+            Some("notifications/cancelled") => {
+                self.awaited.remove(&id_text(&message["params"]["requestId"]));
+                return Ok(message);
+            }
             _ => return Ok(message),
         };
-        self.awaited.insert(id.to_string(), awaited);
+        self.awaited.insert(id_text(&id), awaited);
         Ok(message)
     }
 
@@ -146,7 +163,7 @@ impl Gate {
     fn pass_down(&mut self, mut message: Value) -> Value {
         let id = message["id"].clone();
         let is_answer = message.get("method").is_none();
-        match is_answer.then(|| self.awaited.remove(&id.to_string())).flatten() {
+        match is_answer.then(|| self.awaited.remove(&id_text(&id))).flatten() {
             None => {}
             // The list never changes, which the newest revision asks. Admission does the hiding.
             Some(Awaited::List) => {
@@ -165,7 +182,7 @@ impl Gate {
             Some(Awaited::Call(permit, _))
                 if message["result"]["resultType"] == "input_required" =>
             {
-                self.rider.withdraw(permit);
+                self.rider.withdraw(*permit);
             }
             Some(Awaited::Call(permit, blank)) => {
                 let (said, error) = (&message["result"], &message["error"]);
@@ -173,7 +190,7 @@ impl Gate {
                 let output =
                     Vec::from_iter(parts.chain([&error["message"]]).filter_map(Value::as_str));
                 let is_ok = error.is_null() && said["isError"] != true;
-                return match self.rider.judge(permit, is_ok, &output.join("\n")) {
+                return match self.rider.judge(*permit, is_ok, &output.join("\n")) {
                     Ok(act) => {
                         let text = host::verdict(&self.rider, &act);
                         result(&id, blank, text, act.verdict != Verdict::Landed)
@@ -189,6 +206,11 @@ impl Gate {
         }
         message
     }
+}
+
+/// Some servers answer `1` as `"1"` or `1.0`, and some clients take that.
+fn id_text(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string().trim_end_matches(".0").to_owned(), str::to_owned)
 }
 
 /// A task's result is fetched by other requests, which would carry the tool's claim past the layer.
@@ -209,17 +231,18 @@ fn failure(id: &Value, code: i32, why: &str) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": why } })
 }
 
-fn messages(from: impl Read) -> impl Iterator<Item = Result<Value, String>> {
+fn messages(from: impl Read) -> impl Iterator<Item = Result<Message, String>> {
     let lines = files::lines_up_to(from, MESSAGE_BYTES_MAX).map(|(_, line)| line);
     lines.take_while(|it| !matches!(it, Err(files::BadLine::Unreadable(_)))).map(|line| {
-        serde_json::from_str(&line.map_err(|why| why.to_string())?)
-            .map_err(|why| format!("it is not JSON ({why})"))
+        let line = line.map_err(|why| why.to_string())?;
+        let value = files::json(&line).map_err(|why| format!("it is not JSON ({why})"))?;
+        Ok(Message { line, value })
     })
 }
 
 /// A side that has gone is noticed by its reader.
-fn send(to: &mut impl Write, message: &Value) {
-    _ = to.write_all(format!("{message}\n").as_bytes()).and_then(|()| to.flush());
+fn send(to: &mut impl Write, line: &str) {
+    _ = to.write_all(format!("{line}\n").as_bytes()).and_then(|()| to.flush());
 }
 
 fn lock(gate: &Mutex<Gate>) -> MutexGuard<'_, Gate> {

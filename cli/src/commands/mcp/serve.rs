@@ -1,5 +1,7 @@
 //! The ledger as MCP tools.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
@@ -40,6 +42,8 @@ struct Desk {
     session: Option<Name>,
     /// For a client that no hook has told of.
     own_session: Name,
+    /// Set once that has claimed. It would lose the way to its claims if it changed its name.
+    is_on_its_own: AtomicBool,
     posts: Mutex<Vec<Post>>,
 }
 
@@ -105,10 +109,13 @@ struct Take {
 
 pub(super) fn serve(cx: &Context, cell: Option<Name>, session: Option<Name>) -> Result<Outcome> {
     let (home, home_is_usual) = (cx.home.clone(), cx.home_is_usual);
-    let (own_session, posts) = (creatura_actors::fresh_session(), Mutex::default());
-    let desk = Arc::new(Desk { home, home_is_usual, cell, session, own_session, posts });
+    let (own_session, (is_on_its_own, posts)) =
+        (creatura_actors::fresh_session(), Default::default());
+    let desk =
+        Arc::new(Desk { home, home_is_usual, cell, session, own_session, is_on_its_own, posts });
     let server = Server(desk.clone());
-    block_on(async move {
+    // This returns once the last call has ended, so a claim that was under way is handed off too.
+    let served = block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let serving =
@@ -124,8 +131,9 @@ pub(super) fn serve(cx: &Context, cell: Option<Name>, session: Option<Name>) -> 
             move || desk.hand_off()
         });
         std::process::exit(i32::from(!matches!(closing.await, Ok(Ok(())))))
-    })??;
-    Ok(Outcome::Done)
+    });
+    desk.hand_off()?;
+    served?.map(|()| Outcome::Done)
 }
 
 #[tool_router]
@@ -255,7 +263,9 @@ impl Desk {
     /// An agent's session changes under a running server, and so does its folder.
     fn writer(&self, global: bool) -> Result<Writer> {
         let agent = self.home.attendee_above().filter(|it| {
-            self.session.is_none() && self.cell.as_ref().is_none_or(|cell| *cell == it.cell)
+            !self.is_on_its_own.load(Relaxed)
+                && self.session.is_none()
+                && self.cell.as_ref().is_none_or(|cell| *cell == it.cell)
         });
         let (cell, session, scope) = match agent {
             Some(it) => (it.cell, it.session, Scope::at(it.folder, global)),
@@ -273,9 +283,12 @@ impl Desk {
         let own = match &claimed.outcome {
             Ok(own) => own,
             Err(denial) => {
-                return Ok(json!({ "held": false, "error": request.explain(cx, denial) }));
+                return Ok(
+                    json!({ "held": false, "error": request.explain(cx, denial).replace("add --again", "set `again`") }),
+                );
             }
         };
+        self.is_on_its_own.fetch_or(own.session.as_ref() == Some(&self.own_session), Relaxed);
         let post = run::post(cx, own, &claimed);
         post.keep_meanwhile();
         self.posts.lock().unwrap_or_else(PoisonError::into_inner).push(post);
@@ -299,13 +312,6 @@ impl Desk {
             sync::tell(&self.home)?;
         }
         Ok(())
-    }
-}
-
-/// This comes once the last call has ended, so a claim that was under way is handed off too.
-impl Drop for Desk {
-    fn drop(&mut self) {
-        _ = self.hand_off().inspect_err(|why| crate::output::complain(&format!("{why:#}")));
     }
 }
 

@@ -8,17 +8,19 @@ use super::{LAPSED, RepoFile, SESSION_PREFIX, Stake};
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::work::act::Pen;
+use crate::work::board::Reserved;
+use crate::work::claims::holder_key;
 use crate::{
     Act, ArticleId, Bid, ClaimRef, Digest, Footing, Identity, LEASE_WATCHED, Ledger, Name, Process,
-    Repo, Report, Standing, Timestamp, Work,
+    Repo, Report, Standing, Timestamp, Work, WorkKey,
 };
 
 /// Files that one session reserves at once. It is still warned of others' files after that.
 pub const RESERVATIONS_MAX: usize = 500;
+/// See [`Happening::idle`].
+pub const IDLE_DEFAULT: Duration = Duration::from_secs(30 * 60);
 /// How long an event is remembered, so that it is not recorded twice. An older one is dropped.
 const DAYS_REMEMBERED: u64 = 7;
-/// An idle session leaves the board within this time. A gateway's process outlives its sessions.
-const PRESENCE_IDLE: Duration = Duration::from_secs(12 * 60 * 60);
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// What a session does. Any text in it goes into the ledger.
@@ -30,7 +32,7 @@ pub enum Deed {
     Work,
     /// It is given a prompt.
     Prompt(Option<String>),
-    /// It is about to edit these.
+    /// It is about to edit these. If another holds any, it will be stopped, and none is reserved.
     Edit(Vec<RepoFile>),
     /// It edits this though it has been warned.
     Trespass(RepoFile),
@@ -38,8 +40,8 @@ pub enum Deed {
     Take(Work, ArticleId, Option<String>),
     /// It ends a turn.
     Turn(Option<String>),
-    /// It ends.
-    End,
+    /// It ends, and gives back all but this key, which the program that started it holds.
+    End(Option<WorkKey>),
 }
 
 /// One event of a session.
@@ -67,9 +69,9 @@ pub struct Happening {
 }
 
 impl Happening {
-    /// In no repository, with no process, and with half an hour to be idle.
+    /// In no repository, with no process, and with [`IDLE_DEFAULT`].
     pub fn new(id: Digest, time: Timestamp, cell: Name, session: Name, deed: Deed) -> Self {
-        let idle = Duration::from_secs(30 * 60);
+        let idle = IDLE_DEFAULT;
         Self { id, time, cell, session, deed, process: None, repo: None, branch: None, idle }
     }
 }
@@ -126,22 +128,19 @@ impl Ledger {
     fn stage_happening(&mut self, scene: Scene<'_>) -> Result<(), StoreError> {
         let (Scene { pen, it, .. }, mut own) = (scene, Vec::new());
         for claim in self.claims_of(pen)? {
-            if it.deed == Deed::End {
+            if matches!(&it.deed, Deed::End(kept) if kept.as_ref() != Some(&claim.work.key)) {
                 self.stage_parting(pen, &claim, "its session ended")?;
-            } else if claim.has_lapsed(pen.now) {
+            } else if self.has_lapsed(&claim, pen.now)? {
                 self.stage_parting(pen, &claim, LAPSED)?;
             } else {
-                let stall = claim.stall.filter(|_| claim.stake() != Stake::Task);
-                if stall.is_some_and(|it| pen.now.since(claim.delivered) >= it / 3) {
-                    let renewal = Report { delivered: true, ..Report::on(&claim) };
-                    _ = self.stage_payload(pen, "progress", &renewal)?;
-                }
                 own.push(claim);
             }
         }
+        let busy = holder_key(Table::Busy, pen.cell.id(), pen.session);
+        self.tables.put(busy.clone(), &(pen.now, it.idle));
         let files = own.iter().filter(|it| it.stake() == Stake::File).count();
         match &it.deed {
-            Deed::End => return Ok(()),
+            Deed::End(_) => return self.tables.remove(busy).map(drop),
             Deed::Work => {}
             Deed::Prompt(text) => _ = self.stage_presence(scene, &own, text.as_deref())?,
             Deed::Turn(text) => {
@@ -151,17 +150,19 @@ impl Ledger {
             }
             Deed::Edit(edited) => {
                 self.stage_presence(scene, &own, None)?;
+                if !self.rivals(pen, edited, &mut Reserved::new())?.is_empty() {
+                    return Ok(());
+                }
                 let is_new = |work: &Work| own.iter().all(|it| it.work != *work);
                 let bids = edited.iter().filter_map(|it| {
                     Some(Bid { paths: Some(it.paths()?), ..Bid::new(it.work().filter(is_new)?) })
                 });
                 for bid in bids.take(RESERVATIONS_MAX.saturating_sub(files)) {
-                    let stall_ms = Some(it.idle.as_millis() as u64);
-                    self.stage_own(scene, Bid { stall_ms, again: true, force: true, ..bid })?;
+                    self.stage_own(scene, Bid { again: true, force: true, ..bid })?;
                 }
             }
             Deed::Trespass(RepoFile { repo, path }) => {
-                let evidence = "this session edits it too, though another has reserved it".into();
+                let evidence = "this warning's writer edited it, though it was reserved".into();
                 let (repo, subject) = (repo.clone(), path.clone());
                 _ = self.stage_act(pen, Act::LocalWarning { repo, subject, evidence })?;
             }
@@ -200,8 +201,7 @@ impl Ledger {
             self.stage_parting(pen, old, "its session moved to another branch or repository")?;
         }
         let goal = Some(prompt.map_or(place.clone(), |prompt| format!("{place}: {prompt}")));
-        let stall_ms = Some(it.idle.max(PRESENCE_IDLE).as_millis() as u64);
-        self.stage_own(scene, Bid { goal, stall_ms, again: true, ..Bid::new(work.clone()) })?;
+        self.stage_own(scene, Bid { goal, again: true, ..Bid::new(work.clone()) })?;
         Ok(work)
     }
 

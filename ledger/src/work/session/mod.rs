@@ -6,9 +6,12 @@
 pub(crate) mod deed;
 pub(crate) mod outlook;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::act::Pen;
+use super::claims::holder_key;
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{Digest, Glob, Ledger, Paths, Repo, Standing, Timestamp, Work};
@@ -16,6 +19,8 @@ use crate::{Digest, Glob, Ledger, Paths, Repo, Standing, Timestamp, Work};
 pub(super) const LAPSED: &str = "its session was idle";
 const SESSION_PREFIX: &str = "session:";
 const FILE_PREFIX: &str = "file:";
+/// An idle session leaves the board within this time. A gateway's process outlives its sessions.
+const PRESENCE_IDLE: Duration = Duration::from_secs(12 * 60 * 60);
 /// A longer path is cut to fit in a key.
 const KEY_PATH_BYTES_MAX: usize = 230;
 
@@ -40,12 +45,6 @@ impl Standing {
             (key, Some(_), Some(_)) if key.starts_with(FILE_PREFIX) => Stake::File,
             _ => Stake::Task,
         }
-    }
-
-    /// Whether it is a session's own claim, and that has been idle for too long. A node's
-    /// heartbeats say only that a process lives, so this goes by the stall limit.
-    pub(super) fn has_lapsed(&self, now: Timestamp) -> bool {
-        self.stake() != Stake::Task && self.stall.is_some_and(|it| now.since(self.delivered) >= it)
     }
 }
 
@@ -74,6 +73,19 @@ impl RepoFile {
 }
 
 impl Ledger {
+    /// Whether it is a session's own claim, and that has been idle for too long. Only its vessel
+    /// knows, since to write down that a session is busy would fill the ledger.
+    pub(super) fn has_lapsed(&self, claim: &Standing, now: Timestamp) -> Result<bool, StoreError> {
+        let least = match claim.stake() {
+            Stake::Task => return Ok(false),
+            Stake::Session => PRESENCE_IDLE,
+            Stake::File => Duration::ZERO,
+        };
+        let key = holder_key(Table::Busy, claim.holder.cell, claim.session.as_ref());
+        let busy = self.tables.get::<(Timestamp, Duration)>(&key)?;
+        Ok(busy.is_some_and(|(last, idle)| now.since(last) >= idle.max(least)))
+    }
+
     /// The pen's claims that have not ended.
     fn claims_of(&self, pen: Pen<'_>) -> Result<Vec<Standing>, StoreError> {
         let mut own = Vec::new();

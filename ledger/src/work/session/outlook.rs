@@ -12,8 +12,8 @@ use crate::work::act::Pen;
 use crate::work::board::Reserved;
 use crate::work::claims::holder_key;
 use crate::{
-    ClaimRef, Footing, Identity, Ledger, Line, Name, Offered, Payload, Repo, Standing, State,
-    Timestamp,
+    Briefing, ClaimRef, Footing, Identity, Ledger, Line, Name, Offered, Payload, Repo, Standing,
+    State, Timestamp,
 };
 
 /// Of the fleet's active keys, how many a survey looks at.
@@ -55,6 +55,8 @@ pub struct Outlook {
     pub rivals: Vec<(RepoFile, Standing)>,
     /// The session's claims, but for those that have lost.
     pub own: Vec<Standing>,
+    /// What it should know of each offer among those that is not yet known to it.
+    pub briefings: Vec<Briefing>,
     /// Those that others hold there.
     pub others: Vec<Standing>,
     /// Its claims that have lost, and the known ones that have ended, each with the other's claim
@@ -79,21 +81,32 @@ impl Ledger {
         let (cell, mut reserved) = (me.cell(&inquiry.cell), Reserved::new());
         let (pen, mut outlook) =
             (Pen { cell: &cell, session: Some(&inquiry.session), now }, Outlook::default());
-        for file in &inquiry.files {
+        outlook.rivals = self.rivals(pen, &inquiry.files, &mut reserved)?;
+        if inquiry.surveys {
+            self.survey(pen, inquiry, &mut outlook, &mut reserved)?;
+        }
+        Ok(outlook)
+    }
+
+    pub(super) fn rivals(
+        &self,
+        pen: Pen<'_>,
+        files: &[RepoFile],
+        reserved: &mut Reserved,
+    ) -> Result<Vec<(RepoFile, Standing)>, StoreError> {
+        let mut rivals = Vec::new();
+        for file in files {
             let Some((work, paths)) = file.work().zip(file.paths()) else { continue };
-            let mut claims = self.view(&work.id(), now)?.active;
-            claims.extend(self.overlapping(&work, Some(&paths), &mut reserved, now)?);
+            let mut claims = self.view(&work.id(), pen.now)?.active;
+            claims.extend(self.overlapping(&work, Some(&paths), reserved, pen.now)?);
             // Two paths that differ only in case have one key.
             let has_it = |it: &Standing| {
                 is_held(it) && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
             };
             let holder = claims.into_iter().filter(has_it).min_by_key(Standing::rank);
-            outlook.rivals.extend(holder.filter(|it| !pen.owns(it)).map(|it| (file.clone(), it)));
+            rivals.extend(holder.filter(|it| !pen.owns(it)).map(|it| (file.clone(), it)));
         }
-        if inquiry.surveys {
-            self.survey(pen, inquiry, &mut outlook, &mut reserved)?;
-        }
-        Ok(outlook)
+        Ok(rivals)
     }
 
     fn survey(
@@ -114,6 +127,11 @@ impl Ledger {
                 Some(_) => _ = doubtful.insert(claim.name()),
                 None => outlook.own.push(claim),
             }
+        }
+        for taken in
+            outlook.own.iter().filter(|it| it.offer.is_some() && !known.contains(&it.name()))
+        {
+            outlook.briefings.push(self.briefing(taken, pen.now)?);
         }
         let is_near = |it: &Standing| {
             let place = it.paths.as_ref().map(|it| &it.repo).or(it.work.repo.as_ref());
