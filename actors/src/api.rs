@@ -7,10 +7,11 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    Act, Acted, Activity, Batch, Bid, Blob, BoardPage, Briefing, Checked, Contact, Denial, Digest,
-    Filter, FleetId, Fork, Happening, Inquiry, Item, JoinRequest, Keep, Line, Lines, Membership,
-    Merged, Name, Offer, OfferPage, Offered, Order, Outlook, OwnerId, Place, Process, Records,
-    Repo, Revoked, Shared, Standing, Tenure, Ticket, Verdicts, Vessel, VesselId, Work, WorkKey,
+    Act, Acted, Activity, Batch, Berth, Bid, Blob, BoardPage, Briefing, Checked, Contact, Denial,
+    Digest, Filter, FleetId, Fork, Happening, Inquiry, Item, JoinRequest, Keep, Line, Lines,
+    Membership, Merged, Name, Offer, OfferPage, Offered, Order, Outlook, OwnerId, Place, Process,
+    Records, Repo, Revoked, Shared, Standing, Tenure, Ticket, Verdicts, Vessel, VesselId, Work,
+    WorkKey,
 };
 use creatura_mesh::{Errand, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
@@ -151,6 +152,8 @@ calls! {
     } -> Outlook;
     /// The last 256 warnings, newest first.
     ReadWarnings {} -> Vec<Line>;
+    /// Every seat of the fleet's crews, by name.
+    ReadRoster {} -> Vec<Berth>;
     /// Offers work. Needs the owner's key.
     MakeOffer {
         /// The offer.

@@ -5,6 +5,7 @@
 //! - [`Node`] is the supervised tree of actors, built from [`Parts`]. It knows nothing of which
 //!   driver carries its frames or which disk holds its ledger.
 //! - [`session::Session`] is what an agent tool's hooks speak through.
+//! - [`crew::Kernel`] seats a crew, and supervises its bodies.
 //!
 //! ```
 //! use creatura_actors::Home;
@@ -26,6 +27,7 @@ mod authority;
 mod claiming;
 mod client;
 pub mod creatura;
+pub mod crew;
 mod error;
 mod home;
 mod joining;

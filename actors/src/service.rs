@@ -90,6 +90,7 @@ pub(crate) fn answer(
             Response::Attend(outlook.unwrap_or_default().into())
         }
         Request::ReadWarnings(_) => Response::ReadWarnings(ledger.warnings()?.into()),
+        Request::ReadRoster(_) => Response::ReadRoster(ledger.roster()?.into()),
         Request::MakeOffer(MakeOffer { offer, again }) => {
             let owner = authority::owner_key(ledger, me)?;
             Response::MakeOffer(ledger.offer(owner, offer, again, now)?.into())

@@ -19,13 +19,13 @@ use creatura_actors::session::Attendee;
 use serde_json::json;
 
 use crate::args::{
-    AgentCommand, AgentTool, CellCommand, Cli, Command, FileCommand, Homeless, HookCommand,
-    OwnerCommand,
+    AgentCommand, AgentTool, CellCommand, Cli, Command, CrewCommand, FileCommand, Homeless,
+    HookCommand, OwnerCommand,
 };
 use crate::commands::work::Writer;
 use crate::commands::{
-    agent, bench, chaos, convoy, doctor, fleet, hooks, host, hubs, install, joining, ledger, mcp,
-    owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work, write,
+    agent, bench, chaos, convoy, crew, doctor, fleet, hooks, host, hubs, install, joining, ledger,
+    mcp, owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -95,7 +95,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     let path = path.context("there is no home folder; give --home DIR")?;
     let home_is_usual = Some(&path) == usual.as_ref();
     let mut cx = Context { home: Home::new(&path)?, home_is_usual, out: Output::new(cli.json) };
-    if !matches!(cli.command, Command::Up(_)) {
+    if !matches!(cli.command, Command::Up(_) | Command::Crew(CrewCommand::Up(_))) {
         logging::for_command();
     }
     if !matches!(&cli.command, Command::Cell(it) if it.is_hook()) {
@@ -109,6 +109,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
         Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),
+        Command::Crew(command) => crew::crew(&mut cx, command),
         Command::Mcp(command) => mcp::mcp(&mut cx, command),
         Command::Host(hosting) => host::host(&mut cx, &hosting),
         Command::Homeless(_) => unreachable!("it needs no home"),

@@ -19,11 +19,18 @@ pub(crate) struct Output {
     pub(crate) json: bool,
     stdout: BufWriter<Stdout>,
     failure: Option<io::Error>,
+    /// Whether a stream has left its last line open.
+    is_mid_line: bool,
 }
 
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json, stdout: BufWriter::with_capacity(64 << 10, io::stdout()), failure: None }
+        Self {
+            json,
+            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
+            failure: None,
+            is_mid_line: false,
+        }
     }
 
     /// Prints `value` under `--json`, and otherwise the lines.
@@ -37,6 +44,24 @@ impl Output {
 
     pub(crate) fn line(&mut self, line: &str) {
         self.raw(&clean(line));
+    }
+
+    /// Shows more of a text at once, keeping its lines and tabs.
+    pub(crate) fn stream(&mut self, words: &str) {
+        let shown = escape(words, |c, out| match c {
+            '\n' | '\t' => out.push(c),
+            _ => out.extend(c.escape_default()),
+        });
+        self.is_mid_line = shown.chars().next_back().map_or(self.is_mid_line, |c| c != '\n');
+        self.failure =
+            self.failure.take().or_else(|| self.stdout.write_all(shown.as_bytes()).err());
+        self.flush();
+    }
+
+    pub(crate) fn end_stream(&mut self) {
+        if self.is_mid_line {
+            self.stream("\n");
+        }
     }
 
     pub(crate) fn json_line(&mut self, value: &impl Serialize) {

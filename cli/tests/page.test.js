@@ -113,3 +113,20 @@ test("it shows conflicts, forks and revocations, with ledger text as text, on a 
   assert.deepEqual([width, paper], [360, "rgb(20, 23, 27)"]);
   await picture(page, "phone");
 });
+
+test("it lists the crew, each seat with its card, and follows its state", async (t) => {
+  const laptop = machine(t, "laptop");
+  const page = await open(t, laptop.url, { viewport: { width: 1180, height: 900 } });
+  const { seats } = laptop.run("crew", "up", "--detach");
+  try {
+    await shows(page, "#seats li", /toolkeeper on laptopalive/);
+    assert.equal(await page.locator("#seats > ul > li").count(), 10);
+    await page.locator("#seats > ul > li", { hasText: "librarian on" }).locator("summary").click();
+    await shows(page, "#seats ol li", /may ask, tools:weather/);
+    process.kill(seats.find((it) => it.name === "echo").pid);
+    await shows(page, "#seats li", /echo on laptopdormant/);
+    await picture(page, "crew");
+  } finally {
+    laptop.run("crew", "down");
+  }
+});

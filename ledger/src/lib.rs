@@ -8,6 +8,7 @@
 //! | win a key, and keep it | [`Ledger::bid`], [`Ledger::decide`], [`Ledger::tend_watches`] |
 //! | speak for an agent tool's session | [`Ledger::record`], [`Ledger::outlook`] |
 //! | offer work | [`Ledger::offer`], [`Ledger::takeable`] |
+//! | record a crew | [`CrewEntry`], [`Ledger::roster`] |
 //! | move entries between ledgers | [`Frontier`], [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`] |
 //! | shut a machine out | [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
 //! | share a file | [`seal`], [`Shelf`], [`Ledger::files`] |
@@ -80,6 +81,7 @@ pub use work::board::{BoardPage, BoardRow, Standing, State};
 pub use work::briefing::Briefing;
 pub use work::claims::{CLOCK_SKEW_MAX, ClaimRef};
 pub use work::contest::{Bid, Decision, Hearing, LEASE_DEFAULT, LEASE_WATCHED, RIVAL_TIME_MAX};
+pub use work::crew::{Berth, Birth, CrewEntry, Parcel, Presence};
 pub use work::declare::Declaration;
 pub use work::key::{BadKey, Work, WorkKey};
 pub use work::offers::{OFFER_BYTES_MAX, Offer, OfferPage, OfferState, Offered};

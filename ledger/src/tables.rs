@@ -85,6 +85,8 @@ pub(crate) enum Table {
     Failures = b'z',
     /// Work's id, offer, a cell that declined it → nothing.
     Declines = b'd',
+    /// Cell id, order of an entry about its seat → its number of arrival.
+    Seats = b'j',
 }
 
 /// A key, or the beginning of several.

@@ -30,7 +30,7 @@ pub(super) fn read_token<T: Token>(path: &Path) -> Result<Option<T>, Error> {
 }
 
 /// A temporary file is made with mode 0600, and keeps it.
-pub(super) fn write(path: &Path, text: &str) -> Result<(), Error> {
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
     let replace = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         writeln!(file.as_file_mut(), "{text}")?;

@@ -136,10 +136,14 @@ impl Home {
         }
     }
 
+    pub(crate) fn socket_path(&self) -> Result<PathBuf, Error> {
+        self.socket_named("node.sock")
+    }
+
     /// In the home if the path fits, and otherwise in a private folder under `/tmp`. Every
     /// spelling of the home's path gives the same one.
-    pub(crate) fn socket_path(&self) -> Result<PathBuf, Error> {
-        let path = self.0.canonicalize().map_err(Error::at(&self.0))?.join("node.sock");
+    pub(crate) fn socket_named(&self, name: &str) -> Result<PathBuf, Error> {
+        let path = self.0.canonicalize().map_err(Error::at(&self.0))?.join(name);
         if path.as_os_str().len() <= SOCKET_PATH_BYTES_MAX {
             return Ok(path);
         }

@@ -22,8 +22,8 @@ pub(crate) use lock::Patience;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::files::make_folder;
-use self::files::{read, read_token, write};
+pub(crate) use self::files::{make_folder, write};
+use self::files::{read, read_token};
 use crate::node::{Parts, say_hello};
 use crate::{Error, ErrorKind, machine, service};
 
@@ -35,10 +35,13 @@ const SETTINGS: &str = "node.json";
 const LEDGERS: &str = "ledger";
 const FILES: &str = "files";
 pub(crate) const SESSIONS: &str = "sessions";
+pub(crate) const CREW: &str = "crew";
 const BACKED_UP: &str = "owner.backed-up";
 /// The membership is last, so that a crash while these are moved leaves a home that can leave again.
-const CONTENTS: [&str; 9] =
-    [LEDGERS, FILES, SESSIONS, CONTACTS, SETTINGS, BACKED_UP, OWNER_KEY, VESSEL_KEY, MEMBERSHIP];
+const CONTENTS: [&str; 10] = [
+    LEDGERS, FILES, SESSIONS, CREW, CONTACTS, SETTINGS, BACKED_UP, OWNER_KEY, VESSEL_KEY,
+    MEMBERSHIP,
+];
 
 /// The folder of one vessel. Whatever changes it asks for its [`Lock`].
 #[derive(Clone, Debug)]

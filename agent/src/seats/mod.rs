@@ -4,10 +4,12 @@ mod model;
 mod network;
 mod planner;
 mod prompt;
+mod talk;
 
 pub use self::model::{Endpoint, Model, Protocol};
 pub use self::network::{Features, Network};
 pub use self::planner::{Planner, plan};
+pub use self::talk::{Answer, Call, Function, Turn};
 use crate::{Facts, Identity, Memory, Tool};
 
 /// All that a seat is shown.

@@ -19,7 +19,7 @@ const OUTPUT_CAPS: [u32; 2] = [300, 4096];
 /// The wait before the one retry: unless the endpoint names one, and at most.
 const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 const HALT_POLL: Duration = Duration::from_millis(50);
-const ERROR_CHARS_MAX: usize = 300;
+pub(super) const ERROR_CHARS_MAX: usize = 300;
 
 /// How a model is spoken to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,9 +71,9 @@ impl Endpoint {
 /// Clones share one account of [`Usage`]. It blocks, so use it outside an async runtime.
 #[derive(Clone)]
 pub struct Model {
-    endpoint: Endpoint,
-    client: Client,
-    target: ServiceTarget,
+    pub(super) endpoint: Endpoint,
+    pub(super) client: Client,
+    pub(super) target: ServiceTarget,
     runtime: Arc<Background>,
     usage: Arc<Mutex<Usage>>,
 }
@@ -137,7 +137,7 @@ impl Model {
     }
 
     /// An endpoint may echo the key, in an error or in an answer.
-    fn redact(&self, text: &str) -> String {
+    pub(super) fn redact(&self, text: &str) -> String {
         redact(text, self.endpoint.key.as_deref().unwrap_or_default())
     }
 
@@ -149,17 +149,21 @@ impl Model {
             }
             self.send(request, options).await
         };
-        let runtime = self.runtime.0.as_ref().expect("only dropping it takes it");
-        let answer = runtime.block_on(async {
-            let mut asking = pin!(asking);
+        let answer =
+            self.unless_halted(asking).unwrap_or(Err(Miss("the run was stopped".into(), None)));
+        answer.map_err(|Miss(why, _)| SeatError(why))
+    }
+
+    pub(super) fn unless_halted<F: Future>(&self, work: F) -> Option<F::Output> {
+        self.runtime.0.as_ref().expect("only dropping it takes it").block_on(async {
+            let mut work = pin!(work);
             while !self.endpoint.halt.is_pulled() {
-                if let Ok(answer) = tokio::time::timeout(HALT_POLL, &mut asking).await {
-                    return answer;
+                if let Ok(output) = tokio::time::timeout(HALT_POLL, &mut work).await {
+                    return Some(output);
                 }
             }
-            Err(Miss("the run was stopped".into(), None))
-        });
-        answer.map_err(|Miss(why, _)| SeatError(why))
+            None
+        })
     }
 
     async fn send(

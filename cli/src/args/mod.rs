@@ -4,6 +4,7 @@ mod agent;
 mod cell;
 mod chaos;
 mod convoy;
+mod crew;
 mod tools;
 mod trust;
 mod work;
@@ -23,6 +24,9 @@ pub(crate) use self::agent::{
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::convoy::{Carriage, ConvoyCommand, Driver, Mesh, Outing, WORLD_PORT};
+pub(crate) use self::crew::{
+    CrewCommand, MindOrder, Muster, Question, ScheduleOrder, ServiceOrder, WatchOrder,
+};
 pub(crate) use self::tools::{
     AgentTool, Claiming, HookCommand, Hosting, Manner, McpCommand, OnConflict, ToolFiles,
 };
@@ -101,6 +105,9 @@ Examples:
     /// Run an agent (creatura) that is judged by the facts, on real tools
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// Run a supervised crew of agents, and ask its seats
+    #[command(subcommand)]
+    Crew(CrewCommand),
     /// Serve the ledger to an MCP client, or judge another MCP server's tools
     #[command(subcommand)]
     Mcp(McpCommand),
@@ -132,7 +139,7 @@ pub(crate) enum Homeless {
     Chaos(ChaosCommand),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Up {
     /// Listen here: IP or IP:PORT (QUIC and TCP), a multiaddr, or `off` [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS", value_parser = address_or_off)]

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use creatura_actors::api::{Fleet, ReadArrivals, ReadFleet, ReadLines};
-use creatura_ledger::{Author, Blob, CellId, EntryId, Filter, Line, Name, Payload, VesselId, Work};
+use creatura_ledger::{
+    Author, Blob, CellId, CrewEntry, EntryId, Filter, Line, Name, Payload, VesselId, Work,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -188,8 +190,27 @@ pub(super) fn what(line: &Line) -> String {
                 file.recipients.len()
             )
         }
+        Payload::Crew(entry) => of_crew(entry),
         Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
         Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
         _ => format!("(a kind that this version does not know) {}", raw()),
+    }
+}
+
+fn of_crew(entry: CrewEntry) -> String {
+    match entry {
+        CrewEntry::Join(it) => {
+            format!("life {}, policy {}, template {}", it.life, it.policy_version, it.template)
+        }
+        CrewEntry::Presence { state, why } => format!("{}: {why}", words::label(state)),
+        CrewEntry::Park { deaths, why } => format!("after {deaths} deaths: {why}"),
+        CrewEntry::Ask { ask, seat, .. } => format!("ask:{ask} of {seat}"),
+        CrewEntry::Journey { ask, step, .. } => format!("ask:{ask} {step}"),
+        CrewEntry::Cancel { ask } => format!("ask:{ask}"),
+        CrewEntry::Marker { id, marker, .. } => format!("{id} {marker}"),
+        CrewEntry::Meter { ask, model, tokens_in, tokens_out, dollars } => {
+            format!("ask:{ask} {model}, {tokens_in} in, {tokens_out} out, ${dollars:.6}")
+        }
+        _ => String::new(),
     }
 }

@@ -2,12 +2,14 @@
 
 pub(crate) mod agent;
 mod assembly;
+mod background;
 pub(crate) mod bench;
 mod board;
 pub(crate) mod chaos;
 mod claim;
 mod contract;
 pub(crate) mod convoy;
+pub(crate) mod crew;
 pub(crate) mod doctor;
 pub(crate) mod fleet;
 mod follow;

@@ -1,8 +1,11 @@
 //! `cell sync`, and the errands that other commands run on the network.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
-use creatura_actors::Home;
 use creatura_actors::api::{Claim, Claimed, GetStatus, RunErrand, Status};
+use creatura_actors::crew::Courier;
+use creatura_actors::{Error, Home};
 use creatura_ledger::{Digest, Identity, Timestamp, VesselId};
 use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::{Address, Libp2p};
@@ -151,8 +154,17 @@ pub(super) fn tell(home: &Home) -> Result<Vec<VesselId>> {
     Ok(home.tell(remembered, driver)?)
 }
 
+/// Runs a crew's errands. Whoever sends one looks afterwards for what it should have brought.
+pub(super) fn courier(home: &Home) -> Courier {
+    let home = home.clone();
+    Arc::new(move |errand| {
+        let (remembered, driver) = means(&home)?;
+        home.run(errand, remembered, driver, |_| {}).map(drop)
+    })
+}
+
 /// The addresses that the user gave, and the network, for when no node runs.
-fn means(home: &Home) -> Result<(Vec<String>, WithHttp<Libp2p>)> {
+fn means(home: &Home) -> Result<(Vec<String>, WithHttp<Libp2p>), Error> {
     let me = home.identity()?;
     Ok((home.settings::<Settings>()?.peers, network(&me, Libp2p::new(me.keys().node()))))
 }

@@ -1,11 +1,10 @@
 //! `up` and `down`.
 
-use std::io::{BufRead, BufReader, IsTerminal};
-use std::process::{Command, Stdio};
+use std::io::IsTerminal;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use creatura_actors::api::{GetProgress, GetStatus, Status};
 use creatura_actors::{ErrorKind, Exit, Handle, Home, Node, block_on};
 use creatura_mesh::is_loopback;
@@ -15,7 +14,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::page::FleetPage;
-use super::{status, sync};
+use super::{background, status, sync};
 use crate::args::{OFF, Up};
 use crate::output::{Bar, note};
 use crate::{Context, Outcome, logging};
@@ -63,7 +62,8 @@ impl Settings {
 
 pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
     if args.detached {
-        return Ok(serve_detached(cx, &args));
+        let (home, log) = (&cx.home, || logging::to_file(&cx.home.log_path()));
+        return Ok(background::run(&mut cx.out, |ready| serve(home, &args, log, |_| ready())));
     }
     if let (Some(name), Ok(me)) = (&args.name, cx.home.identity())
         && name != me.name()
@@ -74,7 +74,7 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
         ));
     }
     if args.detach {
-        detach()?;
+        background::start("node")?;
         let status = cx.home.call(GetStatus::new())?;
         greet(cx, &status, true);
     } else {
@@ -95,43 +95,8 @@ pub(crate) fn down(cx: &mut Context) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-/// Starts this same command again in the background. It answers with one line: empty once it
-/// serves, or else why it can't.
-fn detach() -> Result<()> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(std::env::args_os().skip(1)).arg("--detached");
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut node = command.spawn().context("can't start the node")?;
-    let mut answer = String::new();
-    BufReader::new(node.stdout.take().expect("it is piped")).read_line(&mut answer)?;
-    if answer == "\n" {
-        return Ok(());
-    }
-    let ended = node.wait()?;
-    if answer.is_empty() {
-        bail!("the node ended as it started ({ended}); run it without --detach to see why");
-    }
-    bail!("{}", answer.trim_end())
-}
-
-fn serve_detached(cx: &mut Context, args: &Up) -> Outcome {
-    // Out of reach of the terminal's signals, and in the way of no unmount.
-    _ = rustix::process::setsid();
-    _ = std::env::set_current_dir("/");
-    let (home, out) = (&cx.home, &mut cx.out);
-    let start_log = || logging::to_file(&home.log_path());
-    let served = serve(home, args, start_log, |_| {
-        out.line("");
-        out.flush();
-    });
-    let Err(error) = served else { return Outcome::Done };
-    tracing::error!("{error:#}");
-    out.line(&format!("{error:#}"));
-    Outcome::Failed
-}
-
 /// Runs the node until it is stopped. `serving` is called once.
-fn serve(
+pub(super) fn serve(
     home: &Home,
     args: &Up,
     start_log: impl FnOnce(),

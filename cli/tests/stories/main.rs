@@ -5,6 +5,7 @@ mod bench;
 mod chaos;
 mod claiming;
 mod convoy;
+mod crew;
 mod damage;
 mod deploying;
 mod files;

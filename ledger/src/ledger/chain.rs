@@ -6,7 +6,8 @@ use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::{
-    Author, CellId, CellKey, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp, WorkKey,
+    Author, CellId, CellKey, CrewEntry, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp,
+    WorkKey,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -158,6 +159,10 @@ fn listings(entry: &Entry) -> impl Iterator<Item = tables::Key> + use<> {
         Payload::Warning(it) => {
             lists.push(Table::Warnings.key());
             lists.extend(it.subject.parse().ok().as_ref().map(trail));
+        }
+        Payload::Crew(it) => {
+            lists.extend(it.is_of_seat().then(|| Table::Seats.at(&order.place.cell.0)));
+            lists.extend(it.ask().map(|ask| trail(&CrewEntry::key_of(ask))));
         }
         _ => {}
     }

@@ -155,6 +155,17 @@ impl CellKey {
     pub fn vessel(&self) -> VesselId {
         self.vessel
     }
+
+    /// Shows that the holder of this key has seen `challenge`.
+    pub fn prove(&self, fleet: FleetId, challenge: Digest) -> Signed {
+        Signed::new(&self.signing, Purpose::Knock, fleet, &challenge)
+    }
+
+    /// Whether `proof` is this key's, of `challenge`.
+    pub fn has_proved(&self, fleet: FleetId, challenge: Digest, proof: &Signed) -> bool {
+        proof.peek(Purpose::Knock, fleet) == Ok(challenge)
+            && proof.check(&self.signing.verifying_key()).is_ok()
+    }
 }
 
 /// What a vessel signs to endorse one of its cells.

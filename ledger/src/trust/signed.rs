@@ -36,6 +36,8 @@ pub enum Purpose {
     Request = b'Q',
     /// The answer to a sync request, by its receiver.
     Answer = b'A',
+    /// A knock at a crew's desk, by the body's cell.
+    Knock = b'K',
 }
 
 /// An envelope that nobody has checked yet.

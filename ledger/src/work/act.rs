@@ -11,8 +11,8 @@ use crate::entry::is_kind;
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
-    Bid, CLOCK_SKEW_MAX, CellKey, Digest, EntryId, Footing, Hello, Ledger, Name, Offered,
-    PAYLOAD_BYTES_MAX, Repo, Revoked, Standing, Timestamp, VesselId, Work,
+    Bid, CLOCK_SKEW_MAX, CellKey, CrewEntry, Digest, EntryId, Footing, Hello, Ledger, Name,
+    Offered, PAYLOAD_BYTES_MAX, Repo, Revoked, Standing, Timestamp, VesselId, Work,
 };
 
 /// Something that a cell wants to say.
@@ -83,6 +83,11 @@ pub enum Act {
         size: u64,
         /// The vessels that can open it.
         recipients: Vec<VesselId>,
+    },
+    /// Record what a crew does.
+    Crew {
+        /// What that is.
+        entry: CrewEntry,
     },
     /// An entry of the user's own kind, which the board ignores.
     Custom {
@@ -246,6 +251,10 @@ impl Ledger {
             }
             Act::File { artifact, size, recipients } => {
                 self.stage_payload(pen, "file", &SealedFile { artifact, size, recipients, session })
+            }
+            Act::Crew { entry } => {
+                let (kind, payload) = entry.kind_and_payload();
+                self.stage_payload(pen, &kind, &payload)
             }
             Act::Custom { name, mut fields } if name.starts_with("x-") && is_kind(&name) => {
                 fields

@@ -5,6 +5,7 @@ pub(crate) mod board;
 pub(crate) mod briefing;
 pub(crate) mod claims;
 pub(crate) mod contest;
+pub(crate) mod crew;
 pub(crate) mod declare;
 pub(crate) mod key;
 pub(crate) mod offers;

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::crew::{self, CrewEntry};
 use crate::entry::NUMBER_MAX;
 use crate::{
     ArticleId, CellId, ClaimRef, Digest, EntryId, Name, Paths, Repo, Standing, VesselId, Work,
@@ -295,6 +296,8 @@ pub enum Payload {
     Warning(Warning),
     /// `file`.
     File(SealedFile),
+    /// One of a crew's kinds.
+    Crew(CrewEntry),
     /// A kind that this release does not know.
     Unknown,
     /// A known kind whose payload this release can't read.
@@ -318,6 +321,7 @@ impl Payload {
             "heartbeat" => from_slice(bytes).map(Self::Heartbeat),
             "warning" => from_slice(bytes).map(Self::Warning),
             "file" => from_slice(bytes).map(Self::File),
+            _ if crew::KINDS.contains(&kind) => CrewEntry::read(kind, bytes).map(Self::Crew),
             _ => return Self::Unknown,
         };
         match read {

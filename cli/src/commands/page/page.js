@@ -13,8 +13,12 @@
  * @typedef {{ hub: string, connected: boolean, revoked: Revoked, addresses: string[] }} Hub
  * @typedef {{ key: string, repo: ?string, state: string, goal: ?string, to: ?string, failures: number,
  *   max_attempts: number, claim: ?Claim }} Offer
+ * @typedef {?{ version: string, hash: string }} Source
+ * @typedef {{ name: string, cell: string, vessel: string, vessel_name: string, state: string, why: ?string,
+ *   since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
+ *   template: Source, policy: Source }} Seat
  * @typedef {{ name: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
- *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[] }} Fleet
+ *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[], seats: Seat[] }} Fleet
  * @typedef {Node | string | null | undefined | false} Part
  */
 
@@ -29,7 +33,7 @@ const field = (/** @type {string} */ name) => /** @type {HTMLInputElement} */ (f
 let fleet;
 /** How far the node's clock is ahead of this browser's. */
 let skew = 0;
-/** The claims whose paths are unfolded. @type {Set<string>} */
+/** The claims whose paths are unfolded, and the seats whose cards are. @type {Set<string>} */
 const unfolded = new Set();
 /** What each item was made from, so that one which has not changed keeps its selection and focus. @type {WeakMap<Element, string>} */
 const sources = new WeakMap();
@@ -167,6 +171,21 @@ function drawOffer(it) {
     make("p.text", it.goal), make("p.dim", notes.filter(Boolean).join(" · ")));
 }
 
+/** @param {Seat} it */
+function drawSeat(it) {
+  const source = (/** @type {Source} */ file) => file && `${file.version} ${file.hash}`;
+  const card = {
+    function: it.template && (it.function ?? "resident"), may: it.capabilities.join(", "), prefers: it.mind,
+    template: source(it.template), policy: source(it.policy), cell: it.cell,
+  };
+  const rows = Object.entries(card).map(([name, text]) => text && make("li", make("b", name), " ", own(text)));
+  const head = make("p.head", make("b", by(it)), tag(it.state), make("span.dim", `life ${it.life}, `, ago(it.since)));
+  const details = /** @type {HTMLDetailsElement} */ (make("details", make("summary", "Its card"), make("ol", ...rows)));
+  details.open = unfolded.has(it.cell);
+  details.addEventListener("toggle", () => (details.open ? unfolded.add(it.cell) : unfolded.delete(it.cell)));
+  return make("li", head, make("p.text", own(it.why ?? it.nature ?? "")), details);
+}
+
 /** @param {Line} it */
 function drawWarning(it) {
   return make("li", make("p.head", make("b", it.payload?.subject), make("span.dim", ago(it.time))), make("p.text", it.payload?.evidence), make("p.dim", by(it)));
@@ -185,7 +204,7 @@ function offerChoices(name, choices) {
 
 function draw() {
   if (!fleet) return;
-  const { claims, vessels, hubs, offers, warnings, conflicts, forks } = fleet;
+  const { claims, vessels, hubs, offers, warnings, conflicts, forks, seats } = fleet;
   const repos = new Set([...claims, ...offers].flatMap((it) => (it.repo ? [it.repo] : [])));
   offerChoices("vessel", vessels.map((it) => [it.vessel, it.name]));
   offerChoices("repo", [...repos].sort().map((it) => [it, it]));
@@ -199,6 +218,8 @@ function draw() {
     return fits(vessel, it.repo, it.key, it.repo, it.state, it.goal, it.step, it.paths, name, vessel_name, session);
   }, drawClaim);
   section("vessels", [...vessels, ...hubs], (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
+  section("seats", seats, (it) => fits(it.vessel, null, it.name, it.vessel_name, it.state, it.nature), drawSeat);
+  find("#seats").hidden = seats.length === 0;
   section("offers", offers, (it) => fits(it.to, it.repo, it.key, it.goal, it.state), drawOffer);
   section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, it.name, it.vessel_name), drawWarning);
 

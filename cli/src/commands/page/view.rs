@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
-use creatura_actors::api::{GetStatus, ReadBoard, ReadFleet, ReadLines, ReadOffers, ReadWarnings};
+use creatura_actors::api::{
+    GetStatus, ReadBoard, ReadFleet, ReadLines, ReadOffers, ReadRoster, ReadWarnings,
+};
 use creatura_actors::{Error, Handle};
 use creatura_ledger::{BoardRow, Filter, Line, Repo, Stake, WorkKey};
 use serde_json::{Value, json};
 
-use crate::commands::{board, fleet, ledger, offers};
+use crate::commands::{board, crew, fleet, ledger, offers};
 use crate::words;
 
 /// Of claims, and of offers. It reads no page that begins past this.
@@ -43,6 +45,8 @@ pub(super) async fn fleet(node: &Handle, all: bool) -> Result<Value, Error> {
     json["conflicts"] = rows.iter().flat_map(board::conflicts).collect();
     json["offers"] = offered.iter().map(offers::offer_json).collect();
     json["warnings"] = node.call(ReadWarnings::new()).await?.iter().map(line).collect();
+    json["seats"] =
+        node.call(ReadRoster::new()).await?.iter().map(|it| crew::roster::json(it, None)).collect();
     json["forks"] = status.forks.iter().map(words::fork).collect();
     Ok(json)
 }

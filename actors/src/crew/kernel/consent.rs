@@ -1,0 +1,79 @@
+//! What waits for the person's yes. Silence is a no.
+
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use creatura_agent::Halt;
+use creatura_ledger::Name;
+
+use super::Core;
+use crate::Error;
+use crate::crew::fresh_id;
+use crate::crew::wire::{Heard, Pending};
+
+const TIME_MAX: Duration = Duration::from_secs(15 * 60);
+const WAITING_MAX: usize = 100;
+const HALT_POLL: Duration = Duration::from_millis(50);
+
+pub(super) struct Waiting {
+    pending: Pending,
+    is_proposal: bool,
+    answer: Sender<bool>,
+}
+
+impl Core {
+    pub(super) fn pending(&self) -> Vec<Pending> {
+        self.state().pending.iter().map(|it| it.pending.clone()).collect()
+    }
+
+    pub(super) fn settle(&self, id: &str, is_yes: bool) -> Result<Pending, Error> {
+        let pending = &mut self.state().pending;
+        let found = Vec::from_iter(
+            (0..pending.len())
+                .filter(|it| !id.is_empty() && pending[*it].pending.id.as_str().starts_with(id)),
+        );
+        let [index] = found[..] else {
+            return Err(Error::other(format!(
+                "`{id}` names no one thing that waits; `creatura crew approve` lists them"
+            )));
+        };
+        let Waiting { pending, answer, .. } = pending.remove(index);
+        _ = answer.send(is_yes);
+        Ok(pending)
+    }
+
+    /// Blocks until the person answers. With no `ask`, what waits already is not put to them twice.
+    pub(super) fn ask_consent(
+        &self,
+        seat: &Name,
+        what: String,
+        ask: Option<&Name>,
+        halt: &Halt,
+    ) -> bool {
+        let (pending, (answer, answered), start) =
+            (Pending { id: fresh_id(), seat: seat.clone(), what }, mpsc::channel(), Instant::now());
+        let mut state = self.state();
+        let is_repeat = ask.is_none()
+            && state.pending.iter().any(|it| it.is_proposal && it.pending.what == pending.what);
+        if is_repeat || state.pending.len() >= WAITING_MAX {
+            return false;
+        }
+        state.pending.push(Waiting {
+            pending: pending.clone(),
+            is_proposal: ask.is_none(),
+            answer,
+        });
+        ask.into_iter().for_each(|it| state.tell(it, Heard::Waiting(pending.clone())));
+        drop(state);
+        tracing::info!("{seat} waits for a yes: `creatura crew approve` says to what");
+        let is_yes = loop {
+            match answered.recv_timeout(HALT_POLL) {
+                Err(RecvTimeoutError::Timeout)
+                    if !halt.is_pulled() && start.elapsed() < TIME_MAX => {}
+                answer => break answer == Ok(true),
+            }
+        };
+        self.state().pending.retain(|it| it.pending.id != pending.id);
+        is_yes && !halt.is_pulled()
+    }
+}

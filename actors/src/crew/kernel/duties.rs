@@ -1,0 +1,249 @@
+//! What the kernel does unasked: its own duties, the seats' schedules, and other vessels' asks.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use creatura_ledger::{CrewEntry, Filter, Line, Name, Parcel, Payload, Presence};
+use serde_json::{Value, json};
+
+use super::asks::Source;
+use super::context::DAY;
+use super::{Core, log};
+use crate::api::ReadArrivals;
+use crate::crew::clip;
+use crate::crew::parcels::{self, ASK_TIME_MAX};
+use crate::crew::wire::{Ask, Ending, Fate, Heard};
+use crate::crew::works::schedules::{DUTIES, Schedule};
+use crate::crew::works::watches::Watch;
+use crate::{Error, now};
+
+/// How often it looks for due schedules and for other vessels' asks.
+const TICK: Duration = Duration::from_millis(250);
+const HOUR: Duration = Duration::from_secs(60 * 60);
+/// An ask that was written longer ago has been given up by its asker, whatever its clock.
+const ASK_AGE_MAX: Duration = Duration::from_secs(6 * 60);
+/// How the session of a schedule's asks begins.
+pub(super) const SCHEDULE: &str = "schedule:";
+const NOTES_MAX: usize = 3;
+const NOTE_CHARS_MAX: usize = 160;
+const LEVERS: [(&str, &str); 5] = [
+    ("restart-seats", "start each seat that is parked or dormant"),
+    ("refill-drained", "give each drained seat another day's budget"),
+    ("check-minds", "check the models now"),
+    ("check-services", "check the shelf now"),
+    ("do-nothing", "leave it red"),
+];
+
+impl Core {
+    pub(super) fn start_duties(self: &Arc<Self>) -> Result<(), Error> {
+        for (id, seconds, _) in DUTIES {
+            self.every(Duration::from_secs(seconds), move |core| match id {
+                "leases" => Ok(core.sweep()),
+                "watches" => core.read_watches(),
+                tool => core.order(tool, json!({ "action": "check" })).map(drop),
+            });
+        }
+        self.works.forget_talks(None);
+        self.every(HOUR, |core| Ok(core.works.forget_talks(None)));
+        self.every(TICK, |core| {
+            core.end_asks(
+                |it| it.began.elapsed() > ASK_TIME_MAX,
+                Fate::Failed,
+                "This has taken an hour, and is given up.",
+            );
+            core.run_schedules()
+        });
+        let mut from = self.home.call(ReadArrivals::new(Filter::default(), None))?.1;
+        self.every(TICK, move |core| {
+            // With no node nothing arrives, and each look would open the store.
+            if core.home.node_pid().is_some() {
+                let (lines, next) =
+                    core.home.call(ReadArrivals::new(Filter::default(), Some(from)))?;
+                from = next;
+                lines.into_iter().for_each(|it| core.hear(it));
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Each has a thread, so that a slow check holds up no sweep.
+    fn every(
+        self: &Arc<Self>,
+        period: Duration,
+        mut work: impl FnMut(&Arc<Self>) -> Result<(), Error> + Send + 'static,
+    ) {
+        self.spawn(move |core| {
+            let (mut last, mut was_failing) = (Instant::now(), false);
+            while !core.halt.is_pulled() {
+                if last.elapsed() >= period {
+                    was_failing =
+                        work(&core).map_err(|why| (!was_failing).then(|| log(why))).is_err();
+                    last = Instant::now();
+                }
+                std::thread::sleep(TICK);
+            }
+        });
+    }
+
+    fn run_schedules(&self) -> Result<(), Error> {
+        let (alive, busy) = (
+            self.pids(),
+            Vec::from_iter(self.state().asks.values().map(|it| it.job.ask.session.clone())),
+        );
+        let session = |it: &Schedule| format!("{SCHEDULE}{}", it.id);
+        for it in self
+            .works
+            .take_due(|it| alive.contains_key(&it.runner) && !busy.contains(&session(it)))?
+        {
+            let earlier = self
+                .works
+                .talks()
+                .take_while(|talk| now().since(talk.time) < DAY)
+                .filter(|talk| talk.ask.session == session(&it));
+            let notes = Vec::from_iter(
+                earlier.take(NOTES_MAX).map(|talk| clip(&talk.ending.reply, NOTE_CHARS_MAX)),
+            );
+            let data = json!({ "every_s": it.every_s, "last_run": it.last.map(|it| it.to_string()), "your_notes": notes });
+            let mut ask = Ask::new(
+                it.runner.clone(),
+                self.cell.clone(),
+                format!("{}\nThis is a standing duty. About it, as data: {data}", it.text),
+            );
+            ask.session = session(&it);
+            _ = self.begin(ask, Source::default()).map_err(log);
+        }
+        Ok(())
+    }
+
+    pub(super) fn metrics(&self) -> Result<Value, Error> {
+        let list = |tool| self.works.order(tool, json!({ "action": "list" }));
+        let (minds, services) = (list("minds")?, list("services")?);
+        let each = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();
+        let down = |list| {
+            each(list).filter(|it| it["retired"] == false && !it["problem"].is_null()).count()
+        };
+        let mut state = self.state();
+        state.failures.retain(|it| it.elapsed() < HOUR);
+        let seats = |wanted| state.places.values().filter(|it| it.state == wanted).count();
+        Ok(json!({
+            "alive": seats(Presence::Alive),
+            "dormant": seats(Presence::Dormant),
+            "parked": seats(Presence::Parked),
+            "asks_running": state.asks.len(),
+            "asks_failed": state.failures.len(),
+            "waiting": state.pending.len(),
+            "spent_today": each(&minds["purses"]).filter_map(|it| it["spent"].as_f64()).fold(0.0, |sum, it| sum + it),
+            "drained": drained(&minds).len(),
+            "minds_down": down(&minds["minds"]),
+            "services_down": down(&services["services"]),
+        }))
+    }
+
+    fn read_watches(self: &Arc<Self>) -> Result<(), Error> {
+        let metrics = self.metrics()?;
+        for watch in self.works.read_watches(&metrics)? {
+            let metrics = metrics.clone();
+            self.spawn(move |core| core.answer_watch(&watch, &metrics).unwrap_or_else(log));
+        }
+        Ok(())
+    }
+
+    /// Has the planner choose one lever, which is pulled if the person says yes.
+    fn answer_watch(self: &Arc<Self>, watch: &Watch, metrics: &Value) -> Result<(), Error> {
+        let data = json!({ "watch": watch, "metrics": metrics });
+        self.mark("watch-red", &data.to_string(), None)?;
+        let Some(planner) = self.seat_that_does("plan") else { return Ok(()) };
+        let levers = String::from_iter(LEVERS.map(|(name, what)| format!("\n{name}: {what}")));
+        let text = format!(
+            "A watch has turned red. As data: {data}\nBegin your answer with the name of one lever, then say why:{levers}"
+        );
+        let mut ask = Ask::new(planner.clone(), self.cell.clone(), text);
+        ask.session = "watches".into();
+        let (id, mut heard) = (ask.id.clone(), self.begin(ask, Source::default())?.into_iter());
+        let ending =
+            heard.find_map(|it| if let Heard::Ended(ending) = it { Some(ending) } else { None });
+        let Some(Ending { outcome: Fate::Replied, reply }) = ending else { return Ok(()) };
+        let named =
+            LEVERS.iter().filter_map(|it| Some((reply.find(it.0)?, it))).min().map(|(_, it)| it);
+        let step =
+            |step| self.note(&planner, CrewEntry::Journey { ask: id.clone(), step, sealed: None });
+        step(named.map_or("named no lever of the catalogue".into(), |(lever, _)| {
+            format!("chose the lever {lever}")
+        }));
+        let Some((lever, what)) = named.filter(|it| it.0 != "do-nothing") else { return Ok(()) };
+        if self.ask_consent(&planner, format!("{lever}: {what}"), None, &self.halt) {
+            self.pull(lever)?;
+            step(format!("had a yes, and pulled {lever}"));
+        }
+        Ok(())
+    }
+
+    fn pull(self: &Arc<Self>, lever: &str) -> Result<(), Error> {
+        match lever.strip_prefix("check-") {
+            Some(tool) => self.order(tool, json!({ "action": "check" })).map(drop),
+            None if lever == "refill-drained" => {
+                let seats = drained(&self.works.order("minds", json!({ "action": "list" }))?);
+                seats.iter().try_for_each(|it| {
+                    self.works.order("minds", json!({ "action": "refill", "seat": it })).map(drop)
+                })
+            }
+            None => {
+                let is_down = |name: &&Name| {
+                    matches!(self.state().places[*name].state, Presence::Parked | Presence::Dormant)
+                };
+                self.setup
+                    .manifest
+                    .seats
+                    .iter()
+                    .map(|(_, it)| &it.name)
+                    .filter(is_down)
+                    .try_for_each(|it| self.restart(it))
+            }
+        }
+    }
+
+    fn hear(self: &Arc<Self>, line: Line) {
+        if line.author.vessel == self.me.vessel() || now().since(line.order.time) > ASK_AGE_MAX {
+            return;
+        }
+        match Payload::read(&line.kind, &line.payload) {
+            // One at a time, so that a cancellation which follows finds its ask.
+            Payload::Crew(CrewEntry::Ask { ask, seat, to, sealed: Some(parcel), .. })
+                if to == self.me.vessel() =>
+            {
+                self.take_ask(&line, ask, seat, parcel).unwrap_or_else(log);
+            }
+            Payload::Crew(CrewEntry::Cancel { ask }) if self.state().asks.contains_key(&ask) => {
+                _ = self.cancel(Some(ask.as_str()), None)
+            }
+            _ => {}
+        }
+    }
+
+    fn take_ask(&self, line: &Line, id: Name, seat: Name, parcel: Parcel) -> Result<(), Error> {
+        let (from, courier) = (line.author.vessel, &self.setup.courier);
+        let begun = parcels::unpack(&self.home, parcel, courier).and_then(|ask: Ask| {
+            // Another machine's conversations are its own.
+            let session = format!("{}@{}", ask.session, from.short());
+            let ask = Ask { id: id.clone(), seat, by: line.author.name.clone(), session, ..ask };
+            self.begin(ask, Source { from: Some(from), ..Source::default() })
+        });
+        let Err(why) = begun else { return Ok(()) };
+        let sealed = parcels::pack(
+            &self.home,
+            from,
+            &Ending { outcome: Fate::Failed, reply: why.to_string() },
+            courier,
+        )?;
+        self.home.record(
+            &self.cell,
+            CrewEntry::Journey { ask: id, step: "failed".into(), sealed: Some(sealed) },
+        )
+    }
+}
+
+fn drained(minds: &Value) -> Vec<Value> {
+    let purses = minds["purses"].as_array().into_iter().flatten();
+    purses.filter(|it| it["left"].as_f64() <= Some(0.0)).map(|it| it["seat"].clone()).collect()
+}

@@ -1,0 +1,153 @@
+//! Asks on a cadence.
+
+use std::time::Duration;
+
+use creatura_ledger::{Name, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{ITEMS_MAX, Works};
+use crate::crew::fresh_id;
+use crate::crew::manifest::{Duty, PERIOD_SECONDS_MAX};
+use crate::{Error, now};
+
+const BOOK: &str = "schedules";
+/// The kernel's own, each with its period in seconds. They are not in the file, so nobody can edit them.
+pub(in crate::crew) const DUTIES: [(&str, u64, &str); 4] = [
+    ("leases", 5, "sweep the leases"),
+    ("watches", 5, "read the watches"),
+    ("minds", 600, "check the minds"),
+    ("services", 600, "check the shelf"),
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::crew) struct Schedule {
+    pub(in crate::crew) id: Name,
+    pub(in crate::crew) runner: Name,
+    kind: Kind,
+    pub(in crate::crew) text: String,
+    pub(in crate::crew) every_s: u64,
+    is_active: bool,
+    next: Timestamp,
+    pub(in crate::crew) last: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Human,
+    Role,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub(super) enum Order {
+    List,
+    Add { seat: Name, text: String, every_s: u64 },
+    Stop { id: String },
+    Start { id: String },
+}
+
+impl Works {
+    pub(super) fn schedules(&self, order: Order) -> Result<Value, Error> {
+        let all = self.change(BOOK, |all: &mut Vec<Schedule>| {
+            match order {
+                Order::List => {}
+                Order::Add { seat, text, every_s } => {
+                    let known = self.0.call(crate::api::ReadRoster::new())?;
+                    let me = self.0.identity()?.vessel();
+                    if !known.iter().any(|it| it.author.name == seat && it.author.vessel == me) {
+                        return Err(Error::other(format!(
+                            "no seat here is named {seat}; `creatura crew roster` lists them"
+                        )));
+                    }
+                    register(all, &seat, Kind::Human, &Duty { text, every_s })?.is_active = true;
+                }
+                Order::Stop { ref id } | Order::Start { ref id } => {
+                    if DUTIES.iter().any(|it| it.0 == id) {
+                        return Err(Error::other(format!(
+                            "{id} is the kernel's own duty, and can't be changed"
+                        )));
+                    }
+                    let mut found =
+                        all.iter_mut().filter(|it| it.id.as_str().starts_with(id.as_str()));
+                    let (Some(it), None) = (found.next(), found.next()) else {
+                        return Err(Error::other(format!(
+                            "`{id}` names no one schedule; `creatura crew schedules` lists them"
+                        )));
+                    };
+                    (it.is_active, it.next) =
+                        (matches!(order, Order::Start { .. }), later(it.every_s));
+                }
+            }
+            Ok(all.clone())
+        })?;
+        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null }));
+        let shown = |it: Schedule| {
+            let (next, last) =
+                (it.is_active.then(|| it.next.to_string()), it.last.map(|it| it.to_string()));
+            json!({ "id": it.id, "seat": it.runner, "kind": it.kind, "text": it.text, "every_s": it.every_s, "active": it.is_active, "next": next, "last": last })
+        };
+        Ok(
+            json!({ "schedules": Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown))) }),
+        )
+    }
+
+    /// A body has joined with these. One that its template no longer has is stopped.
+    pub(in crate::crew) fn register_duties(
+        &self,
+        seat: &Name,
+        duties: &[Duty],
+    ) -> Result<(), Error> {
+        self.change(BOOK, |all: &mut Vec<Schedule>| {
+            for it in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
+                it.is_active &= duties.iter().any(|duty| duty.text == it.text);
+            }
+            duties.iter().try_for_each(|it| register(all, seat, Kind::Role, it).map(drop))
+        })
+    }
+
+    /// Those that are due and whose runners `are_free`, as they were. Each is next due a period from now.
+    pub(in crate::crew) fn take_due(
+        &self,
+        is_free: impl Fn(&Schedule) -> bool,
+    ) -> Result<Vec<Schedule>, Error> {
+        self.change(BOOK, |all: &mut Vec<Schedule>| {
+            let due = all.iter_mut().filter(|it| it.is_active && it.next <= now() && is_free(it));
+            Ok(due
+                .map(|it| {
+                    std::mem::replace(
+                        it,
+                        Schedule { next: later(it.every_s), last: Some(now()), ..it.clone() },
+                    )
+                })
+                .collect())
+        })
+    }
+}
+
+fn register<'a>(
+    all: &'a mut Vec<Schedule>,
+    runner: &Name,
+    kind: Kind,
+    duty: &Duty,
+) -> Result<&'a mut Schedule, Error> {
+    let Duty { text, every_s } = duty.clone();
+    let known =
+        all.iter().position(|it| it.runner == *runner && it.kind == kind && it.text == text);
+    if !(1..=PERIOD_SECONDS_MAX).contains(&every_s) || text.trim().is_empty() {
+        return Err(Error::other("a schedule needs words, and a period from 1 s to a year"));
+    } else if known.is_none() && all.len() >= ITEMS_MAX {
+        return Err(Error::other(format!("there are {ITEMS_MAX} schedules, which is the limit")));
+    } else if known.is_none() {
+        let (id, runner, next) = (fresh_id(), runner.clone(), later(every_s));
+        all.push(Schedule { id, runner, kind, text, every_s, is_active: true, next, last: None });
+    }
+    let index = known.unwrap_or(all.len() - 1);
+    (all[index].every_s, all[index].next) = (every_s, all[index].next.min(later(every_s)));
+    Ok(&mut all[index])
+}
+
+fn later(seconds: u64) -> Timestamp {
+    now().after(Duration::from_secs(seconds))
+}

@@ -1,0 +1,239 @@
+//! The MCP servers whose tools seats may declare. One is started for each call or check.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use creatura_agent::Halt;
+use creatura_agent::seats::Function;
+use rmcp::model::CallToolRequestParams;
+use rmcp::{Peer, RoleClient, ServiceExt};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Proposal, Works, check_name};
+use crate::crew::clip;
+use crate::{Error, block_on};
+
+const BOOK: &str = "shelf";
+/// Failed checks in a row, after which retiring it is proposed.
+const STRIKES_MAX: u32 = 3;
+const CHECK_TIME_MAX: Duration = Duration::from_secs(20);
+const CALL_TIME_MAX: Duration = Duration::from_secs(120);
+const HALT_POLL: Duration = Duration::from_millis(50);
+const TOOLS_MAX: usize = 256;
+
+type Shelf = BTreeMap<String, Service>;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Service {
+    command: Vec<String>,
+    /// 1, and one more for each new command.
+    version: u32,
+    is_retired: bool,
+    strikes: u32,
+    problem: Option<String>,
+    tools: Vec<Function>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub(in crate::crew) enum Order {
+    List,
+    Check,
+    Register { name: String, command: Vec<String> },
+    Version { name: String, command: Vec<String> },
+    Retire { name: String },
+    Restore { name: String },
+}
+
+impl Works {
+    pub(in crate::crew) fn services(&self, order: Order) -> Result<Value, Error> {
+        let unknown = |name: &str| {
+            Error::other(format!("no service is named {name}; `creatura crew services` lists them"))
+        };
+        let mut proposals = Vec::new();
+        match order {
+            Order::List => {}
+            Order::Check => proposals = self.check_services()?,
+            Order::Register { ref name, ref command }
+            | Order::Version { ref name, ref command } => {
+                let tools = self.list_tools(command).map_err(|why| {
+                    Error::other(format!("{name} is not put on the shelf: {why}"))
+                })?;
+                self.change(BOOK, |shelf: &mut Shelf| {
+                    check_name(name, shelf.len())?;
+                    let version = match (shelf.get(name), &order) {
+                        (Some(_), Order::Register { .. }) => {
+                            return Err(Error::other(format!(
+                                "{name} is on the shelf already; give it a new version"
+                            )));
+                        }
+                        (None, Order::Version { .. }) => return Err(unknown(name)),
+                        (old, _) => old.map_or(1, |it| it.version.saturating_add(1)),
+                    };
+                    let command = command.clone();
+                    shelf.insert(
+                        name.clone(),
+                        Service {
+                            command,
+                            version,
+                            is_retired: false,
+                            strikes: 0,
+                            problem: None,
+                            tools,
+                        },
+                    );
+                    Ok(())
+                })?;
+            }
+            Order::Retire { ref name } | Order::Restore { ref name } => {
+                self.change(BOOK, |shelf: &mut Shelf| {
+                    let it = shelf.get_mut(name).ok_or_else(|| unknown(name))?;
+                    (it.is_retired, it.strikes) = (matches!(order, Order::Retire { .. }), 0);
+                    Ok(())
+                })?
+            }
+        }
+        let shown = |(name, it): (String, Service)| {
+            let tools = Vec::from_iter(it.tools.into_iter().map(|it| it.name));
+            json!({ "name": name, "command": it.command, "version": it.version, "retired": it.is_retired, "strikes": it.strikes, "problem": it.problem, "tools": tools })
+        };
+        Ok(
+            json!({ "services": Vec::from_iter(self.load::<Shelf>(BOOK)?.into_iter().map(shown)), "proposals": proposals }),
+        )
+    }
+
+    /// Puts the clock on the shelf, or follows it to where this program now is. The person's own
+    /// version of it is left alone.
+    pub(in crate::crew) fn shelve_clock(&self, command: Vec<String>) -> Result<(), Error> {
+        let known = self.load::<Shelf>(BOOK)?.remove("clock");
+        match known {
+            None => self.services(Order::Register { name: "clock".into(), command }).map(drop),
+            Some(it) if it.version > 1 => Ok(()),
+            Some(it) => self.change(BOOK, |shelf: &mut Shelf| {
+                Ok(_ = shelf.insert("clock".into(), Service { command, ..it }))
+            }),
+        }
+    }
+
+    /// The first service that has this tool and is not retired: its command, and the tool.
+    pub(in crate::crew) fn shelved(
+        &self,
+        tool: &str,
+    ) -> Result<Option<(Vec<String>, Function)>, Error> {
+        let mut services = self.load::<Shelf>(BOOK)?.into_values().filter(|it| !it.is_retired);
+        Ok(services
+            .find_map(|it| Some((it.command, it.tools.into_iter().find(|it| it.name == tool)?))))
+    }
+
+    pub(in crate::crew) fn call_shelved(
+        &self,
+        tool: &str,
+        arguments: Value,
+        halt: &Halt,
+    ) -> Result<String, Error> {
+        let (command, _) = self
+            .shelved(tool)?
+            .ok_or_else(|| Error::other(format!("no service on the shelf has {tool}")))?;
+        let request = CallToolRequestParams::new(tool.to_owned())
+            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        let result = json!(self.visit(&command, CALL_TIME_MAX, halt, async |server| {
+            server.call_tool(request).await
+        })?);
+        let parts =
+            result["content"].as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
+        let text = Vec::from_iter(parts).join("\n");
+        if result["isError"] == true { Err(Error::other(text)) } else { Ok(text) }
+    }
+
+    fn check_services(&self) -> Result<Vec<Proposal>, Error> {
+        let mut proposals = Vec::new();
+        for (name, old) in self.load::<Shelf>(BOOK)?.into_iter().filter(|(_, it)| !it.is_retired) {
+            let listed = self.list_tools(&old.command);
+            self.change(BOOK, |shelf: &mut Shelf| {
+                let Some(it) = shelf.get_mut(&name).filter(|it| it.version == old.version) else {
+                    return Ok(());
+                };
+                match listed {
+                    Ok(tools) => (it.tools, it.strikes, it.problem) = (tools, 0, None),
+                    Err(why) => {
+                        (it.strikes, it.problem) =
+                            (it.strikes.saturating_add(1), Some(clip(&why.to_string(), 300)))
+                    }
+                }
+                let why = format!("{name} has failed {} checks in a row", it.strikes);
+                proposals.extend(
+                    (it.strikes >= STRIKES_MAX).then(|| Proposal {
+                        why,
+                        order: json!({ "action": "retire", "name": name }),
+                    }),
+                );
+                Ok(())
+            })?;
+        }
+        Ok(proposals)
+    }
+
+    fn list_tools(&self, command: &[String]) -> Result<Vec<Function>, Error> {
+        let tools = self.visit(command, CHECK_TIME_MAX, &Halt::default(), async |server| {
+            server.list_all_tools().await
+        })?;
+        let function = |it: rmcp::model::Tool| Function {
+            name: it.name.to_string(),
+            about: clip(it.description.as_deref().unwrap_or_default(), 2000),
+            schema: it.schema_as_json_value(),
+        };
+        Ok(tools.into_iter().take(TOOLS_MAX).map(function).collect())
+    }
+
+    /// Starts a server, has `work` speak to it, and ends it with all that it started.
+    fn visit<T>(
+        &self,
+        command: &[String],
+        limit: Duration,
+        halt: &Halt,
+        work: impl AsyncFnOnce(&Peer<RoleClient>) -> Result<T, rmcp::ServiceError>,
+    ) -> Result<T, Error> {
+        let (program, arguments) =
+            command.split_first().ok_or_else(|| Error::other("its command is empty"))?;
+        let keys = self.key_variables()?;
+        let start = || {
+            let ((ours, theirs), mut server) = (UnixStream::pair()?, Command::new(program));
+            keys.iter().for_each(|it| _ = server.env_remove(it));
+            server
+                .args(arguments)
+                .stdin(OwnedFd::from(theirs.try_clone()?))
+                .stdout(OwnedFd::from(theirs));
+            ours.set_nonblocking(true)?;
+            Ok((server.stderr(Stdio::null()).process_group(0).spawn()?, ours))
+        };
+        let (mut server, stream) = start()
+            .map_err(|why: std::io::Error| Error::other(format!("can't run {program}: {why}")))?;
+        let talking = async {
+            let stream = tokio::net::UnixStream::from_std(stream).map_err(Error::other)?;
+            let client = ().serve(stream).await.map_err(|_| {
+                Error::other("it does not answer as an MCP server; try its command by hand")
+            })?;
+            work(client.peer()).await.map_err(Error::other)
+        };
+        let halted = async {
+            while !halt.is_pulled() {
+                tokio::time::sleep(HALT_POLL).await;
+            }
+        };
+        let answer = block_on(async {
+            tokio::select! {
+                answer = tokio::time::timeout(limit, talking) => answer.unwrap_or_else(|_| Err(Error::other(format!("it gave no answer in {} s", limit.as_secs())))),
+                () = halted => Err(Error::other("it was stopped")),
+            }
+        });
+        _ = kill_process_group(Pid::from_child(&server), Signal::KILL);
+        _ = server.wait();
+        answer?
+    }
+}

@@ -1,0 +1,68 @@
+//! The words of recent asks and replies, which never leave this machine's home.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use creatura_ledger::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Works;
+use crate::crew::{Ask, Ending, Fate};
+use crate::{Error, home, now};
+
+const AGE_MAX: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const KEPT_MAX: usize = 2000;
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::crew) struct Talk {
+    pub(in crate::crew) ask: Ask,
+    pub(in crate::crew) ending: Ending,
+    pub(in crate::crew) time: Timestamp,
+}
+
+impl Works {
+    pub(in crate::crew) fn keep_talk(&self, ask: Ask, ending: Ending) -> Result<(), Error> {
+        let talk = Talk { ask, ending, time: now() };
+        let name = format!("{:016}-{}.json", talk.time.millis(), crate::crew::fresh_id());
+        home::write(
+            &self.folder("talks")?.join(name),
+            &serde_json::to_string(&talk).map_err(Error::other)?,
+        )
+    }
+
+    /// Newest first, those that were answered.
+    pub(in crate::crew) fn talks(&self) -> impl Iterator<Item = Talk> {
+        let talks = self
+            .talk_files()
+            .into_iter()
+            .filter_map(|it| serde_json::from_slice::<Talk>(&fs::read(it).ok()?).ok());
+        talks.filter(|it| it.ending.outcome == Fate::Replied)
+    }
+
+    /// Removes those that are old or too many, and any that repeats `purged`.
+    pub(in crate::crew) fn forget_talks(&self, purged: Option<&str>) {
+        for (count, path) in self.talk_files().into_iter().enumerate() {
+            let is_old = || {
+                path.metadata()
+                    .and_then(|it| it.modified())
+                    .is_ok_and(|it| now().since(it.into()) > AGE_MAX)
+            };
+            let repeats = |text| {
+                let talk =
+                    fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Talk>(&it).ok());
+                talk.is_some_and(|it| it.ask.text.contains(text) || it.ending.reply.contains(text))
+            };
+            if count >= KEPT_MAX || is_old() || purged.is_some_and(repeats) {
+                _ = fs::remove_file(&path);
+            }
+        }
+    }
+
+    fn talk_files(&self) -> Vec<PathBuf> {
+        let files = self.folder("talks").into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let mut paths = Vec::from_iter(files.map(|it| it.path()));
+        paths.sort_by(|a, b| b.cmp(a));
+        paths
+    }
+}

@@ -1,0 +1,43 @@
+//! `--detach`: the same command again, in the background. It answers with one line, which is empty
+//! once it serves, or else says why it can't.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context as _, Result, bail};
+
+use crate::Outcome;
+use crate::output::Output;
+
+/// Starts this command with `--detached`, and returns once it serves.
+pub(super) fn start(what: &str) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(std::env::args_os().skip(1)).arg("--detached");
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().with_context(|| format!("can't start the {what}"))?;
+    let mut answer = String::new();
+    BufReader::new(child.stdout.take().expect("it is piped")).read_line(&mut answer)?;
+    if answer == "\n" {
+        return Ok(());
+    }
+    let ended = child.wait()?;
+    if answer.is_empty() {
+        bail!("the {what} ended as it started ({ended}); run it without --detach to see why");
+    }
+    bail!("{}", answer.trim_end())
+}
+
+/// The other side. `serve` calls its argument once it serves.
+pub(super) fn run(out: &mut Output, serve: impl FnOnce(&mut dyn FnMut()) -> Result<()>) -> Outcome {
+    // Out of reach of the terminal's signals, and in the way of no unmount.
+    _ = rustix::process::setsid();
+    _ = std::env::set_current_dir("/");
+    let served = serve(&mut || {
+        out.line("");
+        out.flush();
+    });
+    let Err(error) = served else { return Outcome::Done };
+    tracing::error!("{error:#}");
+    out.line(&format!("{error:#}"));
+    Outcome::Failed
+}

@@ -1,0 +1,142 @@
+//! `crew ask` and `crew cancel`.
+
+use std::io::{self, IsTerminal, Read};
+
+use anyhow::{Context as _, Result, bail};
+use creatura_actors::api::ReadLines;
+use creatura_actors::crew::{Ask, Client, Fate, Heard, Pending};
+use creatura_agent::Halt;
+use creatura_ledger::{CrewEntry, Filter, Line, Name, Payload, Presence};
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::roster;
+use crate::args::Question;
+use crate::commands::{runner, sync};
+use crate::output::note;
+use crate::{Context, Outcome, words};
+
+const TEXT_BYTES_MAX: usize = 64 << 10;
+/// As a shell gives for Ctrl-C.
+const CANCELLED: u8 = 130;
+
+pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Result<Outcome> {
+    let mut text = question.text.join(" ");
+    if text == "-" {
+        text.clear();
+        let read = io::stdin().take(TEXT_BYTES_MAX as u64 + 1).read_to_string(&mut text);
+        read.context("can't read the ask as UTF-8 text of up to 64 KiB")?;
+    }
+    if text.len() > TEXT_BYTES_MAX {
+        bail!("an ask has up to 64 KiB; shorten it");
+    }
+    runner::refresh(cx)?;
+    let berth = roster::find(cx, client, &question.name)?.berth;
+    let (seat, is_own) = (berth.author.name, berth.author.vessel == cx.home.identity()?.vessel());
+    if !is_own && berth.state != Presence::Alive {
+        bail!(
+            "{seat} on {} is {}; start it there",
+            berth.author.vessel_name,
+            words::label(berth.state)
+        );
+    }
+    let mut ask = Ask::new(seat.clone(), question.asker.cell(), text);
+    (ask.session, ask.mind, ask.class) =
+        (question.session.to_string(), question.mind, question.class);
+
+    let (halt, mut signals) = (Halt::default(), Signals::new([SIGINT, SIGTERM])?);
+    let on_signal = halt.clone();
+    std::thread::spawn(move || {
+        signals.forever().take(1).for_each(|_| on_signal.pull());
+        signals.forever().take(1).for_each(|_| std::process::exit(CANCELLED.into()));
+    });
+    let (id, courier, approve) =
+        (ask.id.clone(), sync::courier(&cx.home), cx.command("crew approve"));
+    let (out, mut journey) = (&mut cx.out, Vec::new());
+    let hear = &mut |heard| match heard {
+        Heard::Words(words) if !out.json => out.stream(&words),
+        Heard::Step(step) => {
+            if !is_own && step.starts_with("waits") {
+                note(&format!(
+                    "{seat} {step}: run `creatura crew approve` on {}.",
+                    berth.author.vessel_name
+                ));
+            }
+            journey.push(step);
+        }
+        Heard::Waiting(pending) => {
+            out.end_stream();
+            put_to_person(client, pending, &approve);
+        }
+        _ => {}
+    };
+    let ending = match is_own {
+        true => client.ask(ask, &halt, hear),
+        false => client.ask_afar(ask, berth.author.vessel, &courier, &halt, hear),
+    };
+    out.end_stream();
+    let ending = ending?;
+    let json = json!({ "ask": id, "seat": seat, "outcome": ending.outcome, "reply": ending.reply, "journey": journey });
+    out.result(&json, Vec::new);
+    Ok(match ending.outcome {
+        Fate::Replied => Outcome::Done,
+        Fate::Cancelled => {
+            note("Cancelled.");
+            Outcome::Code(CANCELLED)
+        }
+        _ => Outcome::Failed,
+    })
+}
+
+/// The answer may come from another terminal instead, so nothing waits for this one.
+fn put_to_person(client: &Client, Pending { id, seat, what, .. }: Pending, approve: &str) {
+    note(&format!("{seat} wants to: {what}"));
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return note(&format!("It waits for `{approve} {id}`, or that with --no."));
+    }
+    eprint!("Allow it? [y/N] ");
+    let client = client.clone();
+    std::thread::spawn(move || {
+        let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        _ = client
+            .settle(id.as_str(), ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()));
+    });
+}
+
+pub(super) fn cancel(
+    cx: &mut Context,
+    client: &Client,
+    which: Option<String>,
+    by: Name,
+) -> Result<Outcome> {
+    let mut ids = match client.is_up() || which.is_none() {
+        true => client.cancel(which.clone(), by.clone())?,
+        false => Vec::new(),
+    };
+    if let Some(which) = which.filter(|_| ids.is_empty()) {
+        let Some(id) = which.parse().ok().filter(|it| is_under_way(cx, it)) else {
+            bail!("`{which}` names no ask that is under way, nor a seat here that has one");
+        };
+        client.cancel_afar(Name::clone(&id), &by)?;
+        sync::tell(&cx.home)?;
+        ids.push(id);
+    }
+    cx.out.result(&json!({ "cancelled": ids }), || match ids.is_empty() {
+        true => vec!["No ask was under way.".into()],
+        false => ids.iter().map(|it| format!("Cancelled {it}.")).collect(),
+    });
+    Ok(Outcome::Done)
+}
+
+/// By the ledger, for an ask that another machine has.
+fn is_under_way(cx: &Context, ask: &Name) -> bool {
+    let mut filter = Filter::default();
+    filter.key = Some(CrewEntry::key_of(ask));
+    let lines = cx.home.call(ReadLines::new(filter, None)).map(|it| it.lines).unwrap_or_default();
+    let is_end = |it: &Line| {
+        let payload = Payload::read(&it.kind, &it.payload);
+        matches!(payload, Payload::Crew(CrewEntry::Journey { step, .. }) if ["replied", "failed", "cancelled"].contains(&step.as_str()))
+    };
+    !lines.is_empty() && !lines.iter().any(is_end)
+}

@@ -1,0 +1,111 @@
+//! `crew`.
+
+mod ask;
+mod books;
+mod clock;
+mod muster;
+pub(super) mod roster;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use creatura_actors::crew::{Client, Origin, Pending, live, write_default};
+use creatura_ledger::{Name, Presence};
+use serde_json::json;
+
+use crate::args::{CrewCommand, MindOrder, ScheduleOrder, ServiceOrder, WatchOrder};
+use crate::output::complain;
+use crate::{Context, Outcome, words};
+
+pub(crate) fn crew(cx: &mut Context, command: CrewCommand) -> Result<Outcome> {
+    let client = &Client::new(cx.home.clone());
+    match command {
+        CrewCommand::Up(args) => muster::up(cx, &args),
+        CrewCommand::Down => muster::down(cx, client),
+        CrewCommand::Init { dir } => init(cx, &dir),
+        CrewCommand::Roster => roster::roster(cx, client),
+        CrewCommand::Card { name } => roster::card(cx, client, &name),
+        CrewCommand::Ask(question) => ask::ask(cx, client, question),
+        CrewCommand::Cancel { which, asker } => ask::cancel(cx, client, which, asker.cell()),
+        CrewCommand::Approve { id: Some(id), no } => settle(cx, client, &id, !no),
+        CrewCommand::Approve { id: None, .. } => pending(cx, client),
+        CrewCommand::Restart { name } => restart(cx, client, name),
+        CrewCommand::Minds { order } => {
+            books::order(cx, client, "minds", order.unwrap_or(MindOrder::List), books::minds)
+        }
+        CrewCommand::Services { order } => books::order(
+            cx,
+            client,
+            "services",
+            order.unwrap_or(ServiceOrder::List),
+            books::services,
+        ),
+        CrewCommand::Schedules { order } => books::order(
+            cx,
+            client,
+            "schedules",
+            order.unwrap_or(ScheduleOrder::List),
+            books::schedules,
+        ),
+        CrewCommand::Watches { order } => {
+            books::order(cx, client, "watches", order.unwrap_or(WatchOrder::List), books::watches)
+        }
+        CrewCommand::Body { template, binding, policy, ticket } => {
+            for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+                let always = std::sync::Arc::new(true.into());
+                signal_hook::flag::register_conditional_shutdown(signal, 0, always)?;
+            }
+            let parting = live(&cx.home, &Origin { template, binding, policy }, ticket).err();
+            parting.iter().for_each(|it| complain(&it.why.to_string()));
+            Ok(parting.map_or(Outcome::Done, |it| Outcome::Code(it.code)))
+        }
+        CrewCommand::Clock => clock::serve(),
+    }
+}
+
+fn init(cx: &mut Context, dir: &Path) -> Result<Outcome> {
+    let manifest = write_default(dir)?.to_string_lossy().into_owned();
+    let next = cx.command(&format!("crew up --manifest {}", words::shell_word(&manifest)));
+    cx.out.result(&json!({ "manifest": manifest }), || {
+        vec![format!("Wrote the default crew to {}. Edit it, then: {next}", dir.display())]
+    });
+    Ok(Outcome::Done)
+}
+
+fn pending(cx: &mut Context, client: &Client) -> Result<Outcome> {
+    let (all, next) = (client.pending()?, cx.command("crew approve ID"));
+    // Not a table, which would cut what the person must read whole.
+    let line = |it: &Pending| format!("{}  {}  {}", it.id, it.seat, it.what);
+    cx.out.result(&json!({ "pending": all }), || match all.is_empty() {
+        true => vec!["Nothing waits for a yes.".into()],
+        false => {
+            all.iter().map(line).chain([format!("`{next}` says yes, and with --no, no.")]).collect()
+        }
+    });
+    Ok(Outcome::Done)
+}
+
+fn settle(cx: &mut Context, client: &Client, id: &str, is_yes: bool) -> Result<Outcome> {
+    let Pending { id, seat, what, .. } = client.settle(id, is_yes)?;
+    let json = json!({ "id": id, "seat": seat, "what": what, "approved": is_yes });
+    cx.out
+        .result(&json, || vec![format!("{} to {seat}: {what}", if is_yes { "Yes" } else { "No" })]);
+    Ok(Outcome::Done)
+}
+
+fn restart(cx: &mut Context, client: &Client, name: Name) -> Result<Outcome> {
+    client.restart(name.clone())?;
+    let me = cx.home.identity()?.vessel();
+    let seat = roster::find(cx, client, &format!("{name}@{me}"))?;
+    if seat.berth.state != Presence::Alive {
+        bail!(
+            "{name} is {}: {}",
+            words::label(seat.berth.state),
+            seat.berth.why.unwrap_or_default()
+        );
+    }
+    cx.out.result(&roster::json(&seat.berth, seat.pid), || {
+        roster::lines(std::slice::from_ref(&seat))
+    });
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,136 @@
+//! `crew up` and `crew down`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use creatura_actors::crew::{Client, Kernel, Manifest, Setup};
+use creatura_actors::{Error, Home};
+use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::roster;
+use crate::args::{Muster, Up};
+use crate::commands::{background, sync, up};
+use crate::{Context, Outcome, logging};
+
+const POLL: Duration = Duration::from_millis(20);
+
+pub(super) fn up(cx: &mut Context, args: &Muster) -> Result<Outcome> {
+    let (home, client) = (cx.home.clone(), Client::new(cx.home.clone()));
+    let manifest = args.manifest.as_deref().map(Manifest::read).transpose();
+    if args.detached {
+        // Two processes can't rotate one file.
+        let log = || logging::to_file(&home.log_path().with_file_name("crew.log"));
+        return Ok(background::run(&mut cx.out, |ready| serve(&home, args, manifest, log, ready)));
+    } else if client.is_up() {
+        bail!("a crew is running here already; stop it with `{}`", cx.command("crew down"));
+    } else if args.detach {
+        manifest?;
+        background::start("crew")?;
+        greet(cx, &client, true)?;
+    } else {
+        serve(&home, args, manifest, logging::for_node, || _ = greet(cx, &client, false))?;
+    }
+    Ok(Outcome::Done)
+}
+
+pub(super) fn down(cx: &mut Context, client: &Client) -> Result<Outcome> {
+    let pid = client.down()?;
+    if pid.is_some() && pid == cx.home.node_pid() {
+        cx.home.stop_node()?;
+    }
+    let line = pid
+        .map_or("No crew was running.".to_owned(), |pid| format!("Stopped the crew (pid {pid})."));
+    cx.out
+        .result(&json!({ "running": false, "stopped": pid.is_some(), "pid": pid }), || vec![line]);
+    Ok(Outcome::Done)
+}
+
+/// Runs the kernel until it is stopped. `seated` is called once.
+fn serve(
+    home: &Home,
+    args: &Muster,
+    manifest: Result<Option<Manifest>, Error>,
+    start_log: impl FnOnce(),
+    seated: impl FnOnce(),
+) -> Result<()> {
+    let (manifest, is_signalled) = (manifest?, Arc::new(AtomicBool::new(false)));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, is_signalled.clone())?;
+    }
+    let node = home.node_pid().is_none().then(|| start_node(home)).transpose()?;
+    start_log();
+    let run = || -> Result<()> {
+        let manifest = manifest.map_or_else(|| Manifest::default_in(home), Ok)?;
+        let mut setup = Setup::new(manifest, std::env::current_exe()?, sync::courier(home));
+        setup.in_process = args.in_process;
+        setup.weather = args.weather.clone().filter(|it| !it.is_empty());
+        let kernel = Kernel::start(home, setup)?;
+        seated();
+        while !kernel.is_dismissed()
+            && !is_signalled.load(Ordering::Relaxed)
+            && node.as_ref().is_none_or(|it| !it.is_finished())
+        {
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    };
+    let ran = run();
+    let Some(node) = node else { return ran };
+    if home.node_pid() == Some(std::process::id()) {
+        home.stop_node()?;
+    }
+    ran.and(ended(node))
+}
+
+/// A node in this process, with the addresses that `up` last had. Returns once it serves.
+fn start_node(home: &Home) -> Result<JoinHandle<Result<()>>> {
+    let (home, (serving, serves)) = (home.clone(), mpsc::channel());
+    let node = std::thread::spawn(move || {
+        up::serve(&home, &Up::default(), || {}, |_| _ = serving.send(()))
+    });
+    match serves.recv() {
+        Ok(()) => Ok(node),
+        Err(_) => ended(node).and(Err(anyhow!("the node was stopped as it started"))),
+    }
+}
+
+fn ended(node: JoinHandle<Result<()>>) -> Result<()> {
+    node.join().map_err(|_| anyhow!("the node has crashed"))?
+}
+
+fn greet(cx: &mut Context, client: &Client, detached: bool) -> Result<()> {
+    let me = cx.home.identity()?.vessel();
+    let mut seats = client.roster()?;
+    seats.retain(|it| it.berth.author.vessel == me);
+    let (mut lines, first) = (
+        roster::lines(&seats),
+        seats.iter().find(|it| it.berth.author.name.as_str() == "echo").or(seats.first()),
+    );
+    lines.extend([
+        String::new(),
+        if detached { "Try:" } else { "Try, in another terminal:" }.to_owned(),
+    ]);
+    lines.extend(first.map(|it| {
+        format!("  {}", cx.command(&format!("crew ask {} hello", it.berth.author.name)))
+    }));
+    if client.order("minds", json!({ "action": "list" })).is_ok_and(|it| it["minds"] == json!([])) {
+        lines.push("No model is registered, and every seat but echo needs one:".into());
+        lines.push(format!("  {}", cx.command("crew minds add NAME --endpoint URL")));
+    }
+    lines.push(String::new());
+    lines.push(match detached {
+        true => format!(
+            "It logs to {}. Stop it with: {}",
+            cx.home.path().join("crew.log").display(),
+            cx.command("crew down")
+        ),
+        false => "Ctrl-C stops the crew.".to_owned(),
+    });
+    cx.out.result(&roster::all_json(&seats), || lines);
+    cx.out.flush();
+    Ok(())
+}
