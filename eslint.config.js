@@ -7,7 +7,7 @@ export default [
   js.configs.recommended,
   { files: ["**/*.html"], plugins: { html }, languageOptions: { globals: globals.browser } },
   { files: ["cli/**/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["hosts/**/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["hosts/**/*.js", "cli/benches/**/*.js"], languageOptions: { globals: globals.node } },
   // A browser test has code for both sides.
   { files: ["**/*.test.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -25,7 +25,8 @@ use crate::args::{
 use crate::commands::work::Writer;
 use crate::commands::{
     agent, bench, chaos, convoy, crew, doctor, fleet, hooks, host, hubs, install, joining, ledger,
-    mcp, owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work, write,
+    manual, mcp, owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work,
+    write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -88,6 +89,8 @@ fn run(cli: Cli) -> Result<Outcome> {
             Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
             Homeless::Bench(command) => bench::bench(&mut out, *command),
             Homeless::Convoy(command) => convoy::convoy(&mut out, home.as_ref(), *command),
+            Homeless::Completions { shell } => Ok(manual::completions(&mut out, shell)),
+            Homeless::Manual { share } => manual::manual(&share),
             Homeless::Chaos(command) => chaos::chaos(&mut out, command),
         }?;
         return out.finish().context("can't write the output").map(|()| outcome);

@@ -1,4 +1,6 @@
-//! The command line.
+//! The command line. It is in the library so that `creatura` can write its man page.
+
+#![allow(missing_docs)]
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -21,38 +23,38 @@ Example:
   creatura-hub --listen 192.0.2.9:7557 --trust owner.pub --data hub      on the server
   creatura cell add-hub 192.0.2.9:7557                                   on the owner's machine"
 )]
-pub(crate) struct Args {
+pub struct Args {
     /// Listen here: IP or IP:PORT (QUIC and TCP), or a multiaddr
     #[arg(long, value_name = "ADDRESS", required_unless_present = "http")]
-    pub(crate) listen: Vec<Address>,
+    pub listen: Vec<Address>,
     /// The owner's public key, from `creatura cell owner-key`
     #[arg(long, value_name = "FILE")]
-    pub(crate) trust: PathBuf,
+    pub trust: PathBuf,
     /// Where to keep the ledger and files. If it is wiped, the vessels fill it again
     #[arg(long, value_name = "DIR")]
-    pub(crate) data: PathBuf,
+    pub data: PathBuf,
     /// Also serve plain HTTP here, with /healthz and /metrics
     #[arg(long, value_name = "IP:PORT")]
-    pub(crate) http: Option<SocketAddr>,
+    pub http: Option<SocketAddr>,
     /// Its public address, if it is behind NAT; printed first in `listen`
     #[arg(long, value_name = "ADDRESS", requires = "listen")]
-    pub(crate) announce: Vec<Address>,
+    pub announce: Vec<Address>,
     /// Its own key, made on first start [default: creatura/hub.key in your config folder]
     #[arg(long, value_name = "FILE")]
-    pub(crate) key: Option<PathBuf>,
+    pub key: Option<PathBuf>,
     /// Let --listen and --http name 0.0.0.0 or ::, which opens every interface
     #[arg(long)]
-    pub(crate) allow_wildcard: bool,
+    pub allow_wildcard: bool,
     /// The most that sealed files may take
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
-    pub(crate) quota: ByteSize,
+    pub quota: ByteSize,
     /// How long a sealed file is kept
     #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = retention)]
-    pub(crate) retention: Duration,
+    pub retention: Duration,
 }
 
 impl Args {
-    pub(crate) fn check_addresses(&self) -> Result<()> {
+    pub fn check_addresses(&self) -> Result<()> {
         let is_wildcard = |ip: &IpAddr| ip.to_canonical().is_unspecified();
         let mut ips = self.listen.iter().filter_map(Address::ip).chain(self.http.map(|it| it.ip()));
         if let Some(ip) = ips.find(is_wildcard).filter(|_| !self.allow_wildcard) {

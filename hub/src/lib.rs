@@ -24,6 +24,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[doc(hidden)]
+pub mod args;
+
 use std::pin::Pin;
 use std::sync::Arc;
 

@@ -1,7 +1,6 @@
 //! `creatura-hub`: the nodes' own protocol, with a transport key and no cell key. It checks,
 //! stores and forwards a fleet's ledger and sealed files, and relays circuits between its members.
 
-mod args;
 mod disk;
 mod http;
 mod metrics;
@@ -12,9 +11,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use creatura_hub::args::Args;
 use tracing_subscriber::EnvFilter;
-
-use crate::args::Args;
 
 fn main() -> ExitCode {
     let args = Args::parse();

@@ -13,10 +13,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval};
 
-use crate::args::Args;
 use crate::disk::{Data, explain};
 use crate::http::{self, Call};
 use crate::metrics;
+use creatura_hub::args::Args;
 
 /// Expired files are looked for this often, or ten times in a shorter retention period.
 const SWEEP_INTERVAL_MAX: Duration = Duration::from_secs(60 * 60);

@@ -175,7 +175,7 @@ impl Desk {
         let mind = Mind { desk, text, turns, functions, calls, last, rounds: 0, said };
         let mut creatura = Creatura::new(Obliging, mind);
         creatura.ticks_max = TOOL_ROUNDS_MAX * CALLS_MAX as u32 + 1;
-        let Ok(mut case) = Case::open(&mut creatura, &mut world, Task::new([done(REPLY)])) else {
+        let Ok(mut case) = Case::open(&mut creatura, &world, Task::new([done(REPLY)])) else {
             return false;
         };
         let mut told = 0;

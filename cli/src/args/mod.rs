@@ -137,6 +137,17 @@ pub(crate) enum Homeless {
     /// Test the real node and hub under simulated faults, repeatably
     #[command(subcommand)]
     Chaos(ChaosCommand),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "\
+Example:
+  creatura completions bash > ~/.local/share/bash-completion/completions/creatura")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write man pages and completions under a prefix's share/
+    #[command(hide = true)]
+    Manual { share: std::path::PathBuf },
 }
 
 #[derive(Args, Default)]

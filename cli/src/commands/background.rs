@@ -11,7 +11,7 @@ use crate::output::Output;
 
 /// Starts this command with `--detached`, and returns once it serves.
 pub(super) fn start(what: &str) -> Result<()> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(crate::files::this_program()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().with_context(|| format!("can't start the {what}"))?;

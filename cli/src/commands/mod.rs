@@ -19,6 +19,7 @@ pub(crate) mod hubs;
 pub(crate) mod install;
 pub(crate) mod joining;
 pub(crate) mod ledger;
+pub(crate) mod manual;
 pub(crate) mod mcp;
 mod offers;
 pub(crate) mod owner;

@@ -29,4 +29,5 @@ mod revoking;
 mod running;
 mod sealed;
 mod stranger;
+mod upgrading;
 mod work;

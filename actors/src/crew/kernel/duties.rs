@@ -38,13 +38,19 @@ impl Core {
     pub(super) fn start_duties(self: &Arc<Self>) -> Result<(), Error> {
         for (id, seconds, _) in DUTIES {
             self.every(Duration::from_secs(seconds), move |core| match id {
-                "leases" => Ok(core.sweep()),
+                "leases" => {
+                    core.sweep();
+                    Ok(())
+                }
                 "watches" => core.read_watches(),
                 tool => core.order(tool, json!({ "action": "check" })).map(drop),
             });
         }
         self.works.forget_talks(None);
-        self.every(HOUR, |core| Ok(core.works.forget_talks(None)));
+        self.every(HOUR, |core| {
+            core.works.forget_talks(None);
+            Ok(())
+        });
         self.every(TICK, |core| {
             core.end_asks(
                 |it| it.began.elapsed() > ASK_TIME_MAX,

@@ -195,7 +195,10 @@ impl Core {
         }
         self.step(job, format!("waits for a yes to {tool}"));
         match self.ask_consent(&job.ask.seat, what, Some(&job.ask.id), &job.halt) {
-            true => Ok(self.step(job, format!("has a yes to {tool}"))),
+            true => {
+                self.step(job, format!("has a yes to {tool}"));
+                Ok(())
+            }
             false => Err(Error::other("the person did not say yes, so nothing was done")),
         }
     }

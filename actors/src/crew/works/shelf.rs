@@ -116,7 +116,8 @@ impl Works {
             None => self.services(Order::Register { name: "clock".into(), command }).map(drop),
             Some(it) if it.version > 1 => Ok(()),
             Some(it) => self.change(BOOK, |shelf: &mut Shelf| {
-                Ok(_ = shelf.insert("clock".into(), Service { command, ..it }))
+                shelf.insert("clock".into(), Service { command, ..it });
+                Ok(())
             }),
         }
     }

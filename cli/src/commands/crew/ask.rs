@@ -48,8 +48,12 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
     let (halt, mut signals) = (Halt::default(), Signals::new([SIGINT, SIGTERM])?);
     let on_signal = halt.clone();
     std::thread::spawn(move || {
-        signals.forever().take(1).for_each(|_| on_signal.pull());
-        signals.forever().take(1).for_each(|_| std::process::exit(CANCELLED.into()));
+        for _ in &mut signals {
+            if on_signal.is_pulled() {
+                std::process::exit(CANCELLED.into());
+            }
+            on_signal.pull();
+        }
     });
     let (id, courier, approve) =
         (ask.id.clone(), sync::courier(&cx.home), cx.command("crew approve"));

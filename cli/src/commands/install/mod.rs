@@ -109,10 +109,7 @@ impl Calls {
                 .map(str::to_owned)
                 .context("a path here is not UTF-8, which settings can't hold")
         };
-        // A link such as a package manager's outlasts an upgrade, where its target does not.
-        let typed = std::env::args_os().next().and_then(|it| which::which(it).ok());
-        let mut start =
-            vec![text(&std::path::absolute(typed.map_or_else(std::env::current_exe, Ok)?)?)?];
+        let mut start = vec![text(&crate::files::this_program()?)?];
         // A tool may pass no variables on.
         if std::env::home_dir().is_none_or(|it| it.join(".creatura") != cx.home.path()) {
             start.extend(["--home".into(), text(cx.home.path())?]);

@@ -1,0 +1,58 @@
+//! Whole commands on three vessels, and on three etcd members.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::{Ran, converge, fleet};
+use crate::measure::*;
+use crate::rivals::Etcd;
+
+const RUNS: usize = 200;
+
+pub(crate) fn commands() {
+    let (vessels, etcd) = (fleet(["one", "two", "three"]), Etcd::start());
+    converge(&vessels.each_ref());
+    let one = &vessels[0];
+    let idle = [one.pid().unwrap(), etcd.pid()].map(|it| megabytes(it, "VmRSS"));
+    report("idle memory: a node, an etcd member", format!("{:.0} MB, {:.0} MB", idle[0], idle[1]));
+
+    let checkout = one.file("checkout");
+    let git = "git init -q -b main checkout && git -C checkout remote add origin git@example.org:acme/shop";
+    Ran::of(Command::new("sh").args(["-c", git]).current_dir(one.file("")), "").ok();
+    let at = |folder: &str, line: &str, input: String| {
+        let mut command = one.command(line);
+        command.current_dir(folder).env("PATH", "/usr/bin:/bin");
+        (command, input)
+    };
+    let turn = json!({ "event": "turn", "session": "s" }).to_string();
+    for (place, folder) in [("outside git", &one.file("")), ("in a git checkout", &checkout)] {
+        Ran::of(&mut at(folder, "cell claim job", String::new()).0, "").ok();
+        let before = one.entry_count();
+        let [put, progress, hook, lock, run] = race(
+            RUNS,
+            [
+                &|n| (etcd.command(&format!("put job step-{n}")), String::new()),
+                &|n| at(folder, &format!("cell progress job step-{n}"), String::new()),
+                &|_| at(folder, "cell hook --tool generic", turn.clone()),
+                &|_| (etcd.command("lock job true"), String::new()),
+                &|_| at(folder, "cell run lock --again -- true", String::new()),
+            ],
+        );
+        // A hook exits 0 whatever happens. A run writes a claim, a confirmation and a release.
+        assert!(one.entry_count() >= before + 5 * RUNS as u64);
+        let confirmed = |it: &&serde_json::Value| {
+            it["kind"] == "confirm" && it["payload"]["witnesses"].is_array()
+        };
+        assert!(one.entries("--key lock").iter().filter(confirmed).count() >= RUNS);
+        report("etcdctl put, etcdctl lock", format!("{put:.1} ms, {lock:.1} ms"));
+        for (what, ours, theirs) in
+            [("progress", progress, put), ("hook", hook, put), ("run", run, lock)]
+        {
+            report(
+                &format!("cell {what}, {place}"),
+                format!("{ours:.1} ms: {:.2}×", ours / theirs),
+            );
+        }
+    }
+}

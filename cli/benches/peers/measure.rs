@@ -1,0 +1,108 @@
+//! Clocks, scales and the report.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use creatura_actors::Home;
+use creatura_actors::api::{GetStatus, Review, Write};
+use creatura_ledger::Act;
+use serde_json::json;
+
+use crate::harness::{Ran, Vessel};
+
+const WAIT_MAX: Duration = Duration::from_secs(900);
+/// Of each payload that is sent, and of each of Hypercore's blocks.
+pub(crate) const PAYLOAD_BYTES: usize = 250;
+
+pub(crate) fn report(what: &str, figure: String) {
+    println!("  {what:<58}{figure}");
+}
+
+pub(crate) fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// The median milliseconds of each whole process. They take turns, so that noise is shared.
+pub(crate) fn race<const N: usize>(
+    runs: usize,
+    commands: [&dyn Fn(usize) -> (Command, String); N],
+) -> [f64; N] {
+    let mut times = [(); N].map(|()| Vec::new());
+    for run in 0..runs {
+        for (command, times) in commands.iter().zip(&mut times) {
+            let (mut command, input) = command(run);
+            times.push(1e3 * seconds(|| _ = Ran::of(&mut command, input).ok()));
+        }
+    }
+    times.map(median)
+}
+
+pub(crate) fn wait(pause: Duration, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < WAIT_MAX, "gave up waiting");
+        std::thread::sleep(pause);
+    }
+}
+
+/// A process's `VmRSS` or `VmHWM`.
+pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|it| it.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+pub(crate) fn bytes_on_disk(folder: &Path) -> f64 {
+    let listed = Ran::of(Command::new("du").arg("-sk").arg(folder), "").ok();
+    listed.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0
+}
+
+/// An entry whose payload has [`PAYLOAD_BYTES`], and does not compress to nothing.
+pub(crate) fn note(number: usize) -> Act {
+    let hashes = (0..4u8).map(|part| {
+        creatura_ledger::Digest::of("note", &[&number.to_be_bytes(), &[part]]).to_string()
+    });
+    let text = &String::from_iter(hashes)[..PAYLOAD_BYTES - r#"{"text":""}"#.len()];
+    Act::Custom {
+        name: "x-note".into(),
+        fields: [("text".to_owned(), json!(text))].into_iter().collect(),
+    }
+}
+
+impl Vessel {
+    pub(crate) fn local(&self) -> Home {
+        Home::new(&self.home).unwrap()
+    }
+
+    pub(crate) fn entry_count(&self) -> u64 {
+        self.local().call(GetStatus::new()).unwrap().entries
+    }
+
+    /// Returns once they are flushed.
+    pub(crate) fn act(&self, cell: &str, acts: Vec<Act>) {
+        let written =
+            self.local().call(Write::new(cell.parse().unwrap(), None, acts, Review::Nothing));
+        assert!(written.unwrap().acted.denial.is_none());
+    }
+
+    /// A new vessel that has caught up with this one over QUIC, and the seconds from its start.
+    pub(crate) fn follower(&self) -> (Self, f64) {
+        let (new, count, status) = (self.by_files("new"), self.entry_count(), self.status());
+        let mut addresses =
+            status["listen"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let quic = addresses.find(|it| it.contains("quic")).unwrap();
+        let took = seconds(|| {
+            new.up(&format!("--peer {quic}"));
+            wait(Duration::from_millis(20), || new.entry_count() > count);
+        });
+        (new, took)
+    }
+}

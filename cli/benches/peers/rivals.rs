@@ -1,0 +1,81 @@
+//! Hypercore and etcd.
+
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::harness::{Ran, Started, steady_port, until};
+use crate::measure::PAYLOAD_BYTES;
+
+const HYPERCORE: &str = "hypercore@11";
+
+/// Runs `hypercore.js`, and gives its figure. The package is installed under `target/`.
+pub(crate) fn hypercore(trial: &str, entries: usize) -> f64 {
+    let (folder, stores) =
+        (Path::new(env!("CARGO_TARGET_TMPDIR")).join("hypercore"), tempfile::tempdir().unwrap());
+    need("node", "Node 22 or later");
+    if !folder.join("node_modules/hypercore").exists() {
+        Ran::of(Command::new("npm").args(["install", HYPERCORE, "--prefix"]).arg(&folder), "").ok();
+    }
+    std::fs::write(folder.join("trial.mjs"), include_str!("hypercore.js")).unwrap();
+    let mut node = Command::new("node");
+    node.arg(folder.join("trial.mjs")).args([
+        trial,
+        &entries.to_string(),
+        &PAYLOAD_BYTES.to_string(),
+    ]);
+    Ran::of(node.arg(stores.path()), "").ok().trim().parse().unwrap()
+}
+
+/// Three members.
+pub(crate) struct Etcd {
+    members: Vec<Started>,
+    endpoint: String,
+    _data: TempDir,
+}
+
+impl Etcd {
+    pub(crate) fn start() -> Self {
+        ["etcd", "etcdctl"].into_iter().for_each(|it| need(it, "etcd"));
+        let url = |_| format!("http://127.0.0.1:{}", steady_port());
+        let (data, peers, clients) =
+            (tempfile::tempdir().unwrap(), [0, 1, 2].map(url), [0, 1, 2].map(url));
+        let cluster = [0, 1, 2].map(|it| format!("m{it}={}", peers[it])).join(",");
+        let member = |it: usize| {
+            let (peer, client) = (&peers[it], &clients[it]);
+            let line = format!(
+                "--name m{it} --initial-cluster {cluster} --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} \
+                 --listen-client-urls {client} --advertise-client-urls {client}"
+            );
+            Started::of(Command::new("etcd").args(line.split_whitespace()).current_dir(data.path()))
+        };
+        let etcd = Self {
+            members: (0..3).map(member).collect(),
+            endpoint: clients[0].clone(),
+            _data: data,
+        };
+        until("etcd has a leader", || {
+            Ran::of(&mut etcd.command("put ready yes"), "").code == Some(0)
+        });
+        etcd
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.members[0].pid()
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = Command::new("etcdctl");
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        command.args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
+        command
+    }
+}
+
+fn need(program: &str, package: &str) {
+    assert!(
+        which::which(program).is_ok(),
+        "this part needs `{program}` on the PATH; install {package}"
+    );
+}

@@ -1,0 +1,76 @@
+//! The same commands on a small ledger and a large one.
+
+use creatura_ledger::Act;
+use serde_json::json;
+
+use crate::harness::{Vessel, converge};
+use crate::measure::*;
+
+const RUNS: usize = 100;
+const RESTARTS: usize = 5;
+
+/// Each cell has finished 100 keys, with a claim, eight steps and a release. Ten more are held.
+fn history(cells: usize) -> Vessel {
+    let vessel = Vessel::running("source");
+    for cell in 0..cells {
+        let act = |number: usize| {
+            let key = format!("task-{cell}-{}", number / 10);
+            let words = format!("{number:0>100}");
+            serde_json::from_value::<Act>(match number % 10 {
+                0 => json!({ "kind": "claim", "key": key, "goal": words }),
+                9 => json!({ "kind": "release", "key": key, "evidence": words }),
+                _ => json!({ "kind": "progress", "key": key, "text": words }),
+            })
+        };
+        vessel.act(&format!("agent-{cell}"), (0..1000).map(|it| act(it).unwrap()).collect());
+    }
+    (0..10).for_each(|it| _ = vessel.run(&format!("cell claim held-{it} --lease 4h")).ok());
+    vessel
+}
+
+pub(crate) fn scale() {
+    let (small, large) = (history(10), history(1000));
+    let ((small_peer, _), (large_peer, took)) = (small.follower(), large.follower());
+    let peak = megabytes(large_peer.pid().unwrap(), "VmHWM");
+    report("catching up 1,000,000", format!("{took:.0} s, at most {peak:.0} MB"));
+    report("its disk", format!("{:.0} bytes an entry", bytes_on_disk(&large_peer.store()) / 1e6));
+    converge(&[&small, &small_peer]);
+    converge(&[&large, &large_peer]);
+
+    let show = |what: &str, [small, large]: [f64; 2]| {
+        report(
+            &format!("{what}, at 10,000 and 1,000,000"),
+            format!("{small:.1} ms, {large:.1} ms: {:.2}×", large / small),
+        );
+    };
+    for line in ["board", "progress held-0 step-N", "claim new-N"] {
+        let on = |vessel: &Vessel, n: usize| {
+            (vessel.command(&format!("cell {}", line.replace('N', &n.to_string()))), String::new())
+        };
+        show(line.split(' ').next().unwrap(), race(RUNS, [&|n| on(&small, n), &|n| on(&large, n)]));
+    }
+    let sync = |from: &Vessel, to: &Vessel, n| {
+        from.act("writer", vec![note(n)]);
+        (to.command("cell sync"), String::new())
+    };
+    show(
+        "sync after one new entry",
+        race(RUNS, [&|n| sync(&small, &small_peer, n), &|n| sync(&large, &large_peer, n)]),
+    );
+
+    drop((small, small_peer, large));
+    let restart = |_| {
+        large_peer.run("down").ok();
+        seconds(|| _ = large_peer.up(""))
+    };
+    report("the first start after that catch-up", format!("{:.2} s", restart(0)));
+    report("later starts", format!("{:.2} s", median((0..RESTARTS).map(restart).collect())));
+    large_peer.run("down").ok();
+    let [board, warn] = race(
+        RESTARTS,
+        [&|_| (large_peer.command("cell board"), String::new()), &|n| {
+            (large_peer.command(&format!("cell warn tool-{n} --evidence broken")), String::new())
+        }],
+    );
+    report("board and warn, with no node", format!("{:.2} s, {:.2} s", board / 1e3, warn / 1e3));
+}

@@ -1,0 +1,83 @@
+//! Entries between two vessels, and between two Hypercores.
+
+use std::time::{Duration, Instant};
+
+use creatura_actors::api::ReadArrivals;
+use creatura_ledger::Filter;
+use ed25519_dalek::{Signer, SigningKey};
+
+use crate::harness::{Vessel, converge, fleet};
+use crate::measure::*;
+use crate::rivals::hypercore;
+
+const ENTRIES: usize = 100_000;
+const CATCH_UPS: usize = 3;
+const LIVE_ENTRIES: usize = 500;
+
+pub(crate) fn catch_up() {
+    let source = Vessel::running("source");
+    for batch in 0..ENTRIES / 1000 {
+        source.act("writer", (0..1000).map(|it| note(batch * 1000 + it)).collect());
+    }
+    let (mut ours, mut theirs, mut limits, mut disk) = (Vec::new(), Vec::new(), Vec::new(), 0.0);
+    for _ in 0..CATCH_UPS {
+        let (new, took) = source.follower();
+        converge(&[&source, &new]);
+        disk = bytes_on_disk(&new.store()) / ENTRIES as f64;
+        drop(new);
+        ours.push(ENTRIES as f64 / took);
+        theirs.push(hypercore("catch-up", ENTRIES));
+        limits.push(signatures_a_second());
+    }
+    let [ours, theirs, limit] = [ours, theirs, limits].map(median);
+    report("Hypercore", format!("{theirs:.0} a second"));
+    report("verify_strict alone, on all cores", format!("{limit:.0} a second"));
+    report(
+        "Creatura",
+        format!("{ours:.0} a second: {:.1}× and {:.0}%", ours / theirs, 100.0 * ours / limit),
+    );
+    report("its disk", format!("{disk:.0} bytes an entry"));
+}
+
+fn signatures_a_second() -> f64 {
+    const EACH: usize = 20_000;
+    let (key, message) = (SigningKey::from_bytes(&[7; 32]), [7; PAYLOAD_BYTES]);
+    let (signature, key) = (key.sign(&message), key.verifying_key());
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let check = || {
+        (0..EACH)
+            .for_each(|_| key.verify_strict(std::hint::black_box(&message), &signature).unwrap())
+    };
+    (cores * EACH) as f64
+        / seconds(|| std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(check))))
+}
+
+pub(crate) fn live() {
+    let [writer, reader] = fleet(["writer", "reader"]);
+    converge(&[&writer, &reader]);
+    let home = reader.local();
+    let arrivals = || home.call(ReadArrivals::new(Filter::default(), None)).unwrap().1;
+    let pass = |number| {
+        std::thread::sleep(Duration::from_millis(5));
+        let (before, acts, start) = (arrivals(), vec![note(number)], Instant::now());
+        writer.act("writer", acts);
+        wait(Duration::from_micros(50), || arrivals() > before);
+        start.elapsed().as_secs_f64() * 1e3
+    };
+    let (ours, theirs) =
+        (median((0..LIVE_ENTRIES).map(pass).collect()), hypercore("live", LIVE_ENTRIES));
+    let file = std::fs::File::create(writer.file("probe")).unwrap();
+    let flush = |_| {
+        1e3 * seconds(|| {
+            std::io::Write::write_all(&mut &file, &[7; PAYLOAD_BYTES])
+                .and(file.sync_data())
+                .unwrap()
+        })
+    };
+    report(
+        "one append and fdatasync on this disk",
+        format!("{:.2} ms", median((0..LIVE_ENTRIES).map(flush).collect())),
+    );
+    report("Hypercore, unflushed", format!("{theirs:.2} ms"));
+    report("Creatura, flushed on both", format!("{ours:.2} ms: {:.2}×", ours / theirs));
+}

@@ -1,0 +1,44 @@
+//! Shell completions and man pages, from the command line's own definition.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::Outcome;
+use crate::args::Cli;
+use crate::output::Output;
+
+/// Where each shell looks, under a prefix's `share/`.
+const SHELLS: [(Shell, &str, &str, &str); 3] = [
+    (Shell::Bash, "bash-completion/completions", "", ""),
+    (Shell::Zsh, "zsh/site-functions", "_", ""),
+    (Shell::Fish, "fish/vendor_completions.d", "", ".fish"),
+];
+
+pub(crate) fn completions(out: &mut Output, shell: Shell) -> Outcome {
+    out.stream(&String::from_utf8_lossy(&script(shell, Cli::command())));
+    Outcome::Done
+}
+
+/// Those of both programs, for `deploy/archive`.
+pub(crate) fn manual(share: &Path) -> Result<Outcome> {
+    let folder = |name| std::fs::create_dir_all(share.join(name)).map(|()| share.join(name));
+    let write = |command: clap::Command| {
+        for (shell, place, before, after) in SHELLS {
+            let name = format!("{before}{}{after}", command.get_name());
+            std::fs::write(folder(place)?.join(name), script(shell, command.clone()))?;
+        }
+        clap_mangen::generate_to(command, folder("man/man1")?)
+    };
+    let written = write(Cli::command()).and_then(|()| write(creatura_hub::args::Args::command()));
+    written.with_context(|| format!("can't write in {}", share.display()))?;
+    Ok(Outcome::Done)
+}
+
+fn script(shell: Shell, mut command: clap::Command) -> Vec<u8> {
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    script
+}
