@@ -47,11 +47,13 @@ pub(super) struct Plan {
     #[serde(default)]
     pub(super) interests: Vec<String>,
     pub(super) placement: Option<Placement>,
-    /// These two are no fields of a template's. Whatever one has there is replaced.
+    /// These three are no fields of a template's. Whatever one has there is replaced.
     #[serde(default, rename = "x-skills")]
     pub(super) skills: Vec<String>,
     #[serde(default, rename = "x-hash")]
     pub(super) hash: String,
+    #[serde(default, rename = "x-binding")]
+    pub(super) binding: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -160,10 +162,11 @@ impl Manifest {
 impl Plan {
     pub(super) fn read(origin: &Origin) -> Result<Self, Error> {
         let (mut plan, hash) = read::<Self>(&origin.template, "orreth-resident-template/1")?;
-        (plan.hash, plan.skills) = (hash, Vec::new());
+        (plan.hash, plan.skills, plan.binding) = (hash, Vec::new(), None);
         plan.check().map_err(|(field, why)| flaw(&origin.template, field, why))?;
         if let Some(path) = &origin.binding {
-            let (binding, _) = read::<Binding>(path, "orreth-workspace-binding/1")?;
+            let (binding, hash) = read::<Binding>(path, "orreth-workspace-binding/1")?;
+            plan.binding = Some(hash);
             let charge = Vec::from_iter(plan.charge.into_iter().chain([binding.prompt])).join(" ");
             (plan.name, plan.nature, plan.charge) =
                 (binding.name, binding.nature.or(plan.nature), Some(charge));
@@ -226,6 +229,7 @@ impl Plan {
         );
         (it.mind, it.capabilities) =
             (self.mind.as_ref().map(|it| clip(&it.model)), self.capabilities.clone());
+        it.binding = self.binding.as_deref().map(clip);
         it
     }
 }

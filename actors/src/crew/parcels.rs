@@ -1,6 +1,6 @@
 //! Asks between vessels. The ledger carries only their journeys; their words go as sealed files.
 
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,10 +10,13 @@ use creatura_mesh::{Errand, Target};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::works::Works;
 use super::{Ask, Client, Ending, Fate, Heard};
 use crate::api::{ReadArrivals, ReadFleet, ReadRoster, RunErrand};
 use crate::{Error, Home};
 
+/// The folder that has an empty file for each parcel from here.
+const SENT: &str = "sent";
 const PARCEL_BYTES_MAX: u64 = 16 << 20;
 /// How long the other kernel may take to say that it has an ask, and to end it.
 const RECEIPT_TIME_MAX: Duration = Duration::from_secs(60);
@@ -47,7 +50,7 @@ impl Client {
                 "another machine fetches an ask from this one's node, or from a hub; run `creatura up --detach`",
             ));
         }
-        let sealed = Some(pack(home, to, &ask, courier)?);
+        let sealed = Some(pack(home, to, &id, &ask, courier)?);
         home.record(
             &ask.by,
             CrewEntry::Ask { ask: id.clone(), seat: ask.seat.clone(), to, parent: None, sealed },
@@ -69,7 +72,7 @@ impl Client {
                     hear(Heard::Step(step));
                     patience = ASK_TIME_MAX;
                     if let Some(parcel) = sealed {
-                        let ending: Ending = unpack(home, parcel, courier)?;
+                        let ending: Ending = unpack(home, to, &id, parcel, courier)?;
                         hear(Heard::Words(ending.reply.clone()));
                         return Ok(ending);
                     }
@@ -95,18 +98,24 @@ impl Client {
     }
 }
 
-/// Seals `words` for one vessel, and gives them to the hubs.
+/// Seals `words` for one vessel, and gives them to the hubs. Their sender and their ask are sealed
+/// with them, or a third vessel could name the parcel as its own and have it echoed.
 pub(super) fn pack(
     home: &Home,
     to: VesselId,
+    ask: &Name,
     words: &impl Serialize,
     courier: &Courier,
 ) -> Result<Parcel, Error> {
     let fleet = home.call(ReadFleet::new())?;
     let keys = Vec::from_iter(fleet.vessels.iter().filter(|it| it.id == to).map(|it| it.seal));
-    let bytes = serde_json::to_vec(words).map_err(Error::other)?;
+    let bytes =
+        serde_json::to_vec(&(home.identity()?.vessel(), ask, words)).map_err(Error::other)?;
     let (artifact, size) =
         home.shelf().put(|out| seal("words", &bytes[..], &keys, out)).map_err(Error::other)?;
+    let mark = Works::new(home.clone()).folder(SENT)?.join(artifact.to_string());
+    std::fs::write(&mark, "").map_err(Error::at(&mark))?;
+    forget_old(home);
     let hubs = Vec::from_iter(
         fleet.hubs.iter().filter(|it| it.1.is_none()).map(|it| Target::Vessel(it.0.vessel)),
     );
@@ -118,6 +127,8 @@ pub(super) fn pack(
 
 pub(super) fn unpack<T: DeserializeOwned>(
     home: &Home,
+    from: VesselId,
+    ask: &Name,
     parcel: Parcel,
     courier: &Courier,
 ) -> Result<T, Error> {
@@ -134,8 +145,45 @@ pub(super) fn unpack<T: DeserializeOwned>(
     };
     let (_, content) = unseal(me.keys(), home.shelf().open(artifact).ok_or_else(unreached)?)
         .map_err(Error::other)?;
-    let words = serde_json::from_reader(std::io::BufReader::new(content.take(PARCEL_BYTES_MAX)));
-    words.map_err(|_| {
-        Error::other("its sealed words can't be read; run the same version on both machines")
-    })
+    match serde_json::from_reader::<_, (VesselId, Name, T)>(BufReader::new(
+        content.take(PARCEL_BYTES_MAX),
+    )) {
+        Ok((sender, id, words)) if sender == from && id == *ask => {
+            home.shelf().forget(artifact);
+            Ok(words)
+        }
+        Ok(_) => Err(Error::other("its sealed words belong to another ask")),
+        Err(_) => Err(Error::other(
+            "its sealed words can't be read; run the same version on both machines",
+        )),
+    }
+}
+
+/// Deletes the parcels from here that nobody can still be waiting for.
+pub(super) fn forget_old(home: &Home) {
+    let marks = Works::new(home.clone()).folder(SENT).into_iter().flat_map(std::fs::read_dir);
+    for mark in marks.flatten().flatten() {
+        let age =
+            mark.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if let Some(id) =
+            mark.file_name().to_string_lossy().parse().ok().filter(|_| age > Some(ASK_TIME_MAX))
+        {
+            home.shelf().forget(id);
+            _ = std::fs::remove_file(mark.path());
+        }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_parcel_opens_only_as_its_own_senders_and_asks_and_only_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::new(folder.path()).unwrap();
+    let me = home.found(&home.lock().unwrap(), None).unwrap().vessel();
+    let (courier, ask, other): (Courier, _, _) =
+        (Arc::new(|_| Ok(())), super::fresh_id(), super::fresh_id());
+    let parcel = pack(&home, me, &ask, &"words", &courier).unwrap();
+    let open = |from, ask| unpack::<String>(&home, from, ask, parcel, &courier).ok();
+    let opened = [open(VesselId([1; 32]), &ask), open(me, &other), open(me, &ask), open(me, &ask)];
+    assert_eq!(opened, [None, None, Some("words".into()), None]);
 }

@@ -157,6 +157,11 @@ impl Shelf {
         self.folder.sync().map(|()| Stock::Whole)
     }
 
+    /// Removes a file, if it is here.
+    pub fn forget(&self, id: Digest) {
+        [format!("{id}.own"), id.to_string()].iter().for_each(|it| _ = self.folder.remove(it));
+    }
+
     /// Removes files older than `retention` and abandoned parts, and counts what is left.
     pub fn sweep(&self, retention: Duration, now: Timestamp) -> io::Result<()> {
         let mut used = 0;

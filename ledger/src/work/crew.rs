@@ -23,6 +23,8 @@ pub struct Birth {
     pub template: String,
     /// That template's version.
     pub version: String,
+    /// The content hash of its binding.
+    pub binding: Option<String>,
     /// The content hash of the policy that it wears.
     pub policy: String,
     /// That policy's version.

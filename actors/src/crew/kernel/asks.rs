@@ -1,4 +1,4 @@
-//! An ask from its arrival to its end, and the gateway that its body thinks through.
+//! An ask from its arrival to its end.
 
 use std::io::Read;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -6,7 +6,6 @@ use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
 use creatura_agent::Halt;
-use creatura_agent::seats::{Function, Model, Turn};
 use creatura_ledger::{CrewEntry, Digest, Name, Presence, VesselId};
 use serde_json::{Value, json};
 
@@ -19,9 +18,6 @@ use crate::crew::{clip, parcels};
 const TEXT_BYTES_MAX: usize = 64 << 10;
 /// Of one seat, at once.
 const ASKS_MAX: usize = 16;
-const TOKENS_OUT_MAX: u32 = 1024;
-/// By which tokens are reckoned where an endpoint has not counted them.
-const BYTES_PER_TOKEN: usize = 4;
 
 /// How an ask came about.
 #[derive(Clone, Default)]
@@ -31,6 +27,7 @@ pub(super) struct Source {
     pub(super) depth: u32,
     /// Another vessel, which has recorded it.
     pub(super) from: Option<VesselId>,
+    pub(super) is_scheduled: bool,
 }
 
 /// What is known of an ask from its start.
@@ -47,9 +44,13 @@ pub(super) struct Running {
     pub(super) lease: Digest,
     pub(super) began: Instant,
     asker: Sender<Heard>,
-    reply: String,
+    pub(super) reply: String,
     /// What is to be disclosed at its end.
-    note: Option<String>,
+    pub(super) note: Option<String>,
+    /// The most that its request to a model, if one is under way, should cost.
+    pub(super) reserved: f64,
+    /// Whether it has purged a record, which its own words may repeat.
+    pub(super) is_off_record: bool,
 }
 
 impl State {
@@ -128,6 +129,8 @@ impl Core {
             asker,
             reply: String::new(),
             note: None,
+            reserved: 0.0,
+            is_off_record: false,
         };
         state.asks.insert(id.clone(), running);
         drop(state);
@@ -188,7 +191,7 @@ impl Core {
         let is_meant =
             |it: &Running| is_meant(it) && (outcome == Fate::Cancelled || !it.job.halt.is_pulled());
         let ended = Vec::from_iter(self.state().asks.extract_if(.., |_, it| is_meant(it)));
-        for (id, Running { job, asker, mut reply, note, .. }) in ended {
+        for (id, Running { job, asker, mut reply, note, is_off_record, .. }) in ended {
             job.halt.pull();
             let is_mute =
                 outcome == Fate::Replied && reply.trim().is_empty() && last_words.is_empty();
@@ -211,12 +214,14 @@ impl Core {
             let sealed = job
                 .source
                 .from
-                .map(|to| parcels::pack(&self.home, to, &ending, &self.setup.courier));
+                .map(|to| parcels::pack(&self.home, to, &id, &ending, &self.setup.courier));
             let (step, sealed) = (
                 json!(outcome).as_str().unwrap_or_default().to_owned(),
                 sealed.and_then(|it| it.map_err(log).ok()),
             );
-            self.works.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
+            if !is_off_record {
+                self.works.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
+            }
             self.note(&job.ask.seat, CrewEntry::Journey { ask: id, step: step.clone(), sealed });
             _ = asker.send(Heard::Step(step)).and(asker.send(Heard::Ended(ending)));
         }
@@ -249,60 +254,5 @@ impl Core {
                 json!(self.end_asks(|it| it.job.ask.id == *ask, fate, &words))
             }
         })
-    }
-
-    /// The gateway. It meters every request, and keeps none of its words.
-    fn think(&self, job: &Job, turns: &[Turn], functions: &[Function]) -> Result<Value, Error> {
-        let (ask, id) = (&job.ask, &job.ask.id);
-        let preferred = job
-            .plan
-            .mind
-            .as_ref()
-            .ok_or_else(|| Error::other("My template names no `mind`, so I can't think."))?;
-        let (mind, note) = self.works.choose_mind(ask, &preferred.model)?;
-        let unreached = |why: &dyn std::fmt::Display| {
-            Error::other(format!(
-                "My mind, {}, failed: {why}. `creatura crew minds assign {} MIND` gives me another.",
-                mind.name, ask.seat
-            ))
-        };
-        let mut endpoint = mind.endpoint().map_err(|why| unreached(&why))?;
-        endpoint.halt = job.halt.clone();
-        let model = Model::new(endpoint).map_err(|why| unreached(&why))?;
-        let mut is_new = true;
-        let answer = model.talk(turns, functions, TOKENS_OUT_MAX, &mut |words| {
-            let mut state = self.state();
-            if let Some(running) = state.asks.get_mut(id).filter(|_| !words.is_empty()) {
-                running.note.clone_from(&note);
-                let gap = if std::mem::take(&mut is_new) && !running.reply.is_empty() {
-                    "\n\n"
-                } else {
-                    ""
-                };
-                state.tell(id, Heard::Words(format!("{gap}{words}")));
-            }
-        });
-        let reckon = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        let was_heard = answer.failure.is_none() || !answer.text.is_empty() || job.halt.is_pulled();
-        let sizes = [
-            json!((turns, functions)).to_string().len(),
-            answer.text.len() + json!(answer.calls).to_string().len(),
-        ];
-        if let Some(tokens @ [tokens_in, tokens_out]) =
-            answer.tokens.or(was_heard.then(|| sizes.map(reckon)))
-        {
-            let dollars = self.works.charge(&ask.seat, &mind, tokens)?;
-            self.note(
-                &ask.seat,
-                CrewEntry::Meter {
-                    ask: id.clone(),
-                    model: clip(mind.model(), 200),
-                    tokens_in,
-                    tokens_out,
-                    dollars,
-                },
-            );
-        }
-        answer.failure.map_or(Ok(json!(answer.calls)), |why| Err(unreached(&why)))
     }
 }

@@ -15,8 +15,6 @@ use crate::{Error, now};
 
 /// Earlier asks of the session that a seat is reminded of, and that the critic and the grader read.
 const TALKS_MAX: usize = 8;
-/// How far back it looks for them.
-const SEARCHED_MAX: usize = 200;
 const TALK_CHARS_MAX: usize = 4000;
 const DOCUMENT_CHARS_MAX: usize = 48_000;
 pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -28,9 +26,9 @@ impl Core {
         if plan.graph == Graph::Echo {
             return Ok(Vec::new());
         }
-        let recent = Vec::from_iter(self.works.talks().take(SEARCHED_MAX));
         let latest = |is_meant: &dyn Fn(&Talk) -> bool| {
-            let mut talks = Vec::from_iter(recent.iter().filter(|it| is_meant(it)).take(TALKS_MAX));
+            let mut talks =
+                Vec::from_iter(self.works.talks().filter(|it| is_meant(it)).take(TALKS_MAX));
             talks.reverse();
             talks
         };
@@ -46,15 +44,15 @@ impl Core {
                     "I never grade my own work, and this session has no other seat's answer. Ask another seat first.",
                 ));
             }
-            add("answers", answers.into_iter().map(shown).collect());
+            add("answers", answers.iter().map(shown).collect());
         }
         if plan.tools().any(|it| it == "acquire") {
             add("recalled", self.works.recall(&ask.seat, &ask.text)?);
         }
-        if ask.by == self.cell && ask.session.starts_with(super::duties::SCHEDULE) {
+        if job.source.is_scheduled {
             let day =
                 latest(&|it| is_own(it) && it.ask.by != self.cell && now().since(it.time) < DAY);
-            add("asked_of_you_today", day.into_iter().map(shown).collect());
+            add("asked_of_you_today", day.iter().map(shown).collect());
         }
         if plan.does("impact") {
             add("documents", self.documents());
@@ -100,7 +98,7 @@ impl Core {
                 Value::Object(data)
             ))
         });
-        Ok(own.into_iter().flat_map(talk).chain(data).collect())
+        Ok(own.iter().flat_map(talk).chain(data).collect())
     }
 
     /// The crew's folder as it is now, policy first, as far as it fits.

@@ -84,7 +84,7 @@ impl Core {
     }
 
     /// Seats the caller, and then hears its renewals until it is gone.
-    pub(super) fn serve_knock(&self, mut line: Line) -> Result<(), Error> {
+    pub(super) fn serve_knock(self: &Arc<Self>, mut line: Line) -> Result<(), Error> {
         let nonce = Digest(machine::random());
         line.send(&Ok::<_, Error>(nonce))?;
         _ = line.stream().set_read_timeout(Some(NONCE_TIME_MAX));
@@ -133,11 +133,7 @@ impl Core {
                 || !has_ticket && (place.is_awaited || place.state == Presence::Parked)
         };
         if !has_ticket {
-            let birth = plan.birth(&policy, 0);
-            let is_known = last.as_ref().is_some_and(|it| {
-                (&it.template, &it.policy, &it.capabilities)
-                    == (&birth.template, &birth.policy, &birth.capabilities)
-            });
+            let is_known = last.as_ref().is_some_and(|it| *it == plan.birth(&policy, it.life));
             let what = format!(
                 "join the crew, with [{}], template {} and policy {}",
                 plan.capabilities.join(", "),
@@ -172,11 +168,17 @@ impl Core {
     }
 
     /// Dismisses the body in a seat, if there is one, and records how the seat then stands.
-    pub(super) fn unseat(&self, name: &Name, next: Presence, why: &str) {
+    pub(super) fn unseat(self: &Arc<Self>, name: &Name, next: Presence, why: &str) {
         self.unseat_if(name, |it| it.lease.is_some() || next != Presence::Dormant, next, why);
     }
 
-    fn unseat_if(&self, name: &Name, is_due: impl Fn(&Place) -> bool, next: Presence, why: &str) {
+    fn unseat_if(
+        self: &Arc<Self>,
+        name: &Name,
+        is_due: impl Fn(&Place) -> bool,
+        next: Presence,
+        why: &str,
+    ) {
         let mut state = self.state();
         let Some(place) = state.places.get_mut(name).filter(|it| is_due(it)) else { return };
         let lease = place.lease.take();
@@ -189,11 +191,9 @@ impl Core {
             let line = line.lock().unwrap_or_else(PoisonError::into_inner);
             _ = wire::send(&line, &Errand::Leave);
             _ = line.shutdown(Shutdown::Both);
-            self.end_asks(
-                |it| it.lease == token,
-                Fate::Failed,
-                &format!("{name} stopped before it had answered."),
-            );
+            // Ending another vessel's ask may wait on the network, which the warden must not.
+            let words = format!("{name} stopped before it had answered.");
+            self.spawn(move |core| core.end_asks(|it| it.lease == token, Fate::Failed, &words));
         }
     }
 

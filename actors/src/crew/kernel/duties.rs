@@ -23,7 +23,7 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 /// An ask that was written longer ago has been given up by its asker, whatever its clock.
 const ASK_AGE_MAX: Duration = Duration::from_secs(6 * 60);
 /// How the session of a schedule's asks begins.
-pub(super) const SCHEDULE: &str = "schedule:";
+const SCHEDULE: &str = "schedule:";
 const NOTES_MAX: usize = 3;
 const NOTE_CHARS_MAX: usize = 160;
 const LEVERS: [(&str, &str); 5] = [
@@ -49,6 +49,7 @@ impl Core {
         self.works.forget_talks(None);
         self.every(HOUR, |core| {
             core.works.forget_talks(None);
+            parcels::forget_old(&core.home);
             Ok(())
         });
         self.every(TICK, |core| {
@@ -117,7 +118,7 @@ impl Core {
                 format!("{}\nThis is a standing duty. About it, as data: {data}", it.text),
             );
             ask.session = session(&it);
-            _ = self.begin(ask, Source::default()).map_err(log);
+            _ = self.begin(ask, Source { is_scheduled: true, ..Source::default() }).map_err(log);
         }
         Ok(())
     }
@@ -229,7 +230,7 @@ impl Core {
 
     fn take_ask(&self, line: &Line, id: Name, seat: Name, parcel: Parcel) -> Result<(), Error> {
         let (from, courier) = (line.author.vessel, &self.setup.courier);
-        let begun = parcels::unpack(&self.home, parcel, courier).and_then(|ask: Ask| {
+        let begun = parcels::unpack(&self.home, from, &id, parcel, courier).and_then(|ask: Ask| {
             // Another machine's conversations are its own.
             let session = format!("{}@{}", ask.session, from.short());
             let ask = Ask { id: id.clone(), seat, by: line.author.name.clone(), session, ..ask };
@@ -239,6 +240,7 @@ impl Core {
         let sealed = parcels::pack(
             &self.home,
             from,
+            &id,
             &Ending { outcome: Fate::Failed, reply: why.to_string() },
             courier,
         )?;

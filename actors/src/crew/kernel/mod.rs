@@ -7,6 +7,7 @@ mod consent;
 mod context;
 mod desk;
 mod duties;
+mod gateway;
 mod tools;
 mod warden;
 
@@ -57,7 +58,7 @@ impl Setup {
 /// A running kernel. Dropping it stops every body.
 pub struct Kernel {
     core: Arc<Core>,
-    _lock: File,
+    lock: File,
 }
 
 struct Core {
@@ -68,6 +69,8 @@ struct Core {
     /// The cell in which it writes on its own behalf.
     cell: Name,
     state: Mutex<State>,
+    /// Held while what a seat has left is weighed against what its requests have reserved.
+    purse: Mutex<()>,
     warden: OnceLock<ActorRef<ToWarden>>,
     halt: Halt,
 }
@@ -97,11 +100,20 @@ impl Kernel {
         let listener = UnixListener::bind(&socket).map_err(Error::at(&socket))?;
         fs::set_permissions(&socket, Permissions::from_mode(0o600)).map_err(Error::at(&socket))?;
 
-        let (cell, (state, warden, halt)) =
+        let (cell, (state, purse, warden, halt)) =
             ("kernel".parse().expect("this is a name"), Default::default());
-        let core =
-            Arc::new(Core { home: home.clone(), me, works, setup, cell, state, warden, halt });
-        let kernel = Self { core: core.clone(), _lock: lock };
+        let core = Arc::new(Core {
+            home: home.clone(),
+            me,
+            works,
+            setup,
+            cell,
+            state,
+            purse,
+            warden,
+            halt,
+        });
+        let kernel = Self { core: core.clone(), lock };
         let clock = [&core.setup.program.to_string_lossy(), "crew", "clock"].map(str::to_owned);
         core.works.shelve_clock(clock.into()).unwrap_or_else(log);
         core.open_places()?;
@@ -136,7 +148,7 @@ impl Drop for Kernel {
             _ = UnixStream::connect(&socket);
             _ = fs::remove_file(socket);
         }
-        _ = self._lock.unlock();
+        _ = self.lock.unlock();
         core.state().mourners.clear();
     }
 }

@@ -140,9 +140,14 @@ impl Core {
                 let (Keyed { key, .. }, seals) = (parse(arguments.clone())?, tool == "seal-record");
                 let before = works.record(seat, &key)?;
                 consent()?;
-                let hash = works.close_record(seat, &key, seals)?;
-                if !seals {
-                    works.forget_talks(before.text.as_deref());
+                let hash = works.close_record(seat, &key, &before, seals)?;
+                if let Some(text) = before.text.filter(|_| !seals) {
+                    self.state()
+                        .asks
+                        .get_mut(&job.ask.id)
+                        .into_iter()
+                        .for_each(|it| it.is_off_record = true);
+                    works.forget_talks(Some((seat, &text)));
                 }
                 let after = works.record(seat, &key)?;
                 (
@@ -178,8 +183,21 @@ impl Core {
                     "services" => parse::<shelf::Order>(arguments.clone()).map(drop),
                     _ => parse::<stable::Order>(arguments.clone()).map(drop),
                 }?;
+                let mut arguments = arguments.clone();
+                if arguments["action"] == "repin" {
+                    let all = list(tool)?;
+                    let mind = all[tool]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .find(|it| it["name"] == arguments["name"]);
+                    let drift = mind.map(|it| it["drift"].clone()).filter(|it| !it.is_null());
+                    arguments["terms"] = drift.ok_or_else(|| {
+                        Error::other("the last check found no change in its terms")
+                    })?;
+                }
                 if arguments["action"] != "list" && arguments["action"] != "check" {
-                    consent()?;
+                    self.consent_to(job, tool, &arguments)?;
                 }
                 // What it gives is read back from the disk.
                 (self.order(tool, arguments)?.to_string(), true)
@@ -282,7 +300,7 @@ impl Core {
         seats.retain(|seat| {
             let mut ask = Ask::new(seat.clone(), setter.clone(), text.clone());
             job.into_iter().for_each(|it| ask.session.clone_from(&it.ask.session));
-            self.begin(ask, Source { parent: Some(id.clone()), depth, from: None })
+            self.begin(ask, Source { parent: Some(id.clone()), depth, ..Source::default() })
                 .map_err(log)
                 .is_ok()
         });

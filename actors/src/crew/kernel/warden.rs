@@ -58,7 +58,7 @@ pub(super) fn start(core: &Arc<Core>) -> Result<(), Error> {
     has_started.recv().map(drop).map_err(|_| Error::other("the crew's supervisor can't start"))
 }
 
-pub(super) fn stop(core: &Core) {
+pub(super) fn stop(core: &Arc<Core>) {
     let (answer, answered) = mpsc::channel();
     _ = core.warden.get().map(|it| it.cast(ToWarden::Stop(answer)));
     let (processes, start) = (answered.recv().unwrap_or_default(), Instant::now());

@@ -40,9 +40,9 @@ impl Works {
             let size = |(key, it): (&String, &Record)| {
                 key.len() + it.hash.len() + it.text.as_ref().map_or(0, String::len)
             };
-            if memory.get(key).is_some_and(|it| it.is_sealed) {
+            if memory.get(key).is_some_and(|it| it.is_sealed || it.text.is_none()) {
                 return Err(Error::other(format!(
-                    "{key} is sealed, and can't be changed; use another key"
+                    "{key} is sealed or purged, and can't be changed; use another key"
                 )));
             } else if memory.iter().map(size).sum::<usize>() + text.len() > MEMORY_BYTES_MAX {
                 return Err(Error::other("this memory has its 8 MiB; purge something"));
@@ -53,16 +53,22 @@ impl Works {
         })
     }
 
-    /// Seals a record, or else purges it. Gives its hash.
+    /// Seals a record, or else purges it, if it is as it was `before` the person was asked. Gives its hash.
     pub(in crate::crew) fn close_record(
         &self,
         seat: &Name,
         key: &str,
+        before: &Record,
         seals: bool,
     ) -> Result<String, Error> {
         self.change(&book(seat), |memory: &mut Memory| {
             let record =
                 memory.get_mut(key).filter(|it| it.text.is_some()).ok_or_else(|| unknown(key))?;
+            if record.hash != before.hash {
+                return Err(Error::other(format!(
+                    "{key} has changed meanwhile, so nothing was done"
+                )));
+            }
             record.is_sealed = seals;
             record.text.take_if(|_| !seals);
             Ok(record.hash.clone())

@@ -27,7 +27,10 @@ pub(in crate::crew) struct Schedule {
     kind: Kind,
     pub(in crate::crew) text: String,
     pub(in crate::crew) every_s: u64,
+    /// False if the person has stopped it.
     is_active: bool,
+    /// Whether its seat's template no longer has it.
+    is_dropped: bool,
     next: Timestamp,
     pub(in crate::crew) last: Option<Timestamp>,
 }
@@ -46,6 +49,12 @@ pub(super) enum Order {
     Add { seat: Name, text: String, every_s: u64 },
     Stop { id: String },
     Start { id: String },
+}
+
+impl Schedule {
+    fn runs(&self) -> bool {
+        self.is_active && !self.is_dropped
+    }
 }
 
 impl Works {
@@ -85,8 +94,8 @@ impl Works {
         let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null }));
         let shown = |it: Schedule| {
             let (next, last) =
-                (it.is_active.then(|| it.next.to_string()), it.last.map(|it| it.to_string()));
-            json!({ "id": it.id, "seat": it.runner, "kind": it.kind, "text": it.text, "every_s": it.every_s, "active": it.is_active, "next": next, "last": last })
+                (it.runs().then(|| it.next.to_string()), it.last.map(|it| it.to_string()));
+            json!({ "id": it.id, "seat": it.runner, "kind": it.kind, "text": it.text, "every_s": it.every_s, "active": it.runs(), "next": next, "last": last })
         };
         Ok(
             json!({ "schedules": Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown))) }),
@@ -101,7 +110,7 @@ impl Works {
     ) -> Result<(), Error> {
         self.change(BOOK, |all: &mut Vec<Schedule>| {
             for it in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
-                it.is_active &= duties.iter().any(|duty| duty.text == it.text);
+                it.is_dropped = !duties.iter().any(|duty| duty.text == it.text);
             }
             duties.iter().try_for_each(|it| register(all, seat, Kind::Role, it).map(drop))
         })
@@ -113,7 +122,7 @@ impl Works {
         is_free: impl Fn(&Schedule) -> bool,
     ) -> Result<Vec<Schedule>, Error> {
         self.change(BOOK, |all: &mut Vec<Schedule>| {
-            let due = all.iter_mut().filter(|it| it.is_active && it.next <= now() && is_free(it));
+            let due = all.iter_mut().filter(|it| it.runs() && it.next <= now() && is_free(it));
             Ok(due
                 .map(|it| {
                     std::mem::replace(
@@ -141,7 +150,17 @@ fn register<'a>(
         return Err(Error::other(format!("there are {ITEMS_MAX} schedules, which is the limit")));
     } else if known.is_none() {
         let (id, runner, next) = (fresh_id(), runner.clone(), later(every_s));
-        all.push(Schedule { id, runner, kind, text, every_s, is_active: true, next, last: None });
+        all.push(Schedule {
+            id,
+            runner,
+            kind,
+            text,
+            every_s,
+            is_active: true,
+            is_dropped: false,
+            next,
+            last: None,
+        });
     }
     let index = known.unwrap_or(all.len() - 1);
     (all[index].every_s, all[index].next) = (every_s, all[index].next.min(later(every_s)));

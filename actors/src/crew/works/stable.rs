@@ -56,7 +56,7 @@ enum Speech {
 /// Prices are dollars for a million tokens.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Terms {
+pub(in crate::crew) struct Terms {
     price_in: f64,
     price_out: f64,
     context: Option<u64>,
@@ -90,13 +90,32 @@ pub(in crate::crew) enum Order {
     List,
     Check,
     Register(Box<Mind>),
-    Assign { seat: String, name: String },
-    Unassign { seat: String },
-    Refill { seat: String, dollars: Option<f64> },
-    Budget { seat: String, dollars: f64 },
-    Retire { name: String },
-    Restore { name: String },
-    Repin { name: String },
+    Assign {
+        seat: String,
+        name: String,
+    },
+    Unassign {
+        seat: String,
+    },
+    Refill {
+        seat: String,
+        dollars: Option<f64>,
+    },
+    Budget {
+        seat: String,
+        dollars: f64,
+    },
+    Retire {
+        name: String,
+    },
+    Restore {
+        name: String,
+    },
+    /// With the terms that a yes was given to, if one was needed.
+    Repin {
+        name: String,
+        terms: Option<Terms>,
+    },
 }
 
 impl Works {
@@ -127,16 +146,17 @@ impl Works {
         })
     }
 
-    /// The mind for an ask, with what its asker must be told if that is not the one that was meant.
+    /// The mind for an ask, with what its asker must be told if that is not the one that was meant,
+    /// and the dollars that its seat has left.
     pub(in crate::crew) fn choose_mind(
         &self,
         ask: &Ask,
         preferred: &str,
-    ) -> Result<(Mind, Option<String>), Error> {
+    ) -> Result<(Mind, Option<String>, f64), Error> {
         self.in_stable(|stable| {
-            let chosen = stable.choose(ask, preferred)?;
-            match stable.left(ask.seat.as_str()) > 0.0 {
-                true => Ok(chosen),
+            let ((mind, note), left) = (stable.choose(ask, preferred)?, stable.left(ask.seat.as_str()));
+            match left > 0.0 {
+                true => Ok((mind, note, left)),
                 false => Err(Error::other(format!("I have spent my budget for today. `creatura crew minds refill {}` gives me more.", ask.seat))),
             }
         })
@@ -149,9 +169,7 @@ impl Works {
         mind: &Mind,
         tokens: [u64; 2],
     ) -> Result<f64, Error> {
-        let dollars = (tokens[0] as f64 * mind.terms.price_in
-            + tokens[1] as f64 * mind.terms.price_out)
-            / 1e6;
+        let dollars = mind.cost(tokens);
         self.in_stable(|stable| {
             stable.purses.entry(seat.to_string()).or_default().spent += dollars;
             Ok(dollars)
@@ -190,7 +208,7 @@ impl Works {
                         context.map(|it| format!(", with a context of {it}")).unwrap_or_default();
                     propose(
                         format!("{name} now lists ${price_in} in and ${price_out} out{context}"),
-                        json!({ "action": "repin", "name": name }),
+                        json!({ "action": "repin", "name": name, "terms": mind.drift }),
                     );
                 }
                 if let Some(day) =
@@ -230,10 +248,10 @@ impl Stable {
                 if mind.expires.as_deref().is_some_and(|it| day(it).is_none()) {
                     return Err(Error::other("write the day on which it expires as 2027-03-01"));
                 } else if mind.key_env.as_ref().is_some_and(|it| {
-                    it.is_empty() || !it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                    it.is_empty() || !it.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
                 }) {
                     return Err(Error::other(
-                        "give the name of the variable that holds its key, and not the key",
+                        "give the name, in capitals, of the variable that holds its key, and not the key",
                     ));
                 }
                 self.minds.insert(
@@ -258,8 +276,13 @@ impl Stable {
             Order::Budget { seat, dollars } => _ = self.budgets.insert(seat, sum(dollars)?),
             Order::Retire { name } => self.mind(&name)?.retired = true,
             Order::Restore { name } => self.mind(&name)?.retired = false,
-            Order::Repin { name } => {
+            Order::Repin { name, terms } => {
                 let mind = self.mind(&name)?;
+                if terms.is_some() && terms != mind.drift {
+                    return Err(Error::other(format!(
+                        "{name}'s terms have changed again; check them afresh"
+                    )));
+                }
                 mind.terms = mind.drift.take().ok_or_else(|| {
                     Error::other(format!("the last check found no change in {name}'s terms"))
                 })?;
@@ -330,6 +353,10 @@ impl Stable {
 }
 
 impl Mind {
+    pub(in crate::crew) fn cost(&self, [tokens_in, tokens_out]: [u64; 2]) -> f64 {
+        (tokens_in as f64 * self.terms.price_in + tokens_out as f64 * self.terms.price_out) / 1e6
+    }
+
     pub(in crate::crew) fn model(&self) -> &str {
         self.model.as_ref().unwrap_or(&self.name)
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use creatura_ledger::Timestamp;
+use creatura_ledger::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Works;
@@ -12,6 +12,8 @@ use crate::crew::{Ask, Ending, Fate};
 use crate::{Error, home, now};
 
 const AGE_MAX: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// A shorter text may be in another seat's talk by chance.
+const TELLING_BYTES_MIN: usize = 12;
 const KEPT_MAX: usize = 2000;
 
 #[derive(Serialize, Deserialize)]
@@ -40,17 +42,19 @@ impl Works {
         talks.filter(|it| it.ending.outcome == Fate::Replied)
     }
 
-    /// Removes those that are old or too many, and any that repeats `purged`.
-    pub(in crate::crew) fn forget_talks(&self, purged: Option<&str>) {
+    /// Removes those that are old or too many, and any that repeats what a seat has `purged`.
+    pub(in crate::crew) fn forget_talks(&self, purged: Option<(&Name, &str)>) {
         for (count, path) in self.talk_files().into_iter().enumerate() {
             let is_old = || {
                 path.metadata()
                     .and_then(|it| it.modified())
                     .is_ok_and(|it| now().since(it.into()) > AGE_MAX)
             };
-            let repeats = |text| {
+            let repeats = |(seat, text): (&Name, &str)| {
                 let talk =
                     fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Talk>(&it).ok());
+                let talk =
+                    talk.filter(|it| it.ask.seat == *seat || text.len() >= TELLING_BYTES_MIN);
                 talk.is_some_and(|it| it.ask.text.contains(text) || it.ending.reply.contains(text))
             };
             if count >= KEPT_MAX || is_old() || purged.is_some_and(repeats) {

@@ -21,12 +21,23 @@ fn the_librarian_acquires_recalls_seals_and_purges() {
     has(recalled(), "the code is zebra");
 
     has(crew.call_and_say(false, "librarian", "seal-record", key.clone()), "did not say yes");
+    let sealing =
+        Started::of(&mut asking(&crew, "librarian", &calling("seal-record", key.clone())));
+    until("it waits", || crew.json("crew approve")["pending"] != json!([]));
     acquire("the code is okapi");
+    crew.say(true, "seal-record");
+    has(reply(sealing.ended()), "has changed meanwhile");
     crew.call_and_say(true, "librarian", "seal-record", key.clone());
     has(acquire("the code is tapir"), "is sealed");
     has(recalled(), "the code is okapi");
 
-    crew.call_and_say(true, "librarian", "purge-memory", key);
+    crew.call_and_say(
+        true,
+        "librarian",
+        "purge-memory",
+        json!({ "key": "gate", "text": "the code is okapi" }),
+    );
+    has(acquire("the code is tapir"), "or purged");
     has(recalled(), "\"purged\":\"sha256:");
     Ran::of(Command::new("grep").args(["-rq", "okapi"]).arg(&crew.home), "").fails(1, "");
 }
@@ -85,6 +96,9 @@ fn the_grader_grades_the_sessions_answers_and_never_its_own() {
     crew.ask("echo", "an answer to grade");
     crew.ask("grader", "grade");
     crew.ask("grader", "grade again");
+    let posing = "crew ask planner hi --as kernel --session schedule:x";
+    crew.run(posing).ok();
+    assert!(!model.shown_to("planner").contains("asked_of_you_today"));
     let shown = model.shown_to("grader");
     assert!(
         shown.contains("an answer to grade")

@@ -6,9 +6,9 @@ use super::*;
 fn each_request_is_metered_and_a_drained_budget_stops_the_calls_until_a_refill() {
     let (crew, model) = Crew::with_model();
     crew.json("crew minds budget planner 0.003");
-    for _ in 0..2 {
-        assert_eq!(crew.ask("planner", "zebra"), "First words, and the rest.");
-    }
+    assert_eq!(crew.ask("planner", "zebra"), "First words, and the rest.");
+    let at_once = [(); 6].map(|()| Started::of(&mut asking(&crew, "planner", "zebra")));
+    assert_eq!(at_once.map(Started::ended).iter().filter(|it| it.code == Some(0)).count(), 1);
     has(crew.run("crew ask planner zebra").fails(1, "").out, "spent my budget");
     assert_eq!((model.asked().len(), &model.asked()[0]["max_tokens"]), (2, &json!(1024)));
     let meter = crew.payloads("meter");
@@ -45,7 +45,16 @@ fn the_stablekeeper_changes_minds_and_proposes_to_follow_a_change_of_terms() {
     *model.listing.lock().unwrap() =
         json!({ "id": "scripted", "pricing": { "prompt": "0.000003" } });
     has(crew.call("stablekeeper", "minds", json!({ "action": "check" })), "now lists $3 in");
-    crew.say(true, "repin");
+    *model.listing.lock().unwrap() = json!({ "id": "scripted", "pricing": { "prompt": "0" } });
+    crew.json("crew minds check");
+    crew.say(true, "\"price_in\":3.0");
+    until("that is refused", || {
+        std::fs::read_to_string(crew.home.join("crew.log")).unwrap().contains("changed again")
+    });
+    *model.listing.lock().unwrap() =
+        json!({ "id": "scripted", "pricing": { "prompt": "0.000003" } });
+    crew.json("crew minds check");
+    crew.say(true, "\"price_in\":3.0");
     until("the price is followed", || crew.json("crew minds")["minds"][0]["price_in"] == 3.0);
     let soon =
         creatura_actors::now().after(std::time::Duration::from_secs(20 * 86_400)).to_string();
@@ -73,5 +82,7 @@ fn a_key_goes_to_its_endpoint_alone_and_an_unreachable_mind_invents_nothing() {
         "crew minds assign planner",
     );
     assert_eq!(crew.payloads("meter").len(), 1);
+    crew.run(&format!("crew minds add odd --endpoint {} --key-env gsk_4f9a", model.url))
+        .fails(1, "not the key");
     crew.run("crew minds add odd --endpoint nowhere").fails(1, "http");
 }
