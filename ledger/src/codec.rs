@@ -34,6 +34,18 @@ pub(crate) fn decode_front<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usiz
     bincode::serde::decode_from_slice(bytes, config()).ok()
 }
 
+/// `mark`, then pairs of bytes. They skip serde, which would visit each byte.
+pub(crate) fn encode_rows(mark: &[u8], rows: &[(&[u8], &[u8])]) -> Vec<u8> {
+    let mut bytes = mark.to_vec();
+    bincode::encode_into_std_write(rows, &mut bytes, config()).expect("memory does not fail");
+    bytes
+}
+
+pub(crate) fn decode_rows(bytes: &[u8]) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
+    let (rows, used) = bincode::decode_from_slice(bytes, config()).ok()?;
+    (used == bytes.len()).then_some(rows)
+}
+
 /// Bytes that are cheap to clone: length-prefixed in binary formats, base64 in JSON.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Blob(Bytes);

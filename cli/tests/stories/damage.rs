@@ -71,6 +71,8 @@ fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
     let sound = Vessel::founded("laptop");
     let done = |n| ["claim", "release"].map(|kind| json!({ "kind": kind, "key": format!("k{n}") }));
     sound.write(String::from_iter((0..400).flat_map(done).map(|it| format!("{it}\n")))).ok();
+    let later = json!({ "kind": "x-later", "text": "x".repeat(2000) });
+    sound.write(format!("{later}\n").repeat(500)).ok();
     let board = sound.json("cell board --all");
     let harmed = |n| {
         let copy = Vessel::copy_of(&sound.home);
@@ -84,7 +86,8 @@ fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
         copy
     };
     // Where a page lies is up to sled, which meets those near its log's end as it opens.
-    let laptop = (0..400).map(harmed).find(|it| it.run("up --detach").code == Some(0)).unwrap();
+    let laptop =
+        (0..400).step_by(10).map(harmed).find(|it| it.run("up --detach").code == Some(0)).unwrap();
     laptop.run("cell board --all").fails(1, "is damaged");
     until("the node stops", || laptop.pid().is_none());
     laptop.run("cell verify --repair").ok();

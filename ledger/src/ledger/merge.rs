@@ -121,21 +121,20 @@ impl Ledger {
         entries: Vec<RawEntry>,
         merged: &mut Merged,
     ) -> Result<(), StoreError> {
+        let parse =
+            |raw: RawEntry| raw.parse(self.fleet).map_err(|it| merged.refused.count(it)).ok();
+        let mut parsed = Vec::from_iter(entries.into_iter().filter_map(parse));
+        // Oldest first, so that a run of entries opens no gaps on its way in.
+        parsed.sort_by_key(Unverified::place);
         let mut unknown = Vec::new();
-        for raw in entries {
-            match raw.parse(self.fleet) {
-                Err(flaw) => merged.refused.count(flaw),
-                // Only the very same bytes skip the check: a changed copy must be counted.
-                Ok(entry)
-                    if self.raw(entry.place())?.is_some_and(|(_, raw)| raw == *entry.raw()) =>
-                {
-                    merged.duplicates += 1;
-                }
-                Ok(entry) => unknown.push(entry),
+        for entry in parsed {
+            // Only the very same bytes skip the check: a changed copy must be counted.
+            if self.raw(entry.place())?.is_some_and(|(_, raw)| raw == *entry.raw()) {
+                merged.duplicates += 1;
+            } else {
+                unknown.push(entry);
             }
         }
-        // Oldest first, so that a run of entries opens no gaps on its way in.
-        unknown.sort_by_key(Unverified::place);
         let (before, mut new) = (self.staged.entries, 0);
         let mut last: Option<(CellId, VesselId, Vec<Digest>)> = None;
         for verdict in self.check_entries(unknown)? {

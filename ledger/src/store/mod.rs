@@ -1,5 +1,6 @@
 //! Where a ledger's bytes live: an ordered map, on disk or in memory.
 
+pub(crate) mod bundled;
 mod memory;
 mod on_disk;
 

@@ -22,6 +22,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::bundled::Bundled;
 use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
 
 /// sled's default is 1 GiB. It counts bytes on disk, and takes several times as many in memory.
@@ -36,7 +37,10 @@ const RESERVE_FILE: &str = "reserve";
 const RESERVE_BYTES: usize = 1 << 20;
 
 /// A ledger's store in a folder of its own. One process may have it open.
-pub struct SledStore {
+pub type SledStore = Bundled<Sled>;
+
+/// What lies beneath a [`SledStore`].
+pub struct Sled {
     db: sled::Db,
     log: File,
     blobs: Blobs,
@@ -51,10 +55,10 @@ impl SledStore {
     pub fn create(folder: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join(WRITES_FILE), 0u64.to_be_bytes())?;
-        let store = Self::open_as_found(folder)?;
+        let store = Sled::open_as_found(folder)?;
         store.writes_file.sync_all()?;
         File::open(folder)?.sync_all()?;
-        Ok(store)
+        Ok(Self::new(store))
     }
 
     /// Opens the store in `folder`, unless it has lost anything that was flushed.
@@ -67,14 +71,26 @@ impl SledStore {
         if !folder.join("db").try_exists()? {
             return Err(missing());
         }
-        let store = Self::open_as_found(folder)?;
+        let store = Sled::open_as_found(folder)?;
         if store.writes < counted {
             let lost = counted - store.writes;
             return Err(StoreError::Damaged(format!("{lost} of its {counted} writes are gone")));
         }
-        Ok(store)
+        Ok(Self::new(store))
     }
 
+    /// The files in `folder` that hold rows, uncompressed, for [`crate::Ledger::salvage`].
+    pub fn files(folder: &Path) -> Vec<PathBuf> {
+        let blobs = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
+        [SPARE_FILE, "db"]
+            .map(|name| folder.join(name))
+            .into_iter()
+            .chain(blobs.map(|file| file.path()))
+            .collect()
+    }
+}
+
+impl Sled {
     fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
@@ -109,16 +125,6 @@ impl SledStore {
         Ok(store)
     }
 
-    /// The files in `folder` that hold rows, uncompressed, for [`crate::Ledger::salvage`].
-    pub fn files(folder: &Path) -> Vec<PathBuf> {
-        let blobs = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
-        [SPARE_FILE, "db"]
-            .map(|name| folder.join(name))
-            .into_iter()
-            .chain(blobs.map(|file| file.path()))
-            .collect()
-    }
-
     /// After a failure sled may show writes that never reached the disk, so it is not used again.
     fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
         self.failure().map_or(Ok(()), Err)?;
@@ -136,7 +142,7 @@ impl SledStore {
     }
 }
 
-impl Store for SledStore {
+impl Store for Sled {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         Ok(self.call(|| self.db.get(key))?.map(|value| value.to_vec()))
     }
@@ -182,7 +188,7 @@ impl Store for SledStore {
 }
 
 struct Scan<'a> {
-    store: &'a SledStore,
+    store: &'a Sled,
     rows: sled::Iter,
 }
 

@@ -1,4 +1,5 @@
 mod board;
+mod bundles;
 mod contest;
 mod disk;
 mod fleet;
