@@ -197,7 +197,7 @@ impl Desk {
 }
 
 fn done(tool: &str) -> String {
-    format!("{tool} has had its effect")
+    format!("`{tool}` has had its effect")
 }
 
 /// A model that gave a tool bad arguments may try again, and always gets to answer.

@@ -60,6 +60,8 @@ pub struct Answer {
     pub calls: Vec<Call>,
     /// Tokens in and out, if the endpoint has counted them.
     pub tokens: Option<[u64; 2]>,
+    /// Whether it ended at the cap on tokens.
+    pub is_capped: bool,
     /// Why it is not whole.
     pub failure: Option<SeatError>,
 }
@@ -109,6 +111,10 @@ impl Model {
                         };
                         answer.calls =
                             end.captured_tool_calls().into_iter().flatten().map(call).collect();
+                        answer.is_capped = matches!(
+                            end.captured_stop_reason,
+                            Some(chat::StopReason::MaxTokens(_))
+                        );
                         let usage = end
                             .captured_usage
                             .and_then(|it| it.prompt_tokens.zip(it.completion_tokens));

@@ -86,7 +86,9 @@ impl Core {
         let (seat, id, (asker, heard)) = (ask.seat.clone(), ask.id.clone(), mpsc::channel());
         let mut state = self.state();
         let place = state.places.get(&seat).ok_or_else(|| {
-            Error::other(format!("no seat here is named {seat}; `creatura crew roster` lists them"))
+            Error::other(format!(
+                "the crew that runs here has no {seat}; `creatura crew roster` shows who is alive"
+            ))
         })?;
         let Some(lease) = place
             .lease
@@ -94,7 +96,7 @@ impl Core {
             .filter(|_| place.state == Presence::Alive && !self.halt.is_pulled())
         else {
             return Err(Error::other(format!(
-                "{seat} is {}; `creatura crew restart {seat}` starts it",
+                "{seat} is {}; if it stays so, `creatura crew restart {seat}` starts it",
                 json!(place.state).as_str().unwrap_or_default()
             )));
         };
@@ -200,9 +202,8 @@ impl Core {
             } else {
                 (outcome, last_words)
             };
-            for words in
-                [last_words, &note.unwrap_or_default()].into_iter().filter(|it| !it.is_empty())
-            {
+            let note = note.filter(|_| outcome == Fate::Replied).unwrap_or_default();
+            for words in [last_words, &note].into_iter().filter(|it| !it.is_empty()) {
                 let words = format!("{}{words}", if reply.is_empty() { "" } else { "\n\n" });
                 reply += &words;
                 _ = asker.send(Heard::Words(words));

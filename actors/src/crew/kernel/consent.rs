@@ -42,6 +42,11 @@ impl Core {
         Ok(pending)
     }
 
+    /// Those that begin so have been carried out some other way.
+    pub(super) fn withdraw_proposals(&self, start: &str) {
+        self.state().pending.retain(|it| !it.is_proposal || !it.pending.what.starts_with(start));
+    }
+
     /// Blocks until the person answers. With no `ask`, what waits already is not put to them twice.
     pub(super) fn ask_consent(
         &self,

@@ -40,7 +40,6 @@ impl Place {
     fn new(plan: Plan) -> Self {
         Self {
             plan: plan.into(),
-
             state: Presence::Dormant,
             ticket: None,
             is_awaited: false,

@@ -13,7 +13,7 @@ use crate::api::ReadArrivals;
 use crate::crew::clip;
 use crate::crew::parcels::{self, ASK_TIME_MAX};
 use crate::crew::wire::{Ask, Ending, Fate, Heard};
-use crate::crew::works::schedules::{DUTIES, Schedule};
+use crate::crew::works::schedules::DUTIES;
 use crate::crew::works::watches::Watch;
 use crate::{Error, now};
 
@@ -22,8 +22,6 @@ const TICK: Duration = Duration::from_millis(250);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 /// An ask that was written longer ago has been given up by its asker, whatever its clock.
 const ASK_AGE_MAX: Duration = Duration::from_secs(6 * 60);
-/// How the session of a schedule's asks begins.
-const SCHEDULE: &str = "schedule:";
 const NOTES_MAX: usize = 3;
 const NOTE_CHARS_MAX: usize = 160;
 const LEVERS: [(&str, &str); 5] = [
@@ -98,16 +96,15 @@ impl Core {
             self.pids(),
             Vec::from_iter(self.state().asks.values().map(|it| it.job.ask.session.clone())),
         );
-        let session = |it: &Schedule| format!("{SCHEDULE}{}", it.id);
         for it in self
             .works
-            .take_due(|it| alive.contains_key(&it.runner) && !busy.contains(&session(it)))?
+            .take_due(|it| alive.contains_key(&it.runner) && !busy.contains(&it.session()))?
         {
             let earlier = self
                 .works
                 .talks()
                 .take_while(|talk| now().since(talk.time) < DAY)
-                .filter(|talk| talk.ask.session == session(&it));
+                .filter(|talk| talk.ask.session == it.session());
             let notes = Vec::from_iter(
                 earlier.take(NOTES_MAX).map(|talk| clip(&talk.ending.reply, NOTE_CHARS_MAX)),
             );
@@ -117,7 +114,7 @@ impl Core {
                 self.cell.clone(),
                 format!("{}\nThis is a standing duty. About it, as data: {data}", it.text),
             );
-            ask.session = session(&it);
+            ask.session = it.session();
             _ = self.begin(ask, Source { is_scheduled: true, ..Source::default() }).map_err(log);
         }
         Ok(())

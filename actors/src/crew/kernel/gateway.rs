@@ -87,6 +87,10 @@ impl Core {
                 state.tell(id, Heard::Words(format!("{gap}{words}")));
             }
         });
+        if answer.is_capped {
+            let words = format!("\n\n(Cut off at {TOKENS_OUT_MAX} tokens. Ask me to go on.)");
+            self.state().tell(id, Heard::Words(words));
+        }
         let was_heard = answer.failure.is_none() || !answer.text.is_empty() || job.halt.is_pulled();
         let reckoned =
             [tokens_in, reckon(answer.text.len() + json!(answer.calls).to_string().len())];

@@ -223,7 +223,10 @@ impl Core {
 
     /// Carries it out, and puts to the person whatever a check proposes.
     pub(super) fn order(self: &Arc<Self>, tool: &str, arguments: Value) -> Result<Value, Error> {
+        let subject = if arguments["action"] == "refill" { "seat" } else { "name" };
+        let done = json!({ "action": arguments["action"], subject: arguments[subject] });
         let answer = self.works.order(tool, arguments)?;
+        self.withdraw_proposals(format!("{tool} {done}").trim_end_matches('}'));
         let keeper = self
             .seat_that_does(if tool == "services" { "tools" } else { tool })
             .unwrap_or(self.cell.clone());

@@ -12,6 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Core, POLL, SEATING_TIME_MAX};
+use crate::crew::manifest::{Plan, Policy};
 use crate::crew::{Origin, clip, live};
 use crate::{Error, block_on, machine};
 
@@ -76,8 +77,16 @@ fn signal(process: Process, signal: Signal) {
 }
 
 impl Core {
-    /// Returns once its new body is seated, or has failed to be.
+    /// Returns once its new body is seated, or has failed to be. A bad edit leaves the old one.
     pub(super) fn restart(&self, seat: &Name) -> Result<(), Error> {
+        for (origin, _) in self.setup.manifest.seats.iter().filter(|(_, it)| it.name == *seat) {
+            let name = Policy::read(&origin.policy).and_then(|_| Plan::read(origin))?.name;
+            if name != *seat {
+                return Err(Error::other(format!(
+                    "the files of {seat} now name it {name}; for that, run `creatura crew down` and `creatura crew up`"
+                )));
+            }
+        }
         let ((done, is_done), start) = (mpsc::channel(), Instant::now());
         _ = self.warden.get().map(|it| it.cast(ToWarden::Restart(seat.clone(), done)));
         is_done.recv().map_err(|_| {

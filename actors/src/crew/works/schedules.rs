@@ -1,5 +1,6 @@
 //! Asks on a cadence.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creatura_ledger::{Name, Timestamp};
@@ -12,6 +13,8 @@ use crate::crew::manifest::{Duty, PERIOD_SECONDS_MAX};
 use crate::{Error, now};
 
 const BOOK: &str = "schedules";
+/// How the session of a schedule's asks begins.
+const SESSION: &str = "schedule:";
 /// The kernel's own, each with its period in seconds. They are not in the file, so nobody can edit them.
 pub(in crate::crew) const DUTIES: [(&str, u64, &str); 4] = [
     ("leases", 5, "sweep the leases"),
@@ -49,9 +52,14 @@ pub(super) enum Order {
     Add { seat: Name, text: String, every_s: u64 },
     Stop { id: String },
     Start { id: String },
+    Remove { id: String },
 }
 
 impl Schedule {
+    pub(in crate::crew) fn session(&self) -> String {
+        format!("{SESSION}{}", self.id)
+    }
+
     fn runs(&self) -> bool {
         self.is_active && !self.is_dropped
     }
@@ -72,7 +80,7 @@ impl Works {
                     }
                     register(all, &seat, Kind::Human, &Duty { text, every_s })?.is_active = true;
                 }
-                Order::Stop { ref id } | Order::Start { ref id } => {
+                Order::Stop { ref id } | Order::Start { ref id } | Order::Remove { ref id } => {
                     if DUTIES.iter().any(|it| it.0 == id) {
                         return Err(Error::other(format!(
                             "{id} is the kernel's own duty, and can't be changed"
@@ -85,17 +93,29 @@ impl Works {
                             "`{id}` names no one schedule; `creatura crew schedules` lists them"
                         )));
                     };
-                    (it.is_active, it.next) =
-                        (matches!(order, Order::Start { .. }), later(it.every_s));
+                    if !matches!(order, Order::Remove { .. }) {
+                        (it.is_active, it.next) =
+                            (matches!(order, Order::Start { .. }), later(it.every_s));
+                    } else if it.kind == Kind::Role && !it.is_dropped {
+                        return Err(Error::other(
+                            "its template would bring it back; stop it instead",
+                        ));
+                    } else {
+                        all.retain(|it| !it.id.as_str().starts_with(id.as_str()));
+                    }
                 }
             }
             Ok(all.clone())
         })?;
-        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null }));
+        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null, "reply": null }));
+        let mut replies = BTreeMap::new();
+        for talk in self.talks().filter(|it| it.ask.session.starts_with(SESSION)) {
+            replies.entry(talk.ask.session).or_insert(talk.ending.reply);
+        }
         let shown = |it: Schedule| {
             let (next, last) =
                 (it.runs().then(|| it.next.to_string()), it.last.map(|it| it.to_string()));
-            json!({ "id": it.id, "seat": it.runner, "kind": it.kind, "text": it.text, "every_s": it.every_s, "active": it.runs(), "next": next, "last": last })
+            json!({ "id": it.id, "seat": it.runner, "kind": it.kind, "text": it.text, "every_s": it.every_s, "active": it.runs(), "next": next, "last": last, "reply": replies.get(&it.session()) })
         };
         Ok(
             json!({ "schedules": Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown))) }),

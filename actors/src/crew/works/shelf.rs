@@ -26,10 +26,12 @@ const CHECK_TIME_MAX: Duration = Duration::from_secs(20);
 const CALL_TIME_MAX: Duration = Duration::from_secs(120);
 const HALT_POLL: Duration = Duration::from_millis(50);
 const TOOLS_MAX: usize = 256;
+const BUILT_IN: [&str; 8] =
+    ["weather", "acquire", "seal-record", "purge-memory", "mark", "add-watch", "services", "minds"];
 
 type Shelf = BTreeMap<String, Service>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Service {
     command: Vec<String>,
     /// 1, and one more for each new command.
@@ -38,6 +40,20 @@ struct Service {
     strikes: u32,
     problem: Option<String>,
     tools: Vec<Function>,
+    /// Tools that it offers under a name that was taken first.
+    #[serde(default)]
+    shadowed: Vec<Function>,
+}
+
+/// Gives a service what it offers, but for the tools of the kernel and of the others.
+fn stock(shelf: &mut Shelf, name: &str, offered: Vec<Function>) {
+    let others = shelf.iter().filter(|(other, it)| *other != name && !it.is_retired);
+    let taken = others.flat_map(|(_, it)| &it.tools).map(|it| it.name.as_str());
+    let taken = Vec::from_iter(taken.chain(BUILT_IN));
+    let sorted = offered.into_iter().partition(|it| !taken.contains(&it.name.as_str()));
+    if let Some(it) = shelf.get_mut(name) {
+        (it.tools, it.shadowed) = sorted;
+    }
 }
 
 #[derive(Deserialize)]
@@ -77,17 +93,8 @@ impl Works {
                         (old, _) => old.map_or(1, |it| it.version.saturating_add(1)),
                     };
                     let command = command.clone();
-                    shelf.insert(
-                        name.clone(),
-                        Service {
-                            command,
-                            version,
-                            is_retired: false,
-                            strikes: 0,
-                            problem: None,
-                            tools,
-                        },
-                    );
+                    shelf.insert(name.clone(), Service { command, version, ..Service::default() });
+                    stock(shelf, name, tools);
                     Ok(())
                 })?;
             }
@@ -95,13 +102,16 @@ impl Works {
                 self.change(BOOK, |shelf: &mut Shelf| {
                     let it = shelf.get_mut(name).ok_or_else(|| unknown(name))?;
                     (it.is_retired, it.strikes) = (matches!(order, Order::Retire { .. }), 0);
+                    let offered = [&it.tools[..], &it.shadowed].concat();
+                    stock(shelf, name, offered);
                     Ok(())
                 })?
             }
         }
         let shown = |(name, it): (String, Service)| {
-            let tools = Vec::from_iter(it.tools.into_iter().map(|it| it.name));
-            json!({ "name": name, "command": it.command, "version": it.version, "retired": it.is_retired, "strikes": it.strikes, "problem": it.problem, "tools": tools })
+            let [tools, shadowed] = [it.tools, it.shadowed]
+                .map(|all| Vec::from_iter(all.into_iter().map(|it| it.name)));
+            json!({ "name": name, "command": it.command, "version": it.version, "retired": it.is_retired, "strikes": it.strikes, "problem": it.problem, "tools": tools, "shadowed": shadowed })
         };
         Ok(
             json!({ "services": Vec::from_iter(self.load::<Shelf>(BOOK)?.into_iter().map(shown)), "proposals": proposals }),
@@ -161,7 +171,11 @@ impl Works {
                     return Ok(());
                 };
                 match listed {
-                    Ok(tools) => (it.tools, it.strikes, it.problem) = (tools, 0, None),
+                    Ok(tools) => {
+                        (it.strikes, it.problem) = (0, None);
+                        stock(shelf, &name, tools);
+                        return Ok(());
+                    }
                     Err(why) => {
                         (it.strikes, it.problem) =
                             (it.strikes.saturating_add(1), Some(clip(&why.to_string(), 300)))

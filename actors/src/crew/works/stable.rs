@@ -154,7 +154,8 @@ impl Works {
         preferred: &str,
     ) -> Result<(Mind, Option<String>, f64), Error> {
         self.in_stable(|stable| {
-            let ((mind, note), left) = (stable.choose(ask, preferred)?, stable.left(ask.seat.as_str()));
+            let (mind, note) = stable.choose(ask, preferred)?;
+            let left = if mind.cost([1, 1]) > 0.0 { stable.left(ask.seat.as_str()) } else { f64::INFINITY };
             match left > 0.0 {
                 true => Ok((mind, note, left)),
                 false => Err(Error::other(format!("I have spent my budget for today. `creatura crew minds refill {}` gives me more.", ask.seat))),
@@ -328,9 +329,10 @@ impl Stable {
             };
             return Ok((named(&usable, pin).ok_or_else(refusal)?, None));
         }
-        // One that failed its last check is tried only if all did.
-        if usable.iter().any(|it| it.problem.is_none()) {
-            usable.retain(|it| it.problem.is_none());
+        // One that failed its last check, or lacks its key, is tried only if all are so.
+        let is_sound = |it: &&Mind| it.problem.is_none() && it.endpoint().is_ok();
+        if usable.iter().any(is_sound) {
+            usable.retain(is_sound);
         }
         let assigned =
             [ask.seat.as_str(), ALL].map(|it| self.assignments.get(it).map(String::as_str));

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context as _, Result, bail};
-use creatura_actors::api::ReadLines;
+use creatura_actors::api::{GetStatus, ReadLines};
 use creatura_actors::crew::{Ask, Client, Fate, Heard, Pending};
 use creatura_agent::Halt;
 use creatura_ledger::{CrewEntry, Filter, Line, Name, Payload, Presence};
@@ -40,6 +40,18 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
             berth.author.vessel_name,
             words::label(berth.state)
         );
+    }
+    if !is_own
+        && !cx
+            .home
+            .call(GetStatus::new())?
+            .node
+            .is_some_and(|it| it.mesh.peers.iter().any(|(id, _)| *id == berth.author.vessel))
+    {
+        note(&format!(
+            "{} is not connected just now. It has a minute to take this up.",
+            berth.author.vessel_name
+        ));
     }
     let mut ask = Ask::new(seat.clone(), question.asker.cell(), text);
     (ask.session, ask.mind, ask.class) =

@@ -84,7 +84,18 @@ pub(super) fn services(all: &Value) -> Vec<String> {
             state(it),
         ]
     };
-    table(["SERVICE", "VERSION", "TOOLS", "COMMAND", "STATE"], each(&all["services"]).map(row))
+    let mut lines =
+        table(["SERVICE", "VERSION", "TOOLS", "COMMAND", "STATE"], each(&all["services"]).map(row));
+    let clashes =
+        each(&all["services"]).filter(|it| it["retired"] == false && it["shadowed"] != json!([]));
+    lines.extend(clashes.map(|it| {
+        format!(
+            "{} also offers {}, but a name stays with whoever had it first.",
+            text(&it["name"]),
+            text(&it["shadowed"])
+        )
+    }));
+    lines
 }
 
 pub(super) fn schedules(all: &Value) -> Vec<String> {
@@ -93,7 +104,16 @@ pub(super) fn schedules(all: &Value) -> Vec<String> {
         let next = if it["active"] == true { text(&it["next"]) } else { "stopped".into() };
         [text(&it["id"]), text(&it["seat"]), text(&it["kind"]), every, next, text(&it["text"])]
     };
-    table(["ID", "SEAT", "KIND", "EVERY", "NEXT", "TEXT"], each(&all["schedules"]).map(row))
+    let mut lines =
+        table(["ID", "SEAT", "KIND", "EVERY", "NEXT", "TEXT"], each(&all["schedules"]).map(row));
+    for it in each(&all["schedules"]).filter(|it| it["reply"].is_string()) {
+        lines.extend([
+            String::new(),
+            format!("{} last answered {}:", text(&it["seat"]), text(&it["id"])),
+        ]);
+        lines.extend(text(&it["reply"]).lines().map(|line| format!("  {line}")));
+    }
+    lines
 }
 
 pub(super) fn watches(all: &Value) -> Vec<String> {
@@ -110,8 +130,10 @@ pub(super) fn watches(all: &Value) -> Vec<String> {
 }
 
 fn state(it: &Value) -> String {
+    let now = creatura_actors::now().to_string();
     match it["retired"] == true {
         true => "retired".into(),
+        false if it["expires"].as_str().is_some_and(|day| *day <= *now) => "expired".into(),
         false => it["problem"].as_str().unwrap_or("in service").into(),
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use creatura_actors::crew::{Client, Kernel, Manifest, Setup};
 use creatura_actors::{Error, Home};
+use creatura_ledger::Presence;
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -105,18 +106,16 @@ fn ended(node: JoinHandle<Result<()>>) -> Result<()> {
 fn greet(cx: &mut Context, client: &Client, detached: bool) -> Result<()> {
     let me = cx.home.identity()?.vessel();
     let mut seats = client.roster()?;
-    seats.retain(|it| it.berth.author.vessel == me);
-    let (mut lines, first) = (
-        roster::lines(&seats),
-        seats.iter().find(|it| it.berth.author.name.as_str() == "echo").or(seats.first()),
-    );
-    lines.extend([
-        String::new(),
-        if detached { "Try:" } else { "Try, in another terminal:" }.to_owned(),
-    ]);
-    lines.extend(first.map(|it| {
-        format!("  {}", cx.command(&format!("crew ask {} hello", it.berth.author.name)))
-    }));
+    // Those that are dormant now belong to an earlier manifest.
+    seats.retain(|it| it.berth.author.vessel == me && it.berth.state != Presence::Dormant);
+    let alive = seats.iter().filter(|it| it.berth.state == Presence::Alive);
+    let first = alive.min_by_key(|it| it.berth.author.name.as_str() != "echo");
+    let mut lines = roster::lines(&seats);
+    if let Some(first) = first {
+        let ask = cx.command(&format!("crew ask {} hello", first.berth.author.name));
+        let heading = if detached { "Try:" } else { "Try, in another terminal:" };
+        lines.extend([String::new(), heading.to_owned(), format!("  {ask}")]);
+    }
     if client.order("minds", json!({ "action": "list" })).is_ok_and(|it| it["minds"] == json!([])) {
         lines.push("No model is registered, and every seat but echo needs one:".into());
         lines.push(format!("  {}", cx.command("crew minds add NAME --endpoint URL")));

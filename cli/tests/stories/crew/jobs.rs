@@ -148,6 +148,9 @@ fn the_toolkeeper_shelves_a_server_and_proposes_to_retire_it_after_three_failed_
     crew.say(true, "retire");
     until("it is retired", || mine()["retired"] == true);
     order(json!({ "action": "restore", "name": "clock" }));
+    std::fs::write(&script, format!("exec {BINARY} crew clock")).unwrap();
+    has(crew.run("crew services add aaa -- /bin/sh server.sh").ok(), "aaa also offers now");
+    std::fs::write(&script, "exit 1").unwrap();
     has(crew.call("librarian", "now", json!({})), "Z");
 }
 
@@ -182,5 +185,11 @@ fn a_schedule_becomes_asks_with_its_notes_and_the_kernels_own_cannot_be_stopped(
     assert_eq!(kinds, ["kernel", "kernel", "kernel", "kernel", "role", "human"]);
     let stopped = crew.json(&format!("crew schedules stop {}", all[4]["id"].as_str().unwrap()));
     assert_eq!(stopped["schedules"][4]["active"], false);
+    has(crew.run("crew schedules").ok(), "  First words, and the rest.");
+    let remove = |at: usize| {
+        crew.run(&format!("--json crew schedules remove {}", all[at]["id"].as_str().unwrap()))
+    };
+    remove(4).fails(1, "stop it instead");
+    assert_eq!(items(&remove(5).json()["schedules"]).len(), 5);
     crew.run("crew schedules stop leases").fails(1, "kernel's own");
 }

@@ -61,6 +61,10 @@ fn a_killed_body_returns_as_the_same_cell_until_a_third_kill_parks_it() {
     assert_eq!(crew.seat("echo")["state"], "parked");
     let back = crew.json("crew restart echo");
     assert_eq!((&back["cell"], &back["life"]), (&cell, &json!(4)));
+    edit(&crew, "mine/templates/echo.v0.json", |it| it["name"] = json!("other"));
+    crew.run("crew restart echo").fails(1, "now name it other");
+    edit(&crew, "mine/templates/echo.v0.json", |it| it["graph"] = json!(7));
+    crew.run("crew restart echo").fails(1, "`graph`");
     assert_eq!(crew.ask("echo", "again"), "again");
 }
 

@@ -22,6 +22,14 @@ fn each_request_is_metered_and_a_drained_budget_stops_the_calls_until_a_refill()
     let refill = json!({ "action": "refill", "seat": "planner" });
     has(crew.call_and_say(false, "stablekeeper", "minds", refill.clone()), "did not say yes");
     crew.run("crew ask planner zebra").fails(1, "");
+    crew.json(&format!("crew minds add free --endpoint {}", model.url));
+    has(crew.run("crew ask planner ramble --mind free").ok(), "Cut off at 1024 tokens");
+
+    let waiting = || items(&crew.json("crew approve")["pending"]).len();
+    crew.json("crew minds check");
+    until("a refill is proposed", || waiting() == 1);
+    crew.json("crew minds refill planner");
+    assert_eq!(waiting(), 0);
     crew.call_and_say(true, "stablekeeper", "minds", refill);
     crew.ask("planner", "zebra");
 }
@@ -45,6 +53,7 @@ fn the_stablekeeper_changes_minds_and_proposes_to_follow_a_change_of_terms() {
     *model.listing.lock().unwrap() =
         json!({ "id": "scripted", "pricing": { "prompt": "0.000003" } });
     has(crew.call("stablekeeper", "minds", json!({ "action": "check" })), "now lists $3 in");
+    until("that is proposed", || crew.json("crew approve")["pending"] != json!([]));
     *model.listing.lock().unwrap() = json!({ "id": "scripted", "pricing": { "prompt": "0" } });
     crew.json("crew minds check");
     crew.say(true, "\"price_in\":3.0");
@@ -60,6 +69,13 @@ fn the_stablekeeper_changes_minds_and_proposes_to_follow_a_change_of_terms() {
         creatura_actors::now().after(std::time::Duration::from_secs(20 * 86_400)).to_string();
     crew.json(&format!("crew minds add spare --endpoint {} --expires {}", model.url, &soon[..10]));
     has(crew.run("crew minds check").ok(), "spare ends on");
+    has(
+        crew.run(&format!("crew minds add old --endpoint {} --expires 2020-01-01", model.url)).ok(),
+        "expired",
+    );
+    crew.json(&format!("crew minds add keyless --endpoint {} --key-env UNSET", model.url));
+    crew.json("crew minds retire scripted");
+    has(crew.ask("planner", "hello"), "Answered by spare");
 }
 
 #[test]

@@ -106,7 +106,9 @@ fn openai(mut stream: TcpStream, messages: &[Value]) {
             _ = stream.read(&mut [0]);
             return;
         }
+        let end = if asked == "ramble" { "length" } else { "stop" };
         delta(json!({ "content": "and the rest." }));
+        send(json!({ "choices": [{ "delta": {}, "finish_reason": end }] }));
     }
     send(json!({ "choices": [], "usage": { "prompt_tokens": 1000, "completion_tokens": 500 } }));
     _ = write!(stream, "data: [DONE]\n\n");
