@@ -15,28 +15,38 @@ const CATCH_UPS: usize = 3;
 const LIVE_ENTRIES: usize = 500;
 
 pub(crate) fn catch_up() {
-    let source = Vessel::running("source");
-    for batch in 0..ENTRIES / 1000 {
-        source.act("writer", (0..1000).map(|it| note(batch * 1000 + it)).collect());
-    }
-    let (mut ours, mut theirs, mut limits, mut disk) = (Vec::new(), Vec::new(), Vec::new(), 0.0);
+    let sources = [history(1, 1000), history(10, 1)];
+    let (mut ours, mut disk) = ([Vec::new(), Vec::new()], [0.0; 2]);
+    let (mut theirs, mut limits) = (Vec::new(), Vec::new());
     for _ in 0..CATCH_UPS {
-        let (new, took) = source.follower();
-        converge(&[&source, &new]);
-        disk = bytes_on_disk(&new.store()) / ENTRIES as f64;
-        drop(new);
-        ours.push(ENTRIES as f64 / took);
+        for (at, source) in sources.iter().enumerate() {
+            let (new, took) = source.follower();
+            converge(&[source, &new]);
+            disk[at] = bytes_on_disk(&new.store()) / ENTRIES as f64;
+            ours[at].push(ENTRIES as f64 / took);
+        }
         theirs.push(hypercore("catch-up", ENTRIES));
         limits.push(signatures_a_second());
     }
-    let [ours, theirs, limit] = [ours, theirs, limits].map(median);
+    let [theirs, limit] = [theirs, limits].map(median);
     report("Hypercore", format!("{theirs:.0} a second"));
     report("verify_strict alone, on all cores", format!("{limit:.0} a second"));
-    report(
-        "Creatura",
-        format!("{ours:.0} a second: {:.1}× and {:.0}%", ours / theirs, 100.0 * ours / limit),
-    );
-    report("its disk", format!("{disk:.0} bytes an entry"));
+    let shapes = ["one cell that wrote in batches", "ten cells that wrote by turns"];
+    for ((shape, ours), disk) in shapes.iter().zip(ours.map(median)).zip(disk) {
+        let (times, share) = (ours / theirs, 100.0 * ours / limit);
+        let figure = format!("{ours:.0} a second: {times:.1}× and {share:.0}%");
+        report(&format!("Creatura, {shape}"), figure);
+        report("its disk", format!("{disk:.0} bytes an entry"));
+    }
+}
+
+fn history(cells: usize, at_once: usize) -> Vessel {
+    let source = Vessel::running("source");
+    for turn in 0..ENTRIES / at_once {
+        let notes = (0..at_once).map(|it| note(turn * at_once + it));
+        source.act(&format!("writer-{}", turn % cells), notes.collect());
+    }
+    source
 }
 
 fn signatures_a_second() -> f64 {

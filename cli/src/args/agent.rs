@@ -8,6 +8,7 @@ use clap::{Args, Subcommand, ValueEnum, value_parser};
 use super::{Claiming, duration};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum AgentCommand {
     /// Bring about a contract's goal with its tools, and probe after each act
     #[command(after_help = "\
@@ -43,7 +44,7 @@ pub(crate) struct Job {
     pub(crate) claiming: Claiming,
 }
 
-/// What a creatura is made of, besides its design.
+// What a creatura is made of, besides its design.
 #[derive(Args)]
 pub(crate) struct Assembly {
     /// Load this extension too
@@ -56,7 +57,7 @@ pub(crate) struct Assembly {
     pub(crate) seat: Seat,
 }
 
-/// The planner, or a model and how it is reached.
+// The planner, or a model and how it is reached.
 #[derive(Args)]
 pub(crate) struct Seat {
     /// What makes the choices
@@ -90,6 +91,7 @@ pub(crate) enum SeatName {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum BenchCommand {
     /// One run, told tick by tick
     #[command(after_help = "\
@@ -142,7 +144,7 @@ pub(crate) struct Course {
     pub(crate) casting: Casting,
 }
 
-/// Who runs on the bench, and behind which barriers.
+// Who runs on the bench, and behind which barriers.
 #[derive(Args)]
 pub(crate) struct Casting {
     /// A design, two joined as `a+b`, or a control

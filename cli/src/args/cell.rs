@@ -34,6 +34,7 @@ impl Cell {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum CellCommand {
     #[command(flatten)]
     Work(WorkCommand),

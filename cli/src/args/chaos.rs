@@ -11,6 +11,7 @@ use creatura_chaos::NODES_MAX;
 const JOBS_MAX: usize = 1024;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ChaosCommand {
     /// The scenarios that come with Creatura
     List,

@@ -19,6 +19,7 @@ const SEEDS_MAX: u64 = 100_000;
 const PACE_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ConvoyCommand {
     /// One run, told tick by tick
     #[command(after_help = "\
@@ -113,7 +114,7 @@ Example:
     },
 }
 
-/// Which run, and how it is shown.
+// Which run, and how it is shown.
 #[derive(Args)]
 pub(crate) struct Outing {
     /// From `convoy arms`
@@ -130,7 +131,7 @@ pub(crate) struct Outing {
     pub(crate) pace: Option<Duration>,
 }
 
-/// How entries travel.
+// How entries travel.
 #[derive(Args)]
 pub(crate) struct Carriage {
     /// What carries the trucks' entries
@@ -157,7 +158,7 @@ pub(crate) enum Mesh {
     Real,
 }
 
-/// What sits in the trucks of arms N and S.
+// What sits in the trucks of arms N and S.
 #[derive(Args)]
 #[command(mut_arg("seat", |it| it.help("For arm S: the model's protocol")))]
 pub(crate) struct Driver {

@@ -12,6 +12,7 @@ use super::cell::{NameOrUnset, name_or_unset};
 const CLASSES: [&str; 3] = ["fast", "standard", "deep"];
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum CrewCommand {
     /// Seat a crew, with a node if none is running, founding a fleet if the home is empty
     #[command(after_help = "\
@@ -263,6 +264,8 @@ pub(crate) enum ScheduleOrder {
     Stop { id: String },
     /// Start it again
     Start { id: String },
+    /// Remove one that you added
+    Remove { id: String },
 }
 
 #[derive(Subcommand, Serialize)]
@@ -284,7 +287,10 @@ pub(crate) enum WatchOrder {
 }
 
 fn seconds(text: &str) -> Result<u64, String> {
-    super::duration(text).as_ref().map(Duration::as_secs).map_err(String::clone)
+    let seconds = super::duration(text).as_ref().map_or(0, Duration::as_secs);
+    Some(seconds)
+        .filter(|it| *it > 0)
+        .ok_or_else(|| "expected a time from 1s to 366d, such as 15m".into())
 }
 
 /// The kernel runs a server in another folder than this one.

@@ -1,4 +1,7 @@
 //! The command line.
+//!
+//! A command's arguments are built only once it is chosen (`defer`), since hooks run all the time.
+//! A doc comment on an `Args` struct would then replace its command's help, so those have plain ones.
 
 mod agent;
 mod cell;
@@ -69,6 +72,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Run this machine's node, founding a fleet if the home is empty
     #[command(after_help = "\
@@ -125,6 +129,7 @@ Each line on standard input gets one line in answer:
 
 /// Commands that use no home.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Homeless {
     /// The designs, extensions, seats, controls and worlds, by name
     Bestiarium,

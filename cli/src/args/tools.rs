@@ -12,6 +12,7 @@ use super::cell::{NameOrUnset, name_or_unset};
 use super::{Holding, duration};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum HookCommand {
     /// Have an agent tool join the ledger through its hooks, and give it the MCP server
     #[command(after_help = "\
@@ -101,6 +102,7 @@ pub(crate) enum OnConflict {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum McpCommand {
     /// Serve the ledger to an MCP client on standard input and output
     #[command(after_help = "\
@@ -140,7 +142,7 @@ pub(crate) struct Hosting {
     pub(crate) claiming: Claiming,
 }
 
-/// The claim under which a contract is worked.
+// The claim under which a contract is worked.
 #[derive(Args)]
 pub(crate) struct Claiming {
     /// Work only while holding this key, and tell the fleet of each step and each lie

@@ -12,6 +12,7 @@ use creatura_mesh::p2p::Address;
 use super::Naming;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum FileCommand {
     /// Seal a file of up to 1 GiB, so that only the machines you choose can open it
     #[command(after_help = "\
@@ -46,6 +47,7 @@ Example:
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum OwnerCommand {
     /// Tell the fleet of a hub (owner)
     #[command(after_help = "\

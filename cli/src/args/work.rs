@@ -10,6 +10,7 @@ use creatura_ledger::WorkKey;
 use super::duration;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum WorkCommand {
     /// Take a piece of work; exit 3 if it is held or done
     #[command(after_help = "\
