@@ -1,7 +1,7 @@
 //! What can be asked of a vessel. A running node answers over its socket, and a command with no
 //! node answers the same requests itself.
 //!
-//! On the socket each side sends JSON lines. The node sends a [`Greeting`], the client one
+//! On the socket each side sends JSON lines. The node sends a `Greeting`, the client one
 //! [`Request`], and the node one `Result` of a [`Response`].
 
 use std::time::Duration;

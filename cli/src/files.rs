@@ -144,10 +144,3 @@ pub(crate) fn json(text: &str) -> serde_json::Result<serde_json::Value> {
         if mended.is_empty() { Err(error) } else { serde_json::from_str(&(mended + rest)) }
     })
 }
-
-/// This program, by the path that it was run by. A link such as a package manager's outlasts an
-/// upgrade, where its target does not.
-pub(crate) fn this_program() -> std::io::Result<std::path::PathBuf> {
-    let typed = std::env::args_os().next().and_then(|it| which::which(it).ok());
-    std::path::absolute(typed.map_or_else(std::env::current_exe, Ok)?)
-}

@@ -4,8 +4,8 @@
 //! process finds the first when it resumes. The agent's own children find the second.
 
 use std::fs;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use creatura_ledger::{Digest, Name, Process};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ const BY_PROCESS: &str = "by-process";
 const AGE_MAX: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// A session, as its last event left it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Attendee {
     /// Its tool.
@@ -124,10 +124,10 @@ impl Home {
         who.has_company = last.is_some_and(|it| it.has_company || it.session != who.session);
         who.is_subagent = is_subagent;
         for id in [id, latest_id(&who.session)] {
-            put(&self.session_folder(BY_ID)?.join(id_name(&who.tool, &id)), &who)?;
+            renew(&self.session_folder(BY_ID)?.join(id_name(&who.tool, &id)), &who)?;
         }
         if let Some(process) = who.process {
-            put(&self.session_folder(BY_PROCESS)?.join(process_name(process)), &who)?;
+            renew(&self.session_folder(BY_PROCESS)?.join(process_name(process)), &who)?;
         }
         Ok(who)
     }
@@ -158,6 +158,16 @@ impl Home {
                 _ = fs::remove_file(file.path());
             }
         }
+    }
+}
+
+/// Replacing a file makes ext4 write it out at once, so one that is right is only touched.
+fn renew(path: &Path, who: &Attendee) -> Result<(), Error> {
+    let touch = || fs::File::open(path)?.set_modified(SystemTime::now());
+    if get::<Attendee>(path).as_ref() == Some(who) && touch().is_ok() {
+        Ok(())
+    } else {
+        put(path, who)
     }
 }
 

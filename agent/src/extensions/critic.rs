@@ -74,7 +74,7 @@ pub struct Standing {
 
 impl Standing {
     /// Whether it may interrupt.
-    pub fn has_voice(self) -> bool {
+    fn has_voice(self) -> bool {
         self.settled < PROBATION || self.upheld as f64 >= 0.95 * self.settled as f64
     }
 }

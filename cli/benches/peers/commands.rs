@@ -25,26 +25,29 @@ pub(crate) fn commands() {
         command.current_dir(folder).env("PATH", "/usr/bin:/bin");
         (command, input)
     };
-    let turn = json!({ "event": "turn", "session": "s" }).to_string();
+    let turn = json!({ "hook_event_name": "Stop", "session_id": "s" }).to_string();
+    let confirmed = || {
+        let is_heard = |it: &&serde_json::Value| {
+            it["kind"] == "confirm" && it["payload"]["witnesses"].is_array()
+        };
+        one.entries("--key lock").iter().filter(is_heard).count()
+    };
     for (place, folder) in [("outside git", &one.file("")), ("in a git checkout", &checkout)] {
         Ran::of(&mut at(folder, "cell claim job", String::new()).0, "").ok();
-        let before = one.entry_count();
+        let (before, confirmed_before) = (one.entry_count(), confirmed());
         let [put, progress, hook, lock, run] = race(
             RUNS,
             [
                 &|n| (etcd.command(&format!("put job step-{n}")), String::new()),
                 &|n| at(folder, &format!("cell progress job step-{n}"), String::new()),
-                &|_| at(folder, "cell hook --tool generic", turn.clone()),
+                &|_| at(folder, "cell hook --tool claude-code", turn.clone()),
                 &|_| (etcd.command("lock job true"), String::new()),
                 &|_| at(folder, "cell run lock --again -- true", String::new()),
             ],
         );
         // A hook exits 0 whatever happens. A run writes a claim, a confirmation and a release.
         assert!(one.entry_count() >= before + 5 * RUNS as u64);
-        let confirmed = |it: &&serde_json::Value| {
-            it["kind"] == "confirm" && it["payload"]["witnesses"].is_array()
-        };
-        assert!(one.entries("--key lock").iter().filter(confirmed).count() >= RUNS);
+        assert_eq!(confirmed(), confirmed_before + RUNS);
         report("etcdctl put, etcdctl lock", format!("{put:.1} ms, {lock:.1} ms"));
         for (what, ours, theirs) in
             [("progress", progress, put), ("hook", hook, put), ("run", run, lock)]

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use creatura_actors::Home;
-use creatura_actors::api::{GetStatus, Review, Write};
-use creatura_ledger::Act;
+use creatura_actors::api::{GetStatus, ReadArrivals, Review, Write};
+use creatura_ledger::{Act, Filter};
 use serde_json::json;
 
 use crate::harness::{Ran, Vessel};
@@ -30,7 +30,8 @@ pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-/// The median milliseconds of each whole process. They take turns, so that noise is shared.
+/// The median milliseconds of each whole process. They take turns, so that noise is shared, with a
+/// pause, so that none pays for what another has left its peers to do.
 pub(crate) fn race<const N: usize>(
     runs: usize,
     commands: [&dyn Fn(usize) -> (Command, String); N],
@@ -39,6 +40,7 @@ pub(crate) fn race<const N: usize>(
     for run in 0..runs {
         for (command, times) in commands.iter().zip(&mut times) {
             let (mut command, input) = command(run);
+            std::thread::sleep(Duration::from_millis(10));
             times.push(1e3 * seconds(|| _ = Ran::of(&mut command, input).ok()));
         }
     }
@@ -91,6 +93,18 @@ impl Vessel {
         let written =
             self.local().call(Write::new(cell.parse().unwrap(), None, acts, Review::Nothing));
         assert!(written.unwrap().acted.denial.is_none());
+    }
+
+    /// The milliseconds from the start of a write here until `reader` has flushed it too.
+    pub(crate) fn pass(&self, reader: &Self, number: usize) -> f64 {
+        std::thread::sleep(Duration::from_millis(5));
+        let home = reader.local();
+        let arrivals = || home.call(ReadArrivals::new(Filter::default(), None)).unwrap().1;
+        let (before, acts) = (arrivals(), vec![note(number)]);
+        1e3 * seconds(|| {
+            self.act("writer", acts);
+            wait(Duration::from_micros(50), || arrivals() > before);
+        })
     }
 
     /// A new vessel that has caught up with this one over QUIC, and the seconds from its start.

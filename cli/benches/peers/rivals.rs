@@ -66,9 +66,8 @@ impl Etcd {
     }
 
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new("etcdctl");
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        command.args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
+        let mut command = Command::new(which::which("etcdctl").unwrap());
+        command.env_clear().args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
         command
     }
 }

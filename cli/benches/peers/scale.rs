@@ -49,16 +49,13 @@ pub(crate) fn scale() {
         };
         show(line.split(' ').next().unwrap(), race(RUNS, [&|n| on(&small, n), &|n| on(&large, n)]));
     }
-    let sync = |from: &Vessel, to: &Vessel, n| {
-        from.act("writer", vec![note(n)]);
-        (to.command("cell sync"), String::new())
-    };
-    show(
-        "sync after one new entry",
-        race(RUNS, [&|n| sync(&small, &small_peer, n), &|n| sync(&large, &large_peer, n)]),
-    );
+    let passes =
+        Vec::from_iter((0..RUNS).map(|n| [small.pass(&small_peer, n), large.pass(&large_peer, n)]));
+    show("one new entry passes", [0, 1].map(|at| median(passes.iter().map(|it| it[at]).collect())));
+    let sync = |vessel: &Vessel| (vessel.command("cell sync"), String::new());
+    show("sync of nodes that agree", race(RUNS, [&|_| sync(&small_peer), &|_| sync(&large_peer)]));
 
-    drop((small, small_peer, large));
+    drop((small, small_peer));
     let restart = |_| {
         large_peer.run("down").ok();
         seconds(|| _ = large_peer.up(""))
@@ -66,6 +63,14 @@ pub(crate) fn scale() {
     report("the first start after that catch-up", format!("{:.2} s", restart(0)));
     report("later starts", format!("{:.2} s", median((0..RESTARTS).map(restart).collect())));
     large_peer.run("down").ok();
+    let fetch = |n| {
+        large.act("writer", vec![note(n)]);
+        seconds(|| assert_eq!(large_peer.json("cell sync")["received"], 1))
+    };
+    report(
+        "sync of one new entry, with no node",
+        format!("{:.2} s", median((0..RESTARTS).map(fetch).collect())),
+    );
     let [board, warn] = race(
         RESTARTS,
         [&|_| (large_peer.command("cell board"), String::new()), &|n| {

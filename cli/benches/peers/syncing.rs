@@ -1,9 +1,5 @@
 //! Entries between two vessels, and between two Hypercores.
 
-use std::time::{Duration, Instant};
-
-use creatura_actors::api::ReadArrivals;
-use creatura_ledger::Filter;
 use ed25519_dalek::{Signer, SigningKey};
 
 use crate::harness::{Vessel, converge, fleet};
@@ -65,15 +61,7 @@ fn signatures_a_second() -> f64 {
 pub(crate) fn live() {
     let [writer, reader] = fleet(["writer", "reader"]);
     converge(&[&writer, &reader]);
-    let home = reader.local();
-    let arrivals = || home.call(ReadArrivals::new(Filter::default(), None)).unwrap().1;
-    let pass = |number| {
-        std::thread::sleep(Duration::from_millis(5));
-        let (before, acts, start) = (arrivals(), vec![note(number)], Instant::now());
-        writer.act("writer", acts);
-        wait(Duration::from_micros(50), || arrivals() > before);
-        start.elapsed().as_secs_f64() * 1e3
-    };
+    let pass = |number| writer.pass(&reader, number);
     let (ours, theirs) =
         (median((0..LIVE_ENTRIES).map(pass).collect()), hypercore("live", LIVE_ENTRIES));
     let file = std::fs::File::create(writer.file("probe")).unwrap();

@@ -98,7 +98,8 @@ fn run(command: &[String]) -> Result<()> {
 
 fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
     let user = std::env::home_dir().context("there is no home folder; set HOME")?;
-    let (program, home) = (text(&crate::files::this_program()?)?, text(cx.home.path())?);
+    let (program, home) =
+        (text(&crate::commands::background::this_program()?)?, text(cx.home.path())?);
     // Each home gets a service of its own.
     let name = match cx.home.path() == user.join(".creatura") {
         true => "creatura".to_owned(),

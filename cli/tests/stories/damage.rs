@@ -69,8 +69,11 @@ fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
 #[test]
 fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
     let sound = Vessel::founded("laptop");
-    let done = |n| ["claim", "release"].map(|kind| json!({ "kind": kind, "key": format!("k{n}") }));
-    sound.write(String::from_iter((0..400).flat_map(done).map(|it| format!("{it}\n")))).ok();
+    // In two writes, so that the indexes are not bundled, and lie on many pages.
+    for kind in ["claim", "release"] {
+        let line = |n| format!("{}\n", json!({ "kind": kind, "key": format!("k{n}") }));
+        sound.write(String::from_iter((0..400).map(line))).ok();
+    }
     let later = json!({ "kind": "x-later", "text": "x".repeat(2000) });
     sound.write(format!("{later}\n").repeat(500)).ok();
     let board = sound.json("cell board --all");

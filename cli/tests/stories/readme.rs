@@ -27,7 +27,11 @@ fn the_readmes_commands_end_with_two_nodes_showing_one_board() {
         shell
     };
 
-    let start = start.replace("cargo run --release --", "exec target/release/creatura");
+    let start = start
+        .lines()
+        .next()
+        .unwrap()
+        .replace("cargo run --release --", "exec target/release/creatura");
     let mut node = shell(&start).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     until("the node serves", || first.run("status").out.contains("running, pid"));
     let printed = Ran::of(&mut shell(rest), "").ok();

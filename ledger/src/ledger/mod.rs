@@ -25,8 +25,8 @@ use crate::{
     VesselId, Want,
 };
 
-/// The version of the store's tables.
-const FORMAT: u32 = 1;
+/// The version of the store's tables. Version 1 is the same, without bundles.
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -102,7 +102,7 @@ impl Ledger {
         let tables = Tables::new(Box::new(store));
         let (entries, arrivals) = match tables.get::<(u32, crate::Blob)>(&Table::Meta.key())? {
             None => (0, 0),
-            Some((FORMAT, meta)) => match tables::value(&meta)? {
+            Some((1..=FORMAT, meta)) => match tables::value(&meta)? {
                 Meta { owner: found, entries, arrivals } if found == owner => (entries, arrivals),
                 Meta { .. } => return Err(StoreError::damaged("it holds another fleet's ledger")),
             },

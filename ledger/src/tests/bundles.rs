@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::properties::seeded;
 use crate::store::bundled::{Bundled, MARK};
-use crate::store::{MemoryDisk, Rows, Store, StoreError, Writes};
+use crate::store::{MemoryDisk, Rows, SledStore, Store, StoreError, Writes};
 
 fn key(number: u16) -> Vec<u8> {
     vec![b'a' + (number / 100) as u8, (number % 100) as u8]
@@ -26,8 +26,13 @@ proptest! {
     fn bundled_rows_read_as_plain_ones(
         batches in vec(vec((0..250u16, 1..30u16, 1..4usize, 0..6u8), 1..4), 1..10),
         ranges in vec((0..3u8, 0..280u16, 0..3u8, 1..40u16), 8),
+        is_on_disk in proptest::bool::weighted(0.1),
     ) {
-        let (mut plain, mut bundled) = (MemoryDisk::default().open(), Bundled::new(MemoryDisk::default().open()));
+        let (folder, mut plain) = (tempfile::tempdir().unwrap(), MemoryDisk::default().open());
+        let mut bundled: Box<dyn Store> = match is_on_disk {
+            true => Box::new(SledStore::create(folder.path()).unwrap()),
+            false => Box::new(Bundled::new(MemoryDisk::default().open())),
+        };
         for (round, batch) in batches.into_iter().enumerate() {
             let mut writes = Writes::new();
             for (first, count, step, kind) in batch {

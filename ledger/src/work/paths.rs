@@ -108,7 +108,7 @@ impl Glob {
     }
 
     /// Whether some path would match both.
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         meet(&self.parts, &other.parts, |a, b| meet(a, b, Letter::meets))
     }
 }

@@ -66,7 +66,8 @@ fn serve(
     start_log();
     let run = || -> Result<()> {
         let manifest = manifest.map_or_else(|| Manifest::default_in(home), Ok)?;
-        let mut setup = Setup::new(manifest, crate::files::this_program()?, sync::courier(home));
+        let mut setup =
+            Setup::new(manifest, crate::commands::background::this_program()?, sync::courier(home));
         setup.in_process = args.in_process;
         setup.weather = args.weather.clone().filter(|it| !it.is_empty());
         let kernel = Kernel::start(home, setup)?;

@@ -109,7 +109,7 @@ impl Calls {
                 .map(str::to_owned)
                 .context("a path here is not UTF-8, which settings can't hold")
         };
-        let mut start = vec![text(&crate::files::this_program()?)?];
+        let mut start = vec![text(&crate::commands::background::this_program()?)?];
         // A tool may pass no variables on.
         if std::env::home_dir().is_none_or(|it| it.join(".creatura") != cx.home.path()) {
             start.extend(["--home".into(), text(cx.home.path())?]);
