@@ -55,7 +55,7 @@ fn the_network_refuses_weights_that_are_cut_short() {
 #[test]
 fn training_makes_weights_that_choose_as_the_planner_does() {
     let mut accuracies = Vec::new();
-    let trained = train(100..130, 12, &mut |_, it| accuracies.push(it)).unwrap();
+    let trained = train(100..130, 40, &mut |_, it| accuracies.push(it)).unwrap();
     assert!(trained.accuracy > 0.9 && trained.accuracy > accuracies[0], "{accuracies:?}");
     let (mut convoy, network) = (convoy("N", 0), load_network(&trained.weights).unwrap());
     convoy.seating = Some(Seating::new("network", move || Ok(network.clone())));
