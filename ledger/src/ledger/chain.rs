@@ -61,16 +61,17 @@ impl Ledger {
 
     /// Stages a new entry of a vessel in good standing. True if that opens a gap.
     pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
-        self.file(entry);
-        self.summarise(entry)?;
+        let payload = entry.payload();
+        self.file(entry, &payload);
+        self.summarise(entry, &payload)?;
         self.link(entry)
     }
 
     /// Puts an entry in the ledger and in the lists that name it.
-    pub(super) fn file(&mut self, entry: &Entry) {
+    pub(super) fn file(&mut self, entry: &Entry, payload: &Payload) {
         self.tables.put(Table::Entries.place(entry.place()), &entry.raw);
         let arrival = self.arrivals + self.staged.arrivals;
-        listings(entry).for_each(|key| self.tables.put(key, &arrival));
+        listings(entry, payload).for_each(|key| self.tables.put(key, &arrival));
         self.tables.put(Table::Arrivals.key().number(arrival), &entry.order());
         self.staged.arrivals += 1;
         self.staged.entries += 1;
@@ -78,7 +79,8 @@ impl Ledger {
 
     pub(super) fn unfile(&mut self, entry: &Entry) -> Result<(), StoreError> {
         self.staged.entries -= 1;
-        let mut keys = listings(entry).chain([Table::Entries.place(entry.place())]);
+        let mut keys =
+            listings(entry, &entry.payload()).chain([Table::Entries.place(entry.place())]);
         keys.try_for_each(|key| self.tables.remove(key).map(drop))
     }
 
@@ -109,18 +111,17 @@ impl Ledger {
     }
 
     /// Takes an entry that is filed into account: for its chain, its vessel and the board.
-    pub(super) fn summarise(&mut self, entry: &Entry) -> Result<(), StoreError> {
+    pub(super) fn summarise(&mut self, entry: &Entry, payload: &Payload) -> Result<(), StoreError> {
         let place = entry.place();
         self.note_fork(place)?;
         let Chain { entries, latest } = self.chain(place.cell)?;
         let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
         self.tables.put(Table::Chains.at(&place.cell.0), &chain);
 
-        let payload = entry.payload();
         if matches!(payload, Payload::Hello(_)) {
             self.note_hello(entry.order())?;
         }
-        self.index_work(entry, &payload, self.staged.now)
+        self.index_work(entry, payload, self.staged.now)
     }
 
     fn note_fork(&mut self, place: Place) -> Result<(), StoreError> {
@@ -149,12 +150,12 @@ impl Ledger {
     }
 }
 
-fn listings(entry: &Entry) -> impl Iterator<Item = tables::Key> + use<> {
-    let (order, payload) = (entry.order(), entry.payload());
+fn listings(entry: &Entry, payload: &Payload) -> impl Iterator<Item = tables::Key> + use<> {
+    let order = entry.order();
     let trail = |key: &WorkKey| Table::Trails.at(&key.hash());
     let mut lists = vec![Table::Timeline.key()];
     lists.extend(payload.works().map(|work| trail(&work.key)));
-    match &payload {
+    match payload {
         Payload::File(_) => lists.push(Table::Files.key()),
         Payload::Warning(it) => {
             lists.push(Table::Warnings.key());

@@ -16,6 +16,8 @@ use crate::{
 
 /// Fewer signatures than this are checked sooner than other threads could be woken.
 const PARALLEL_ENTRIES_MIN: usize = 16;
+/// This many are checked while as many before them are taken in.
+const STAGE_ENTRIES: usize = 256;
 
 /// Entries on their way between ledgers, with the endorsements that prove them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,7 +139,7 @@ impl Ledger {
         }
         let (before, mut new) = (self.staged.entries, 0);
         let mut last: Option<(CellId, VesselId, Vec<Digest>)> = None;
-        for verdict in self.check_entries(unknown)? {
+        self.cell_keys(&unknown)?.check(unknown, |verdict| {
             match verdict {
                 Err(flaw) => merged.refused.count(flaw),
                 Ok(entry) if self.raw(entry.place())?.is_some() => merged.duplicates += 1,
@@ -159,33 +161,52 @@ impl Ledger {
                     new += 1;
                 }
             }
-        }
+            Ok(())
+        })?;
         // This counts entries that were set aside before, and that these have linked to a tip.
         merged.entries = (self.staged.entries - before).unsigned_abs();
         merged.void = u64::saturating_sub(new, merged.entries);
         Ok(())
     }
 
-    /// Checks each entry against its cell's endorsed key, on all cores.
-    pub(super) fn check_entries(
-        &self,
-        entries: Vec<Unverified>,
-    ) -> Result<Vec<Result<Entry, Flaw>>, StoreError> {
-        let mut keys: BTreeMap<CellId, Result<VerifyingKey, Flaw>> = BTreeMap::new();
+    pub(super) fn cell_keys(&self, entries: &[Unverified]) -> Result<CellKeys, StoreError> {
+        let mut keys = BTreeMap::new();
         for cell in entries.iter().map(|entry| entry.place().cell) {
             if let std::collections::btree_map::Entry::Vacant(slot) = keys.entry(cell) {
                 let known = self.cell(cell)?.ok_or(Flaw::Unendorsed);
                 slot.insert(known.and_then(|(cell, _)| cell.public_key()));
             }
         }
-        let check = |entry: Unverified| match &keys[&entry.place().cell] {
+        Ok(CellKeys(keys))
+    }
+}
+
+/// The endorsed keys of the cells that some entries name.
+pub(super) struct CellKeys(BTreeMap<CellId, Result<VerifyingKey, Flaw>>);
+
+impl CellKeys {
+    /// Checks those entries on all cores, while `take` gets the verdicts in order on this thread.
+    pub(super) fn check(
+        &self,
+        entries: Vec<Unverified>,
+        mut take: impl FnMut(Result<Entry, Flaw>) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let check = |entry: Unverified| match &self.0[&entry.place().cell] {
             Ok(key) => entry.verify(key),
             Err(flaw) => Err(*flaw),
         };
-        Ok(if entries.len() < PARALLEL_ENTRIES_MIN {
-            entries.into_iter().map(check).collect()
-        } else {
-            entries.into_par_iter().map(check).collect()
-        })
+        if entries.len() < PARALLEL_ENTRIES_MIN {
+            return entries.into_iter().map(check).try_for_each(take);
+        }
+        let (mut entries, mut checked) = (entries.into_iter(), Vec::new());
+        while entries.len() > 0 {
+            let next = Vec::from_iter(entries.by_ref().take(STAGE_ENTRIES));
+            let ready = std::mem::take(&mut checked);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| checked = next.into_par_iter().map(check).collect());
+                ready.into_iter().try_for_each(&mut take)
+            })?;
+        }
+        checked.into_iter().try_for_each(take)
     }
 }

@@ -239,7 +239,7 @@ impl Ledger {
                 self.link(&entry)?;
             }
             if to == Table::Entries {
-                self.summarise(&entry)?;
+                self.summarise(&entry, &entry.payload())?;
             }
         }
         Ok(())
@@ -273,7 +273,7 @@ impl Ledger {
                     let entry = self.entry(place)?;
                     self.link(&entry)?;
                     if table == Table::Entries {
-                        self.summarise(&entry)?;
+                        self.summarise(&entry, &entry.payload())?;
                     }
                 }
             }
@@ -332,7 +332,7 @@ impl Ledger {
             self.tables.remove(from.place(entry.place()))?;
         }
         if to == Table::Entries {
-            self.file(entry);
+            self.file(entry, &entry.payload());
         } else {
             self.tables.put(to.place(entry.place()), &entry.raw);
         }

@@ -50,9 +50,10 @@ impl Ledger {
             }
         }
         checked.bad += checked.entries;
-        for entry in self.check_entries(parsed)?.into_iter().flatten() {
-            checked.bad -= u64::from(self.is_linked(&entry)?);
-        }
+        self.cell_keys(&parsed)?.check(parsed, |verdict| {
+            checked.bad -= u64::from(verdict.map_or(Ok(false), |entry| self.is_linked(&entry))?);
+            Ok(())
+        })?;
         Ok(checked)
     }
 

@@ -55,6 +55,18 @@ fn a_bad_entry_is_counted_and_the_rest_of_its_batch_merges() {
 }
 
 #[test]
+fn every_entry_of_a_large_batch_is_checked() {
+    let laptop = writer(600);
+    let mut batch = everything(&laptop.ledger);
+    for entry in batch.entries.iter_mut().step_by(3) {
+        entry.header = Signed(flip(&entry.header.0, entry.header.0.len() - 40));
+    }
+    let mut ledger = laptop.blank();
+    let merged = ledger.merge(batch, at(9)).unwrap();
+    assert_eq!((merged.refused.of(Flaw::Tampered), ledger.entry_count()), (200, 400));
+}
+
+#[test]
 fn no_changed_bit_of_a_header_gets_in() {
     let laptop = writer(2);
     let mut batch = everything(&laptop.ledger);
