@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use creatura_ledger::{Digest, VesselId};
-use creatura_mesh::{Driver, Report, Synced};
+use creatura_mesh::{Driver, Errand, Report, Synced};
 use serde::de::DeserializeOwned;
 
 use crate::api::{
@@ -13,7 +13,7 @@ use crate::api::{
     RunErrand, Stop,
 };
 use crate::home::Patience;
-use crate::node::interrupted;
+use crate::node::{interrupted, witness_time};
 use crate::{Error, ErrorKind, Exit, Home, Lock, Node, Parts, machine, service};
 
 /// A node that says nothing for this long is taken to be hung.
@@ -96,31 +96,31 @@ impl Home {
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
     ) -> Result<Vec<VesselId>, Error> {
-        let call = |parts: &Parts| RunErrand::new(parts.witness(None), Vec::new());
+        let call = |dial| RunErrand::new(Errand::Witness { dial, needed: None }, Vec::new());
         let heard = |(synced, _): &(Synced, Digest)| synced.reached().next().is_some();
         Ok(self.ask_witnesses(call, heard, remembered, driver)?.0.reached().collect())
     }
 
     fn ask_witnesses<C: Call + Clone>(
         &self,
-        call: impl Fn(&Parts) -> C,
+        call: impl Fn(Duration) -> C,
         was_heard: impl Fn(&C::Reply) -> bool,
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
     ) -> Result<C::Reply, Error> {
-        let (since, mut parts) = (machine::now(), self.visiting_parts(driver)?);
+        let (since, dial) = (machine::now(), witness_time(&self.identity()?));
         loop {
-            if let Reached::Node(reply) = self.reach(&call(&parts))? {
+            if let Reached::Node(reply) = self.reach(&call(dial))? {
                 return Ok(reply);
             }
             let turn = self.await_turn()?;
             if self.node_pid().is_some() {
                 continue;
             }
-            let tries = !turn.was_unheard(since);
+            let (tries, mut parts) = (!turn.was_unheard(since), self.visiting_parts(driver)?);
             parts.witness_time *= u32::from(tries);
             parts.mesh.addresses = remembered;
-            let call = call(&parts);
+            let call = call(parts.witness_time);
             let reply = block_on(run_by_visit(parts, call, &mut |_| {}))??;
             if tries && !was_heard(&reply) {
                 turn.note_unheard();

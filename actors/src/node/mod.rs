@@ -103,7 +103,7 @@ impl Parts {
         let mut mesh = creatura_mesh::Config::default();
         mesh.background = true;
         Self {
-            witness_time: if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME },
+            witness_time: witness_time(&me),
             lives: |_| None,
             tends_claims: true,
             on_restart: Box::new(|_| {}),
@@ -122,6 +122,11 @@ impl Parts {
     pub(crate) fn witness(&self, needed: Option<VesselId>) -> Errand {
         Errand::Witness { dial: self.witness_time, needed }
     }
+}
+
+/// How long a claim waits to reach its witnesses.
+pub(crate) fn witness_time(me: &Identity) -> Duration {
+    if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME }
 }
 
 /// Why a node ended.
