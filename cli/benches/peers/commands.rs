@@ -20,8 +20,9 @@ pub(crate) fn commands() {
     let checkout = one.file("checkout");
     let git = "git init -q -b main checkout && git -C checkout remote add origin git@example.org:acme/shop";
     Ran::of(Command::new("sh").args(["-c", git]).current_dir(one.file("")), "").ok();
+    // A session takes its parent's later commands for its own, so hooks go to another vessel.
     let at = |folder: &str, line: &str, input: String| {
-        let mut command = one.command(line);
+        let mut command = vessels[usize::from(line.contains("hook"))].command(line);
         command.current_dir(folder).env("PATH", "/usr/bin:/bin");
         (command, input)
     };
@@ -46,6 +47,7 @@ pub(crate) fn commands() {
             ],
         );
         // A hook exits 0 whatever happens. A run writes a claim, a confirmation and a release.
+        converge(&vessels.each_ref());
         assert!(one.entry_count() >= before + 5 * RUNS as u64);
         assert_eq!(confirmed(), confirmed_before + RUNS);
         report("etcdctl put, etcdctl lock", format!("{put:.1} ms, {lock:.1} ms"));

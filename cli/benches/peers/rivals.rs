@@ -67,7 +67,8 @@ impl Etcd {
 
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(which::which("etcdctl").unwrap());
-        command.env_clear().args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
+        command.env_clear().env("PATH", "/usr/bin:/bin");
+        command.args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
         command
     }
 }
