@@ -30,11 +30,20 @@ pub(crate) fn manual(share: &Path) -> Result<Outcome> {
             let name = format!("{before}{}{after}", command.get_name());
             std::fs::write(folder(place)?.join(name), script(shell, command.clone()))?;
         }
-        clap_mangen::generate_to(command, folder("man/man1")?)
+        let mut command = command.disable_help_subcommand(true);
+        command.build();
+        man_pages(&command, &folder("man/man1")?)
     };
     let written = write(Cli::command()).and_then(|()| write(creatura_hub::args::Args::command()));
     written.with_context(|| format!("can't write in {}", share.display()))?;
     Ok(Outcome::Done)
+}
+
+fn man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
+    let page = clap_mangen::Man::new(command.clone());
+    page.source(concat!("Creatura ", env!("CARGO_PKG_VERSION"))).generate_to(folder)?;
+    let mut shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+    shown.try_for_each(|it| man_pages(it, folder))
 }
 
 fn script(shell: Shell, mut command: clap::Command) -> Vec<u8> {
