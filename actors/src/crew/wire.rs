@@ -207,7 +207,7 @@ pub(super) fn send(mut stream: &UnixStream, message: &impl Serialize) -> Result<
 }
 
 fn gone() -> Error {
-    Error::other("the crew's kernel has stopped, or does not answer; see `creatura crew roster`")
+    Error::other("the crew's kernel has stopped, or does not answer; `creatura crew up` starts it")
 }
 
 /// What a body signs at the desk.
