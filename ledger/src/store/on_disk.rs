@@ -148,7 +148,8 @@ impl Store for Sled {
     }
 
     fn range(&self, range: KeyRange) -> Rows<'_> {
-        Box::new(Scan { store: self, rows: self.db.range(range) })
+        let rows = Scan { store: self, rows: self.db.range(range) };
+        Box::new(rows.filter(|row| !row.as_ref().is_ok_and(|(key, _)| key == WRITES_KEY)))
     }
 
     fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
