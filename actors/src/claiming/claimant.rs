@@ -66,6 +66,8 @@ struct Asking {
     since: Duration,
     /// By the clock that goes on while the machine sleeps.
     round_began: Timestamp,
+    /// As the round under way tells it. The node may settle a retried claim meanwhile.
+    footing: Option<Footing>,
 }
 
 impl Claimant {
@@ -119,7 +121,7 @@ impl Claimant {
         }
         if current {
             match self.bid(ledger, Footing::Asking, now)? {
-                Ok(claim) => return Ok(self.ask(claim, now)),
+                Ok(claim) => return self.ask(ledger, claim, now),
                 Err(Denial::Taken(it)) if it.footing == Footing::Asking => {}
                 Err(denial) if self.call.polling => return Ok(self.refuse(denial, &[])),
                 // The key may have been given back a moment ago.
@@ -178,10 +180,10 @@ impl Claimant {
         match self.bid(ledger, footing, now)? {
             // Another round would only wait for the same silence.
             Ok(claim) if heard.is_empty() => {
-                self.ask(claim, now);
+                self.ask(ledger, claim, now)?;
                 self.resume(ledger, heard, now)
             }
-            Ok(claim) => Ok(self.ask(claim, now)),
+            Ok(claim) => self.ask(ledger, claim, now),
             Err(Denial::Taken(rival))
                 if !heard.is_empty()
                     && rival.state == State::Held
@@ -217,11 +219,14 @@ impl Claimant {
         let before = ledger.arrival_count();
         let decision = ledger.decide(&self.cell, asking.claim, hearing, now.wall)?;
         // Whatever was written goes to the witnesses before the caller hears of it.
-        let must_tell = ledger.arrival_count() > before && !heard.is_empty();
+        let footing = ledger.claim(asking.claim, now.wall)?.map(|it| it.footing);
+        let is_news = ledger.arrival_count() > before || footing != asking.footing;
+        let must_tell = is_news && !heard.is_empty();
+        self.asking = Some(Asking { round_began: now.wall, footing, ..asking });
         match decision {
             Decision::Holds if !must_tell => self.grant(ledger, asking.claim, heard, now),
             Decision::Holds => Ok(Step::Round(Duration::ZERO)),
-            Decision::Renewed(claim) => Ok(self.ask(claim, now)),
+            Decision::Renewed(claim) => self.ask(ledger, claim, now),
             Decision::Waits => Ok(self.pause()),
             _ => {
                 (self.asking, self.losses) = (None, self.losses + 1);
@@ -268,10 +273,11 @@ impl Claimant {
         Ok(Err(denial))
     }
 
-    fn ask(&mut self, claim: ClaimRef, now: Now) -> Step {
-        self.asking = Some(Asking { claim, since: now.steady, round_began: now.wall });
+    fn ask(&mut self, ledger: &Ledger, claim: ClaimRef, now: Now) -> Result<Step, StoreError> {
+        let footing = ledger.claim(claim, now.wall)?.map(|it| it.footing);
+        self.asking = Some(Asking { claim, since: now.steady, round_began: now.wall, footing });
         self.pause = PAUSES[0];
-        Step::Round(Duration::ZERO)
+        Ok(Step::Round(Duration::ZERO))
     }
 
     fn pause(&mut self) -> Step {

@@ -205,7 +205,7 @@ impl Search {
             });
             return if claimed.outcome.is_ok() { Doing::Holding } else { Doing::Refused };
         }
-        let asking = it.asking.as_ref().map(|it| (it.claim, it.since, it.round_began));
+        let asking = it.asking.as_ref().map(|it| (it.claim, it.since, it.round_began, it.footing));
         let key = format!("{:?}", (who, asking, it.losses, it.repeats, it.displaced));
         Doing::Claiming(*self.claimant_ids.entry(key).or_insert_with(|| {
             self.claimants.push(it);
