@@ -81,6 +81,11 @@ impl Client {
         self.call(&Call::Cancel(which, by))
     }
 
+    /// Each seat of this machine with each tool that it declares, and that the kernel does not have.
+    pub fn lacking_tools(&self) -> Result<Vec<(Name, String)>, Error> {
+        self.call(&Call::Lacks)
+    }
+
     /// All that waits for a yes.
     pub fn pending(&self) -> Result<Vec<Pending>, Error> {
         self.call(&Call::Pending)

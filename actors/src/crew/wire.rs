@@ -113,6 +113,7 @@ pub struct Seat {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Call {
     Pids,
+    Lacks,
     Ask(Ask),
     /// An ask's id, a seat, or with neither, every ask.
     Cancel(Option<String>, Name),

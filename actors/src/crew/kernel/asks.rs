@@ -134,6 +134,7 @@ impl Core {
             reserved: 0.0,
             is_off_record: false,
         };
+        self.works.open_ask(&id, &seat).unwrap_or_else(log);
         state.asks.insert(id.clone(), running);
         drop(state);
 
@@ -223,8 +224,18 @@ impl Core {
             if !is_off_record {
                 self.works.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
             }
+            // A kill between these two leaves it with no ending, and not with two.
+            self.works.close_ask(&id);
             self.note(&job.ask.seat, CrewEntry::Journey { ask: id, step: step.clone(), sealed });
             _ = asker.send(Heard::Step(step)).and(asker.send(Heard::Ended(ending)));
+        }
+    }
+
+    /// Records as failed what an earlier kernel had under way when it was killed.
+    pub(super) fn end_orphaned_asks(&self) {
+        for (ask, seat) in self.works.open_asks() {
+            self.works.close_ask(&ask);
+            self.note(&seat, CrewEntry::Journey { ask, step: "failed".into(), sealed: None });
         }
     }
 

@@ -117,6 +117,7 @@ impl Kernel {
         let clock = [&core.setup.program.to_string_lossy(), "crew", "clock"].map(str::to_owned);
         core.works.shelve_clock(clock.into()).unwrap_or_else(log);
         core.open_places()?;
+        core.end_orphaned_asks();
         core.spawn(move |core| core.accept(&listener));
         core.start_duties()?;
         warden::start(&core)?;
@@ -188,6 +189,7 @@ impl Core {
         let call = line.receive().inspect_err(|why| _ = line.send(&Err::<(), _>(why)))?;
         match call {
             Call::Pids => line.send(&Ok::<_, Error>(self.pids())),
+            Call::Lacks => line.send(&self.lacks()),
             Call::Ask(ask) => self.serve_asker(line, ask),
             Call::Cancel(which, by) => {
                 line.send(&Ok::<_, Error>(self.cancel(which.as_deref(), Some(&by))))

@@ -104,6 +104,18 @@ impl Core {
         Ok(functions)
     }
 
+    /// Each seat with each tool that it declares, and that is neither built in nor on the shelf.
+    pub(super) fn lacks(&self) -> Result<Vec<(Name, String)>, Error> {
+        let plans = Vec::from_iter(self.state().places.values().map(|it| it.plan.clone()));
+        let mut lacks = Vec::new();
+        for plan in plans {
+            let functions = self.functions(&plan)?;
+            let unknown = plan.tools().filter(|tool| functions.iter().all(|it| it.name != *tool));
+            lacks.extend(unknown.map(|tool| (plan.name.clone(), tool.to_owned())));
+        }
+        Ok(lacks)
+    }
+
     pub(super) fn use_tool(self: &Arc<Self>, job: &Job, tool: &str, arguments: Value) -> Effect {
         let acted = match job.plan.tools().any(|it| it == tool) {
             true => self.act(job, tool, if arguments.is_null() { json!({}) } else { arguments }),

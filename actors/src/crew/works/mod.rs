@@ -5,6 +5,7 @@ pub(super) mod schedules;
 pub(super) mod shelf;
 pub(super) mod stable;
 pub(super) mod talks;
+mod under_way;
 pub(super) mod watches;
 mod web;
 

@@ -15,6 +15,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::roster;
 use crate::args::{Muster, Up};
 use crate::commands::{background, sync, up};
+use crate::output::note;
 use crate::{Context, Outcome, logging};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -109,6 +110,12 @@ fn greet(cx: &mut Context, client: &Client, detached: bool) -> Result<()> {
     let mut seats = client.roster()?;
     // Those that are dormant now belong to an earlier manifest.
     seats.retain(|it| it.berth.author.vessel == me && it.berth.state != Presence::Dormant);
+    for (seat, tool) in client.lacking_tools().unwrap_or_default() {
+        let add = cx.command("crew services add");
+        note(&format!(
+            "{seat} declares tools:{tool}, which is neither built in nor on the shelf; mend the name, or add its server with `{add}`."
+        ));
+    }
     let alive = seats.iter().filter(|it| it.berth.state == Presence::Alive);
     let first = alive.min_by_key(|it| it.berth.author.name.as_str() != "echo");
     let mut lines = roster::lines(&seats);

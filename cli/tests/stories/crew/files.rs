@@ -54,3 +54,14 @@ fn a_bom_crlf_and_unknown_fields_change_nothing_and_init_replaces_nothing() {
         (&json!(hash(&template)), &json!(hash(&policy)))
     );
 }
+
+#[test]
+fn a_declared_tool_that_does_not_exist_is_named_at_the_start() {
+    let crew = Crew(with_files(&["librarian", "planner"]));
+    edit(&crew, "mine/templates/planner.v0.json", |it| {
+        it["capabilities"] = json!(["ask", "tools:now", "tools:wether"])
+    });
+    let said = crew.run("crew up --detach --manifest mine").err;
+    has(&said, "planner declares tools:wether");
+    assert_eq!(said.lines().count(), 1, "{said}");
+}

@@ -96,6 +96,30 @@ fn bodies_end_with_a_kernel_that_is_killed_and_a_node_of_its_own_stays() {
 }
 
 #[test]
+fn the_ask_of_a_killed_kernel_is_ended_once_by_the_next() {
+    let (crew, model) = (Crew(with_files(&["echo", "planner"])), Model::start());
+    crew.up("");
+    let mut kernel = Started::of(&mut crew.command("crew up --manifest mine"));
+    until("it is seated", || kernel.so_far().out.contains("Ctrl-C"));
+    crew.give(&model);
+    crew.ask("echo", "hello");
+    let mut asked = Started::of(&mut crew.command("crew ask planner hang"));
+    until("words come", || asked.so_far().out.contains("First words"));
+    signal(kernel.pid(), Signal::KILL);
+    kernel.ended();
+    for _ in 0..2 {
+        crew.json("crew up --detach --manifest mine");
+        crew.json("crew down");
+    }
+    let mut failed = crew.payloads("journey");
+    failed.retain(|it| it["step"] == "failed");
+    assert_eq!(
+        Vec::from_iter(failed.iter().map(|it| &it["ask"])),
+        [&crew.payloads("ask")[1]["ask"]]
+    );
+}
+
+#[test]
 fn in_process_seats_the_same_crew_with_no_children() {
     let crew = Crew::up("--in-process");
     let seats = crew.json("crew roster")["seats"].take();
