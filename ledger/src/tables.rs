@@ -11,6 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::store::{KeyRange, Row, Store, StoreError, Writes};
 use crate::{CellId, EntryId, Order, Place, Timestamp, codec};
 
+/// Room for most keys, so that building one allocates once.
+const KEY_BYTES_USUAL: usize = 104;
+
 /// Those with a capital letter hold what was signed, and what only this vessel knows. The rest are indexes.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
@@ -95,7 +98,7 @@ pub(crate) struct Key(Vec<u8>);
 
 impl Table {
     pub(crate) fn key(self) -> Key {
-        Key(vec![self as u8])
+        Key(Vec::with_capacity(KEY_BYTES_USUAL)).and(&[self as u8])
     }
 
     pub(crate) fn at(self, id: &[u8]) -> Key {
