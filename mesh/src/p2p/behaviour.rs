@@ -165,6 +165,8 @@ pub(super) fn swarm(
     let config = libp2p::swarm::Config::with_tokio_executor()
         // The driver closes strangers' connections, and the protocol those that fall silent.
         .with_idle_connection_timeout(Duration::from_secs(60 * 60))
+        // Otherwise each request waits a round trip for its stream's protocol to be agreed.
+        .with_substream_upgrade_protocol_override(Version::V1Lazy)
         // QUIC gets a head start over TCP.
         .with_smart_dial();
     Ok(Swarm::new(transport, behaviour, me, config))
