@@ -42,6 +42,8 @@ pub(super) struct Caller {
     round_trip: Duration,
     /// How much to move in one request.
     pub(super) page_bytes: usize,
+    /// Whether the last exchange moved a page of the largest size, quickly.
+    pub(super) is_at_full_pace: bool,
     exchanges: [Option<Exchange>; 2],
     /// When the first request since its last answer was sent, even if that was since given up.
     pub(super) silent_since: Option<Duration>,
@@ -66,6 +68,7 @@ impl Caller {
             epoch: None,
             round_trip: Duration::ZERO,
             page_bytes: PAGE_BYTES_MIN,
+            is_at_full_pace: false,
             exchanges: [None, None],
             silent_since: None,
         }
@@ -219,8 +222,9 @@ impl Caller {
 
     fn pace(&mut self, round_trip: Duration, bytes: usize) {
         self.round_trip = round_trip;
+        let quick = round_trip < PAGE_TIME_WANTED;
+        self.is_at_full_pace = quick && bytes >= PAGE_BYTES_MAX;
         if bytes >= self.page_bytes {
-            let quick = round_trip < PAGE_TIME_WANTED;
             let next = if quick { self.page_bytes * 2 } else { self.page_bytes / 2 };
             self.page_bytes = next.clamp(PAGE_BYTES_MIN, PAGE_BYTES_MAX);
         }

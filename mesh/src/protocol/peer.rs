@@ -11,7 +11,7 @@ use super::job::Errand;
 use super::round::{Round, Step};
 use super::transfer::Transfer;
 use super::{Failure, Now, Shared};
-use crate::wire::Then;
+use crate::wire::{Op, Then};
 
 /// The side that dialed starts the first round. The other waits this long in case it does not.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(2);
@@ -154,6 +154,7 @@ impl Peer {
             .into_iter()
             .filter_map(|lane| self.caller.retry_at(lane))
             .chain(due.map(|due| due.at))
+            .chain(self.round.as_ref().and_then(Round::merge_at))
             .min()
     }
 
@@ -190,7 +191,9 @@ impl Peer {
             Err(failure) => return self.fail(shared, &failure, now),
         };
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
-            (Lane::Rounds, Some(round), _) => round.absorb(shared, ledger, reply, now),
+            (Lane::Rounds, Some(round), _) => round
+                .absorb(shared, ledger, reply, now)
+                .and_then(|()| self.ask_ahead_or_merge(shared, ledger, now)),
             (Lane::Files, _, Some(transfer)) => transfer.absorb(shared, reply),
             _ => Ok(()),
         };
@@ -227,16 +230,41 @@ impl Peer {
             self.round = Some(Round::new(then));
         }
         let Some(round) = &mut self.round else { return Ok(false) };
+        if round.merge_at().is_some_and(|at| at <= now.steady) {
+            round.merge(shared, ledger, now)?;
+        }
         if !self.caller.ready(shared, Lane::Rounds, now)? {
             return Ok(false);
         }
         let step = round.next(ledger, self.caller.page_bytes, shared.bulk.is_none())?;
         let Step::Ask { op, bulk } = step else { return Ok(matches!(step, Step::Done)) };
+        self.ask(shared, &op, bulk, now);
+        Ok(false)
+    }
+
+    /// Asking ahead keeps the turn from other peers, so a slow one is never asked ahead.
+    fn ask_ahead_or_merge(
+        &mut self,
+        shared: &mut Shared,
+        ledger: &mut Ledger,
+        now: Now,
+    ) -> Result<(), Failure> {
+        let Some(round) = &mut self.round else { return Ok(()) };
+        if self.caller.is_at_full_pace
+            && shared.bulk.is_none()
+            && let Some(op) = round.next_ahead(ledger, self.caller.page_bytes)?
+        {
+            self.ask(shared, &op, true, now);
+            return Ok(());
+        }
+        round.merge(shared, ledger, now)
+    }
+
+    fn ask(&mut self, shared: &mut Shared, op: &Op, bulk: bool, now: Now) {
         if bulk {
             (shared.bulk, shared.bulk_last) = (Some(self.id), Some(self.id));
         }
-        self.caller.ask(shared, Lane::Rounds, &op, bulk, now);
-        Ok(false)
+        self.caller.ask(shared, Lane::Rounds, op, bulk, now);
     }
 
     /// True when the transfer is complete.

@@ -12,8 +12,9 @@
 //! that point*. So of two nodes that each write and then sync with a third, one sees both writes.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use creatura_ledger::{Branch, Item, Ledger, Mark, Outline, Page, Want};
+use creatura_ledger::{Batch, Branch, Item, Ledger, Mark, Outline, Page, Want};
 
 use super::{Failure, Now, Shared};
 use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
@@ -26,6 +27,8 @@ const FORK_SPAN_FIRST: u64 = 8;
 const FINDINGS_MAX: usize = 1 << 21;
 /// Pages in a row that may promise more and bring nothing new.
 const BARREN_PAGES_MAX: u32 = 32;
+/// Pages that a quick peer brings in one turn.
+const TURN_PAGES_MAX: u32 = 16;
 
 pub(super) struct Round {
     then: Then,
@@ -34,6 +37,9 @@ pub(super) struct Round {
     offer: BTreeSet<Item>,
     give: Vec<Want>,
     asked: Asked,
+    unmerged: Option<Pulled>,
+    /// Pages that were asked for ahead, in this turn.
+    ahead: u32,
     /// Whether step 4 is still to come, and whether it has begun.
     look_again: bool,
     last_look: bool,
@@ -57,6 +63,15 @@ enum Asked {
     Push(u64, u64),
 }
 
+/// A page that has come.
+struct Pulled {
+    /// The first item that was wanted.
+    first: Item,
+    batch: Batch,
+    promises_more: bool,
+    at: Duration,
+}
+
 pub(super) enum Step {
     Ask {
         op: Op,
@@ -76,6 +91,8 @@ impl Round {
             offer: BTreeSet::new(),
             give: Vec::new(),
             asked: Asked::Nothing,
+            unmerged: None,
+            ahead: 0,
             look_again: false,
             last_look: false,
             refused: 0,
@@ -107,7 +124,7 @@ impl Round {
         }
         while !self.pull.is_empty() {
             let items = take(&mut self.pull);
-            let mut wants = ledger.wants(&items)?;
+            let wants = ledger.wants(&items)?;
             if wants.is_empty() {
                 continue;
             }
@@ -118,9 +135,7 @@ impl Round {
                 self.pull.extend(items);
                 return Ok(Step::AwaitTurn);
             }
-            self.widen_forks(&mut wants);
-            self.asked = Asked::Pull(wants[0].item);
-            return Ok(Step::Ask { op: Op::Pull { wants, bytes_max: page_bytes as u32 }, bulk });
+            return Ok(Step::Ask { op: self.pull_op(wants, page_bytes), bulk });
         }
         self.missing = 0;
         if self.offer.is_empty() && self.give.is_empty() {
@@ -146,6 +161,50 @@ impl Round {
         Ok(Step::Ask { op: Op::Push(Page { batch, more: take(&mut self.offer) }), bulk: false })
     }
 
+    /// In a catch-up, what to ask before the page that has just come is merged, so that the peer
+    /// packs and sends the next one meanwhile.
+    pub(super) fn next_ahead(
+        &mut self,
+        ledger: &Ledger,
+        page_bytes: usize,
+    ) -> Result<Option<Op>, Failure> {
+        let pages = std::mem::take(&mut self.ahead) + 1;
+        if self.unmerged.is_none() || pages >= TURN_PAGES_MAX {
+            return Ok(None);
+        }
+        let wants = ledger.wants(&Vec::from_iter(self.pull.iter().take(OFFERS_MAX).copied()))?;
+        let count = total(&wants);
+        if count <= BULK_ENTRIES_MIN {
+            return Ok(None);
+        }
+        // The rest stay, since that page may yet show a revoked vessel's entry to be trusted.
+        wants.iter().for_each(|want| _ = self.pull.remove(&want.item));
+        (self.ahead, self.missing) = (pages, count.saturating_add(self.pull.len() as u64));
+        Ok(Some(self.pull_op(wants, page_bytes)))
+    }
+
+    /// When the page that waits is due: just after the next request has left.
+    pub(super) fn merge_at(&self) -> Option<Duration> {
+        self.unmerged.as_ref().map(|page| page.at + Duration::from_nanos(1))
+    }
+
+    /// Merges the page that waits, if any. That must come before the next step or reply.
+    pub(super) fn merge(
+        &mut self,
+        shared: &mut Shared,
+        ledger: &mut Ledger,
+        now: Now,
+    ) -> Result<(), Failure> {
+        let Some(page) = self.unmerged.take() else { return Ok(()) };
+        let merged = shared.merge(ledger, page.batch, now)?;
+        shared.totals.received += merged.entries;
+        self.refused += merged.refused.total();
+        // A revocation's proofs are progress too. Entries that are only set aside are not.
+        let proofs = if ledger.holds(page.first)? { merged.void } else { 0 };
+        self.count_progress(merged.entries + merged.articles + proofs, page.promises_more)
+    }
+
+    /// A page that it brings is left for [`Round::merge`].
     pub(super) fn absorb(
         &mut self,
         shared: &mut Shared,
@@ -153,7 +212,8 @@ impl Round {
         reply: Reply,
         now: Now,
     ) -> Result<(), Failure> {
-        let (gained, goes_on) = match (std::mem::replace(&mut self.asked, Asked::Nothing), reply) {
+        self.merge(shared, ledger, now)?;
+        match (std::mem::replace(&mut self.asked, Asked::Nothing), reply) {
             (Asked::Compare(branches), Reply::Compared(outlines))
                 if outlines.len() == branches.len() =>
             {
@@ -166,20 +226,17 @@ impl Round {
                     let revocations = ledger.revocations()?.into_iter().map(Item::Article);
                     self.offer = revocations.filter(|_| self.pushes()).collect();
                 }
-                return Ok(());
+                Ok(())
             }
             (Asked::Pull(first), Reply::Pulled(Page { batch, more }))
                 if more.len() <= WANTS_MAX =>
             {
-                let merged = shared.merge(ledger, batch, now)?;
-                shared.totals.received += merged.entries;
-                self.refused += merged.refused.total();
                 // The peer holds these, so they need no offer. Usually one is this side's old tip.
                 more.iter().for_each(|item| _ = self.offer.remove(item));
                 self.pull.extend(&more);
-                // A revocation's proofs are progress too. Entries that are only set aside are not.
-                let proofs = if ledger.holds(first)? { merged.void } else { 0 };
-                (merged.entries + merged.articles + proofs, !more.is_empty())
+                let promises_more = !more.is_empty();
+                self.unmerged = Some(Pulled { first, batch, promises_more, at: now.steady });
+                Ok(())
             }
             (
                 Asked::Push(entries_max, articles_max),
@@ -190,10 +247,19 @@ impl Round {
                 self.refused += refused.min(entries_max + articles_max);
                 self.widen_forks(&mut wants);
                 self.give = wants;
-                (entries + articles, !self.give.is_empty())
+                self.count_progress(entries + articles, !self.give.is_empty())
             }
-            _ => return Err(Failure::Nonsense),
-        };
+            _ => Err(Failure::Nonsense),
+        }
+    }
+
+    fn pull_op(&mut self, mut wants: Vec<Want>, page_bytes: usize) -> Op {
+        self.widen_forks(&mut wants);
+        self.asked = Asked::Pull(wants[0].item);
+        Op::Pull { wants, bytes_max: page_bytes as u32 }
+    }
+
+    fn count_progress(&mut self, gained: u64, goes_on: bool) -> Result<(), Failure> {
         self.barren = if gained > 0 { 0 } else { self.barren + u32::from(goes_on) };
         let endless = self.barren > BARREN_PAGES_MAX || self.pull.len() > FINDINGS_MAX;
         if endless { Err(Failure::Stalled) } else { Ok(()) }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod admission;
+mod catching_up;
 mod rounds;
 mod stalling;
 
