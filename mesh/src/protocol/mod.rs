@@ -431,8 +431,13 @@ impl Protocol {
         for id in order {
             let Some(peer) = self.peers.get_mut(&id) else { continue };
             let _span = peer.span.clone().entered();
+            let merges = peer.merge_at().is_some_and(|at| at <= now.steady);
             let ended = peer.advance(&mut self.shared, ledger, now);
             self.tell_jobs(id, &ended);
+            if merges {
+                let gained = self.take_changes(ledger, now);
+                self.hint(&gained, now);
+            }
             any_ended |= !ended.is_empty();
         }
         any_ended

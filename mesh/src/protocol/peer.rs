@@ -154,8 +154,13 @@ impl Peer {
             .into_iter()
             .filter_map(|lane| self.caller.retry_at(lane))
             .chain(due.map(|due| due.at))
-            .chain(self.round.as_ref().and_then(Round::merge_at))
+            .chain(self.merge_at())
             .min()
+    }
+
+    /// When a page that has come from it is to be merged.
+    pub(super) fn merge_at(&self) -> Option<Duration> {
+        self.round.as_ref().and_then(Round::merge_at)
     }
 
     /// Does whatever is due.

@@ -169,7 +169,7 @@ impl Round {
         page_bytes: usize,
     ) -> Result<Option<Op>, Failure> {
         let pages = std::mem::take(&mut self.ahead) + 1;
-        if self.unmerged.is_none() || pages >= TURN_PAGES_MAX {
+        if self.unmerged.is_none() || self.barren > 0 || pages >= TURN_PAGES_MAX {
             return Ok(None);
         }
         let wants = ledger.wants(&Vec::from_iter(self.pull.iter().take(OFFERS_MAX).copied()))?;

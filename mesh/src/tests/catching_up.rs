@@ -24,6 +24,7 @@ fn quick_peers_are_asked_ahead_and_still_take_turns() {
         let (before, bytes) = (net.nodes[2].ledger.entry_count(), net.traffic.bytes);
         let served = [0, 1].map(|it| net.nodes[it].protocol.report().served);
         net.step();
+        assert!(net.nodes[2].ledger.take_changes().wants().is_empty(), "a page was left unseen");
         turns.extend((0..2).filter(|it| net.nodes[*it].protocol.report().served > served[*it]));
         let no_page_came = net.traffic.bytes - bytes < 10_000;
         merged_with_a_request_out +=
