@@ -144,18 +144,19 @@ fn a_claim_killed_before_its_answer_is_finished_by_a_retry_in_its_session() {
         if !has_node {
             desk.run("down").ok();
         }
-        // Kills land ever later, until some have come between the claim's entry and its answer.
-        let (mut cut_short, mut tries) = (0, 0..400);
+        // Kills close in on the time between the claim's entry and its answer, on any machine.
+        let (mut cut_short, mut tries, mut delay) = (0, 0..400, Duration::from_millis(1));
         while cut_short < 3 {
             let n = tries.next().expect("no kill came in the middle");
             let claim = format!("cell claim k{n} --session s{n}");
             let mut first = Started::of(&mut desk.command(&claim));
-            std::thread::sleep(Duration::from_millis(n % 100 * 3));
+            std::thread::sleep(delay);
             signal(first.pid(), Signal::KILL);
             let unanswered = first.so_far().out.is_empty();
             drop(first);
             let claims = || desk.entries(&format!("--key k{n} --kind claim"));
             cut_short += usize::from(unanswered && !claims().is_empty());
+            delay = delay.mul_f64(if unanswered { 1.15 } else { 0.9 });
 
             let answer = desk.json(&claim);
             assert_eq!((&answer["confirmed"], claims().len()), (&json!(true), 1));
