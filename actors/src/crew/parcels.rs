@@ -69,12 +69,18 @@ impl Client {
                 if let Payload::Crew(CrewEntry::Journey { step, sealed, .. }) =
                     Payload::read(&line.kind, &line.payload)
                 {
+                    let is_last = Fate::is_named_by(&step);
                     hear(Heard::Step(step));
                     patience = ASK_TIME_MAX;
                     if let Some(parcel) = sealed {
                         let ending: Ending = unpack(home, to, &id, parcel, courier)?;
                         hear(Heard::Words(ending.reply.clone()));
                         return Ok(ending);
+                    } else if is_last {
+                        return Err(Error::other(format!(
+                            "{} ended the ask with no reply, since its kernel was killed or could not send one; ask again",
+                            ask.seat
+                        )));
                     }
                 }
             }

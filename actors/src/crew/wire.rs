@@ -64,6 +64,13 @@ pub enum Fate {
     Failed,
 }
 
+impl Fate {
+    /// Whether this step of a journey is its last.
+    pub fn is_named_by(step: &str) -> bool {
+        matches!(step, "replied" | "cancelled" | "failed")
+    }
+}
+
 /// The end of an ask.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

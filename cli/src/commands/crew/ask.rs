@@ -152,7 +152,7 @@ fn is_under_way(cx: &Context, ask: &Name) -> bool {
     let lines = cx.home.call(ReadLines::new(filter, None)).map(|it| it.lines).unwrap_or_default();
     let is_end = |it: &Line| {
         let payload = Payload::read(&it.kind, &it.payload);
-        matches!(payload, Payload::Crew(CrewEntry::Journey { step, .. }) if ["replied", "failed", "cancelled"].contains(&step.as_str()))
+        matches!(payload, Payload::Crew(CrewEntry::Journey { step, .. }) if Fate::is_named_by(&step))
     };
     !lines.is_empty() && !lines.iter().any(is_end)
 }

@@ -111,9 +111,9 @@ fn greet(cx: &mut Context, client: &Client, detached: bool) -> Result<()> {
     // Those that are dormant now belong to an earlier manifest.
     seats.retain(|it| it.berth.author.vessel == me && it.berth.state != Presence::Dormant);
     for (seat, tool) in client.lacking_tools().unwrap_or_default() {
-        let add = cx.command("crew services add");
+        let services = cx.command("crew services");
         note(&format!(
-            "{seat} declares tools:{tool}, which is neither built in nor on the shelf; mend the name, or add its server with `{add}`."
+            "{seat} declares tools:{tool}, which is not built in, and which no service offers; mend the name, or add or restore its server with `{services}`."
         ));
     }
     let alive = seats.iter().filter(|it| it.berth.state == Presence::Alive);

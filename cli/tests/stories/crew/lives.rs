@@ -120,6 +120,25 @@ fn the_ask_of_a_killed_kernel_is_ended_once_by_the_next() {
 }
 
 #[test]
+fn an_asker_on_another_vessel_that_slept_through_a_kernels_death_is_told() {
+    let ([laptop, desk], model) = (fleet(["laptop", "desk"]), Model::start());
+    let crew = Crew(desk);
+    let mut kernel = Started::of(&mut crew.command("crew up"));
+    until("it is seated", || kernel.so_far().out.contains("Ctrl-C"));
+    crew.give(&model);
+    converge(&[&laptop, &crew]);
+    let asked = Started::of(&mut asking(&laptop, "planner", "hang"));
+    until("it thinks", || model.asked().len() == 1);
+    signal(asked.pid(), Signal::STOP);
+    signal(kernel.pid(), Signal::KILL);
+    kernel.ended();
+    crew.json("crew up --detach");
+    converge(&[&laptop, &crew]);
+    signal(asked.pid(), Signal::CONT);
+    asked.ended().fails(1, "planner ended the ask with no reply");
+}
+
+#[test]
 fn in_process_seats_the_same_crew_with_no_children() {
     let crew = Crew::up("--in-process");
     let seats = crew.json("crew roster")["seats"].take();
