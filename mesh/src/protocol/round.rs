@@ -329,3 +329,19 @@ fn take(items: &mut BTreeSet<Item>) -> Vec<Item> {
 pub(super) fn total(wants: &[Want]) -> u64 {
     wants.iter().fold(0, |sum, want| sum.saturating_add(want.count))
 }
+
+#[cfg(test)]
+#[test]
+fn a_peer_whose_last_page_brought_nothing_is_not_asked_ahead() {
+    use creatura_ledger::{CellId, EntryId, OwnerKey, Place, store::MemoryDisk};
+    let ledger = Ledger::open(MemoryDisk::default().open(), OwnerKey::from([1; 32]).id()).unwrap();
+    let first = Item::Entry(Place { cell: CellId([1; 32]), seq: 9999, id: EntryId([1; 32]) });
+    let asks_ahead = |gained| {
+        let (mut round, batch) = (Round::new(Then::AwaitPush), Batch::default());
+        round.count_progress(gained, true).unwrap();
+        round.pull.insert(first);
+        round.unmerged = Some(Pulled { first, batch, promises_more: true, at: Duration::ZERO });
+        round.next_ahead(&ledger, 1 << 16).unwrap().is_some()
+    };
+    assert_eq!([1, 0].map(asks_ahead), [true, false]);
+}
