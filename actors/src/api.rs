@@ -7,17 +7,17 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    Act, Acted, Activity, Batch, Berth, Bid, Blob, BoardPage, Briefing, Checked, Contact, Denial,
-    Digest, Filter, FleetId, Fork, Happening, Inquiry, Item, JoinRequest, Keep, Line, Lines,
-    Membership, Merged, Name, Offer, OfferPage, Offered, Order, Outlook, OwnerId, Place, Process,
-    Records, Repo, Revoked, Shared, Standing, Tenure, Ticket, Verdicts, Vessel, VesselId, Work,
-    WorkKey,
+    Act, Acted, Activity, Attendance, Batch, Berth, Bid, Blob, BoardPage, BoardRow, Briefing,
+    Checked, Closing, Contact, Denial, Digest, Filter, FleetId, Fork, Happening, Inquiry, Item,
+    JoinRequest, Keep, Line, Lines, Membership, Merged, Name, Offer, OfferPage, Offered, Order,
+    Outlook, OwnerId, Process, Quorum, Records, Repo, Revoked, Shared, Standing, Tenure, Term,
+    Ticket, Turn, Verdicts, Vessel, VesselId, Work, WorkKey,
 };
 use creatura_mesh::{Errand, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 1;
+pub(crate) const API_VERSION: u32 = 2;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -39,19 +39,23 @@ pub trait Call: Into<Request> {
 macro_rules! calls {
     ($(
         $(#[$doc:meta])*
-        $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* } -> $reply:ty;
+        $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }
+        $(and { $($(#[$extra_doc:meta])* $extra:ident: $extra_type:ty,)* })? -> $reply:ty;
     )*) => {
         $(
             $(#[$doc])*
             #[derive(Clone, Debug, Serialize, Deserialize)]
             #[non_exhaustive]
-            pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+            pub struct $name {
+                $($(#[$field_doc])* pub $field: $type,)*
+                $($($(#[$extra_doc])* pub $extra: $extra_type,)*)?
+            }
 
             impl $name {
-                /// The request. Fields that a later release adds will have defaults.
+                /// The request, with the default for each other field.
                 #[allow(clippy::new_without_default)]
                 pub fn new($($field: $type),*) -> Self {
-                    Self { $($field),* }
+                    Self { $($field,)* $($($extra: Default::default(),)*)? }
                 }
             }
 
@@ -112,6 +116,9 @@ calls! {
         acts: Vec<Act>,
         /// What to report afterwards, from the same state of the ledger.
         review: Review,
+    } and {
+        /// Whether the caller has just renewed all that [`Written::lapsed`] named.
+        is_renewed: bool,
     } -> Written;
     /// The entries that have arrived since a count of arrivals, and the count from which to go on.
     ReadArrivals {
@@ -129,12 +136,13 @@ calls! {
         session: Option<Name>,
         /// What it wants.
         wanted: Wanted,
+    } and {
         /// The process that keeps the claim alive, from [`crate::process`].
         process: Option<Process>,
-        /// Whether the caller will ask again, so that a node in step may refuse with no round.
-        polling: bool,
+        /// Given by a caller that will ask again until it has the work.
+        wait: Option<Wait>,
     } -> Claimed;
-    /// Whether a holder still has its work. If so, this heartbeats when one is due.
+    /// A holder's claim, as far as this vessel knows. It heartbeats when one is due.
     Hold {
         /// The holder's cell.
         cell: Name,
@@ -142,7 +150,47 @@ calls! {
         session: Option<Name>,
         /// The work.
         work: Work,
+    } -> Result<Standing, Denial>;
+    /// Ends a claim, once any command under it has no process left.
+    Close {
+        /// The holder's cell.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The work.
+        work: Work,
+        /// How.
+        closing: Closing,
     } -> Tenure;
+    /// Gives all that is written here to a majority of witnesses, or says who did not answer. Needs
+    /// a node; [`crate::Home::ask`] does without, as for the next three.
+    Tell {} -> Told;
+    /// Asks every witness, and says how each stands.
+    CallWitnesses {} -> Vec<Attendance>;
+    /// Changes the witness set. Needs the owner's key.
+    SeatWitnesses {
+        /// To what.
+        choice: Choice,
+        /// Go on without vessels that may hold claims which nobody else has heard of.
+        force: bool,
+    } -> Seated;
+    /// Syncs as [`Revoke`] would, and gives those that it could not do without but by force.
+    RehearseRevocation {
+        /// The vessel's or hub's key.
+        node: VesselId,
+    } -> Vec<Attendance>;
+    /// Tells a holder to stop, and gives its claim. Needs the owner's key.
+    Evict {
+        /// The work.
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    } -> Result<Standing, Denial>;
+    /// How one key stands.
+    ReadKey {
+        /// The work.
+        work: Work,
+    } -> Option<BoardRow>;
     /// Records what sessions did, and then answers one. See [`crate::session`].
     Attend {
         /// What they did.
@@ -202,15 +250,18 @@ calls! {
         /// How much to keep.
         keep: Keep,
     } -> Verdicts;
-    /// Shuts a vessel or a hub out for good. Needs the owner's key.
+    /// Shuts a vessel or a hub out for good, and gives what was kept. After an obstacle it is shut
+    /// out, and nothing of its is void yet. Needs the owner's key, and a node as [`Tell`] does.
     Revoke {
         /// Its key.
         node: VesselId,
         /// Why.
         reason: String,
-        /// From [`WeighRevocation`]. Whatever has arrived since is void.
-        tips: Vec<Place>,
-    } -> ();
+        /// How much to keep, of all that a majority of witnesses has.
+        keep: Keep,
+        /// See [`SeatWitnesses::force`].
+        force: bool,
+    } -> Result<Verdicts, Obstacle>;
     /// Fails unless this vessel may give up its fleet for another.
     CheckReplaceable {
         /// The other fleet's owner, if known.
@@ -227,6 +278,9 @@ calls! {
         errand: Errand,
         /// With whom; if empty, with the whole fleet.
         targets: Vec<Target>,
+    } and {
+        /// Whether the owner's vessel then brings the witness set up to date.
+        keeps_witnesses: bool,
     } -> (Synced, Digest);
     /// The shared files, in ledger order.
     ReadFiles {} -> Vec<Shared>;
@@ -256,6 +310,25 @@ calls! {
     Stop {} -> ();
 }
 
+impl Request {
+    /// Whether it waits for the network, and so may take any time.
+    pub(crate) fn needs_rounds(&self) -> bool {
+        use Request::{
+            CallWitnesses, Claim, RehearseRevocation, Revoke, RunErrand, SeatWitnesses, Tell,
+        };
+        matches!(
+            self,
+            RunErrand(_)
+                | Claim(_)
+                | Tell(_)
+                | CallWitnesses(_)
+                | SeatWitnesses(_)
+                | RehearseRevocation(_)
+                | Revoke(_)
+        )
+    }
+}
+
 /// What a [`Claim`] is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -271,6 +344,52 @@ pub enum Wanted {
         /// How to hold it.
         terms: Terms,
     },
+    /// More time on this work, which the caller holds for this term.
+    Renewal(Work, Term),
+}
+
+/// How far a caller is with its waiting.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Wait {
+    /// Whether it has been refused before. A node then keeps the request for a moment, and answers
+    /// as soon as the work can be had.
+    pub is_polling: bool,
+    /// From the last [`Claimed::turn`].
+    pub turn: Option<Turn>,
+}
+
+/// The answer to [`Tell`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    /// The nodes that finished the round.
+    pub heard: Vec<VesselId>,
+    /// [`Denial::Unwitnessed`], unless a majority did.
+    pub shortfall: Option<Denial>,
+}
+
+/// Which witnesses [`SeatWitnesses`] is to seat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Choice {
+    /// Those that the user chose before, if any, and otherwise as for [`Choice::Auto`].
+    Keep,
+    /// Those that the owner's vessel picks, now and from now on.
+    Auto,
+    /// These 1, 3 or 5.
+    Nodes(Vec<VesselId>),
+}
+
+/// Whether the set was changed, or why it could not be.
+pub type Seated = Result<bool, Obstacle>;
+
+/// Why the owner can't safely go on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// No majority answered, nor did these, which may hold claims that nobody else has heard of.
+    Missing(Vec<Attendance>),
+    /// These would be seated, and did not answer.
+    Unseatable(Vec<Attendance>),
+    /// Things kept changing meanwhile.
+    Contested,
 }
 
 /// The parts of a [`Bid`] that the taker of an offer chooses.
@@ -283,8 +402,12 @@ pub struct Terms {
     pub stall_ms: Option<u64>,
     /// See [`Bid::witness`].
     pub witness: Option<VesselId>,
+    /// See [`Bid::offline`].
+    pub offline: bool,
     /// See [`Bid::force`].
     pub force: bool,
+    /// See [`Bid::guarded`].
+    pub guarded: bool,
 }
 
 /// The answer to [`Claim`].
@@ -293,6 +416,10 @@ pub struct Terms {
 pub struct Claimed {
     /// The caller's claim, or why it has none.
     pub outcome: Result<Standing, Denial>,
+    /// Until when nobody can take it over. See [`crate::Lease`].
+    pub term: Term,
+    /// The place in the queue of one that waits.
+    pub turn: Option<Turn>,
     /// What the new holder should know.
     pub briefing: Briefing,
     /// The nodes that finished the last round.
@@ -312,11 +439,14 @@ pub enum Review {
 }
 
 /// The answer to [`Write`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Written {
     /// How far the acts got.
     pub acted: Acted,
+    /// Nothing was written if any work is here. Its lease has lapsed, so first ask for a
+    /// [`Wanted::Renewal`] of each.
+    pub lapsed: Vec<Work>,
     /// For [`Review::Losses`].
     pub lost: Option<Denial>,
     /// For [`Review::Losses`]: whether the writer has any claim.
@@ -345,6 +475,12 @@ pub struct Status {
     pub others: Vec<(VesselId, Name)>,
     /// The hubs that are not revoked.
     pub hubs: Vec<Contact>,
+    /// The witness sets in force.
+    pub quorum: Quorum,
+    /// Their members, as far as a running node can tell without asking.
+    pub witnesses: Vec<Attendance>,
+    /// Nodes that are shut out, and whose revocation was cut short.
+    pub half_revoked: Vec<VesselId>,
     /// How many entries it holds.
     pub entries: u64,
     /// The ledger's digest.

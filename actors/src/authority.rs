@@ -1,12 +1,13 @@
-//! What only the owner's key can do: admit machines, announce hubs, and revoke either.
+//! What only the owner's key can do: admit machines, announce hubs, revoke either, and seat witnesses.
 
 use creatura_ledger::{
-    Contact, Endorsement, Identity, JoinRequest, Keep, Ledger, Membership, OwnerKey, Place,
-    REASON_BYTES_MAX, Timestamp, Verdicts, VesselId,
+    Contact, Endorsement, Identity, JoinRequest, Keep, Ledger, Membership, OwnerKey,
+    REASON_BYTES_MAX, Timestamp, Verdicts, VesselId, WITNESS_COUNTS,
 };
 use creatura_mesh::http::is_url;
 
-use crate::{Error, service};
+use crate::Error;
+use crate::api::{Choice, Revoke};
 
 /// As many as a node keeps for one peer.
 const HUB_ADDRESSES_MAX: usize = 32;
@@ -42,7 +43,7 @@ pub(crate) fn endorse(
     let request = check_request(ledger, request, now)?;
     let endorsement = ledger.endorse(owner, request)?;
     let contacts =
-        [creatura_mesh::contacts(&ledger.vessels()?, None), service::live_hubs(ledger)?].concat();
+        [creatura_mesh::contacts(&ledger.vessels()?, None), ledger.live_hubs()?].concat();
     Ok(me.welcome(endorsement, ledger.hub_articles()?, contacts))
 }
 
@@ -53,7 +54,7 @@ pub(crate) fn endorse_runner(
     now: Timestamp,
 ) -> Result<Membership, Error> {
     let owner = owner_key(ledger, me)?;
-    if !service::live_hubs(ledger)?.iter().flat_map(|hub| &hub.addresses).any(|it| is_url(it)) {
+    if !ledger.live_hubs()?.iter().flat_map(|hub| &hub.addresses).any(|it| is_url(it)) {
         return Err(Error::other(
             "runners reach the fleet through a hub's URL, and no hub has one; start `creatura-hub` \
              with --http, then run `creatura cell add-hub URL`",
@@ -125,24 +126,50 @@ pub(crate) fn weigh(
     })
 }
 
-pub(crate) fn revoke(
-    ledger: &mut Ledger,
-    me: &Identity,
-    node: VesselId,
-    reason: &str,
-    tips: &[Place],
-    now: Timestamp,
-) -> Result<(), Error> {
-    let owner = revoking_key(ledger, me, node)?;
-    if reason.len() > REASON_BYTES_MAX {
+/// The key with which to carry out `call`, if there is nothing wrong with it.
+pub(crate) fn check_revocation<'a>(
+    ledger: &Ledger,
+    me: &'a Identity,
+    call: &Revoke,
+) -> Result<&'a OwnerKey, Error> {
+    if call.reason.len() > REASON_BYTES_MAX {
         return Err(Error::other(format!(
             "the reason is over {REASON_BYTES_MAX} bytes; shorten it"
         )));
     }
-    Ok(ledger.revoke(owner, node, reason, tips, now)?)
+    weigh(ledger, me, call.node, &call.keep)?;
+    owner_key(ledger, me)
 }
 
-fn revoking_key<'a>(
+/// The same for a choice of witnesses.
+pub(crate) fn check_choice<'a>(
+    ledger: &Ledger,
+    me: &'a Identity,
+    choice: &Choice,
+) -> Result<&'a OwnerKey, Error> {
+    let owner = owner_key(ledger, me)?;
+    let Choice::Nodes(nodes) = choice else { return Ok(owner) };
+    let distinct = std::collections::BTreeSet::from_iter(nodes).len();
+    if distinct < nodes.len() || !WITNESS_COUNTS.contains(&distinct) {
+        return Err(Error::other(
+            "name 1, 3 or 5 different machines or hubs: with an even number, no more may fail than with one less",
+        ));
+    }
+    let vessels = ledger.vessels()?;
+    for node in nodes {
+        let vessel = vessels.iter().find(|it| it.id == *node);
+        let why = match vessel {
+            Some(it) if it.runner => "is a runner, which is gone after each job",
+            _ if ledger.is_member(*node)? || ledger.is_hub(*node)? => continue,
+            _ => "is revoked",
+        };
+        let name = vessel.map_or(format!("hub {}", node.short()), |it| it.name.to_string());
+        return Err(Error::other(format!("{name} {why}; name another")));
+    }
+    Ok(owner)
+}
+
+pub(crate) fn revoking_key<'a>(
     ledger: &Ledger,
     me: &'a Identity,
     node: VesselId,

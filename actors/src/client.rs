@@ -4,16 +4,16 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use creatura_ledger::{Digest, VesselId};
-use creatura_mesh::{Driver, Errand, Report, Synced};
+use creatura_ledger::{Denial, Digest};
+use creatura_mesh::{Driver, Report, Synced};
 use serde::de::DeserializeOwned;
 
 use crate::api::{
     API_VERSION, Call, Claim, Claimed, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response,
-    RunErrand, Stop,
+    RunErrand, Stop, Tell, Told,
 };
 use crate::home::Patience;
-use crate::node::{interrupted, witness_time};
+use crate::node::interrupted;
 use crate::{Error, ErrorKind, Exit, Home, Lock, Node, Parts, machine, service};
 
 /// A node that says nothing for this long is taken to be hung.
@@ -39,8 +39,14 @@ impl Home {
             Reached::Home(lock) => {
                 let me = self.identity()?;
                 let mut ledger = self.open_ledger(&lock, &me)?;
-                let response =
-                    service::answer(&mut ledger, &me, None, call.into(), machine::now())?;
+                let response = service::answer(
+                    &mut ledger,
+                    &me,
+                    None,
+                    self.lives(),
+                    call.into(),
+                    machine::now(),
+                )?;
                 Ok(C::reply(response).expect("the service answers each request in kind"))
             }
         }
@@ -87,30 +93,41 @@ impl Home {
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
     ) -> Result<Claimed, Error> {
-        self.ask_witnesses(|_| call.clone(), |it| !it.witnesses.is_empty(), remembered, driver)
+        let was_heard = |it: &Claimed| {
+            !it.witnesses.is_empty() && !matches!(it.outcome, Err(Denial::Unwitnessed(_)))
+        };
+        self.ask_witnesses(call, was_heard, remembered, driver)
     }
 
-    /// One round with whoever is in reach, as short as a claim's. Gives those who finished it.
+    /// The same for [`Tell`].
     pub fn tell(
         &self,
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
-    ) -> Result<Vec<VesselId>, Error> {
-        let call = |dial| RunErrand::new(Errand::Witness { dial, needed: None }, Vec::new());
-        let heard = |(synced, _): &(Synced, Digest)| synced.reached().next().is_some();
-        Ok(self.ask_witnesses(call, heard, remembered, driver)?.0.reached().collect())
+    ) -> Result<Told, Error> {
+        self.ask_witnesses(Tell {}, |it| it.shortfall.is_none(), remembered, driver)
+    }
+
+    /// The same for any other request that asks the witnesses.
+    pub fn ask<C: Call + Clone>(
+        &self,
+        call: C,
+        remembered: Vec<String>,
+        driver: impl Driver + Clone + 'static,
+    ) -> Result<C::Reply, Error> {
+        self.ask_witnesses(call, |_| true, remembered, driver)
     }
 
     fn ask_witnesses<C: Call + Clone>(
         &self,
-        call: impl Fn(Duration) -> C,
+        call: C,
         was_heard: impl Fn(&C::Reply) -> bool,
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
     ) -> Result<C::Reply, Error> {
-        let (since, dial) = (machine::now(), witness_time(&self.identity()?));
+        let since = machine::now();
         loop {
-            if let Reached::Node(reply) = self.reach(&call(dial))? {
+            if let Reached::Node(reply) = self.reach(&call)? {
                 return Ok(reply);
             }
             let turn = self.await_turn()?;
@@ -120,7 +137,6 @@ impl Home {
             let (tries, mut parts) = (!turn.was_unheard(since), self.visiting_parts(driver)?);
             parts.witness_time *= u32::from(tries);
             parts.mesh.addresses = remembered;
-            let call = call(parts.witness_time);
             let reply = block_on(run_by_visit(parts, call, &mut |_| {}))??;
             if tries && !was_heard(&reply) {
                 turn.note_unheard();
@@ -222,8 +238,7 @@ impl Home {
         if (&stream).write_all(&line).is_err() {
             return Ok(None);
         }
-        let patience = Some(ANSWER_TIME_MAX)
-            .filter(|_| !matches!(request, Request::RunErrand(_) | Request::Claim(_)));
+        let patience = Some(ANSWER_TIME_MAX).filter(|_| !request.needs_rounds());
         match receive::<Result<Response, Error>>(&mut reader, patience) {
             Ok(response) => response.map(Some),
             Err(error) if timed_out(&error) => Err(hung()),

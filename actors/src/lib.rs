@@ -4,6 +4,7 @@
 //!   node if one is running and in this process if not.
 //! - [`Node`] is the supervised tree of actors, built from [`Parts`]. It knows nothing of which
 //!   driver carries its frames or which disk holds its ledger.
+//! - [`Lease`] keeps a claim, and [`guard`] stops the command under it in time.
 //! - [`session::Session`] is what an agent tool's hooks speak through.
 //! - [`crew::Kernel`] seats a crew, and supervises its bodies.
 //!
@@ -29,6 +30,7 @@ mod client;
 pub mod creatura;
 pub mod crew;
 mod error;
+pub mod guard;
 mod home;
 mod joining;
 mod machine;
@@ -36,8 +38,9 @@ mod node;
 mod service;
 pub mod session;
 
+pub use claiming::{Deadline, Lease, Stop};
 pub use client::block_on;
 pub use error::{Error, ErrorKind};
 pub use home::{Home, Lock};
-pub use machine::{calling_agent, fresh_session, now, process};
+pub use machine::{calling_agent, fresh_session, now, process, this_process, uptime};
 pub use node::{Exit, Handle, Node, Opened, Page, Parts, Storage};

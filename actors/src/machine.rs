@@ -3,9 +3,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::time::SystemTime;
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 
-use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp};
+use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp, Uptime};
+use rustix::time::{ClockId, clock_gettime};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 /// How far up the tree of processes it looks.
@@ -16,10 +18,32 @@ pub fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+/// The time since the machine started, on a clock that counts suspend and can't be set.
+pub fn uptime() -> Uptime {
+    static BOOT: LazyLock<u64> = LazyLock::new(|| match boot_id() {
+        Some(id) => Digest::of("creatura boot", &[&id]).number(),
+        None => System::boot_time().unwrap_or_default(),
+    });
+    #[cfg(target_os = "linux")]
+    let time = clock_gettime(ClockId::Boottime);
+    // On macOS this one goes on in sleep.
+    #[cfg(not(target_os = "linux"))]
+    let time = clock_gettime(ClockId::Monotonic);
+    Uptime { boot: *BOOT, elapsed: Duration::try_from(time).unwrap_or_default() }
+}
+
+fn boot_id() -> Option<Vec<u8>> {
+    std::fs::read("/proc/sys/kernel/random/boot_id").ok()
+}
+
 pub(crate) fn random() -> [u8; 32] {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).expect("Linux and macOS always have random bytes to give");
     bytes
+}
+
+pub(crate) fn chance() -> u64 {
+    Digest(random()).number()
 }
 
 /// The host's name without its domain.
@@ -41,7 +65,23 @@ pub(crate) fn hardware(fleet: FleetId) -> Hardware {
     hardware.cpus = std::thread::available_parallelism().map_or(0, |cpus| cpus.get() as u32);
     hardware.memory_gib = ((memory + (1 << 29)) >> 30) as u32;
     hardware.machine = id.map(|id| Hardware::machine_tag(fleet, &id));
+    hardware.battery = has_battery();
     hardware
+}
+
+fn has_battery() -> bool {
+    if cfg!(target_os = "macos") {
+        let said = std::process::Command::new("/usr/bin/pmset").args(["-g", "batt"]).output();
+        return said
+            .is_ok_and(|it| String::from_utf8_lossy(&it.stdout).contains("InternalBattery"));
+    }
+    // A mouse's battery has the scope of a device.
+    std::fs::read_dir("/sys/class/power_supply").into_iter().flatten().flatten().any(|supply| {
+        let says = |file, word| {
+            std::fs::read_to_string(supply.path().join(file)).is_ok_and(|it| it.trim() == word)
+        };
+        says("type", "Battery") && !says("scope", "Device")
+    })
 }
 
 /// A session's name that no other has.
@@ -53,6 +93,11 @@ pub fn fresh_session() -> Name {
 pub fn process(pid: u32) -> Option<Process> {
     let birth = if cfg!(target_os = "linux") { birth_on_linux(pid) } else { birth(pid) }?;
     Some(Process::new(pid, birth, realm()))
+}
+
+/// This process.
+pub fn this_process() -> Process {
+    process(std::process::id()).unwrap_or(Process::new(std::process::id(), 0, realm()))
 }
 
 /// The program that ran this one: the nearest ancestor that is not a mere go-between. Its
@@ -99,9 +144,9 @@ fn birth_on_linux(pid: u32) -> Option<u64> {
     // proc_pid_stat(5): the name may hold anything; then comes the state, and 19 later the start.
     let mut fields = stat.rsplit(|byte| *byte == b')').next()?.split(|byte| *byte == b' ').skip(1);
     fields.next().filter(|state| !matches!(*state, b"Z" | b"X"))?;
-    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let hash = Digest::of("creatura process", &[fields.nth(18)?, &boot]);
-    hash.0.first_chunk().copied().map(u64::from_le_bytes)
+    Some(
+        Digest::of("creatura process", &[fields.nth(18)?, &boot_id().unwrap_or_default()]).number(),
+    )
 }
 
 fn birth(pid: u32) -> Option<u64> {

@@ -1,14 +1,17 @@
 //! The requests that need only the ledger. The node's keeper and a command with no node both
 //! answer them here.
 
-use creatura_ledger::{Contact, Identity, Ledger, OwnerId, Timestamp, Vessel, Want};
+use creatura_ledger::{
+    Act, Attendance, Identity, Ledger, OwnerId, Poll, Process, Timestamp, Vessel, Want,
+};
 
 use crate::api::{
-    Announce, Attend, CheckReplaceable, Endorse, EndorseRunner, Export, Fleet, Hold, Import,
-    MakeOffer, NodeStatus, ReadArrivals, ReadBoard, ReadLines, ReadOffers, ReadSigned, Request,
-    Response, Review, Revoke, Status, Verify, WeighRevocation, Withdraw, Write, Written,
+    Announce, Attend, CheckReplaceable, Close, Endorse, EndorseRunner, Evict, Export, Fleet, Hold,
+    Import, MakeOffer, NodeStatus, ReadArrivals, ReadBoard, ReadKey, ReadLines, ReadOffers,
+    ReadSigned, Request, Response, Review, Status, Verify, WeighRevocation, Withdraw, Write,
+    Written,
 };
-use crate::{Error, authority, machine};
+use crate::{Error, authority};
 
 const SIGNED_BYTES_MAX: usize = 4 << 20;
 
@@ -17,6 +20,7 @@ pub(crate) fn answer(
     ledger: &mut Ledger,
     me: &Identity,
     node: Option<NodeStatus>,
+    lives: impl Fn(Process) -> Option<bool>,
     request: Request,
     now: Timestamp,
 ) -> Result<Response, Error> {
@@ -36,7 +40,10 @@ pub(crate) fn answer(
                 .filter(is_other)
                 .map(|it| (it.id, it.name))
                 .collect(),
-            hubs: live_hubs(ledger)?,
+            hubs: ledger.live_hubs()?,
+            quorum: ledger.quorum()?,
+            witnesses: witnesses(ledger, me, node.as_ref())?,
+            half_revoked: ledger.half_revoked()?,
             entries: ledger.entry_count(),
             digest: ledger.digest()?,
             forks: ledger.forks()?,
@@ -61,8 +68,14 @@ pub(crate) fn answer(
         Request::ReadLines(ReadLines { filter, after }) => {
             Response::ReadLines(ledger.lines(&filter, after)?.into())
         }
-        Request::Write(Write { cell, session, acts, review }) => {
+        Request::Write(Write { cell, session, acts, review, is_renewed }) => {
             let (cell, session) = (me.cell(&cell), session.as_ref());
+            let works = Vec::from_iter(acts.iter().filter_map(Act::held_work));
+            let works = matches!(review, Review::Nothing).then_some(&works[..]);
+            let lapsed = ledger.lapsed(&cell, session, works, now)?;
+            if !is_renewed && !lapsed.is_empty() {
+                return Ok(Response::Write(Box::new(Written { lapsed, ..Written::default() })));
+            }
             let unheard =
                 !node.as_ref().is_some_and(|node| node.mesh.current) && !ledger.is_alone()?;
             let acted = ledger.act(&cell, session, acts, now)?;
@@ -72,7 +85,7 @@ pub(crate) fn answer(
                     (ledger.lost_claim(&cell, session, now)?, ledger.holds_any(&cell, session)?)
                 }
             };
-            Response::Write(Box::new(Written { acted, lost, holds, unheard }))
+            Response::Write(Box::new(Written { acted, lapsed: Vec::new(), lost, holds, unheard }))
         }
         Request::ReadArrivals(ReadArrivals { filter, from }) => {
             let from = from.unwrap_or(u64::MAX).min(ledger.arrival_count());
@@ -81,9 +94,19 @@ pub(crate) fn answer(
         Request::Hold(Hold { cell, session, work }) => {
             Response::Hold(ledger.keep(&me.cell(&cell), session.as_ref(), &work, now)?.into())
         }
+        Request::Close(Close { cell, session, work, closing }) => Response::Close(
+            ledger.close(&me.cell(&cell), session.as_ref(), &work, closing, now)?.into(),
+        ),
+        Request::Evict(Evict { work, reason }) => {
+            let owner = authority::owner_key(ledger, me)?;
+            Response::Evict(ledger.evict(owner, &work, reason.as_deref(), now)?.into())
+        }
+        Request::ReadKey(ReadKey { work }) => {
+            Response::ReadKey(ledger.standing(&work, now)?.into())
+        }
         Request::Attend(Attend { happenings, inquiry }) => {
             if node.is_none() {
-                ledger.tend_watches(me, machine::lives, now)?;
+                ledger.tend_watches(me, lives, now)?;
             }
             ledger.record(me, &happenings, node.is_some(), now)?;
             let outlook = inquiry.map(|it| ledger.outlook(me, &it, now)).transpose()?;
@@ -115,9 +138,6 @@ pub(crate) fn answer(
         Request::WeighRevocation(WeighRevocation { node, keep }) => {
             Response::WeighRevocation(authority::weigh(ledger, me, node, &keep)?.into())
         }
-        Request::Revoke(Revoke { node, reason, tips }) => {
-            Response::Revoke(authority::revoke(ledger, me, node, &reason, &tips, now)?.into())
-        }
         Request::CheckReplaceable(CheckReplaceable { owner }) => {
             Response::CheckReplaceable(check_replaceable(ledger, me, owner)?.into())
         }
@@ -139,6 +159,11 @@ pub(crate) fn answer(
         }
         Request::Adopt(_)
         | Request::Claim(_)
+        | Request::Tell(_)
+        | Request::CallWitnesses(_)
+        | Request::SeatWitnesses(_)
+        | Request::RehearseRevocation(_)
+        | Request::Revoke(_)
         | Request::RunErrand(_)
         | Request::Restart(_)
         | Request::Stop(_) => {
@@ -147,12 +172,19 @@ pub(crate) fn answer(
     })
 }
 
-pub(crate) fn live_hubs(ledger: &Ledger) -> Result<Vec<Contact>, Error> {
-    let mut live = Vec::new();
-    for hub in ledger.hubs()? {
-        live.extend(ledger.is_hub(hub.vessel)?.then_some(hub));
-    }
-    Ok(live)
+fn witnesses(
+    ledger: &Ledger,
+    me: &Identity,
+    node: Option<&NodeStatus>,
+) -> Result<Vec<Attendance>, Error> {
+    let (quorum, mesh) = (ledger.quorum()?, node.map(|it| it.mesh.clone()).unwrap_or_default());
+    let problem = |id| {
+        let peer = mesh.peers.iter().find(|it| it.0 == id);
+        (id, peer.map_or("not connected".into(), |it| it.1.clone().unwrap_or("catching up".into())))
+    };
+    let (nodes, heard) = (quorum.nodes(), mesh.in_step.clone());
+    let poll = Poll { problems: nodes.iter().copied().map(problem).collect(), quorum, heard };
+    Ok(ledger.attendance(me.vessel(), &poll, nodes)?)
 }
 
 /// Whether this vessel may give up its fleet for that of `owner`.

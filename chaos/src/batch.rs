@@ -29,6 +29,8 @@ pub struct Summary {
     pub struck: BTreeMap<Fault, u64>,
     /// The entries and articles that were written.
     pub entries: u64,
+    /// The sum of [`Run::commands`].
+    pub commands: u64,
     /// The mean and the most of [`Run::bytes_per_entry`], over the runs that passed.
     pub bytes_per_entry: Measure<u64>,
     /// The same of [`Run::settled`].
@@ -52,6 +54,7 @@ impl Summary {
     fn add(&mut self, run: Run) {
         self.runs += 1;
         self.entries += run.entries;
+        self.commands += run.commands;
         self.trace = Digest::of("creatura trace", &[&self.trace.0, &run.trace.0]);
         for fault in &run.planned {
             *self.struck.entry(*fault).or_default() += run.struck.get(fault).unwrap_or(&0);
@@ -88,6 +91,7 @@ impl Scenario {
         let trace = Digest([0; 32]);
         let mut summary = Summary {
             runs,
+            commands: 0,
             failures,
             failed,
             trace,

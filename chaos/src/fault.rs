@@ -45,6 +45,10 @@ pub enum Fault {
     HubWipe,
     /// A hub withholds, alters and invents, and signs what it says.
     LyingHub,
+    /// The owner changes the witnesses, and is cut off at some step of that.
+    WitnessChange,
+    /// A machine that is at work is revoked, and does not know.
+    Revocation,
     /// A recorded request arrives again, as if from its sender.
     Replay,
     /// A machine is stolen and revoked. The thief backdates, and ignores the revocation.
@@ -81,6 +85,10 @@ pub(crate) enum Defect {
     OpenBroadcast,
     /// A hub says that every ledger equals its own, and is still counted as honest.
     AgreeableHub,
+    /// A command's guard pays no heed to its deadline.
+    SleepyGuard,
+    /// A hub that is wiped goes on with its old incarnation.
+    ShamelessHub,
     /// One machine's driver sends nothing.
     MuteDriver,
     /// A driver sends each broadcast many times.

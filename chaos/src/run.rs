@@ -48,6 +48,8 @@ pub struct Run {
     pub struck: BTreeMap<Fault, u64>,
     /// The entries and articles that were written.
     pub entries: u64,
+    /// The commands that started while one winner was promised.
+    pub commands: u64,
     /// Bytes of frames that were sent for each of them, by each machine on average.
     pub bytes_per_entry: u64,
     /// Simulated time from the end of faults until work had ended and all agreed.
@@ -81,6 +83,7 @@ impl Scenario {
             planned: it.plan.faults.keys().copied().collect(),
             struck: std::mem::take(&mut it.struck),
             entries: it.record.count(),
+            commands: it.record.commands_checked(),
             bytes_per_entry: it.record.bytes_per_entry(),
             settled: it.settled,
             spread: it.record.spread(),

@@ -29,6 +29,7 @@ const NAMED: &[(&str, &str)] = &named!(
     "fork",
     "claim-race",
     "takeover",
+    "one-winner",
     "everything",
     "scale"
 );
@@ -75,6 +76,7 @@ pub(crate) enum Job {
     Warnings,
     Claims,
     Races,
+    Commands,
     Offers,
     Files,
     Joins,

@@ -7,7 +7,7 @@ use creatura_ledger::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// The first variant of both a request and an answer.
 const SYNC: u8 = 0;
 
@@ -35,8 +35,18 @@ pub(crate) mod refusal {
 
 /// Cell, sequence number, previous entry, time, kind, and the payload's hash.
 pub(crate) type EntryHead = (CellId, u64, Option<EntryId>, Timestamp, String, Digest);
-/// Sender, its endorsement, time, nonce, receiver, epoch, and the body's hash.
-pub(crate) type RequestHead = (VesselId, Signed, Timestamp, [u8; 16], VesselId, [u8; 16], Digest);
+/// Sender, its endorsement, time, nonce, receiver, epoch, the body's hash, and what concerns stores:
+/// the sender's incarnation, whether it only visits, and a reminder.
+pub(crate) type RequestHead =
+    (VesselId, Signed, Timestamp, [u8; 16], VesselId, [u8; 16], Digest, OfStores);
+type OfStores = (Option<Incarnation>, bool, Option<Signed>);
+/// A store's incarnation, its life, and its count of entries at the start and now.
+pub(crate) type StoreState = Option<(Incarnation, u64, u64, u64)>;
+/// The request's hash, the body's hash, and the store that answers.
+pub(crate) type AnswerHead = (Digest, Digest, StoreState);
+/// Number, members, whether it is chosen, is settled and calls the roll, and the sets that it retires.
+pub(crate) type WitnessSet = (u64, Vec<(VesselId, Incarnation)>, bool, bool, bool, Vec<Digest>);
+type Incarnation = (u64, bool);
 
 /// What a driver carries.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
@@ -84,8 +94,13 @@ pub(crate) fn request(key: &NodeKey, fleet: FleetId, head: &RequestHead, body: B
 }
 
 /// A well-signed answer to the request with this hash, whatever `reply` says.
-pub(crate) fn answer(key: &NodeKey, fleet: FleetId, to: Digest, reply: &impl Serialize) -> Blob {
+pub(crate) fn answer(
+    key: &NodeKey,
+    fleet: FleetId,
+    (to, store): (Digest, StoreState),
+    reply: &impl Serialize,
+) -> Blob {
     let body = Blob::from(codec::encode(reply));
-    let head = key.sign(Purpose::Answer, fleet, &(to, body_hash(&body)));
+    let head = key.sign(Purpose::Answer, fleet, &(to, body_hash(&body), store));
     codec::encode(&(VERSION, SYNC, head, body)).into()
 }

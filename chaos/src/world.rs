@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use creatura_actors::Handle;
-use creatura_ledger::{Blob, Digest, NodeKey, OwnerKey, Timestamp, VesselId, codec};
+use creatura_ledger::{Blob, Digest, NodeKey, OwnerKey, Timestamp, Uptime, VesselId, codec};
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha12Rng;
@@ -20,6 +20,9 @@ use crate::plan::Plan;
 
 /// The simulated time of day at the start.
 const START_MS: u64 = 1_800_000_000_000;
+
+/// Marks a process as one of [`State::runs`].
+pub(crate) const RUN_PID: u32 = 2;
 
 #[derive(Clone)]
 pub(crate) struct World(Arc<Mutex<State>>);
@@ -42,6 +45,8 @@ pub(crate) struct State {
     pub(crate) awaited: BTreeMap<u64, (usize, String)>,
     /// Files that were acknowledged: where, and how often that disk had been replaced by then.
     pub(crate) shared: Vec<(Digest, usize, u32)>,
+    /// The `run`s that are alive, by the number that stands in for each one's birth.
+    pub(crate) runs: BTreeSet<u64>,
     pub(crate) settled: Option<Duration>,
     pub(crate) record: Record,
     pub(crate) violation: Option<Violation>,
@@ -65,6 +70,8 @@ pub(crate) struct Machine {
     /// A vessel has one once it has joined.
     pub(crate) home: Option<Home>,
     pub(crate) powered: bool,
+    /// How often it has lost power. After a mere crash, its uptime goes on.
+    pub(crate) boots: u64,
     /// How often its disk was wiped or restored.
     pub(crate) replacements: u32,
     /// Whether it has flushed since its ledger was last read back.
@@ -119,6 +126,7 @@ impl World {
             switched: Vec::new(),
             awaited: BTreeMap::new(),
             shared: Vec::new(),
+            runs: BTreeSet::new(),
             settled: None,
             violation: None,
             struck: BTreeMap::new(),
@@ -144,8 +152,12 @@ impl World {
 impl State {
     pub(crate) fn clock(&self, machine: usize) -> Timestamp {
         let start = START_MS.saturating_add_signed(self.machines[machine].clock_ms);
+        Timestamp::from_millis(start).after(self.uptime(machine).elapsed)
+    }
+
+    pub(crate) fn uptime(&self, machine: usize) -> Uptime {
         let pace = if machine == 1 && self.has(Defect::RacingClock) { 10 } else { 1 };
-        Timestamp::from_millis(start).after(pace * now())
+        Uptime { boot: self.machines[machine].boots, elapsed: pace * now() }
     }
 
     pub(crate) fn has(&self, defect: Defect) -> bool {

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use creatura_actors::Home;
 use creatura_actors::session::Attendee;
+use creatura_actors::{Home, guard};
 use serde_json::json;
 
 use crate::args::{
@@ -25,8 +25,8 @@ use crate::args::{
 use crate::commands::work::Writer;
 use crate::commands::{
     agent, bench, chaos, convoy, crew, doctor, fleet, hooks, host, hubs, install, joining, ledger,
-    manual, mcp, owner, portable, revoke, runner, sealed, service, status, sync, up, verify, work,
-    write,
+    manual, mcp, owner, portable, revoke, runner, sealed, service, status, sync, up, verify,
+    witnesses, work, write,
 };
 use crate::output::Output;
 use crate::scope::Scope;
@@ -46,6 +46,8 @@ enum Outcome {
     Failed,
     Misused,
     NotYours,
+    /// No majority of witnesses answered.
+    Unwitnessed,
     /// That of a command that it ran, or one that the user chose.
     Code(u8),
 }
@@ -57,12 +59,16 @@ impl Outcome {
             Self::Failed => 1,
             Self::Misused => 2,
             Self::NotYours => 3,
+            Self::Unwitnessed => 4,
             Self::Code(code) => code,
         }
     }
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|it| it == guard::NAME) {
+        return ExitCode::from(u8::from(guard::serve().is_err()));
+    }
     let cli = args::parse();
     let json = cli.json;
     let is_hook = matches!(&cli.command, Command::Cell(it) if it.is_hook());
@@ -109,6 +115,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Down => up::down(&mut cx),
         Command::Status => status::status(&mut cx),
         Command::Doctor => doctor::doctor(&mut cx),
+        Command::Witnesses(args) => witnesses::witnesses(&mut cx, args.command),
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
         Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),

@@ -202,3 +202,14 @@ impl Drop for Bar {
         self.0.finish_and_clear();
     }
 }
+
+/// Asks on standard error, and reads the answer from standard input.
+pub(crate) fn agrees(question: &str) -> bool {
+    _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    _ = io::stdin().read_line(&mut answer);
+    if !io::stdin().is_terminal() {
+        note("");
+    }
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}

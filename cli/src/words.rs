@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use creatura_actors::now;
 use creatura_ledger::{
-    Denial, Footing, Fork, OfferState, Paths, Revoked, Standing, State, Timestamp, VesselId, Work,
+    Absence, Attendance, Denial, Footing, Fork, OfferState, Paths, Revoked, Standing, State,
+    Timestamp, VesselId, Work,
 };
 
 /// `20 s`, `12 min`, `5 h` or `3 days`.
@@ -60,9 +61,11 @@ pub(crate) fn label(state: impl serde::Serialize) -> String {
 fn stands(claim: &Standing) -> String {
     let (key, by) = (&claim.work.key, holder(claim));
     let doubt = match claim.state {
+        State::Open if claim.recall.is_some() => ", evicted",
         State::Open if now().since(claim.heard) >= claim.lease => ", past its lease",
         State::Open => ", stalled",
         _ if claim.footing != Footing::Confirmed => ", unconfirmed",
+        _ if claim.recall.is_some() => ", being stopped",
         _ => "",
     };
     match claim.ended.map(ago) {
@@ -77,14 +80,77 @@ fn stands(claim: &Standing) -> String {
     }
 }
 
-pub(crate) fn unwitnessed(witness: &str) -> String {
-    format!("nothing was claimed, since {witness} did not answer; `creatura cell sync` says why")
+pub(crate) fn witness(it: &Attendance) -> String {
+    it.name.as_ref().map_or_else(|| hub(it.node), ToString::to_string)
+}
+
+/// What follows its name.
+pub(crate) fn absence(it: &Attendance) -> String {
+    match &it.absence {
+        None => "answers".to_owned(),
+        Some(Absence::Silent(why)) if why == "no answer" => "did not answer".to_owned(),
+        Some(Absence::Silent(why)) => format!("did not answer ({why})"),
+        Some(Absence::Wiped) => "was wiped or repaired since it became a witness".to_owned(),
+        Some(Absence::Copied) => {
+            "runs from a copy or a backup, whose original may be running too".to_owned()
+        }
+        Some(Absence::Revoked) => "was revoked".to_owned(),
+    }
+}
+
+pub(crate) fn absences(nodes: &[Attendance]) -> String {
+    let absent = nodes.iter().filter(|it| it.absence.is_some());
+    let said =
+        Vec::from_iter(absent.map(|it| format!("{} {}", witness(it), absence(it)))).join("; ");
+    if said.is_empty() { "the witnesses are being changed".to_owned() } else { said }
+}
+
+/// What it means to go on without a majority, and without the `missing`.
+pub(crate) fn at_risk(missing: &[Attendance]) -> String {
+    let who = match missing {
+        [] => "nor has any other machine".to_owned(),
+        _ => format!("and {}", absences(missing)),
+    };
+    format!(
+        "No majority of the present witnesses has answered, {who}. Work that is held or done there may be done again"
+    )
+}
+
+/// What mends a lack of `witnesses`. `command` spells one for this home.
+pub(crate) fn ways_on(witnesses: &[Attendance], command: impl Fn(&str) -> String) -> String {
+    let has = |absence: Absence| witnesses.iter().any(|it| it.absence.as_ref() == Some(&absence));
+    let is_silent = |it: &Attendance| matches!(it.absence, Some(Absence::Silent(_)));
+    let sync = command("cell sync");
+    if witnesses.is_empty() {
+        format!(
+            "Run `{sync}` in reach of the fleet. If its owner's machine has not been upgraded, do that first."
+        )
+    } else if has(Absence::Copied) {
+        "If the original is gone for good, run `creatura witnesses auto --force` on the owner's machine.".to_owned()
+    } else if has(Absence::Wiped) || has(Absence::Revoked) || !witnesses.iter().any(is_silent) {
+        "Run `creatura cell sync` on the owner's machine, on each other, and on the owner's again; \
+         or there, `creatura witnesses auto --force`."
+            .to_owned()
+    } else {
+        "Bring them back (a machine needs `creatura up`), or choose others on the owner's machine with \
+         `creatura witnesses set NODE…`."
+            .to_owned()
+    }
 }
 
 pub(crate) fn denial(denial: &Denial) -> String {
     match denial {
         Denial::Taken(claim) => stands(claim),
-        Denial::Lost(winner) => format!("{}, so your claim is lost; stop working on it", stands(winner)),
+        Denial::Lost(winner) => {
+            format!("{}, so your claim is lost; stop working on it", stands(winner))
+        }
+        Denial::Evicted(own) => {
+            let why = own.recall.as_ref().map_or("", |it| &it.reason);
+            format!(
+                "{} was taken back ({why}), so your claim is lost; stop working on it",
+                own.work.key
+            )
+        }
         Denial::Done(claim) => format!("{}; to have it done once more, add --again", stands(claim)),
         Denial::OtherPaths(own) => format!(
             "{} is yours already, but without those paths; claim them under another key",
@@ -97,7 +163,10 @@ pub(crate) fn denial(denial: &Denial) -> String {
         ),
         Denial::NoOffer(None) => "there is nothing to take".to_owned(),
         Denial::NoOffer(Some(it)) => {
-            format!("{} is not on offer here; `creatura cell offers` lists what is, and in which repository", work(it))
+            format!(
+                "{} is not on offer here; `creatura cell offers` lists what is, and in which repository",
+                work(it)
+            )
         }
         Denial::Unavailable(it) => {
             let why = match it.state {
@@ -105,13 +174,22 @@ pub(crate) fn denial(denial: &Denial) -> String {
                 OfferState::Expired => "has expired".to_owned(),
                 OfferState::Withdrawn => "was withdrawn".to_owned(),
                 _ if it.failures < it.offer.max_attempts => "is for another machine".to_owned(),
-                _ => format!("is set aside: it has failed {} of {} attempts", it.failures, it.offer.max_attempts),
+                _ => format!(
+                    "is set aside: it has failed {} of {} attempts",
+                    it.failures, it.offer.max_attempts
+                ),
             };
             format!("the offer of {} {why}", it.offer.work.key)
         }
-        Denial::Unwitnessed(Some(node)) => unwitnessed(&node.short()),
-        Denial::Unwitnessed(None) => "nothing was claimed: this runner's hub did not answer, or is empty until a machine of the fleet syncs with it; `creatura cell sync` shows which".to_owned(),
-        Denial::Contested => "others kept claiming it, and nothing was settled in a minute; try again".to_owned(),
+        Denial::Unwitnessed(witnesses) if witnesses.is_empty() => {
+            "this machine knows of no witnesses yet".to_owned()
+        }
+        Denial::Unwitnessed(witnesses) => {
+            format!("too few witnesses answered: {}", absences(witnesses))
+        }
+        Denial::Contested => {
+            "others kept claiming it, and nothing was settled in a minute; try again".to_owned()
+        }
         Denial::TooLarge { bytes, bytes_max } => {
             format!("it would take {bytes} bytes and the limit is {bytes_max}; shorten the text")
         }

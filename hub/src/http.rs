@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use creatura_ledger::{Blob, OwnerId, VesselId};
 use creatura_mesh::FRAME_BYTES_MAX;
 use creatura_mesh::http::{
-    HEADERS, HttpAnswer, HttpRequest, KEY_PATH, STRANGER_BODY_BYTES_MAX, SYNC_PATH,
+    HEADERS, HttpAnswer, HttpRequest, KEY_PATH, STRANGER_BODY_BYTES_MAX, SYNC_PATH, VERSION_HEADER,
 };
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes, Incoming};
@@ -100,6 +100,10 @@ impl Server {
     async fn sync(&self, request: Request<Incoming>) -> Option<Answer> {
         let header = |name| request.headers().get(name)?.to_str().ok().map(str::to_owned);
         let headers = HEADERS.map(|name| header(name).unwrap_or_default());
+        let version = header(VERSION_HEADER.0).and_then(|it| it.trim().parse().ok());
+        if headers.iter().all(|it| !it.is_empty()) && version < Some(VERSION_HEADER.1) {
+            return Some(refusal(426, "upgrade"));
+        }
         let (mut signed, body) =
             (HttpRequest { headers, body: Blob::default() }, request.into_body());
         let small = body.size_hint().upper().is_some_and(|it| it <= STRANGER_BODY_BYTES_MAX as u64);

@@ -31,7 +31,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Ledger, NodeKey, Shelf, Timestamp};
+use creatura_ledger::{Digest, Ledger, NodeKey, Shelf, Timestamp};
 use creatura_mesh::http::{HttpAnswer, HttpRequest};
 use creatura_mesh::{Command, Driver, DriverError, Event, Link, Now, Protocol, Report};
 use tokio::sync::mpsc;
@@ -81,6 +81,11 @@ impl<'a> Hub<'a> {
         seed: [u8; 32],
     ) -> Result<Self, HubError> {
         let (link, commands, events) = Link::new();
+        // On a full disk it should still serve what it has.
+        if let Err(error) = ledger.incarnate(Digest::of("creatura incarnation", &[&seed]).number())
+        {
+            tracing::error!("this hub can't be a witness until it is started again: {error}");
+        }
         Ok(Self {
             protocol: Protocol::hub(key, shelf, seed, ledger)?,
             ledger,

@@ -30,6 +30,9 @@ pub enum Flaw {
     /// In a format version that this release does not know: upgrade.
     #[error("in a newer format")]
     Newer,
+    /// A frame of an earlier protocol, whose claims follow other rules.
+    #[error("from an older Creatura, which must be upgraded")]
+    Older,
 }
 
 /// How many things were refused, by flaw.

@@ -101,6 +101,11 @@ impl Digest {
         }
         Self(hasher.finalize().into())
     }
+
+    /// Its first eight bytes.
+    pub fn number(self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|i| self.0[i]))
+    }
 }
 
 impl OwnerId {

@@ -90,6 +90,40 @@ pub(crate) enum Table {
     Declines = b'd',
     /// Cell id, order of an entry about its seat → its number of arrival.
     Seats = b'j',
+    /// Nothing → the store's incarnation, and the site at which it took that.
+    Incarnation = b'I',
+    /// Nothing → the witnesses that this vessel has missed, and since when.
+    Missed = b'N',
+    /// Cell id, hash of a session → when the holder's last entry arrived.
+    SignStamps = b'H',
+    /// Claim that is asking or can stall → when it or its last delivery arrived.
+    ClaimStamps = b'D',
+    /// Vessel id → when its first revocation arrived.
+    Lingering = b'L',
+    /// Claim that was written here, and is asking → nothing.
+    Asked = b'K',
+    /// Claim of this vessel's with no command → the term that a majority gave it.
+    Terms = b'G',
+    /// Article id of a witness set in force → the set.
+    Witnesses = b'1',
+    /// Article id of one that is no longer → nothing.
+    Retired = b'2',
+    /// Article id of a set that calls the roll, a vessel that has answered → nothing.
+    Roll = b'0',
+    /// Vessel id or hub's key → its earliest ban.
+    Bans = b'3',
+    /// Work's id → the highest generation of any claim that a revocation made void.
+    Floors = b'4',
+    /// Claim with a command → whether that must stop, and the entry that says how to end it.
+    Intents = b'5',
+    /// Claim → why the owner evicted it.
+    Evictions = b'6',
+    /// Entry id of a waiter → its number, its work's id and its paths.
+    Waiters = b'7',
+    /// Entry id of one that waits no longer → nothing.
+    Passed = b'8',
+    /// Work's id, cycle, a claim that was held beside another → nothing.
+    Overlaps = b'9',
 }
 
 /// A key, or the beginning of several.
@@ -203,6 +237,10 @@ impl Tables {
 
     pub(crate) fn failure(&self) -> Option<StoreError> {
         self.store.failure()
+    }
+
+    pub(crate) fn site(&self) -> u64 {
+        self.store.site()
     }
 
     /// Has the store keep a second copy of a value that is staged. See [`Store::keep_spare`].

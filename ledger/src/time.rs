@@ -32,6 +32,11 @@ impl Timestamp {
         Self::from_millis(self.0.saturating_add(span))
     }
 
+    /// This time moved back by `span`.
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+    }
+
     /// The time since `earlier`; zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))

@@ -26,7 +26,7 @@ pub enum JoinError {
     )]
     Unreachable(String),
     /// The inviter's answer could not be read.
-    #[error("the inviting machine speaks another protocol version; run the same Creatura on both")]
+    #[error("the inviting machine speaks another protocol version; upgrade the older Creatura")]
     Incompatible,
     /// This machine's network would not start.
     #[error(transparent)]

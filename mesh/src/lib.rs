@@ -36,6 +36,6 @@ mod wire;
 pub use join::{JoinError, join};
 pub use link::{Command, Driver, DriverError, Event, Link, Receipt, Target, is_loopback};
 pub use protocol::dialer::contacts;
-pub use protocol::job::{Errand, Leg, SyncId, Synced};
+pub use protocol::job::{Enough, Errand, Leg, SyncId, Synced};
 pub use protocol::{Config, Now, Protocol, Refused, Report};
 pub use wire::{FRAME_BYTES_MAX, JoinRefusal};

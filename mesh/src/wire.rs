@@ -5,13 +5,16 @@
 use std::time::Duration;
 
 use creatura_ledger::{
-    BadTicket, Blob, Branch, Digest, Flaw, FleetId, Identity, JoinRequest, Membership, NodeKey,
-    Outline, Page, Purpose, Signed, Stock, Timestamp, VesselId, Want, codec,
+    BadTicket, Blob, Branch, Digest, Flaw, FleetId, Identity, Incarnation, JoinRequest, Membership,
+    NodeKey, Outline, Page, Purpose, Signed, Stock, Timestamp, VesselId, Want, codec,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u8 = 1;
+use crate::protocol::rollback::StoreState;
+
+/// Nodes of version 1 confirm claims without a majority, so nothing is exchanged with them.
+pub(crate) const VERSION: u8 = 2;
 
 /// The largest request or answer.
 pub const FRAME_BYTES_MAX: usize = 2 << 20;
@@ -78,6 +81,12 @@ pub(crate) struct RequestHead {
     pub(crate) receiver: VesselId,
     pub(crate) epoch: Epoch,
     pub(crate) body: Digest,
+    /// That of the sender's store.
+    pub(crate) incarnation: Option<Incarnation>,
+    /// Whether it has no node, and is there for one command only.
+    pub(crate) is_visiting: bool,
+    /// The head of an earlier answer by the receiver, which shows that its store has gone back.
+    pub(crate) reminder: Option<Signed>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -85,6 +94,8 @@ pub(crate) struct AnswerHead {
     /// The hash of the request's head.
     pub(crate) request: Digest,
     pub(crate) body: Digest,
+    /// `None` from a store that can't be a witness.
+    pub(crate) store: Option<StoreState>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -196,6 +207,7 @@ pub(crate) fn unframe<T: DeserializeOwned>(frame: &[u8], bytes_max: usize) -> Re
         _ if frame.len() > bytes_max => Err(Flaw::Oversized),
         [VERSION, rest @ ..] => codec::decode(rest).ok_or(Flaw::Malformed),
         [] | [0, ..] => Err(Flaw::Malformed),
+        [..VERSION, ..] => Err(Flaw::Older),
         _ => Err(Flaw::Newer),
     }
 }
@@ -209,9 +221,15 @@ impl Envelope {
         Self { head: me.keys().node().sign(Purpose::Request, me.fleet(), head), body }
     }
 
-    pub(crate) fn answer(key: &NodeKey, fleet: FleetId, request: Digest, reply: &Reply) -> Self {
+    pub(crate) fn answer(
+        key: &NodeKey,
+        fleet: FleetId,
+        request: Digest,
+        store: Option<StoreState>,
+        reply: &Reply,
+    ) -> Self {
         let body = codec::encode(reply);
-        let head = AnswerHead { request, body: body_hash(&body) };
+        let head = AnswerHead { request, body: body_hash(&body), store };
         Self { head: key.sign(Purpose::Answer, fleet, &head), body: body.into() }
     }
 

@@ -5,6 +5,7 @@
 
 #[cfg(test)]
 mod interleavings;
+mod queuing;
 #[cfg(test)]
 mod tests;
 
@@ -12,84 +13,88 @@ use std::time::Duration;
 
 use creatura_ledger::store::StoreError;
 use creatura_ledger::{
-    Bid, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity, LEASE_WATCHED, Ledger,
-    Offered, Process, RIVAL_TIME_MAX, Standing, State, Timestamp, VesselId, Work,
+    ASKING_TIME_MAX, Bid, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity,
+    LEASE_WATCHED, Ledger, Offered, Poll, Process, RIVAL_TIME_MAX, Standing, State, Tally, Term,
+    Timestamp, VesselId, Work,
 };
-use creatura_mesh::Now;
 
+use self::queuing::Queuing;
+use super::{Answers, Goal, Step};
 use crate::api::{Claim, Claimed, Terms, Wanted};
 
-/// A rival that has been asking for longer has died at it, since by now it would have yielded.
-const ASKING_TIME_MAX: Duration = RIVAL_TIME_MAX.saturating_add(Duration::from_secs(5));
 /// After this long a request takes the next answer that there is.
 const TIME_MAX: Duration = Duration::from_secs(60);
-/// A round may take this long, or a whole lease, and still say how things stand.
-const ROUND_AGE_MAX: Duration = Duration::from_secs(1);
-/// How often a round that took longer is repeated.
-const REPEATS_MAX: u32 = 2;
 /// Pauses between rounds double from the first to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(250)];
+/// How long a node keeps the request of one who waits, in case the work comes free.
+const PARK_TIME: Duration = Duration::from_millis(250);
 /// The oldest offers among which one is chosen.
 const CHOICES_MAX: usize = 32;
 
-/// What a claimant needs next.
-#[derive(Debug)]
-pub(crate) enum Step {
-    /// A round with the witnesses that begins after this pause, and then [`Claimant::resume`].
-    Round(Duration),
-    Done(Box<Claimed>),
-}
+type Next = Result<Step<Box<Claimed>>, StoreError>;
 
+/// Its times are by [`Ledger::uptime`].
 #[derive(Clone)]
 pub(crate) struct Claimant {
     call: Claim,
     cell: CellKey,
-    /// Whether a node will heartbeat for the call's process.
-    watched: bool,
-    /// One of a runner's machines has nowhere to keep a claim that no hub has heard.
+    /// Whether its node goes on running afterwards.
+    stays: bool,
+    /// Whether it may do without a majority.
     may_stand: bool,
     /// Spreads workers that keep reaching for the same offer.
     chance: u64,
     started: Duration,
     pause: Duration,
     losses: u32,
-    repeats: u32,
     /// Whether another has ended a claim of this claimant's while it waited.
     displaced: bool,
+    queuing: Queuing,
+    /// Those that finished its last round.
+    heard: Vec<VesselId>,
     asking: Option<Asking>,
 }
 
 /// A claim that is written, and not yet answered for.
-#[derive(Clone)]
+#[derive(Clone, Copy, Debug)]
 struct Asking {
     claim: ClaimRef,
     since: Duration,
-    /// By the clock that goes on while the machine sleeps.
-    round_began: Timestamp,
-    /// As the round under way tells it. The node may settle a retried claim meanwhile.
-    footing: Option<Footing>,
+    /// If nobody has been told yes for it: from when others may take it for abandoned.
+    deadline: Option<Duration>,
+    /// If it is confirmed: the term that the round under way would give it.
+    term: Option<Term>,
 }
 
 impl Claimant {
-    pub(crate) fn new(call: Claim, me: &Identity, stays: bool, chance: u64, now: Now) -> Self {
+    pub(crate) fn new(call: Claim, me: &Identity, stays: bool, chance: u64, now: Duration) -> Self {
+        let is_offline = match &call.wanted {
+            Wanted::Key(bid) => (bid.offline || bid.force) && bid.witness.is_none(),
+            Wanted::Offer { terms, .. } => {
+                (terms.offline || terms.force) && terms.witness.is_none()
+            }
+            Wanted::Renewal(..) => false,
+        };
         Self {
             cell: me.cell(&call.cell),
-            watched: stays && call.process.is_some(),
-            may_stand: !me.is_runner(),
+            stays,
+            // One of a runner's machines has nowhere to keep a claim that no hub has heard.
+            may_stand: is_offline && !me.is_runner(),
+            queuing: Queuing::new(call.wait.and_then(|it| it.turn)),
             call,
             chance,
-            started: now.steady,
+            started: now,
             pause: PAUSES[0],
             losses: 0,
-            repeats: 0,
             displaced: false,
+            heard: Vec::new(),
             asking: None,
         }
     }
 
     /// The claim that it is deciding.
     pub(crate) fn claim(&self) -> Option<ClaimRef> {
-        self.asking.as_ref().map(|it| it.claim)
+        self.asking.map(|it| it.claim)
     }
 
     /// The process for which it claims.
@@ -97,101 +102,113 @@ impl Claimant {
         self.call.process
     }
 
-    /// The node that must answer.
+    /// The node that must answer besides a majority.
     pub(crate) fn needed(&self) -> Option<VesselId> {
         match &self.call.wanted {
             Wanted::Key(bid) => bid.witness,
             Wanted::Offer { terms, .. } => terms.witness,
+            Wanted::Renewal(..) => None,
         }
     }
 
-    /// `current` says that the ledger is in step with the fleet, so no first round is needed.
-    pub(crate) fn begin(
-        &mut self,
-        ledger: &mut Ledger,
-        current: bool,
-        now: Now,
-    ) -> Result<Step, StoreError> {
-        let suffices = self.may_stand && self.needed().is_none_or(|it| it == self.cell.vessel());
-        if suffices && ledger.is_alone()? {
-            return match self.bid(ledger, Footing::Confirmed, now)? {
-                Ok(claim) => self.grant(ledger, claim, &[], now),
-                Err(denial) => Ok(self.refuse(denial, &[])),
-            };
+    /// `current` says that the ledger is in step with a majority, so no first round is needed.
+    pub(crate) fn begin(&mut self, ledger: &mut Ledger, current: bool, now: Timestamp) -> Next {
+        if let Wanted::Renewal(work, known) = self.call.wanted.clone() {
+            return self.renew(ledger, &work, known, now);
+        } else if !current && !ledger.suffices(self.cell.vessel(), self.needed())? {
+            return Ok(self.round());
         }
-        if current {
-            match self.bid(ledger, Footing::Asking, now)? {
-                Ok(claim) => return self.ask(ledger, claim, now),
-                Err(Denial::Taken(it)) if it.footing == Footing::Asking => {}
-                Err(denial) if self.call.polling => return Ok(self.refuse(denial, &[])),
-                // The key may have been given back a moment ago.
-                Err(_) => {}
-            }
+        match self.bid(ledger, Some(Footing::Asking), now)? {
+            Ok(asking) => self.ask(ledger, asking, now),
+            Err(Denial::Contested) => self.defer(ledger, now),
+            Err(denial) if self.is_polling() && self.stays => self.deny(ledger, denial, now),
+            // The key may have been given back a moment ago.
+            Err(_) => Ok(self.round()),
         }
-        Ok(Step::Round(Duration::ZERO))
     }
 
-    /// Goes on after a round that `heard` finished.
+    /// Goes on after a round.
     pub(crate) fn resume(
         &mut self,
         ledger: &mut Ledger,
-        heard: &[VesselId],
-        now: Now,
-    ) -> Result<Step, StoreError> {
-        match self.asking.clone() {
-            None => self.look(ledger, heard, now),
-            Some(asking) => self.decide(ledger, asking, heard, now),
+        answers: &Answers,
+        now: Timestamp,
+    ) -> Next {
+        self.heard = answers.poll.heard.iter().map(|it| it.node).collect();
+        match self.asking {
+            None => self.look(ledger, &answers.poll, now),
+            Some(asking) => self.decide(ledger, asking, answers, now),
         }
     }
 
-    fn look(
+    /// Its caller has gone, or has not come back to wait on.
+    pub(crate) fn give_up(
         &mut self,
         ledger: &mut Ledger,
-        heard: &[VesselId],
-        now: Now,
-    ) -> Result<Step, StoreError> {
-        let witnesses = self.witnesses(heard);
-        let missing = match self.needed() {
-            Some(needed) => !witnesses.contains(&needed),
-            None => witnesses.is_empty() && !self.may_stand,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        match &self.call.wanted {
+            Wanted::Key(bid) => self.queuing.leave(ledger, &self.cell, &bid.work, now),
+            _ => Ok(()),
+        }
+    }
+
+    fn renew(&mut self, ledger: &mut Ledger, work: &Work, known: Term, now: Timestamp) -> Next {
+        let own = match ledger.keep(&self.cell, self.call.session.as_ref(), work, now)? {
+            Ok(own) => own,
+            Err(denial) => return Ok(self.answer(Err(denial), Term::default())),
         };
-        // A runner knows only what its hub does, and a hub that was wiped knows nothing.
-        let missing =
-            missing || !self.may_stand && ledger.vessels()?.iter().all(|it| it.hello.is_none());
-        if let Some(revoked) = ledger.revoked(self.cell.vessel())? {
-            return Ok(self.refuse(Denial::Revoked(revoked), heard));
-        } else if missing {
-            return Ok(self.refuse(Denial::Unwitnessed(self.needed()), heard));
-        } else if self.is_out_of_time(now) {
-            return Ok(self.refuse(Denial::Contested, heard));
+        self.may_stand = own.is_offline;
+        let term = ledger.term(&own)?;
+        if self.stays && (own.is_offline || ledger.suffices(own.holder.vessel, None)?) {
+            return Ok(self.answer(Ok(own), term));
+        } else if self.stays && term.ends() <= known.ends() && ledger.uptime() < known.ends() {
+            return Ok(self.answer(Ok(own), known));
+        }
+        let asking =
+            Asking { claim: own.name(), since: ledger.uptime(), deadline: None, term: None };
+        self.ask(ledger, asking, now)
+    }
+
+    /// Nothing is confirmed by this round, so it need not have begun under the sets of now.
+    fn look(&mut self, ledger: &mut Ledger, poll: &Poll, now: Timestamp) -> Next {
+        let (me, needed) = (self.cell.vessel(), self.needed());
+        let fresh = Poll { quorum: ledger.quorum()?, ..poll.clone() };
+        let is_short = ledger.tally(me, &fresh, needed)? == Tally::Short;
+        if let Some(revoked) = ledger.revoked(me)? {
+            return self.deny(ledger, Denial::Revoked(revoked), now);
+        } else if self.is_out_of_time(ledger) {
+            return self.deny(ledger, Denial::Contested, now);
+        } else if is_short && fresh.quorum != poll.quorum {
+            return Ok(self.round());
+        } else if is_short && !self.may_stand {
+            let retried = self.bid(ledger, None, now)?.ok();
+            return self.unwitnessed(ledger, retried, &fresh, now);
         }
         // With leases shorter than a round, two claimants would take over from each other in turn.
         if let (true, Wanted::Key(bid)) = (self.displaced, &self.call.wanted)
-            && let Some(rival) = ledger.standing(&bid.work, now.wall)?.map(|row| row.standing)
+            && let Some(rival) = ledger.standing(&bid.work, now)?.map(|row| row.standing)
             && rival.state == State::Open
+            && rival.footing > Footing::Asking
         {
-            if rival.footing > Footing::Asking {
-                return Ok(self.refuse(Denial::Lost(Box::new(rival)), heard));
-            } else if self.may_yield(&rival, now) {
-                return Ok(self.pause());
-            }
+            return self.deny(ledger, Denial::Lost(Box::new(rival)), now);
         }
-        let footing = if witnesses.is_empty() { Footing::Unconfirmed } else { Footing::Asking };
-        match self.bid(ledger, footing, now)? {
+        let footing = if is_short { Footing::Unconfirmed } else { Footing::Asking };
+        match self.bid(ledger, Some(footing), now)? {
             // Another round would only wait for the same silence.
-            Ok(claim) if heard.is_empty() => {
-                self.ask(ledger, claim, now)?;
-                self.resume(ledger, heard, now)
+            Ok(asking) if is_short => {
+                let answers = Answers { poll: fresh, began: ledger.uptime(), ..Answers::default() };
+                self.decide(ledger, asking, &answers, now)
             }
-            Ok(claim) => self.ask(ledger, claim, now),
+            Ok(asking) => self.ask(ledger, asking, now),
+            Err(Denial::Contested) => self.defer(ledger, now),
+            // It is too early to name that one as the holder, but not to queue behind it.
             Err(Denial::Taken(rival))
-                if !heard.is_empty()
-                    && rival.state == State::Held
-                    && self.may_yield(&rival, now) =>
+                if !is_short && rival.footing == Footing::Asking && self.call.wait.is_none() =>
             {
                 Ok(self.pause())
             }
-            Err(denial) => Ok(self.refuse(denial, heard)),
+            Err(denial) => self.deny(ledger, denial, now),
         }
     }
 
@@ -199,147 +216,260 @@ impl Claimant {
         &mut self,
         ledger: &mut Ledger,
         asking: Asking,
-        heard: &[VesselId],
-        now: Now,
-    ) -> Result<Step, StoreError> {
-        self.asking = Some(Asking { round_began: now.wall, ..asking });
-        let late = now.steady >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(now);
-        let own = ledger.claim(asking.claim, now.wall)?;
+        answers: &Answers,
+        now: Timestamp,
+    ) -> Next {
+        let (poll, uptime) = (&answers.poll, ledger.uptime());
+        let own = ledger.claim(asking.claim, now)?;
         self.displaced |= own.as_ref().is_some_and(|it| it.ended.is_some());
-        let lease = own.map(|it| it.lease).unwrap_or_default();
-        // While that round dragged on, or the machine slept, the claim may have been taken over.
-        let is_stale = now.wall.since(asking.round_began) > lease.max(ROUND_AGE_MAX);
-        if is_stale && !heard.is_empty() && self.repeats < REPEATS_MAX {
-            self.repeats += 1;
-            return Ok(Step::Round(Duration::ZERO));
+        if asking.deadline.is_some_and(|it| uptime >= it) {
+            return self.start_over(ledger, asking, now);
         }
-        let witnesses = self.witnesses(heard);
-        let mut hearing = Hearing::new(&witnesses);
-        (hearing.late, hearing.may_stand, hearing.force) = (late, self.may_stand, self.forces());
-        let before = ledger.arrival_count();
-        let decision = ledger.decide(&self.cell, asking.claim, hearing, now.wall)?;
-        // Whatever was written goes to the witnesses before the caller hears of it.
-        let footing = ledger.claim(asking.claim, now.wall)?.map(|it| it.footing);
-        let is_news = ledger.arrival_count() > before || footing != asking.footing;
-        let must_tell = is_news && !heard.is_empty();
-        self.asking = Some(Asking { round_began: now.wall, footing, ..asking });
+        let mut hearing = Hearing::new(poll);
+        (hearing.age, hearing.term) = (uptime.saturating_sub(answers.began), asking.term);
+        hearing.in_time = match asking.deadline {
+            Some(_) => asking.term.is_some_and(|it| uptime < it.ends()),
+            // A command whose lease has lapsed is stopped, whatever this says.
+            None => own.as_ref().is_some_and(|it| it.is_guarded),
+        };
+        hearing.late = uptime >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(ledger);
+        (hearing.may_stand, hearing.force) = (self.may_stand, self.forces());
+        let decision = ledger.decide(&self.cell, asking.claim, hearing, now)?;
+        let also = own.and_then(|it| it.witness());
+        let is_short = ledger.tally(self.cell.vessel(), poll, also)? == Tally::Short;
+        let is_confirmed =
+            ledger.claim(asking.claim, now)?.is_some_and(|it| it.footing == Footing::Confirmed);
         match decision {
-            Decision::Holds if !must_tell => self.grant(ledger, asking.claim, heard, now),
-            Decision::Holds => Ok(Step::Round(Duration::ZERO)),
-            Decision::Renewed(claim) => self.ask(ledger, claim, now),
-            Decision::Waits => Ok(self.pause()),
-            _ => {
-                (self.asking, self.losses) = (None, self.losses + 1);
-                if heard.is_empty() && self.losses == 1 {
-                    return self.look(ledger, heard, now);
-                }
-                Ok(Step::Round(Duration::ZERO))
+            // A majority must have the confirmation before the caller hears of it.
+            Decision::Holds if is_confirmed && asking.term.is_none() && !is_short => {
+                self.ask(ledger, asking, now)
             }
+            Decision::Holds if is_confirmed || self.may_stand => {
+                self.grant(ledger, asking.claim, asking.term, now)
+            }
+            Decision::Holds | Decision::Waits if self.is_out_of_time(ledger) => {
+                self.retract(ledger, asking, now)?;
+                self.deny(ledger, Denial::Contested, now)
+            }
+            Decision::Holds | Decision::Waits => Ok(self.pause()),
+            Decision::Renewed(claim) => self.ask(ledger, Asking { claim, ..asking }, now),
+            Decision::Unwitnessed => self.unwitnessed(ledger, Some(asking), poll, now),
+            Decision::Ended if is_short && self.losses == 0 && !self.is_renewal() => {
+                self.start_over(ledger, asking, now)?;
+                self.look(ledger, poll, now)
+            }
+            Decision::Ended => self.start_over(ledger, asking, now),
         }
     }
 
-    /// Writes the claim that is wanted, or says what is in its way.
-    fn bid(
-        &self,
+    fn start_over(&mut self, ledger: &mut Ledger, asking: Asking, now: Timestamp) -> Next {
+        self.retract(ledger, asking, now)?;
+        self.losses += 1;
+        if self.is_renewal() { self.begin(ledger, false, now) } else { Ok(self.round()) }
+    }
+
+    /// Ends the claim, unless an earlier request was told yes for it.
+    fn retract(
+        &mut self,
         ledger: &mut Ledger,
-        footing: Footing,
-        now: Now,
-    ) -> Result<Result<ClaimRef, Denial>, StoreError> {
+        asking: Asking,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.asking = None;
+        let is_untold =
+            asking.deadline.is_some() && ledger.granted(asking.claim)? == Term::default();
+        if is_untold { ledger.retract(&self.cell, asking.claim, now) } else { Ok(()) }
+    }
+
+    /// No majority answered. Only a claim that is within a term that one gave it still holds.
+    fn unwitnessed(
+        &mut self,
+        ledger: &mut Ledger,
+        asking: Option<Asking>,
+        poll: &Poll,
+        now: Timestamp,
+    ) -> Next {
+        if let Some(asking) = asking {
+            let granted = ledger.granted(asking.claim)?;
+            if ledger.uptime() < granted.ends() {
+                return self.grant(ledger, asking.claim, Some(granted), now);
+            }
+            self.retract(ledger, asking, now)?;
+        }
+        let mut nodes = poll.quorum.nodes();
+        nodes.extend(self.needed());
+        let witnesses = ledger.attendance(self.cell.vessel(), poll, nodes)?;
+        self.deny(ledger, Denial::Unwitnessed(witnesses), now)
+    }
+
+    /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
+    /// finds the claim of a retry.
+    fn bid(
+        &mut self,
+        ledger: &mut Ledger,
+        footing: Option<Footing>,
+        now: Timestamp,
+    ) -> Result<Result<Asking, Denial>, StoreError> {
         let (bids, mut denial) = match &self.call.wanted {
-            Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
+            Wanted::Key(bid) => (vec![self.queuing.place(ledger, bid)?], Denial::Contested),
             Wanted::Offer { key: Some(key), repo, terms } => {
                 let work = Work { key: key.clone(), repo: repo.clone() };
-                let offered = ledger.offered(&work, now.wall)?;
+                let offered = ledger.offered(&work, now)?;
                 (Vec::from_iter(offered.map(|it| terms.bid(it))), Denial::NoOffer(Some(work)))
             }
             Wanted::Offer { key: None, repo, terms } => {
-                let mut offers =
-                    ledger.takeable(&self.cell, repo.as_ref(), CHOICES_MAX, now.wall)?;
+                let mut offers = ledger.takeable(&self.cell, repo.as_ref(), CHOICES_MAX, now)?;
                 offers.sort_by_key(|it| it.failures);
                 let spread = offers.len().clamp(1, 1 << (2 * self.losses).min(8));
                 offers.rotate_left(self.chance.rotate_left(8 * self.losses) as usize % spread);
                 (offers.into_iter().map(|it| terms.bid(it)).collect(), Denial::NoOffer(None))
             }
+            Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
         };
-        let Claim { session, process, .. } = &self.call;
+        let (session, process) = (self.call.session.as_ref(), self.call.process);
         for mut bid in bids {
             bid.lease_ms =
-                bid.lease_ms.or(self.watched.then_some(LEASE_WATCHED.as_millis() as u64));
-            match ledger.bid(&self.cell, session.as_ref(), bid, footing, *process, now.wall)? {
-                Ok(claim) => return Ok(Ok(claim)),
+                bid.lease_ms.or(self.is_watched().then_some(LEASE_WATCHED.as_millis() as u64));
+            bid.nonce = session.is_none().then_some(self.chance as u32);
+            bid.defers |= footing.is_none();
+            let before = ledger.claim_of(&self.cell, session, &bid.work, now)?;
+            match ledger.bid(&self.cell, session, bid, footing.unwrap_or_default(), process, now)? {
+                Ok(claim) => {
+                    let left = match before.filter(|it| it.name() == claim) {
+                        None => Some(ASKING_TIME_MAX),
+                        Some(it) => (it.footing == Footing::Asking).then(|| it.opens.since(now)),
+                    };
+                    let since = ledger.uptime();
+                    return Ok(Ok(Asking {
+                        claim,
+                        since,
+                        deadline: left.map(|it| since + it),
+                        term: None,
+                    }));
+                }
                 Err(why) => denial = why,
             }
         }
         Ok(Err(denial))
     }
 
-    fn ask(&mut self, ledger: &Ledger, claim: ClaimRef, now: Now) -> Result<Step, StoreError> {
-        let footing = ledger.claim(claim, now.wall)?.map(|it| it.footing);
-        self.asking = Some(Asking { claim, since: now.steady, round_began: now.wall, footing });
-        self.pause = PAUSES[0];
-        Ok(Step::Round(Duration::ZERO))
+    fn ask(&mut self, ledger: &Ledger, asking: Asking, now: Timestamp) -> Next {
+        let own = ledger.claim(asking.claim, now)?.filter(|it| it.footing == Footing::Confirmed);
+        let term = own.map(|it| ledger.term(&it)).transpose()?;
+        (self.asking, self.pause) = (Some(Asking { term, ..asking }), PAUSES[0]);
+        Ok(self.round())
     }
 
-    fn pause(&mut self) -> Step {
+    /// The work is free, and others are ahead in the queue for it.
+    fn defer(&mut self, ledger: &mut Ledger, now: Timestamp) -> Next {
+        self.join_queue(ledger, now)?;
+        Ok(if self.stays && !self.is_out_of_time(ledger) {
+            Step::Park(PARK_TIME)
+        } else {
+            self.pause()
+        })
+    }
+
+    fn deny(&mut self, ledger: &mut Ledger, denial: Denial, now: Timestamp) -> Next {
+        self.queuing.note_held();
+        match denial {
+            _ if !denial.may_pass() => self.give_up(ledger, now)?,
+            Denial::Taken(_) | Denial::Lost(_) => self.join_queue(ledger, now)?,
+            _ => {}
+        }
+        let left = (self.started + PARK_TIME).saturating_sub(ledger.uptime());
+        let may_park = self.stays && self.is_polling() && !matches!(denial, Denial::Unwitnessed(_));
+        if may_park && denial.may_pass() && !left.is_zero() {
+            return Ok(Step::Park(left));
+        }
+        Ok(self.answer(Err(denial), Term::default()))
+    }
+
+    fn join_queue(&mut self, ledger: &mut Ledger, now: Timestamp) -> Result<(), StoreError> {
+        match &self.call {
+            Claim { wanted: Wanted::Key(bid), wait: Some(_), session, .. } => {
+                self.queuing.join(ledger, &self.cell, session.as_ref(), bid, now)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn round<T>(&self) -> Step<T> {
+        Step::round(Goal::Majority(self.needed()))
+    }
+
+    fn pause<T>(&mut self) -> Step<T> {
         let pause = self.pause;
         self.pause = (2 * pause).min(PAUSES[1]);
-        Step::Round(pause)
-    }
-
-    /// A vessel that is named as the witness is one for its own claims.
-    fn witnesses(&self, heard: &[VesselId]) -> Vec<VesselId> {
-        let me = self.needed().filter(|it| *it == self.cell.vessel() && self.may_stand);
-        heard.iter().copied().chain(me).collect()
+        Step::Round(pause, Goal::Majority(self.needed()))
     }
 
     fn forces(&self) -> bool {
         match &self.call.wanted {
             Wanted::Key(bid) => bid.force,
             Wanted::Offer { terms, .. } => terms.force,
+            Wanted::Renewal(..) => false,
         }
     }
 
-    /// Whether it is too early to name `rival` as the holder.
-    fn may_yield(&self, rival: &Standing, now: Now) -> bool {
-        let age = match rival.delivered > now.wall {
-            // It arrived while this clock was ahead.
-            true => now.steady.saturating_sub(self.started),
-            false => now.wall.since(rival.delivered),
-        };
-        rival.footing == Footing::Asking && age < ASKING_TIME_MAX
+    fn is_renewal(&self) -> bool {
+        matches!(self.call.wanted, Wanted::Renewal(..))
     }
 
-    fn is_out_of_time(&self, now: Now) -> bool {
-        now.steady >= self.started + TIME_MAX
+    fn is_polling(&self) -> bool {
+        self.call.wait.is_some_and(|it| it.is_polling)
     }
 
+    /// Whether a node will heartbeat for the call's process.
+    fn is_watched(&self) -> bool {
+        self.stays && self.call.process.is_some()
+    }
+
+    fn is_out_of_time(&self, ledger: &Ledger) -> bool {
+        ledger.uptime() >= self.started + TIME_MAX
+    }
+
+    /// One that goes on with no majority has no `term` from any, and gets its own.
     fn grant(
-        &self,
+        &mut self,
         ledger: &Ledger,
         claim: ClaimRef,
-        heard: &[VesselId],
-        now: Now,
-    ) -> Result<Step, StoreError> {
-        let Some(own) = ledger.claim(claim, now.wall)? else {
-            return Ok(self.refuse(Denial::Contested, heard));
+        term: Option<Term>,
+        now: Timestamp,
+    ) -> Next {
+        let Some(own) = ledger.claim(claim, now)? else {
+            return Ok(self.answer(Err(Denial::Contested), Term::default()));
         };
-        let briefing = ledger.briefing(&own, now.wall)?;
-        let (witnesses, watched) = (heard.to_vec(), self.watched);
-        Ok(Step::Done(Box::new(Claimed { outcome: Ok(own), briefing, witnesses, watched })))
+        let term = term.map_or_else(|| ledger.term(&own), Ok)?;
+        let briefing =
+            if self.is_renewal() { Default::default() } else { ledger.briefing(&own, now)? };
+        self.queuing = Queuing::new(None);
+        Ok(self.answer(Ok(own), term).map(|it| Box::new(Claimed { briefing, ..*it })))
     }
 
-    fn refuse(&self, denial: Denial, heard: &[VesselId]) -> Step {
-        let (briefing, witnesses) = (Default::default(), heard.to_vec());
-        Step::Done(Box::new(Claimed { outcome: Err(denial), briefing, witnesses, watched: false }))
+    fn answer(&self, outcome: Result<Standing, Denial>, term: Term) -> Step<Box<Claimed>> {
+        Step::Done(Box::new(Claimed {
+            watched: outcome.is_ok() && self.is_watched(),
+            outcome,
+            term,
+            briefing: Default::default(),
+            witnesses: self.heard.clone(),
+            turn: self.queuing.turn,
+        }))
     }
 }
 
 impl Terms {
+    /// These terms, for `bid`.
+    pub fn apply(&self, mut bid: Bid) -> Bid {
+        (bid.lease_ms, bid.stall_ms, bid.witness) = (self.lease_ms, self.stall_ms, self.witness);
+        (bid.offline, bid.force, bid.guarded) = (self.offline, self.force, self.guarded);
+        bid
+    }
+
     fn bid(&self, offered: Offered) -> Bid {
         let mut bid = Bid::new(offered.offer.work);
         (bid.goal, bid.offer) = (offered.offer.goal, Some(offered.id));
-        (bid.lease_ms, bid.stall_ms) = (self.lease_ms, self.stall_ms);
-        (bid.witness, bid.force) = (self.witness, self.force);
-        bid
+        self.apply(bid)
     }
 }

@@ -1,7 +1,63 @@
-//! Winning claims and keeping them, with no sockets and no clock. The keeper runs their rounds.
+//! Winning claims, keeping them and choosing their witnesses, with no sockets and no clock. Each
+//! machine here says which round it needs next, and the keeper runs that.
 
 mod claimant;
+mod lease;
+mod lineup;
+mod revoking;
+mod seating;
 mod steward;
 
-pub(crate) use claimant::{Claimant, Step};
+use std::time::Duration;
+
+pub(crate) use claimant::Claimant;
+use creatura_ledger::{Poll, VesselId, Witness, WitnessSet};
+pub use lease::{Deadline, Lease, Stop};
+pub(crate) use revoking::Revoking;
+pub(crate) use seating::Seating;
 pub(crate) use steward::Steward;
+
+/// What a machine needs next.
+#[derive(Debug)]
+pub(crate) enum Step<T> {
+    /// A round that begins after this pause.
+    Round(Duration, Goal),
+    /// To begin again once the ledger has gained anything, or after this long.
+    Park(Duration),
+    Done(T),
+}
+
+impl<T> Step<T> {
+    pub(crate) fn round(goal: Goal) -> Self {
+        Self::Round(Duration::ZERO, goal)
+    }
+
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Step<U> {
+        match self {
+            Self::Round(pause, goal) => Step::Round(pause, goal),
+            Self::Park(span) => Step::Park(span),
+            Self::Done(it) => Step::Done(change(it)),
+        }
+    }
+}
+
+/// Whom a round asks, and when it has heard enough.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Goal {
+    /// The witnesses, until a majority of each set in force has answered, and this node too.
+    Majority(Option<VesselId>),
+    /// The whole fleet, until a majority of each of these has. With none, until all have.
+    Sets(Vec<WitnessSet>),
+    /// The whole fleet but this node, until a majority without it has.
+    Without(VesselId),
+}
+
+/// What a round brought.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Answers {
+    pub(crate) poll: Poll,
+    /// When it began, by [`creatura_ledger::Ledger::uptime`].
+    pub(crate) began: Duration,
+    /// Those that run a node, this vessel among them if it does.
+    pub(crate) resident: Vec<Witness>,
+}

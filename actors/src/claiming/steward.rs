@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{ClaimRef, Identity, Ledger, Name, Process};
+use creatura_ledger::{ClaimRef, Identity, Ledger, Process, Unsettled};
 use creatura_mesh::Now;
 
 /// How often it checks that watched processes live, unless a heartbeat is due sooner.
@@ -18,7 +18,7 @@ pub(crate) struct Steward {
     watch_at: Option<Duration>,
     tend_at: Option<Duration>,
     not_before: Duration,
-    /// The ledger's count of arrivals when its claims were last looked at.
+    /// The ledger's revision when its claims were last looked at.
     seen: u64,
 }
 
@@ -42,6 +42,17 @@ impl Steward {
         self.tend_at = Some(self.not_before);
     }
 
+    /// Something that it has given is still to do.
+    pub(crate) fn retry(&mut self, now: Now) {
+        self.tend_at.get_or_insert(now.steady + RETRY);
+    }
+
+    /// Whether [`Steward::tend`] would now look at the claims.
+    pub(crate) fn is_due(&self, ledger: &Ledger, now: Now) -> bool {
+        let soon = (ledger.revision() != self.seen).then_some(self.not_before);
+        soon.or(self.tend_at).is_some_and(|at| at <= now.steady)
+    }
+
     /// Does what is due, and gives the claims that a round could settle. A claimant is still
     /// deciding those that are `attended`.
     pub(crate) fn tend(
@@ -51,7 +62,7 @@ impl Steward {
         lives: impl Fn(Process) -> Option<bool>,
         attended: &[ClaimRef],
         now: Now,
-    ) -> Result<Vec<(Name, ClaimRef)>, StoreError> {
+    ) -> Result<Vec<Unsettled>, StoreError> {
         let is_due = |at: &mut Duration| *at <= now.steady;
         if self.watch_at.take_if(is_due).is_some() {
             self.watch_at = Some(now.steady + RETRY);
@@ -60,8 +71,8 @@ impl Steward {
             self.watch_at =
                 watched.due_in.map(|it| now.steady + it.clamp(WATCH_INTERVAL[0], longest));
         }
-        if ledger.arrival_count() != self.seen {
-            self.seen = ledger.arrival_count();
+        if ledger.revision() != self.seen {
+            self.seen = ledger.revision();
             self.tend_soon();
         }
         if self.tend_at.take_if(is_due).is_none() {

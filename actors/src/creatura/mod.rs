@@ -1,26 +1,31 @@
-//! A creatura as an actor: it keeps the claim, and supervises the loop, which has a thread of its own.
+//! A creatura as an actor: it heeds its claim, and supervises the loop, which has a thread of its own.
 
 mod post;
 mod rider;
+mod tools;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_agent::{Case, Creatura, Ending, Halt, Row, Run, Task, Verdict, World};
-use creatura_ledger::Tenure;
+use creatura_ledger::{Closing, Tenure};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use self::post::Fenced;
-pub use self::post::{Closing, Post};
+pub use self::post::{Post, Reach};
 pub use self::rider::Rider;
-use crate::Error;
+pub use self::tools::GuardedTools;
+use crate::{Error, Stop};
 
 /// A loop that has panicked this often would do so again.
 const LIVES_MAX: u32 = 4;
 /// Before the second life. It doubles with each.
 const BACKOFF_FIRST: Duration = Duration::from_millis(50);
+
+/// How often it looks whether its claim still lets it go on.
+const HEED_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What one life of the loop is made of. Making it must read the facts afresh.
 pub struct Life {
@@ -56,7 +61,7 @@ pub enum Event {
     Row(Row),
     /// The loop has panicked, and starts again from its record.
     Restart,
-    /// The ledger could not be written or synced. The work goes on.
+    /// The ledger could not be written or synced. The work goes on while the lease lasts.
     Trouble(Error),
 }
 
@@ -68,6 +73,8 @@ pub struct Finish {
     pub run: Result<Run, Error>,
     /// How its claim stood at the end, if it had one. Unless it held, nothing was released.
     pub tenure: Option<Tenure>,
+    /// Why its claim made it stop, if it did.
+    pub stop: Option<Stop>,
 }
 
 impl Charge {
@@ -127,7 +134,10 @@ impl Charge {
     }
 
     fn finish(&self, ended: Result<(Run, String), Error>) -> Result<Finish, Error> {
+        let is_done = ended.as_ref().is_ok_and(|(run, _)| run.ending == Ending::Goal);
+        let stop = self.post.as_ref().and_then(Post::stop).filter(|_| !is_done);
         let closing = match &ended {
+            _ if let Some(stop) = &stop => Closing::Handoff(stop.reason()),
             Ok((run, evidence)) => match run.ending {
                 Ending::Goal => Closing::Release(evidence.clone()),
                 _ if self.halt.is_pulled() => Closing::Handoff("it was stopped".into()),
@@ -141,7 +151,7 @@ impl Charge {
             .iter()
             .filter_map(|post| post.tell().err())
             .for_each(|it| (self.on_event)(Event::Trouble(it)));
-        Ok(Finish { run: ended.map(|(run, _)| run), tenure })
+        Ok(Finish { run: ended.map(|(run, _)| run), tenure, stop })
     }
 }
 
@@ -151,7 +161,7 @@ enum Message {
     Begin,
     /// `None` if it panicked.
     Ended(Option<Result<(Run, String), Error>>),
-    Keep,
+    Heed,
 }
 
 struct State {
@@ -172,7 +182,7 @@ impl Actor for Warden {
         (charge, done): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
         _ = me.cast(Message::Begin);
-        charge.post.iter().for_each(|post| _ = me.send_after(post.pace(), || Message::Keep));
+        charge.post.iter().for_each(|_| _ = me.cast(Message::Heed));
         Ok(State { charge: charge.into(), done: Some(done), lives: 0, is_failing: false })
     }
 
@@ -203,18 +213,16 @@ impl Actor for Warden {
                 }
                 me.stop(None);
             }
-            Message::Keep => {
-                let Some(post) = charge.post.clone() else { return Ok(()) };
-                let pace = post.pace();
-                let tenure = spawn_blocking(move || post.keep()).await?;
-                let was_failing = std::mem::replace(&mut state.is_failing, tenure.is_err());
-                match tenure {
-                    Ok(Tenure::Holds) => {}
-                    Ok(_) => charge.halt.pull(),
-                    Err(_) if was_failing => {}
-                    Err(error) => (charge.on_event)(Event::Trouble(error)),
-                }
-                _ = me.send_after(pace, || Message::Keep);
+            Message::Heed => {
+                let Some(post) = &charge.post else { return Ok(()) };
+                post.stop().into_iter().for_each(|_| charge.halt.pull());
+                let error = post.trouble().and_then(Result::err);
+                let was_failing = std::mem::replace(&mut state.is_failing, error.is_some());
+                error
+                    .filter(|_| !was_failing)
+                    .into_iter()
+                    .for_each(|it| (charge.on_event)(Event::Trouble(it)));
+                _ = me.send_after(HEED_INTERVAL, || Message::Heed);
             }
         }
         Ok(())

@@ -3,12 +3,13 @@
 use creatura_agent::contract::{Admission, Hosted, Permit};
 use creatura_agent::extensions::Warnings;
 use creatura_agent::{Act, HandOff, Verdict};
-use creatura_ledger::Tenure;
+use creatura_ledger::Closing;
 
-use super::{Closing, Post};
+use super::Post;
 use crate::Error;
 
-/// [`Hosted`], as a cell too. A ledger that is out of reach does not stop the work.
+/// [`Hosted`], as a cell too. A ledger that is out of reach stops the work only
+/// once the lease has lapsed.
 pub struct Rider {
     layer: Hosted,
     cell: Option<(Post, Box<dyn Warnings>)>,
@@ -23,7 +24,6 @@ impl Rider {
 
     /// From now on it works only while `post` holds, records each act, and shares its `warnings`.
     pub fn hold(&mut self, post: Post, warnings: impl Warnings + 'static) {
-        post.keep_meanwhile();
         self.cell = Some((post, Box::new(warnings)));
     }
 
@@ -86,12 +86,12 @@ impl Rider {
             Some(facts) => Closing::Release(facts),
             None => Closing::Handoff(self.stop().unwrap_or("it ended short of its goal".into())),
         })?;
-        post.tell()
+        post.tell().map(drop)
     }
 
     fn hear(&mut self) {
         if let Some((post, warnings)) = &mut self.cell {
-            self.is_lost |= post.hold().inspect_err(log).is_ok_and(|it| it != Tenure::Holds);
+            self.is_lost |= post.check().is_some();
             self.layer.shun(warnings.read());
         }
     }

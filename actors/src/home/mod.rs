@@ -5,6 +5,7 @@
 
 mod files;
 mod lock;
+mod remains;
 mod secrets;
 mod storage;
 
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use creatura_ledger::store::SledStore;
 use creatura_ledger::{
-    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Shelf, Signed, Token,
+    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Process, Shelf, Token,
     VesselKeys,
 };
 pub use lock::Lock;
@@ -24,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::files::{make_folder, write};
 use self::files::{read, read_token};
-use crate::node::{Parts, say_hello};
+use crate::node::{Parts, prepare, say_hello};
 use crate::{Error, ErrorKind, machine, service};
 
 const VESSEL_KEY: &str = "vessel.key";
@@ -36,6 +37,7 @@ const LEDGERS: &str = "ledger";
 const FILES: &str = "files";
 pub(crate) const SESSIONS: &str = "sessions";
 pub(crate) const CREW: &str = "crew";
+const GUARDS: &str = "guards";
 const BACKED_UP: &str = "owner.backed-up";
 /// The membership is last, so that a crash while these are moved leaves a home that can leave again.
 const CONTENTS: [&str; 10] = [
@@ -95,23 +97,18 @@ impl Home {
     /// Founds a fleet, with this vessel as its owner. `name` defaults to the host's.
     pub fn found(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
         self.check_empty()?;
-        self.enter_as_owner(lock, name, Vec::new(), Vec::new())
+        self.check_no_remains()?;
+        let me = self.owner_identity(lock, name)?;
+        self.enter(&me, &me.welcome(me.article().signed().clone(), Vec::new(), Vec::new()), true)?;
+        Ok(me)
     }
 
-    fn enter_as_owner(
-        &self,
-        lock: &Lock,
-        name: Option<Name>,
-        known: Vec<Signed>,
-        contacts: Vec<Contact>,
-    ) -> Result<Identity, Error> {
+    /// A new vessel, endorsed by the owner's key of this home.
+    fn owner_identity(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
         // An owner's key that is already here is never overwritten.
         let owner: OwnerKey = self.key_file(OWNER_KEY, || machine::random().into())?;
         let name = name.unwrap_or_else(machine::name);
-        let me = Identity::found(owner, self.make_keys(lock)?, name, machine::now());
-        let endorsement = me.article().signed().clone();
-        self.enter(&me, &me.welcome(endorsement, known, contacts))?;
-        Ok(me)
+        Ok(Identity::found(owner, self.make_keys(lock)?, name, machine::now()))
     }
 
     /// Enters the fleet that endorsed this vessel's keys, in place of one that was never used,
@@ -132,7 +129,7 @@ impl Home {
             }
         }
         _ = fs::remove_file(self.0.join(CONTACTS));
-        self.enter(&me, membership)?;
+        self.enter(&me, membership, false)?;
         if let Some(old) = old {
             // If these stay behind, nothing reads them.
             _ = fs::remove_file(self.0.join(OWNER_KEY));
@@ -145,7 +142,7 @@ impl Home {
     /// Moves all that makes this home a vessel into an archive inside it, and says where. The
     /// archive is a working home.
     pub fn leave(&self, _: &Lock) -> Result<PathBuf, Error> {
-        if !self.0.join(MEMBERSHIP).exists() {
+        if !self.0.join(MEMBERSHIP).exists() && !self.has_remains() {
             return Err(self.no_fleet());
         }
         let archive = self.unused_path("archive");
@@ -210,6 +207,7 @@ impl Home {
     ) -> Result<Parts, Error> {
         let mut parts = self.parts_with(storage::HomeStorage::resident(self, lock), driver)?;
         parts.socket = Some(self.socket_path()?);
+        parts.hardware = machine::hardware(self.identity()?.fleet());
         Ok(parts)
     }
 
@@ -229,12 +227,10 @@ impl Home {
         driver: impl creatura_mesh::Driver + 'static,
     ) -> Result<Parts, Error> {
         let me = self.identity()?;
-        let hardware = machine::hardware(me.fleet());
         let hubs_only = me.is_runner();
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
         (parts.mesh.hubs_only, parts.mesh.shelf) = (hubs_only, Some(Arc::new(self.shelf())));
-        parts.hardware = hardware;
-        parts.lives = machine::lives;
+        (parts.lives, parts.uptime) = (Box::new(self.lives()), Box::new(machine::uptime));
         // Only a cache: without it the ledger and the membership still name addresses.
         let kept = read(&self.0.join(CONTACTS)).ok().flatten();
         let kept: Option<Vec<Contact>> = kept.and_then(|text| serde_json::from_str(&text).ok());
@@ -243,7 +239,21 @@ impl Home {
     }
 
     pub(crate) fn open_ledger(&self, _: &Lock, me: &Identity) -> Result<Ledger, Error> {
-        Ok(Ledger::open(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?)
+        let mut ledger = Ledger::open(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?;
+        ledger.set_uptime(machine::uptime(), me.is_runner());
+        prepare(&mut ledger, me, machine::chance());
+        Ok(ledger)
+    }
+
+    /// Where the guards of the commands that `process` runs show that they are at work.
+    pub fn guard_lock(&self, process: Process) -> PathBuf {
+        self.0.join(GUARDS).join(format!("{}-{:x}", process.pid, process.birth))
+    }
+
+    /// Whether a process is there, or a guard of its is still stopping a command.
+    pub(crate) fn lives(&self) -> impl Fn(Process) -> Option<bool> + Send + Sync + use<> {
+        let home = self.clone();
+        move |it| Some(machine::lives(it)? || crate::guard::is_at_work(&home.guard_lock(it)))
     }
 
     /// For a vessel that may never start a node. A node says hello with its addresses.
@@ -301,10 +311,14 @@ impl Home {
         write(&path, &key.to_token()).map(|()| key)
     }
 
-    fn enter(&self, me: &Identity, membership: &Membership) -> Result<(), Error> {
+    /// One that `founds` the fleet is its only witness.
+    fn enter(&self, me: &Identity, membership: &Membership, founds: bool) -> Result<(), Error> {
         let store = self.store_path(me.fleet());
         make_folder(&store)?;
-        start_ledger(&store, membership)?;
+        let mut ledger = start_ledger(&store, membership)?;
+        if let Some(owner) = me.owner_key().filter(|_| founds) {
+            ledger.found_witnesses(owner, me.vessel())?;
+        }
         files::sync_parent(&store)?;
         write(&self.0.join(MEMBERSHIP), &membership.to_token())
     }
@@ -314,6 +328,9 @@ impl Home {
     }
 
     fn no_fleet(&self) -> Error {
+        if self.has_remains() {
+            return Error::new(ErrorKind::NoFleet, self.explain_remains());
+        }
         let remedy = if self.0.join(VESSEL_KEY).exists() {
             "finish joining with `creatura cell accept` or `creatura cell join`, or found one with `creatura up`"
         } else {
@@ -337,6 +354,7 @@ fn start_ledger(store: &Path, membership: &Membership) -> Result<Ledger, Error> 
     let mut ledger = Ledger::open(SledStore::create(store)?, membership.owner)?;
     let articles =
         [std::slice::from_ref(&membership.endorsement), &membership.introductions].concat();
+    ledger.incarnate(machine::chance())?;
     ledger.merge(Batch { articles, ..Batch::default() }, machine::now())?;
     Ok(ledger)
 }

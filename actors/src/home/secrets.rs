@@ -80,9 +80,15 @@ impl Home {
                 let lock = self.lock()?;
                 self.check_empty()?;
                 write(&path, &key.to_token())?;
-                // It must not take itself for a fleet of one, whose claims need no witness.
+                // It must not take itself for the fleet's only machine.
                 let known = [vec![fleet.endorsement], fleet.introductions].concat();
-                self.say_hello(&lock, &self.enter_as_owner(&lock, name, known, fleet.contacts)?)?;
+                let me = self.owner_identity(&lock, name)?;
+                self.enter(
+                    &me,
+                    &me.welcome(me.article().signed().clone(), known, fleet.contacts),
+                    false,
+                )?;
+                self.say_hello(&lock, &me)?;
             }
         }
         self.note_backup()?;
@@ -99,7 +105,7 @@ impl Home {
         self.check_empty()?;
         let me = Identity::new(keys, membership).map_err(Error::other)?;
         write(&self.0.join(VESSEL_KEY), &me.keys().to_token())?;
-        self.enter(&me, membership).map(|()| me)
+        self.enter(&me, membership, false).map(|()| me)
     }
 
     /// Endorses a new vessel for throw-away machines to share.

@@ -13,9 +13,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
+use super::rounds::Turn;
 use super::supervisor::ToSupervisor;
-use super::waiting::{Turn, Waiting};
-use super::{Exit, Opened, Parts, say_hello, unavailable};
+use super::waiting::Waiting;
+use super::{Exit, Opened, Parts, prepare, say_hello, unavailable};
 use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunErrand};
 use crate::{Error, authority, service};
 
@@ -79,6 +80,7 @@ impl Actor for Keeper {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut opened = parts.storage.open(&parts.me)?;
         opened.ledger.enrol(parts.me.article()).map_err(Error::from)?;
+        prepare(&mut opened.ledger, &parts.me, rng.random());
         let protocol =
             Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.ledger);
         Ok(State {
@@ -169,6 +171,7 @@ impl State {
         };
         let (now, protocol) = (self.now(), &mut self.protocol);
         let mut turn = Turn { protocol, ledger: &mut self.open.insert(open).0.ledger, now };
+        turn.ledger.set_uptime((self.parts.uptime)(), self.parts.me.is_runner());
         let outcome = work(&mut self.waiting, &mut turn);
         if !self.leaving {
             self.waiting.advance(&mut turn);
@@ -213,12 +216,9 @@ impl State {
         let response = match request {
             _ if self.leaving => Err(unavailable("it is starting afresh")),
             Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
-            Request::RunErrand(call) => {
-                return self.take_turn(|waiting, turn| waiting.run(turn, call, reply));
-            }
-            Request::Claim(call) => {
+            request if request.needs_rounds() => {
                 let chance = self.rng.random();
-                return self.take_turn(|waiting, turn| waiting.claim(turn, call, chance, reply));
+                return self.take_turn(|waiting, turn| waiting.begin(turn, request, chance, reply));
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
@@ -252,7 +252,8 @@ impl State {
                     }
                     let (pid, mesh) = (std::process::id(), protocol.report());
                     let node = NodeStatus { pid, listen, mesh, page };
-                    let response = service::answer(ledger, me, Some(node), request, now.wall);
+                    let response =
+                        service::answer(ledger, me, Some(node), &parts.lives, request, now.wall);
                     protocol.handle_written(ledger, *now);
                     response
                 })?
@@ -321,5 +322,5 @@ fn issue(
     let expires = now.wall.after(invite.lifetime);
     ledger.issue_ticket(&secret, expires)?;
     let inviter = Contact { vessel: me.vessel(), addresses };
-    Ok(Ticket { owner: me.owner(), inviter, hubs: service::live_hubs(ledger)?, secret, expires })
+    Ok(Ticket { owner: me.owner(), inviter, hubs: ledger.live_hubs()?, secret, expires })
 }

@@ -6,8 +6,10 @@
 mod keeper;
 mod mesh;
 mod page;
+mod rounds;
 mod socket;
 mod supervisor;
+mod task;
 mod waiting;
 
 use std::path::PathBuf;
@@ -16,9 +18,9 @@ use std::time::Duration;
 
 use creatura_ledger::store::{MemoryDisk, StoreError};
 use creatura_ledger::{
-    Contact, Hardware, Hello, Identity, Ledger, Membership, Process, Timestamp, VesselId,
+    Contact, Digest, Hardware, Hello, Identity, Ledger, Membership, Process, Timestamp, Uptime,
 };
-use creatura_mesh::{Driver, Errand};
+use creatura_mesh::Driver;
 use ractor::{Actor, ActorRef};
 use tokio::sync::oneshot;
 
@@ -28,9 +30,8 @@ use self::supervisor::{Supervisor, ToSupervisor};
 use crate::api::{Call, Request, Response};
 use crate::{Error, ErrorKind, Lock};
 
-/// How long a claim waits for a dial. A runner can't do without its hub, so it waits longer.
-const WITNESS_TIME: Duration = Duration::from_millis(1800);
-const RUNNER_WITNESS_TIME: Duration = Duration::from_secs(6);
+/// How long a witness may be silent, dial included. A command that gives up then ends within 3 s.
+const WITNESS_TIME: Duration = Duration::from_millis(2200);
 /// How long a node that stops may take to give its peers what they lack.
 const PARTING_TIME_MAX: Duration = Duration::from_secs(1);
 
@@ -78,7 +79,9 @@ pub struct Parts {
     /// What the node's hello says of its machine.
     pub hardware: Hardware,
     /// Whether a process that keeps a claim alive is still there, if that can be told.
-    pub lives: fn(Process) -> Option<bool>,
+    pub lives: Box<dyn Fn(Process) -> Option<bool> + Send + Sync>,
+    /// The clock by which leases run. By default it begins anew with each node.
+    pub uptime: Box<dyn Fn() -> Uptime + Send + Sync>,
     /// Whether a running node ends this vessel's claims that have lost. Turn it off where their
     /// cells write elsewhere, or the node's words on their behalf would fork them.
     pub tends_claims: bool,
@@ -102,9 +105,12 @@ impl Parts {
     ) -> Self {
         let mut mesh = creatura_mesh::Config::default();
         mesh.background = true;
+        let (boot, started) =
+            (Digest::of("creatura boot", &[&seed]).number(), tokio::time::Instant::now());
         Self {
-            witness_time: witness_time(&me),
-            lives: |_| None,
+            witness_time: WITNESS_TIME,
+            lives: Box::new(|_| None),
+            uptime: Box::new(move || Uptime { boot, elapsed: started.elapsed() }),
             tends_claims: true,
             on_restart: Box::new(|_| {}),
             me,
@@ -118,15 +124,13 @@ impl Parts {
             socket: None,
         }
     }
-
-    pub(crate) fn witness(&self, needed: Option<VesselId>) -> Errand {
-        Errand::Witness { dial: self.witness_time, needed }
-    }
 }
 
-/// How long a claim waits to reach its witnesses.
-pub(crate) fn witness_time(me: &Identity) -> Duration {
-    if me.is_runner() { RUNNER_WITNESS_TIME } else { WITNESS_TIME }
+/// Readies a ledger that was just opened. On a full disk it should still serve what it has.
+pub(crate) fn prepare(ledger: &mut Ledger, me: &Identity, chance: u64) {
+    if let Err(error) = ledger.incarnate(chance).and_then(|()| ledger.adopt_witnesses(me)) {
+        tracing::error!("this machine can't be a witness for now: {error}");
+    }
 }
 
 /// Why a node ended.
@@ -244,7 +248,6 @@ impl Node {
     }
 }
 
-/// Hellos are written by a cell of the vessel's own, so that no agent seems alive for them.
 pub(crate) fn say_hello(
     ledger: &mut Ledger,
     me: &Identity,
@@ -256,6 +259,5 @@ pub(crate) fn say_hello(
     if me.is_runner() {
         return Ok(());
     }
-    let cell = me.cell(&"node".parse().expect("this is a name"));
-    ledger.greet(&cell, &Hello::new(me.name().clone(), hardware, addresses), now)
+    ledger.greet(&me.node_cell(), &Hello::new(me.name().clone(), hardware, addresses), now)
 }

@@ -109,7 +109,7 @@ async fn serve(mut stream: UnixStream, node: Handle) -> io::Result<()> {
     let mut reader = BufReader::with_capacity(64 << 10, (&mut stream).take(LINE_BYTES_MAX));
     timeout(CLIENT_TIME_MAX, reader.read_until(b'\n', &mut line)).await??;
     let response = match serde_json::from_slice(&line) {
-        // A claim is given up with its command.
+        // A claim is given up with its command. A change of witnesses or a revocation goes on.
         Ok(request @ Request::Claim(_)) => tokio::select! {
             response = node.request(request) => response,
             _ = stream.read_u8() => return Ok(()),

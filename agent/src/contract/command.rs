@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -28,6 +29,37 @@ pub(super) struct Program {
     pub(super) limit: Duration,
 }
 
+/// Starts commands, in place of the usual way.
+pub trait Launcher: std::fmt::Debug + Send + Sync {
+    /// Starts `command` with that standard input, and both its outputs going to `output`.
+    fn launch(&self, command: Command, input: File, output: File) -> io::Result<Box<dyn Launched>>;
+}
+
+/// A command that has started.
+pub trait Launched {
+    /// `None` while it runs, and `Some(None)` if something else has stopped it. Ask no more then.
+    fn poll(&mut self) -> Option<Option<ExitStatus>>;
+
+    /// Returns once it is stopped, with all that it started.
+    fn stop(&mut self);
+}
+
+impl Launched for Child {
+    fn poll(&mut self) -> Option<Option<ExitStatus>> {
+        self.try_wait().map_or(Some(None), |status| status.map(Some))
+    }
+
+    fn stop(&mut self) {
+        let (group, start) = (Pid::from_child(self), Instant::now());
+        _ = kill_process_group(group, Signal::TERM);
+        while self.poll().is_none() && start.elapsed() < GRACE {
+            std::thread::sleep(POLLS[1]);
+        }
+        _ = kill_process_group(group, Signal::KILL);
+        _ = self.wait();
+    }
+}
+
 /// Where commands run.
 #[derive(Clone, Debug)]
 pub(super) struct Site {
@@ -35,6 +67,7 @@ pub(super) struct Site {
     /// Variables that commands don't get.
     pub(super) secrets: Vec<String>,
     pub(super) halt: Halt,
+    pub(super) launcher: Option<Arc<dyn Launcher>>,
 }
 
 impl Program {
@@ -42,14 +75,14 @@ impl Program {
     pub(super) fn run(&self, site: &Site, input: &str) -> Result<(ExitStatus, String), String> {
         let (mut child, output) =
             self.start(site, input).map_err(|why| format!("can't run {}: {why}", self.name))?;
-        if let Some(status) = wait(&mut child, &output, self.limit, &site.halt) {
-            return Ok((status, last_words(&output, site).unwrap_or_default()));
+        let ended = wait(&mut *child, &output, self.limit, &site.halt);
+        match ended {
+            Some(Some(status)) => {
+                return Ok((status, last_words(&output, site).unwrap_or_default()));
+            }
+            Some(None) => site.halt.pull(),
+            None => child.stop(),
         }
-        let group = Pid::from_child(&child);
-        _ = kill_process_group(group, Signal::TERM);
-        wait(&mut child, &output, GRACE, &Halt::default());
-        _ = kill_process_group(group, Signal::KILL);
-        _ = child.wait();
         let limit = humantime::format_duration(self.limit);
         Err(match site.halt.is_pulled() {
             true => format!("{} was stopped", self.name),
@@ -59,7 +92,7 @@ impl Program {
 
     /// Files, since a pipe would block a command that reads nothing, and would break a server that
     /// a command leaves running.
-    fn start(&self, site: &Site, input: &str) -> io::Result<(Child, File)> {
+    fn start(&self, site: &Site, input: &str) -> io::Result<(Box<dyn Launched>, File)> {
         if site.halt.is_pulled() {
             return Err(io::Error::other("the run was stopped"));
         }
@@ -72,18 +105,26 @@ impl Program {
             self.name.clone().into()
         };
         let mut command = Command::new(path);
-        command.args(&self.arguments).current_dir(&site.folder).process_group(0);
+        command.args(&self.arguments).current_dir(&site.folder);
         site.secrets.iter().for_each(|name| _ = command.env_remove(name));
+        if let Some(launcher) = &site.launcher {
+            return Ok((launcher.launch(command, stdin, output.try_clone()?)?, output));
+        }
         command.stdin(stdin).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok((command.spawn()?, output))
+        Ok((Box::new(command.process_group(0).spawn()?), output))
     }
 }
 
-fn wait(child: &mut Child, output: &File, limit: Duration, halt: &Halt) -> Option<ExitStatus> {
+fn wait(
+    child: &mut dyn Launched,
+    output: &File,
+    limit: Duration,
+    halt: &Halt,
+) -> Option<Option<ExitStatus>> {
     let (start, mut pause) = (Instant::now(), POLLS[0]);
     loop {
         let is_full = output.metadata().is_ok_and(|it| it.len() > OUTPUT_BYTES_MAX);
-        match child.try_wait().ok()? {
+        match child.poll() {
             None if start.elapsed() >= limit || halt.is_pulled() => return None,
             None if is_full => _ = output.set_len(0),
             None => std::thread::sleep(pause),

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::command::Site;
+use super::command::{Launcher, Site};
 use super::{Contract, Means};
 use crate::{Facts, Halt, Report, Tool, World, WorldError};
 
@@ -37,8 +37,14 @@ impl Workplace {
         let folder = folder
             .canonicalize()
             .map_err(|why| WorldError(format!("can't work in {}: {why}", folder.display())))?;
-        let (site, (facts, is_fresh, spent)) = (Site { folder, secrets, halt }, Default::default());
+        let (site, (facts, is_fresh, spent)) =
+            (Site { folder, secrets, halt, launcher: None }, Default::default());
         Ok(Self { contract, site, facts, probed: Instant::now(), is_fresh, spent })
+    }
+
+    /// Has `launcher` start every command from now on.
+    pub fn launch_with(&mut self, launcher: impl Launcher + 'static) {
+        self.site.launcher = Some(Arc::new(launcher));
     }
 
     /// Reads every fact afresh.

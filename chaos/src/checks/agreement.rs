@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use creatura_ledger::store::{MemoryDisk, StoreError};
 use creatura_ledger::{
     BoardRow, Digest, Filter, Footing, Fork, Ledger, Line, Offered, Standing, State, Timestamp,
+    Uptime,
 };
 
 use super::{Check, Record, Verdict, Violation};
@@ -19,6 +20,7 @@ pub(crate) struct Replica<'a> {
     pub(crate) machine: usize,
     pub(crate) disk: &'a MemoryDisk,
     pub(crate) clock: Timestamp,
+    pub(crate) uptime: Uptime,
 }
 
 impl From<StoreError> for Violation {
@@ -49,6 +51,7 @@ impl Record {
         let (mut first, mut ledgers) = (None, Vec::new());
         for replica in replicas {
             let mut ledger = self.open(replica)?;
+            ledger.set_uptime(replica.uptime, false);
             let (digest, count) = (ledger.digest()?, ledger.entry_count());
             let (machine, expected, held) = *first.get_or_insert((replica.machine, digest, count));
             if digest != expected {
@@ -86,12 +89,19 @@ impl Record {
         Ok(())
     }
 
+    /// When a revoked vessel's claims end is each machine's own affair, so here they have.
+    fn view(&self, replica: &Replica<'_>) -> Result<View, StoreError> {
+        let mut ledger = Ledger::open(replica.disk.backup().open(), self.owner)?;
+        ledger.end_lingering(TIMES[1])?;
+        View::of(&ledger)
+    }
+
     /// With equal digests, all that is derived must be equal too.
     pub(crate) fn check_identical(&self, replicas: &[Replica<'_>]) -> Verdict {
         let Some((first, others)) = replicas.split_first() else { return Ok(()) };
-        let expected = View::of(&self.open(first)?)?;
+        let expected = self.view(first)?;
         for other in others {
-            let view = View::of(&self.open(other)?)?;
+            let view = self.view(other)?;
             let part = match () {
                 () if view == expected => continue,
                 () if view.lines != expected.lines => "entries",
@@ -120,7 +130,7 @@ impl View {
             [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
         });
         for standing in rows.chain(offers.iter_mut().flat_map(|it| &mut it.claim)) {
-            (standing.heard, standing.delivered) = Default::default();
+            (standing.heard, standing.delivered, standing.opens) = Default::default();
         }
         Ok(Self { lines: lines(ledger)?, forks: ledger.forks()?, boards, offers })
     }

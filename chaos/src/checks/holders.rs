@@ -1,10 +1,9 @@
-//! The promise: of two claimants that are answered by each other, or by one witness that has kept
-//! its data, at most one is confirmed, until a takeover.
+//! The promise, as the entries show it: of two claimants at most one is confirmed, until a takeover.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use creatura_ledger::{Claim, EntryId, Footing, Payload, VesselId};
+use creatura_ledger::{ASKING_TIME_MAX, Claim, EntryId, Footing, Payload, VesselId};
 
 use super::{Check, Record, Verdict};
 use crate::director::TICK;
@@ -16,10 +15,10 @@ pub(super) struct Holders {
     pending: Vec<(EntryId, Vec<VesselId>)>,
     /// Takeovers that are not yet judged: the claim that was taken, by whom and when.
     taken: Vec<(EntryId, usize, Duration)>,
-    confirmed: BTreeMap<EntryId, BTreeSet<usize>>,
-    /// Machines whose clocks have been set, so that a lease may seem over when it is not.
-    unsteady: BTreeSet<usize>,
-    /// By machine: when it last lost data, lied or was in a thief's hands.
+    confirmed: BTreeSet<EntryId>,
+    /// Keys from which the owner has evicted a holder.
+    evicted: BTreeSet<String>,
+    /// By machine: when it last lost data; for ever, if it is revoked or in a thief's hands.
     lapses: BTreeMap<usize, Duration>,
 }
 
@@ -77,18 +76,18 @@ impl Holders {
 }
 
 impl Record {
-    /// Until then, what a machine says as a witness proves nothing.
+    /// Until then, the machine may have forgotten its own claims.
     pub(crate) fn lapse(&mut self, machine: usize, until: Duration) {
         self.holders.lapses.insert(machine, until);
     }
 
-    pub(crate) fn set_clock(&mut self, machine: usize) {
-        self.holders.unsteady.insert(machine);
+    pub(crate) fn evict(&mut self, key: &str) {
+        self.holders.evicted.insert(key.to_owned());
     }
 
     /// What a caller is told must be on record, or no other check would see it.
     pub(crate) fn told_confirmed(&self, id: EntryId) -> Verdict {
-        match self.holders.confirmed.contains_key(&id) {
+        match self.holders.confirmed.contains(&id) {
             true => Ok(()),
             false => Check::OneHolder
                 .fails(format!("{} is said to be confirmed, and no entry says so", id.short())),
@@ -98,9 +97,11 @@ impl Record {
     fn check_takeover(&self, id: EntryId, taker: usize, at: Duration) -> Verdict {
         let Some(made) = self.holders.claims.get(&id) else { return Ok(()) };
         let least = made.claim.lease_ms.min(made.claim.stall_ms.unwrap_or(u64::MAX));
+        let least = least.min(ASKING_TIME_MAX.as_millis() as u64);
         // Machines take turns within a step, so two of their times may be a step out of order.
         let age = (at + TICK).saturating_sub(made.at).as_millis();
-        let is_excused = [taker, made.machine].iter().any(|it| self.holders.unsteady.contains(it));
+        let is_excused =
+            !self.is_promised() || self.holders.evicted.contains(made.claim.work.key.as_str());
         if is_excused || age >= u128::from(least) {
             return Ok(());
         }
@@ -114,26 +115,22 @@ impl Record {
         }
         for (id, witnesses) in std::mem::take(&mut self.holders.pending) {
             let Some(new) = self.holders.claims.get(&id) else { continue };
-            let is_its_own_witness = new.claim.footing == Footing::Confirmed
-                || new.claim.witness.is_some_and(|it| self.machine_of(it) == Some(new.machine));
-            if witnesses.is_empty() && !is_its_own_witness {
+            if witnesses.is_empty() && !self.is_seated(new.machine) {
                 return Check::OneHolder.fails(format!("{} is confirmed by nobody", id.short()));
             }
-            let witnesses = witnesses.iter().filter_map(|it| self.machine_of(*it));
-            let witnesses = BTreeSet::from_iter(witnesses.chain([new.machine]));
-            for (other, theirs) in self.holders.confirmed.iter().filter(|(other, _)| **other != id)
+            for other in self.holders.confirmed.iter().filter(|it| **it != id && self.is_promised())
             {
-                self.check_pair([*other, id], theirs.intersection(&witnesses).copied())?;
+                self.check_pair([*other, id])?;
             }
-            self.holders.confirmed.entry(id).or_insert(witnesses);
+            self.holders.confirmed.insert(id);
         }
         Ok(())
     }
 
-    fn check_pair(&self, ids: [EntryId; 2], mut shared: impl Iterator<Item = usize>) -> Verdict {
+    fn check_pair(&self, ids: [EntryId; 2]) -> Verdict {
         let holders = &self.holders;
         let [old, new] = ids.map(|id| &holders.claims[&id]);
-        let (is_one_key, since) = (old.claim.work == new.claim.work, old.at.min(new.at));
+        let is_one_key = old.claim.work == new.claim.work;
         // The workload's globs are plain folders, so two overlap if one begins the other.
         let folders = |it: &Made| {
             let globs = it.claim.paths.iter().flat_map(|paths| &paths.globs);
@@ -143,7 +140,6 @@ impl Record {
         if !is_one_key && !folders(old).iter().any(meets) {
             return Ok(());
         }
-        let Some(witness) = shared.find(|it| holders.is_sound(*it, since)) else { return Ok(()) };
         // A restored claimant gets its own claim back unconfirmed, yields it, and so frees its number.
         let is_freed = |it: &Made| !holders.is_sound(it.machine, it.at) || it.is_yielded;
         let fault = if !holders.makes_way(old, new) && !holders.makes_way(new, old) {
@@ -160,8 +156,7 @@ impl Record {
         let [old, new] = [(ids[0], old), (ids[1], new)].map(|(id, it)| {
             format!("{}'s claim {} of {}", self.names[it.machine], id.short(), it.claim.work.key)
         });
-        Check::OneHolder
-            .fails(format!("{old} and {new} {fault}, and {} heard both", self.names[witness]))
+        Check::OneHolder.fails(format!("{old} and {new} {fault}"))
     }
 }
 

@@ -2,7 +2,9 @@
 //! driver sends. They keep their own account, and ask a ledger nothing but what it shows a user.
 
 mod agreement;
+mod commands;
 mod holders;
+mod promise;
 mod traffic;
 mod writings;
 
@@ -14,7 +16,9 @@ use creatura_ledger::{OwnerId, VesselId};
 use serde::Serialize;
 
 pub(crate) use self::agreement::Replica;
+use self::commands::Commands;
 use self::holders::Holders;
+use self::promise::Promise;
 use self::traffic::Traffic;
 use self::writings::Writings;
 pub(crate) use self::writings::ids_on;
@@ -34,8 +38,10 @@ pub enum Check {
     Replay,
     /// No entry is sent to a machine that nobody endorsed.
     Secrecy,
-    /// Of two claimants that share a witness, at most one is confirmed.
+    /// Of two claimants, at most one is confirmed.
     OneHolder,
+    /// No two commands for one key are alive at once, and none starts for finished work.
+    OneCommand,
     /// After healing, work ends in time, and ledgers and boards are identical.
     Agreement,
     /// Traffic stays within the budget.
@@ -76,14 +82,17 @@ pub(crate) struct Record {
     writings: Writings,
     traffic: Traffic,
     holders: Holders,
+    commands: Commands,
+    promise: Promise,
     /// Claims and verdicts that were just written, for the timeline.
     pub(crate) news: Vec<String>,
 }
 
 impl Record {
     pub(crate) fn new(owner: OwnerId) -> Self {
-        let (names, machines, writings, traffic, holders, news) = Default::default();
-        Self { owner, names, machines, writings, traffic, holders, news }
+        let (names, machines, writings, traffic, holders, commands, promise, news) =
+            Default::default();
+        Self { owner, names, machines, writings, traffic, holders, commands, promise, news }
     }
 
     pub(crate) fn add(&mut self, name: &str, id: VesselId) {

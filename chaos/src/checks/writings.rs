@@ -127,6 +127,7 @@ impl Record {
                     codec::decode(&content)?;
                 revokes = Some((node, tips));
             }
+            "witnesses" => self.note_set(codec::decode(&content)?),
             _ => {}
         }
         let (author, _) = self.machines.iter().find(|(_, index)| **index == 0)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use creatura_actors::api::{Claim, MakeOffer, Terms, Wanted, Withdraw};
 use creatura_ledger::{
-    Act, Bid, Digest, Footing, Glob, Offer, Paths, Process, Repo, Standing, Work,
+    Act, Bid, Digest, Footing, Glob, Offer, Paths, Process, Repo, Standing, Term, Work,
 };
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -22,12 +22,12 @@ const RACERS_MAX: usize = 4;
 /// Leases and stall limits that run out within a run.
 const SHORT_MS: std::ops::Range<u64> = 500..4000;
 
-fn work(kind: &str, number: usize) -> Work {
+pub(super) fn work(kind: &str, number: usize) -> Work {
     format!("{kind}-{number}").parse().expect("this is a key")
 }
 
 impl World {
-    fn one_in(&self, count: u32) -> bool {
+    pub(super) fn one_in(&self, count: u32) -> bool {
         self.draw(0..count) == 0
     }
 
@@ -45,13 +45,14 @@ impl World {
         bid.lease_ms = (!self.one_in(8)).then(|| self.draw(SHORT_MS));
         bid.stall_ms = self.one_in(6).then(|| self.draw(SHORT_MS));
         (bid.again, bid.force) = (!self.one_in(4), self.one_in(6));
+        bid.offline = self.one_in(3);
         bid.witness = self.one_in(8).then(|| self.lock().machines[0].key.id());
         let has_paths = bid.lease_ms.is_some() && self.one_in(3);
         bid.paths = has_paths.then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
         // It dies within the run, or its heartbeats would never end.
         let dies = now().as_millis() as u64 + self.draw(SHORT_MS);
         let process = self.one_in(3).then(|| Process::new(1, dies, 0));
-        if let Some(own) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
+        if let Some((own, _)) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
             self.hold(&agent, own.work).await;
         }
     }
@@ -80,7 +81,7 @@ impl World {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
             let (agent, mut terms) = (self.claimant().await, Terms::default());
             terms.lease_ms = Some(self.draw(SHORT_MS));
-            if let Some(own) =
+            if let Some((own, _)) =
                 self.claim(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await
             {
                 self.hold(&agent, own.work).await;
@@ -95,18 +96,19 @@ impl World {
     }
 
     /// Gives the claim, if it was granted. An agent with a session asks once more after an error.
-    async fn claim(
+    pub(super) async fn claim(
         &self,
         agent: &Agent,
         wanted: Wanted,
         process: Option<Process>,
-    ) -> Option<Standing> {
+    ) -> Option<(Standing, Term)> {
         let what = match &wanted {
             Wanted::Key(bid) => {
                 let paths =
                     bid.paths.iter().flat_map(|it| &it.globs).map(|it| format!(" --path {it}"));
                 let flags = [
                     (bid.again, " --again"),
+                    (bid.offline, " --offline"),
                     (bid.force, " --force"),
                     (bid.witness.is_some(), " --witness node-0"),
                     (process.is_some(), " --pid"),
@@ -119,7 +121,8 @@ impl World {
         };
         let Agent { machine, cell, session } = agent.clone();
         self.lock().tell(machine, format!("{cell} claims {what}"));
-        let call = Claim::new(cell.clone(), session, wanted, process, false);
+        let mut call = Claim::new(cell.clone(), session, wanted);
+        call.process = process;
         let asking = async {
             match self.ask(machine, call.clone()).await {
                 Err(_) if agent.session.is_some() && process.is_none() => {
@@ -152,7 +155,7 @@ impl World {
             }
         };
         it.tell(machine, format!("{cell} {outcome}"));
-        claimed.ok()?.outcome.ok()
+        claimed.ok().and_then(|it| Some((it.outcome.ok()?, it.term)))
     }
 
     /// Takes a step, and then releases, hands off or falls silent.

@@ -33,11 +33,13 @@ impl World {
         let fits = |index: usize, it: &Machine| match fault {
             Fault::HubWipe | Fault::LyingHub => it.is_hub(),
             Fault::Restart | Fault::Panic | Fault::Restore | Fault::Fork => it.works(),
-            Fault::Theft => it.works() && index > 0,
+            Fault::Theft | Fault::Revocation => it.works() && index > 0,
             _ => it.works() || it.is_hub(),
         };
         if matches!(fault, Fault::Partition | Fault::OneWayPartition) {
             return self.partition(fault).await;
+        } else if fault == Fault::WitnessChange {
+            return self.change_witnesses().await;
         }
         let seize = |it: &mut State| {
             let free = it.choose(|index, it| {
@@ -61,12 +63,15 @@ impl World {
             Fault::ClockJump => self.jump_clock(machine).await,
             Fault::Restore | Fault::Fork => self.restore(machine, fault).await,
             Fault::HubWipe => self.with(|it| {
-                if it.replace_disk(machine, Disk::default(), "is wiped") {
+                let shameless =
+                    it.has(Defect::ShamelessHub).then(|| it.machines[machine].disk.bare());
+                if it.replace_disk(machine, shameless.unwrap_or_default(), "is wiped") {
                     it.strike(fault);
                 }
             }),
             Fault::LyingHub => self.lie(machine).await,
             Fault::Theft => return self.steal(machine).await,
+            Fault::Revocation => return self.dismiss(machine).await,
             _ => unreachable!("{fault} is no episode"),
         }
         if !self.lock().machines[machine].powered {
@@ -77,18 +82,24 @@ impl World {
         self.lock().machines[machine].busy = false;
     }
 
-    async fn partition(&self, fault: Fault) {
-        let cut = self.with(|it| {
+    pub(super) async fn partition(&self, fault: Fault) {
+        let side = self.with(|it| {
             let count = it.plan.nodes + it.plan.hubs;
             let mut side = BTreeSet::from_iter((0..count).filter(|_| it.rng.random()));
             // One machine is on each side for sure.
             let inside = it.rng.random_range(0..count);
             side.insert(inside);
             side.remove(&((inside + it.rng.random_range(1..count.max(2))) % count));
-            let cut = Cut { fault, side };
+            side
+        });
+        self.cut(fault, side).await;
+    }
+
+    pub(super) async fn cut(&self, fault: Fault, side: BTreeSet<usize>) {
+        let cut = Cut { fault, side };
+        self.with(|it| {
             it.tell(None, format!("{fault} begins: {} to the rest", it.names(&cut.side)));
             it.cuts.push(cut.clone());
-            cut
         });
         self.prod(cut.side.first().copied().unwrap_or_default()).await;
         self.pause(2.0 * LENGTH).await;
@@ -157,13 +168,19 @@ impl World {
     }
 
     async fn restore(&self, machine: usize, fault: Fault) {
+        let is_snapshot = self.one_in(2);
         let backup = self.with(|it| {
-            it.tell(machine, "is backed up");
-            it.machines[machine].disk.backup()
+            it.tell(
+                machine,
+                if is_snapshot { "has a snapshot taken" } else { "has its files backed up" },
+            );
+            let disk = &it.machines[machine].disk;
+            if is_snapshot { disk.backup() } else { disk.copy() }
         });
         self.pause(LENGTH).await;
         self.prod(machine).await;
         self.pause(LENGTH / 3.0).await;
+        is_snapshot.then(|| self.lock().record.note_untrue(machine));
         let has_lost = self.lock().replace_disk(machine, backup, "is put back to its backup");
         if fault == Fault::Restore {
             has_lost.then(|| self.lock().strike(fault));
@@ -177,16 +194,16 @@ impl World {
     }
 
     async fn lie(&self, hub: usize) {
-        let set = |lying: bool, until: Duration| {
+        let set = |lying: bool| {
             let mut it = self.lock();
             it.machines[hub].lying = lying;
-            it.record.lapse(hub, until);
+            it.record.note_untrue(hub);
             it.tell(hub, if lying { "begins to lie" } else { "stops lying" });
         };
-        set(true, Duration::MAX);
+        set(true);
         self.prod(hub).await;
         self.pause(2.0 * LENGTH).await;
-        set(false, now());
+        set(false);
     }
 }
 
@@ -204,6 +221,7 @@ impl State {
             return false;
         }
         self.record.lapse(machine, now());
+        self.record.note_loss(!self.machines[machine].is_hub());
         let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
         self.record.destroy(machine, (&old.rows, &self.machines[machine].disk.rows), left)
     }

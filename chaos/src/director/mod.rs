@@ -4,8 +4,10 @@
 //! The director stands where users do. It reaches a node only through its local API.
 
 mod claims;
+mod commands;
 mod episodes;
 mod theft;
+mod witnesses;
 mod work;
 
 use std::time::Duration;
@@ -54,6 +56,7 @@ impl World {
             it.tell(None, healing);
         });
         jobs.spawn_local(self.clone().revoke_again());
+        jobs.spawn_local(self.clone().mend_witnesses());
         let took = self.settle(&mut jobs, healing).await?;
 
         let last = "every vessel writes once more";
@@ -134,7 +137,8 @@ fn is_at_work(tasks: &mut JoinSet<()>) -> turmoil::Result<bool> {
 
 impl State {
     fn replica(&self, machine: usize) -> Replica<'_> {
-        Replica { machine, disk: &self.machines[machine].disk.rows, clock: self.clock(machine) }
+        let (clock, uptime) = (self.clock(machine), self.uptime(machine));
+        Replica { machine, disk: &self.machines[machine].disk.rows, clock, uptime }
     }
 
     fn replicas(&self) -> Vec<Replica<'_>> {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use creatura_actors::api::{Revoke, WeighRevocation};
+use creatura_actors::api::{RehearseRevocation, Revoke};
 use creatura_ledger::Keep;
 use futures::future::select;
 use tokio::time::sleep;
@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::episodes::LENGTH;
 use super::work::Agent;
 use crate::checks::Check;
-use crate::world::World;
+use crate::world::{State, World, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(600);
 /// What the thief writes once the owner has revoked it.
@@ -19,17 +19,27 @@ const LATE_WRITES: usize = 4;
 /// Short of what would have its requests refused, with the usual skew.
 const BACKDATING_MS: i64 = 120_000;
 
+/// How long after the end of work the owner still waits for its witnesses.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl State {
+    /// Nothing more is owed to the machine, or expected of it.
+    pub(super) fn write_off(&mut self, machine: usize) {
+        self.machines[machine].stolen = true;
+        let (disk, left) =
+            (&self.machines[machine].disk, self.machines.iter().filter(|it| it.is_honest()));
+        self.record.destroy(machine, (&disk.rows, &disk.rows), left.map(|it| &it.disk.rows));
+        self.record.lapse(machine, Duration::MAX);
+    }
+}
+
 impl World {
     pub(super) async fn steal(&self, thief: usize) {
         let backup = self.with(|it| {
-            it.machines[thief].stolen = true;
+            it.write_off(thief);
             it.machines[thief].clock_ms -= BACKDATING_MS;
-            let (disk, left) =
-                (&it.machines[thief].disk, it.machines.iter().filter(|it| it.is_honest()));
-            it.record.destroy(thief, (&disk.rows, &disk.rows), left.map(|it| &it.disk.rows));
-            it.record.lapse(thief, Duration::MAX);
             it.record.set_clock(thief);
-            let backup = disk.backup();
+            let backup = it.machines[thief].disk.backup();
             it.tell(thief, "is stolen, and its clock is set back");
             backup
         });
@@ -38,7 +48,7 @@ impl World {
             async || self.warn(&Agent::new(thief, ["shell", "thief"][self.draw(0..2)])).await;
         let revoking = async {
             self.pause(LENGTH).await;
-            self.revoke(thief).await;
+            self.revoke(thief, self.one_in(5)).await;
         };
         let forging = async {
             loop {
@@ -49,6 +59,7 @@ impl World {
         select(pin!(revoking), pin!(forging)).await;
         // From its old disk it writes again at sequence numbers that the owner trusts.
         if self.draw(0..2) == 0 {
+            self.lock().record.note_untrue(thief);
             self.lock().replace_disk(thief, backup, "is put back to the day of the theft");
             self.lock().power_on(thief);
         }
@@ -58,25 +69,39 @@ impl World {
         }
         // Two revocations keep what both trust.
         if self.draw(0..4) == 0 {
-            self.revoke(thief).await;
+            self.revoke(thief, self.one_in(5)).await;
         }
     }
 
-    async fn revoke(&self, thief: usize) {
+    /// The owner waits for the witnesses, and says yes to going on without them only if they can't
+    /// come, or time is up.
+    pub(super) async fn revoke(&self, thief: usize, keeps_nothing: bool) {
         let (node, mut keep) = (self.lock().machines[thief].key.id(), Keep::default());
-        keep.nothing = self.draw(0..5) == 0;
-        let is_whole = !keep.nothing;
-        let (listed, replacements) =
-            self.with(|it| (it.record.listed(&it.replica(0)), it.machines[0].replacements));
-        let tips = self.insist(0, WeighRevocation::new(node, keep)).await.tips;
+        keep.nothing = keeps_nothing;
+        let (tips, listed, replacements) = loop {
+            let (listed, replacements) =
+                self.with(|it| (it.record.listed(&it.replica(0)), it.machines[0].replacements));
+            let missing = self.insist(0, RehearseRevocation::new(node)).await;
+            let is_late = now() > self.lock().plan.duration + PATIENCE;
+            let force = !missing.is_empty() && (is_late || self.need_force(&missing));
+            if force || keeps_nothing {
+                self.lock().record.void_promise();
+            }
+            let call = Revoke::new(node, "stolen".into(), keep.clone(), force);
+            if (force || missing.is_empty())
+                && let Ok(verdicts) = self.insist(0, call).await
+            {
+                break (verdicts.tips, listed, replacements);
+            }
+            sleep(WRITE_INTERVAL).await;
+        };
         self.with(|it| {
-            if is_whole && it.machines[0].replacements == replacements {
+            if !keeps_nothing && it.machines[0].replacements == replacements {
                 let listed = listed.map_err(Into::into);
                 it.judge(listed.and_then(|listed| it.record.check_tips(node, &listed, &tips)));
             }
         });
         let kept = tips.len();
-        self.insist(0, Revoke::new(node, "stolen".into(), tips)).await;
         let it = &mut *self.lock();
         it.tell(0, format!("revokes {}, and keeps {kept} of its chains", it.name_of(node)));
         if !it.record.is_revoked(node) {
@@ -95,7 +120,7 @@ impl World {
                 it.machines[thief].stolen && !it.machines.iter().enumerate().any(knows)
             });
             if is_loose {
-                self.revoke(thief).await;
+                self.revoke(thief, false).await;
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::time::Duration;
 
-use creatura_actors::api::{Invite, Review, RunErrand, Write};
-use creatura_ledger::{Act, Denial, Digest, Name, Ticket};
+use creatura_actors::api::{Claim, Invite, Review, RunErrand, Wanted, Write};
+use creatura_ledger::{Act, Denial, Digest, Name, Term, Ticket};
 use creatura_mesh::Errand;
 use rand::Rng;
 use tokio::time::{sleep, timeout};
@@ -39,6 +39,7 @@ impl World {
             Job::Warnings => _ = self.warn(&self.agent().await).await,
             Job::Claims => self.claim_something().await,
             Job::Races => _ = self.race(number).await,
+            Job::Commands => self.run_command(number).await,
             Job::Offers => self.offer(number).await,
             Job::Files => _ = self.share().await,
             Job::Joins => self.join_late(number).await,
@@ -77,9 +78,22 @@ impl World {
 
     /// Gives the entry, if it was acknowledged.
     pub(super) async fn write(&self, agent: &Agent, what: &str, act: Act) -> Option<Digest> {
-        let call =
-            Write::new(agent.cell.clone(), agent.session.clone(), vec![act], Review::Nothing);
-        let written = self.ask(agent.machine, call).await.map(|it| it.acted);
+        let Agent { machine, cell, session } = agent.clone();
+        let mut call = Write::new(cell.clone(), session.clone(), vec![act], Review::Nothing);
+        let mut written = self.ask(machine, call.clone()).await;
+        if let Some(work) = written.as_ref().ok().and_then(|it| it.lapsed.first().cloned()) {
+            let renewal = Claim::new(cell, session, Wanted::Renewal(work, Term::default()));
+            if !self.ask(machine, renewal).await.is_ok_and(|it| it.outcome.is_ok()) {
+                self.lock().tell(
+                    machine,
+                    format!("{} {what}: refused, as its lease has lapsed", agent.cell),
+                );
+                return None;
+            }
+            call.is_renewed = true;
+            written = self.ask(machine, call).await;
+        }
+        let written = written.map(|it| it.acted);
         let id = written.iter().flat_map(|it| &it.entries).map(|id| Digest(id.0)).next();
         let mut it = self.lock();
         id.into_iter().for_each(|id| it.acknowledge(agent.machine, id));
@@ -202,7 +216,7 @@ pub(super) fn refusal(denial: &Denial) -> String {
         Denial::Lost(by) => format!("refused, as it has lost to {}", by.holder.vessel_name),
         Denial::Done(by) => format!("refused, as {} has done it", by.holder.vessel_name),
         Denial::NoOffer(_) | Denial::Unavailable(_) => "refused, as no offer is open".to_owned(),
-        Denial::Unwitnessed(_) => "refused, as its witness did not answer".to_owned(),
+        Denial::Unwitnessed(_) => "refused, as no majority answered".to_owned(),
         Denial::Contested => "refused, as nothing was settled in time".to_owned(),
         _ => "refused".to_owned(),
     }

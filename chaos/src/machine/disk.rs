@@ -25,6 +25,19 @@ impl Disk {
         Self { rows: self.rows.backup(), files: self.files.clone(), full: false }
     }
 
+    /// An empty one, but for the row that holds its store's incarnation.
+    pub(crate) fn bare(&self) -> Self {
+        let (bare, key) = (Self::default(), b"I".to_vec());
+        let (row, mut store) = (self.rows.open().get(&key).unwrap_or_default(), bare.rows.open());
+        _ = store.apply(&Writes::from([(key, row)])).and_then(|()| store.flush());
+        bare
+    }
+
+    /// A backup made file by file, so that its store can tell.
+    pub(crate) fn copy(&self) -> Self {
+        Self { rows: self.rows.copy(), ..self.backup() }
+    }
+
     pub(crate) fn set_full(&mut self, full: bool) {
         self.full = full;
     }
@@ -88,6 +101,10 @@ impl Store for Watched {
         world.judge(verdict);
         world.springs(self.me, Trap::DieAfterFlush);
         Ok(())
+    }
+
+    fn site(&self) -> u64 {
+        self.store.site()
     }
 
     fn failure(&self) -> Option<StoreError> {

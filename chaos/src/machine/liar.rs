@@ -6,7 +6,7 @@ use creatura_ledger::{
 use rand::RngExt;
 
 use crate::fault::{Defect, Fault};
-use crate::wire::{self, EntryHead, refusal, reply};
+use crate::wire::{self, AnswerHead, EntryHead, refusal, reply};
 use crate::world::State;
 
 impl State {
@@ -20,8 +20,10 @@ impl State {
         if !agrees && !self.lies(me) {
             return None;
         }
-        let (to, (_, body)) = (wire::open(request)?.0.hash(), wire::open(truth)?);
         let (key, fleet) = (self.machines[me].key.clone(), self.owner.id().fleet());
+        let (head, body) = wire::open(truth)?;
+        let (.., store): AnswerHead = head.peek(Purpose::Answer, fleet).ok()?;
+        let to = (wire::open(request)?.0.hash(), store);
         let lie = if let Some(outlines) =
             wire::fields::<Vec<Option<Outline>>>(&body, reply::COMPARED)
         {

@@ -71,6 +71,8 @@ impl State {
         match trap {
             Trap::DieBeforeFlush => {
                 self.strike(Fault::PowerCut);
+                self.machines[machine].boots += 1;
+                self.record.reboot(machine);
                 self.power_off(machine, "loses power with a write unflushed");
             }
             Trap::DieAfterFlush => {
@@ -135,6 +137,7 @@ impl State {
             stale: None,
             home: None,
             powered: false,
+            boots: 0,
             replacements: 0,
             unaudited: false,
             told: Duration::ZERO,
@@ -166,6 +169,8 @@ impl World {
         let me = Identity::found(owner.clone(), keys, name, now);
         let mut ledger = Ledger::open(self.store(0), owner.id())?;
         ledger.enrol(me.article())?;
+        ledger.incarnate(self.with(|it| it.rng.random()))?;
+        ledger.found_witnesses(&owner, me.vessel())?;
         hubs.iter().try_for_each(|hub| ledger.announce(&owner, hub.clone(), now))?;
         for index in 1..founders {
             let (keys, name) = self.applicant(index)?;

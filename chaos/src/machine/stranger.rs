@@ -93,7 +93,7 @@ impl State {
             self.overheard(None).map(|(_, head)| head.1).filter(|_| self.rng.random());
         let reply = (reply::REFUSED, refusal::EPOCH, [7u8; 16], endorsement);
         let (key, to) = (&self.machines[me].key, wire::open(request)?.0.hash());
-        Some(wire::answer(key, self.owner.id().fleet(), to, &reply))
+        Some(wire::answer(key, self.owner.id().fleet(), (to, None), &reply))
     }
 
     /// Some sender's latest request to `receiver`, or to anyone.

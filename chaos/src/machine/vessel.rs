@@ -9,7 +9,7 @@ use crate::checks::Check;
 use crate::fault::Defect;
 use crate::net::Simulated;
 use crate::plan::Shape;
-use crate::world::{State, World, now};
+use crate::world::{RUN_PID, State, World, now};
 
 /// What a home keeps beside its ledger and its files.
 #[derive(Clone)]
@@ -34,9 +34,13 @@ impl Storage for HomeStorage {
     }
 }
 
-/// A simulated process lives until the millisecond that stands in for its birth.
-fn lives(process: Process) -> Option<bool> {
-    Some(now().as_millis() < u128::from(process.birth))
+impl State {
+    /// A `run` lives while it is listed. Any other process lives until the millisecond that stands
+    /// in for its birth.
+    fn lives(&self, process: Process) -> bool {
+        self.runs.contains(&process.birth) && process.pid == RUN_PID
+            || now().as_millis() < u128::from(process.birth) && process.pid != RUN_PID
+    }
 }
 
 impl World {
@@ -68,8 +72,10 @@ impl World {
         };
         let (storage, seed) = (HomeStorage(self.clone(), me), self.lock().seed());
         let mut parts = Parts::new(identity, storage, driver, self.clock(me), seed);
-        (parts.mesh.contacts, parts.mesh.shelf, parts.lives) =
-            (contacts, Some(self.shelf(me)), lives);
+        (parts.mesh.contacts, parts.mesh.shelf) = (contacts, Some(self.shelf(me)));
+        let (processes, clock) = (self.clone(), self.clone());
+        parts.lives = Box::new(move |it| Some(processes.lock().lives(it)));
+        parts.uptime = Box::new(move || clock.lock().uptime(me));
         self.with(|it| {
             parts.mesh.hubs_only = it.plan.shape == Shape::Star;
             // As if the owner had given `up --peer` a wrong address.

@@ -33,7 +33,9 @@ pub(crate) use self::crew::{
 pub(crate) use self::tools::{
     AgentTool, Claiming, HookCommand, Hosting, Manner, McpCommand, OnConflict, ToolFiles,
 };
-pub(crate) use self::trust::{FileCommand, HubAddress, OwnerCommand, Revocation};
+pub(crate) use self::trust::{
+    FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
+};
 pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
 
 const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
@@ -52,7 +54,7 @@ Examples:
   creatura cell install-hooks           have Claude Code's sessions join the board
   creatura cell invite                  get a ticket for another machine
 
-Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours."
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours, 4 no majority of witnesses."
 )]
 pub(crate) struct Cli {
     /// This vessel's folder [default: ~/.creatura]
@@ -89,6 +91,16 @@ Examples:
     Status,
     /// Check the keys, clock, store and reach, and give each problem its remedy
     Doctor,
+    /// The machines or hubs that confirm claims: who answers, and how many may fail
+    #[command(after_help = "\
+A claim needs a majority of the witnesses. The owner's machine picks them by itself: the hubs if \
+there are any, and otherwise machines with no battery.
+
+Examples:
+  creatura witnesses
+  creatura witnesses set desk server nas
+  creatura witnesses auto")]
+    Witnesses(Witnesses),
     /// Have the system keep this machine's node running
     #[command(after_help = "\
 It makes a systemd user unit on Linux and a launchd agent on macOS. The node starts with the \

@@ -69,7 +69,7 @@ Examples:
     },
     /// Shut a lost machine, a runner or a hub out for good (owner)
     #[command(after_help = "\
-It shows what would be kept, and asks. Whatever that machine wrote and this one does not hold \
+It syncs with the witnesses, shows what would be kept, and asks. Whatever else that machine wrote \
 becomes void everywhere.
 
 Examples:
@@ -100,6 +100,36 @@ Examples:
     },
 }
 
+#[derive(Args)]
+pub(crate) struct Witnesses {
+    #[command(subcommand)]
+    pub(crate) command: Option<WitnessCommand>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum WitnessCommand {
+    /// Choose 1, 3 or 5 witnesses, which must all answer now (owner)
+    Set {
+        /// A machine's name, or the start of its id or of a hub's key
+        #[arg(required = true, value_name = "NODE")]
+        nodes: Vec<String>,
+        #[command(flatten)]
+        forcing: Forcing,
+    },
+    /// Have this machine pick them again, now and from now on (owner)
+    Auto(Forcing),
+}
+
+#[derive(Args)]
+pub(crate) struct Forcing {
+    /// If the old majority is gone, go on without the machines that don't answer; it names them and asks
+    #[arg(long)]
+    pub(crate) force: bool,
+    /// With --force, don't ask
+    #[arg(long, requires = "force")]
+    pub(crate) yes: bool,
+}
+
 const BACKUPS: &str = "\
 The passphrase comes from CREATURA_PASSPHRASE, or else is asked for, or else is the first line of \
 standard input.
@@ -115,7 +145,7 @@ pub(crate) struct Revocation {
     /// Why; the whole fleet sees this
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
     pub(crate) reason: String,
-    /// Keep this entry of its, and those dated before it; give one for each cell to cut exactly [default: all that this machine holds]
+    /// Keep this entry of its, and those dated before it; give one for each cell to cut exactly [default: all that this machine or a majority of witnesses holds]
     #[arg(long, value_name = "ENTRY", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) keep_through: Vec<String>,
     /// Keep nothing from this cell of its: a name, or the start of an id

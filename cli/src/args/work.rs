@@ -14,18 +14,18 @@ use super::duration;
 pub(crate) enum WorkCommand {
     /// Take a piece of work; exit 3 if it is held or done
     #[command(after_help = "\
-The machines and hubs in reach confirm the claim. With none in reach it stands, and says that it \
-is unconfirmed. Inside a git work tree the key belongs to that repository.
+A majority of the fleet's witnesses confirms the claim. If too few answer, it exits 4 and claims \
+nothing. Inside a git work tree the key belongs to that repository.
 
 Examples:
   creatura cell claim issue-42 --goal \"fix the login bug\"
   creatura cell claim issue-43 --path 'src/auth/**' --pid $$
-  creatura cell claim nightly --again --lease 30m --witness desk")]
+  creatura cell claim nightly --again --lease 30m --wait")]
     Claim(Asking),
     /// Claim work, run a command, and release the work if that succeeds
     #[command(after_help = "\
-It exits with the command's code, and hands the work off if that is not 0. If the claim is lost, \
-it stops the command. The command gets CREATURA_KEY and CREATURA_GENERATION, and can call \
+It exits with the command's code, and hands the work off if that is not 0. If the claim is lost or \
+can't be renewed, it stops the command before anyone else can have the work. The command gets CREATURA_KEY and CREATURA_GENERATION, and can call \
 `creatura cell progress`.
 
 Examples:
@@ -37,6 +37,9 @@ Examples:
         /// The exit code when the work is not yours, or was lost
         #[arg(long, value_name = "CODE", default_value = "3")]
         conflict_exit: u8,
+        /// Stop the command after this long, hand the work off, and exit 124
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        timeout: Option<Duration>,
         /// The command and its arguments, which are never recorded
         #[arg(last = true, required = true, value_name = "CMD")]
         command: Vec<OsString>,
@@ -67,6 +70,14 @@ Examples:
     /// Give work back for another to claim
     #[command(after_help = "Example:\n  creatura cell handoff issue-42 --reason \"needs a GPU\"")]
     Handoff(GivingBack),
+    /// End another's claim, and have any command under it stopped (owner)
+    #[command(after_help = "\
+Work with a command under it is free once that has been stopped, or at the end of its lease if its \
+machine can't be reached.
+
+Example:
+  creatura cell evict deploy --reason \"hung since noon\"")]
+    Evict(GivingBack),
     /// Show that you are alive; exit 3 if you have lost a claim
     Heartbeat,
     /// Tell the others what you saw
@@ -157,13 +168,16 @@ pub(crate) struct Holding {
     /// The node heartbeats while this process lives, and hands off when it ends
     #[arg(long, value_name = "N")]
     pub(crate) pid: Option<NonZeroU32>,
-    /// Fail unless this machine or hub confirms the claim
+    /// Need this machine or hub to answer too
     #[arg(long, value_name = "NODE")]
     pub(crate) witness: Option<String>,
-    /// Wait until it can be had
+    /// Wait until it can be had, in turn with the others who wait
     #[arg(long)]
     pub(crate) wait: bool,
-    /// Take over a silent claim even with no witness in reach
+    /// With no majority of witnesses in reach, claim it unconfirmed; another may then do it too
+    #[arg(long)]
+    pub(crate) offline: bool,
+    /// As --offline, and even take over a silent claim
     #[arg(long)]
     pub(crate) force: bool,
 }
@@ -204,6 +218,9 @@ pub(crate) struct Taking {
     /// The exit code when there is nothing to take, or the work was lost
     #[arg(long, value_name = "CODE", default_value = "3")]
     pub(crate) conflict_exit: u8,
+    /// Stop the command after this long, hand the work off, and exit 124
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "command")]
+    pub(crate) timeout: Option<Duration>,
     /// The command and its arguments, which are never recorded
     #[arg(last = true, value_name = "CMD")]
     pub(crate) command: Vec<OsString>,

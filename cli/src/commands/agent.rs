@@ -4,17 +4,17 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use creatura_actors::creatura::{Charge, Event, Finish, Life, Post};
+use creatura_actors::creatura::{Charge, Event, Finish, GuardedTools, Life, Post};
 use creatura_actors::{Error, block_on};
 use creatura_agent::contract::{Contract, Workplace};
 use creatura_agent::extensions::{Distrust, Honest};
 use creatura_agent::seats::Planner;
 use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat};
-use creatura_ledger::{Process, Tenure, WorkKey};
+use creatura_ledger::{Tenure, WorkKey};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
-use super::claim::{briefing_lines, caution, has_ended};
+use super::claim::explain_stop;
 use super::contract::{self, folder_of};
 use super::run::by_signal;
 use crate::args::Job;
@@ -51,34 +51,34 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     recipe.creatura()?;
     check_files(&recipe.job)?;
 
-    let (mut supervisor, mut watched) = (Supervisor::new()?, None);
-    if let Some(request) =
+    let mut supervisor = Supervisor::new()?;
+    if let Some(mut request) =
         contract::request(cx, &recipe.job.claiming, &recipe.contract, &recipe.name)?
     {
+        request.guard();
         let claimed = request.ask(cx, |span| supervisor.pause(span).is_none())?;
         let own = match &claimed.outcome {
             Ok(own) => own,
             Err(denial) => return request.refuse(cx, denial),
         };
-        caution(own, &claimed);
-        briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
-        let subject = contract::subject(&recipe.name, own)?;
-        (recipe.post, watched) =
-            (Some((super::run::post(cx, own, &claimed), subject)), request.agent);
+        let (subject, post) =
+            (contract::subject(&recipe.name, own)?, request.hold(cx, own, &claimed, None));
+        recipe.world.launch_with(GuardedTools(post.clone()));
+        recipe.post = Some((post, subject));
     }
     let (post, goal) = (recipe.post.clone().map(|it| it.0), recipe.contract.task.text.clone());
     let design = recipe.job.design.clone();
     let mut charge = Charge::new(halt.clone(), move || recipe.life());
-    charge.post = post;
+    charge.post.clone_from(&post);
     if !cx.out.json {
         cx.out.line(&format!("The goal: {goal}."));
     }
-    let Finish { run, tenure, .. } = watch(cx, charge, &mut supervisor, watched)?;
+    let Finish { run, tenure, stop, .. } = watch(cx, charge, &mut supervisor)?;
 
     let lost = match tenure {
         Some(Tenure::Lost(lost)) => Some(words::denial(&lost)),
         Some(Tenure::Over) => Some("its claim was ended from outside, so it stopped".to_owned()),
-        _ => None,
+        _ => post.zip(stop).map(|(post, stop)| explain_stop(cx, &post, &stop)),
     };
     // A probe that was stopped before the first tick leaves no run.
     let run = run.or_else(|why| if halt.is_pulled() { Ok(Run::new(&design)) } else { Err(why) })?;
@@ -120,13 +120,8 @@ fn check_files(job: &Job) -> Result<()> {
     Ok(job.record.clone().map(|path| RecordFile(path).load("")).transpose().map(drop)?)
 }
 
-/// Tells the story as it goes, and stops the agent at a signal or when `watched` ends.
-fn watch(
-    cx: &mut Context,
-    mut charge: Charge,
-    supervisor: &mut Supervisor,
-    watched: Option<Process>,
-) -> Result<Finish> {
+/// Tells the story as it goes, and stops the agent at a signal.
+fn watch(cx: &mut Context, mut charge: Charge, supervisor: &mut Supervisor) -> Result<Finish> {
     let ((sender, events), halt) = (mpsc::channel(), charge.halt.clone());
     charge.on_event = Box::new(move |event| _ = sender.send(event));
     let actor = std::thread::spawn(|| block_on(charge.see_through()));
@@ -137,9 +132,9 @@ fn watch(
             match event {
                 Event::Row(row) if !cx.out.json => cx.out.line(&story::line(&row)),
                 Event::Restart => note("The loop has failed, and starts again from the facts."),
-                Event::Trouble(why) => {
-                    note(&format!("The ledger is out of reach, and the work goes on: {why}"))
-                }
+                Event::Trouble(why) => note(&format!(
+                    "The ledger is out of reach, and the work goes on while its lease lasts: {why}"
+                )),
                 _ => {}
             }
         }
@@ -147,7 +142,7 @@ fn watch(
         // Once there has been a signal, `pause` no longer waits.
         if halt.is_pulled() {
             std::thread::sleep(POLL);
-        } else if !is_over && (supervisor.pause(POLL).is_some() || watched.is_some_and(has_ended)) {
+        } else if !is_over && supervisor.pause(POLL).is_some() {
             halt.pull();
         }
     }

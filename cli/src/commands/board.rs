@@ -90,6 +90,7 @@ pub(super) fn claim_json(claim: &Standing) -> Value {
 pub(super) fn row_json(row: &BoardRow) -> Value {
     let mut json = claim_json(&row.standing);
     json["rivals"] = row.rivals.iter().map(claim_json).collect();
+    json["twice"] = json!(row.twice().next().is_some());
     json["displaced"] = json!(row.displaced.as_ref().map(claim_json));
     json
 }
@@ -129,9 +130,17 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
     lines
 }
 
-pub(super) fn conflicts(BoardRow { standing, rivals, displaced, .. }: &BoardRow) -> Vec<String> {
+pub(super) fn conflicts(row: &BoardRow) -> Vec<String> {
+    let BoardRow { standing, rivals, displaced, .. } = row;
     let conflict = |rival: &Standing| {
         let (loser, key) = (words::holder(rival), &rival.work.key);
+        if row.twice().any(|it| it.claim == rival.claim) {
+            let how = if rival.state == State::Done { "" } else { ", which did not finish" };
+            return format!(
+                "{key} ran twice: under {}, and under {loser}{how}.",
+                words::holder(standing)
+            );
+        }
         let what = if rival.ended.is_some() && rival.generation < standing.generation {
             format!("held {key} before")
         } else if rival.work == standing.work {

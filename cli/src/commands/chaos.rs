@@ -107,6 +107,7 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         "struck": summary.struck,
         "unstruck": summary.unstruck(),
         "entries": summary.entries,
+        "commands": summary.commands,
         "settled_ms": { "mean": mean, "max": most },
         "spread_ms": { "typical": typical, "max": slowest },
         "bytes_per_entry": { "mean": summary.bytes_per_entry.usual, "max": summary.bytes_per_entry.most },
@@ -158,6 +159,9 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
             "Once faults had ended, all agreed in {mean:.1} s on average, and {most:.1} s at most."
         ));
         lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
+    }
+    if summary.commands > 0 {
+        lines.push(format!("Commands that were checked for a second winner: {}.", summary.commands));
     }
     lines.push(format!("Trace {trace}"));
     let unstruck = Vec::from_iter(summary.unstruck().iter().map(ToString::to_string));

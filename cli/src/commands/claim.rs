@@ -1,24 +1,25 @@
 //! `cell claim`, and the asking that `run` and `take` share with it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
-use creatura_actors::api::{Claim, Claimed, GetStatus, ReadFleet, Terms, Wanted};
-use creatura_actors::now;
+use creatura_actors::api::{Claim, Claimed, ReadFleet, Terms, Wait, Wanted};
+use creatura_actors::creatura::Post;
+use creatura_actors::{Stop, now, this_process};
 use creatura_ledger::{Bid, Briefing, Denial, Footing, Process, Standing, State, WorkKey};
 use serde_json::{Value, json};
 
 use super::board::{claim_json, holder_json};
-use super::status::name_of;
 use super::work::{Writer, refuse, standing_in};
 use super::{fleet, ledger, sync};
 use crate::args::{Asking, Holding};
 use crate::output::note;
 use crate::{Context, Outcome, words};
 
-/// How often one who waits asks a running node again, and how often it asks the fleet itself.
+/// The least time between two requests of one who waits. A running node keeps each for longer than
+/// the first, and answers as soon as the work is free.
 const POLL_NODE: Duration = Duration::from_millis(200);
-const POLL_FLEET: Duration = Duration::from_secs(1);
+const POLL_FLEET: Duration = Duration::from_millis(500);
 
 pub(crate) fn claim(cx: &mut Context, writer: &Writer, asking: Asking) -> Result<Outcome> {
     let request = Request::for_key(cx, writer, asking)?;
@@ -62,6 +63,8 @@ pub(super) fn once(cx: &mut Context, request: &Request) -> Result<Outcome> {
 pub(super) struct Request {
     pub(super) call: Claim,
     waits: bool,
+    /// Whether it waits for the witnesses, even if not for the work.
+    pub(super) outlasts_witnesses: bool,
     /// The process that `--pid` named.
     pub(super) agent: Option<Process>,
 }
@@ -71,11 +74,7 @@ impl Request {
         let mut bid = Bid::new(writer.scope.work(asking.key)?);
         (bid.goal, bid.paths, bid.again) =
             (asking.goal, writer.scope.paths(&asking.path)?, asking.again);
-        Self::new(cx, writer, asking.holding, |terms| {
-            (bid.lease_ms, bid.stall_ms) = (terms.lease_ms, terms.stall_ms);
-            (bid.witness, bid.force) = (terms.witness, terms.force);
-            Wanted::Key(Box::new(bid))
-        })
+        Self::new(cx, writer, asking.holding, |terms| Wanted::Key(terms.apply(bid).into()))
     }
 
     pub(super) fn for_offer(
@@ -96,7 +95,7 @@ impl Request {
     ) -> Result<Self> {
         let (mut terms, millis) = (Terms::default(), |it: Duration| it.as_millis() as u64);
         (terms.lease_ms, terms.stall_ms) = (holding.lease.map(millis), holding.stall.map(millis));
-        terms.force = holding.force;
+        (terms.offline, terms.force) = (holding.offline, holding.force);
         if let Some(name) = &holding.witness {
             let fleet = cx.home.call(ReadFleet::new())?;
             terms.witness = Some(fleet::find(&fleet, name)?);
@@ -107,12 +106,33 @@ impl Request {
             })
         };
         let process = holding.pid.map(|pid| find(pid.get())).transpose()?;
-        let (cell, session) = (writer.cell.clone(), writer.session.clone());
-        Ok(Self {
-            call: Claim::new(cell, session, wanted(terms), process.or(writer.process), false),
-            waits: holding.wait,
-            agent: process,
-        })
+        let mut call = Claim::new(writer.cell.clone(), writer.session.clone(), wanted(terms));
+        (call.process, call.wait) = (process.or(writer.process), holding.wait.then(Wait::default));
+        Ok(Self { call, waits: holding.wait, outlasts_witnesses: holding.wait, agent: process })
+    }
+
+    /// This process will run commands under the claim, and it is this that the node watches.
+    pub(super) fn guard(&mut self) {
+        self.call.process = Some(this_process());
+        match &mut self.call.wanted {
+            Wanted::Key(bid) => bid.guarded = true,
+            Wanted::Offer { terms, .. } => terms.guarded = true,
+            _ => {}
+        }
+    }
+
+    /// Begins to keep a claim that was granted, and says on standard error what its holder should know.
+    pub(super) fn hold(
+        &self,
+        cx: &Context,
+        own: &Standing,
+        claimed: &Claimed,
+        timeout: Option<Duration>,
+    ) -> Post {
+        caution(own, claimed);
+        briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
+        let reach = sync::Witnesses(cx.home.clone());
+        Post::new(cx.home.clone(), (own.clone(), claimed.term), reach, timeout, self.agent)
     }
 
     /// [`Request::ask`], for one who has nothing else to attend to.
@@ -129,18 +149,28 @@ impl Request {
         cx: &Context,
         mut pause: impl FnMut(Duration) -> bool,
     ) -> Result<Claimed> {
-        let mut call = self.call.clone();
+        let (mut call, mut said) = (self.call.clone(), None);
         loop {
-            let claimed = sync::claim(cx, call.clone())?;
-            let Some(denial) =
-                claimed.outcome.as_ref().err().filter(|it| self.waits && may_pass(it))
-            else {
+            let (asked, claimed) = (Instant::now(), sync::claim(cx, call.clone())?);
+            let waits = |denial: &&Denial| match denial {
+                Denial::Unwitnessed(_) => self.outlasts_witnesses,
+                other => self.waits && other.may_pass(),
+            };
+            let Some(denial) = claimed.outcome.as_ref().err().filter(waits) else {
                 return Ok(claimed);
             };
-            if !std::mem::replace(&mut call.polling, true) {
-                note(&format!("Waiting: {}", self.explain(cx, denial)));
+            let is_short = matches!(denial, Denial::Unwitnessed(_));
+            if said.replace(is_short) != Some(is_short) {
+                let why = if is_short { words::denial(denial) } else { self.explain(cx, denial) };
+                note(&format!("Waiting: {why}"));
             }
-            if !pause(if cx.home.node_pid().is_some() { POLL_NODE } else { POLL_FLEET }) {
+            let was_polling = call.wait.is_some_and(|it| it.is_polling);
+            call.wait = call.wait.map(|_| Wait { is_polling: true, turn: claimed.turn });
+            let least = match cx.home.node_pid() {
+                Some(_) if !is_short => POLL_NODE * u32::from(was_polling),
+                _ => POLL_FLEET,
+            };
+            if !pause(least.saturating_sub(asked.elapsed())) {
                 return Ok(claimed);
             }
             if let Some(gone) = self.agent.filter(|it| has_ended(*it)) {
@@ -175,9 +205,11 @@ impl Request {
         let said = words::denial(denial);
         let rival = match denial {
             Denial::Taken(rival) => rival,
-            Denial::Unwitnessed(Some(node)) => {
-                let name = cx.home.call(GetStatus::new()).map(|it| name_of(&it, *node));
-                return name.map_or(said, |name| words::unwitnessed(&name));
+            Denial::Unwitnessed(witnesses) => {
+                let ways = words::ways_on(witnesses, |rest| cx.command(rest));
+                return format!(
+                    "nothing was claimed, since {said}. {ways} To keep trying, add --wait. To work unconfirmed, and risk that another does too, add --offline."
+                );
             }
             _ => return said,
         };
@@ -189,14 +221,12 @@ impl Request {
         };
         let reserved = reserved.map(|glob| format!("{glob} is reserved: ")).unwrap_or_default();
         let remedy = match rival.state {
-            State::Open => {
-                "; a takeover needs a witness and none answered, so try again in reach of \
+            State::Open => "; a takeover needs a majority of witnesses, so try again in reach of \
                 the fleet, or use --force if you know that the holder is gone"
-                    .to_owned()
-            }
+                .to_owned(),
             // Silence counts from when this machine heard, which is later than the message shows.
             _ if now().since(rival.last_entry) > rival.lease / 2 => {
-                let left = rival.heard.after(rival.lease).since(now());
+                let left = rival.opens.since(now());
                 format!("; if it stays silent, this machine can take over in {}", words::span(left))
             }
             _ => String::new(),
@@ -209,9 +239,33 @@ pub(super) fn has_ended(it: Process) -> bool {
     creatura_actors::process(it.pid) != Some(it)
 }
 
-fn may_pass(denial: &Denial) -> bool {
-    use Denial::{Contested, Lost, NoOffer, Taken, Unwitnessed};
-    matches!(denial, Taken(_) | Lost(_) | NoOffer(_) | Unwitnessed(_) | Contested)
+/// Why a holder had to stop.
+pub(super) fn explain_stop(cx: &Context, post: &Post, stop: &Stop) -> String {
+    let own = post.standing();
+    let (key, lease) = (&own.work.key, humantime::format_duration(own.lease));
+    match stop {
+        Stop::Lost(denial) => words::denial(denial),
+        Stop::Recalled(it) if it.is_eviction => format!("{key} was taken back: {}", it.reason),
+        Stop::Recalled(it) => format!("{key} was handed off: {}", it.reason),
+        Stop::Ended => format!("its claim on {key} was ended from outside"),
+        Stop::Lapsed => {
+            let why = match post.trouble() {
+                Some(Ok(denial)) => words::denial(&denial),
+                Some(Err(error)) => error.to_string(),
+                None => "this process or its node was suspended, or was too slow".to_owned(),
+            };
+            let witnesses = cx.command("witnesses");
+            format!(
+                "the lease of {lease} on {key} could not be renewed, since {why}; see `{witnesses}`, or give a longer --lease"
+            )
+        }
+        Stop::Stalled => {
+            let stall = humantime::format_duration(own.stall.unwrap_or_default());
+            format!("{key} stalled: the witnesses heard of no `progress --delivered` for {stall}")
+        }
+        Stop::TimedOut => format!("{key} has had all of its --timeout"),
+        Stop::Orphaned(pid) => format!("process {pid} has ended"),
+    }
 }
 
 pub(super) fn granted_json(own: &Standing, briefing: &Briefing) -> Value {
@@ -235,10 +289,13 @@ pub(super) fn granted_json(own: &Standing, briefing: &Briefing) -> Value {
 }
 
 /// Says so if the claim is unconfirmed.
-pub(super) fn caution(own: &Standing, claimed: &Claimed) {
+fn caution(own: &Standing, claimed: &Claimed) {
     if own.footing != Footing::Confirmed {
-        let why =
-            if claimed.witnesses.is_empty() { "no witness answered" } else { "it has a rival" };
+        let why = if claimed.witnesses.is_empty() {
+            "no witness answered"
+        } else {
+            "no majority of witnesses agreed"
+        };
         note(&format!(
             "The claim on {} is unconfirmed: {why}. It is confirmed or lost when this machine next syncs.",
             own.work.key

@@ -1,12 +1,13 @@
 //! `doctor`.
 
 use anyhow::Result;
-use creatura_actors::api::{GetStatus, ReadFleet, Status};
+use creatura_actors::api::{CallWitnesses, GetStatus, ReadFleet, Status};
 use creatura_ledger::{CLOCK_SKEW_MAX, Identity};
 use creatura_mesh::{Errand, is_loopback};
 use serde::Serialize;
 use serde_json::json;
 
+use super::witnesses::Roll;
 use super::{install, sync, verify};
 use crate::{Context, Outcome, words};
 
@@ -55,11 +56,12 @@ pub(crate) fn doctor(cx: &mut Context) -> Result<Outcome> {
     {
         found.run("clock", |found| clock(cx, &me, found));
         found.run("reach", |found| reach(cx, &status, found));
+        found.run("witnesses", |found| witnesses(cx, found));
     }
     hooks(cx, &mut found);
     let ok = found.0.iter().all(|it| it.verdict != Verdict::Problem);
     let line = |it: &Finding| {
-        format!("{:<9}{:<7}{}", json!(it.verdict).as_str().unwrap_or_default(), it.check, it.text)
+        format!("{:<9}{:<11}{}", json!(it.verdict).as_str().unwrap_or_default(), it.check, it.text)
     };
     cx.out.result(&json!({ "ok": ok, "checks": found.0 }), || found.0.iter().map(line).collect());
     Ok(if ok { Outcome::Done } else { Outcome::Failed })
@@ -183,6 +185,29 @@ fn reach(cx: &Context, before: &Status, found: &mut Findings) -> Result<()> {
             Verdict::Problem,
             "no other machine has a known address; give `up` one with --peer, or add a hub",
         );
+    }
+    Ok(())
+}
+
+fn witnesses(cx: &Context, found: &mut Findings) -> Result<()> {
+    let (witnesses, status) =
+        (sync::ask(cx, CallWitnesses::new())?, cx.home.call(GetStatus::new())?);
+    let roll = Roll { status: &status, witnesses: &witnesses };
+    let verdict = match roll.spare() {
+        None => Verdict::Problem,
+        Some(_) if witnesses.iter().any(|it| it.absence.is_some()) => Verdict::Advice,
+        Some(_) => Verdict::Ok,
+    };
+    let (absences, ways) =
+        (words::absences(&witnesses), words::ways_on(&witnesses, |it| cx.command(it)));
+    let more = (verdict != Verdict::Ok).then(|| format!(". {absences}. {ways}"));
+    found.add("witnesses", verdict, roll.summary() + &more.unwrap_or_default());
+    for node in &status.half_revoked {
+        let remedy = format!("creatura cell revoke {} --reason TEXT", node.short());
+        let text = format!(
+            "a revocation was cut short, and has made nothing void; run `{remedy}` on the owner's machine"
+        );
+        found.add("witnesses", Verdict::Problem, text);
     }
     Ok(())
 }

@@ -9,10 +9,8 @@ use creatura_agent::{Act, Halt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::claim::{briefing_lines, caution};
-use super::{contract, run};
+use super::contract;
 use crate::args::Hosting;
-use crate::output::note;
 use crate::{Context, Outcome, files};
 
 /// Calls that are admitted and not yet judged.
@@ -114,9 +112,7 @@ pub(super) fn mount(cx: &mut Context, hosting: &Hosting) -> Result<Result<Rider,
             Ok(own) => own,
             Err(denial) => return request.refuse(cx, denial).map(Err),
         };
-        caution(own, &claimed);
-        briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
-        let post = run::post(cx, own, &claimed);
+        let post = request.hold(cx, own, &claimed, None);
         let warnings = post.warnings(contract::subject(&name, own)?, claiming.heed, contract::heed);
         rider.hold(post, warnings);
     }

@@ -7,6 +7,7 @@ use creatura_mesh::{Errand, Target, is_loopback};
 use serde_json::json;
 
 use super::sync;
+use super::witnesses::Roll;
 use crate::args::HubAddress;
 use crate::{Context, Outcome};
 
@@ -51,6 +52,8 @@ pub(crate) fn add(
 
     let mut lines = vec![format!("Announced the hub with key {key}, at:")];
     lines.extend(addresses.iter().map(|address| format!("  {address}")));
+    let roll = Roll { status: &told.status, witnesses: &told.status.witnesses };
+    lines.push(format!("Witnesses: {}.", roll.names()));
     let deaf =
         told.status.others.iter().filter(|(id, _)| !told.synced.reached().any(|it| it == *id));
     let deaf = Vec::from_iter(deaf.map(|(_, name)| name.as_str()));

@@ -122,7 +122,9 @@ pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     // A home with damaged keys must be able to leave too.
     let revoked = cx.home.call(GetStatus::new()).is_ok_and(|it| it.revoked.is_some());
     let owner = match cx.home.identity() {
-        Err(error) if error.kind() == creatura_actors::ErrorKind::NoFleet => {
+        Err(error)
+            if error.kind() == creatura_actors::ErrorKind::NoFleet && !cx.home.has_remains() =>
+        {
             return Err(error.into());
         }
         me => me.is_ok_and(|me| me.owner_key().is_some()),

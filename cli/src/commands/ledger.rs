@@ -180,6 +180,12 @@ pub(super) fn what(line: &Line) -> String {
             let delivered = if report.delivered { " (delivered)" } else { "" };
             with(format!("{}{delivered}", report.work.key), report.words())
         }
+        Payload::Intent(it) => {
+            with(format!("{} {}", words::label(it.wish), it.report.work.key), it.report.words())
+        }
+        Payload::Wait(it) => format!("{}, number {}", words::work(&it.work), it.number),
+        Payload::Leave(it) => words::work(&it.work),
+        Payload::Roll(it) => format!("for the witnesses that {} proposes", it.set.short()),
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
         Payload::File(file) => {

@@ -27,10 +27,9 @@ pub(crate) fn offer(cx: &mut Context, writer: &Writer, args: Offering) -> Result
     let only_there = if offer.work.repo.is_some() { ", to workers in that repository" } else { "" };
     let said = format!("Offered {}{only_there}.", words::work(&offer.work));
     // "Once more" counts from the last release that this machine knows of.
-    let has_others = || anyhow::Ok(!cx.home.call(GetStatus::new())?.others.is_empty());
-    if args.again && sync::tell(&cx.home)?.is_empty() && has_others()? {
+    if args.again && sync::tell(&cx.home)?.shortfall.is_some() {
         note(
-            "No other machine answered. If one has finished it unheard, that ends this offer too.",
+            "Too few witnesses answered. If a machine has finished it unheard, that ends this offer too.",
         );
     }
     let made = cx.home.call(MakeOffer::new(offer, args.again))?;

@@ -1,24 +1,28 @@
 //! `cell revoke`.
 
-use std::io::{self, IsTerminal, Write};
-
 use anyhow::{Result, ensure};
-use creatura_actors::api::{Fleet, ReadFleet, Revoke, WeighRevocation};
+use creatura_actors::api::{
+    Fleet, GetStatus, Obstacle, ReadFleet, RehearseRevocation, Revoke, WeighRevocation,
+};
 use creatura_ledger::{Author, Keep, Kept, Vessel};
 use creatura_mesh::Errand;
 use serde_json::json;
 
 use super::{fleet, sync};
 use crate::args::Revocation;
-use crate::output::{note, table};
+use crate::output::{agrees, note, table};
 use crate::{Context, Outcome, words};
 
 /// Rows of the preview. A runner can have thousands of cells.
 const CELLS_SHOWN_MAX: usize = 20;
 
 pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
+    cx.home.owner_key()?;
+    let find = || fleet::find(&cx.home.call(ReadFleet::new())?, &args.vessel);
+    // It may have joined through another copy of the owner's key.
+    let node = find().or_else(|_| sync::tell(&cx.home).and_then(|_| find()))?;
+    let missing = sync::ask(cx, RehearseRevocation::new(node))?;
     let fleet = cx.home.call(ReadFleet::new())?;
-    let node = fleet::find(&fleet, &args.vessel)?;
     let mut keep = Keep::default();
     keep.through = args.keep_through.iter().map(|entry| entry.trim().to_owned()).collect();
     keep.nothing = args.keep_nothing;
@@ -34,9 +38,10 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
         );
         keep.dropped.extend(if named.is_empty() { cells } else { named }.iter().map(|it| it.cell));
     }
-    let verdicts = cx.home.call(WeighRevocation::new(node, keep))?;
-    let kept: u64 = verdicts.cells.iter().map(|it| it.kept).sum();
-    let void: u64 = verdicts.cells.iter().map(|it| it.void).sum();
+    let verdicts = cx.home.call(WeighRevocation::new(node, keep.clone()))?;
+    let count =
+        |cells: &[Kept]| cells.iter().fold((0, 0), |sum, it| (sum.0 + it.kept, sum.1 + it.void));
+    let (mut kept, mut void) = count(&verdicts.cells);
 
     let vessel = fleet.vessels.iter().find(|it| it.id == node);
     let who =
@@ -44,7 +49,7 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
     let was_revoked = vessel.is_some_and(|it| it.revoked.is_some())
         || fleet.hubs.iter().any(|(hub, revoked)| hub.vessel == node && revoked.is_some());
     let mut lines = Vec::new();
-    if was_revoked && void == 0 {
+    if was_revoked && void == 0 && !cx.home.call(GetStatus::new())?.half_revoked.contains(&node) {
         lines.push(format!("{who} was already revoked."));
     } else {
         note(&format!("Revoking {who} can't be undone."));
@@ -52,8 +57,28 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
             .into_iter()
             .flat_map(|it| preview(&fleet, it, &verdicts.cells))
             .for_each(|line| note(&line));
-        ensure!(args.yes || agrees(), "nothing was revoked; to go on, answer y or give --yes");
-        cx.home.call(Revoke::new(node, args.reason, verdicts.tips))?;
+        if !missing.is_empty() {
+            note(&format!("{}. Bring those back first if you can.", words::at_risk(&missing)));
+        }
+        ensure!(
+            args.yes || agrees("Revoke it?"),
+            "nothing was revoked; to go on, answer y or give --yes"
+        );
+        match sync::ask(cx, Revoke::new(node, args.reason, keep, !missing.is_empty()))? {
+            Ok(verdicts) => (kept, void) = count(&verdicts.cells),
+            Err(obstacle) => {
+                let why = match obstacle {
+                    Obstacle::Missing(missing) => words::absences(&missing),
+                    _ => "the ledger kept changing".to_owned(),
+                };
+                let message = format!(
+                    "{who} is shut out, but nothing of its is void yet, since {why}; run this again"
+                );
+                cx.out.result(&json!({ "vessel": node, "error": message }), Vec::new);
+                note(&message);
+                return Ok(Outcome::Unwitnessed);
+            }
+        }
         let outcome =
             vessel.map(|_| format!(" Kept {}, and made {void} void.", words::entries(kept)));
         lines.push(format!("Revoked {who}.{}", outcome.unwrap_or_default()));
@@ -104,8 +129,8 @@ fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
             .then(|| format!("and {} more cells", cells.len() - CELLS_SHOWN_MAX)),
     );
     lines.push(
-        "Its claims end, and whatever it wrote that this machine does not hold becomes void. To keep \
-         more, run `creatura cell sync` first; to keep less, give --keep-through or --drop-cell."
+        "Its claims end with their leases, within ten minutes. Whatever it wrote that neither this \
+         machine nor a majority of witnesses holds becomes void. To keep less, give --keep-through or --drop-cell."
             .to_owned(),
     );
     if fleet.vessels.iter().all(|it| it.joined >= vessel.joined) {
@@ -116,14 +141,4 @@ fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
         );
     }
     lines
-}
-
-fn agrees() -> bool {
-    _ = write!(io::stderr(), "Revoke it? [y/N] ");
-    let mut answer = String::new();
-    _ = io::stdin().read_line(&mut answer);
-    if !io::stdin().is_terminal() {
-        note("");
-    }
-    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }

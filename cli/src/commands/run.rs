@@ -1,47 +1,53 @@
 //! `cell run` and `cell take`: a command under a claim.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use creatura_actors::Error;
-use creatura_actors::api::Claimed;
-use creatura_actors::creatura::{Closing, Post};
-use creatura_ledger::{Denial, Footing, LEASE_WATCHED, Process, Standing, Tenure};
+use creatura_actors::creatura::Post;
+use creatura_actors::guard::{End, Guard};
+use creatura_actors::{Stop, this_process};
+use creatura_ledger::{Closing, Footing, LEASE_WATCHED, Standing, Tenure};
 use serde_json::json;
 
-use super::claim::{self, Request, briefing_lines, caution, granted_json, has_ended};
-use super::sync;
+use super::claim::{self, Request, granted_json, has_ended};
 use super::work::Writer;
 use crate::args::{Asking, Taking};
-use crate::child::{Alarm, End, Supervisor};
+use crate::child::Supervisor;
 use crate::output::{complain, note};
 use crate::{Context, Outcome, words};
 
 /// After a failure a worker holds back, so that a healthy one gets the next attempt.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// As timeout(1) has it.
+const TIMED_OUT: u8 = 124;
+
+/// What is to run, and how its end is reported.
+pub(crate) struct Job {
+    pub(crate) command: Vec<OsString>,
+    pub(crate) conflict_exit: u8,
+    pub(crate) timeout: Option<Duration>,
+}
 
 pub(crate) fn run(
     cx: &mut Context,
     writer: &Writer,
     mut asking: Asking,
-    conflict_exit: u8,
-    command: &[OsString],
+    job: Job,
 ) -> Result<Outcome> {
     asking.holding.lease.get_or_insert(LEASE_WATCHED);
-    let request = Request::for_key(cx, writer, asking)?;
-    let mut worker = Worker { request, command, conflict_exit, supervisor: Supervisor::new()? };
-    let outcome = worker.work(cx)?.outcome(conflict_exit);
+    let mut worker = Worker::new(Request::for_key(cx, writer, asking)?, job)?;
+    let outcome = worker.work(cx)?.outcome(worker.job.conflict_exit);
     worker.supervisor.finish(outcome.code());
     Ok(outcome)
 }
 
 pub(crate) fn take(cx: &mut Context, writer: &Writer, taking: Taking) -> Result<Outcome> {
-    let Taking { key, repeat, until_empty, mut holding, conflict_exit, command } = taking;
+    let Taking { key, repeat, until_empty, mut holding, conflict_exit, timeout, command } = taking;
     if command.is_empty() {
         let request = Request::for_offer(cx, writer, key, holding)?;
         let outcome = claim::once(cx, &request)?;
@@ -59,9 +65,9 @@ pub(crate) fn take(cx: &mut Context, writer: &Writer, taking: Taking) -> Result<
         return Ok(Outcome::Code(127));
     }
     holding.wait |= repeat && !until_empty;
-    let request = Request::for_offer(cx, writer, key, holding)?;
-    let mut worker =
-        Worker { request, command: &command, conflict_exit, supervisor: Supervisor::new()? };
+    let mut request = Request::for_offer(cx, writer, key, holding)?;
+    request.outlasts_witnesses |= repeat;
+    let mut worker = Worker::new(request, Job { command, conflict_exit, timeout })?;
     let outcome = loop {
         let pause = match worker.work(cx)? {
             Shift::Lost if worker.request.agent.is_some_and(has_ended) => {
@@ -87,6 +93,7 @@ pub(super) fn by_signal(signal: i32) -> u8 {
 /// How one turn at the work ended.
 enum Shift {
     Refused,
+    Unwitnessed,
     Lost,
     /// With this code, as a shell would give it.
     Ran(u8),
@@ -98,152 +105,139 @@ impl Shift {
     fn outcome(&self, conflict_exit: u8) -> Outcome {
         Outcome::Code(match self {
             Self::Refused | Self::Lost => conflict_exit,
+            Self::Unwitnessed => Outcome::Unwitnessed.code(),
             Self::Ran(code) | Self::Unstarted(code) => *code,
         })
     }
 }
 
-struct Worker<'a> {
+struct Worker {
     request: Request,
-    command: &'a [OsString],
-    conflict_exit: u8,
+    job: Job,
     supervisor: Supervisor,
+    /// At a terminal, job control works only for the group that the shell made.
+    shares_group: bool,
 }
 
-impl Worker<'_> {
+impl Worker {
+    fn new(mut request: Request, job: Job) -> Result<Self> {
+        request.guard();
+        let shares_group = std::fs::File::open("/dev/tty").is_ok();
+        Ok(Self { request, job, supervisor: Supervisor::new()?, shares_group })
+    }
+
     fn work(&mut self, cx: &mut Context) -> Result<Shift> {
         self.request.call.session = Some(creatura_actors::fresh_session());
-        // The claim must last as long as the command, so it is this process that the node watches.
-        self.request.call.process = creatura_actors::process(std::process::id());
+        // It gets ready while the witnesses are asked.
+        let mut guard = self.guard(cx).context("can't start the command's guard")?;
         let claimed = self.request.ask(cx, |span| self.supervisor.pause(span).is_none())?;
         let interrupted = self.supervisor.pause(Duration::ZERO);
         let own = match (&claimed.outcome, interrupted) {
             (Ok(own), _) => own,
             (Err(_), Some(signal)) => return Ok(Shift::Unstarted(by_signal(signal))),
-            (Err(denial), None) => return self.request.refuse(cx, denial).map(|_| Shift::Refused),
+            (Err(denial), None) => {
+                let is_short = self.request.refuse(cx, denial)? == Outcome::Unwitnessed;
+                return Ok(if is_short { Shift::Unwitnessed } else { Shift::Refused });
+            }
         };
-        // Standard output is the command's.
-        caution(own, &claimed);
-        briefing_lines(&claimed.briefing).iter().for_each(|line| note(line));
-        let (mut shift, how) = match interrupted {
-            Some(signal) => (Shift::Unstarted(by_signal(signal)), "it was interrupted".to_owned()),
-            None => self.supervise(cx, own, &claimed)?,
+        let post = self.request.hold(cx, own, &claimed, self.job.timeout);
+        let (mut shift, how, mut error) = match interrupted {
+            Some(signal) => {
+                (Shift::Unstarted(by_signal(signal)), "it was interrupted".to_owned(), None)
+            }
+            None => self.supervise(cx, &mut guard, &post)?,
         };
-        let lost = self.close(cx, own, &claimed, &shift, how)?;
-        let mut json = granted_json(own, &claimed.briefing);
-        if let Some(lost) = lost.as_ref().map(words::denial) {
-            note(&lost);
-            (shift, json["held"], json["error"]) = (Shift::Lost, json!(false), json!(lost));
+        let closing =
+            if matches!(shift, Shift::Ran(0)) { Closing::Release } else { Closing::Handoff };
+        match close(cx, &post, closing(how)) {
+            Ok(Tenure::Lost(lost)) => {
+                let lost = words::denial(&lost);
+                if error.as_ref() != Some(&lost) {
+                    note(&lost);
+                }
+                (shift, error) = (Shift::Lost, Some(lost));
+            }
+            // Its lease ends it.
+            Err(why) if error.is_some() => note(&format!("{why:#}")),
+            closed => _ = closed?,
         }
-        json["exit"] = json!(shift.outcome(self.conflict_exit).code());
+        let mut json = granted_json(own, &claimed.briefing);
+        if let Some(error) = error {
+            (json["held"], json["error"]) = (json!(false), json!(error));
+        }
+        json["exit"] = json!(shift.outcome(self.job.conflict_exit).code());
         cx.out.result(&json, Vec::new);
         cx.out.flush();
         Ok(shift)
     }
 
-    /// Runs the command while it keeps the claim, and says how that ended.
+    fn guard(&self, cx: &Context) -> io::Result<Guard> {
+        let mut command = Command::new(&self.job.command[0]);
+        command.args(&self.job.command[1..]).env("CREATURA_HOME", cx.home.path());
+        let (outputs, lock) =
+            ([Stdio::inherit(), Stdio::inherit()], cx.home.guard_lock(this_process()));
+        Guard::new(&command, outputs, &lock, self.shares_group)
+    }
+
+    /// Runs the command. Gives how that ended, the words for the ledger, and why it was stopped.
     fn supervise(
         &mut self,
         cx: &Context,
-        own: &Standing,
-        claimed: &Claimed,
-    ) -> Result<(Shift, String)> {
-        let (command, alarm, agent) =
-            (self.command(cx, own), self.supervisor.alarm(), self.request.agent);
-        let post = post(cx, own, claimed);
-        let end = std::thread::scope(|scope| {
-            let (_running, ended) = mpsc::channel();
-            scope.spawn(move || keep(&post, own, agent, &alarm, &ended));
-            self.supervisor.run(command)
-        })?;
-        Ok(match end {
+        guard: &mut Guard,
+        post: &Post,
+    ) -> Result<(Shift, String, Option<String>)> {
+        let variables = variables(post.standing());
+        let leash =
+            match post.guard(|deadline| guard.start(io::stdin().as_fd(), variables, deadline)) {
+                Ok(leash) => leash,
+                Err(error) => {
+                    complain(&format!("can't run {}: {error}", self.job.command[0].display()));
+                    let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+                    let how = format!("its command did not start (exit status {code})");
+                    return Ok((Shift::Unstarted(code), how, None));
+                }
+            };
+        Ok(match self.supervisor.follow(guard, &leash, self.shares_group)? {
             End::Exited(status) => match (status.code(), status.signal().unwrap_or_default()) {
-                (Some(code), _) => (Shift::Ran(code as u8), format!("exit status {code}")),
+                (Some(code), _) => (Shift::Ran(code as u8), format!("exit status {code}"), None),
                 (None, signal) => {
-                    (Shift::Ran(by_signal(signal)), format!("killed by signal {signal}"))
+                    (Shift::Ran(by_signal(signal)), format!("killed by signal {signal}"), None)
                 }
             },
             End::Stopped => {
-                note("Stopped the command.");
-                (Shift::Lost, "its command was stopped".to_owned())
-            }
-            End::Unstarted(error) => {
-                complain(&format!("can't run {}: {error}", self.command[0].display()));
-                let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-                (Shift::Unstarted(code), format!("its command did not start (exit status {code})"))
+                // With no reason of this process's own, its guard was killed, or was a moment ahead.
+                let stop = post.stop().unwrap_or(Stop::Ended);
+                let why = claim::explain_stop(cx, post, &stop);
+                note(&format!("Stopped the command: {why}"));
+                let shift =
+                    if stop == Stop::TimedOut { Shift::Ran(TIMED_OUT) } else { Shift::Lost };
+                (shift, stop.reason(), Some(why))
             }
         })
     }
-
-    /// Releases the work or hands it off, unless the command did. Gives the loss, if it was lost.
-    fn close(
-        &self,
-        cx: &Context,
-        own: &Standing,
-        claimed: &Claimed,
-        shift: &Shift,
-        how: String,
-    ) -> Result<Option<Denial>> {
-        let closing =
-            if matches!(shift, Shift::Ran(0)) { Closing::Release } else { Closing::Handoff };
-        let tenure = post(cx, own, claimed).close(closing(how));
-        let tenure = tenure.context("the command has ended, but that is not recorded")?;
-        if !is_alone(own, claimed) && sync::tell(&cx.home)?.is_empty() {
-            let sync = cx.command("cell sync");
-            note(&format!(
-                "No other machine has heard how {} ended; `{sync}` tells them.",
-                own.work.key
-            ));
-        }
-        Ok(if let Tenure::Lost(lost) = tenure { Some(lost) } else { None })
-    }
-
-    fn command(&self, cx: &Context, own: &Standing) -> Command {
-        let mut command = Command::new(&self.command[0]);
-        let text = |it: Option<&str>| it.unwrap_or_default().replace('\0', "\u{fffd}");
-        command.args(&self.command[1..]).env("CREATURA_HOME", cx.home.path()).envs([
-            ("CREATURA_KEY", text(Some(own.work.key.as_str()))),
-            ("CREATURA_REPO", text(own.work.repo.as_ref().map(|it| it.as_str()))),
-            ("CREATURA_GOAL", text(own.goal.as_deref())),
-            ("CREATURA_GENERATION", own.generation.to_string()),
-            ("CREATURA_CONFIRMED", u8::from(own.footing == Footing::Confirmed).to_string()),
-            ("CREATURA_CLAIM", own.claim.place.id.to_string()),
-            ("CREATURA_CELL", own.holder.name.to_string()),
-            ("CREATURA_SESSION", text(own.session.as_ref().map(|it| it.as_str()))),
-        ]);
-        command
-    }
 }
 
-/// Only in a fleet of one is a claim confirmed with nobody having answered.
-fn is_alone(own: &Standing, claimed: &Claimed) -> bool {
-    own.footing == Footing::Confirmed && claimed.witnesses.is_empty() && own.witness().is_none()
-}
-
-pub(super) fn post(cx: &Context, own: &Standing, claimed: &Claimed) -> Post {
-    let (home, is_alone) = (cx.home.clone(), is_alone(own, claimed));
-    Post::new(home.clone(), own.clone(), move || match is_alone {
-        true => Ok(()),
-        false => sync::tell(&home).map(drop).map_err(|why| Error::other(format!("{why:#}"))),
-    })
-}
-
-/// Keeps the claim, and raises the alarm if it is lost or `agent` ends.
-fn keep(post: &Post, own: &Standing, agent: Option<Process>, alarm: &Alarm, ended: &Receiver<()>) {
-    let mut failing = false;
-    while ended.recv_timeout(post.pace()) == Err(RecvTimeoutError::Timeout) {
-        if let Some(gone) = agent.filter(|it| has_ended(*it)) {
-            note(&format!("Process {} has ended.", gone.pid));
-            return alarm.raise();
-        }
-        match post.keep() {
-            Ok(Tenure::Holds) => failing = false,
-            Ok(Tenure::Lost(_)) => return alarm.raise(),
-            Ok(_) => return,
-            Err(_) if std::mem::replace(&mut failing, true) => {}
-            Err(error) => {
-                note(&format!("Can't keep {} alive, and will try again: {error:#}", own.work.key))
-            }
-        }
+/// Ends the claim, and tells a majority.
+fn close(cx: &Context, post: &Post, closing: Closing) -> Result<Tenure> {
+    let tenure = post.close(closing).context("the command has ended, but that is not recorded")?;
+    if post.tell()?.shortfall.is_some() {
+        let (key, sync) = (&post.standing().work.key, cx.command("cell sync"));
+        note(&format!("The witnesses have not heard how {key} ended; `{sync}` tells them."));
     }
+    Ok(tenure)
+}
+
+fn variables(own: &Standing) -> Vec<(String, String)> {
+    let text = |it: Option<&str>| it.unwrap_or_default().replace('\0', "\u{fffd}");
+    let variables = [
+        ("CREATURA_KEY", text(Some(own.work.key.as_str()))),
+        ("CREATURA_REPO", text(own.work.repo.as_ref().map(|it| it.as_str()))),
+        ("CREATURA_GOAL", text(own.goal.as_deref())),
+        ("CREATURA_GENERATION", own.generation.to_string()),
+        ("CREATURA_CONFIRMED", u8::from(own.footing == Footing::Confirmed).to_string()),
+        ("CREATURA_CLAIM", own.claim.place.id.to_string()),
+        ("CREATURA_CELL", own.holder.name.to_string()),
+        ("CREATURA_SESSION", text(own.session.as_ref().map(|it| it.as_str()))),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value)).into()
 }

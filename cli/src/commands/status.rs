@@ -8,6 +8,7 @@ use creatura_mesh::p2p::pinned;
 use serde_json::{Value, json};
 
 use super::fleet::revoked_json;
+use super::witnesses::Roll;
 use crate::{Context, Outcome, words};
 
 pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
@@ -45,6 +46,7 @@ pub(super) fn json(status: &Status) -> Value {
         "pid": node.map(|node| node.pid),
         "listen": Vec::from_iter(listen),
         "peers": Vec::from_iter(mesh.peers.iter().map(peer)),
+        "witnesses": Roll { status, witnesses: &status.witnesses }.json(),
         "entries": status.entries,
         "missing": mesh.missing,
         "fetched": mesh.received,
@@ -122,6 +124,9 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
     } else {
         rows.push(("node", "not running".to_owned()));
     }
+    let roll = Roll { status, witnesses: &status.witnesses };
+    // With no node, nobody has been asked.
+    rows.push(("witness", if status.node.is_some() { roll.summary() } else { roll.names() }));
     rows.push(("ledger", ledger));
     rows.extend(status.revoked.iter().map(|it| ("revoked", words::revoked(it))));
     rows.extend(troubles.into_iter().filter(|_| status.revoked.is_none()));

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use creatura_actors::api::{Claim, Claimed, GetStatus, RunErrand, Status};
+use creatura_actors::api::{Call, Claim, Claimed, GetStatus, RunErrand, Status, Told};
+use creatura_actors::creatura::Reach;
 use creatura_actors::crew::Courier;
 use creatura_actors::{Error, Home};
-use creatura_ledger::{Digest, Identity, Timestamp, VesselId};
+use creatura_ledger::{Digest, Identity, Timestamp};
 use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::{Address, Libp2p};
 use creatura_mesh::{Errand, Synced, Target};
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use super::hubs;
 use super::status::name_of;
 use super::up::Settings;
+use super::witnesses;
 use crate::args::HubAddress;
 use crate::output::{Bar, note};
 use crate::{Context, Outcome, words};
@@ -50,6 +52,7 @@ pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> 
     for (who, why) in &done.missed {
         note(&format!("Can't sync with {who}: {why}"));
     }
+    witnesses::remark(cx, &done.status, &done.synced.heard());
     // A hub that was wiped, or was out of reach when a file was shared, gets it now.
     let stocked = if named.is_empty() {
         Vec::from_iter(
@@ -113,15 +116,16 @@ pub(super) fn run(cx: &Context, errand: Errand, targets: Vec<Target>) -> Result<
     let (remembered, driver) = means(&cx.home)?;
     let bar = Bar::new(if errand == Errand::Sync { "catching up" } else { "moving (KiB)" });
     let mut before = None;
-    let (synced, digest) =
-        cx.home.run(RunErrand::new(errand, targets), remembered, driver, |report| {
-            if errand == Errand::Sync {
-                let done = report.received.saturating_sub(*before.get_or_insert(report.received));
-                bar.show(done, done.saturating_add(report.missing));
-            } else if let Some((done, size)) = report.moving {
-                bar.show(done >> 10, size >> 10);
-            }
-        })?;
+    let mut call = RunErrand::new(errand, targets);
+    call.keeps_witnesses = true;
+    let (synced, digest) = cx.home.run(call, remembered, driver, |report| {
+        if errand == Errand::Sync {
+            let done = report.received.saturating_sub(*before.get_or_insert(report.received));
+            bar.show(done, done.saturating_add(report.missing));
+        } else if let Some((done, size)) = report.moving {
+            bar.show(done >> 10, size >> 10);
+        }
+    })?;
     drop(bar);
 
     let status = cx.home.call(GetStatus::new())?;
@@ -143,15 +147,34 @@ pub(super) fn run(cx: &Context, errand: Errand, targets: Vec<Target>) -> Result<
     Ok(Exchange { synced, digest, reached, missed, status })
 }
 
-pub(super) fn claim(cx: &Context, call: Claim) -> Result<Claimed> {
-    let (remembered, driver) = means(&cx.home)?;
-    Ok(cx.home.claim(call, remembered, driver)?)
+/// The way from a home to its witnesses.
+pub(super) struct Witnesses(pub(super) Home);
+
+impl Reach for Witnesses {
+    fn claim(&self, call: Claim) -> Result<Claimed, Error> {
+        let (remembered, driver) = means(&self.0)?;
+        self.0.claim(call, remembered, driver)
+    }
+
+    fn tell(&self) -> Result<Told, Error> {
+        let (remembered, driver) = means(&self.0)?;
+        self.0.tell(remembered, driver)
+    }
 }
 
-/// One short round with whoever is in reach. Gives those who were.
-pub(super) fn tell(home: &Home) -> Result<Vec<VesselId>> {
-    let (remembered, driver) = means(home)?;
-    Ok(home.tell(remembered, driver)?)
+pub(super) fn claim(cx: &Context, call: Claim) -> Result<Claimed> {
+    Ok(Witnesses(cx.home.clone()).claim(call)?)
+}
+
+/// One short round with the witnesses.
+pub(super) fn tell(home: &Home) -> Result<Told> {
+    Ok(Witnesses(home.clone()).tell()?)
+}
+
+/// Any other request that asks them.
+pub(super) fn ask<C: Call + Clone>(cx: &Context, call: C) -> Result<C::Reply> {
+    let (remembered, driver) = means(&cx.home)?;
+    Ok(cx.home.ask(call, remembered, driver)?)
 }
 
 /// Runs a crew's errands. Whoever sends one looks afterwards for what it should have brought.

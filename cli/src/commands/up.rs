@@ -105,6 +105,9 @@ pub(super) fn serve(
     let lock = home.lock_as_node()?;
     start_log();
     let mut settings = home.settings::<Settings>()?.with(args)?;
+    if home.recover_membership(&lock)? {
+        tracing::warn!("the file `membership` was missing, and is written again from the ledger");
+    }
     let me = match home.identity() {
         Err(error) if error.kind() == ErrorKind::NoFleet => home.found(&lock, args.name.clone())?,
         found => found?,

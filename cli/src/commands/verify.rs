@@ -10,6 +10,13 @@ use crate::output::{Bar, complain, note};
 use crate::{Context, Outcome, words};
 
 pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
+    if repair
+        && cx.home.identity().is_err_and(|it| it.kind() == ErrorKind::NoFleet)
+        && cx.home.has_remains()
+    {
+        let is_back = cx.home.recover_membership(&cx.home.lock()?)?;
+        is_back.then(|| note("Wrote the missing `membership` again."));
+    }
     let (entries, bad) = match check(cx) {
         Ok((_, 1..)) if repair => return mend(cx),
         Err(error) if repair && error.kind() == ErrorKind::Damaged => return mend(cx),

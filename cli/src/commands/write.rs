@@ -8,7 +8,7 @@ use creatura_actors::api::Review;
 use creatura_ledger::{Act, Bid};
 use serde_json::{Map, Value, json};
 
-use super::work::{Writer, is_not_yours};
+use super::work::{Writer, explain, outcome_of};
 use crate::{Context, Outcome, files, output, words};
 
 const BATCH_LINES_MAX: usize = 2000;
@@ -90,12 +90,10 @@ fn pour(
                 .acted;
             *written += acted.entries.len() as u64;
             if let Some(denial) = &acted.denial {
-                let outcome =
-                    if is_not_yours(denial) { Outcome::NotYours } else { Outcome::Failed };
                 return Err(Halt {
                     line: numbers[acted.entries.len()],
-                    cause: words::denial(denial),
-                    outcome,
+                    cause: explain(cx, denial),
+                    outcome: outcome_of(denial),
                 });
             }
         }
@@ -114,7 +112,10 @@ fn place(writer: &Writer, mut act: Act) -> Result<Act> {
     {
         *work = writer.scope.work(work.key.clone())?;
     }
-    Ok(act)
+    Ok(match act {
+        Act::Handoff { work, reason } => writer.handoff(work, reason),
+        other => other,
+    })
 }
 
 fn parse(line: &str) -> Result<Act> {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_creatura");
-const DEADLINE: Duration = Duration::from_secs(90);
+const DEADLINE: Duration = Duration::from_secs(25);
 
 #[track_caller]
 pub(crate) fn until(what: &str, mut done: impl FnMut() -> bool) {
@@ -153,7 +153,8 @@ impl Drop for Started {
     }
 }
 
-/// Running nodes, each connected to the others. The first is the owner's.
+/// Running nodes, each connected to the others. The first is the owner's. The first three are the
+/// witnesses, as they would be on three machines.
 pub(crate) fn fleet<const N: usize>(names: [&str; N]) -> [Vessel; N] {
     let mut vessels = vec![Vessel::running(names[0])];
     for name in &names[1..] {
@@ -161,6 +162,10 @@ pub(crate) fn fleet<const N: usize>(names: [&str; N]) -> [Vessel; N] {
         vessels.last().unwrap().up("");
     }
     until("all are connected", || vessels.iter().all(|it| it.peers().len() == N - 1));
+    if N >= 3 {
+        vessels[0].run(&format!("witnesses set {}", names[..3].join(" "))).ok();
+        converge(&Vec::from_iter(&vessels));
+    }
     vessels.try_into().ok().unwrap()
 }
 

@@ -63,6 +63,7 @@ impl Ledger {
     pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
         let payload = entry.payload();
         self.file(entry, &payload);
+        self.stamp_arrival(entry, &payload, self.staged.now)?;
         self.summarise(entry, &payload)?;
         self.link(entry)
     }
@@ -118,8 +119,10 @@ impl Ledger {
         let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
         self.tables.put(Table::Chains.at(&place.cell.0), &chain);
 
-        if matches!(payload, Payload::Hello(_)) {
-            self.note_hello(entry.order())?;
+        match payload {
+            Payload::Hello(_) => self.note_hello(entry.order())?,
+            Payload::Roll(it) => self.note_roll(place.cell, it)?,
+            _ => {}
         }
         self.index_work(entry, payload, self.staged.now)
     }

@@ -94,7 +94,7 @@ pub enum BadTicket {
 impl Ledger {
     /// Whether the owner has endorsed this vessel, and not revoked it.
     pub fn is_member(&self, vessel: VesselId) -> Result<bool, StoreError> {
-        Ok(self.is_endorsed(vessel)? && self.decrees(vessel)?.is_empty())
+        Ok(self.is_endorsed(vessel)? && self.revoked(vessel)?.is_none())
     }
 
     pub(super) fn is_endorsed(&self, vessel: VesselId) -> Result<bool, StoreError> {
@@ -134,9 +134,9 @@ impl Ledger {
         self.tables.rows(Table::Chains.key().all()).map(|row| activity(row?.0)).collect()
     }
 
-    /// Whether the fleet has at most one vessel that is not revoked.
+    /// Whether a vessel has nobody to tell: the fleet has no hub and no other vessel that is not revoked.
     pub fn is_alone(&self) -> Result<bool, StoreError> {
-        let mut members = 0;
+        let mut members = self.live_hubs()?.len() as u32;
         for row in self.tables.rows(Table::Vessels.key().all()) {
             members += u32::from(self.is_member(VesselId(tables::id_in(&row?.0)?))?);
             if members > 1 {
@@ -149,7 +149,10 @@ impl Ledger {
     /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost
     /// by replacing it.
     pub fn is_unused(&self) -> Result<bool, StoreError> {
-        if self.tables.rows(Table::Articles.key().all()).nth(1).transpose()?.is_some() {
+        let sets =
+            [Table::Witnesses, Table::Retired].map(|it| self.tables.rows(it.key().all()).count());
+        let mut articles = self.tables.rows(Table::Articles.key().all());
+        if articles.nth(1 + sets.iter().sum::<usize>()).transpose()?.is_some() {
             return Ok(false);
         }
         for row in self.tables.rows(Table::Entries.key().all()) {
@@ -242,7 +245,7 @@ impl Ledger {
             }
             request.name = wished.numbered(number);
         }
-        let article = Article::endorse(owner, request);
+        let article = Article::new(owner, Content::Endorsement(request));
         self.insert_article(&article)?;
         Ok(article.signed().clone())
     }
@@ -257,16 +260,24 @@ impl Ledger {
         self.tables.spare(article.signed());
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
+        self.note_article(article).map(|()| true)
+    }
 
+    pub(super) fn note_article(&mut self, article: &Article) -> Result<(), StoreError> {
+        let id = article.id();
         match &article.content {
             Some(Content::Endorsement(it)) => self.note_endorsement(id, it)?,
             Some(Content::Revocation(it)) => self.note_revocation(id, it)?,
             Some(Content::Hub(it)) => self.note_announcement(id, it),
             Some(Content::Offer(it)) => self.note_offer(id, it)?,
             Some(Content::Withdrawal(it)) => self.note_withdrawal(it)?,
+            Some(Content::Witnesses(it)) => self.note_witnesses(id, it)?,
+            Some(Content::Ban(it)) => self.note_ban(id, it)?,
+            Some(Content::Floors(it)) => self.note_floors(it)?,
+            Some(Content::Eviction(it)) => self.note_eviction(it)?,
             None => {}
         }
-        Ok(true)
+        Ok(())
     }
 
     fn note_endorsement(
@@ -315,7 +326,12 @@ impl Ledger {
         }
     }
 
-    pub(super) fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>, StoreError> {
+    pub(super) fn vessel_name(&self, vessel: VesselId) -> Result<Option<Name>, StoreError> {
+        Ok(self.vessel(vessel)?.map(|record| record.endorsement.name))
+    }
+
+    /// The article that endorses a vessel.
+    pub fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>, StoreError> {
         let Some(VesselRecord { endorsed: (_, id), .. }) = self.vessel(vessel)? else {
             return Ok(None);
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::store::StoreError;
 use crate::tables::{self, Table};
+use crate::trust::charter::Content;
 use crate::{
     Announcement, Article, ArticleId, Contact, Ledger, OwnerKey, Signed, Timestamp, VesselId,
 };
@@ -12,6 +13,15 @@ impl Ledger {
     /// Every hub, revoked or not, with the addresses of its latest announcement.
     pub fn hubs(&self) -> Result<Vec<Contact>, StoreError> {
         Ok(self.latest_announcements()?.into_values().map(|(_, it)| it.hub).collect())
+    }
+
+    /// Those that are not revoked.
+    pub fn live_hubs(&self) -> Result<Vec<Contact>, StoreError> {
+        let mut live = Vec::new();
+        for hub in self.hubs()? {
+            live.extend(self.revoked(hub.vessel)?.is_none().then_some(hub));
+        }
+        Ok(live)
     }
 
     /// The articles that announce the hubs that are not revoked.
@@ -43,8 +53,10 @@ impl Ledger {
             return Ok(());
         }
         let after = last.map(|last| Timestamp::from_millis(last.time.millis() + 1));
-        let article =
-            Article::announce(owner, Announcement { hub, time: now.max(after.unwrap_or(now)) });
+        let article = Article::new(
+            owner,
+            Content::Hub(Announcement { hub, time: now.max(after.unwrap_or(now)) }),
+        );
         self.transact(now, |ledger| ledger.insert_article(&article).map(drop))
     }
 

@@ -7,12 +7,14 @@ pub(crate) mod chain;
 pub(crate) mod fleet;
 mod hubs;
 pub(crate) mod merge;
+mod migration;
 pub(crate) mod portable;
 pub(crate) mod read;
 pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod transfer;
 pub(crate) mod verify;
+mod witnesses;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,12 +23,12 @@ use serde::{Deserialize, Serialize};
 use crate::store::{Store, StoreError};
 use crate::tables::{self, Table, Tables};
 use crate::{
-    ArticleId, Branch, CellId, Digest, FleetId, Frontier, Item, Mark, OwnerId, Place, Timestamp,
-    VesselId, Want,
+    ArticleId, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId, Place,
+    Timestamp, Uptime, VesselId, Want,
 };
 
-/// The version of the store's tables. Version 1 is the same, without bundles.
-const FORMAT: u32 = 2;
+/// The version of the store's tables. See `migration.rs` for the earlier ones.
+const FORMAT: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -42,6 +44,12 @@ pub struct Ledger {
     pub(crate) tables: Tables,
     owner: OwnerId,
     pub(crate) fleet: FleetId,
+    format: u32,
+    incarnation: Option<Incarnation>,
+    pub(crate) uptime: Option<Uptime>,
+    pub(crate) is_fresh: bool,
+    /// How often it has gained anything since it was opened.
+    revision: u64,
     entries: u64,
     /// How many entries have ever been filed here.
     arrivals: u64,
@@ -100,16 +108,25 @@ impl Ledger {
     /// Opens the ledger of `owner`'s fleet in `store`. An empty store is an empty ledger.
     pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self, StoreError> {
         let tables = Tables::new(Box::new(store));
-        let (entries, arrivals) = match tables.get::<(u32, crate::Blob)>(&Table::Meta.key())? {
-            None => (0, 0),
-            Some((1..=FORMAT, meta)) => match tables::value(&meta)? {
-                Meta { owner: found, entries, arrivals } if found == owner => (entries, arrivals),
+        let (format, entries, arrivals) = match tables
+            .get::<(u32, crate::Blob)>(&Table::Meta.key())?
+        {
+            None => (FORMAT, 0, 0),
+            Some((format @ 1..=FORMAT, meta)) => match tables::value(&meta)? {
+                Meta { owner: found, entries, arrivals } if found == owner => {
+                    (format, entries, arrivals)
+                }
                 Meta { .. } => return Err(StoreError::damaged("it holds another fleet's ledger")),
             },
             Some((format, _)) => return Err(StoreError::Newer(format)),
         };
-        Ok(Self {
+        let mut ledger = Self {
             tables,
+            format,
+            incarnation: None,
+            uptime: None,
+            is_fresh: false,
+            revision: 0,
             owner,
             fleet: owner.fleet(),
             entries,
@@ -117,7 +134,19 @@ impl Ledger {
             frontier: None,
             staged: Staged::default(),
             changes: Changes::default(),
-        })
+        };
+        if format < FORMAT {
+            ledger.migrate()?;
+        }
+        ledger.incarnation = ledger.stored_incarnation()?;
+        Ok(ledger)
+    }
+
+    /// The owner of the fleet whose ledger is in `store`, unless that is empty.
+    pub fn owner_in(store: &impl Store) -> Result<Option<OwnerId>, StoreError> {
+        let Some(row) = store.get(&[Table::Meta as u8])? else { return Ok(None) };
+        let (_, meta): (u32, crate::Blob) = tables::value(&row)?;
+        Ok(Some(tables::value::<Meta>(&meta)?.owner))
     }
 
     /// The fleet's owner.
@@ -133,6 +162,11 @@ impl Ledger {
     /// A count that grows with each entry that arrives. See [`Ledger::arrivals`].
     pub fn arrival_count(&self) -> u64 {
         self.arrivals
+    }
+
+    /// A count that grows with whatever it gains, entry or article, while it is open.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// Why its store has failed, if it has, so that it must be dropped and opened again.
@@ -188,18 +222,24 @@ impl Ledger {
 
         let entries = self.entries.saturating_add_signed(staged.entries);
         let arrivals = self.arrivals + staged.arrivals;
-        if !staged.marks.is_empty() || staged.entries != 0 || staged.arrivals != 0 {
-            let meta = crate::codec::encode(&Meta { owner: self.owner, entries, arrivals });
-            self.tables.put(Table::Meta.key(), &(FORMAT, crate::Blob::from(meta)));
+        let has_gained = !staged.marks.is_empty() || staged.entries != 0 || staged.arrivals != 0;
+        if has_gained {
+            self.stage_meta(entries, arrivals);
         }
         self.tables.commit()?;
 
+        self.revision += u64::from(has_gained);
         (self.entries, self.arrivals) = (entries, arrivals);
         if let Some(frontier) = &mut self.frontier {
             staged.marks.into_iter().for_each(|(mark, present)| frontier.set(mark, present));
         }
         self.changes.absorb(staged.changes);
         Ok(result)
+    }
+
+    fn stage_meta(&mut self, entries: u64, arrivals: u64) {
+        let meta = crate::codec::encode(&Meta { owner: self.owner, entries, arrivals });
+        self.tables.put(Table::Meta.key(), &(self.format, crate::Blob::from(meta)));
     }
 
     /// A mark that comes and goes within one transaction is forgotten.

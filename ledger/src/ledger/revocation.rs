@@ -1,5 +1,9 @@
 //! What a revocation does to a vessel's entries.
 //!
+//! It comes in two steps. A **ban** has the vessel refused, and voids nothing. Once a majority of
+//! witnesses has that, the vessel can win and renew nothing more, and the owner holds all that it
+//! ever won. Only then does the revocation cut its chains.
+//!
 //! A revocation names tips, and *reaches* them and all that they lead back to by hash. Each entry
 //! of a revoked vessel is in one of three tables:
 //!
@@ -19,13 +23,17 @@ use serde::{Deserialize, Serialize};
 use crate::entry::Entry;
 use crate::store::StoreError;
 use crate::tables::{self, Key, Table};
+use crate::trust::charter::Content;
 use crate::{
-    Article, ArticleId, Author, CellId, Digest, Ledger, Mark, Order, OwnerKey, Place, Revocation,
-    Signed, Timestamp, VesselId,
+    Article, ArticleId, Author, Ban, CellId, Digest, Floors, Ledger, Mark, Order, OwnerKey,
+    Payload, Place, Revocation, Signed, Timestamp, VesselId,
 };
 
 /// Tips in one article, which keeps it within an envelope. A longer list takes several.
 const TIPS_PER_ARTICLE_MAX: usize = 800;
+
+/// The same for the generations of void claims.
+const FLOORS_PER_ARTICLE_MAX: usize = 2000;
 
 /// The longest reason, for which an article full of tips has room.
 pub const REASON_BYTES_MAX: usize = 1024;
@@ -79,9 +87,9 @@ pub struct Kept {
 }
 
 impl Ledger {
-    /// The earliest revocation of this vessel or hub, if it has one.
+    /// The earliest ban or revocation of this vessel or hub, if it has one.
     pub fn revoked(&self, node: VesselId) -> Result<Option<Revoked>, StoreError> {
-        let mut all = Vec::new();
+        let mut all = Vec::from_iter(self.tables.get::<Revoked>(&Table::Bans.at(&node.0))?);
         for row in self.tables.rows(Table::Revocations.at(&node.0).all()) {
             all.push(tables::value::<Revoked>(&row?.1)?);
         }
@@ -96,7 +104,8 @@ impl Ledger {
 
     /// One article of each revocation, which is enough to shut its node out.
     pub fn revocations(&self) -> Result<Vec<ArticleId>, StoreError> {
-        let rows = self.tables.rows(Table::Revocations.key().all());
+        let tables = [Table::Bans, Table::Revocations].into_iter();
+        let rows = tables.flat_map(|table| self.tables.rows(table.key().all()));
         rows.map(|row| Ok(tables::value::<Revoked>(&row?.1)?.article)).collect()
     }
 
@@ -160,6 +169,32 @@ impl Ledger {
         Ok(Some(verdicts))
     }
 
+    /// Has every node refuse a vessel or a hub for good. `reason` is cut to [`REASON_BYTES_MAX`].
+    pub fn ban(
+        &mut self,
+        owner: &OwnerKey,
+        node: VesselId,
+        reason: &str,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        if self.revoked(node)?.is_some() {
+            return Ok(());
+        }
+        let reason = reason[..reason.floor_char_boundary(REASON_BYTES_MAX)].to_owned();
+        let article = Article::new(owner, Content::Ban(Ban { node, time: now, reason }));
+        self.transact(now, |ledger| ledger.insert_article(&article).map(drop))
+    }
+
+    /// The nodes that are banned, and whose revocation has not followed.
+    pub fn half_revoked(&self) -> Result<Vec<VesselId>, StoreError> {
+        let mut nodes = Vec::new();
+        for row in self.tables.rows(Table::Bans.key().all()) {
+            let node = VesselId(tables::id_in(&row?.0)?);
+            nodes.extend(self.decrees(node)?.is_empty().then_some(node));
+        }
+        Ok(nodes)
+    }
+
     /// Shuts a vessel or a hub out for good, keeping `tips` and all that they lead back to.
     /// `reason` is cut to [`REASON_BYTES_MAX`].
     pub fn revoke(
@@ -178,10 +213,60 @@ impl Ledger {
             for tips in parts {
                 let (reason, tips) = (reason.to_owned(), tips.to_vec());
                 let revocation = Revocation { node, decree, time: now, reason, tips };
-                ledger.insert_article(&Article::revoke(owner, revocation))?;
+                ledger.insert_article(&Article::new(owner, Content::Revocation(revocation)))?;
             }
-            ledger.resettle()
+            ledger.resettle()?;
+            for floors in ledger.void_generations(node, now)?.chunks(FLOORS_PER_ARTICLE_MAX) {
+                ledger.insert_article(&Article::new(owner, Content::Floors(floors.to_vec())))?;
+            }
+            Ok(())
         })
+    }
+
+    /// The generations that only `vessel`'s void claims have used. Each claim can account for one
+    /// more, so a thief can't use up a key's numbers for good.
+    fn void_generations(&self, vessel: VesselId, now: Timestamp) -> Result<Floors, StoreError> {
+        let mut used = BTreeMap::<_, (u64, u64)>::new();
+        for cell in self.cells_of(vessel)? {
+            for place in
+                [self.places(Table::Proofs, cell)?, self.places(Table::Aside, cell)?].concat()
+            {
+                if let Some((_, entry)) = self.locate(place)?
+                    && let Payload::Claim(claim) = entry.payload()
+                {
+                    let (highest, count) = used.entry(claim.work.id()).or_default();
+                    (*highest, *count) = (claim.generation.max(*highest), *count + 1);
+                }
+            }
+        }
+        let mut floors = Floors::new();
+        for (work, (highest, count)) in used {
+            let known = self.floor(&work, &self.view(&work, now)?, None)?;
+            floors.extend((highest > known).then(|| (work, highest.min(known + count))));
+        }
+        Ok(floors)
+    }
+
+    pub(super) fn note_floors(&mut self, floors: &Floors) -> Result<(), StoreError> {
+        for (work, floor) in floors {
+            let known = self.tables.get::<u64>(&Table::Floors.at(work))?.unwrap_or_default();
+            self.tables.put(Table::Floors.at(work), &known.max(*floor));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_ban(&mut self, article: ArticleId, ban: &Ban) -> Result<(), StoreError> {
+        let revoked = Revoked { time: ban.time, reason: ban.reason.clone(), article };
+        self.note_revoked(Table::Bans.at(&ban.node.0), revoked)
+    }
+
+    fn note_revoked(&mut self, key: Key, new: Revoked) -> Result<(), StoreError> {
+        let known = self.tables.get::<Revoked>(&key)?;
+        if known.is_none_or(|it| (new.time, new.article) < (it.time, it.article)) {
+            self.tables.put(key, &new);
+        }
+        self.staged.changes.fleet = true;
+        Ok(())
     }
 
     /// Files a new revocation. [`Ledger::resettle`] must follow in the same transaction.
@@ -191,24 +276,20 @@ impl Ledger {
         revocation: &Revocation,
     ) -> Result<(), StoreError> {
         let Revocation { node, decree, time, reason, tips } = revocation;
-        let key = Table::Revocations.at(&node.0).and(&decree.0);
-        if self
-            .tables
-            .get::<Revoked>(&key)?
-            .is_none_or(|it| (*time, article) < (it.time, it.article))
-        {
-            self.tables.put(key, &Revoked { time: *time, reason: reason.clone(), article });
+        if self.decrees(*node)?.is_empty() {
+            self.stamp(Table::Lingering.at(&node.0), self.staged.now);
         }
+        let revoked = Revoked { time: *time, reason: reason.clone(), article };
+        self.note_revoked(Table::Revocations.at(&node.0).and(&decree.0), revoked)?;
         for tip in tips {
             self.reach(*node, *decree, Some(*tip))?;
         }
         self.staged.revoked.insert(*node);
-        self.staged.changes.fleet = true;
         Ok(())
     }
 
     /// The revocations of a vessel, each of which may have taken several articles.
-    pub(super) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>, StoreError> {
+    pub(crate) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>, StoreError> {
         let rows = self.tables.rows(Table::Revocations.at(&vessel.0).all());
         rows.map(|row| tables::id_in(&row?.0).map(Digest)).collect()
     }
@@ -239,6 +320,7 @@ impl Ledger {
                 self.link(&entry)?;
             }
             if to == Table::Entries {
+                self.stamp_arrival(&entry, &entry.payload(), self.staged.now)?;
                 self.summarise(&entry, &entry.payload())?;
             }
         }

@@ -137,6 +137,10 @@ impl<S: Store> Store for Bundled<S> {
         self.inner.failure()
     }
 
+    fn site(&self) -> u64 {
+        self.inner.site()
+    }
+
     fn keep_spare(&mut self, values: &[u8]) {
         self.inner.keep_spare(values);
     }

@@ -14,6 +14,7 @@ struct Platter {
     rows: BTreeMap<Vec<u8>, Vec<u8>>,
     full: bool,
     crashes: u64,
+    site: u64,
 }
 
 impl MemoryDisk {
@@ -38,7 +39,14 @@ impl MemoryDisk {
         self.platter().full = full;
     }
 
-    /// A separate disk with the same rows, as a backup or a cloned machine has.
+    /// A separate disk with a copy of the store's files, which the store can tell from its own.
+    pub fn copy(&self) -> Self {
+        let copy = self.backup();
+        copy.platter().site += 1;
+        copy
+    }
+
+    /// A separate disk with the very same blocks, as a snapshot or a cloned machine has.
     pub fn backup(&self) -> Self {
         Self(Arc::new(Mutex::new(self.platter().clone())))
     }
@@ -79,6 +87,10 @@ impl Store for MemoryStore {
         self.failure().map_or(Ok(()), Err)?;
         write(&mut self.disk.platter().rows, std::mem::take(&mut self.unflushed));
         Ok(())
+    }
+
+    fn site(&self) -> u64 {
+        self.disk.platter().site
     }
 
     fn failure(&self) -> Option<StoreError> {

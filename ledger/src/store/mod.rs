@@ -74,6 +74,9 @@ pub trait Store: Send {
     /// The failure that has left this handle unusable, so that the store must be opened again.
     fn failure(&self) -> Option<StoreError>;
 
+    /// Differs between a store and a copy of its files, as far as that can be told.
+    fn site(&self) -> u64;
+
     /// Keeps a second copy of flushed values that may exist nowhere else, if it can.
     fn keep_spare(&mut self, _values: &[u8]) {}
 }

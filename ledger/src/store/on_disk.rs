@@ -17,7 +17,7 @@
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -47,6 +47,7 @@ pub struct Sled {
     writes: u64,
     writes_file: File,
     spare: File,
+    site: u64,
     failure: OnceCell<StoreError>,
 }
 
@@ -117,6 +118,7 @@ impl Sled {
             writes: writes.map_or(Ok(0), |bytes| count(&bytes))?,
             writes_file: options.open(folder.join(WRITES_FILE))?,
             spare: options.append(true).open(folder.join(SPARE_FILE))?,
+            site: site(&folder.join(WRITES_FILE))?,
             failure: OnceCell::new(),
         };
         if !reserve.exists() && store.check_room(RESERVE_BYTES).is_ok() {
@@ -180,6 +182,10 @@ impl Store for Sled {
 
     fn failure(&self) -> Option<StoreError> {
         self.failure.get().cloned()
+    }
+
+    fn site(&self) -> u64 {
+        self.site
     }
 
     /// Never read but by a repair, which searches it, so a torn or missing write does no harm.
@@ -257,6 +263,14 @@ impl Blobs {
         }
         Ok(())
     }
+}
+
+/// A copy of a file has another inode, or else another time of birth. A rename changes neither,
+/// while the device's number may change at any start.
+fn site(path: &Path) -> std::io::Result<u64> {
+    let file = fs::metadata(path)?;
+    let born = file.created().ok().and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
+    Ok(file.ino().rotate_left(32) ^ born.unwrap_or_default().as_nanos() as u64)
 }
 
 /// sled's threads keep its file locked for a moment after its last handle is dropped.

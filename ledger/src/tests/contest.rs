@@ -16,7 +16,8 @@ fn of_two_that_see_each_other_the_later_yields_and_the_earlier_waits_for_that() 
     desk.hear(&laptop, 3);
     assert_eq!(laptop.decide(early, 3), Decision::Waits);
     let mut impatient = laptop.twin();
-    let hearing = Hearing { late: true, ..Hearing::new(&[VesselId([9; 32])]) };
+    let poll = laptop.poll(&[HUB]);
+    let hearing = Hearing { late: true, ..Hearing::new(&poll) };
     assert_eq!(
         impatient.ledger.decide(&laptop.shell(), early, hearing, at(3)),
         Ok(Decision::Ended)
@@ -97,7 +98,8 @@ fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
     desk.hear(&laptop, 4);
     for _ in 0..2 {
         let unsettled = desk.ledger.tend_claims(&desk.me, &[], at(4)).unwrap().unsettled;
-        desk.ledger.settle(&desk.me, &unsettled, &[laptop.me.vessel()], at(4)).unwrap();
+        let poll = desk.poll(&[HUB]);
+        desk.ledger.settle(&desk.me, &unsettled, (&poll, Duration::ZERO), at(4)).unwrap();
     }
     let standing = desk.row("k", 4).standing;
     assert_eq!((standing.footing, standing.generation), (Footing::Confirmed, 2));
@@ -105,10 +107,10 @@ fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
 }
 
 #[test]
-fn a_named_witness_is_the_only_one_that_counts() {
+fn a_named_witness_is_needed_besides_the_majority() {
     let (mut laptop, desk) = pair();
     let claim = laptop.ask(Bid { witness: Some(desk.me.vessel()), ..bid("k") }, 1).unwrap();
-    assert_eq!(laptop.decide(claim, 1), Decision::Ended);
+    assert_eq!(laptop.decide(claim, 1), Decision::Unwitnessed);
 }
 
 #[test]
@@ -184,7 +186,7 @@ fn claiming_other_work_does_not_hide_a_loss_from_that_work() {
     laptop.win(bid("other"), 71);
     assert_eq!(laptop.ledger.lost_claim(&laptop.shell(), None, at(71)), Ok(None));
     let tenure = laptop.ledger.keep(&laptop.shell(), None, &key("k"), at(71));
-    assert!(matches!(tenure, Ok(Tenure::Lost(_))));
+    assert!(matches!(tenure, Ok(Err(Denial::Lost(_)))));
 }
 
 #[test]

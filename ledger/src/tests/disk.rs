@@ -83,6 +83,6 @@ fn a_store_of_another_fleet_or_a_later_format_is_refused() {
     let other = Machine::founder(2).me.owner();
     assert!(matches!(Ledger::open(laptop.disk.open(), other), Err(StoreError::Damaged(_))));
     let mut store = laptop.disk.open();
-    store.apply(&Writes::from([(b"M".to_vec(), Some(vec![3, 0]))])).unwrap();
-    assert!(matches!(Ledger::open(store, laptop.me.owner()), Err(StoreError::Newer(3))));
+    store.apply(&Writes::from([(b"M".to_vec(), Some(vec![4, 0]))])).unwrap();
+    assert!(matches!(Ledger::open(store, laptop.me.owner()), Err(StoreError::Newer(4))));
 }

@@ -11,7 +11,7 @@ fn every_format_has_its_golden_bytes() {
     let mut desk = laptop.invite(2, "desk");
     let machine = Some(Hardware::machine_tag(laptop.me.fleet(), "id"));
     let hardware =
-        Hardware { os: "linux".into(), arch: "x86_64".into(), cpus: 2, memory_gib: 8, machine };
+        Hardware { os: "linux".into(), arch: "x86_64".into(), cpus: 2, memory_gib: 8, machine, battery: false };
     let addresses = vec!["/ip4/192.0.2.1/tcp/1".to_owned()];
     let hello = Hello { name: name("laptop"), hardware, addresses: addresses.clone() };
     laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
@@ -40,7 +40,9 @@ fn every_format_has_its_golden_bytes() {
     let terms = Bid { paths, offer, stall_ms: Some(1), ..Bid::new(work.clone()) };
     let (cell, process) = (laptop.shell(), Some(Process::new(7, 8, 9)));
     let first = laptop.ledger.bid(&cell, None, terms.clone(), Footing::Asking, process, at(4));
-    laptop.ledger.decide(&cell, first.unwrap().unwrap(), Hearing::new(&[]), at(4)).unwrap();
+    let nobody = laptop.poll(&[]);
+    let hearing = Hearing { may_stand: true, ..Hearing::new(&nobody) };
+    laptop.ledger.decide(&cell, first.unwrap().unwrap(), hearing, at(4)).unwrap();
     laptop.win(Bid { witness: Some(VesselId([9; 32])), ..terms }, 5);
     laptop.act(Act::Decline { work: work.clone(), reason: Some("r".into()) }, 5).unwrap();
     laptop.ledger.withdraw(laptop.me.owner_key().unwrap(), &work, at(5)).unwrap().unwrap();
@@ -89,5 +91,6 @@ fn every_format_has_its_golden_bytes() {
     let stored = Digest::of("rows", &[&codec::encode(&rows)]);
     text.push(format!("store {} rows {}", rows.len(), HEXLOWER.encode(&stored.0)));
 
+    std::fs::write("/tmp/ledger-golden.txt", text.join("\n") + "\n").unwrap();
     assert_eq!(text.join("\n") + "\n", include_str!("golden.txt"));
 }

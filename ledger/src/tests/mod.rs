@@ -11,6 +11,7 @@ mod properties;
 mod revocation;
 mod sealed;
 mod sessions;
+mod witnesses;
 
 use crate::store::MemoryDisk;
 use crate::*;
@@ -57,6 +58,9 @@ fn warning(subject: &str) -> Act {
     Act::Warning { subject: subject.into(), evidence: "seen".into() }
 }
 
+/// The only witness of a fleet in which a claim is decided, unless a test has seated others.
+const HUB: Witness = Witness { node: VesselId([9; 32]), incarnation: Incarnation::MIGRATED };
+
 /// A vessel with its ledger.
 struct Machine {
     me: Identity,
@@ -75,6 +79,16 @@ impl Machine {
         let keys = VesselKeys::from_seed([seed; 32]);
         let me = Identity::found([seed; 32].into(), keys, name("laptop"), at(0));
         Self::new(me, MemoryDisk::default())
+    }
+
+    /// Puts the fleet's first witness set in force.
+    fn seat(&mut self, members: &[Witness]) {
+        self.ledger.write_first_set(self.me.owner_key().unwrap(), members.to_vec()).unwrap();
+    }
+
+    /// A round that `heard` finished.
+    fn poll(&self, heard: &[Witness]) -> Poll {
+        Poll { heard: heard.to_vec(), ..self.ledger.poll().unwrap() }
     }
 
     fn invite(&mut self, seed: u8, called: &str) -> Self {
@@ -112,10 +126,14 @@ impl Machine {
         self.ledger.bid(&self.shell(), None, bid, Footing::Asking, None, at(seconds)).unwrap()
     }
 
-    /// As if a witness had answered.
+    /// As if the hub had answered.
     fn decide(&mut self, claim: ClaimRef, seconds: u64) -> Decision {
-        let hearing = Hearing::new(&[VesselId([9; 32])]);
-        self.ledger.decide(&self.shell(), claim, hearing, at(seconds)).unwrap()
+        if self.ledger.quorum().unwrap().nodes().is_empty() {
+            let owner = OwnerKey::from([1; 32]);
+            self.ledger.write_first_set(&owner, vec![HUB]).unwrap();
+        }
+        let poll = self.poll(&[HUB]);
+        self.ledger.decide(&self.shell(), claim, Hearing::new(&poll), at(seconds)).unwrap()
     }
 
     fn win(&mut self, bid: Bid, seconds: u64) -> Standing {

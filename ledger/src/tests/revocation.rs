@@ -47,6 +47,7 @@ fn nothing_that_a_thief_writes_survives_however_it_is_dated() {
     assert_eq!(laptop.hear(&lost, 62).void, 3);
     laptop.hear(&desk, 62);
     assert_eq!(laptop.ledger.digest(), desk.ledger.digest());
+    [&mut laptop, &mut desk].map(|it| it.ledger.end_lingering(at(200)).unwrap());
     for machine in [&laptop, &desk] {
         assert_eq!(
             (subjects(&machine.ledger), machine.ledger.entry_count()),
@@ -67,7 +68,7 @@ fn nothing_that_a_thief_writes_survives_however_it_is_dated() {
 }
 
 #[test]
-fn its_claims_become_free_and_what_it_finished_stays_done() {
+fn its_claims_stay_for_their_lease_and_what_it_finished_stays_done() {
     let mut laptop = Machine::founder(1);
     let mut lost = laptop.invite(2, "lost");
     for act in [claim("done"), release("done"), claim("held")] {
@@ -75,6 +76,11 @@ fn its_claims_become_free_and_what_it_finished_stays_done() {
     }
     laptop.hear(&lost, 2);
     revoke(&mut laptop, lost.me.vessel(), Keep::default());
+    let revoked = laptop.ledger.revoked(lost.me.vessel()).unwrap().unwrap().time;
+    let ends = revoked.since(at(0)).as_secs() + 60;
+    laptop.ledger.end_lingering(at(ends - 1)).unwrap();
+    assert_eq!(laptop.row("held", 3).standing.state, State::Held);
+    laptop.ledger.end_lingering(at(ends)).unwrap();
     let freed = laptop.row("held", 3).standing;
     assert_eq!(
         (freed.state, freed.closing.as_deref()),

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::signed::public_key;
 use crate::codec::{self, Blob};
+use crate::work::closing::Eviction;
+use crate::work::key::WorkId;
 use crate::work::offers::{Withdrawal, json};
 use crate::{
-    ArticleId, Contact, Digest, Flaw, Name, Offer, OwnerId, OwnerKey, Place, Purpose, Signed,
-    Timestamp, VesselId,
+    ArticleId, Contact, Digest, Flaw, FleetId, Name, Offer, OwnerId, OwnerKey, Place, Purpose,
+    Signed, Timestamp, VesselId, WitnessSet,
 };
 
 const ENDORSEMENT: &str = "endorsement";
@@ -18,6 +20,10 @@ const REVOCATION: &str = "revocation";
 const HUB: &str = "hub";
 const OFFER: &str = "offer";
 const WITHDRAWAL: &str = "withdrawal";
+const WITNESSES: &str = "witnesses";
+const BAN: &str = "ban";
+const FLOORS: &str = "floors";
+const EVICTION: &str = "eviction";
 
 #[derive(Serialize, Deserialize)]
 struct Body {
@@ -52,6 +58,17 @@ pub(crate) struct Revocation {
     pub(crate) tips: Vec<Place>,
 }
 
+/// The owner's word that a vessel or a hub is served no more. A revocation follows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ban {
+    pub(crate) node: VesselId,
+    pub(crate) time: Timestamp,
+    pub(crate) reason: String,
+}
+
+/// The owner's word that claims which are now void had used these generations.
+pub(crate) type Floors = Vec<(WorkId, u64)>;
+
 /// The owner's word that a key is a hub's, and where to find it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Announcement {
@@ -66,6 +83,10 @@ pub(crate) enum Content {
     Hub(Announcement),
     Offer(Offer),
     Withdrawal(Withdrawal),
+    Witnesses(WitnessSet),
+    Ban(Ban),
+    Floors(Floors),
+    Eviction(Eviction),
 }
 
 /// An article whose signature has been checked.
@@ -87,35 +108,34 @@ impl Article {
             HUB => read(&body.content).map(Content::Hub),
             OFFER => serde_json::from_slice(&body.content).ok().map(Content::Offer),
             WITHDRAWAL => serde_json::from_slice(&body.content).ok().map(Content::Withdrawal),
+            WITNESSES => read(&body.content).map(Content::Witnesses),
+            BAN => read(&body.content).map(Content::Ban),
+            FLOORS => read(&body.content).map(Content::Floors),
+            EVICTION => read(&body.content).map(Content::Eviction),
             _ => None,
         };
         Ok(Self { signed, content })
     }
 
-    pub(crate) fn endorse(owner: &OwnerKey, it: Endorsement) -> Self {
-        Self {
-            signed: sign(owner, ENDORSEMENT, codec::encode(&it)),
-            content: Some(Content::Endorsement(it)),
-        }
+    /// Whether it is of a kind that came with witness sets. Its signature is not checked.
+    pub(crate) fn is_since_witnesses(signed: &Signed, fleet: FleetId) -> bool {
+        let body = signed.peek::<Body>(Purpose::Article, fleet);
+        body.is_ok_and(|it| [WITNESSES, BAN, FLOORS, EVICTION].contains(&it.kind.as_str()))
     }
 
-    pub(crate) fn revoke(owner: &OwnerKey, it: Revocation) -> Self {
-        Self {
-            signed: sign(owner, REVOCATION, codec::encode(&it)),
-            content: Some(Content::Revocation(it)),
-        }
-    }
-
-    pub(crate) fn announce(owner: &OwnerKey, it: Announcement) -> Self {
-        Self { signed: sign(owner, HUB, codec::encode(&it)), content: Some(Content::Hub(it)) }
-    }
-
-    pub(crate) fn offer(owner: &OwnerKey, it: Offer) -> Self {
-        Self { signed: sign(owner, OFFER, json(&it)), content: Some(Content::Offer(it)) }
-    }
-
-    pub(crate) fn withdraw(owner: &OwnerKey, it: Withdrawal) -> Self {
-        Self { signed: sign(owner, WITHDRAWAL, json(&it)), content: Some(Content::Withdrawal(it)) }
+    pub(crate) fn new(owner: &OwnerKey, content: Content) -> Self {
+        let (kind, bytes) = match &content {
+            Content::Endorsement(it) => (ENDORSEMENT, codec::encode(it)),
+            Content::Revocation(it) => (REVOCATION, codec::encode(it)),
+            Content::Hub(it) => (HUB, codec::encode(it)),
+            Content::Offer(it) => (OFFER, json(it)),
+            Content::Withdrawal(it) => (WITHDRAWAL, json(it)),
+            Content::Witnesses(it) => (WITNESSES, codec::encode(it)),
+            Content::Ban(it) => (BAN, codec::encode(it)),
+            Content::Floors(it) => (FLOORS, codec::encode(it)),
+            Content::Eviction(it) => (EVICTION, codec::encode(it)),
+        };
+        Self { signed: sign(owner, kind, bytes), content: Some(content) }
     }
 
     /// The hash that names it.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::charter::Content;
 use super::token::Token;
 use crate::{
     Article, CellKey, Endorsement, Flaw, FleetId, Name, OwnerId, OwnerKey, Purpose, Signed,
@@ -157,7 +158,7 @@ impl Identity {
         let seal = keys.seal_public();
         let endorsement =
             Endorsement { vessel: keys.id(), seal, runner: false, name: name.clone(), time };
-        let article = Article::endorse(&owner, endorsement);
+        let article = Article::new(&owner, Content::Endorsement(endorsement));
         Self { keys, owner: owner.id(), article, name, owner_key: Some(owner) }
     }
 
@@ -227,6 +228,11 @@ impl Identity {
     /// The article that endorses this vessel.
     pub fn article(&self) -> &Article {
         &self.article
+    }
+
+    /// The cell that writes for the vessel itself, so that no agent seems alive for that.
+    pub fn node_cell(&self) -> CellKey {
+        self.cell(&"node".parse().expect("this is a name"))
     }
 
     /// This vessel's cell of that name.

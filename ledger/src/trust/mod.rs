@@ -6,3 +6,4 @@ pub(crate) mod keys;
 pub(crate) mod name;
 pub(crate) mod signed;
 pub(crate) mod token;
+pub(crate) mod witness;

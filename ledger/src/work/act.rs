@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::claims::holder_key;
 use super::offers::json;
-use super::payload::{Heartbeat, Report, SealedFile, Warning};
+use super::payload::{Heartbeat, Report, SealedFile, Warning, Wish};
 use crate::entry::is_kind;
 use crate::store::StoreError;
 use crate::tables::Table;
 use crate::{
-    Bid, CLOCK_SKEW_MAX, CellKey, CrewEntry, Digest, EntryId, Footing, Hello, Ledger, Name,
-    Offered, PAYLOAD_BYTES_MAX, Repo, Revoked, Standing, Timestamp, VesselId, Work,
+    Attendance, Bid, CLOCK_SKEW_MAX, CellKey, CrewEntry, Digest, EntryId, Footing, Hello, Ledger,
+    Name, Offered, PAYLOAD_BYTES_MAX, Repo, Revoked, Standing, Timestamp, VesselId, Work,
 };
 
 /// Something that a cell wants to say.
@@ -33,7 +33,7 @@ pub enum Act {
         #[serde(default)]
         delivered: bool,
     },
-    /// Mark a held key done.
+    /// Mark a held key done. With a command under it, that counts only if the command succeeds.
     Release {
         /// The work.
         #[serde(flatten)]
@@ -41,8 +41,16 @@ pub enum Act {
         /// What shows that it is done.
         evidence: Option<String>,
     },
-    /// Give a held key back.
+    /// Give a held key back. With a command under it, that counts once the command has ended.
     Handoff {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    },
+    /// The same, and have any command under it stopped.
+    Stop {
         /// The work.
         #[serde(flatten)]
         work: Work,
@@ -99,6 +107,14 @@ pub enum Act {
 }
 
 impl Act {
+    /// The work on which it speaks as the holder, and is to be told that it still is.
+    pub fn held_work(&self) -> Option<&Work> {
+        match self {
+            Self::Progress { work, .. } | Self::Release { work, .. } => Some(work),
+            _ => None,
+        }
+    }
+
     /// A warning for those who work in `repo`, or with none, for the whole fleet.
     pub fn warning(repo: Option<Repo>, subject: String, evidence: String) -> Self {
         match repo {
@@ -116,6 +132,8 @@ pub enum Denial {
     Taken(Box<Standing>),
     /// The caller had a claim on the key, and lost to this one, which may since have ended.
     Lost(Box<Standing>),
+    /// The owner evicted the caller from this claim.
+    Evicted(Box<Standing>),
     /// This claim finished the work.
     Done(Box<Standing>),
     /// The caller's session has this claim on the key, which does not reserve those paths.
@@ -126,8 +144,8 @@ pub enum Denial {
     NoOffer(Option<Work>),
     /// This offer is over, or is for another vessel.
     Unavailable(Box<Offered>),
-    /// The claim needs this node to answer, or else any, and that did not happen.
-    Unwitnessed(Option<VesselId>),
+    /// No majority answered. These are the witnesses, if this vessel knows of any.
+    Unwitnessed(Vec<Attendance>),
     /// Rivals kept meeting, and nothing was settled in time.
     Contested,
     /// There is too much text.
@@ -141,6 +159,14 @@ pub enum Denial {
     BadKind(String),
     /// This vessel was revoked, so nothing that it writes would count.
     Revoked(Revoked),
+}
+
+impl Denial {
+    /// Whether waiting may change it.
+    pub fn may_pass(&self) -> bool {
+        use Denial::{Contested, Lost, NoOffer, Taken, Unwitnessed};
+        matches!(self, Taken(_) | Lost(_) | NoOffer(_) | Unwitnessed(_) | Contested)
+    }
 }
 
 /// How far a list of acts got.
@@ -223,20 +249,26 @@ impl Ledger {
     pub(super) fn stage_act(&mut self, pen: Pen<'_>, act: Act) -> Judged {
         let session = pen.session.cloned();
         match act {
-            Act::Claim(bid) => {
-                let sure = self.is_alone()? && bid.witness.is_none();
-                let footing = if sure { Footing::Confirmed } else { Footing::Unconfirmed };
-                self.stage_bid(pen, bid, footing)
-            }
+            Act::Claim(bid) => self.stage_bid(
+                pen,
+                Bid { offline: true, guarded: false, ..bid },
+                Footing::Unconfirmed,
+            ),
             Act::Progress { work, text, delivered } => {
                 let fill = |report| Report { text: Some(text), delivered, ..report };
-                self.stage_report(pen, "progress", work, fill)
+                self.stage_report(pen, None, work, fill)
             }
             Act::Release { work, evidence } => {
-                self.stage_report(pen, "release", work, |report| Report { evidence, ..report })
+                self.stage_report(pen, Some(Wish::Release), work, |report| Report {
+                    evidence,
+                    ..report
+                })
             }
             Act::Handoff { work, reason } => {
-                self.stage_report(pen, "handoff", work, |report| Report { reason, ..report })
+                self.stage_report(pen, Some(Wish::Handoff), work, |it| Report { reason, ..it })
+            }
+            Act::Stop { work, reason } => {
+                self.stage_report(pen, Some(Wish::Stop), work, |it| Report { reason, ..it })
             }
             Act::Decline { work, reason } => self.stage_decline(pen, work, reason),
             Act::Heartbeat {} => self.stage_payload(pen, "heartbeat", &Heartbeat { session }),
@@ -268,7 +300,7 @@ impl Ledger {
     fn stage_report(
         &mut self,
         pen: Pen<'_>,
-        kind: &str,
+        end: Option<Wish>,
         mut work: Work,
         fill: impl FnOnce(Report) -> Report,
     ) -> Judged {
@@ -287,8 +319,11 @@ impl Ledger {
             work.repo = None;
         }
         match tenure.unwrap_or(Err(Denial::Unclaimed(work.clone()))) {
-            Ok(own) => self.stage_payload(pen, kind, &fill(Report::on(&own))),
-            Err(lost) if kind == "handoff" => {
+            Ok(own) => match end {
+                Some(wish) => self.stage_end(pen, &own, wish, fill(Report::on(&own))),
+                None => self.stage_payload(pen, "progress", &fill(Report::on(&own))),
+            },
+            Err(lost) if matches!(end, Some(Wish::Handoff | Wish::Stop)) => {
                 let losses = holder_key(Table::Losses, pen.cell.id(), pen.session);
                 self.tables.clear(&losses.and(&work.id())).map(|()| Err(lost))
             }

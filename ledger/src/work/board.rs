@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::{Heard, KeyRecord, holder_key, reserved_key};
+use super::claims::{Heard, KeyRecord, holder_key, overlaps_key, reserved_key};
 use super::key::WorkId;
+use super::lease::{claim_stamp, sign_stamp, stall_limit};
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::{
-    ArticleId, Author, CellId, ClaimRef, Footing, Ledger, Name, Order, Paths, Payload, Repo,
-    Timestamp, VesselId, Work,
+    ASKING_TIME_MAX, ArticleId, Author, CellId, ClaimRef, Footing, LINGER_TIME_MAX, Ledger, Name,
+    Order, Paths, Payload, Recall, Repo, Timestamp, VesselId, Work,
 };
 
 /// How a claim stands.
@@ -23,7 +24,7 @@ use crate::{
 pub enum State {
     /// Active, and neither silent nor stalled.
     Held,
-    /// Active, but silent for its whole lease or stalled for its limit, so it can be taken over.
+    /// Active, but silent for its whole lease, stalled or evicted, so it can be taken over.
     Open,
     /// Released.
     Done,
@@ -65,6 +66,14 @@ pub struct Standing {
     pub heard: Timestamp,
     /// The same for its last delivery, or else for the claim itself.
     pub delivered: Timestamp,
+    /// From when it can be taken over on this vessel, if nothing more is heard.
+    pub opens: Timestamp,
+    /// Whether a command runs under it, whose guard alone ends it.
+    pub is_guarded: bool,
+    /// Whether its holder goes on with no majority.
+    pub is_offline: bool,
+    /// Why its holder must stop.
+    pub recall: Option<Recall>,
     /// The holder's last step.
     pub step: Option<String>,
     /// When it ended.
@@ -84,6 +93,11 @@ impl Standing {
     /// The node without which it is not to be confirmed.
     pub fn witness(&self) -> Option<VesselId> {
         self.witness
+    }
+
+    /// Whether its command may have started, so that only that command's guard may end it.
+    pub(super) fn may_be_running(&self) -> bool {
+        self.is_guarded && self.footing > Footing::Asking
     }
 
     pub(super) fn is_by(&self, cell: CellId, session: Option<&Name>) -> bool {
@@ -107,10 +121,19 @@ impl Standing {
 pub struct BoardRow {
     /// The claim that holds the key, or else the one that last ended.
     pub standing: Standing,
-    /// Active claims on the key, or on its paths, that lose to it, best first.
+    /// Active claims on the key, or on its paths, that lose to it, best first. Once the work is
+    /// done: the claims that were held beside it.
     pub rivals: Vec<Standing>,
     /// The last claim on the key that had been granted, and has ended by losing to this one.
     pub displaced: Option<Standing>,
+}
+
+impl BoardRow {
+    /// The claims under which finished work was done as well, or a command was at it.
+    pub fn twice(&self) -> impl Iterator<Item = &Standing> {
+        let is_done = self.standing.state == State::Done;
+        self.rivals.iter().filter(move |it| is_done && (it.state == State::Done || it.is_guarded))
+    }
 }
 
 /// Part of the board, in no useful order.
@@ -124,11 +147,12 @@ pub struct BoardPage {
 }
 
 /// Everything that decides what may be done with a key.
-pub(super) struct KeyView {
+pub(crate) struct KeyView {
     pub(super) record: KeyRecord,
     /// Claims that have not ended, best first, without those whose work is done.
     pub(super) active: Vec<Standing>,
-    /// Those others. One may be confirming even now, so its generation is not free.
+    /// Those others. One may be confirming even now, so its generation is not free, and one with
+    /// a command stays in the way until that is stopped.
     pub(super) void: Vec<Standing>,
 }
 
@@ -176,7 +200,7 @@ impl Ledger {
         Ok(row.and_then(|(key, _)| key[1..].first_chunk().copied()))
     }
 
-    pub(super) fn view(&self, work: &WorkId, now: Timestamp) -> Result<KeyView, StoreError> {
+    pub(crate) fn view(&self, work: &WorkId, now: Timestamp) -> Result<KeyView, StoreError> {
         let (record, mut active) = (self.key_record(work)?, Vec::new());
         for claim in self.claims_under(&Table::Active.at(work))? {
             active.extend(self.claim(claim, now)?);
@@ -209,30 +233,58 @@ impl Ledger {
         for (claim, theirs) in reserved.iter() {
             if claim.work != work && theirs.overlap(paths).is_some() {
                 let cycle = self.key_record(&claim.work)?.cycle();
-                found.extend(self.claim(*claim, now)?.filter(|it| it.cycle >= cycle));
+                found.extend(
+                    self.claim(*claim, now)?.filter(|it| it.cycle >= cycle || it.is_guarded),
+                );
             }
         }
         Ok(found)
     }
 
-    /// The claim on the key that ended last.
+    /// The claim on the key that ended last or, of several that did the work, the surest.
     pub(super) fn ended(
         &self,
         record: &KeyRecord,
         now: Timestamp,
     ) -> Result<Option<Standing>, StoreError> {
-        record.ended.map_or(Ok(None), |(.., claim)| self.claim(claim, now))
+        let Some((.., last)) = record.ended else { return Ok(None) };
+        let done = self.overlaps(record, now)?.into_iter().filter(|it| it.state == State::Done);
+        let surest = done.max_by_key(|it| (it.footing, it.generation, it.claim));
+        surest.map_or_else(|| self.claim(last, now), |it| Ok(Some(it)))
+    }
+
+    /// The claims that were held side by side, if the work is done.
+    fn overlaps(&self, record: &KeyRecord, now: Timestamp) -> Result<Vec<Standing>, StoreError> {
+        let Some((cycle, (true, _), last)) = record.ended else { return Ok(Vec::new()) };
+        let claims = self.claims_under(&overlaps_key(&last.work, cycle))?;
+        claims.into_iter().filter_map(|claim| self.claim(claim, now).transpose()).collect()
+    }
+
+    /// The highest generation that a claim on `work` must be above, if it is not `own` itself.
+    pub(crate) fn floor(
+        &self,
+        work: &WorkId,
+        view: &KeyView,
+        own: Option<&Standing>,
+    ) -> Result<u64, StoreError> {
+        let others = view.active.iter().chain(&view.void);
+        let others = others.filter(|it| own.is_none_or(|own| own.claim != it.claim));
+        let void = self.tables.get::<u64>(&Table::Floors.at(work))?.unwrap_or_default();
+        Ok(others.map(|it| it.generation).fold(view.record.generation.max(void), u64::max))
     }
 
     fn row(
         &self,
-        KeyView { record, active: mut rivals, .. }: KeyView,
+        KeyView { record, active: mut rivals, void }: KeyView,
         reserved: &mut Reserved,
         now: Timestamp,
     ) -> Result<Option<BoardRow>, StoreError> {
         if rivals.is_empty() {
-            let ended = self.ended(&record, now)?;
-            return Ok(ended.map(|standing| BoardRow { standing, rivals, displaced: None }));
+            let Some(standing) = self.ended(&record, now)? else { return Ok(None) };
+            rivals = self.overlaps(&record, now)?;
+            rivals.extend(void.into_iter().filter(|it| it.cycle == standing.cycle));
+            rivals.retain(|it| it.claim != standing.claim && it.footing > Footing::Asking);
+            return Ok(Some(BoardRow { standing, rivals, displaced: None }));
         }
         let standing = rivals.remove(0);
         let is_own = |it: &Standing| {
@@ -264,24 +316,45 @@ impl Ledger {
                 _ => None,
             })
         };
-        let heard = holder_key(Table::Heard, name.cell, claim.session.as_ref());
-        let Heard { last, since: heard } = self.tables.get(&heard)?.ok_or_else(tables::dangling)?;
-        let delivered = record.delivered.unwrap_or(made).since;
+        let (holder, session) = (self.author(name.cell)?, claim.session.as_ref());
+        let sign: Heard = self
+            .tables
+            .get(&holder_key(Table::Heard, name.cell, session))?
+            .ok_or_else(tables::dangling)?;
+        let heard = self.waited_since(&sign_stamp(name.cell, session), sign, now)?;
+        let delivered =
+            self.waited_since(&claim_stamp(name), record.delivered.unwrap_or(made), now)?;
         let (lease, stall) =
             (Duration::from_millis(claim.lease_ms), claim.stall_ms.map(Duration::from_millis));
-        let end = record.end().or(record.yielded.map(|order| (false, order)));
+        let lingers =
+            record.is_only_revoked() && self.tables.has(&name.under(Table::Active.key()))?;
+        let end = record.end().or(record.yielded.map(|order| (false, order))).filter(|_| !lingers);
+        let (footing, recall) = (record.footing.unwrap_or(claim.footing), self.recall(name)?);
+        let revoked = if lingers { self.lingers_since(holder.vessel, now)? } else { None };
+        let limits = [
+            stall.map(|it| delivered.after(stall_limit(it, claim.guarded))),
+            revoked.map(|it| it.after(LINGER_TIME_MAX)),
+            (recall.is_some() && !claim.guarded).then(Timestamp::default),
+        ];
+        let opens = match footing {
+            Footing::Asking => delivered.after(ASKING_TIME_MAX),
+            _ => limits.into_iter().flatten().fold(heard.after(lease), Timestamp::min),
+        };
         Ok(Some(Standing {
             work: claim.work,
             claim: order,
             state: match end {
                 Some((true, _)) => State::Done,
                 Some(_) => State::HandedOff,
-                None if now.since(heard) >= lease => State::Open,
-                None if stall.is_some_and(|stall| now.since(delivered) >= stall) => State::Open,
+                None if now >= opens => State::Open,
                 None => State::Held,
             },
-            footing: record.footing.unwrap_or(claim.footing),
-            holder: self.author(name.cell)?,
+            footing,
+            holder,
+            opens,
+            is_guarded: claim.guarded,
+            is_offline: claim.offline || claim.footing == Footing::Unconfirmed,
+            recall,
             session: claim.session,
             goal: claim.goal,
             paths: claim.paths,
@@ -289,7 +362,7 @@ impl Ledger {
             generation: claim.generation,
             lease,
             stall,
-            last_entry: last.time,
+            last_entry: sign.last.time,
             heard,
             delivered,
             step: words(record.last_step)?,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::key::{WorkId, short_hash};
+use super::lease::{claim_stamp, sign_stamp};
 use super::payload::session_in;
 use crate::entry::Entry;
 use crate::store::StoreError;
@@ -55,7 +56,7 @@ impl ClaimRef {
 pub(super) struct Terms {
     pub(super) made: Heard,
     pub(super) session: Option<Name>,
-    vessel: VesselId,
+    pub(super) vessel: VesselId,
     cycle: u64,
     generation: u64,
     offer: Option<ArticleId>,
@@ -86,6 +87,13 @@ impl ClaimRecord {
 
     pub(super) fn is_active(&self) -> bool {
         self.terms.is_some() && self.end().is_none() && self.yielded.is_none()
+    }
+
+    /// Whether nothing has ended it but the revocation of its vessel, which counts as a hand-off
+    /// by the claim's own entry. It stays listed as active until its time is up.
+    pub(super) fn is_only_revoked(&self) -> bool {
+        let made = self.terms.as_ref().map(|terms| (false, terms.made.last));
+        made.is_some() && self.end() == made && self.taken.or(self.yielded).is_none()
     }
 
     /// The claim to which it lost, unless its holder ended it too.
@@ -141,6 +149,33 @@ pub(super) fn reserved_key(repo: &Repo) -> Key {
 }
 
 impl Ledger {
+    /// Notes by the steady clock that an entry has arrived, before it is indexed for the first time.
+    pub(crate) fn stamp_arrival(
+        &mut self,
+        entry: &Entry,
+        payload: &Payload,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        if self.uptime.is_none() || !payload.is_sign_of_life() {
+            return Ok(());
+        }
+        let (order, session) = (entry.order(), session_in(&entry.raw.payload));
+        let (cell, session) = (order.place.cell, session.as_ref());
+        let known = self.tables.get::<Heard>(&holder_key(Table::Heard, cell, session))?;
+        if known.is_none_or(|known| known.last < order) {
+            self.stamp(sign_stamp(cell, session), now);
+        }
+        let claim = match payload {
+            Payload::Claim(it) if it.footing == Footing::Asking || it.stall_ms.is_some() => {
+                ClaimRef::new(&it.work, cell, order.place.id)
+            }
+            Payload::Progress(it) if it.delivered => ClaimRef::new(&it.work, cell, it.claim),
+            _ => return Ok(()),
+        };
+        self.stamp(claim_stamp(claim), now);
+        Ok(())
+    }
+
     /// Takes in a new entry, which arrived at `now`.
     pub(crate) fn index_work(
         &mut self,
@@ -149,8 +184,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<(), StoreError> {
         let heard = Heard::new(entry.order(), now);
-        // A node writes verdicts whether or not their holder lives.
-        if !matches!(payload, Payload::Confirm(_) | Payload::Stand(_) | Payload::Yield(_)) {
+        if payload.is_sign_of_life() {
             let session = session_in(&entry.raw.payload);
             let key = holder_key(Table::Heard, entry.header.cell, session.as_ref());
             if self.tables.get::<Heard>(&key)?.is_none_or(|known| known.last < heard.last) {
@@ -165,10 +199,11 @@ impl Ledger {
         let id = work.id();
         for claim in self.claims_under(&Table::Active.at(&id))? {
             if let Some(terms) = self.claim_record(claim)?.terms {
-                self.deactivate(claim, &terms)?;
+                self.unlist(claim, &terms)?;
             }
         }
-        for table in [Table::Claims, Table::Keys, Table::Failures, Table::Declines] {
+        use Table::{Claims, Declines, Failures, Intents, Keys, Overlaps};
+        for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
             self.tables.clear(&table.at(&id))?;
         }
         let trail = self.tables.rows(Table::Trails.at(&work.key.hash()).all());
@@ -201,7 +236,8 @@ impl Ledger {
         match payload {
             Payload::Claim(claim) => {
                 let (it, vessel) = (named(&claim.work, order.place.id), self.author(cell)?.vessel);
-                let revoked = !self.is_member(vessel)?;
+                let revoked = !self.decrees(vessel)?.is_empty();
+                self.note_passed(&claim.passes)?;
                 self.tables.put(it.under(Table::Active.key()), &());
                 self.tables.put(it.under(Table::Holders.at(&vessel.0).and(&cell.0)), &());
                 if let Some(paths) = &claim.paths {
@@ -218,7 +254,6 @@ impl Ledger {
                         paths_in: claim.paths.as_ref().map(|paths| paths.repo.clone()),
                     });
                     record.footing = record.footing.max(Some(claim.footing));
-                    // A revoked vessel's claim ends as it is made.
                     record.handed_off = record.handed_off.max(revoked.then_some(order));
                 })
             }
@@ -253,6 +288,11 @@ impl Ledger {
                 }
                 self.amend(winner, |record| record.footing = Some(Footing::Confirmed))
             }
+            Payload::Intent(it) => {
+                self.note_intent(named(&it.report.work, it.report.claim), it.wish, order)
+            }
+            Payload::Wait(it) => self.note_wait(order.place.id, it),
+            Payload::Leave(it) => self.note_passed(&[it.wait]),
             Payload::Decline(it) => {
                 self.tables
                     .put(Table::Declines.at(&it.work.id()).and(&it.offer.0).and(&cell.0), &());
@@ -275,6 +315,7 @@ impl Ledger {
         let Some(terms) = &record.terms else { return Ok(()) };
 
         let mut key = self.key_record(&claim.work)?;
+        self.note_overlaps(terms.cycle, overlaps(claim, &record, &key));
         if record.end().is_some() || record.footing == Some(Footing::Confirmed) {
             key.generation = key.generation.max(terms.generation);
         }
@@ -285,7 +326,9 @@ impl Ledger {
             return Ok(());
         }
 
-        self.deactivate(claim, terms)?;
+        if !record.is_only_revoked() || !self.tables.has(&Table::Lingering.at(&terms.vessel.0))? {
+            self.deactivate(claim, terms)?;
+        }
         if record.winner().is_some() && !had_lost {
             let losses = holder_key(Table::Losses, claim.cell, terms.session.as_ref());
             self.tables.put(claim.under(losses), &false);
@@ -299,9 +342,54 @@ impl Ledger {
         self.requeue(&claim.work)
     }
 
-    fn deactivate(&mut self, claim: ClaimRef, terms: &Terms) -> Result<(), StoreError> {
+    /// Takes a claim out of the lists of those that are active.
+    fn unlist(&mut self, claim: ClaimRef, terms: &Terms) -> Result<(), StoreError> {
         let lists = [Table::Active.key(), Table::Holders.at(&terms.vessel.0).and(&claim.cell.0)];
         let mut lists = lists.into_iter().chain(terms.paths_in.as_ref().map(reserved_key));
         lists.try_for_each(|list| self.tables.remove(claim.under(list)).map(drop))
+    }
+
+    /// The same, for good.
+    pub(super) fn deactivate(&mut self, claim: ClaimRef, terms: &Terms) -> Result<(), StoreError> {
+        for table in [Table::Asked, Table::Terms, Table::ClaimStamps] {
+            self.tables.remove(claim.under(table.key()))?;
+        }
+        self.unlist(claim, terms)
+    }
+
+    fn note_overlaps(&mut self, cycle: u64, claims: Vec<ClaimRef>) {
+        for claim in claims {
+            self.tables.put(claim.under(overlaps_key(&claim.work, cycle)), &());
+        }
+    }
+
+    /// For a store that was indexed with no list of overlaps.
+    pub(crate) fn index_overlaps(&mut self) -> Result<(), StoreError> {
+        let mut found = Vec::new();
+        for row in self.tables.rows(Table::Claims.key().all()) {
+            let (key, value) = row?;
+            let (claim, record) = (ClaimRef::ending(&key)?, tables::value::<ClaimRecord>(&value)?);
+            let claims = overlaps(claim, &record, &self.key_record(&claim.work)?);
+            found.extend(record.terms.filter(|_| !claims.is_empty()).map(|it| (it.cycle, claims)));
+        }
+        found.into_iter().for_each(|(cycle, claims)| self.note_overlaps(cycle, claims));
+        Ok(())
+    }
+}
+
+pub(super) fn overlaps_key(work: &WorkId, cycle: u64) -> Key {
+    Table::Overlaps.at(work).number(cycle)
+}
+
+/// The claims that `record` shows to have been held side by side: two that did the work of one
+/// cycle, or one that was granted and then gave way.
+fn overlaps(claim: ClaimRef, record: &ClaimRecord, key: &KeyRecord) -> Vec<ClaimRef> {
+    let cycle = record.terms.as_ref().map(|terms| terms.cycle);
+    let did_it_too = |(theirs, (done, _), other): &(u64, (bool, Order), ClaimRef)| {
+        record.released.is_some() && *done && Some(*theirs) == cycle && *other != claim
+    };
+    match key.ended.filter(did_it_too) {
+        Some((.., other)) => vec![claim, other],
+        None => Vec::from_iter(record.yielded.and(record.lost).map(|_| claim)),
     }
 }

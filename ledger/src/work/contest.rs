@@ -1,7 +1,8 @@
 //! Who gets a key: writing a claim, and deciding it once witnesses have been heard.
 //!
-//! A claimant writes its claim and then syncs. Of two that share a witness, at least one then sees
-//! the other, and whoever sees a live rival does not confirm. `docs/claims.md` has the rules, and
+//! A claimant writes its claim and then syncs with a majority. Any two majorities share a witness,
+//! so of two claimants at least one sees the other, and whoever sees a live rival does not confirm.
+//! `docs/claims.md` has the rules, and
 //! the race that each one closes.
 
 use std::time::Duration;
@@ -14,8 +15,9 @@ use crate::entry::NUMBER_MAX;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::{
-    ArticleId, CellKey, Claim, ClaimRef, Denial, Footing, Ledger, Name, Paths, Process, Report,
-    Rival, Standing, State, Timestamp, Verdict, VesselId, Work,
+    ArticleId, CellKey, Claim, ClaimRef, Denial, EntryId, Footing, Ledger, Name, Paths, Poll,
+    Process, Report, Rival, Standing, State, Tally, Term, Timestamp, Verdict, VesselId, Witness,
+    Work,
 };
 
 /// The lease of a claim that names none.
@@ -47,13 +49,28 @@ pub struct Bid {
     /// Take the key even if it is done.
     #[serde(default)]
     pub again: bool,
-    /// Take over an open claim even with no witness.
+    /// With no majority, take it unconfirmed, and go on.
+    #[serde(default)]
+    pub offline: bool,
+    /// The same, even if that takes over an open claim.
     #[serde(default)]
     pub force: bool,
-    /// Let nothing confirm it unless this node has answered.
+    /// A command will run under it, whose guard alone ends it.
+    #[serde(default)]
+    pub guarded: bool,
+    /// Let nothing confirm it unless this node has answered too.
     pub witness: Option<VesselId>,
     /// Take it only while this offer of it is open to the cell.
     pub offer: Option<ArticleId>,
+    /// Others are ahead in the queue, so write nothing, and deny a free key as contested.
+    #[serde(skip)]
+    pub defers: bool,
+    /// See [`Claim::passes`].
+    #[serde(skip)]
+    pub passes: Vec<EntryId>,
+    /// See [`Claim::nonce`].
+    #[serde(skip)]
+    pub nonce: Option<u32>,
 }
 
 impl Bid {
@@ -66,9 +83,14 @@ impl Bid {
             lease_ms: None,
             stall_ms: None,
             again: false,
+            offline: false,
             force: false,
+            guarded: false,
             witness: None,
             offer: None,
+            defers: false,
+            passes: Vec::new(),
+            nonce: None,
         }
     }
 }
@@ -93,6 +115,10 @@ impl Claim {
             footing,
             witness: bid.witness,
             offer: bid.offer,
+            guarded: bid.guarded,
+            offline: (bid.offline || bid.force) && footing != Footing::Unconfirmed,
+            passes: bid.passes,
+            nonce: bid.nonce,
         }
     }
 }
@@ -101,33 +127,43 @@ impl Claim {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Hearing<'a> {
-    /// The nodes with which it has finished a round that began after its claim was written.
-    pub witnesses: &'a [VesselId],
+    /// A round that began after its claim was written.
+    pub poll: &'a Poll,
+    /// How long ago that was.
+    pub age: Duration,
+    /// If the claim was confirmed by then: the term that it had, from [`Ledger::term`].
+    pub term: Option<Term>,
+    /// Whether that round ended before anyone could take the claim for open, as far as the
+    /// claimant knows. A term that was granted here counts too.
+    pub in_time: bool,
     /// Whether it can wait no longer for later rivals to yield.
     pub late: bool,
-    /// Whether it may stand with no witness.
+    /// Whether it may stand with no majority.
     pub may_stand: bool,
     /// Whether it may do so against an open claim.
     pub force: bool,
 }
 
 impl<'a> Hearing<'a> {
-    /// In good time, and free to stand on a free key.
-    pub fn new(witnesses: &'a [VesselId]) -> Self {
-        Self { witnesses, late: false, may_stand: true, force: false }
+    /// Just now, and with need of a majority.
+    pub fn new(poll: &'a Poll) -> Self {
+        let (age, term, in_time, late, may_stand, force) = Default::default();
+        Self { poll, age, term, in_time, late, may_stand, force }
     }
 }
 
 /// What became of a claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Decision {
-    /// It holds the key, confirmed or not.
+    /// It holds the key, confirmed or not. A confirmation that is new needs one more round.
     Holds,
-    /// It has ended. The key may be free.
+    /// It has ended, or has lost for good. The key may be free.
     Ended,
-    /// Nothing was written. Later rivals have yet to yield, so sync and decide again.
+    /// Nothing was written. Rivals have yet to yield, or the sets have changed, so sync and decide
+    /// again.
     Waits,
+    /// Nothing was written, since no majority answered.
+    Unwitnessed,
     /// It holds unconfirmed, as this new claim with a higher generation. Sync and decide again.
     Renewed(ClaimRef),
 }
@@ -155,7 +191,8 @@ impl Ledger {
     /// Writes a claim if nothing live is in its way, and watches `process` for it. With the
     /// holder's session, it gives the claim that is already there.
     ///
-    /// `footing` is what the claim says of itself. One that is asking needs [`Ledger::decide`].
+    /// It is confirmed at once if this vessel is a majority by itself. Otherwise it is unconfirmed
+    /// or asking, as `footing` says, and one that is asking needs [`Ledger::decide`].
     pub fn bid(
         &mut self,
         cell: &CellKey,
@@ -177,6 +214,19 @@ impl Ledger {
             }
             Ok(claim)
         })
+    }
+
+    /// Yields `cell`'s claim, of which its holder has not been told.
+    pub fn retract(
+        &mut self,
+        cell: &CellKey,
+        claim: ClaimRef,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        let own = self.claim(claim, now)?.filter(|it| it.ended.is_none());
+        let Some(own) = own else { return Ok(()) };
+        let pen = Pen { cell, session: own.session.as_ref(), now };
+        self.transact(now, |ledger| ledger.stage_yield(pen, &own, None))
     }
 
     /// Confirms `cell`'s claim, yields it, lets it stand or leaves it, in one step with the write.
@@ -217,6 +267,10 @@ impl Ledger {
             }
             None => {}
         }
+        let footing = match self.suffices(pen.cell.vessel, bid.witness)? {
+            true => Footing::Confirmed,
+            false => footing.min(Footing::Unconfirmed),
+        };
         let Field { live, open, floor, .. } =
             self.field(pen, &bid.work, bid.paths.as_ref(), None, &mut Reserved::new())?;
         if let Some(rival) = live.into_iter().next() {
@@ -226,6 +280,8 @@ impl Ledger {
         if let Some(rival) = open.first().filter(|_| footing == Footing::Unconfirmed && !bid.force)
         {
             return Ok(Err(Denial::Taken(Box::new(rival.clone()))));
+        } else if bid.defers {
+            return Ok(Err(Denial::Contested));
         }
 
         let ended = view.record.ended.map(|(_, (_, end), _)| end.time);
@@ -234,6 +290,10 @@ impl Ledger {
         let written = self.stage_payload(pen, "claim", &claim)?;
         if let Ok(id) = written {
             self.move_on(pen, &claim.work)?;
+            if footing == Footing::Asking {
+                let name = ClaimRef::new(&claim.work, pen.cell.id(), id);
+                self.tables.put(name.under(Table::Asked.key()), &());
+            }
             // The new claim is a sign of life, which would revive the same holder's old ones.
             let (own, open): (Vec<_>, _) = open.into_iter().partition(|it| pen.owns(it));
             for old in &own {
@@ -258,17 +318,22 @@ impl Ledger {
             self.claim(claim, now)?.filter(|it| it.ended.is_none() && claim.cell == cell.id());
         let Some(own) = own else { return Ok(Decision::Ended) };
         let pen = Pen { cell, session: own.session.as_ref(), now };
-        let field = self.field_of(pen, &own, &mut Reserved::new())?;
-        if let Some(winner) = field.winner(&own) {
-            return self.stage_yield(pen, &own, Some(winner)).map(|()| Decision::Ended);
+        if self.stage_loss(pen, &own)?.is_some() {
+            return Ok(Decision::Ended);
         }
-        let witnessed = match own.witness {
-            Some(needed) => hearing.witnesses.contains(&needed),
-            None => !hearing.witnesses.is_empty(),
+        let witnessed = match self.tally(cell.vessel, hearing.poll, own.witness)? {
+            Tally::Changed => return Ok(Decision::Waits),
+            Tally::Short if !hearing.may_stand => return Ok(Decision::Unwitnessed),
+            tally => tally == Tally::Majority,
         };
+        let mut field = self.field_of(pen, &own, &mut Reserved::new())?;
+        // A rival that was live as the round began may have been renewed since, unseen.
+        let began = now.before(hearing.age);
+        field.live.extend(field.open.extract_if(.., |it| it.opens > began));
         let outdated = own.generation <= field.floor && own.generation < NUMBER_MAX;
         match own.footing {
-            Footing::Confirmed => return Ok(Decision::Holds),
+            Footing::Confirmed if !witnessed => return Ok(Decision::Holds),
+            Footing::Confirmed => return self.stage_term(pen, &own, &field, hearing),
             // Its holder has been told yes, so only a winner ends it.
             Footing::Unconfirmed if !witnessed || !field.live.is_empty() => {
                 return Ok(Decision::Holds);
@@ -281,23 +346,46 @@ impl Ledger {
                 if witnessed && !field.live.is_empty() && !earlier && !hearing.late {
                     return Ok(Decision::Waits);
                 }
-                let may_stand = hearing.may_stand
-                    && own.witness.is_none()
-                    && (field.open.is_empty() || hearing.force);
+                let may_stand = own.witness.is_none() && (field.open.is_empty() || hearing.force);
                 let offer = own.offer.map(|it| self.admit_taker(pen, &own.work, it)).transpose()?;
-                let withdrawn = offer.is_some_and(|it| it.is_err());
-                if !field.live.is_empty() || outdated || withdrawn || !(witnessed || may_stand) {
+                let is_over = own.state == State::Open || offer.is_some_and(|it| it.is_err());
+                if !field.live.is_empty() || outdated || is_over || !(witnessed || may_stand) {
                     return self.stage_yield(pen, &own, None).map(|()| Decision::Ended);
                 }
+                // Its lease counts from here on.
+                self.stage_heartbeat_if_due(pen, &own)?;
             }
         }
+        self.tables.remove(claim.under(Table::Asked.key()))?;
         let verdict = Verdict::on(own.work.clone(), claim.id, pen.session);
         if witnessed {
-            self.stage_confirmation(pen, verdict, hearing.witnesses, &field.open)?;
+            self.stage_confirmation(pen, verdict, &hearing.poll.heard, &field.open)?;
         } else {
             self.stage_verdict(pen, "stand", &verdict)?;
         }
         Ok(Decision::Holds)
+    }
+
+    /// Gives a confirmed claim the term that a majority has heard of. If it had lapsed by then, a
+    /// rival that is asking may be taking it over, and must end first.
+    fn stage_term(
+        &mut self,
+        pen: Pen<'_>,
+        own: &Standing,
+        field: &Field,
+        hearing: Hearing<'_>,
+    ) -> Result<Decision, StoreError> {
+        let Some(term) = hearing.term else { return Ok(Decision::Holds) };
+        let in_time = hearing.in_time || self.uptime() < self.granted(own.name())?.ends();
+        let may_take = |it: &Standing| !in_time && it.footing == Footing::Asking;
+        if field.live.iter().any(may_take) {
+            return Ok(Decision::Waits);
+        }
+        // One that fell silent may have confirmed, unseen.
+        if let Some(rival) = field.open.iter().find(|it| may_take(it)) {
+            return self.stage_yield(pen, own, Some(rival)).map(|()| Decision::Ended);
+        }
+        self.stage_grant(own, term).map(|()| Decision::Holds)
     }
 
     pub(super) fn field_of(
@@ -320,11 +408,9 @@ impl Ledger {
         let view = self.view(&work.id(), pen.now)?;
         let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
         let done = if is_void { self.ended(&view.record, pen.now)? } else { None };
-        let mut rivals = view.active;
+        let (floor, mut rivals) = (self.floor(&work.id(), &view, own)?, view.active);
+        rivals.extend(view.void.into_iter().filter(|it| it.is_guarded));
         rivals.retain(|it| own.is_none_or(|own| own.claim != it.claim));
-        let void = view.void.iter().filter(|it| own.is_none_or(|own| own.claim != it.claim));
-        let generations = rivals.iter().chain(void).map(|it| it.generation);
-        let floor = generations.fold(view.record.generation, u64::max);
         let others = self.overlapping(work, paths, reserved, pen.now)?;
         rivals.extend(others.into_iter().filter(|it| pen.session.is_none() || !pen.owns(it)));
         rivals.sort_by_key(Standing::rank);
@@ -332,15 +418,17 @@ impl Ledger {
         Ok(Field { done, live, open, floor })
     }
 
-    /// Yields `own` if it has lost for good, and says to whom.
+    /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.
     pub(super) fn stage_loss(
         &mut self,
         pen: Pen<'_>,
         own: &Standing,
     ) -> Result<Option<Denial>, StoreError> {
         let field = self.field_of(pen, own, &mut Reserved::new())?;
-        let Some(winner) = field.winner(own) else { return Ok(None) };
-        self.stage_yield(pen, own, Some(winner))?;
+        let Some(winner) = field.winner(own) else { return self.stage_eviction(pen, own) };
+        if !own.may_be_running() {
+            self.stage_yield(pen, own, Some(winner))?;
+        }
         Ok(Some(Denial::Lost(Box::new(winner.clone()))))
     }
 
@@ -359,11 +447,11 @@ impl Ledger {
         &mut self,
         pen: Pen<'_>,
         mut verdict: Verdict,
-        witnesses: &[VesselId],
+        witnesses: &[Witness],
         open: &[Standing],
     ) -> Result<(), StoreError> {
-        let others = witnesses.iter().filter(|it| **it != pen.cell.vessel);
-        verdict.witnesses = others.take(WITNESSES_NAMED_MAX).copied().collect();
+        let others = witnesses.iter().map(|it| it.node).filter(|it| *it != pen.cell.vessel);
+        verdict.witnesses = others.take(WITNESSES_NAMED_MAX).collect();
         // As many as fit in a payload, however their keys and repositories are spelled.
         for taken in open.chunks(6).chain(open.is_empty().then_some(open)) {
             verdict.takes = taken.iter().map(Rival::from).collect();
@@ -382,6 +470,7 @@ impl Ledger {
             stall_ms: own.stall.map(millis),
             again: true,
             force: true,
+            guarded: own.is_guarded,
             witness: own.witness,
             ..Bid::new(own.work.clone())
         };

@@ -4,7 +4,7 @@
 //! entries are the usual ones, and the board ranks rivals as ever. But two cells may both believe
 //! that they hold a key until they hear each other, and the loser must end its own claim.
 //!
-//! In a fleet that also uses witnesses this would break their promise, so it is no supported API.
+//! That would break the promise of witnesses, so a fleet that has any refuses it.
 
 use super::act::Pen;
 use crate::store::StoreError;
@@ -39,6 +39,9 @@ impl Ledger {
     ) -> Result<Result<Standing, Denial>, StoreError> {
         if let Some(revoked) = self.revoked(cell.vessel)? {
             return Ok(Err(Denial::Revoked(revoked)));
+        }
+        if self.quorum()?.sets().next().is_some() {
+            return Ok(Err(Denial::Unwitnessed(Vec::new())));
         }
         let pen = Pen { cell, session: None, now };
         self.transact(now, |ledger| {

@@ -8,6 +8,7 @@ use super::act::{Judged, Pen};
 use super::key::WorkId;
 use crate::store::StoreError;
 use crate::tables::{self, Key, Table};
+use crate::trust::charter::Content;
 use crate::{
     Article, ArticleId, Author, Blob, CellId, CellKey, Decline, Denial, Footing, Ledger, OwnerKey,
     Repo, Standing, State, Timestamp, VesselId, Work,
@@ -155,7 +156,9 @@ impl Ledger {
         if bytes > OFFER_BYTES_MAX {
             return Ok(Err(Denial::TooLarge { bytes, bytes_max: OFFER_BYTES_MAX }));
         }
-        self.transact(now, |ledger| ledger.insert_article(&Article::offer(owner, offer)))?;
+        self.transact(now, |ledger| {
+            ledger.insert_article(&Article::new(owner, Content::Offer(offer)))
+        })?;
         Ok(Ok(self.offered_id(&work, now)?.ok_or_else(tables::dangling)?))
     }
 
@@ -173,7 +176,9 @@ impl Ledger {
             return Ok(Err(Denial::Unavailable(Box::new(offered))));
         }
         let it = Withdrawal { work: offered.offer.work.clone(), offer: offered.id };
-        self.transact(now, |ledger| ledger.insert_article(&Article::withdraw(owner, it)))?;
+        self.transact(now, |ledger| {
+            ledger.insert_article(&Article::new(owner, Content::Withdrawal(it)))
+        })?;
         Ok(Ok(Offered { state: OfferState::Withdrawn, ..offered }))
     }
 

@@ -30,6 +30,13 @@ impl Hello {
     }
 }
 
+/// "The proposed witnesses have all that my vessel holds."
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Roll {
+    /// The article that proposes them.
+    pub set: ArticleId,
+}
+
 /// A machine, as far as the fleet is told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,6 +52,9 @@ pub struct Hardware {
     pub memory_gib: u32,
     /// Equal for vessels of one fleet on one machine. See [`Hardware::machine_tag`].
     pub machine: Option<Digest>,
+    /// Whether it has one, and so is likely to sleep.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub battery: bool,
 }
 
 impl Hardware {
@@ -64,8 +74,8 @@ pub enum Footing {
     /// Its holder has been told yes, with no witness.
     #[default]
     Unconfirmed,
-    /// Its witnesses knew of no live rival, or the fleet has no other vessel. A footing that a
-    /// later release adds reads as this, so that no rival is confirmed against it.
+    /// A majority of witnesses knew of no live rival. A footing that a later release adds reads
+    /// as this, so that no rival is confirmed against it.
     #[serde(other)]
     Confirmed,
 }
@@ -109,6 +119,76 @@ pub struct Claim {
     /// The offer that it takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offer: Option<ArticleId>,
+    /// Whether a command runs under it, whose guard alone ends it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guarded: bool,
+    /// Whether its holder goes on with no majority. One that is written unconfirmed does anyway.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offline: bool,
+    /// The `wait` entries that it ends: its holder's own, and any whose chance has gone by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<EntryId>,
+    /// Keeps apart the claims that two copies of a home write in one millisecond.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nonce: Option<u32>,
+}
+
+/// "I am next."
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// The work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// The writer's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Name>,
+    /// The paths that it will reserve.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "Paths::at_least"
+    )]
+    pub paths: Option<Paths>,
+    /// One above that of every waiter that its writer knew.
+    pub number: u64,
+}
+
+/// "I wait no longer."
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leave {
+    /// The work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// The `wait` entry.
+    pub wait: EntryId,
+}
+
+impl Leave {
+    pub(super) fn of(work: &Work, wait: EntryId) -> Self {
+        Self { work: work.clone(), wait }
+    }
+}
+
+/// How a claim is to end once its command has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The claim, with the evidence or the reason.
+    #[serde(flatten)]
+    pub report: Report,
+    /// Which end.
+    pub wish: Wish,
+}
+
+/// The end that an [`Intent`] asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wish {
+    /// Done, if the command succeeds.
+    Release,
+    /// Given back, however it ends.
+    Handoff,
+    /// The same, and it is stopped now.
+    Stop,
 }
 
 /// A confirm, stand or yield entry: what came of asking.
@@ -274,6 +354,8 @@ pub struct SealedFile {
 pub enum Payload {
     /// `hello`.
     Hello(Hello),
+    /// `roll`.
+    Roll(Roll),
     /// `claim`.
     Claim(Claim),
     /// `confirm`: witnesses knew of no live rival.
@@ -290,6 +372,12 @@ pub enum Payload {
     Release(Report),
     /// `handoff`: given back.
     Handoff(Report),
+    /// `intent`: one of those two, once the claim's command has ended.
+    Intent(Intent),
+    /// `wait`.
+    Wait(Wait),
+    /// `leave`.
+    Leave(Leave),
     /// `heartbeat`.
     Heartbeat(Heartbeat),
     /// `warning`.
@@ -310,6 +398,7 @@ impl Payload {
         use serde_json::from_slice;
         let read = match kind {
             "hello" => from_slice(bytes).map(Self::Hello),
+            "roll" => from_slice(bytes).map(Self::Roll),
             "claim" => from_slice(bytes).map(Self::Claim),
             "confirm" => from_slice(bytes).map(Self::Confirm),
             "stand" => from_slice(bytes).map(Self::Stand),
@@ -318,6 +407,9 @@ impl Payload {
             "progress" => from_slice(bytes).map(Self::Progress),
             "release" => from_slice(bytes).map(Self::Release),
             "handoff" => from_slice(bytes).map(Self::Handoff),
+            "intent" => from_slice(bytes).map(Self::Intent),
+            "wait" => from_slice(bytes).map(Self::Wait),
+            "leave" => from_slice(bytes).map(Self::Leave),
             "heartbeat" => from_slice(bytes).map(Self::Heartbeat),
             "warning" => from_slice(bytes).map(Self::Warning),
             "file" => from_slice(bytes).map(Self::File),
@@ -333,11 +425,21 @@ impl Payload {
         }
     }
 
+    /// Whether it shows that its holder is alive. A node writes the other kinds unasked, or for
+    /// one that holds nothing.
+    pub(super) fn is_sign_of_life(&self) -> bool {
+        use Payload::{Confirm, Leave, Stand, Wait, Yield};
+        !matches!(self, Confirm(_) | Stand(_) | Yield(_) | Wait(_) | Leave(_))
+    }
+
     /// The work that it concerns, and then any that it takes over.
     pub fn works(&self) -> impl Iterator<Item = &Work> {
         let work = match self {
             Self::Claim(it) => Some(&it.work),
             Self::Decline(it) => Some(&it.work),
+            Self::Intent(it) => Some(&it.report.work),
+            Self::Wait(it) => Some(&it.work),
+            Self::Leave(it) => Some(&it.work),
             Self::Progress(it) | Self::Release(it) | Self::Handoff(it) => Some(&it.work),
             Self::Confirm(it) | Self::Stand(it) | Self::Yield(it) => Some(&it.work),
             _ => None,

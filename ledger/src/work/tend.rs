@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::act::Pen;
 use super::board::Reserved;
 use super::claims::holder_key;
+use super::lease::sign_stamp;
 use super::session::LAPSED;
 use crate::store::StoreError;
 use crate::tables::{self, Table};
 use crate::{
-    CellKey, ClaimRef, Denial, Footing, Hearing, Heartbeat, Identity, Ledger, Name, RIVAL_TIME_MAX,
-    Report, Standing, State, Timestamp, VesselId, Work,
+    CellKey, ClaimRef, Denial, Footing, Hearing, Heartbeat, Identity, LINGER_TIME_MAX, Ledger,
+    Name, Poll, RIVAL_TIME_MAX, Report, Standing, State, Term, Timestamp, VesselId, Work,
 };
 
 /// A process on this machine.
@@ -51,10 +52,19 @@ pub struct Watched {
 pub struct Tended {
     /// This vessel's active claims.
     pub count: usize,
-    /// Those that a round with a witness could settle, each with its cell.
-    pub unsettled: Vec<(Name, ClaimRef)>,
-    /// Whether any is unconfirmed or has a live rival, so that the clock alone may bring work.
+    /// Those that a round with a majority could confirm or renew.
+    pub unsettled: Vec<Unsettled>,
+    /// Whether the clock alone may bring work, as when one is unconfirmed or has a live rival.
     pub in_doubt: bool,
+}
+
+/// One of [`Tended::unsettled`].
+#[derive(Clone, Debug)]
+pub struct Unsettled {
+    cell: Name,
+    claim: ClaimRef,
+    /// For one that is confirmed.
+    term: Option<Term>,
 }
 
 /// How a holder stands with a key.
@@ -71,7 +81,7 @@ pub enum Tenure {
 
 impl Ledger {
     /// Heartbeats for each watched claim whose process `lives`, and hands off the others. One
-    /// of which that can't be told is left to its lease.
+    /// of which that can't be told is left to its lease, and one with a command to its guard.
     pub fn tend_watches(
         &mut self,
         me: &Identity,
@@ -90,7 +100,7 @@ impl Ledger {
                 };
                 let has_lapsed = alive && ledger.has_lapsed(&own, now)?;
                 let alive = alive && !has_lapsed;
-                if !alive || due_in(&own, now).is_zero() {
+                if !alive || !own.is_guarded && due_in(&own, now).is_zero() {
                     let cell = me.cell(&own.holder.name);
                     let pen = Pen { cell: &cell, session: own.session.as_ref(), now };
                     match own.footing {
@@ -117,7 +127,8 @@ impl Ledger {
     }
 
     /// Yields this vessel's claims that have lost. `attended` are those that a claimant is still
-    /// deciding; any other that is asking was left by a command that died.
+    /// deciding; any other that was written here and is asking was left by a command that died.
+    /// It also ends the claims of revoked vessels whose time is up.
     pub fn tend_claims(
         &mut self,
         me: &Identity,
@@ -127,57 +138,91 @@ impl Ledger {
         self.transact(now, |ledger| {
             let (mut tended, mut reserved) = (Tended::default(), Reserved::new());
             let mut last: Option<CellKey> = None;
+            tended.in_doubt = ledger.stage_lingering(now)?;
             for claim in ledger.claims_under(&Table::Holders.at(&me.vessel().0))? {
                 tended.count += 1;
                 let own = ledger.claim(claim, now)?.filter(|_| !attended.contains(&claim));
                 let Some(own) = own else { continue };
                 let cell = last.take().filter(|it| it.id() == claim.cell);
                 let cell = &*last.insert(cell.unwrap_or_else(|| me.cell(&own.holder.name)));
-                // Another of a runner's machines wrote it.
-                if cell.id() != claim.cell {
+                // Another of a runner's machines wrote it, or a copy of this home is deciding it.
+                let is_asking = own.footing == Footing::Asking;
+                if cell.id() != claim.cell
+                    || is_asking && !ledger.tables.has(&claim.under(Table::Asked.key()))?
+                {
                     continue;
                 }
                 let pen = Pen { cell, session: own.session.as_ref(), now };
                 let field = ledger.field_of(pen, &own, &mut reserved)?;
                 tended.in_doubt |= own.footing != Footing::Confirmed || !field.live.is_empty();
                 // With no session, nobody can come back for the answer.
-                let abandoned = own.footing == Footing::Asking && own.session.is_none();
-                if abandoned || field.winner(&own).is_some() {
-                    ledger.stage_yield(pen, &own, field.winner(&own))?;
+                if is_asking
+                    && (own.session.is_none() || own.is_guarded || own.state == State::Open)
+                {
+                    ledger.stage_yield(pen, &own, None)?;
                     reserved.clear();
-                } else if own.state == State::Held
-                    && match own.footing {
+                } else if field.winner(&own).is_some() || own.recall.is_some() {
+                    ledger.stage_loss(pen, &own)?;
+                    reserved.clear();
+                } else if own.state == State::Held {
+                    let term = ledger.answers_for(&own)?.then(|| ledger.term(&own)).transpose()?;
+                    let enough = ledger.granted(claim)?.ends()
+                        + own.stall.unwrap_or(own.lease).min(own.lease) / 4;
+                    if match own.footing {
                         Footing::Asking => true,
                         Footing::Unconfirmed => field.live.is_empty(),
-                        Footing::Confirmed => false,
+                        Footing::Confirmed => term.is_some_and(|it| it.ends() > enough),
+                    } {
+                        tended.in_doubt = true;
+                        tended.unsettled.push(Unsettled { cell: own.holder.name, claim, term });
                     }
-                {
-                    tended.unsettled.push((own.holder.name, claim));
                 }
             }
             Ok(tended)
         })
     }
 
-    /// Decides `claims` from [`Tended::unsettled`], after a round with `witnesses` that began since.
+    /// Ends the claims of revoked vessels whose time is up, and does nothing else.
+    pub fn end_lingering(&mut self, now: Timestamp) -> Result<(), StoreError> {
+        self.transact(now, |ledger| ledger.stage_lingering(now).map(drop))
+    }
+
+    /// True if some must stay a while yet.
+    fn stage_lingering(&mut self, now: Timestamp) -> Result<bool, StoreError> {
+        let rows = self.tables.rows(Table::Lingering.key().all());
+        let vessels = rows.map(|row| tables::id_in(&row?.0)).collect::<Result<Vec<_>, _>>()?;
+        let mut any_stays = false;
+        for vessel in vessels.into_iter().map(VesselId) {
+            for claim in self.claims_under(&Table::Holders.at(&vessel.0))? {
+                let age = now.since(self.lingers_since(vessel, now)?.unwrap_or_default());
+                let stays = self.claim(claim, now)?.map(|it| match it.footing {
+                    Footing::Asking => Duration::ZERO,
+                    _ => it.lease.min(LINGER_TIME_MAX),
+                });
+                match self.claim_record(claim)?.terms {
+                    Some(terms) if Some(age) >= stays => self.deactivate(claim, &terms)?,
+                    _ => any_stays = true,
+                }
+            }
+        }
+        Ok(any_stays)
+    }
+
+    /// Decides `claims` from [`Tended::unsettled`], after a `poll` that began since, `age` ago.
     pub fn settle(
         &mut self,
         me: &Identity,
-        claims: &[(Name, ClaimRef)],
-        witnesses: &[VesselId],
+        claims: &[Unsettled],
+        (poll, age): (&Poll, Duration),
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        if witnesses.is_empty() {
-            return Ok(());
-        }
-        let witnesses = [witnesses, &[me.vessel()]].concat();
         self.transact(now, |ledger| {
-            for of_cell in claims.chunk_by(|a, b| a.0 == b.0) {
-                let cell = me.cell(&of_cell[0].0);
-                for (_, claim) in of_cell {
+            for of_cell in claims.chunk_by(|a, b| a.cell == b.cell) {
+                let cell = me.cell(&of_cell[0].cell);
+                for Unsettled { claim, term, .. } in of_cell {
                     let own = ledger.claim(*claim, now)?;
                     let late = own.is_some_and(|it| now.since(it.delivered) >= RIVAL_TIME_MAX);
-                    let hearing = Hearing { late, may_stand: false, ..Hearing::new(&witnesses) };
+                    let hearing = Hearing { late, age, term: *term, ..Hearing::new(poll) };
                     ledger.stage_decision(&cell, *claim, hearing, now)?;
                 }
             }
@@ -185,22 +230,22 @@ impl Ledger {
         })
     }
 
-    /// Whether this holder still has `work`. If so, it heartbeats when one is due.
+    /// This holder's claim on `work`, for which it heartbeats if that is due; or why it has none.
     pub fn keep(
         &mut self,
         cell: &CellKey,
         session: Option<&Name>,
         work: &Work,
         now: Timestamp,
-    ) -> Result<Tenure, StoreError> {
+    ) -> Result<Result<Standing, Denial>, StoreError> {
         if let Some(revoked) = self.revoked(cell.vessel)? {
-            return Ok(Tenure::Lost(Denial::Revoked(revoked)));
+            return Ok(Err(Denial::Revoked(revoked)));
         }
         let pen = Pen { cell, session, now };
         self.transact(now, |ledger| match ledger.stage_tenure(pen, work)? {
-            Some(Ok(own)) => ledger.stage_heartbeat_if_due(pen, &own).map(|()| Tenure::Holds),
-            Some(Err(lost)) => Ok(Tenure::Lost(lost)),
-            None => Ok(Tenure::Over),
+            Some(Ok(own)) => ledger.stage_heartbeat_if_due(pen, &own).map(|()| Ok(own)),
+            Some(lost) => Ok(lost),
+            None => Ok(Err(Denial::Unclaimed(work.clone()))),
         })
     }
 
@@ -213,10 +258,11 @@ impl Ledger {
     ) -> Result<Option<Denial>, StoreError> {
         let (pen, mut reserved) = (Pen { cell, session, now }, Reserved::new());
         for claim in self.claims_under(&Table::Holders.at(&cell.vessel.0).and(&cell.id().0))? {
-            if let Some(own) = self.claim(claim, now)?.filter(|it| pen.owns(it))
-                && let Some(winner) = self.field_of(pen, &own, &mut reserved)?.winner(&own)
-            {
+            let Some(own) = self.claim(claim, now)?.filter(|it| pen.owns(it)) else { continue };
+            if let Some(winner) = self.field_of(pen, &own, &mut reserved)?.winner(&own) {
                 return Ok(Some(Denial::Lost(Box::new(winner.clone()))));
+            } else if own.recall.as_ref().is_some_and(|it| it.is_eviction) {
+                return Ok(Some(Denial::Evicted(Box::new(own))));
             }
         }
         self.loss_among(self.fresh_losses(pen)?, now)
@@ -258,12 +304,7 @@ impl Ledger {
         pen: Pen<'_>,
         work: &Work,
     ) -> Result<Option<Result<Standing, Denial>>, StoreError> {
-        let mut owned = Vec::new();
-        for claim in self.claims_under(&Table::Active.at(&work.id()).and(&pen.cell.id().0))? {
-            owned.extend(self.claim(claim, pen.now)?.filter(|it| pen.owns(it)));
-        }
-        let best = owned.into_iter().min_by_key(|it| (std::cmp::Reverse(it.cycle), it.rank()));
-        Ok(match best {
+        Ok(match self.own_claim(pen, work)? {
             Some(own) => Some(self.stage_loss(pen, &own)?.map_or(Ok(own), Err)),
             None => {
                 let losses = holder_key(Table::Losses, pen.cell.id(), pen.session).and(&work.id());
@@ -272,13 +313,41 @@ impl Ledger {
         })
     }
 
+    /// The holder's claim on `work` that has not ended, even if it has lost.
+    pub fn claim_of(
+        &self,
+        cell: &CellKey,
+        session: Option<&Name>,
+        work: &Work,
+        now: Timestamp,
+    ) -> Result<Option<Standing>, StoreError> {
+        self.own_claim(Pen { cell, session, now }, work)
+    }
+
+    pub(super) fn own_claim(
+        &self,
+        pen: Pen<'_>,
+        work: &Work,
+    ) -> Result<Option<Standing>, StoreError> {
+        let mut owned = Vec::new();
+        for claim in self.claims_under(&Table::Active.at(&work.id()).and(&pen.cell.id().0))? {
+            owned.extend(self.claim(claim, pen.now)?.filter(|it| pen.owns(it)));
+        }
+        Ok(owned.into_iter().min_by_key(|it| (std::cmp::Reverse(it.cycle), it.rank())))
+    }
+
     fn loss_among(
         &self,
         claims: Vec<ClaimRef>,
         now: Timestamp,
     ) -> Result<Option<Denial>, StoreError> {
         for claim in claims {
-            let Some(winner) = self.claim_record(claim)?.winner() else { continue };
+            let Some(winner) = self.claim_record(claim)?.winner() else {
+                match self.claim(claim, now)?.filter(|it| it.recall.is_some() && !it.is_guarded) {
+                    Some(own) => return Ok(Some(Denial::Evicted(Box::new(own)))),
+                    None => continue,
+                }
+            };
             let holder = self.view(&winner.work, now)?.active.into_iter().next();
             let winner = holder.map_or_else(|| self.claim(winner, now), |it| Ok(Some(it)))?;
             match (winner, self.claim(claim, now)?) {
@@ -296,7 +365,11 @@ impl Ledger {
         pen: Pen<'_>,
         own: &Standing,
     ) -> Result<(), StoreError> {
-        if due_in(own, pen.now).is_zero() {
+        // No term can be counted from a sign of an earlier start of the machine.
+        let stamp = sign_stamp(own.holder.cell, own.session.as_ref());
+        if due_in(own, pen.now).is_zero()
+            || self.uptime.is_some() && self.stamped_at(&stamp)?.is_none()
+        {
             _ =
                 self.stage_payload(pen, "heartbeat", &Heartbeat { session: own.session.clone() })?;
         }

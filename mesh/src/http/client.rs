@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use creatura_ledger::{Blob, FleetId, VesselId};
+use creatura_ledger::{Blob, Flaw, FleetId, VesselId};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{HEADERS, HttpRequest, KEY_PATH, SYNC_PATH};
+use super::{HEADERS, HttpRequest, KEY_PATH, SYNC_PATH, VERSION_HEADER};
 use crate::wire::{self, Answer, FRAME_BYTES_MAX, Request};
 use crate::{Command, Driver, DriverError, Event, Link, Target};
 
@@ -255,12 +255,16 @@ fn ask_key(agent: &Agent, url: &str) -> Result<VesselId, String> {
 fn post(agent: &Agent, url: &str, request: &HttpRequest) -> Result<Blob, String> {
     let headers = HEADERS.iter().zip(&request.headers);
     let post = headers.fold(agent.post(url), |post, (name, value)| post.header(*name, value));
+    let post = post.header(VERSION_HEADER.0, VERSION_HEADER.1.to_string());
     let answer = post.content_type("application/octet-stream").send(&request.body[..]);
     let mut answer = answer.map_err(|error| error.to_string())?;
     let frame = answer.body_mut().with_config().limit(FRAME_BYTES_MAX as u64).read_to_vec();
     let frame = frame.map_err(|error| error.to_string())?;
     match wire::unframe::<Answer>(&frame, FRAME_BYTES_MAX) {
-        Ok(_) => Ok(frame.into()),
+        Ok(_) | Err(Flaw::Older) => Ok(frame.into()),
+        Err(_) if answer.status() == 426 => {
+            Err("it runs a newer Creatura; upgrade this machine".into())
+        }
         Err(_) => {
             Err(format!("something other than the hub answered, with HTTP {}", answer.status()))
         }

@@ -23,6 +23,9 @@ pub const SYNC_PATH: &str = "/v1/sync";
 pub const HEADERS: [&str; 3] =
     ["X-Creatura-Endorsement", "X-Creatura-Time", "X-Creatura-Signature"];
 
+/// The header that gives the protocol's version, since a request's body has none; and its value.
+pub const VERSION_HEADER: (&str, u8) = ("X-Creatura-Protocol", crate::wire::VERSION);
+
 /// The largest body that is read before [`HttpRequest::is_endorsed`] has been asked.
 pub const STRANGER_BODY_BYTES_MAX: usize = crate::wire::STRANGER_FRAME_BYTES_MAX;
 

@@ -27,7 +27,7 @@ impl Admission {
         Self { epoch: shared.rng.random(), nonces: HashSet::new() }
     }
 
-    /// A sender that the ledger did not know is added to it.
+    /// Gives the request's head. A sender that the ledger did not know is added to it.
     pub(super) fn admit(
         &mut self,
         shared: &mut Shared,
@@ -35,7 +35,7 @@ impl Admission {
         from: VesselId,
         request: &Envelope,
         now: Now,
-    ) -> Result<(), Refusal> {
+    ) -> Result<RequestHead, Refusal> {
         let head: RequestHead =
             request.head.peek(Purpose::Request, shared.fleet).map_err(Refusal::Flawed)?;
         // The answer goes to the connection, so a member's request is no use to anyone else.
@@ -46,7 +46,7 @@ impl Admission {
         if let Some(proof) = ledger.proof_of_revocation(from)? {
             return Err(Refusal::Revoked(proof));
         }
-        introduce(ledger, from, head.endorsement).map_err(|failure| match failure {
+        introduce(ledger, from, head.endorsement.clone()).map_err(|failure| match failure {
             Failure::Store(error) => Refusal::from(error),
             _ => Refusal::Flawed(Flaw::Unendorsed),
         })?;
@@ -64,7 +64,11 @@ impl Admission {
             let endorsement = shared.vessel.as_ref().map(|me| me.article().signed().clone());
             return Err(Refusal::Epoch { epoch: self.epoch, endorsement });
         }
-        if self.nonces.insert(head.nonce) { Ok(()) } else { Err(Refusal::Replayed) }
+        if !self.nonces.insert(head.nonce) {
+            return Err(Refusal::Replayed);
+        }
+        head.reminder.as_ref().map_or(Ok(()), |it| shared.heed(ledger, it))?;
+        Ok(head)
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{Article, Blob, Digest, Flaw, Ledger, Purpose, VesselId, codec};
+use creatura_ledger::{Article, Blob, Digest, Flaw, Incarnation, Ledger, Purpose, VesselId, codec};
 use rand::RngExt;
 
 use super::admission::introduce;
@@ -55,6 +55,8 @@ struct Exchange {
     /// Each copy has its own nonce, and an answer to any of them will do.
     copies: Vec<(Digest, Duration)>,
     is_greeting: bool,
+    /// Whether it, or its answer, is a large page.
+    is_large: bool,
     epochs: u32,
     wait: Duration,
     retry_at: Duration,
@@ -83,6 +85,20 @@ impl Caller {
     pub(super) fn hurry(&mut self, now: Now) {
         self.silent_since = None;
         self.exchanges.iter_mut().flatten().for_each(|exchange| exchange.retry_at = now.steady);
+    }
+
+    /// Someone waits for the round, so a request that has backed off is sent again soon.
+    pub(super) fn urge(&mut self) {
+        if let Some(it) = self.exchanges[Lane::Rounds as usize].as_mut().filter(|it| !it.is_large) {
+            it.wait = it.wait.min(RETRY_MIN.max(4 * self.round_trip));
+            it.retry_at =
+                it.copies.last().map_or(it.retry_at, |last| last.1 + it.wait).min(it.retry_at);
+        }
+    }
+
+    /// Whether the round waits for a large page.
+    pub(super) fn moves_much(&self) -> bool {
+        self.exchanges[Lane::Rounds as usize].as_ref().is_some_and(|it| it.is_large)
     }
 
     pub(super) fn cancel(&mut self, shared: &mut Shared, lane: Lane) {
@@ -123,11 +139,13 @@ impl Caller {
     /// `bulk` says that the answer will be large.
     pub(super) fn ask(&mut self, shared: &mut Shared, lane: Lane, op: &Op, bulk: bool, now: Now) {
         let body = Blob::from(codec::encode(op));
-        let least = if bulk || body.len() >= PAGE_BYTES_MIN { RETRY_BULK_MIN } else { RETRY_MIN };
+        let is_large = bulk || body.len() >= PAGE_BYTES_MIN;
+        let least = if is_large { RETRY_BULK_MIN } else { RETRY_MIN };
         self.exchanges[lane as usize] = Some(Exchange {
             body,
             copies: Vec::new(),
             is_greeting: matches!(op, Op::Greet),
+            is_large,
             epochs: 0,
             wait: (4 * self.round_trip).clamp(least, RETRY_MAX),
             retry_at: now.steady,
@@ -137,6 +155,7 @@ impl Caller {
     }
 
     fn send(&mut self, shared: &mut Shared, lane: Lane, now: Now) {
+        let reminder = shared.reminder(self.peer);
         let (Some(exchange), Some(me)) = (&mut self.exchanges[lane as usize], &shared.vessel)
         else {
             return;
@@ -149,6 +168,9 @@ impl Caller {
             receiver: self.peer,
             epoch: self.epoch.filter(|_| !exchange.is_greeting).unwrap_or_default(),
             body: wire::body_hash(&exchange.body),
+            incarnation: shared.incarnation,
+            is_visiting: !shared.background,
+            reminder,
         };
         let request = Envelope::request(me, &head, exchange.body.clone());
         self.silent_since.get_or_insert(now.steady);
@@ -157,7 +179,7 @@ impl Caller {
         shared.out.push_back(Command::Request(self.peer, wire::frame(&Request::Sync(request))));
     }
 
-    /// The lane that `frame` answers and its reply. `None` if there is nothing for a task to do:
+    /// The lane that `frame` answers, its reply, and the store that gave it. `None` if there is nothing for a task to do:
     /// the answer was late, or concerned only the conversation itself.
     pub(super) fn answered(
         &mut self,
@@ -165,7 +187,7 @@ impl Caller {
         ledger: &mut Ledger,
         frame: &Blob,
         now: Now,
-    ) -> Result<Option<(Lane, Reply)>, Failure> {
+    ) -> Result<Option<(Lane, Reply, Option<Incarnation>)>, Failure> {
         self.silent_since = None;
         let answer = match wire::unframe(frame, FRAME_BYTES_MAX)? {
             Answer::Sync(answer) => answer,
@@ -180,6 +202,7 @@ impl Caller {
         });
         let Some((lane, exchange, sent)) = awaited else { return Ok(None) };
         answer.check(self.peer, head.body)?;
+        let incarnation = head.store.and_then(|it| shared.remember(self.peer, it, &answer.head));
 
         match codec::decode(&answer.body).ok_or(Flaw::Malformed)? {
             Reply::Refused(Refusal::Epoch { epoch, endorsement })
@@ -215,7 +238,7 @@ impl Caller {
                 let moved = exchange.body.len().max(answer.body.len());
                 self.cancel(shared, lane);
                 self.pace(now.steady.saturating_sub(sent), moved);
-                Ok(Some((lane, reply)))
+                Ok(Some((lane, reply, incarnation)))
             }
         }
     }

@@ -136,18 +136,6 @@ impl Dialer {
         self.routes.iter().filter(|(_, it)| it.kept && it.is_dialable()).map(|(target, _)| target)
     }
 
-    /// Those worth a dial to a node that already has `peers`: none that failed last time.
-    pub(super) fn promising(&self, shared: &Shared, peers: usize) -> impl Iterator<Item = &Target> {
-        self.targets().filter(move |target| {
-            !self.routes[*target].failing && (peers < PEERS_WANTED || shared.is_hub(target))
-        })
-    }
-
-    /// A dial is still under way, but nobody should wait for it again.
-    pub(super) fn overdue(&mut self, target: &Target) {
-        self.routes.get_mut(target).into_iter().for_each(|route| route.failing = true);
-    }
-
     pub(super) fn contacts(&self) -> Vec<Contact> {
         let contact = |(target, route): (&Target, &Route)| {
             let Target::Vessel(vessel) = *target else { return None };

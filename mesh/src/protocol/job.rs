@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use creatura_ledger::{Digest, VesselId};
+use creatura_ledger::{Digest, Incarnation, VesselId, Witness};
 use serde::{Deserialize, Serialize};
 
 use super::caller::Lane;
@@ -15,12 +15,14 @@ use crate::Target;
 /// How long a dial may take while nobody has answered, and once somebody has.
 const DIAL_PATIENCE: Duration = Duration::from_secs(6);
 const DIAL_PATIENCE_ONCE_SYNCED: Duration = Duration::from_secs(1);
-/// The same for a claim once a hub has answered, since its rivals will ask that hub too.
-const DIAL_PATIENCE_PAST_HUB: Duration = Duration::from_millis(250);
-/// A claim does without a connected node that has been silent for this long.
-const WITNESS_SILENCE_MAX: Duration = Duration::from_secs(5);
-/// A node that has just admitted a peer reconnects, so losing a connection or two is normal.
-const RECONNECTS_MAX: u32 = 3;
+/// A witness that has begun to answer may take this many times as long over a large page.
+const LARGE_PAGE_FACTOR: u32 = 4;
+/// A node that has just admitted a peer reconnects, and two copies of a home replace each other's
+/// connections, so losing a few is normal.
+const RECONNECTS_MAX: u32 = 8;
+
+/// Whether an errand needs no more than these to have finished it.
+pub type Enough = Box<dyn Fn(&[Witness]) -> bool + Send>;
 
 /// What to do with each target.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,13 +30,10 @@ const RECONNECTS_MAX: u32 = 3;
 pub enum Errand {
     /// One round both ways.
     Sync,
-    /// The same for someone who can't wait long. It leaves out nodes that are known to be out of
-    /// reach, unless none is connected.
+    /// The same for someone who can't wait long.
     Witness {
-        /// How long a dial may take.
-        dial: Duration,
-        /// A node to try in any case.
-        needed: Option<VesselId>,
+        /// How long a node may be silent, dial included.
+        patience: Duration,
     },
     /// Get this sealed file, from one target after another until one has it.
     Fetch {
@@ -78,9 +77,14 @@ impl Synced {
     /// The nodes with which it succeeded.
     pub fn reached(&self) -> impl Iterator<Item = VesselId> {
         self.legs.iter().filter_map(|leg| match leg {
-            Leg { target: Target::Vessel(id), problem: None } => Some(*id),
+            Leg { target: Target::Vessel(id), problem: None, .. } => Some(*id),
             _ => None,
         })
+    }
+
+    /// Those of them that can be counted as witnesses.
+    pub fn heard(&self) -> Vec<Witness> {
+        self.legs.iter().filter_map(Leg::witness).collect()
     }
 }
 
@@ -92,6 +96,15 @@ pub struct Leg {
     pub target: Target,
     /// Why it did not succeed.
     pub problem: Option<String>,
+    /// The store that gave every reply of a round.
+    pub incarnation: Option<Incarnation>,
+}
+
+impl Leg {
+    fn witness(&self) -> Option<Witness> {
+        let Self { target: Target::Vessel(node), problem: None, .. } = *self else { return None };
+        Some(Witness { node, incarnation: self.incarnation? })
+    }
 }
 
 enum Stage {
@@ -105,12 +118,20 @@ struct Attempt {
     target: Target,
     stage: Stage,
     reconnects: u32,
-    is_hub: bool,
+    incarnation: Option<Incarnation>,
+    /// When the errand began, or its node last showed that it is there.
+    quiet_since: Duration,
 }
 
 impl Attempt {
     fn has_succeeded(&self) -> bool {
         matches!(self.stage, Stage::Over(None))
+    }
+
+    fn leg(&self) -> Option<Leg> {
+        let Stage::Over(problem) = &self.stage else { return None };
+        let (target, incarnation) = (self.target.clone(), self.incarnation);
+        Some(Leg { target, problem: problem.clone(), incarnation })
     }
 }
 
@@ -118,6 +139,8 @@ pub(super) struct Job {
     pub(super) id: SyncId,
     errand: Errand,
     attempts: Vec<Attempt>,
+    enough: Enough,
+    began: Duration,
     before: Totals,
 }
 
@@ -126,11 +149,13 @@ impl Job {
         id: SyncId,
         errand: Errand,
         targets: impl IntoIterator<Item = Target>,
+        enough: Enough,
         shared: &Shared,
         now: Now,
     ) -> Self {
         let attempt = |target| Attempt {
-            is_hub: shared.is_hub(&target),
+            incarnation: None,
+            quiet_since: now.steady,
             target,
             stage: Stage::Waiting(now.steady),
             reconnects: 0,
@@ -139,6 +164,8 @@ impl Job {
             id,
             errand,
             attempts: targets.into_iter().map(attempt).collect(),
+            enough,
+            began: now.steady,
             before: shared.totals,
         }
     }
@@ -175,6 +202,7 @@ impl Job {
         for attempt in self.running_with(peer) {
             (attempt.target, attempt.stage) =
                 (Target::Vessel(peer), Stage::Over(ended.problem.clone()));
+            attempt.incarnation = ended.incarnation;
         }
         if self.takes_turns() && self.has_succeeded() {
             self.attempts.retain(|attempt| matches!(attempt.stage, Stage::Over(_)));
@@ -201,21 +229,19 @@ impl Job {
             .filter(move |it| matches!(it.stage, Stage::Running(id) if id == peer))
     }
 
-    /// How long each attempt's dial may take.
-    fn patience(&self) -> impl Fn(&Attempt) -> Duration + use<> {
-        let (errand, synced) = (self.errand, self.has_succeeded());
-        let past_hub = self.attempts.iter().any(|it| it.is_hub && it.has_succeeded());
-        move |attempt| match errand {
-            Errand::Witness { dial, needed } => {
-                let is_needed = needed.is_some_and(|id| attempt.target == Target::Vessel(id));
-                match () {
-                    _ if !synced || is_needed || attempt.is_hub => dial,
-                    _ if past_hub => dial.min(DIAL_PATIENCE_PAST_HUB),
-                    _ => dial.min(DIAL_PATIENCE_ONCE_SYNCED),
-                }
+    /// When an attempt is given up, unless more is heard from its peer, which may be connected.
+    fn deadline(&self) -> impl Fn(&Attempt, Option<&Peer>) -> Option<Duration> + use<> {
+        let (errand, began) = (self.errand, self.began);
+        let dial = if self.has_succeeded() { DIAL_PATIENCE_ONCE_SYNCED } else { DIAL_PATIENCE };
+        move |attempt, peer| match (errand, &attempt.stage, peer) {
+            (_, Stage::Over(_), _) => None,
+            (Errand::Witness { patience }, ..) => {
+                let is_at_it =
+                    attempt.quiet_since > began && peer.is_some_and(|it| it.caller.moves_much());
+                Some(attempt.quiet_since + patience * if is_at_it { LARGE_PAGE_FACTOR } else { 1 })
             }
-            _ if synced => DIAL_PATIENCE_ONCE_SYNCED,
-            _ => DIAL_PATIENCE,
+            (_, Stage::Waiting(since), None) => Some(*since + dial),
+            _ => None,
         }
     }
 
@@ -224,19 +250,8 @@ impl Job {
         dialer: &Dialer,
         peers: &BTreeMap<VesselId, Peer>,
     ) -> Option<Duration> {
-        let patience = self.patience();
-        let due = |attempt: &Attempt| {
-            let dial = match attempt.stage {
-                Stage::Waiting(since) => Some(since + patience(attempt)),
-                Stage::Running(_) => None,
-                Stage::Over(_) => return None,
-            };
-            match dialer.peer(&attempt.target).and_then(|id| peers.get(&id)) {
-                Some(peer) => silence_ends(self.errand, peer),
-                None => dial,
-            }
-        };
-        self.attempts.iter().filter_map(due).min()
+        let (deadline, peer) = (self.deadline(), |it| peers.get(&dialer.peer(it)?));
+        self.attempts.iter().filter_map(|it| deadline(it, peer(&it.target))).min()
     }
 
     /// Dials, and starts rounds. A round must begin after the job did, so the job can share only
@@ -249,20 +264,26 @@ impl Job {
         begun: &mut Vec<VesselId>,
         now: Now,
     ) {
-        let (patience, lane, takes_turns) =
-            (self.patience(), self.errand.lane(), self.takes_turns());
+        let (deadline, lane, takes_turns) =
+            (self.deadline(), self.errand.lane(), self.takes_turns());
         let mut running = self.attempts.iter().any(|it| matches!(it.stage, Stage::Running(_)));
         for attempt in &mut self.attempts {
             let mut linked =
                 dialer.peer(&attempt.target).and_then(|id| Some((id, peers.get_mut(&id)?)));
-            if let Some((_, peer)) = &mut linked
-                && silence_ends(self.errand, peer).is_some_and(|at| at <= now.steady)
-                && !matches!(attempt.stage, Stage::Over(_))
-            {
-                (peer.caught_up, peer.problem) = (false, Some(Failure::Silent.to_string()));
-                attempt.stage = Stage::Over(Some(Failure::Silent.to_string()));
+            if let Some((_, peer)) = &linked {
+                let heard = peer.silent_since().unwrap_or(now.steady);
+                attempt.quiet_since = attempt.quiet_since.max(heard);
             }
-            let Stage::Waiting(since) = attempt.stage else { continue };
+            if deadline(attempt, linked.as_ref().map(|it| &*it.1))
+                .is_some_and(|at| at <= now.steady)
+            {
+                let problem = linked.as_mut().map_or("no answer".to_owned(), |(_, peer)| {
+                    peer.caught_up = false;
+                    peer.problem.insert(Failure::Silent.to_string()).clone()
+                });
+                attempt.stage = Stage::Over(Some(problem));
+            }
+            let Stage::Waiting(_) = attempt.stage else { continue };
             attempt.stage = match linked {
                 Some((id, _)) if lane == Lane::Rounds && begun.contains(&id) => Stage::Running(id),
                 Some((_, peer)) if peer.is_busy(lane) || (takes_turns && running) => {
@@ -273,10 +294,6 @@ impl Job {
                     begun.extend((lane == Lane::Rounds).then_some(id));
                     running = true;
                     Stage::Running(id)
-                }
-                None if now.steady >= since + patience(attempt) => {
-                    dialer.overdue(&attempt.target);
-                    Stage::Over(Some("no answer".to_owned()))
                 }
                 None if dialer.knows(&attempt.target) => {
                     dialer.dial(shared, &attempt.target);
@@ -290,27 +307,16 @@ impl Job {
     }
 
     pub(super) fn outcome(&self, totals: Totals) -> Option<Synced> {
-        let mut problems: BTreeMap<&Target, &Option<String>> = BTreeMap::new();
-        for attempt in &self.attempts {
-            let Stage::Over(problem) = &attempt.stage else { return None };
-            // One node may have been tried both by key and by address. Success counts.
-            let known = problems.entry(&attempt.target).or_insert(problem);
-            *known = problem.min(known);
+        let mut legs = Vec::from_iter(self.attempts.iter().filter_map(Attempt::leg));
+        let heard = Vec::from_iter(legs.iter().filter_map(Leg::witness));
+        if legs.len() < self.attempts.len() && !(self.enough)(&heard) {
+            return None;
         }
-        let leg = |(target, problem): (&Target, &Option<String>)| Leg {
-            target: target.clone(),
-            problem: problem.clone(),
-        };
-        Some(Synced {
-            sent: totals.sent - self.before.sent,
-            received: totals.received - self.before.received,
-            legs: problems.into_iter().map(leg).collect(),
-        })
+        // One node may have been tried both by key and by address. Success counts.
+        legs.sort_by(|a, b| (&a.target, &a.problem).cmp(&(&b.target, &b.problem)));
+        legs.dedup_by(|later, first| later.target == first.target);
+        let (sent, received) =
+            (totals.sent - self.before.sent, totals.received - self.before.received);
+        Some(Synced { sent, received, legs })
     }
-}
-
-/// When the errand stops waiting for a connected peer that does not answer.
-fn silence_ends(errand: Errand, peer: &Peer) -> Option<Duration> {
-    let since = peer.silent_since().filter(|_| matches!(errand, Errand::Witness { .. }))?;
-    Some(since + WITNESS_SILENCE_MAX)
 }

@@ -7,6 +7,7 @@ pub(crate) mod job;
 mod news;
 mod peer;
 mod report;
+pub(crate) mod rollback;
 mod roster;
 mod round;
 mod serve;
@@ -24,7 +25,7 @@ use rand_chacha::ChaCha12Rng;
 
 use self::admission::{Admission, Meter};
 use self::dialer::Dialer;
-use self::job::{Errand, Job, SyncId, Synced};
+use self::job::{Enough, Errand, Job, SyncId, Synced};
 use self::news::Hints;
 use self::peer::{Ended, Peer};
 pub use self::report::{Refused, Report};
@@ -117,7 +118,11 @@ impl Protocol {
         seed: [u8; 32],
         ledger: &Ledger,
     ) -> Result<Self, StoreError> {
+        let mut rng = ChaCha12Rng::from_seed(seed);
         let mut shared = Shared {
+            life: (rng.random(), ledger.arrival_count()),
+            incarnation: ledger.incarnation(),
+            memories: BTreeMap::new(),
             key,
             fleet: ledger.owner().fleet(),
             vessel,
@@ -126,7 +131,7 @@ impl Protocol {
             hubs: BTreeSet::new(),
             shelf: config.shelf,
             served: 0,
-            rng: ChaCha12Rng::from_seed(seed),
+            rng,
             out: VecDeque::new(),
             totals: Totals::default(),
             refused: Refused::default(),
@@ -244,6 +249,7 @@ impl Protocol {
 
     /// Does all that is due. Calling it early does no harm.
     pub fn handle_timeout(&mut self, ledger: &mut Ledger, now: Now) {
+        self.shared.incarnation = ledger.incarnation();
         if self.shared.background {
             while let Some((_, target)) =
                 self.dialer.next(&self.shared, &self.peers).filter(|(at, _)| *at <= now.steady)
@@ -291,7 +297,9 @@ impl Protocol {
         now: Now,
     ) -> SyncId {
         let targets: BTreeSet<Target> = if targets.is_empty() {
-            self.fleet_for(errand)
+            let mut fleet = self.fleet();
+            fleet.retain(|it| !matches!(errand, Errand::Stock(_)) || self.shared.is_hub(it));
+            fleet
         } else {
             let known = |target: Target| match &target {
                 Target::Vessel(_) => target,
@@ -301,30 +309,36 @@ impl Protocol {
             };
             targets.into_iter().map(known).collect()
         };
+        self.start_until(ledger, errand, targets, Box::new(|_| false), now)
+    }
+
+    /// Starts an errand with just those `targets`, which ends as soon as those that have finished
+    /// it are `enough`. What is still under way with the others goes on, and holds up nothing.
+    pub fn start_until(
+        &mut self,
+        ledger: &mut Ledger,
+        errand: Errand,
+        mut targets: BTreeSet<Target>,
+        enough: Enough,
+        now: Now,
+    ) -> SyncId {
+        if matches!(errand, Errand::Witness { .. }) {
+            targets.remove(&Target::Vessel(self.shared.key.id()));
+            for id in targets.iter().filter_map(|it| self.dialer.peer(it)) {
+                self.peers.get_mut(&id).into_iter().for_each(|peer| peer.caller.urge());
+            }
+        }
         self.jobs_started += 1;
         let id = SyncId(self.jobs_started);
-        self.jobs.push(Job::new(id, errand, targets, &self.shared, now));
+        self.jobs.push(Job::new(id, errand, targets, enough, &self.shared, now));
         self.handle_timeout(ledger, now);
         id
     }
 
-    fn fleet_for(&self, errand: Errand) -> BTreeSet<Target> {
+    /// Every node that is connected or has a known address.
+    pub fn fleet(&self) -> BTreeSet<Target> {
         let connected = self.peers.keys().filter(|id| self.shared.trusts(**id));
-        let mut targets = BTreeSet::from_iter(connected.copied().map(Target::Vessel));
-        match errand {
-            Errand::Witness { .. } if !targets.is_empty() => {
-                targets.extend(self.dialer.promising(&self.shared, targets.len()).cloned());
-            }
-            _ => targets.extend(self.dialer.targets().cloned()),
-        }
-        match errand {
-            Errand::Stock(_) => targets.retain(|it| self.shared.is_hub(it)),
-            Errand::Witness { needed, .. } => {
-                targets.extend(needed.filter(|it| *it != self.shared.key.id()).map(Target::Vessel));
-            }
-            _ => {}
-        }
-        targets
+        connected.copied().map(Target::Vessel).chain(self.dialer.targets().cloned()).collect()
     }
 
     /// The next thing for the driver to do.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{Blob, Item, Ledger, VesselId};
+use creatura_ledger::{Blob, Incarnation, Item, Ledger, VesselId};
 
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
@@ -35,7 +35,11 @@ pub(super) struct Peer {
     /// Whether this ledger has been found to hold all that the peer's did, since then and
     /// since it last fell silent.
     pub(super) caught_up: bool,
-    caller: Caller,
+    /// That of its store, as it last said.
+    pub(super) incarnation: Option<Incarnation>,
+    /// Whether it has said that it is there for one command only.
+    pub(super) is_visiting: bool,
+    pub(super) caller: Caller,
     round: Option<Round>,
     transfer: Option<Transfer>,
     due: Option<Due>,
@@ -60,6 +64,7 @@ struct Due {
 pub(super) struct Ended {
     pub(super) lane: Lane,
     pub(super) problem: Option<String>,
+    pub(super) incarnation: Option<Incarnation>,
 }
 
 impl Peer {
@@ -70,6 +75,8 @@ impl Peer {
             meter: Meter::default(),
             since: now.steady,
             caught_up: false,
+            incarnation: None,
+            is_visiting: false,
             caller: Caller::new(id),
             round: None,
             transfer: None,
@@ -190,11 +197,16 @@ impl Peer {
         frame: &Blob,
         now: Now,
     ) -> Vec<Ended> {
-        let (lane, reply) = match self.caller.answered(shared, ledger, frame, now) {
+        let (lane, reply, incarnation) = match self.caller.answered(shared, ledger, frame, now) {
             Ok(Some(answer)) => answer,
             Ok(None) => return Vec::new(),
             Err(failure) => return self.fail(shared, &failure, now),
         };
+        self.incarnation = incarnation;
+        self.round
+            .iter_mut()
+            .filter(|_| lane == Lane::Rounds)
+            .for_each(|it| it.note_store(incarnation));
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
             (Lane::Rounds, Some(round), _) => round
                 .absorb(shared, ledger, reply, now)
@@ -311,7 +323,7 @@ impl Peer {
                 }
             }
             problem.iter().for_each(|why| tracing::info!("can't move a file: {why}"));
-            return Some(Ended { lane, problem });
+            return Some(Ended { lane, problem, incarnation: None });
         }
         let round = self.round.take()?;
         match &problem {
@@ -324,6 +336,6 @@ impl Peer {
         if self.due.is_none() && shared.hubs.contains(&self.id) {
             self.check(now.steady + HUB_POLL_INTERVAL);
         }
-        round.pushes().then_some(Ended { lane, problem })
+        round.pushes().then_some(Ended { lane, problem, incarnation: round.incarnation() })
     }
 }

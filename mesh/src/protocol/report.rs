@@ -1,6 +1,6 @@
 //! What the protocol tells of itself.
 
-use creatura_ledger::{Flaws, VesselId};
+use creatura_ledger::{Flaws, VesselId, Witness};
 use serde::{Deserialize, Serialize};
 
 use super::Protocol;
@@ -24,6 +24,8 @@ pub struct Refused {
 pub struct Report {
     /// Each connected vessel and hub, and why the last round with it failed if it did.
     pub peers: Vec<(VesselId, Option<String>)>,
+    /// Those of them that run a node, and with which it is in step, each with its store.
+    pub in_step: Vec<Witness>,
     /// Entries that rounds have brought since the start.
     pub received: u64,
     /// Entries that rounds have delivered since the start.
@@ -45,7 +47,12 @@ impl Protocol {
     pub fn report(&self) -> Report {
         let trusted = || self.peers.iter().filter(|(id, _)| self.shared.trusts(**id));
         let missing = self.peers.values().map(Peer::missing).max().unwrap_or(0);
+        let in_step = |(id, peer): (&VesselId, &Peer)| {
+            let is_sound = peer.caught_up && peer.problem.is_none() && !peer.is_visiting;
+            Some(Witness { node: *id, incarnation: peer.incarnation.filter(|_| is_sound)? })
+        };
         Report {
+            in_step: trusted().filter_map(in_step).collect(),
             peers: trusted().map(|(id, peer)| (*id, peer.problem.clone())).collect(),
             received: self.shared.totals.received,
             sent: self.shared.totals.sent,

@@ -14,7 +14,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::{Batch, Branch, Item, Ledger, Mark, Outline, Page, Want};
+use creatura_ledger::{Batch, Branch, Incarnation, Item, Ledger, Mark, Outline, Page, Want};
 
 use super::{Failure, Now, Shared};
 use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
@@ -51,6 +51,8 @@ pub(super) struct Round {
     given: u64,
     /// About how many entries are still to be pulled.
     pub(super) missing: u64,
+    /// The store that gave the first reply, unless a later one came from another.
+    store: Option<Option<Incarnation>>,
 }
 
 /// The request in flight.
@@ -101,11 +103,23 @@ impl Round {
             barren: 0,
             given: 0,
             missing: 0,
+            store: None,
         }
     }
 
     pub(super) fn pushes(&self) -> bool {
         self.then == Then::AwaitPush
+    }
+
+    /// Notes which store has given a reply.
+    pub(super) fn note_store(&mut self, incarnation: Option<Incarnation>) {
+        self.store =
+            Some(incarnation.filter(|it| self.store.is_none_or(|first| first == Some(*it))));
+    }
+
+    /// The one store that has given every reply. Only that can be counted as a witness.
+    pub(super) fn incarnation(&self) -> Option<Incarnation> {
+        self.store.flatten()
     }
 
     /// What to ask next. Its reply must reach [`Round::absorb`] before this is called again.

@@ -47,7 +47,10 @@ impl Protocol {
             }
             Ok(Request::Sync(request)) => {
                 let admitted = self.admission.admit(&mut self.shared, ledger, from, &request, now);
-                self.conclude(ledger, admitted.map(|()| from), &request, now).0
+                if let (Ok(head), Some(peer)) = (&admitted, self.peers.get_mut(&from)) {
+                    (peer.incarnation, peer.is_visiting) = (head.incarnation, head.is_visiting);
+                }
+                self.conclude(ledger, admitted.map(|_| from), &request, now).0
             }
         }
     }
@@ -61,7 +64,7 @@ impl Protocol {
     ) -> HttpAnswer {
         let (request, sender) = request.open(self.shared.fleet);
         let admitted = sender.map_err(Refusal::Flawed).and_then(|sender| {
-            self.admission.admit(&mut self.shared, ledger, sender, &request, now).map(|()| sender)
+            self.admission.admit(&mut self.shared, ledger, sender, &request, now).map(|_| sender)
         });
         // Anyone can name a sender, so only a request that has proved its own is metered.
         let (answer, refusal) = match admitted {
@@ -92,9 +95,12 @@ impl Protocol {
             Err(other) => self.shared.refuse_request(&other.over_http().1),
         }
         let refusal = reply.as_ref().err().map(Refusal::over_http);
+        // A stranger learns nothing of the store.
+        let is_member = matches!(reply, Ok(_) | Err(Refusal::Epoch { .. }));
+        let store = self.shared.store_state(ledger).filter(|_| is_member);
         let (reply, Shared { key, fleet, .. }) =
             (reply.unwrap_or_else(Reply::Refused), &self.shared);
-        (Answer::Sync(Envelope::answer(key, *fleet, request.head.hash(), &reply)), refusal)
+        (Answer::Sync(Envelope::answer(key, *fleet, request.head.hash(), store, &reply)), refusal)
     }
 
     fn reply(

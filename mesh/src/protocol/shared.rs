@@ -1,13 +1,16 @@
 //! What every part of the protocol uses: the node's own facts, and the ways that things fail.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
 use std::sync::Arc;
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Batch, Flaw, FleetId, Identity, Ledger, Merged, NodeKey, Shelf, VesselId};
+use creatura_ledger::{
+    Batch, Flaw, FleetId, Identity, Incarnation, Ledger, Merged, NodeKey, Shelf, VesselId,
+};
 use rand_chacha::ChaCha12Rng;
 
+use super::rollback::Memory;
 use super::{Now, Refused};
 use crate::wire::Refusal;
 use crate::{Command, Target};
@@ -17,7 +20,11 @@ use crate::{Command, Target};
 pub(crate) enum Failure {
     #[error("{0}")]
     Refused(Refusal),
-    #[error("its answer is {0}")]
+    #[error("{}", match .0 {
+        Flaw::Older => "it runs an older Creatura; upgrade it".to_owned(),
+        Flaw::Newer => "it runs a newer Creatura; upgrade this machine".to_owned(),
+        flaw => format!("its answer is {flaw}"),
+    })]
     Flawed(#[from] Flaw),
     #[error("it is not endorsed by this fleet's owner")]
     Stranger,
@@ -64,6 +71,11 @@ pub(super) struct Shared {
     /// Announced and not revoked, or named by the user for a job that is under way.
     pub(super) hubs: BTreeSet<VesselId>,
     pub(super) shelf: Option<Arc<Shelf>>,
+    /// Random for each start, and the ledger's count of arrivals then.
+    pub(super) life: (u64, u64),
+    /// That of this node's store, as it was last seen.
+    pub(super) incarnation: Option<Incarnation>,
+    pub(super) memories: BTreeMap<VesselId, Memory>,
     pub(super) served: u64,
     pub(super) rng: ChaCha12Rng,
     pub(super) out: VecDeque<Command>,

@@ -45,6 +45,9 @@ impl Door {
             receiver: self.net.id(0),
             epoch: self.epoch,
             body: body_hash(&body),
+            incarnation: None,
+            is_visiting: false,
+            reminder: None,
         };
         change(&mut head);
         Envelope::request(me, &head, body.into())
@@ -166,9 +169,10 @@ fn each_wrong_request_is_refused_with_its_reason_and_counted() {
     let whole = frame(&Request::Sync(stolen));
     for (from, bad) in [
         (other, whole[..whole.len() - 9].to_vec()),
-        (other, vec![1; FRAME_BYTES_MAX + 1]),
-        (foreigner.vessel(), vec![1; STRANGER_FRAME_BYTES_MAX + 1]),
-        (other, vec![2, 0]),
+        (other, vec![2; FRAME_BYTES_MAX + 1]),
+        (foreigner.vessel(), vec![2; STRANGER_FRAME_BYTES_MAX + 1]),
+        (other, vec![3, 0]),
+        (other, vec![1, 0]),
     ] {
         assert!(matches!(door.knock(from, bad.into()), Answer::Unreadable));
     }
@@ -181,8 +185,9 @@ fn each_wrong_request_is_refused_with_its_reason_and_counted() {
         Flaw::Oversized,
         Flaw::Malformed,
         Flaw::Newer,
+        Flaw::Older,
     ];
-    assert_eq!((kinds.map(|flaw| frames.of(flaw)), requests), ([2, 1, 2, 3, 1, 1], 2));
+    assert_eq!((kinds.map(|flaw| frames.of(flaw)), requests), ([2, 1, 2, 3, 1, 1, 1], 2));
     assert!(matches!(door.ask(&member, &Op::Greet, |_| {}), Reply::Greeted));
 }
 
@@ -265,6 +270,7 @@ pub(super) fn run_with(
             signer.keys().node(),
             signer.fleet(),
             request.head.hash(),
+            None,
             &answer,
         )));
         protocol.handle_event(ledger, Event::Answer(peer.vessel(), answer), now);
@@ -352,6 +358,7 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
             member.keys().node(),
             member.fleet(),
             request.head.hash(),
+            None,
             &Reply::Greeted,
         ))),
         frame(&Request::Sync(request)),
@@ -375,6 +382,7 @@ fn every_frame_has_its_golden_bytes() {
     let hex =
         |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>() + "\n";
     let text: String = samples(&mut Door::new()).iter().map(hex).collect();
+    std::fs::write("/tmp/mesh-golden.txt", &text).unwrap();
     assert_eq!(text, include_str!("golden.txt"));
 }
 

@@ -1,64 +1,84 @@
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{JoinRequest, OwnerKey, VesselKeys};
+use creatura_ledger::{JoinRequest, OwnerKey, Uptime, VesselKeys, Witness};
 
 use super::*;
 
-fn at(seconds: u64) -> Now {
-    let steady = Duration::from_secs(seconds);
-    Now { wall: Timestamp::from_millis(1_800_000_000_000).after(steady), steady }
+/// Sets the ledger's uptime, and gives the time of day then.
+fn at(ledger: &mut Ledger, seconds: u64) -> Timestamp {
+    let elapsed = Duration::from_secs(seconds);
+    ledger.set_uptime(Uptime { boot: 1, elapsed }, false);
+    Timestamp::from_millis(1_800_000_000_000).after(elapsed)
 }
 
-/// A vessel, its ledger, and the one witness that it has.
-fn fleet() -> (Identity, Ledger, [VesselId; 1]) {
-    let (owner, start) = (OwnerKey::from([1; 32]), at(0).wall);
+/// A vessel, its ledger, and a round that its one witness has finished.
+fn fleet() -> (Identity, Ledger, Answers) {
+    let (owner, start) = (OwnerKey::from([1; 32]), Timestamp::from_millis(1_800_000_000_000));
     let keys = VesselKeys::from_seed([1; 32]);
     let me = Identity::found(owner.clone(), keys, "a".parse().unwrap(), start);
     let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
     ledger.enrol(me.article()).unwrap();
+    ledger.incarnate(1).unwrap();
     let other = VesselKeys::from_seed([2; 32]);
     let request = JoinRequest::new(&other, "b".parse().unwrap()).verify(start).unwrap();
     ledger.endorse(&owner, request).unwrap();
-    (me, ledger, [other.node().id()])
+    let heard = vec![Witness { node: other.node().id(), incarnation: ledger.incarnation().unwrap() }];
+    let set = ledger.propose_witnesses(&owner, heard.clone(), true, false).unwrap();
+    ledger.settle_witnesses(&owner, set).unwrap();
+    let poll = Poll { heard, ..ledger.poll().unwrap() };
+    (me, ledger, Answers { poll, ..Answers::default() })
+}
+
+fn claimant(me: &Identity, cell: &str, session: Option<&str>, lease_ms: u64) -> Claimant {
+    let mut bid = Bid::new("job".parse().unwrap());
+    bid.lease_ms = Some(lease_ms);
+    let session = session.map(|it| it.parse().unwrap());
+    let call = Claim::new(cell.parse().unwrap(), session, Wanted::Key(bid.into()));
+    Claimant::new(call, me, true, 0, Duration::ZERO)
 }
 
 #[test]
 fn a_retry_sends_a_confirmation_that_its_node_wrote_meanwhile_before_it_answers() {
     let (me, mut ledger, heard) = fleet();
-    let (cell, session) = ("shell".parse().unwrap(), "s".parse().ok());
-    let wanted = Wanted::Key(Bid::new("job".parse().unwrap()).into());
-    let fresh = Claimant::new(Claim::new(cell, session, wanted, None, false), &me, true, 0, at(0));
-    fresh.clone().begin(&mut ledger, true, at(0)).unwrap();
-    let unsettled = ledger.tend_claims(&me, &[], at(0).wall).unwrap().unsettled;
+    let (fresh, now) = (claimant(&me, "shell", Some("s"), 60_000), at(&mut ledger, 0));
+    fresh.clone().begin(&mut ledger, true, now).unwrap();
+    let unsettled = ledger.tend_claims(&me, &[], now).unwrap().unsettled;
 
     let mut retry = fresh.clone();
-    retry.begin(&mut ledger, true, at(0)).unwrap();
-    ledger.settle(&me, &unsettled, &heard, at(0).wall).unwrap();
-    assert!(matches!(retry.resume(&mut ledger, &heard, at(0)), Ok(Step::Round(_))));
-    assert!(matches!(retry.resume(&mut ledger, &heard, at(0)), Ok(Step::Done(_))));
+    retry.begin(&mut ledger, true, now).unwrap();
+    ledger.settle(&me, &unsettled, (&heard.poll, Duration::ZERO), now).unwrap();
+    assert!(matches!(retry.resume(&mut ledger, &heard, now), Ok(Step::Round(..))));
+    assert!(matches!(retry.resume(&mut ledger, &heard, now), Ok(Step::Done(_))));
 
     let mut later = fresh;
-    later.begin(&mut ledger, true, at(0)).unwrap();
-    assert!(matches!(later.resume(&mut ledger, &heard, at(0)), Ok(Step::Done(_))));
+    later.begin(&mut ledger, true, now).unwrap();
+    assert!(matches!(later.resume(&mut ledger, &heard, now), Ok(Step::Done(_))));
+}
+
+#[test]
+fn a_confirmation_that_no_majority_has_is_taken_back() {
+    let (me, mut ledger, heard) = fleet();
+    let (mut claimant, now) = (claimant(&me, "shell", None, 60_000), at(&mut ledger, 0));
+    claimant.begin(&mut ledger, true, now).unwrap();
+    assert!(matches!(claimant.resume(&mut ledger, &heard, now), Ok(Step::Round(..))));
+    let nobody = Answers { poll: ledger.poll().unwrap(), ..Answers::default() };
+    let Ok(Step::Done(claimed)) = claimant.resume(&mut ledger, &nobody, now) else { panic!() };
+    assert!(matches!(claimed.outcome, Err(Denial::Unwitnessed(_))));
+    assert_eq!(ledger.tend_claims(&me, &[], now).unwrap().count, 0);
 }
 
 #[test]
 fn two_claimants_whose_leases_are_shorter_than_a_round_do_not_take_turns_for_ever() {
     for cells in [["shell", "shell"], ["shell", "codex"]] {
         let (me, mut ledger, heard) = fleet();
-        let mut waiting = Vec::from(cells.map(|cell| {
-            let mut bid = Bid::new("job".parse().unwrap());
-            bid.lease_ms = Some(500);
-            let call =
-                Claim::new(cell.parse().unwrap(), None, Wanted::Key(bid.into()), None, false);
-            Claimant::new(call, &me, true, 0, at(0))
-        }));
+        let mut waiting = Vec::from(cells.map(|cell| claimant(&me, cell, None, 500)));
         let mut answers = Vec::new();
         // Each round takes two seconds, and theirs end in turn.
         for second in 0..30 {
-            let mut claimant = waiting.remove(0);
-            match claimant.resume(&mut ledger, &heard, at(second)).unwrap() {
+            let (mut claimant, now) = (waiting.remove(0), at(&mut ledger, second));
+            let heard = Answers { began: ledger.uptime(), ..heard.clone() };
+            match claimant.resume(&mut ledger, &heard, now).unwrap() {
                 Step::Done(claimed) => answers.push(claimed.outcome.is_ok()),
-                Step::Round(_) => waiting.push(claimant),
+                _ => waiting.push(claimant),
             }
             if waiting.is_empty() {
                 break;

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use creatura_actors::api::Attend;
-use creatura_actors::creatura::{Closing, Post};
+use creatura_actors::creatura::Post;
 use creatura_actors::{Home, block_on};
-use creatura_ledger::{Act, Footing, Inquiry, LEASE_WATCHED, Name, Outlook};
+use creatura_ledger::{Act, Closing, Footing, Inquiry, LEASE_WATCHED, Name, Outlook};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::schemars::{self, JsonSchema};
@@ -19,11 +19,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{Asking, Holding};
 use crate::commands::claim::{Request, briefing_lines};
-use crate::commands::work::Writer;
-use crate::commands::{quote, run, runner, sync};
+use crate::commands::work::{Writer, explain};
+use crate::commands::{quote, runner, sync};
 use crate::output::Output;
 use crate::scope::Scope;
-use crate::{Context, Outcome, words};
+use crate::{Context, Outcome};
 
 const INSTRUCTIONS: &str = "Other agents share this work ledger. Before you start a task that has \
 a name, such as an issue, claim it. If that is refused, another agent has it: don't start, and \
@@ -63,6 +63,9 @@ struct Claim {
     /// The key is the whole fleet's, and not this repository's.
     #[serde(default)]
     global: bool,
+    /// Only if the user asks: with no majority of witnesses in reach, claim it unconfirmed.
+    #[serde(default)]
+    offline: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,6 +108,9 @@ struct Warn {
 struct Take {
     /// The offer; without it, the next that can be won.
     key: Option<String>,
+    /// Only if the user asks: with no majority of witnesses in reach, take it unconfirmed.
+    #[serde(default)]
+    offline: bool,
 }
 
 pub(super) fn serve(cx: &Context, cell: Option<Name>, session: Option<Name>) -> Result<Outcome> {
@@ -153,11 +159,11 @@ impl Server {
         .await
     }
 
-    /// Claim a task before you start it. If this fails, another agent has it or it is done.
+    /// Claim a task before you start it. If this fails, don't start: the error says why.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn claim(&self, Parameters(it): Parameters<Claim>) -> CallToolResult {
         self.answer(it.global, move |cx, writer, desk| {
-            let (key, holding) = (it.key.parse()?, holding());
+            let (key, holding) = (it.key.parse()?, holding(it.offline));
             let asking = Asking { key, goal: it.goal, path: it.paths, again: it.again, holding };
             desk.ask(cx, &Request::for_key(cx, writer, asking)?)
         })
@@ -208,7 +214,7 @@ impl Server {
     async fn take(&self, Parameters(it): Parameters<Take>) -> CallToolResult {
         self.answer(false, move |cx, writer, desk| {
             let key = it.key.map(|it| it.parse()).transpose()?;
-            desk.ask(cx, &Request::for_offer(cx, writer, key, holding())?)
+            desk.ask(cx, &Request::for_offer(cx, writer, key, holding(it.offline))?)
         })
         .await
     }
@@ -250,10 +256,9 @@ impl Server {
     ) -> CallToolResult {
         self.answer(false, |cx, writer, _| {
             let said = writer.say(cx, act(&writer.scope)?)?;
-            Ok(said.denial.map_or(
-                json!({ "entry": said.entry }),
-                |it| json!({ "error": words::denial(&it) }),
-            ))
+            Ok(said
+                .denial
+                .map_or(json!({ "entry": said.entry }), |it| json!({ "error": explain(cx, &it) })))
         })
         .await
     }
@@ -283,15 +288,20 @@ impl Desk {
         let own = match &claimed.outcome {
             Ok(own) => own,
             Err(denial) => {
-                return Ok(
-                    json!({ "held": false, "error": request.explain(cx, denial).replace("add --again", "set `again`") }),
-                );
+                let error = request.explain(cx, denial).replace("add --again", "set `again`");
+                let error = error
+                    .replace("add --wait", "call this again")
+                    .replace("add --offline", "set `offline`");
+                return Ok(json!({ "held": false, "error": error }));
             }
         };
         self.is_on_its_own.fetch_or(own.session.as_ref() == Some(&self.own_session), Relaxed);
-        let post = run::post(cx, own, &claimed);
-        post.keep_meanwhile();
-        self.posts.lock().unwrap_or_else(PoisonError::into_inner).push(post);
+        let mut posts = self.posts.lock().unwrap_or_else(PoisonError::into_inner);
+        posts.retain(|it| it.stop().is_none());
+        if posts.iter().all(|it| it.standing().name() != own.name()) {
+            let reach = sync::Witnesses(cx.home.clone());
+            posts.push(Post::new(cx.home.clone(), (own.clone(), claimed.term), reach, None, None));
+        }
         Ok(json!({
             "held": true,
             "key": own.work.key,
@@ -305,7 +315,8 @@ impl Desk {
 
     fn hand_off(&self) -> Result<()> {
         let posts = std::mem::take(&mut *self.posts.lock().unwrap_or_else(PoisonError::into_inner));
-        for post in &posts {
+        // One that a command runs under is that command's to end.
+        for post in posts.iter().filter(|it| !it.standing().is_guarded) {
             post.close(Closing::Handoff("its MCP client has gone".into()))?;
         }
         if !posts.is_empty() && self.home.node_pid().is_none() {
@@ -315,8 +326,8 @@ impl Desk {
     }
 }
 
-fn holding() -> Holding {
-    Holding { lease: Some(LEASE_WATCHED), ..Holding::default() }
+fn holding(offline: bool) -> Holding {
+    Holding { lease: Some(LEASE_WATCHED), offline, ..Holding::default() }
 }
 
 fn survey(cx: &Context, writer: &Writer) -> Result<Outlook> {

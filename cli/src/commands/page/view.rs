@@ -9,6 +9,7 @@ use creatura_actors::{Error, Handle};
 use creatura_ledger::{BoardRow, Filter, Line, Repo, Stake, WorkKey};
 use serde_json::{Value, json};
 
+use crate::commands::witnesses::Roll;
 use crate::commands::{board, crew, fleet, ledger, offers};
 use crate::words;
 
@@ -47,6 +48,9 @@ pub(super) async fn fleet(node: &Handle, all: bool) -> Result<Value, Error> {
     json["warnings"] = node.call(ReadWarnings::new()).await?.iter().map(line).collect();
     json["seats"] =
         node.call(ReadRoster::new()).await?.iter().map(|it| crew::roster::json(it, None)).collect();
+    let roll = Roll { status: &status, witnesses: &status.witnesses };
+    json["witnesses"] = roll.json();
+    json["witnesses"]["text"] = json!(roll.summary());
     json["forks"] = status.forks.iter().map(words::fork).collect();
     Ok(json)
 }

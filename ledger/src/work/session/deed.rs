@@ -220,7 +220,9 @@ impl Ledger {
     }
 
     fn stage_parting(&mut self, pen: Pen<'_>, own: &Standing, why: &str) -> Result<(), StoreError> {
-        if own.footing == Footing::Asking {
+        if own.is_guarded {
+            return Ok(());
+        } else if own.footing == Footing::Asking {
             return self.stage_yield(pen, own, None);
         }
         let report = Report { reason: Some(why.into()), ..Report::on(own) };

@@ -1,0 +1,157 @@
+//! Keeping a claim: when to renew it, and when whatever runs under it must have stopped.
+
+use std::time::Duration;
+
+use creatura_ledger::{Denial, GRACE_MAX, Recall, Standing, Term, wind_down};
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Claim, Claimed, Wanted};
+
+/// The longest between two renewals: with a node, which answers most by itself, and with none.
+const PACES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
+const PACE_MIN: Duration = Duration::from_millis(10);
+
+/// Why a holder must stop.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stop {
+    /// Another has the work, or has done it.
+    Lost(Denial),
+    /// The owner evicted it, or it was handed off from outside.
+    Recalled(Recall),
+    /// A claim with no command was released or handed off.
+    Ended,
+    /// No majority renewed its lease in time.
+    Lapsed,
+    /// It delivered nothing for too long.
+    Stalled,
+    /// It has had all its time.
+    TimedOut,
+    /// The process for which it worked has ended.
+    Orphaned(u32),
+}
+
+impl Stop {
+    /// What the hand-off says.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Recalled(it) => &it.reason,
+            Self::Lapsed => "its lease could not be renewed",
+            Self::Stalled => "it stalled",
+            Self::TimedOut => "it timed out",
+            Self::Lost(_) | Self::Ended | Self::Orphaned(_) => "its command was stopped",
+        }
+        .to_owned()
+    }
+}
+
+/// When a command gets each signal, by the machine's uptime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadline {
+    /// `TERM`.
+    pub term: Duration,
+    /// `KILL`.
+    pub kill: Duration,
+}
+
+impl Deadline {
+    /// `TERM` at that time, and `KILL` after the usual grace.
+    pub fn at(term: Duration) -> Self {
+        Self { term, kill: term + GRACE_MAX }
+    }
+
+    /// Each signal at the earlier of its two times.
+    pub fn sooner(self, other: Self) -> Self {
+        Self { term: self.term.min(other.term), kill: self.kill.min(other.kill) }
+    }
+
+    /// So that all has ended before `end`, which closes a lease or a stall limit of `span`.
+    fn before(end: Duration, span: Duration) -> Self {
+        let [term, kill] = wind_down(span).map(|it| end.saturating_sub(it));
+        Self { term, kill }
+    }
+}
+
+/// A claim that was granted. Every `now` is the machine's uptime.
+///
+/// Send [`Lease::renewal`] at each [`Lease::pace`], give the answer to [`Lease::hear`], and then
+/// give [`Lease::deadline`] to whatever guards the command. The guard must act on the last
+/// deadline that it got, even if all this has hung.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    own: Standing,
+    term: Term,
+    /// A stop that was ordered, or lies ahead whatever is renewed.
+    ordered: Option<(Stop, Duration)>,
+}
+
+impl Lease {
+    /// `term` is what came with the grant. The holder must stop after `timeout`.
+    pub fn new(own: Standing, term: Term, timeout: Option<Duration>, now: Duration) -> Self {
+        Self { own, term, ordered: timeout.map(|it| (Stop::TimedOut, now + it)) }
+    }
+
+    /// The request that renews it.
+    pub fn renewal(&self) -> Claim {
+        let Standing { holder, session, work, .. } = self.own.clone();
+        Claim::new(holder.name, session, Wanted::Renewal(work, self.term))
+    }
+
+    /// How long to wait between renewals.
+    pub fn pace(&self, has_node: bool) -> Duration {
+        let shortest = self.own.stall.map_or(self.own.lease, |it| it.min(self.own.lease));
+        (shortest / 8).clamp(PACE_MIN, PACES[usize::from(!has_node)])
+    }
+
+    /// Takes in the answer to a renewal.
+    pub fn hear(&mut self, answer: &Claimed, now: Duration) {
+        // The guard has acted on that already.
+        if let Some(stop) = self.stop(now) {
+            self.order(stop, now);
+        }
+        match &answer.outcome {
+            Ok(own) => {
+                // For a command, the node has not waited out a takeover that a lapse allows.
+                if now < self.term.ends() || !own.is_guarded || own.is_offline {
+                    self.term = answer.term;
+                }
+                own.recall.iter().for_each(|it| self.order(Stop::Recalled(it.clone()), now));
+            }
+            Err(Denial::Unwitnessed(_) | Denial::Contested) => {}
+            Err(Denial::Unclaimed(_)) => self.order(Stop::Ended, now),
+            Err(denial) => self.order(Stop::Lost(denial.clone()), now),
+        }
+    }
+
+    /// Has the holder stop now, unless it must already.
+    pub fn order(&mut self, stop: Stop, now: Duration) {
+        if self.ordered.as_ref().is_none_or(|(_, at)| now < *at) {
+            self.ordered = Some((stop, now));
+        }
+    }
+
+    /// Whether a holder with no command must be confirmed again before it goes on.
+    pub fn has_lapsed(&self, now: Duration) -> bool {
+        !self.own.is_offline && now >= self.term.ends()
+    }
+
+    /// Why the holder must have begun to stop by now, if it must.
+    pub fn stop(&self, now: Duration) -> Option<Stop> {
+        let due = self.limits().filter(|(_, it)| it.term <= now);
+        due.min_by_key(|(_, it)| it.term).map(|(stop, _)| stop)
+    }
+
+    /// When its command is to be stopped, unless a later renewal says otherwise.
+    pub fn deadline(&self) -> Option<Deadline> {
+        self.limits().map(|(_, it)| it).reduce(Deadline::sooner)
+    }
+
+    fn limits(&self) -> impl Iterator<Item = (Stop, Deadline)> {
+        let (own, Term { lease_ends, stall_ends }) = (&self.own, self.term);
+        let lease =
+            (!own.is_offline).then(|| (Stop::Lapsed, Deadline::before(lease_ends, own.lease)));
+        let stall =
+            stall_ends.zip(own.stall).map(|(end, it)| (Stop::Stalled, Deadline::before(end, it)));
+        let ordered = self.ordered.clone().map(|(stop, at)| (stop, Deadline::at(at)));
+        lease.into_iter().chain(stall).filter(|_| own.is_guarded).chain(ordered)
+    }
+}

@@ -1,0 +1,119 @@
+//! Who should be the witnesses, and who must answer when the present ones can't.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use creatura_ledger::store::StoreError;
+use creatura_ledger::{Ledger, Vessel, VesselId, WITNESS_COUNTS, Witness, WitnessSet};
+use creatura_mesh::is_loopback;
+
+/// A witness that has been missed for this long is replaced.
+const ABSENCE_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How the fleet looks from the owner's vessel, after a round.
+pub(super) struct Lineup<'a> {
+    pub(super) ledger: &'a Ledger,
+    pub(super) me: VesselId,
+    /// Those that answered, and this vessel.
+    pub(super) present: &'a [Witness],
+}
+
+impl Lineup<'_> {
+    /// The store with which `node` answered.
+    pub(super) fn find(&self, node: VesselId) -> Option<Witness> {
+        self.present.iter().find(|it| it.node == node).copied()
+    }
+
+    /// The set that the owner's vessel picks by itself; empty if it can seat nobody. `resident`
+    /// run a node, and `missed` are the members of `sitting` that did not answer.
+    pub(super) fn pick(
+        &self,
+        sitting: &[Witness],
+        resident: &[Witness],
+        missed: &[(Witness, Duration)],
+    ) -> Result<Vec<Witness>, StoreError> {
+        let is_gone =
+            |it: &Witness| missed.iter().any(|(seat, away)| seat == it && *away >= ABSENCE_MAX);
+        let stays = |seat: &Witness| self.find(seat.node).or((!is_gone(seat)).then_some(*seat));
+        let mut candidates = Vec::from_iter(sitting.iter().filter_map(stays));
+        candidates.sort_by_key(|it| (!self.present.contains(it), it.node != self.me));
+        let sits = |node| sitting.iter().any(|it| it.node == node);
+        candidates.extend(resident.iter().filter(|it| self.present.contains(it) && !sits(it.node)));
+
+        let (hubs, vessels) = (self.ledger.live_hubs()?, self.ledger.vessels()?);
+        if hubs.is_empty() {
+            let vessel =
+                |it: Witness| Some((it, vessels.iter().find(|vessel| vessel.id == it.node)?));
+            let mut machines = Vec::from_iter(candidates.drain(..).filter_map(vessel));
+            machines.retain(|(it, vessel)| {
+                is_member(vessel) && (sits(it.node) || can_be_dialed(vessel))
+            });
+            let hardware =
+                |it: &Vessel| it.hello.as_ref().map(|it| it.hardware.clone()).unwrap_or_default();
+            if machines.iter().any(|(_, it)| !hardware(it).battery) {
+                machines.retain(|(_, it)| !hardware(it).battery);
+            }
+            let mut seen = BTreeSet::new();
+            machines.retain(|(_, it)| hardware(it).machine.is_none_or(|it| seen.insert(it)));
+            candidates.extend(machines.iter().map(|(it, _)| *it));
+            candidates.extend(self.find(self.me).filter(|_| machines.is_empty()));
+        } else {
+            candidates.retain(|it| hubs.iter().any(|hub| hub.vessel == it.node));
+        }
+        candidates
+            .truncate(WITNESS_COUNTS.into_iter().rfind(|it| *it <= candidates.len()).unwrap_or(0));
+        Ok(candidates)
+    }
+
+    /// Whether so many of a set's members are revoked or wiped that it can never answer again.
+    pub(super) fn is_lost(&self, set: &WitnessSet) -> Result<bool, StoreError> {
+        let mut left = Vec::new();
+        for seat in &set.members {
+            let is_replaced = self.find(seat.node).is_some_and(|it| it != *seat);
+            left.extend(
+                (!is_replaced && self.ledger.revoked(seat.node)?.is_none()).then_some(*seat),
+            );
+        }
+        Ok(!set.is_met(&left))
+    }
+
+    /// Whether the fleet has runners, which can't be dialed.
+    pub(super) fn has_runners(&self) -> Result<bool, StoreError> {
+        Ok(self.ledger.vessels()?.iter().any(|it| it.runner && it.revoked.is_none()))
+    }
+
+    /// With no majority of the `old` sets, every claim is still on its writer's disk. This gives
+    /// the vessels, `but` one, that may hold a claim which nobody else has heard of.
+    pub(super) fn missing(
+        &self,
+        old: &[WitnessSet],
+        but: Option<VesselId>,
+    ) -> Result<Vec<VesselId>, StoreError> {
+        let mut vessels = self.ledger.vessels()?;
+        vessels.retain(|it| it.revoked.is_none() && Some(it.id) != but);
+        let (mut missing, mut serves_runners) = (Vec::new(), true);
+        for set in old {
+            let has_hub =
+                set.members.iter().any(|it| vessels.iter().all(|vessel| vessel.id != it.node));
+            serves_runners &= has_hub && !self.is_lost(set)?;
+        }
+        for vessel in &vessels {
+            let has_answered = match self.find(vessel.id) {
+                _ if vessel.runner => old.is_empty() || !serves_runners,
+                // Nobody else relies on the original of a fleet's only machine.
+                Some(it) => vessels.len() == 1 || !self.ledger.is_usurper(it)?,
+                None => self.ledger.has_answered_roll(vessel.id)?,
+            };
+            missing.extend((!has_answered).then_some(vessel.id));
+        }
+        Ok(missing)
+    }
+}
+
+fn is_member(vessel: &Vessel) -> bool {
+    vessel.revoked.is_none() && !vessel.runner
+}
+
+fn can_be_dialed(vessel: &Vessel) -> bool {
+    vessel.hello.iter().flat_map(|it| &it.addresses).any(|it| !is_loopback(it))
+}

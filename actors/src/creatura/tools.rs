@@ -1,0 +1,48 @@
+//! A creatura's tools under a claim, each with a guard.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::process::{Command, ExitStatus};
+
+use creatura_agent::contract::{Launched, Launcher};
+
+use super::Post;
+use crate::guard::{End, Guard, Leash};
+
+/// Starts each command under a [`Guard`], so the program must be one that can serve as that.
+pub struct GuardedTools(pub Post);
+
+impl std::fmt::Debug for GuardedTools {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the guards of {}", self.0.standing().work.key)
+    }
+}
+
+impl Launcher for GuardedTools {
+    fn launch(&self, command: Command, input: File, output: File) -> io::Result<Box<dyn Launched>> {
+        let outputs = [output.try_clone()?.into(), output.into()];
+        let mut guard = Guard::new(&command, outputs, &self.0.guard_lock(), false)?;
+        let leash = self.0.guard(|deadline| guard.start(input.as_fd(), Vec::new(), deadline))?;
+        Ok(Box::new(Tool { guard, leash }))
+    }
+}
+
+struct Tool {
+    guard: Guard,
+    leash: Leash,
+}
+
+impl Launched for Tool {
+    fn poll(&mut self) -> Option<Option<ExitStatus>> {
+        self.guard.has_ended().then(|| match self.guard.wait() {
+            End::Exited(status) => Some(status),
+            End::Stopped => None,
+        })
+    }
+
+    fn stop(&mut self) {
+        self.leash.stop();
+        self.guard.wait();
+    }
+}

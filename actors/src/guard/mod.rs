@@ -1,0 +1,206 @@
+//! The guard: a process of its own, which runs one command and ends all of that command's processes
+//! by a deadline. So the deadline holds while the node is frozen, and while the process that keeps
+//! the claim is suspended or dead.
+//!
+//! A guard is this same program, started under the name [`NAME`], which must then call [`serve`].
+//! Its standard input is a socket. That brings the command's real input, and then JSON lines.
+
+mod serve;
+mod tree;
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use serde::{Deserialize, Serialize};
+
+pub use self::serve::serve;
+use self::tree::Tree;
+use crate::Deadline;
+
+/// It leaves out the program's name, so that `pkill creatura` spares the guards.
+pub const NAME: &str = "claim-guard";
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Start {
+        variables: Vec<(String, String)>,
+        deadline: Option<Deadline>,
+        shares_group: bool,
+    },
+    Deadline(Deadline),
+    Stop,
+    /// With whether the command has yet to get it.
+    Signal(i32, bool),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Started(i32),
+    /// With the system's error number.
+    Unstarted(Option<i32>),
+    /// With the wait status, unless it was stopped.
+    Ended(Option<i32>),
+}
+
+/// How a command ended. Unless it succeeded, none of its processes is left.
+#[derive(Debug)]
+pub enum End {
+    /// By itself, or by a signal that was passed on.
+    Exited(ExitStatus),
+    /// By a deadline, even before it started.
+    Stopped,
+}
+
+/// A guard, from the side of whoever started it. If this is dropped, the command is killed.
+pub struct Guard {
+    process: Child,
+    reports: BufReader<UnixStream>,
+    leash: Leash,
+    shares_group: bool,
+    /// The command's processes, in case the guard itself is killed.
+    tree: Option<Tree>,
+}
+
+/// Gives a guard orders, from any thread. One that has ended ignores them.
+#[derive(Clone)]
+pub struct Leash(Arc<Mutex<UnixStream>>);
+
+impl Leash {
+    /// Replaces its deadline.
+    pub fn set(&self, deadline: Deadline) {
+        self.send(&Order::Deadline(deadline));
+    }
+
+    /// Has it stop the command now.
+    pub fn stop(&self) {
+        self.send(&Order::Stop);
+    }
+
+    /// Tells it of a signal, which it `forwards` unless the terminal has sent that to all.
+    pub fn signal(&self, signal: i32, forwards: bool) {
+        self.send(&Order::Signal(signal, forwards));
+    }
+
+    fn send(&self, order: &Order) {
+        send(&self.0.lock().unwrap_or_else(PoisonError::into_inner), order);
+    }
+}
+
+impl Guard {
+    /// Starts a guard for `command`, whose output goes to `outputs`. `lock` is from
+    /// [`crate::Home::guard_lock`]. At a terminal, job control works only for a command that
+    /// `shares_group` with this process.
+    pub fn new(
+        command: &Command,
+        outputs: [Stdio; 2],
+        lock: &Path,
+        shares_group: bool,
+    ) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // This link outlasts an upgrade that deletes the program.
+        let mut guard = match cfg!(target_os = "linux") {
+            true => Command::new("/proc/self/exe"),
+            false => Command::new(std::env::current_exe()?),
+        };
+        guard.arg0(NAME).arg(command.get_program()).args(command.get_args());
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => guard.env(name, value),
+                None => guard.env_remove(name),
+            };
+        }
+        command.get_current_dir().map(|folder| guard.current_dir(folder));
+        (!shares_group).then(|| guard.process_group(0));
+        let [stdout, stderr] = outputs;
+        guard
+            .env(serve::LOCK_VARIABLE, lock)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(stdout)
+            .stderr(stderr);
+        let leash = Leash(Arc::new(Mutex::new(ours.try_clone()?)));
+        Ok(Self {
+            process: guard.spawn()?,
+            reports: BufReader::new(ours),
+            leash,
+            shares_group,
+            tree: None,
+        })
+    }
+
+    /// Starts the command, with more `variables`, unless its deadline has come. Fails as starting
+    /// it directly would.
+    pub fn start(
+        &mut self,
+        stdin: BorrowedFd<'_>,
+        variables: Vec<(String, String)>,
+        deadline: Option<Deadline>,
+    ) -> io::Result<Leash> {
+        let (mut space, fds) =
+            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [stdin]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&fds));
+        sendmsg(self.reports.get_ref(), &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+        self.leash.send(&Order::Start { variables, deadline, shares_group: self.shares_group });
+        match receive(&mut self.reports) {
+            Some(Report::Started(pid)) => self.tree = Tree::of_command(pid, self.shares_group),
+            Some(Report::Ended(_)) => {}
+            Some(Report::Unstarted(Some(code))) => return Err(io::Error::from_raw_os_error(code)),
+            _ => return Err(io::Error::other("its guard did not start it")),
+        }
+        Ok(self.leash.clone())
+    }
+
+    /// Whether [`Guard::wait`] would return at once.
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// Waits for the command's end. Call it once.
+    pub fn wait(&mut self) -> End {
+        let report = receive(&mut self.reports);
+        match (report, self.tree.take()) {
+            (Some(Report::Ended(Some(status))), _) => {
+                return End::Exited(ExitStatus::from_raw(status));
+            }
+            (None, Some(tree)) => tree.kill(),
+            _ => {}
+        }
+        End::Stopped
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        _ = self.reports.get_ref().shutdown(std::net::Shutdown::Both);
+        _ = self.process.wait();
+    }
+}
+
+/// Whether a guard holds this lock. One that was killed has left the file, which is removed.
+pub(crate) fn is_at_work(lock: &Path) -> bool {
+    let Ok(file) = File::open(lock) else { return false };
+    let is_held = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    if !is_held {
+        _ = fs::remove_file(lock);
+    }
+    is_held
+}
+
+/// A side that has gone is noticed by the reader.
+fn send(mut to: &UnixStream, message: &impl Serialize) {
+    let mut line = serde_json::to_vec(message).expect("these hold only text and numbers");
+    line.push(b'\n');
+    _ = to.write_all(&line);
+}
+
+fn receive<T: serde::de::DeserializeOwned>(from: &mut impl BufRead) -> Option<T> {
+    serde_json::from_str(&from.lines().next()?.ok()?).ok()
+}

@@ -1,0 +1,186 @@
+//! The guard's own side.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, parent_id};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::process::{Signal, WaitOptions, setpgid, wait};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+
+use super::{Order, Report, Tree, receive, send};
+use crate::home::make_folder;
+use crate::{Deadline, machine};
+
+pub(super) const LOCK_VARIABLE: &str = "CREATURA_GUARD_LOCK";
+/// How often it looks at the clock, since a wait does not count suspend.
+const TICK: Duration = Duration::from_millis(100);
+/// Whether the system hands it the command's orphans.
+const ADOPTS: bool = cfg!(target_os = "linux");
+
+enum Event {
+    /// `None` once whoever started it has gone.
+    Order(Option<Order>),
+    /// The command's own process has ended, with this wait status.
+    Exited(i32),
+    Childless,
+}
+
+/// Guards the command in this process's arguments, and returns when that is over.
+pub fn serve() -> io::Result<()> {
+    // What is sent to a whole group or service is for the command. A handler, unlike an ignored
+    // signal, is not passed on to that.
+    for signal in [SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
+        signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
+    }
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let (parent, socket) =
+        (parent_id(), UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    let _lock = std::env::var_os(LOCK_VARIABLE).and_then(|it| Lock::take(it.into()));
+    let (stdin, mut orders) = (receive_input(&socket)?, BufReader::new(socket.try_clone()?));
+    let (Some(stdin), Some(Order::Start { variables, deadline, shares_group })) =
+        (stdin, receive(&mut orders))
+    else {
+        return Ok(());
+    };
+    if parent_id() != parent || deadline.is_some_and(|it| it.term <= machine::uptime().elapsed) {
+        send(&socket, &Report::Ended(None));
+        return Ok(());
+    }
+    let mut words = std::env::args_os().skip(1);
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).env_remove(LOCK_VARIABLE).envs(variables).stdin(stdin);
+    (!shares_group).then(|| command.process_group(0));
+    let started = command.spawn().map(|child| child.id() as i32);
+    drop(command);
+    let pid = match started {
+        Ok(pid) => pid,
+        Err(error) => {
+            send(&socket, &Report::Unstarted(error.raw_os_error()));
+            return Ok(());
+        }
+    };
+    // Ctrl-Z must stop the command, and not its deadline.
+    _ = setpgid(None, None);
+    send(&socket, &Report::Started(pid));
+
+    let (sender, events) = mpsc::channel();
+    let reaped = sender.clone();
+    std::thread::spawn(move || reap(pid, &reaped));
+    std::thread::spawn(move || {
+        while let Some(order) = receive(&mut orders) {
+            _ = sender.send(Event::Order(Some(order)));
+        }
+        _ = sender.send(Event::Order(None));
+    });
+    let tree = Tree::of_command(pid, shares_group).map(Tree::below_this_process);
+    let status = tree.and_then(|tree| follow(tree, deadline, &events));
+    send(&socket, &Report::Ended(status));
+    Ok(())
+}
+
+/// Gives the command's wait status, unless it had to be stopped.
+fn follow(mut tree: Tree, mut given: Option<Deadline>, events: &Receiver<Event>) -> Option<i32> {
+    let (mut status, mut ordered) = (None, None::<Deadline>);
+    let (mut is_interrupted, mut is_childless, mut is_termed, mut was_stopped) =
+        (false, false, false, false);
+    loop {
+        let now = machine::uptime().elapsed;
+        let deadline = given.into_iter().chain(ordered).reduce(Deadline::sooner);
+        if deadline.is_some_and(|it| it.term <= now) && !std::mem::replace(&mut is_termed, true) {
+            was_stopped = status.is_none();
+            ordered = Some(ordered.map_or(Deadline::at(now), |it| it.sooner(Deadline::at(now))));
+            tree.signal(Signal::TERM);
+        }
+        if deadline.is_some_and(|it| it.kill <= now) {
+            tree.signal(Signal::KILL);
+        }
+        let next =
+            deadline.map(|it| if is_termed { it.kill } else { it.term }).filter(|it| *it > now);
+        let event = events.recv_timeout(next.map_or(TICK, |it| TICK.min(it - now)));
+        let now = machine::uptime().elapsed;
+        match event {
+            Ok(Event::Order(Some(Order::Deadline(it)))) => given = Some(it),
+            Ok(Event::Order(Some(Order::Signal(signal, forwards)))) => {
+                is_interrupted |= ![SIGUSR1, SIGUSR2].contains(&signal);
+                Signal::from_named_raw(signal)
+                    .filter(|_| forwards)
+                    .into_iter()
+                    .for_each(|it| tree.forward(it));
+            }
+            Ok(Event::Order(Some(_))) => ordered = ordered.or(Some(Deadline::at(now))),
+            Ok(Event::Order(None)) => ordered = Some(Deadline { term: now, kill: now }),
+            // What a command that succeeds leaves running, it means to.
+            Ok(Event::Exited(0)) if !is_termed && !is_interrupted => return Some(0),
+            Ok(Event::Exited(it)) => {
+                (status, ordered) = (Some(it), ordered.or(Some(Deadline::at(now))))
+            }
+            Ok(Event::Childless) => is_childless = true,
+            Err(mpsc::RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
+            Err(_) => {}
+        }
+        if (ADOPTS || tree.is_empty()) && is_childless {
+            return status.filter(|_| !was_stopped);
+        }
+    }
+}
+
+fn reap(command: i32, events: &Sender<Event>) {
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid.as_raw_pid() == command => {
+                _ = events.send(Event::Exited(status.as_raw()));
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => break,
+        }
+    }
+    _ = events.send(Event::Childless);
+}
+
+/// `None` if the socket closes first.
+fn receive_input(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())
+    })?;
+    let Some(RecvAncillaryMessage::ScmRights(mut fds)) = control.drain().next() else {
+        return Ok(None);
+    };
+    let input = fds.next();
+    input.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::CLOEXEC))?;
+    Ok(input)
+}
+
+/// Keeps the node from handing the claim off, if whoever holds it dies, until this guard is done.
+struct Lock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Lock {
+    /// On a full disk the command should still run.
+    fn take(path: PathBuf) -> Option<Self> {
+        make_folder(path.parent()?).ok()?;
+        let file = File::create(&path).ok()?;
+        file.lock_shared().ok().map(|()| Self { path, _file: file })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}

@@ -1,0 +1,91 @@
+//! A command's processes: all that descend from it, and all in its process group if it has one.
+//!
+//! On Linux a guard adopts the orphans among them, so none can slip away. Elsewhere they are known
+//! by their group, or by having been seen before their parent ended.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creatura_ledger::Process;
+use rustix::process::{
+    Pid, Signal, getpgid, getpid, kill_process, kill_process_group, test_kill_process_group,
+};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::machine;
+
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(super) struct Tree {
+    /// The command's process group, if that is its own.
+    group: Option<Pid>,
+    /// Those from which the rest descend, by id.
+    known: BTreeMap<u32, Process>,
+}
+
+impl Tree {
+    pub(super) fn of_command(pid: i32, shares_group: bool) -> Option<Self> {
+        let pid = Pid::from_raw(pid)?;
+        let known = machine::process(pid.as_raw_pid() as u32).map(|it| (it.pid, it));
+        Some(Self { group: (!shares_group).then_some(pid), known: known.into_iter().collect() })
+    }
+
+    /// For the guard: all of its descendants count.
+    pub(super) fn below_this_process(mut self) -> Self {
+        self.known.extend(machine::process(std::process::id()).map(|it| (it.pid, it)));
+        self
+    }
+
+    /// Those that are alive now.
+    fn survey(&mut self) -> Vec<Pid> {
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let wanted = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        self.known.retain(|pid, it| machine::process(*pid) == Some(*it));
+        let (all, as_pid) = (system.processes(), |pid: u32| Pid::from_raw(pid as i32));
+        let is_root = |pid: sysinfo::Pid| self.known.contains_key(&pid.as_u32());
+        let parent = |pid: &sysinfo::Pid| all.get(pid)?.parent();
+        let is_below = |pid: &&sysinfo::Pid| {
+            std::iter::successors(Some(**pid), parent).take(all.len()).any(is_root)
+        };
+        let found = Vec::from_iter(
+            all.keys().filter(is_below).filter_map(|it| machine::process(it.as_u32())),
+        );
+        self.known.extend(found.into_iter().map(|it| (it.pid, it)));
+        self.known.keys().filter_map(|it| as_pid(*it)).filter(|it| *it != getpid()).collect()
+    }
+
+    /// Passes a signal on: to the command's group, or to all of them if it has none.
+    pub(super) fn forward(&mut self, signal: Signal) {
+        match self.group {
+            Some(group) => wake(kill_process_group, group, signal),
+            None => _ = self.signal(signal),
+        }
+    }
+
+    /// Sends each of them a signal, once. True if there was any.
+    pub(super) fn signal(&mut self, signal: Signal) -> bool {
+        let all = self.survey();
+        let is_apart = |pid: &&Pid| self.group.is_none_or(|it| getpgid(Some(**pid)) != Ok(it));
+        all.iter().filter(is_apart).for_each(|pid| wake(kill_process, *pid, signal));
+        self.group.into_iter().for_each(|it| wake(kill_process_group, it, signal));
+        !all.is_empty()
+    }
+
+    /// Whether none is left.
+    pub(super) fn is_empty(&mut self) -> bool {
+        self.survey().is_empty() && self.group.is_none_or(|it| test_kill_process_group(it).is_err())
+    }
+
+    /// Returns once none is left.
+    pub(super) fn kill(mut self) {
+        while self.signal(Signal::KILL) {
+            std::thread::sleep(KILL_INTERVAL);
+        }
+    }
+}
+
+/// One that is stopped would not act on the signal.
+fn wake(kill: fn(Pid, Signal) -> rustix::io::Result<()>, whom: Pid, signal: Signal) {
+    _ = kill(whom, signal).and_then(|()| kill(whom, Signal::CONT));
+}

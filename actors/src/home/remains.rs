@@ -1,0 +1,64 @@
+//! A home that has lost its `membership`. It is not empty: a fleet founded in it would take the old
+//! fleet's work for free.
+
+use std::fs;
+
+use creatura_ledger::store::SledStore;
+use creatura_ledger::{Identity, Ledger, Membership, Token};
+
+use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY, write};
+use crate::{Error, ErrorKind};
+
+impl Home {
+    /// Writes a lost `membership` again from the ledger. False if there is none to write.
+    pub fn recover_membership(&self, _: &Lock) -> Result<bool, Error> {
+        let Some(keys) = self.keys()?.filter(|_| !self.0.join(MEMBERSHIP).exists()) else {
+            return Ok(false);
+        };
+        let mut found = Vec::new();
+        for folder in fs::read_dir(self.0.join(LEDGERS)).into_iter().flatten().flatten() {
+            let Ok(store) = SledStore::open(&folder.path()) else { continue };
+            let owner = Ledger::owner_in(&store)?;
+            let Some(owner) = owner.filter(|it| self.store_path(it.fleet()) == folder.path())
+            else {
+                continue;
+            };
+            let ledger = Ledger::open(store, owner)?;
+            let Some(endorsement) = ledger.endorsement_of(keys.id())? else { continue };
+            let (introductions, contacts) = (ledger.hub_articles()?, Vec::new());
+            found.push((
+                ledger.is_unused()?,
+                Membership { owner, endorsement, introductions, contacts },
+            ));
+        }
+        // A fleet that was never used may have stayed behind as this machine joined another.
+        let Some((_, membership)) = found.into_iter().min_by_key(|(is_unused, _)| *is_unused)
+        else {
+            return Ok(false);
+        };
+        Identity::new(keys, &membership).map_err(Error::other)?;
+        write(&self.0.join(MEMBERSHIP), &membership.to_token()).map(|()| true)
+    }
+
+    /// Whether it has files that only a member of a fleet has.
+    pub fn has_remains(&self) -> bool {
+        let mut stores = fs::read_dir(self.0.join(LEDGERS)).into_iter().flatten();
+        stores.next().is_some() || [OWNER_KEY, CONTACTS].iter().any(|it| self.0.join(it).exists())
+    }
+
+    pub(super) fn check_no_remains(&self) -> Result<(), Error> {
+        match self.has_remains() {
+            true => Err(Error::new(ErrorKind::Other, self.explain_remains())),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn explain_remains(&self) -> String {
+        format!(
+            "{} is missing, though this home has been in a fleet; `creatura cell verify --repair` \
+             writes it again if the ledger is there. If not, join again with a ticket or with \
+             `creatura cell owner-restore`, or start afresh with `creatura cell leave`",
+            self.0.join(MEMBERSHIP).display()
+        )
+    }
+}
