@@ -62,10 +62,12 @@ test("it follows two machines' sessions live, from an empty state that says what
   await shows(page, "#offers li", "issue-57");
   await shows(page, "#warnings li", "staging still serves");
   await shows(page, "#vessels li", /deskconnectedheard \d+ s ago/);
+  await shows(page, "#vessels li", /laptopthis machinewitness/);
+  await shows(page, "#witnesses", "laptop (picked automatically): 1 of 1 answering");
   assert.equal(await rows(page).count(), 3);
 
   await rows(page).filter({ hasText: "issue-42" }).locator("summary").click();
-  await shows(page, "ol li", "confirm");
+  await shows(page, "ol li", "claim");
   laptop.run(...holder, "progress", "issue-42", "the token expires an hour early");
   await shows(page, "ol li", "an hour early");
   await page.locator(".unconfirmed").first().waitFor({ state: "detached" });
@@ -82,8 +84,10 @@ test("it follows two machines' sessions live, from an empty state that says what
   await page.check("[name=all]");
   await shows(page, "#claims li", /done.*PR 57/);
 
+  const theirs = await open(t, desk.url);
   laptop.run("down");
   await shows(page, "#link", "creatura up");
+  await shows(theirs, "#trouble li", /no majority.*0 of 1 answering/);
 });
 
 test("it shows conflicts, forks and revocations, with ledger text as text, on a phone in the dark", async (t) => {
@@ -97,7 +101,7 @@ test("it shows conflicts, forks and revocations, with ledger text as text, on a 
   const copy = join(desk.folder, "copy");
   cpSync(join(desk.folder, ".creatura"), copy, { recursive: true });
   laptop.run("cell", "claim", markup, "--goal", markup);
-  desk.run("cell", "claim", markup);
+  desk.run("cell", "claim", markup, "--offline");
   desk.run("--home", copy, "cell", "warn", markup, "--evidence", markup);
   const url = laptop.run("up", "--detach").page;
   desk.run("--home", copy, "cell", "sync");

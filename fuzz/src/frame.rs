@@ -18,7 +18,7 @@ use crate::fleet::{FLEET, NOW, name};
 
 const AT: Now = Now { wall: NOW, steady: Duration::ZERO };
 /// The version, and the variant of a signed request or answer.
-const SYNC: (u8, u8) = (1, 0);
+const SYNC: (u8, u8) = (2, 0);
 /// How a refusal for the epoch begins.
 const EPOCH: (u8, u8) = (0, 3);
 
@@ -46,13 +46,15 @@ impl Node {
     fn ask(&mut self, epoch: [u8; 16], body: &[u8]) -> Option<Blob> {
         let (me, to) = (&FLEET.sender, FLEET.owner.vessel());
         let head = (me.vessel(), me.article().signed(), NOW, [0u8; 16], to, epoch, hash(body));
+        // It has no incarnation, is not visiting, and has no reminder.
+        let head = (head, [0u8; 3]);
         let request = frame(me.keys().node().sign(Purpose::Request, me.fleet(), &head), body);
         Some(open(&self.take(Event::Request(me.vessel(), request, Receipt(0)))?)?.1)
     }
 
     /// Gives the next request.
     fn answer(&mut self, request: &Blob, body: &[u8]) -> Option<Blob> {
-        let (me, head) = (&FLEET.sender, (open(request)?.0.hash(), hash(body)));
+        let (me, head) = (&FLEET.sender, (open(request)?.0.hash(), hash(body), None::<()>));
         let answer = frame(me.keys().node().sign(Purpose::Answer, me.fleet(), &head), body);
         self.take(Event::Answer(me.vessel(), answer))
     }
@@ -136,8 +138,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         own.iter().map(|it| Want { item: Item::Entry(it.order.place), count: 2, forked: false });
     let (file, join) = (Digest([6; 32]), JoinRequest::new(FLEET.sender.keys(), name("laptop")));
     vec![
-        codec::encode(&(0u8, (1u8, 1u8), [0u8; 16], join)),
-        codec::encode(&(1u8, (1u8, 3u8))),
+        codec::encode(&(0u8, (2u8, 1u8), [0u8; 16], join)),
+        codec::encode(&(1u8, (2u8, 3u8))),
         codec::encode(&(2u8, 1u8, 0u64, &page)),
         codec::encode(&(3u8, 1u8, vec![(Branch::ROOT, file)], 1u8)),
         codec::encode(&(3u8, 2u8, Vec::from_iter(pull), 1000u32)),

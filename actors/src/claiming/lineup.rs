@@ -117,3 +117,6 @@ fn is_member(vessel: &Vessel) -> bool {
 fn can_be_dialed(vessel: &Vessel) -> bool {
     vessel.hello.iter().flat_map(|it| &it.addresses).any(|it| !is_loopback(it))
 }
+
+#[cfg(test)]
+mod tests;

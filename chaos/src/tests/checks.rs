@@ -96,7 +96,19 @@ fn a_broadcast_to_a_stranger_fails_secrecy() {
 #[test]
 fn a_witness_that_withholds_fails_one_holder() {
     let setting = "nodes = 4\nhubs = 1\n[work]\nraces = 4\n[faults]\nbroadcast-loss = 1";
-    catches("agreeable-hub", setting, Check::OneHolder, "both confirmed, and hub-0 heard both");
+    catches("agreeable-hub", setting, Check::OneHolder, "both confirmed");
+}
+
+#[test]
+fn a_guard_that_sleeps_through_its_deadline_fails_one_command() {
+    let setting = "nodes = 3\nwork.commands = 16\nfaults.partition = 3";
+    catches("sleepy-guard", setting, Check::OneCommand, "is alive");
+}
+
+#[test]
+fn a_wiped_hub_that_passes_for_its_old_self_fails_one_command() {
+    let setting = "nodes = 4\nhubs = 1\nwork.commands = 16\n[faults]\nhub-wipe = 3\npartition = 3";
+    catches("shameless-hub", setting, Check::OneCommand, "starts a command");
 }
 
 #[test]

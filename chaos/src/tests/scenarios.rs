@@ -13,6 +13,11 @@ fn everything_passes_and_every_fault_strikes() {
 }
 
 #[test]
+fn no_two_commands_share_a_key_under_the_faults_that_the_promise_covers() {
+    assert!(passes(&named("one-winner"), 0..60).commands > 300);
+}
+
+#[test]
 fn everything_passes_over_quic() {
     passes(&Scenario { link: LinkKind::Quic, ..named("everything") }, 0..24);
 }

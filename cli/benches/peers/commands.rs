@@ -1,4 +1,4 @@
-//! Whole commands on three vessels, and on three etcd members.
+//! Whole commands on three vessels that are all witnesses, and on three etcd members.
 
 use std::process::Command;
 
@@ -14,6 +14,7 @@ pub(crate) fn commands() {
     let (vessels, etcd) = (fleet(["one", "two", "three"]), Etcd::start());
     converge(&vessels.each_ref());
     let one = &vessels[0];
+    assert_eq!(one.json("witnesses")["needed"], 2);
     let idle = [one.pid().unwrap(), etcd.pid()].map(|it| megabytes(it, "VmRSS"));
     report("idle memory: a node, an etcd member", format!("{:.0} MB, {:.0} MB", idle[0], idle[1]));
 

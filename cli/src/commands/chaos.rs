@@ -161,7 +161,8 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
         lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
     }
     if summary.commands > 0 {
-        lines.push(format!("Commands that were checked for a second winner: {}.", summary.commands));
+        lines
+            .push(format!("Commands that were checked for a second winner: {}.", summary.commands));
     }
     lines.push(format!("Trace {trace}"));
     let unstruck = Vec::from_iter(summary.unstruck().iter().map(ToString::to_string));

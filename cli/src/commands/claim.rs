@@ -65,6 +65,7 @@ pub(super) struct Request {
     waits: bool,
     /// Whether it waits for the witnesses, even if not for the work.
     pub(super) outlasts_witnesses: bool,
+    names_witness: bool,
     /// The process that `--pid` named.
     pub(super) agent: Option<Process>,
 }
@@ -108,7 +109,8 @@ impl Request {
         let process = holding.pid.map(|pid| find(pid.get())).transpose()?;
         let mut call = Claim::new(writer.cell.clone(), writer.session.clone(), wanted(terms));
         (call.process, call.wait) = (process.or(writer.process), holding.wait.then(Wait::default));
-        Ok(Self { call, waits: holding.wait, outlasts_witnesses: holding.wait, agent: process })
+        let (waits, names_witness) = (holding.wait, holding.witness.is_some());
+        Ok(Self { call, waits, outlasts_witnesses: waits, names_witness, agent: process })
     }
 
     /// This process will run commands under the claim, and it is this that the node watches.
@@ -206,9 +208,19 @@ impl Request {
         let rival = match denial {
             Denial::Taken(rival) => rival,
             Denial::Unwitnessed(witnesses) => {
+                let is_runner = cx.home.identity().is_ok_and(|me| me.is_runner());
+                if is_runner && witnesses.is_empty() {
+                    return "nothing was claimed, since this runner's hub did not answer, or is empty \
+                        until a machine of the fleet syncs with it. To keep trying, add --wait."
+                        .to_owned();
+                }
                 let ways = words::ways_on(witnesses, |rest| cx.command(rest));
+                let offline = match is_runner || self.names_witness {
+                    true => "",
+                    false => " To work unconfirmed, and risk that another does too, add --offline.",
+                };
                 return format!(
-                    "nothing was claimed, since {said}. {ways} To keep trying, add --wait. To work unconfirmed, and risk that another does too, add --offline."
+                    "nothing was claimed, since {said}. {ways} To keep trying, add --wait.{offline}"
                 );
             }
             _ => return said,

@@ -45,10 +45,7 @@ fn the_example_catches_its_lie_and_a_second_vessel_sees_it_all_and_avoids_the_li
 
     let entries = laptop.entries("--cell job");
     let kinds = Vec::from_iter(entries.iter().map(|it| it["kind"].as_str().unwrap()));
-    assert_eq!(
-        kinds.join(" "),
-        "claim confirm progress progress warning progress progress release"
-    );
+    assert_eq!(kinds.join(" "), "claim progress progress warning progress progress release");
     assert_eq!(laptop.row("release-1.2")["evidence"], "probed, and these hold: published");
 
     run(example(&laptop, "--claim release-1.2")).fails(3, "--again");
@@ -182,8 +179,8 @@ fn a_signal_or_a_lost_claim_stops_the_tool() {
     let started = Started::of(&mut agent(&laptop, &contract, "--claim second --stall 3s"));
     let pid = sleeper(&laptop);
     desk.run("cell claim second --wait").ok();
-    started.ended().fails(3, "your claim is lost");
-    until("its child is gone", || creatura_actors::process(pid).is_none());
+    assert!(creatura_actors::process(pid).is_none());
+    started.ended().fails(3, "second stalled");
 }
 
 #[test]
@@ -229,6 +226,6 @@ fn no_tool_starts_once_the_claim_is_gone() {
     let session = desk.row("job")["holder"]["session"].as_str().unwrap().to_owned();
     desk.run(&format!("cell handoff job --as job --session {session}")).ok();
     std::fs::write(desk.file("go"), "").unwrap();
-    started.ended().fails(3, "ended from outside");
+    started.ended().fails(3, "handed off from outside");
     assert!(!std::fs::exists(desk.file("ran")).unwrap());
 }

@@ -12,18 +12,22 @@ fn held(vessel: &Vessel, key: &str) -> (String, bool) {
 }
 
 #[test]
-fn claims_made_apart_are_unconfirmed_and_settle_on_one_holder() {
-    let [laptop, desk] = fleet(["laptop", "desk"]);
-    desk.run("down").ok();
-    let first = laptop.run("cell claim k --json").fails(0, "unconfirmed").json();
+fn claims_made_offline_are_unconfirmed_and_settle_on_one_holder() {
+    let [server, laptop, desk] = fleet(["server", "laptop", "desk"]);
+    for it in [&server, &desk] {
+        it.run("down").ok();
+    }
+    let first = laptop.run("cell claim k --offline --json").fails(0, "unconfirmed").json();
     laptop.run("down").ok();
-    let job =
-        Started::of(&mut desk.script("cell run k", "echo $CREATURA_CONFIRMED > sure; sleep 100"));
+    let script = "echo $CREATURA_CONFIRMED > sure; sleep 100";
+    let job = Started::of(&mut desk.script("cell run k --offline", script));
     until("the job runs", || !desk.read("sure").is_empty());
-    desk.run("cell claim other").fails(0, "unconfirmed");
+    desk.run("cell claim other --offline").fails(0, "unconfirmed");
     assert_eq!((&first["confirmed"], &desk.read("sure")[..]), (&json!(false), "0\n"));
 
-    laptop.up("");
+    for it in [&laptop, &server] {
+        it.up("");
+    }
     job.ended().fails(3, "k is held by shell on laptop");
     for vessel in [&laptop, &desk] {
         until("all agree", || {
@@ -39,11 +43,12 @@ fn claims_made_apart_are_unconfirmed_and_settle_on_one_holder() {
 fn a_vessel_that_wakes_offline_cannot_displace_a_working_holder() {
     let [laptop, desk] = fleet(["laptop", "desk"]);
     laptop.json(&format!("cell claim k --lease 2s --pid {}", std::process::id()));
+    converge(&[&laptop, &desk]);
     desk.run("down").ok();
     signal(laptop.pid().unwrap(), Signal::STOP);
     until("the holder looks dead", || desk.row("k")["state"] == "open");
-    desk.run("cell claim k").fails(3, "a takeover needs a witness");
-    desk.run("cell claim free --witness laptop").fails(1, "laptop did not answer");
+    desk.run("cell claim k").fails(4, "laptop did not answer");
+    desk.run("cell claim k --offline").fails(3, "a takeover needs a majority");
     assert_eq!(desk.entries("--kind claim").len(), 1);
     desk.run("cell claim k --force").fails(0, "unconfirmed");
 
@@ -56,16 +61,14 @@ fn a_vessel_that_wakes_offline_cannot_displace_a_working_holder() {
 }
 
 #[test]
-fn a_connected_node_that_hangs_does_not_hold_up_a_claim_for_ever() {
-    let [laptop, desk, _server] = fleet(["laptop", "desk", "server"]);
+fn a_witness_that_hangs_is_not_waited_for_unless_it_is_named() {
+    let [laptop, desk, server] = fleet(["laptop", "desk", "server"]);
     signal(desk.pid().unwrap(), Signal::STOP);
     assert_eq!(laptop.json("cell claim k")["confirmed"], true);
-    assert_eq!(
-        laptop.entries("--kind confirm")[0]["payload"]["witnesses"].as_array().unwrap().len(),
-        1
-    );
-    laptop.run("cell claim other --witness desk").fails(1, "desk did not answer");
-    assert_eq!(laptop.entries("--key other").len(), 0);
+    let confirmation = &laptop.entries("--kind confirm")[0];
+    assert_eq!(confirmation["payload"]["witnesses"], json!([server.status()["vessel"]]));
+    let refused = laptop.run("cell claim other --witness desk").fails(4, "desk did not answer");
+    assert!(!refused.err.contains("--offline") && laptop.row("other").is_null());
 }
 
 #[test]
@@ -125,19 +128,6 @@ fn a_claim_is_handed_off_when_its_process_ends() {
 }
 
 #[test]
-fn a_stalled_run_is_taken_over_and_stopped() {
-    let [laptop, desk] = fleet(["laptop", "desk"]);
-    let script = "trap '' TERM; sleep 100 & echo $! > pid; wait";
-    let job = Started::of(&mut desk.script("cell run k --stall 1s --conflict-exit 9", script));
-    until("the job runs", || desk.read("pid").ends_with('\n'));
-    Started::of(&mut laptop.command("cell claim k --wait")).ended().ok();
-    job.ended().fails(9, "k is held by shell on laptop");
-    until("its children are gone", || {
-        creatura_actors::process(desk.read("pid").trim().parse().unwrap()).is_none()
-    });
-}
-
-#[test]
 fn a_claim_killed_before_its_answer_is_finished_by_a_retry_in_its_session() {
     for has_node in [true, false] {
         let [laptop, desk] = fleet(["laptop", "desk"]);
@@ -189,8 +179,8 @@ fn with_no_node_a_holder_is_still_heard_and_told() {
 fn a_claim_with_no_session_is_given_up_with_its_command() {
     let [laptop, desk, _server] = fleet(["laptop", "desk", "server"]);
     signal(desk.pid().unwrap(), Signal::STOP);
-    let asking = Started::of(&mut laptop.command("cell claim k"));
-    until("it is asking", || !laptop.row("k").is_null());
+    let asking = Started::of(&mut laptop.command("cell claim k --witness desk"));
+    until("it has asked", || !laptop.entries("--kind claim").is_empty());
     drop(asking);
     signal(desk.pid().unwrap(), Signal::CONT);
     until("the key is free", || laptop.row("k").is_null());

@@ -36,6 +36,16 @@ impl Talk {
         Self(child, answers)
     }
 
+    fn mcp(me: &Vessel) -> Self {
+        let mut server = Self::with(me, me.command("mcp serve"));
+        let client = json!({ "name": "test", "version": "1" });
+        server.rpc(
+            "initialize",
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }),
+        );
+        server
+    }
+
     fn ask(&mut self, line: impl std::fmt::Display) -> Value {
         writeln!(self.0.stdin.as_mut().unwrap(), "{line}").unwrap();
         serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
@@ -152,17 +162,30 @@ fn nothing_slips_past_the_proxy() {
 }
 
 #[test]
+fn an_mcp_client_with_no_majority_holds_nothing_unless_it_asks_offline() {
+    let [witness, me] = fleet(["witness", "me"]);
+    witness.run("down").ok();
+    let mut server = Talk::mcp(&me);
+    let mut claim = |arguments: Value| {
+        server.rpc("tools/call", json!({ "name": "claim", "arguments": arguments }))["result"].take()
+    };
+    let refused = claim(json!({ "key": "k" }));
+    assert_eq!(refused["isError"], true);
+    for words in ["witness did not answer", "set `offline`"] {
+        says(&refused["structuredContent"]["error"], words);
+    }
+    assert_eq!(me.entries("--kind claim").len(), 0);
+    let held = &claim(json!({ "key": "k", "offline": true }))["structuredContent"];
+    assert_eq!([&held["held"], &held["confirmed"]], [true, false]);
+}
+
+#[test]
 fn an_mcp_clients_claim_ends_however_the_server_does() {
     let [me, _witness] = fleet(["me", "witness"]);
     for (key, how) in
         [("killed", Some(Signal::KILL)), ("closed", None), ("ended", Some(Signal::TERM))]
     {
-        let mut server = Talk::with(&me, me.command("mcp serve"));
-        let client = json!({ "name": "test", "version": "1" });
-        server.rpc(
-            "initialize",
-            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }),
-        );
+        let mut server = Talk::mcp(&me);
         let mut claim = |key: &str| {
             server.rpc("tools/call", json!({ "name": "claim", "arguments": { "key": key } }))
         };

@@ -285,9 +285,9 @@ fn a_runner_claims_nothing_from_a_hub_that_is_empty_or_gone() {
     };
     laptop.run("cell claim k").ok();
     hub.wipe();
-    claim().fails(1, "is empty");
+    claim().fails(4, "is empty");
     laptop.run("cell sync").ok();
     claim().fails(3, "held by shell on laptop");
     hub.kill();
-    claim().fails(1, "did not answer");
+    claim().fails(4, "did not answer");
 }

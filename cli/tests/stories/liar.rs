@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use creatura_actors::Home;
 use creatura_ledger::{
-    Batch, Blob, Digest, FleetId, NodeKey, Page, Purpose, RawEntry, Signed, Token, codec,
+    Batch, Blob, Digest, FleetId, Incarnation, NodeKey, Page, Purpose, RawEntry, Signed, Token,
+    codec,
 };
 
 use crate::harness::*;
@@ -75,10 +76,14 @@ fn a_lying_hub_gets_nothing_false_into_any_ledger() {
             codec::decode(&answer.body).unwrap();
         if let Some((PULLED, mut page)) = codec::decode::<(u32, Page)>(&body) {
             lie(number.load(Ordering::Relaxed), &mut page.batch, &key, fleet);
-            let (request, _): (Digest, Digest) = head.peek(Purpose::Answer, fleet).unwrap();
+            let (request, _, store): (Digest, Digest, Option<(Incarnation, [u64; 3])>) =
+                head.peek(Purpose::Answer, fleet).unwrap();
             let body = Blob::from(codec::encode(&(PULLED, page)));
-            let head =
-                key.sign(Purpose::Answer, fleet, &(request, Digest::of("creatura body", &[&body])));
+            let head = key.sign(
+                Purpose::Answer,
+                fleet,
+                &(request, Digest::of("creatura body", &[&body]), store),
+            );
             answer.body = codec::encode(&(version, variant, head, body));
         }
         Some(answer)

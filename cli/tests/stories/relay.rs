@@ -27,6 +27,11 @@ impl Hub {
     pub(crate) fn for_fleet(of: &Vessel, flags: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         of.run(&format!("cell owner-key --out {}/owner.pub", folder.path().display())).ok();
+        Self::in_folder(folder, flags)
+    }
+
+    /// With the `owner.pub`, and any `hub.key` and `data`, that are there.
+    pub(crate) fn in_folder(folder: TempDir, flags: &str) -> Self {
         let [address, http] = [0, 1].map(|_| format!("127.0.0.1:{}", steady_port()));
         let usual =
             format!("--listen {address} --http {http} --trust owner.pub --data data --key hub.key");

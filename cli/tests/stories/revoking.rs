@@ -36,7 +36,7 @@ fn nothing_that_a_thief_feeds_an_unwitting_peer_outlives_the_revocation() {
     lost.write_at("shell", "thief-backdates", Timestamp::from_millis(1));
     lost.write_at("minted", "thief-mints", Timestamp::from_millis(1));
     earlier.write_at("shell", "thief-rewrites", Timestamp::from_millis(1));
-    lost.run("cell claim grabbed --as minted").ok();
+    lost.run("cell claim grabbed --as minted --offline").ok();
     desk.up("");
     for thief in [&lost, &earlier] {
         thief.run(&format!("cell sync --peer {}", address(&desk))).ok();
@@ -52,7 +52,7 @@ fn nothing_that_a_thief_feeds_an_unwitting_peer_outlives_the_revocation() {
     converge(&[&laptop, &desk, &server]);
     for vessel in [&laptop, &desk, &server] {
         assert_eq!(vessel.ledger(), laptop.ledger());
-        assert_eq!(vessel.json("cell board")["claims"], serde_json::json!([]));
+        assert!(vessel.row("grabbed").is_null() && vessel.row("held-by-lost")["state"] == "held");
         assert_eq!([&vessel.status()["forks"], &vessel.json("cell verify")["bad"]], [0, 0]);
     }
     assert_eq!(
@@ -60,6 +60,7 @@ fn nothing_that_a_thief_feeds_an_unwitting_peer_outlives_the_revocation() {
         [0, 5]
     );
     assert_eq!(laptop.entries("--cell @lost").len(), 8);
+    laptop.run("cell evict held-by-lost").ok();
     desk.run("cell claim held-by-lost").ok();
 }
 
@@ -136,7 +137,7 @@ fn the_founder_is_revoked_from_another_with_the_restored_key() {
     .unwrap();
 
     desk.up("");
-    laptop.run("cell claim job").ok();
+    laptop.run("cell claim job --lease 1h").ok();
     converge(&[&laptop, &desk]);
     let (restore, spare) = (format!("cell owner-restore {backup}"), Vessel::empty("spare"));
     with(&spare, &restore, "five random words are safe").ok();
@@ -149,6 +150,8 @@ fn the_founder_is_revoked_from_another_with_the_restored_key() {
     assert!(
         desk.run("cell revoke laptop --reason lost --yes").err.contains("It founded the fleet")
     );
+    desk.run("cell claim job").fails(3, "held by shell on laptop");
+    desk.run("cell evict job").ok();
     desk.run("cell claim job").ok();
     until("the founder knows", || !laptop.status()["revoked"].is_null());
     laptop.run("cell invite --local").fails(1, "was revoked");

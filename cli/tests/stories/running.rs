@@ -67,7 +67,7 @@ fn with_no_node_the_next_claim_finds_that_a_run_has_died() {
     let job = Started::of(&mut laptop.script("cell run k", "echo up > log; sleep 100"));
     until("it runs", || !laptop.read("log").is_empty());
     drop(job);
-    assert_eq!(laptop.json("cell claim k")["previous"]["reason"], "its process ended");
+    assert_eq!(laptop.json("cell claim k --wait")["previous"]["reason"], "its process ended");
 }
 
 #[test]

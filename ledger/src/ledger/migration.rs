@@ -52,3 +52,36 @@ impl Ledger {
         self.write_first_set(owner, nodes.into_iter().take(count).map(seat).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::MemoryDisk;
+    use crate::{JoinRequest, OwnerKey, VesselKeys};
+
+    #[test]
+    fn with_no_hub_every_copy_of_the_owners_key_seats_the_oldest_vessel() {
+        let (owner, keys) = (OwnerKey::from([1; 32]), |it| VesselKeys::from_seed([it; 32]));
+        let (at, name) = (Timestamp::from_millis, |it: &str| it.parse().unwrap());
+        let founder = Identity::found(owner.clone(), keys(1), name("laptop"), at(1));
+        let quorums = [false, true].map(|is_restored| {
+            let disk = MemoryDisk::default();
+            let mut old = Ledger::open(disk.open(), founder.owner()).unwrap();
+            old.format = 2;
+            old.enrol(founder.article()).unwrap();
+            let request = JoinRequest::new(&keys(2), name("desk")).verify(at(2)).unwrap();
+            let membership = founder.welcome(old.endorse(&owner, request).unwrap(), vec![], vec![]);
+            let desk = Identity::new(keys(2), &membership).unwrap();
+            drop(old);
+
+            let mut ledger = Ledger::open(disk.open(), founder.owner()).unwrap();
+            ledger.adopt_witnesses(&desk).unwrap();
+            assert!(ledger.quorum().unwrap().nodes().is_empty());
+            let restored = desk.with_owner_key(Some(owner.clone()));
+            ledger.adopt_witnesses(if is_restored { &restored } else { &founder }).unwrap();
+            assert!(ledger.suffices(founder.vessel(), None).unwrap());
+            ledger.quorum().unwrap()
+        });
+        assert_eq!(quorums[0], quorums[1]);
+    }
+}

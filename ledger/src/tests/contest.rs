@@ -190,14 +190,17 @@ fn claiming_other_work_does_not_hide_a_loss_from_that_work() {
 }
 
 #[test]
-fn a_claim_that_a_release_made_void_keeps_its_generation() {
+fn a_claim_that_a_release_made_void_keeps_its_generation_and_its_turn() {
     let (mut laptop, mut desk) = pair();
     laptop.win(bid("k"), 1);
     desk.hear(&laptop, 1);
     desk.ask(bid("k"), 70).unwrap();
     laptop.act(release("k"), 71).unwrap();
     laptop.hear(&desk, 71);
-    assert_eq!(laptop.win(Bid { again: true, ..bid("k") }, 72).generation, 3);
+    let again = Bid { again: true, ..bid("k") };
+    // Until its time is up, it may be told yes by witnesses that have not heard of the release.
+    assert!(matches!(laptop.ask(again.clone(), 72), Err(Denial::Taken(_))));
+    assert_eq!(laptop.win(again, 92).generation, 3);
 }
 
 #[test]

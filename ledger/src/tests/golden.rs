@@ -10,8 +10,14 @@ fn every_format_has_its_golden_bytes() {
     let mut laptop = Machine::founder(1);
     let mut desk = laptop.invite(2, "desk");
     let machine = Some(Hardware::machine_tag(laptop.me.fleet(), "id"));
-    let hardware =
-        Hardware { os: "linux".into(), arch: "x86_64".into(), cpus: 2, memory_gib: 8, machine, battery: false };
+    let hardware = Hardware {
+        os: "linux".into(),
+        arch: "x86_64".into(),
+        cpus: 2,
+        memory_gib: 8,
+        machine,
+        battery: false,
+    };
     let addresses = vec!["/ip4/192.0.2.1/tcp/1".to_owned()];
     let hello = Hello { name: name("laptop"), hardware, addresses: addresses.clone() };
     laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
@@ -51,8 +57,20 @@ fn every_format_has_its_golden_bytes() {
     laptop.hear(&desk, 5);
     laptop.act(step("both", "t"), 5).unwrap_err();
     let key = laptop.me.owner_key().unwrap().clone();
+    let guarded = Bid { guarded: true, offline: true, nonce: Some(3), ..bid("run") };
+    let turn = laptop.ledger.join_queue(&cell, None, &guarded, None, at(5)).unwrap().unwrap();
+    laptop.ledger.leave_queue(&cell, &guarded.work, turn, at(5)).unwrap();
+    laptop.win(Bid { passes: vec![turn.entry], ..guarded.clone() }, 5);
+    laptop.act(release("run"), 5).unwrap();
+    laptop.ledger.evict(&key, &guarded.work, Some("hung"), at(5)).unwrap().unwrap();
+    laptop.ledger.incarnate(8).unwrap();
+    laptop.ledger.propose_witnesses(&key, vec![HUB], true, true).unwrap();
+    laptop.ledger.answer_roll(&laptop.me, &laptop.poll(&[HUB]), at(5)).unwrap();
+    laptop.ledger.ban(&key, desk.me.vessel(), "lost", at(5)).unwrap();
     let tips =
         laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::default()).unwrap().unwrap().tips;
+    desk.act(claim("void"), 5).unwrap();
+    laptop.hear(&desk, 5);
     laptop.ledger.revoke(&key, desk.me.vessel(), "lost", &tips, at(5)).unwrap();
     let hub = Contact { vessel: VesselId([6; 32]), addresses: vec!["https://hub.example".into()] };
     laptop.ledger.announce(&key, hub, at(5)).unwrap();
@@ -91,6 +109,5 @@ fn every_format_has_its_golden_bytes() {
     let stored = Digest::of("rows", &[&codec::encode(&rows)]);
     text.push(format!("store {} rows {}", rows.len(), HEXLOWER.encode(&stored.0)));
 
-    std::fs::write("/tmp/ledger-golden.txt", text.join("\n") + "\n").unwrap();
     assert_eq!(text.join("\n") + "\n", include_str!("golden.txt"));
 }

@@ -83,7 +83,8 @@ fn only_the_owners_key_makes_an_offer() {
     let (mut laptop, mut desk) = pair();
     desk.scrawl("offer", &serde_json::to_vec(&Offer::new(key("a"))).unwrap());
     assert_eq!(laptop.hear(&desk, 1).entries, 1);
-    let forged = Article::new(&[7; 32].into(), Content::Offer(Offer::new(key("b")))).signed().clone();
+    let forged =
+        Article::new(&[7; 32].into(), Content::Offer(Offer::new(key("b")))).signed().clone();
     let merged = laptop.ledger.merge(Batch { articles: vec![forged], ..Batch::default() }, at(1));
     assert_eq!(merged.unwrap().refused.total(), 1);
     assert_eq!(laptop.ledger.offers(true, None, at(1)).unwrap().offers, []);

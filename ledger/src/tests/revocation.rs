@@ -47,7 +47,9 @@ fn nothing_that_a_thief_writes_survives_however_it_is_dated() {
     assert_eq!(laptop.hear(&lost, 62).void, 3);
     laptop.hear(&desk, 62);
     assert_eq!(laptop.ledger.digest(), desk.ledger.digest());
-    [&mut laptop, &mut desk].map(|it| it.ledger.end_lingering(at(200)).unwrap());
+    for it in [&mut laptop, &mut desk] {
+        it.ledger.end_lingering(at(200)).unwrap();
+    }
     for machine in [&laptop, &desk] {
         assert_eq!(
             (subjects(&machine.ledger), machine.ledger.entry_count()),

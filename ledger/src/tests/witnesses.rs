@@ -45,7 +45,10 @@ fn a_change_needs_both_majorities_until_it_is_settled_and_outdates_a_poll() {
     let polls: [&[u8]; 3] = [&[1, 2], &[1, 4], &[1, 2, 4]];
     assert_eq!(polls.map(|it| tally(&laptop, it)), [Tally::Short, Tally::Short, Tally::Majority]);
     settle(&mut laptop, set);
-    assert_eq!(polls.map(|it| tally(&laptop, it)), [Tally::Short, Tally::Majority, Tally::Majority]);
+    assert_eq!(
+        polls.map(|it| tally(&laptop, it)),
+        [Tally::Short, Tally::Majority, Tally::Majority]
+    );
 }
 
 #[test]
@@ -152,12 +155,15 @@ fn a_generation_that_a_revocation_makes_void_is_not_used_again() {
 fn work_that_two_finished_out_of_touch_names_both() {
     let (mut laptop, mut desk) = pair();
     for (machine, seconds) in [(&mut laptop, 1), (&mut desk, 2)] {
-        [claim("k"), release("k")].map(|act| machine.act(act, seconds).unwrap());
+        for act in [claim("k"), release("k")] {
+            machine.act(act, seconds).unwrap();
+        }
     }
     assert_eq!(laptop.row("k", 3).twice().count(), 0);
     laptop.hear(&desk, 3);
     let row = laptop.row("k", 3);
-    let mut names = Vec::from_iter(row.twice().chain([&row.standing]).map(|it| &it.holder.vessel_name));
+    let mut names =
+        Vec::from_iter(row.twice().chain([&row.standing]).map(|it| &it.holder.vessel_name));
     names.sort();
     assert_eq!(names, [&name("desk"), &name("laptop")]);
 }

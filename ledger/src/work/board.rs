@@ -85,6 +85,12 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// Whether it stays in the way once another's release has made it void: its command may be
+    /// running, or witnesses that have not heard of the release may tell its holder yes.
+    pub(super) fn outlasts_release(&self) -> bool {
+        self.is_guarded || self.footing != Footing::Unconfirmed
+    }
+
     /// What names the claim.
     pub fn name(&self) -> ClaimRef {
         ClaimRef::new(&self.work, self.holder.cell, self.claim.place.id)
@@ -151,8 +157,7 @@ pub(crate) struct KeyView {
     pub(super) record: KeyRecord,
     /// Claims that have not ended, best first, without those whose work is done.
     pub(super) active: Vec<Standing>,
-    /// Those others. One may be confirming even now, so its generation is not free, and one with
-    /// a command stays in the way until that is stopped.
+    /// Those others. One may be confirming even now, so its generation is not free.
     pub(super) void: Vec<Standing>,
 }
 
@@ -234,7 +239,8 @@ impl Ledger {
             if claim.work != work && theirs.overlap(paths).is_some() {
                 let cycle = self.key_record(&claim.work)?.cycle();
                 found.extend(
-                    self.claim(*claim, now)?.filter(|it| it.cycle >= cycle || it.is_guarded),
+                    self.claim(*claim, now)?
+                        .filter(|it| it.cycle >= cycle || it.outlasts_release()),
                 );
             }
         }

@@ -32,7 +32,8 @@ pub struct ClaimRef {
 }
 
 impl ClaimRef {
-    pub(super) fn new(work: &Work, cell: CellId, id: EntryId) -> Self {
+    /// The claim on `work` that is this entry of this cell.
+    pub fn new(work: &Work, cell: CellId, id: EntryId) -> Self {
         Self { work: work.id(), cell, id }
     }
 

@@ -153,11 +153,9 @@ impl Ledger {
         reason: Option<&str>,
         now: Timestamp,
     ) -> Result<Result<Standing, Denial>, StoreError> {
-        let mut claims = self.view(&work.id(), now)?.active;
-        if claims.is_empty() {
-            claims = self.view(&work.global().id(), now)?.active;
-        }
-        let Some(held) = claims.into_iter().find(|it| it.footing > Footing::Asking) else {
+        let views = [self.view(&work.id(), now)?, self.view(&work.global().id(), now)?];
+        let mut claims = views.into_iter().flat_map(|it| it.active.into_iter().chain(it.void));
+        let Some(held) = claims.find(|it| it.footing > Footing::Asking) else {
             return Ok(Err(Denial::Unclaimed(work.clone())));
         };
         let why = reason.map(|it| format!(": {}", &it[..it.floor_char_boundary(REASON_BYTES_MAX)]));

@@ -409,7 +409,7 @@ impl Ledger {
         let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
         let done = if is_void { self.ended(&view.record, pen.now)? } else { None };
         let (floor, mut rivals) = (self.floor(&work.id(), &view, own)?, view.active);
-        rivals.extend(view.void.into_iter().filter(|it| it.is_guarded));
+        rivals.extend(view.void.into_iter().filter(Standing::outlasts_release));
         rivals.retain(|it| own.is_none_or(|own| own.claim != it.claim));
         let others = self.overlapping(work, paths, reserved, pen.now)?;
         rivals.extend(others.into_iter().filter(|it| pen.session.is_none() || !pen.owns(it)));

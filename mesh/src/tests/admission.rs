@@ -382,7 +382,6 @@ fn every_frame_has_its_golden_bytes() {
     let hex =
         |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>() + "\n";
     let text: String = samples(&mut Door::new()).iter().map(hex).collect();
-    std::fs::write("/tmp/mesh-golden.txt", &text).unwrap();
     assert_eq!(text, include_str!("golden.txt"));
 }
 

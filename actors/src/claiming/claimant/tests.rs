@@ -21,7 +21,8 @@ fn fleet() -> (Identity, Ledger, Answers) {
     let other = VesselKeys::from_seed([2; 32]);
     let request = JoinRequest::new(&other, "b".parse().unwrap()).verify(start).unwrap();
     ledger.endorse(&owner, request).unwrap();
-    let heard = vec![Witness { node: other.node().id(), incarnation: ledger.incarnation().unwrap() }];
+    let heard =
+        vec![Witness { node: other.node().id(), incarnation: ledger.incarnation().unwrap() }];
     let set = ledger.propose_witnesses(&owner, heard.clone(), true, false).unwrap();
     ledger.settle_witnesses(&owner, set).unwrap();
     let poll = Poll { heard, ..ledger.poll().unwrap() };

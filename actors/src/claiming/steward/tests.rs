@@ -1,7 +1,7 @@
 //! With nothing arriving, the clock alone can make an unconfirmed claim ready to be settled.
 
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{Batch, Bid, Footing, Timestamp, VesselKeys};
+use creatura_ledger::{ASKING_TIME_MAX, Batch, Bid, Footing, Timestamp, VesselKeys};
 
 use super::*;
 
@@ -21,7 +21,7 @@ fn claiming(seed: u8, lease_ms: u64, footing: Footing) -> (Identity, Ledger) {
 /// The second in which the steward first asks for a round.
 fn settled_at(me: &Identity, ledger: &mut Ledger, clock: fn(Duration) -> Duration) -> Option<u64> {
     let mut steward = Steward::new();
-    (0..20).find_map(|_| {
+    (0..40).find_map(|_| {
         let steady = steward.timeout()?;
         let now = Now { wall: START.after(clock(steady)), steady };
         let unsettled = steward.tend(ledger, me, |_| None, &[], now).unwrap();
@@ -30,12 +30,12 @@ fn settled_at(me: &Identity, ledger: &mut Ledger, clock: fn(Duration) -> Duratio
 }
 
 #[test]
-fn its_rivals_lease_runs_out() {
+fn its_rival_has_been_asking_for_too_long() {
     let (me, mut ledger) = claiming(1, 60_000, Footing::Unconfirmed);
     let (rival, mut batch) = (claiming(2, 5_000, Footing::Asking).1, Batch::default());
     rival.export(None).unwrap().records.into_iter().for_each(|it| batch.push(it));
     assert_eq!(ledger.merge(batch, START).unwrap().entries, 1);
-    assert_eq!(settled_at(&me, &mut ledger, |steady| steady), Some(5));
+    assert_eq!(settled_at(&me, &mut ledger, |steady| steady), Some(ASKING_TIME_MAX.as_secs()));
 }
 
 #[test]

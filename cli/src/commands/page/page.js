@@ -17,8 +17,9 @@
  * @typedef {{ name: string, cell: string, vessel: string, vessel_name: string, state: string, why: ?string,
  *   since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
  *   template: Source, policy: Source }} Seat
+ * @typedef {{ witnesses: { vessel: string }[], majority: boolean, text: string }} Roll
  * @typedef {{ name: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
- *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[], seats: Seat[] }} Fleet
+ *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[], seats: Seat[], witnesses: Roll }} Fleet
  * @typedef {Node | string | null | undefined | false} Part
  */
 
@@ -153,14 +154,15 @@ function fold(claims) {
   });
 }
 
-/** @param {Vessel | Hub} it */
+/** @param {(Vessel | Hub) & { sits: boolean }} it */
 function drawVessel(it) {
   const isHub = "hub" in it;
   const link = it.revoked ? "revoked" : it.connected ? "connected" : isHub ? "not connected" : it.this ? "this machine" : it.runner ? "runner" : "not connected";
-  if (isHub) return make("li", make("p.head", make("b", `hub ${it.hub.slice(0, 8)}`), tag(link)), make("p.dim", it.addresses.join(" ")));
+  const seat = it.sits && tag("witness");
+  if (isHub) return make("li", make("p.head", make("b", `hub ${it.hub.slice(0, 8)}`), tag(link), seat), make("p.dim", it.addresses.join(" ")));
   const cells = [...new Set(it.cells.map((cell) => cell.name))].filter((name) => name !== "node");
   const heard = it.last_entry ? make("span.dim", "heard ", ago(it.last_entry)) : make("span.dim", "never heard");
-  return make("li", make("p.head", make("b", it.name), tag(link), heard), make("p.dim", cells.join(", ")));
+  return make("li", make("p.head", make("b", it.name), tag(link), seat, heard), make("p.dim", cells.join(", ")));
 }
 
 /** @param {Offer} it */
@@ -204,7 +206,7 @@ function offerChoices(name, choices) {
 
 function draw() {
   if (!fleet) return;
-  const { claims, vessels, hubs, offers, warnings, conflicts, forks, seats } = fleet;
+  const { claims, vessels, hubs, offers, warnings, conflicts, forks, seats, witnesses } = fleet;
   const repos = new Set([...claims, ...offers].flatMap((it) => (it.repo ? [it.repo] : [])));
   offerChoices("vessel", vessels.map((it) => [it.vessel, it.name]));
   offerChoices("repo", [...repos].sort().map((it) => [it, it]));
@@ -217,13 +219,17 @@ function draw() {
     const { vessel, name, vessel_name, session } = it.holder;
     return fits(vessel, it.repo, it.key, it.repo, it.state, it.goal, it.step, it.paths, name, vessel_name, session);
   }, drawClaim);
-  section("vessels", [...vessels, ...hubs], (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
+  const sitting = new Set(witnesses.witnesses.map((it) => it.vessel));
+  const nodes = [...vessels, ...hubs].map((it) => ({ ...it, sits: sitting.has("hub" in it ? it.hub : it.vessel) }));
+  fill(find("#witnesses"), [witnesses.text], (it) => make("span", "Witnesses: ", own(it), "."));
+  section("vessels", nodes, (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
   section("seats", seats, (it) => fits(it.vessel, null, it.name, it.vessel_name, it.state, it.nature), drawSeat);
   find("#seats").hidden = seats.length === 0;
   section("offers", offers, (it) => fits(it.to, it.repo, it.key, it.goal, it.state), drawOffer);
   section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, it.name, it.vessel_name), drawWarning);
 
   const trouble = [
+    ...(witnesses.majority ? [] : [["no majority", witnesses.text]]),
     ...conflicts.map((it) => ["conflict", it]),
     ...forks.map((it) => ["fork", it]),
     ...[...vessels, ...hubs].flatMap((it) => (it.revoked ? [["revoked", `${"hub" in it ? `hub ${it.hub.slice(0, 8)}` : it.name}: ${it.revoked.reason}`]] : [])),

@@ -52,7 +52,8 @@ struct Bounds {
     handoffs: u8,
     /// Whether entries also move out of turn while a round is under way, as broadcasts do.
     gossip: bool,
-    /// Whether nothing comes between a push and its pull, and a holder only holds.
+    /// For the widest searches: a claimant hears one hub at most before it begins, nothing comes
+    /// between a push and its pull, a holder only holds, and a loser gives up.
     coarse: bool,
     again: bool,
     offline: bool,
@@ -72,21 +73,24 @@ impl Search {
         let gossip = all.clone().flat_map(|hub| [Move::Push(hub), Move::Pull(hub)]);
         // One that has its answer only has to be heard. Time matters to nobody once both have.
         let is_over = |it: &Agent| matches!(it.doing, Doing::Refused | Doing::Finished);
-        if world.agents[..OWNER].iter().all(is_over) || who == OWNER && bounds.sets[1] == 0 {
+        let over = world.agents[..OWNER].iter().filter(|it| is_over(it)).count();
+        if over + usize::from(bounds.coarse) > 1 || who == OWNER && bounds.sets[1] == 0 {
             return Vec::new();
         }
         let (may_fail, mut moves) = (world.faults < bounds.faults, Vec::new());
         match agent.doing {
             Doing::Nothing if bounds.coarse => {
                 moves.push(Move::Do(Deed::Begin { current: true }));
-                moves.extend(all.filter(|_| who != OWNER).map(Move::Pull));
+                moves.extend(all.filter(|_| who != OWNER && agent.heard == 0).map(Move::Pull));
             }
             Doing::Nothing => {
-                moves.extend([true, false].map(|current| Move::Do(Deed::Begin { current })));
+                moves.push(Move::Do(Deed::Begin { current: true }));
+                moves.extend(bounds.gossip.then_some(Move::Do(Deed::Begin { current: false })));
                 moves.extend(gossip);
             }
             Doing::Asking(round) => {
-                let is_short = |set: &Hubs, of: Hubs| 2 * (set & of).count_ones() < set.count_ones();
+                let is_short =
+                    |set: &Hubs, of: Hubs| 2 * (set & of).count_ones() < set.count_ones();
                 let sets = &self.steps.rounds[round].sets;
                 let wanted = sets.iter().filter(|it| is_short(it, agent.pushed));
                 let wanted = among(wanted.fold(0, |all, it| all | it) & !agent.pushed);
@@ -106,15 +110,21 @@ impl Search {
             Doing::Holding(_) if bounds.coarse => {}
             Doing::Holding(_) => {
                 moves.extend(gossip);
-                moves.extend([Deed::Tend, Deed::Release].map(Move::Do));
-                moves.extend((!world.time.is_zero()).then_some(Move::Do(Deed::Renew)));
+                moves.push(Move::Do(Deed::Release));
+                if bounds.handoffs == 0 {
+                    moves.push(Move::Do(Deed::Tend));
+                    moves.extend((!world.time.is_zero()).then_some(Move::Do(Deed::Renew)));
+                }
                 let end = Move::Do(if bounds.again { Deed::Repeat } else { Deed::Handoff });
                 moves.extend((world.handoffs < bounds.handoffs).then_some(end));
             }
-            Doing::Refused | Doing::Finished => moves.extend(all.map(Move::Push)),
+            Doing::Refused | Doing::Finished => {
+                moves.extend(all.take(if bounds.coarse { 1 } else { HUBS }).map(Move::Push));
+            }
         }
         if may_fail && who == 0 && world.time.is_zero() && !bounds.coarse {
-            moves.extend([RIVAL_TIME_MAX, LEASE].map(Move::Wait));
+            moves.push(Move::Wait(LEASE));
+            moves.extend(bounds.gossip.then_some(Move::Wait(RIVAL_TIME_MAX)));
         }
         moves
     }
@@ -138,6 +148,7 @@ impl Search {
             (Move::Pull(hub) | Move::Sync(hub), _) => {
                 agent.ledger = self.steps.merge(agent.ledger, world.hubs[hub], world.time);
                 agent.heard |= agent.pushed & 1 << hub;
+                agent.heard |= u8::from(self.bounds.coarse && agent.doing == Doing::Nothing);
             }
             (Move::Wait(span), _) => world.time += span,
             _ => {}
@@ -199,10 +210,12 @@ impl Search {
 fn explore(bounds: Bounds, wanted: &[&str]) {
     let mut steps = Steps::default();
     (steps.again, steps.offline, steps.wanted) = (bounds.again, bounds.offline, bounds.sets[1]);
+    steps.gives_up = bounds.coarse;
     let ledger = steps.found(bounds.sets[0]);
     let mut search = Search { bounds, steps, judged: HashSet::new() };
     let agents = [Agent { ledger, doing: Doing::Nothing, pushed: 0, heard: 0 }; 3];
-    let start = World { agents, hubs: [ledger; HUBS], time: Duration::ZERO, faults: 0, handoffs: 0 };
+    let start =
+        World { agents, hubs: [ledger; HUBS], time: Duration::ZERO, faults: 0, handoffs: 0 };
 
     let (mut came_by, mut open) = (HashMap::from([(start, None)]), VecDeque::from([start]));
     while let Some(world) = open.pop_front() {

@@ -69,6 +69,8 @@ pub(super) struct Steps {
     pub(super) vessels: Vec<Identity>,
     pub(super) again: bool,
     pub(super) offline: bool,
+    /// Whether a claimant that has yielded once leaves it at that.
+    pub(super) gives_up: bool,
     /// The set that the owner is to seat.
     pub(super) wanted: Hubs,
     pub(super) ledgers: Vec<(MemoryDisk, Batch)>,
@@ -121,9 +123,11 @@ impl Steps {
     fn intern(&mut self, disk: MemoryDisk, mut ledger: Ledger) -> Replica {
         let late = 10 * LEASE;
         ledger.set_uptime(Uptime { boot: 1, elapsed: late }, false);
-        let row = ledger.standing(&work(), wall(late)).unwrap();
-        let claims = row.iter().flat_map(|row| row.rivals.iter().chain([&row.standing]));
-        let times = claims.filter(|it| it.ended.is_none());
+        let lines = ledger.lines(&Filter::default(), None).unwrap().lines;
+        let places = lines.iter().filter(|it| it.kind == "claim").map(|it| it.order.place);
+        let claims = places.map(|it| ClaimRef::new(&work(), it.cell, it.id));
+        let times = claims.filter_map(|it| ledger.claim(it, wall(late)).unwrap());
+        let times = times.filter(|it| it.ended.is_none());
         let times = times.map(|it| (it.opens, it.heard, ledger.granted(it.name()).unwrap()));
         let key = format!("{:?} {}", Vec::from_iter(times), ledger.digest().unwrap());
         *self.ledger_ids.entry(key).or_insert_with(|| {
@@ -180,7 +184,8 @@ impl Steps {
         match (deed, doing) {
             (Deed::Begin { .. }, _) if who == OWNER => {
                 let nodes = witnesses(self.wanted).into_iter().map(|it| it.node).collect();
-                let seating = Seating::new([1; 32].into(), me.vessel(), Choice::Nodes(nodes), false);
+                let seating =
+                    Seating::new([1; 32].into(), me.vessel(), Choice::Nodes(nodes), false);
                 // Its first round only finds out who is there, and nothing rests on it.
                 let poll = Poll { heard: witnesses(Hubs::MAX), ..ledger.poll().unwrap() };
                 let answers = Answers { poll, ..Answers::default() };
@@ -206,6 +211,9 @@ impl Steps {
             }
             (Deed::Tend, Doing::Holding(until)) => {
                 match ledger.tend_claims(&me, &[], now).unwrap().unsettled {
+                    _ if ledger.claim_of(&cell, Some(&session), &work(), now) == Ok(None) => {
+                        Doing::Holding(Duration::ZERO)
+                    }
                     none if none.is_empty() => doing,
                     claims => self.ask(who, ledger, Asker::Steward(claims, until), None),
                 }
@@ -259,6 +267,9 @@ impl Steps {
         claimant: Box<Claimant>,
         step: Step<Box<Claimed>>,
     ) -> Doing {
+        if self.gives_up && claimant.losses > 0 {
+            return Doing::Refused;
+        }
         let Step::Done(claimed) = step else {
             return self.ask(who, ledger, Asker::Claimant(claimant), None);
         };

@@ -1,0 +1,97 @@
+//! Two homes and a hub's data in store format 2, as commit `967d6a2` left them, with that release's
+//! own printouts of the ledger and the board.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::*;
+use crate::relay::*;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-2").join(name)
+}
+
+fn text(name: &str) -> String {
+    fs::read_to_string(fixture(name)).unwrap()
+}
+
+fn home(name: &str) -> Vessel {
+    let vessel = Vessel::copy_of(&fixture(name));
+    Ran::of(Command::new("chmod").args(["-R", "go="]).arg(&vessel.home), "").ok();
+    vessel
+}
+
+fn hub() -> Hub {
+    let folder = tempfile::tempdir().unwrap();
+    for (from, to) in [("hub", "data"), ("hub.key", "hub.key"), ("owner.pub", "owner.pub")] {
+        Ran::of(Command::new("cp").arg("-R").args([fixture(from), folder.path().join(to)]), "")
+            .ok();
+    }
+    Ran::of(Command::new("chmod").args(["-R", "go="]).arg(folder.path()), "").ok();
+    Hub::in_folder(folder, "")
+}
+
+#[test]
+fn a_home_opens_with_every_entry_and_the_same_board() {
+    let board: Value = serde_json::from_str(&text("board.json")).unwrap();
+    for vessel in ["laptop", "desk"].map(home) {
+        assert_eq!(vessel.ledger(), text("ledger.jsonl"));
+        assert_eq!(vessel.json("cell verify")["bad"], 0);
+        for then in board["claims"].as_array().unwrap() {
+            let row = vessel.row(then["key"].as_str().unwrap());
+            for field in ["claim", "holder", "generation", "confirmed", "evidence", "reason"] {
+                assert_eq!(row[field], then[field], "{field} of {then}");
+            }
+        }
+        assert_eq!(vessel.json("cell offers")["offers"][0]["key"], "queued");
+    }
+}
+
+#[test]
+fn a_fleet_goes_on_through_its_hub_once_the_owner_has_upgraded() {
+    let (hub, laptop, desk) = (hub(), home("laptop"), home("desk"));
+    desk.run("cell claim new").fails(4, "has not been upgraded");
+    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    desk.run(&format!("cell sync --hub {}", hub.url)).ok();
+    assert_eq!(desk.json("cell claim new")["confirmed"], true);
+    laptop.run("cell claim held").fails(3, "held by codex on desk");
+    laptop.run("cell claim shipped").fails(3, "is done");
+    assert_eq!(laptop.json("cell claim by-lost")["generation"], 2);
+    assert_eq!(laptop.json("witnesses")["number"], 1);
+
+    let artifact = &desk.entries("--kind file")[0]["payload"]["artifact"];
+    desk.run(&format!("cell fetch {} --out got", artifact.as_str().unwrap())).ok();
+    assert_eq!(desk.read("got"), "sealed\n");
+}
+
+#[test]
+fn the_hubs_data_and_the_export_each_hold_the_whole_ledger() {
+    let hub = hub();
+    for line in [
+        format!("cell sync --hub {}", hub.url),
+        format!("cell import {}", fixture("export.jsonl").display()),
+    ] {
+        let desk = home("desk");
+        fs::remove_dir_all(desk.store()).unwrap();
+        desk.run("cell verify --repair");
+        desk.run(&line).ok();
+        assert_eq!(desk.ledger(), text("ledger.jsonl"));
+    }
+}
+
+#[test]
+fn a_request_of_that_release_is_told_to_upgrade() {
+    let hub = hub();
+    let headers = ["Endorsement", "Time", "Signature"].map(|it| format!("X-Creatura-{it}: 1\r\n"));
+    let head = format!("POST /v1/sync HTTP/1.1\r\nhost: hub\r\n{}", headers.concat());
+    assert!(Message { head, body: Vec::new() }.send(&hub.url).unwrap().head.contains(" 426 "));
+
+    let older = Proxy::before(&hub, |mut answer| {
+        answer.body[0] = 1;
+        Some(answer)
+    });
+    home("desk").run(&format!("cell sync --hub {}", older.url)).fails(1, "upgrade");
+}
