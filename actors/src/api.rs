@@ -141,6 +141,8 @@ calls! {
         process: Option<Process>,
         /// Given by a caller that will ask again until it has the work.
         wait: Option<Wait>,
+        /// From the last [`Claimed::deferral`].
+        deferral: Option<Deferral>,
     } -> Claimed;
     /// A holder's claim, as far as this vessel knows. It heartbeats when one is due.
     Hold {
@@ -358,6 +360,13 @@ pub struct Wait {
     pub turn: Option<Turn>,
 }
 
+/// How far a claimant had come when it let other commands have the home. Its times are uptimes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Deferral {
+    pub(crate) started: Duration,
+    pub(crate) head: Option<(creatura_ledger::EntryId, Duration)>,
+}
+
 /// The answer to [`Tell`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Told {
@@ -420,6 +429,8 @@ pub struct Claimed {
     pub term: Term,
     /// The place in the queue of one that waits.
     pub turn: Option<Turn>,
+    /// If there is no node, and it is another's turn. [`crate::Home::claim`] then asks again.
+    pub deferral: Option<Deferral>,
     /// What the new holder should know.
     pub briefing: Briefing,
     /// The nodes that finished the last round.

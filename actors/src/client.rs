@@ -22,6 +22,8 @@ const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
 /// How long to wait for a node that is restarting its keeper.
 const UNAVAILABLE_TIME_MAX: Duration = Duration::from_secs(8);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a claimant with no node leaves the home to others, while it is not its turn.
+const DEFERRAL_TIME: Duration = Duration::from_millis(100);
 
 /// Who ended up with a request.
 pub(crate) enum Reached<T> {
@@ -89,14 +91,23 @@ impl Home {
     /// Has the node make a claim. With none running, this asks the witnesses as [`Home::run`] would.
     pub fn claim(
         &self,
-        call: Claim,
+        mut call: Claim,
         remembered: Vec<String>,
         driver: impl Driver + Clone + 'static,
     ) -> Result<Claimed, Error> {
         let was_heard = |it: &Claimed| {
             !it.witnesses.is_empty() && !matches!(it.outcome, Err(Denial::Unwitnessed(_)))
         };
-        self.ask_witnesses(call, was_heard, remembered, driver)
+        loop {
+            let claimed =
+                self.ask_witnesses(call.clone(), was_heard, remembered.clone(), driver.clone())?;
+            if claimed.deferral.is_none() {
+                return Ok(claimed);
+            }
+            call.deferral = claimed.deferral;
+            call.wait.iter_mut().for_each(|it| it.turn = claimed.turn);
+            std::thread::sleep(DEFERRAL_TIME);
+        }
     }
 
     /// The same for [`Tell`].

@@ -92,7 +92,7 @@ pub(crate) enum Table {
     Seats = b'j',
     /// Nothing → the store's incarnation, and the site at which it took that.
     Incarnation = b'I',
-    /// Nothing → the witnesses that this vessel has missed, and since when.
+    /// Nothing → the witnesses that this vessel has missed, any store in their place, and since when.
     Missed = b'N',
     /// Cell id, hash of a session → when the holder's last entry arrived.
     SignStamps = b'H',
@@ -114,7 +114,7 @@ pub(crate) enum Table {
     Bans = b'3',
     /// Work's id → the highest generation of any claim that a revocation made void.
     Floors = b'4',
-    /// Claim with a command → whether that must stop, and the entry that says how to end it.
+    /// Claim with a command, and whether it is a stop → the entry that says how to end it.
     Intents = b'5',
     /// Claim → why the owner evicted it.
     Evictions = b'6',

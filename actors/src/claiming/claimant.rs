@@ -20,7 +20,7 @@ use creatura_ledger::{
 
 use self::queuing::Queuing;
 use super::{Answers, Goal, Step};
-use crate::api::{Claim, Claimed, Terms, Wanted};
+use crate::api::{Claim, Claimed, Deferral, Terms, Wanted};
 
 /// After this long a request takes the next answer that there is.
 const TIME_MAX: Duration = Duration::from_secs(60);
@@ -80,10 +80,13 @@ impl Claimant {
             stays,
             // One of a runner's machines has nowhere to keep a claim that no hub has heard.
             may_stand: is_offline && !me.is_runner(),
-            queuing: Queuing::new(call.wait.and_then(|it| it.turn)),
+            queuing: Queuing {
+                turn: call.wait.and_then(|it| it.turn),
+                head: call.deferral.and_then(|it| it.head),
+            },
+            started: call.deferral.map_or(now, |it| it.started),
             call,
             chance,
-            started: now,
             pause: PAUSES[0],
             losses: 0,
             displaced: false,
@@ -117,6 +120,8 @@ impl Claimant {
             return self.renew(ledger, &work, known, now);
         } else if !current && !ledger.suffices(self.cell.vessel(), self.needed())? {
             return Ok(self.round());
+        } else if let Some(holder) = self.unheard_holder(ledger, now)? {
+            return Ok(Step::round(Goal::Majority(Some(holder))));
         }
         match self.bid(ledger, Some(Footing::Asking), now)? {
             Ok(asking) => self.ask(ledger, asking, now),
@@ -206,7 +211,7 @@ impl Claimant {
             Err(Denial::Taken(rival))
                 if !is_short && rival.footing == Footing::Asking && self.call.wait.is_none() =>
             {
-                Ok(self.pause())
+                Ok(self.stand_aside())
             }
             Err(denial) => self.deny(ledger, denial, now),
         }
@@ -302,16 +307,26 @@ impl Claimant {
         self.deny(ledger, Denial::Unwitnessed(witnesses), now)
     }
 
-    /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
-    /// finds the claim of a retry.
-    fn bid(
-        &mut self,
-        ledger: &mut Ledger,
-        footing: Option<Footing>,
+    /// A machine whose work the only witness would take over with no round. That may have
+    /// finished while the witness slept, so it is asked first.
+    fn unheard_holder(
+        &self,
+        ledger: &Ledger,
         now: Timestamp,
-    ) -> Result<Result<Asking, Denial>, StoreError> {
-        let (bids, mut denial) = match &self.call.wanted {
-            Wanted::Key(bid) => (vec![self.queuing.place(ledger, bid)?], Denial::Contested),
+    ) -> Result<Option<VesselId>, StoreError> {
+        if !ledger.suffices(self.cell.vessel(), self.needed())? {
+            return Ok(None);
+        }
+        let Some(bid) = self.choices(ledger, now)?.0.into_iter().next() else { return Ok(None) };
+        let held = ledger.standing(&bid.work, now)?.map(|it| it.standing);
+        let open = held.filter(|it| it.state == State::Open).map(|it| it.holder.vessel);
+        Ok(open.filter(|it| *it != self.cell.vessel()))
+    }
+
+    /// What it would claim, best first, and the answer if there is nothing.
+    fn choices(&self, ledger: &Ledger, now: Timestamp) -> Result<(Vec<Bid>, Denial), StoreError> {
+        Ok(match &self.call.wanted {
+            Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
             Wanted::Offer { key: Some(key), repo, terms } => {
                 let work = Work { key: key.clone(), repo: repo.clone() };
                 let offered = ledger.offered(&work, now)?;
@@ -325,9 +340,23 @@ impl Claimant {
                 (offers.into_iter().map(|it| terms.bid(it)).collect(), Denial::NoOffer(None))
             }
             Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
-        };
+        })
+    }
+
+    /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
+    /// finds the claim of a retry.
+    fn bid(
+        &mut self,
+        ledger: &mut Ledger,
+        footing: Option<Footing>,
+        now: Timestamp,
+    ) -> Result<Result<Asking, Denial>, StoreError> {
+        let (bids, mut denial) = self.choices(ledger, now)?;
         let (session, process) = (self.call.session.as_ref(), self.call.process);
         for mut bid in bids {
+            if matches!(self.call.wanted, Wanted::Key(_)) {
+                self.queuing.place(ledger, &mut bid)?;
+            }
             bid.lease_ms =
                 bid.lease_ms.or(self.is_watched().then_some(LEASE_WATCHED.as_millis() as u64));
             bid.nonce = session.is_none().then_some(self.chance as u32);
@@ -366,8 +395,18 @@ impl Claimant {
         Ok(if self.stays && !self.is_out_of_time(ledger) {
             Step::Park(PARK_TIME)
         } else {
-            self.pause()
+            self.stand_aside()
         })
+    }
+
+    /// With no node, the one that it waits for may be a command of this home, and need that.
+    fn stand_aside(&mut self) -> Step<Box<Claimed>> {
+        if self.stays {
+            return self.pause();
+        }
+        let deferral = Some(Deferral { started: self.started, head: self.queuing.head });
+        let contested = self.answer(Err(Denial::Contested), Term::default());
+        contested.map(|it| Box::new(Claimed { deferral, ..*it }))
     }
 
     fn deny(&mut self, ledger: &mut Ledger, denial: Denial, now: Timestamp) -> Next {
@@ -443,7 +482,7 @@ impl Claimant {
         let term = term.map_or_else(|| ledger.term(&own), Ok)?;
         let briefing =
             if self.is_renewal() { Default::default() } else { ledger.briefing(&own, now)? };
-        self.queuing = Queuing::new(None);
+        self.queuing = Queuing::default();
         Ok(self.answer(Ok(own), term).map(|it| Box::new(Claimed { briefing, ..*it })))
     }
 
@@ -455,6 +494,7 @@ impl Claimant {
             briefing: Default::default(),
             witnesses: self.heard.clone(),
             turn: self.queuing.turn,
+            deferral: None,
         }))
     }
 }

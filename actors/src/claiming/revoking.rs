@@ -4,7 +4,9 @@
 //! renewed, and this ledger holds all that it has. Only then are its chains cut.
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Attendance, Ledger, OwnerKey, Timestamp, Verdicts, VesselId};
+use creatura_ledger::{
+    Absence, Attendance, Ledger, OwnerKey, Tally, Timestamp, Verdicts, VesselId,
+};
 
 use super::lineup::Lineup;
 use super::{Answers, Goal, Seating, Step};
@@ -70,8 +72,24 @@ impl Revoking {
         Ok(Step::round(Goal::Sets(Vec::new())))
     }
 
+    /// Those that are missing, and `node` too if it is silent and may be the only witness to know
+    /// of some work.
+    pub(crate) fn at_risk(
+        ledger: &Ledger,
+        me: VesselId,
+        node: VesselId,
+        answers: &Answers,
+    ) -> Result<Vec<Attendance>, StoreError> {
+        let (mut missing, poll) = (Self::missing(ledger, me, node, answers)?, &answers.poll);
+        if poll.quorum.nodes().contains(&node) && ledger.tally(me, poll, None)? == Tally::Short {
+            let own = ledger.attendance(me, poll, [node])?.into_iter();
+            missing.extend(own.filter(|it| matches!(it.absence, Some(Absence::Silent(_)))));
+        }
+        Ok(missing)
+    }
+
     /// Who may hold what `node` has won, and did not answer. Nobody, if a majority did without it.
-    pub(crate) fn missing(
+    fn missing(
         ledger: &Ledger,
         me: VesselId,
         node: VesselId,

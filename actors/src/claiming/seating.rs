@@ -142,7 +142,7 @@ impl Seating {
             is_lost |= lineup.is_lost(set)?;
         }
         let obstacle = self.check_old(&lineup, &old, &answers.poll)?;
-        let waited = missed.iter().map(|(_, away)| *away).max().unwrap_or_default();
+        let waited = missed.iter().map(|(_, away)| *away).min().unwrap_or_default();
         let would_usurp = members.iter().map(|it| ledger.is_usurper(*it)).any(|it| it == Ok(true));
         match obstacle {
             Some(obstacle) if !is_lost || would_usurp => return Ok(Step::Done(Err(obstacle))),

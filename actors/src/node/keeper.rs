@@ -167,7 +167,11 @@ impl State {
     ) -> Result<T, Error> {
         let open = match self.open.take() {
             Some(open) => open,
-            None => (self.parts.storage.open(&self.parts.me)?, Instant::now()),
+            None => {
+                let opened = self.parts.storage.open(&self.parts.me)?;
+                self.protocol.handle_reopened(&opened.ledger);
+                (opened, Instant::now())
+            }
         };
         let (now, protocol) = (self.now(), &mut self.protocol);
         let mut turn = Turn { protocol, ledger: &mut self.open.insert(open).0.ledger, now };

@@ -129,7 +129,7 @@ impl Task {
                 }))
             }
             Self::Rehearse(node) => done(Response::RehearseRevocation(
-                Revoking::missing(turn.ledger, me, *node, answers)?.into(),
+                Revoking::at_risk(turn.ledger, me, *node, answers)?.into(),
             )),
             Self::Revoke(it) => Ok(it
                 .resume(turn.ledger, answers, now)?

@@ -64,7 +64,8 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
             args.yes || agrees("Revoke it?"),
             "nothing was revoked; to go on, answer y or give --yes"
         );
-        match sync::ask(cx, Revoke::new(node, args.reason, keep, !missing.is_empty()))? {
+        let force = missing.iter().any(|it| it.node != node);
+        match sync::ask(cx, Revoke::new(node, args.reason, keep, force))? {
             Ok(verdicts) => (kept, void) = count(&verdicts.cells),
             Err(obstacle) => {
                 let why = match obstacle {

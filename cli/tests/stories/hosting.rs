@@ -167,7 +167,8 @@ fn an_mcp_client_with_no_majority_holds_nothing_unless_it_asks_offline() {
     witness.run("down").ok();
     let mut server = Talk::mcp(&me);
     let mut claim = |arguments: Value| {
-        server.rpc("tools/call", json!({ "name": "claim", "arguments": arguments }))["result"].take()
+        server.rpc("tools/call", json!({ "name": "claim", "arguments": arguments }))["result"]
+            .take()
     };
     let refused = claim(json!({ "key": "k" }));
     assert_eq!(refused["isError"], true);

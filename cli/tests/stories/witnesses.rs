@@ -285,3 +285,36 @@ fn a_loop_on_one_machine_does_not_pass_a_waiter_over() {
     }
     assert_eq!(laptop.read("log"), "first\nwaiter\nagain\n".repeat(2));
 }
+
+#[test]
+fn with_no_node_a_waiter_is_not_passed_over_by_a_command_of_its_own_home() {
+    let laptop = Vessel::founded("laptop");
+    laptop.run("cell claim k").ok();
+    let waiter = Started::of(&mut laptop.script("cell run k --wait", "echo waiter >> log"));
+    until("it is in the queue", || !laptop.entries("--kind wait").is_empty());
+    laptop.run("cell handoff k").ok();
+    Ran::of(&mut laptop.script("cell run k --again --wait", "echo later >> log"), "").ok();
+    waiter.ended().ok();
+    assert_eq!(laptop.read("log"), "waiter\nlater\n");
+}
+
+#[test]
+fn the_only_witness_asks_a_holder_before_it_takes_over_what_may_be_finished() {
+    let [laptop, desk] = fleet(["laptop", "desk"]);
+    desk.run("cell claim k --lease 3s").ok();
+    laptop.run("down").ok();
+    desk.run("cell release k");
+    assert_eq!(desk.row("k")["state"], "done");
+    until("it looks abandoned", || laptop.row("k")["state"] == "open");
+    laptop.run("cell claim k").fails(3, "is done");
+}
+
+#[test]
+fn revoking_the_only_witness_while_it_is_silent_says_what_is_at_risk() {
+    let [laptop, desk] = fleet(["laptop", "desk"]);
+    laptop.run("witnesses set desk").ok();
+    desk.run("down").ok();
+    let revoked = laptop.run("cell revoke desk --reason lost --yes");
+    revoked.fails(0, "desk did not answer");
+    assert_eq!(laptop.json("cell claim k")["confirmed"], true);
+}

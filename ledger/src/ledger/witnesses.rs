@@ -252,7 +252,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Notes which witnesses are not among `present`, and gives how long each has been missed.
+    /// Notes which witnesses are not among `present`, and gives how long each has been missed. That
+    /// time begins anew when its node comes back with another store.
     pub fn note_absences(
         &mut self,
         present: &[Witness],
@@ -260,17 +261,20 @@ impl Ledger {
     ) -> Result<Vec<(Witness, Duration)>, StoreError> {
         let quorum = self.quorum()?;
         let seats = quorum.sets().flat_map(|set| set.members.iter().copied());
-        let known: Vec<(Witness, Timestamp)> =
+        let known: Vec<(Witness, Option<Witness>, Timestamp)> =
             self.tables.get(&Table::Missed.key())?.unwrap_or_default();
-        let since = |seat| known.iter().find(|it| it.0 == seat).map_or(now, |it| it.1.min(now));
-        let missed = seats.filter(|it| !present.contains(it)).map(|it| (it, since(it)));
-        let missed = Vec::from_iter(missed);
+        let note = |seat: Witness| {
+            let instead = present.iter().find(|it| it.node == seat.node).copied();
+            let before = known.iter().find(|it| (it.0, it.1) == (seat, instead));
+            (seat, instead, before.map_or(now, |it| it.2.min(now)))
+        };
+        let missed = Vec::from_iter(seats.filter(|it| !present.contains(it)).map(note));
         if missed != known {
             self.transact(now, |ledger| {
                 ledger.tables.put(Table::Missed.key(), &missed);
                 Ok(())
             })?;
         }
-        Ok(missed.into_iter().map(|(seat, since)| (seat, now.since(since))).collect())
+        Ok(missed.into_iter().map(|(seat, _, since)| (seat, now.since(since))).collect())
     }
 }

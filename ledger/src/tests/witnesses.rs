@@ -123,6 +123,20 @@ fn only_the_guard_ends_a_claim_with_a_command_and_an_inner_release_needs_success
 }
 
 #[test]
+fn a_command_that_succeeds_before_a_stop_reaches_it_has_done_the_work_unless_it_said_otherwise() {
+    for (said, state) in [(None, State::Done), (Some(handoff("k")), State::HandedOff)] {
+        let mut laptop = Machine::founder(1);
+        laptop.win(Bid { guarded: true, ..bid("k") }, 1);
+        for act in said.into_iter().chain([Act::Stop { work: key("k"), reason: None }]) {
+            laptop.act(act, 2).unwrap();
+        }
+        let closing = Closing::Release("exit 0".into());
+        laptop.ledger.close(&laptop.shell(), None, &key("k"), closing, at(3)).unwrap();
+        assert_eq!(laptop.row("k", 3).standing.state, state);
+    }
+}
+
+#[test]
 fn an_eviction_frees_a_key_at_once_unless_a_command_runs_under_it() {
     for (guarded, state) in [(false, State::Open), (true, State::Held)] {
         let (mut laptop, mut desk) = pair();
@@ -166,4 +180,17 @@ fn work_that_two_finished_out_of_touch_names_both() {
         Vec::from_iter(row.twice().chain([&row.standing]).map(|it| &it.holder.vessel_name));
     names.sort();
     assert_eq!(names, [&name("desk"), &name("laptop")]);
+}
+
+#[test]
+fn a_witness_that_comes_back_wiped_is_missed_from_then_on() {
+    let mut laptop = Machine::founder(1);
+    laptop.seat(&[hub(1)]);
+    let wiped = Witness { incarnation: Incarnation { number: 7, is_copy: false }, ..hub(1) };
+    for (present, now, away) in
+        [(None, 1, 0), (None, 60, 59), (Some(wiped), 70, 0), (Some(wiped), 73, 3)]
+    {
+        let missed = laptop.ledger.note_absences(present.as_slice(), at(now)).unwrap();
+        assert_eq!(missed, [(hub(1), Duration::from_secs(away))]);
+    }
 }

@@ -9,7 +9,7 @@ use super::act::{Judged, Pen};
 use super::claims::holder_key;
 use super::payload::{Intent, Wish};
 use crate::store::StoreError;
-use crate::tables::Table;
+use crate::tables::{Key, Table};
 use crate::trust::charter::Content;
 use crate::{
     Article, CellKey, ClaimRef, Denial, Footing, Ledger, Name, Order, OwnerKey, Payload,
@@ -39,6 +39,10 @@ pub struct Recall {
 pub(crate) struct Eviction {
     claim: ClaimRef,
     reason: String,
+}
+
+fn intent_key(claim: ClaimRef, is_stop: bool) -> Key {
+    claim.under(Table::Intents.key()).and(&[u8::from(is_stop)])
 }
 
 impl Ledger {
@@ -80,19 +84,19 @@ impl Ledger {
         closing: Closing,
         lost: Option<&Denial>,
     ) -> Result<(), StoreError> {
-        let (wish, words) = self.intent(own.name())?.unzip();
-        let (words, on) = (words.flatten(), Report::on(own));
-        let (kind, report) = match (closing, wish, lost) {
-            (Closing::Release(evidence), None | Some(Wish::Release), _) => {
-                ("release", Report { evidence: words.or(Some(evidence)), ..on })
+        let [said, stop] = [false, true].map(|is_stop| self.intent(own.name(), is_stop));
+        let (said, stop, on) = (said?, stop?, Report::on(own));
+        let wish = said.as_ref().map(|it| it.0);
+        let words = |it: Option<(Wish, Option<String>)>| it.and_then(|it| it.1);
+        let (kind, report) = match (closing, lost) {
+            (Closing::Release(evidence), _) if wish != Some(Wish::Handoff) => {
+                ("release", Report { evidence: words(said).or(Some(evidence)), ..on })
             }
             _ if own.ended.is_some() => return Ok(()),
-            (.., Some(Denial::Lost(winner))) => return self.stage_yield(pen, own, Some(winner)),
-            (Closing::Handoff(reason), None | Some(Wish::Release), _) => {
-                ("handoff", Report { reason: Some(reason), ..on })
-            }
-            (Closing::Handoff(how) | Closing::Release(how), ..) => {
-                ("handoff", Report { reason: words.or(Some(how)), ..on })
+            (_, Some(Denial::Lost(winner))) => return self.stage_yield(pen, own, Some(winner)),
+            (Closing::Handoff(how) | Closing::Release(how), _) => {
+                let said = said.filter(|it| it.0 == Wish::Handoff);
+                ("handoff", Report { reason: words(stop.or(said)).or(Some(how)), ..on })
             }
         };
         self.stage_payload(pen, kind, &report).map(drop)
@@ -113,22 +117,26 @@ impl Ledger {
         }
     }
 
-    /// A stop outranks whatever the command says as it ends.
+    /// Keeps the last that the command has said, and the last stop from outside.
     pub(super) fn note_intent(
         &mut self,
         claim: ClaimRef,
         wish: Wish,
         order: Order,
     ) -> Result<(), StoreError> {
-        let (key, new) = (claim.under(Table::Intents.key()), (wish == Wish::Stop, order));
-        let known = self.tables.get::<(bool, Order)>(&key)?;
-        self.tables.put(key, &known.map_or(new, |it| it.max(new)));
+        let key = intent_key(claim, wish == Wish::Stop);
+        let known = self.tables.get::<Order>(&key)?;
+        self.tables.put(key, &known.map_or(order, |it| it.max(order)));
         Ok(())
     }
 
-    fn intent(&self, claim: ClaimRef) -> Result<Option<(Wish, Option<String>)>, StoreError> {
-        let known = self.tables.get::<(bool, Order)>(&claim.under(Table::Intents.key()))?;
-        Ok(match known.map(|(_, order)| self.payload(order.place)).transpose()? {
+    fn intent(
+        &self,
+        claim: ClaimRef,
+        is_stop: bool,
+    ) -> Result<Option<(Wish, Option<String>)>, StoreError> {
+        let known = self.tables.get::<Order>(&intent_key(claim, is_stop))?;
+        Ok(match known.map(|order| self.payload(order.place)).transpose()? {
             Some(Payload::Intent(it)) => Some((it.wish, it.report.words().map(str::to_owned))),
             _ => None,
         })
@@ -138,7 +146,7 @@ impl Ledger {
         if let Some(reason) = self.tables.get(&claim.under(Table::Evictions.key()))? {
             return Ok(Some(Recall { is_eviction: true, reason }));
         }
-        let stop = self.intent(claim)?.filter(|(wish, _)| *wish == Wish::Stop);
+        let stop = self.intent(claim, true)?;
         let reason = stop.map(|(_, it)| it.unwrap_or("it was handed off from outside".into()));
         Ok(reason.map(|reason| Recall { is_eviction: false, reason }))
     }

@@ -277,6 +277,11 @@ impl Protocol {
         _ = self.dismiss_guests(ledger).inspect_err(log);
     }
 
+    /// The ledger was closed for a while, and another process may have answered for it.
+    pub fn handle_reopened(&mut self, ledger: &Ledger) {
+        self.shared.life.1 = ledger.arrival_count();
+    }
+
     /// Forgets every connection and dial, as when the driver has been replaced.
     pub fn handle_reset(&mut self, now: Now) {
         for peer in Vec::from_iter(self.peers.keys().copied()) {

@@ -71,7 +71,7 @@ pub(super) struct Shared {
     /// Announced and not revoked, or named by the user for a job that is under way.
     pub(super) hubs: BTreeSet<VesselId>,
     pub(super) shelf: Option<Arc<Shelf>>,
-    /// Random for each start, and the ledger's count of arrivals then.
+    /// Random for each start, and the ledger's count of arrivals when it was last opened.
     pub(super) life: (u64, u64),
     /// That of this node's store, as it was last seen.
     pub(super) incarnation: Option<Incarnation>,

@@ -9,27 +9,23 @@ use creatura_ledger::{Bid, CellKey, EntryId, Ledger, Name, Timestamp, Turn, Work
 const CHANCE: Duration = Duration::from_secs(2);
 const CHANCES_MAX: usize = 3;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Queuing {
     pub(super) turn: Option<Turn>,
     /// The waiter at the head, and since when it has been left the work.
-    head: Option<(EntryId, Duration)>,
+    pub(super) head: Option<(EntryId, Duration)>,
 }
 
 impl Queuing {
-    pub(super) fn new(turn: Option<Turn>) -> Self {
-        Self { turn, head: None }
-    }
-
-    /// `bid`, as it defers to those ahead or passes them.
-    pub(super) fn place(&mut self, ledger: &Ledger, bid: &Bid) -> Result<Bid, StoreError> {
-        let (ahead, now, mut bid) = (ledger.ahead(bid, self.turn)?, ledger.uptime(), bid.clone());
+    /// Has `bid` defer to those ahead, or pass them.
+    pub(super) fn place(&mut self, ledger: &Ledger, bid: &mut Bid) -> Result<(), StoreError> {
+        let (ahead, now) = (ledger.ahead(bid, self.turn)?, ledger.uptime());
         let since = |head: &EntryId| self.head.filter(|it| it.0 == *head).unwrap_or((*head, now));
         self.head = ahead.first().map(since);
         let patience = CHANCE * ahead.len().min(CHANCES_MAX) as u32;
         bid.defers = self.head.is_some_and(|(_, since)| now < since + patience);
         bid.passes = ahead.into_iter().chain(self.turn.map(|it| it.entry)).collect();
-        Ok(bid)
+        Ok(())
     }
 
     /// The work is not free, so nobody's chance has begun.

@@ -18,7 +18,8 @@ struct Fleet {
 impl Fleet {
     /// Each word is a node: `desk`, `laptop`, `hub`, `twin` (all on one machine) or `loopback`.
     fn of(nodes: &str) -> Self {
-        let (owner, name) = (OwnerKey::from([1; 32]), |it: usize| format!("n{it}").parse().unwrap());
+        let (owner, name) =
+            (OwnerKey::from([1; 32]), |it: usize| format!("n{it}").parse().unwrap());
         let me = Identity::found(owner.clone(), VesselKeys::from_seed([0; 32]), name(0), NOW);
         let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
         ledger.enrol(me.article()).unwrap();
