@@ -87,8 +87,6 @@ pub(crate) enum Defect {
     AgreeableHub,
     /// A command's guard pays no heed to its deadline.
     SleepyGuard,
-    /// A hub that is wiped goes on with its old incarnation.
-    ShamelessHub,
     /// One machine's driver sends nothing.
     MuteDriver,
     /// A driver sends each broadcast many times.

@@ -140,7 +140,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     vec![
         codec::encode(&(0u8, (2u8, 1u8), [0u8; 16], join)),
         codec::encode(&(1u8, (2u8, 3u8))),
-        codec::encode(&(2u8, 1u8, 0u64, &page)),
+        codec::encode(&(2u8, SYNC.0, 0u64, &page)),
         codec::encode(&(3u8, 1u8, vec![(Branch::ROOT, file)], 1u8)),
         codec::encode(&(3u8, 2u8, Vec::from_iter(pull), 1000u32)),
         codec::encode(&(3u8, 3u8, &page)),

@@ -63,9 +63,7 @@ impl World {
             Fault::ClockJump => self.jump_clock(machine).await,
             Fault::Restore | Fault::Fork => self.restore(machine, fault).await,
             Fault::HubWipe => self.with(|it| {
-                let shameless =
-                    it.has(Defect::ShamelessHub).then(|| it.machines[machine].disk.bare());
-                if it.replace_disk(machine, shameless.unwrap_or_default(), "is wiped") {
+                if it.replace_disk(machine, Default::default(), "is wiped") {
                     it.strike(fault);
                 }
             }),

@@ -25,14 +25,6 @@ impl Disk {
         Self { rows: self.rows.backup(), files: self.files.clone(), full: false }
     }
 
-    /// An empty one, but for the row that holds its store's incarnation.
-    pub(crate) fn bare(&self) -> Self {
-        let (bare, key) = (Self::default(), b"I".to_vec());
-        let (row, mut store) = (self.rows.open().get(&key).unwrap_or_default(), bare.rows.open());
-        _ = store.apply(&Writes::from([(key, row)])).and_then(|()| store.flush());
-        bare
-    }
-
     /// A backup made file by file, so that its store can tell.
     pub(crate) fn copy(&self) -> Self {
         Self { rows: self.rows.copy(), ..self.backup() }

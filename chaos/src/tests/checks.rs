@@ -106,9 +106,9 @@ fn a_guard_that_sleeps_through_its_deadline_fails_one_command() {
 }
 
 #[test]
-fn a_wiped_hub_that_passes_for_its_old_self_fails_one_command() {
-    let setting = "nodes = 4\nhubs = 1\nwork.commands = 16\n[faults]\nhub-wipe = 3\npartition = 3";
-    catches("shameless-hub", setting, Check::OneCommand, "starts a command");
+fn a_hub_that_hides_what_it_holds_fails_one_command() {
+    let setting = "nodes = 4\nhubs = 1\nwork.commands = 16\nfaults.broadcast-loss = 1";
+    catches("agreeable-hub", setting, Check::OneCommand, "starts a command");
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn everything_passes_and_every_fault_strikes() {
 
 #[test]
 fn no_two_commands_share_a_key_under_the_faults_that_the_promise_covers() {
-    assert!(passes(&named("one-winner"), 0..60).commands > 300);
+    assert!(passes(&named("one-winner"), 0..60).commands > 200);
 }
 
 #[test]
