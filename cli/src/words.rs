@@ -116,25 +116,42 @@ pub(crate) fn at_risk(missing: &[Attendance]) -> String {
     )
 }
 
-/// What mends a lack of `witnesses`. `command` spells one for this home.
-pub(crate) fn ways_on(witnesses: &[Attendance], command: impl Fn(&str) -> String) -> String {
+/// What mends a lack of `witnesses`.
+pub(crate) fn ways_on(cx: &crate::Context, witnesses: &[Attendance]) -> String {
     let has = |absence: Absence| witnesses.iter().any(|it| it.absence.as_ref() == Some(&absence));
-    let is_silent = |it: &Attendance| matches!(it.absence, Some(Absence::Silent(_)));
-    let sync = command("cell sync");
-    if witnesses.is_empty() {
+    let is_silent = |it: &&Attendance| matches!(it.absence, Some(Absence::Silent(_)));
+    let silent = Vec::from_iter(witnesses.iter().filter(is_silent));
+    let how = match silent.iter().any(|it| it.name.is_some()) {
+        true => " (a machine needs `creatura up`)",
+        false => "",
+    };
+    let back = format!(
+        "Bring {} back{how}",
+        Vec::from_iter(silent.iter().map(|it| witness(it))).join(", ")
+    );
+    let first = if silent.is_empty() { String::new() } else { format!("{back}, if you can. ") };
+    if witnesses.is_empty() && cx.home.identity().is_ok_and(|me| me.is_runner()) {
+        "This runner's hub did not answer, or is empty until a machine of the fleet syncs with it. If \
+         the hub was replaced, the runner needs a new secret."
+            .to_owned()
+    } else if witnesses.is_empty() {
         format!(
-            "Run `{sync}` in reach of the fleet. If its owner's machine has not been upgraded, do that first."
+            "Run `{}` in reach of the fleet. If its owner's machine has not been upgraded, do that first.",
+            cx.command("cell sync")
         )
     } else if has(Absence::Copied) {
-        "If the original is gone for good, run `creatura witnesses auto --force` on the owner's machine.".to_owned()
-    } else if has(Absence::Wiped) || has(Absence::Revoked) || !witnesses.iter().any(is_silent) {
-        "Run `creatura cell sync` on the owner's machine, on each other, and on the owner's again; \
-         or there, `creatura witnesses auto --force`."
-            .to_owned()
+        format!(
+            "{first}If the original is gone for good, run `creatura witnesses auto --force` on the owner's machine."
+        )
+    } else if has(Absence::Wiped) || has(Absence::Revoked) || silent.is_empty() {
+        format!(
+            "{first}Run `creatura cell sync` on the owner's machine, on each other, and on the owner's again; \
+             or there, `creatura witnesses auto --force`."
+        )
     } else {
-        "Bring them back (a machine needs `creatura up`), or choose others on the owner's machine with \
-         `creatura witnesses set NODE…`."
-            .to_owned()
+        format!(
+            "{back}, or choose others on the owner's machine with `creatura witnesses set NODE…`."
+        )
     }
 }
 

@@ -19,11 +19,12 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 pub use self::serve::serve;
-use self::tree::Tree;
-use crate::Deadline;
+use self::tree::{Trace, Tree};
+use crate::{Deadline, machine};
 
 /// It leaves out the program's name, so that `pkill creatura` spares the guards.
 pub const NAME: &str = "claim-guard";
@@ -148,9 +149,13 @@ impl Guard {
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&fds));
         sendmsg(self.reports.get_ref(), &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+        let trace = machine::process(self.process.id()).map(|guard| Trace { guard, command: None });
         self.leash.send(&Order::Start { variables, deadline, shares_group: self.shares_group });
         match receive(&mut self.reports) {
-            Some(Report::Started(pid)) => self.tree = Tree::of_command(pid, self.shares_group),
+            Some(Report::Started(pid)) => {
+                let tree = Tree::of_command(pid, self.shares_group).unwrap_or_default();
+                self.tree = Some(trace.into_iter().fold(tree, Tree::with));
+            }
             Some(Report::Ended(_)) => {}
             Some(Report::Unstarted(Some(code))) => return Err(io::Error::from_raw_os_error(code)),
             _ => return Err(io::Error::other("its guard did not start it")),
@@ -184,14 +189,17 @@ impl Drop for Guard {
     }
 }
 
-/// Whether a guard holds this lock. One that was killed has left the file, which is removed.
+/// Whether a guard holds this lock, or its command is still there. One that was killed has left the
+/// file, so this kills what that names, and then removes it.
 pub(crate) fn is_at_work(lock: &Path) -> bool {
     let Ok(file) = File::open(lock) else { return false };
-    let is_held = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-    if !is_held {
+    let kills = |trace| Tree::default().with(trace).signal(Signal::KILL);
+    let is_busy = matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+        || serde_json::from_reader(BufReader::new(&file)).is_ok_and(kills);
+    if !is_busy {
         _ = fs::remove_file(lock);
     }
-    is_held
+    is_busy
 }
 
 /// A side that has gone is noticed by the reader.

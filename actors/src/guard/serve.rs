@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Signal, WaitOptions, setpgid, wait};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::{Order, Report, Tree, receive, send};
+use super::{Order, Report, Trace, Tree, receive, send};
 use crate::home::make_folder;
 use crate::{Deadline, machine};
 
@@ -47,7 +48,7 @@ pub fn serve() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let (parent, socket) =
         (parent_id(), UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    let _lock = std::env::var_os(LOCK_VARIABLE).and_then(|it| Lock::take(it.into()));
+    let lock = std::env::var_os(LOCK_VARIABLE).and_then(|it| Lock::take(it.into()));
     let (stdin, mut orders) = (receive_input(&socket)?, BufReader::new(socket.try_clone()?));
     let (Some(stdin), Some(Order::Start { variables, deadline, shares_group })) =
         (stdin, receive(&mut orders))
@@ -62,6 +63,9 @@ pub fn serve() -> io::Result<()> {
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).env_remove(LOCK_VARIABLE).envs(variables).stdin(stdin);
     (!shares_group).then(|| command.process_group(0));
+    let trace = Trace { guard: machine::this_process(), command: None };
+    command.envs([trace.variable()]);
+    lock.iter().for_each(|it| it.note(trace));
     let started = command.spawn().map(|child| child.id() as i32);
     drop(command);
     let pid = match started {
@@ -71,6 +75,7 @@ pub fn serve() -> io::Result<()> {
             return Ok(());
         }
     };
+    lock.iter().for_each(|it| it.note(Trace { command: machine::process(pid as u32), ..trace }));
     // Ctrl-Z must stop the command, and not its deadline.
     _ = setpgid(None, None);
     send(&socket, &Report::Started(pid));
@@ -167,7 +172,7 @@ fn receive_input(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
 /// Keeps the node from handing the claim off, if whoever holds it dies, until this guard is done.
 struct Lock {
     path: PathBuf,
-    _file: File,
+    file: File,
 }
 
 impl Lock {
@@ -175,7 +180,12 @@ impl Lock {
     fn take(path: PathBuf) -> Option<Self> {
         make_folder(path.parent()?).ok()?;
         let file = File::create(&path).ok()?;
-        file.lock_shared().ok().map(|()| Self { path, _file: file })
+        file.lock_shared().ok().map(|()| Self { path, file })
+    }
+
+    /// Each note is longer than the last, and so replaces it.
+    fn note(&self, trace: Trace) {
+        _ = serde_json::to_vec(&trace).map(|it| self.file.write_all_at(&it, 0));
     }
 }
 

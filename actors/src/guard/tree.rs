@@ -1,33 +1,63 @@
 //! A command's processes: all that descend from it, and all in its process group if it has one.
 //!
 //! On Linux a guard adopts the orphans among them, so none can slip away. Elsewhere they are known
-//! by their group, or by having been seen before their parent ended.
+//! by their group, or by having been seen before their parent ended. Once the guard is dead, they
+//! are also known by a variable that they have inherited.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use creatura_ledger::Process;
 use rustix::process::{
     Pid, Signal, getpgid, getpid, kill_process, kill_process_group, test_kill_process_group,
 };
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use serde::{Deserialize, Serialize};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::machine;
 
 const KILL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// What finds a command's processes after its guard was killed.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Trace {
+    pub(super) guard: Process,
+    pub(super) command: Option<Process>,
+}
+
+impl Trace {
+    /// The name and value that the command is given.
+    pub(super) fn variable(self) -> (&'static str, String) {
+        ("CREATURA_GUARD", format!("{}-{:x}", self.guard.pid, self.guard.birth))
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Tree {
     /// The command's process group, if that is its own.
     group: Option<Pid>,
     /// Those from which the rest descend, by id.
     known: BTreeMap<u32, Process>,
+    /// So do those with this in their environment.
+    mark: Option<OsString>,
 }
 
 impl Tree {
     pub(super) fn of_command(pid: i32, shares_group: bool) -> Option<Self> {
         let pid = Pid::from_raw(pid)?;
         let known = machine::process(pid.as_raw_pid() as u32).map(|it| (it.pid, it));
-        Some(Self { group: (!shares_group).then_some(pid), known: known.into_iter().collect() })
+        Some(Self {
+            group: (!shares_group).then_some(pid),
+            known: known.into_iter().collect(),
+            mark: None,
+        })
+    }
+
+    pub(super) fn with(mut self, trace: Trace) -> Self {
+        let (name, value) = trace.variable();
+        self.known.extend(trace.command.map(|it| (it.pid, it)));
+        Self { mark: Some(format!("{name}={value}").into()), ..self }
     }
 
     /// For the guard: all of its descendants count.
@@ -39,11 +69,16 @@ impl Tree {
     /// Those that are alive now.
     fn survey(&mut self) -> Vec<Pid> {
         let Ok(mut system) = System::new() else { return Vec::new() };
-        let wanted = ProcessRefreshKind::nothing().without_tasks();
+        let environ = if self.mark.is_some() { UpdateKind::Always } else { UpdateKind::Never };
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(environ);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
         self.known.retain(|pid, it| machine::process(*pid) == Some(*it));
         let (all, as_pid) = (system.processes(), |pid: u32| Pid::from_raw(pid as i32));
-        let is_root = |pid: sysinfo::Pid| self.known.contains_key(&pid.as_u32());
+        let is_root = |pid: sysinfo::Pid| {
+            let marked = all.get(&pid).zip(self.mark.as_ref());
+            self.known.contains_key(&pid.as_u32())
+                || marked.is_some_and(|(it, mark)| it.environ().contains(mark))
+        };
         let parent = |pid: &sysinfo::Pid| all.get(pid)?.parent();
         let is_below = |pid: &&sysinfo::Pid| {
             std::iter::successors(Some(**pid), parent).take(all.len()).any(is_root)

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use creatura_actors::api::{Close, Evict, ReadKey, Tell, Wanted};
 use creatura_actors::{Deadline, Lease};
-use creatura_ledger::{Act, Bid, Closing, Process, Standing, State, Tenure, Term};
-use futures::future::{Either, join, select};
+use creatura_ledger::{Act, Bid, Closing, Process, Standing, State, Tenure, Term, Work};
+use futures::future::{Either, join, join_all, join3, select};
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::TICK;
 use super::claims::work;
 use super::work::Agent;
 use crate::fault::Defect;
+use crate::scenario::Job;
 use crate::world::{RUN_PID, World, now};
 
 const LEASES_MS: std::ops::Range<u64> = 1000..4000;
@@ -24,6 +26,8 @@ const LENGTHS_MS: [u64; 2] = [400, 9000];
 const TRIES: u32 = 4;
 /// So many agents share each key that is to be run once.
 const AGENTS_PER_KEY: usize = 4;
+/// Each agent of a rush comes within one of these.
+const RUSH_MS: [u64; 3] = [100, 600, 2000];
 
 impl World {
     /// Half run one key again and again, and the others a key that is to be run once.
@@ -31,8 +35,39 @@ impl World {
         let again = number.is_multiple_of(2);
         let key =
             if again { work("deploy", 0) } else { work("migrate", number / (2 * AGENTS_PER_KEY)) };
-        let machine = self.agent().await.machine;
-        for attempt in 0..TRIES {
+        self.run_key(None, &key, again, number, TRIES).await;
+    }
+
+    /// Has `fault` strike between agents that come for a new key: one within `lead_ms`, at any `leader`, and the
+    /// others once it gives the word. That is, if the scenario has commands.
+    pub(super) async fn ambush<F: Future<Output = ()>>(
+        &self,
+        leader: Option<usize>,
+        lead_ms: u64,
+        fault: impl FnOnce(oneshot::Sender<()>) -> F,
+    ) {
+        let (word, given) = oneshot::channel();
+        if !self.with(|it| it.plan.work.contains_key(&Job::Commands)) {
+            return fault(word).await;
+        }
+        let number = self.draw(1 << 20..1 << 30);
+        let key = &work("ship", number);
+        let come = |(index, wait)| async move {
+            sleep(Duration::from_millis(self.draw(0..wait))).await;
+            self.run_key(leader.filter(|_| index == 0), key, false, number + index, 1).await;
+        };
+        let rush = async {
+            if given.await.is_ok() {
+                join_all((1..).zip(RUSH_MS).map(come)).await;
+            }
+        };
+        join3(come((0, lead_ms)), fault(word), rush).await;
+    }
+
+    /// `number` tells this agent's processes from any other's.
+    async fn run_key(&self, at: Option<usize>, key: &Work, again: bool, number: usize, tries: u32) {
+        let machine = at.unwrap_or(self.agent().await.machine);
+        for attempt in 0..tries {
             let birth = (number as u64) << 8 | u64::from(attempt);
             let session = format!("run-{birth}").parse().ok();
             let (agent, mut bid) =

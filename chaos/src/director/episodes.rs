@@ -62,11 +62,7 @@ impl World {
             Fault::FullDisk => self.fill_disk(machine).await,
             Fault::ClockJump => self.jump_clock(machine).await,
             Fault::Restore | Fault::Fork => self.restore(machine, fault).await,
-            Fault::HubWipe => self.with(|it| {
-                if it.replace_disk(machine, Default::default(), "is wiped") {
-                    it.strike(fault);
-                }
-            }),
+            Fault::HubWipe => return self.wipe_hub(machine).await,
             Fault::LyingHub => self.lie(machine).await,
             Fault::Theft => return self.steal(machine).await,
             Fault::Revocation => return self.dismiss(machine).await,
@@ -94,16 +90,27 @@ impl World {
     }
 
     pub(super) async fn cut(&self, fault: Fault, side: BTreeSet<usize>) {
-        let cut = Cut { fault, side };
-        self.with(|it| {
-            it.tell(None, format!("{fault} begins: {} to the rest", it.names(&cut.side)));
-            it.cuts.push(cut.clone());
-        });
-        self.prod(cut.side.first().copied().unwrap_or_default()).await;
+        let (first, cut) = (side.first().copied(), self.begin_cut(fault, side));
+        self.prod(first.unwrap_or_default()).await;
         self.pause(2.0 * LENGTH).await;
+        self.end_cut(cut);
+    }
+
+    /// With nobody on its `side` there is none.
+    pub(super) fn begin_cut(&self, fault: Fault, side: BTreeSet<usize>) -> Option<Cut> {
+        let (it, cut) = (&mut *self.lock(), Cut { fault, side });
+        cut.side.first()?;
+        it.tell(None, format!("{fault} begins: {} to the rest", it.names(&cut.side)));
+        it.cuts.push(cut.clone());
+        Some(cut)
+    }
+
+    pub(super) fn end_cut(&self, cut: Option<Cut>) {
         let it = &mut *self.lock();
-        it.cuts.iter().position(|it| *it == cut).into_iter().for_each(|at| _ = it.cuts.remove(at));
-        it.tell(None, format!("{fault} ends: {} to the rest", it.names(&cut.side)));
+        if let Some(at) = it.cuts.iter().position(|it| Some(it) == cut.as_ref()) {
+            let Cut { fault, side } = it.cuts.remove(at);
+            it.tell(None, format!("{fault} ends: {} to the rest", it.names(&side)));
+        }
     }
 
     /// Has a vessel write, or for a hub any vessel, so that a fault has something to strike.

@@ -7,6 +7,7 @@ use creatura_actors::api::{CallWitnesses, Choice, Obstacle, SeatWitnesses};
 use creatura_ledger::{Absence, Attendance, WITNESS_COUNTS};
 use futures::future::join;
 use rand::seq::IteratorRandom;
+use tokio::sync::oneshot::Sender;
 use tokio::time::{sleep, timeout};
 
 use super::TICK;
@@ -38,24 +39,63 @@ impl World {
             (Choice::Nodes(nodes), it.record.sets_written())
         });
         let choice = if self.one_in(6) { Choice::Auto } else { choice };
-        let cutting = async {
-            let is_late = self.one_in(4);
+        let (choice, is_late) = (&choice, self.one_in(3));
+        let cutting = |word: Sender<()>| async move {
             let has_come = self.until(|it| {
                 let (all, settled) = it.record.sets_written();
                 (if is_late { settled > before.1 } else { all > before.0 }).then_some(())
             });
-            if timeout(STEP_TIME_MAX, has_come).await.is_err() {
-                return;
-            }
-            self.lock().strike(Fault::WitnessChange);
-            sleep(Duration::from_millis(self.draw(0..ROUND_TIME_MS) * self.draw(0..2))).await;
-            match self.draw(0..4) {
-                0 => {}
-                1 => self.crash_owner().await,
-                _ => self.partition(Fault::Partition).await,
+            if timeout(STEP_TIME_MAX, has_come).await.is_ok() {
+                self.lock().strike(Fault::WitnessChange);
+                _ = word.send(());
+                self.cut_change(choice).await;
             }
         };
-        _ = join(self.ask(0, SeatWitnesses::new(choice, false)), cutting).await;
+        let lead_ms = [ROUND_TIME_MS, 2500][self.draw(0..2)];
+        let asking = self.ask(0, SeatWitnesses::new(choice.clone(), false));
+        _ = join(asking, self.ambush(None, lead_ms, cutting)).await;
+    }
+
+    /// The hub is wiped as a command begins. It comes back to some who were cut off from that.
+    pub(super) async fn wipe_hub(&self, hub: usize) {
+        let wiping = |word: Sender<()>| async move {
+            let is_split = self.with(|it| it.plan.faults.contains_key(&Fault::Partition));
+            let others = (0..self.with(|it| it.plan.nodes)).filter(|_| is_split && self.one_in(2));
+            let mut side = BTreeSet::from_iter(others);
+            let first = self.begin_cut(Fault::Partition, side.clone());
+            sleep(Duration::from_millis(self.draw(0..3 * ROUND_TIME_MS))).await;
+            if self.lock().replace_disk(hub, Default::default(), "is wiped") {
+                self.lock().strike(Fault::HubWipe);
+            }
+            self.end_cut(first);
+            side.extend(is_split.then_some(hub));
+            let second = self.begin_cut(Fault::Partition, side);
+            self.pause(LENGTH / 2.0).await;
+            self.lock().power_on(hub);
+            _ = word.send(());
+            self.pause(2.0 * LENGTH).await;
+            self.end_cut(second);
+            self.lock().machines[hub].busy = false;
+        };
+        self.ambush(None, 100, wiping).await;
+    }
+
+    async fn cut_change(&self, choice: &Choice) {
+        sleep(Duration::from_millis(self.draw(0..ROUND_TIME_MS) * self.draw(0..2))).await;
+        match (self.draw(0..6), choice) {
+            (0, _) => {}
+            (1, _) => self.crash_owner().await,
+            // So that the old set and the new one each have claimants of their own.
+            (2..=4, Choice::Nodes(nodes)) => {
+                let all = 0..self.with(|it| it.machines.len());
+                let mut side = BTreeSet::from_iter(all.filter(|it| *it == 0 || self.one_in(4)));
+                self.with(|it| {
+                    side.extend(nodes.iter().filter_map(|id| it.record.machine_of(*id)))
+                });
+                self.cut(Fault::Partition, side).await;
+            }
+            _ => self.partition(Fault::Partition).await,
+        }
     }
 
     async fn crash_owner(&self) {
@@ -69,23 +109,25 @@ impl World {
         self.lock().machines[0].busy = false;
     }
 
-    /// It goes on with its work, perhaps cut off, and with nothing of its made void on purpose.
+    /// It goes on with its work, and with nothing of its made void on purpose. It may be cut off,
+    /// or the owner may be, and so not know what it has done.
     pub(super) async fn dismiss(&self, machine: usize) {
         let cutting = async {
-            if self.one_in(2) {
-                let others = BTreeSet::from_iter(
-                    (1..self.with(|it| it.machines.len())).filter(|_| self.one_in(2)),
-                );
-                self.cut(Fault::Partition, others.into_iter().chain([machine]).collect()).await;
+            let others = (1..self.with(|it| it.machines.len())).filter(|_| self.one_in(2));
+            match self.draw(0..3) {
+                0 => self.cut(Fault::Partition, others.chain([machine]).collect()).await,
+                1 => self.cut(Fault::Partition, [0].into()).await,
+                _ => {}
             }
         };
-        let revoking = async {
+        let revoking = |word: Sender<()>| async move {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
             self.lock().write_off(machine);
             self.revoke(machine, false).await;
             self.lock().strike(Fault::Revocation);
+            _ = word.send(());
         };
-        join(cutting, revoking).await;
+        join(cutting, self.ambush(Some(machine), 100, revoking)).await;
     }
 
     /// Once faults are over, the witnesses must mend by themselves, unless it takes the owner's

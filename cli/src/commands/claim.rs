@@ -209,15 +209,11 @@ impl Request {
             Denial::Taken(rival) => rival,
             Denial::Unwitnessed(witnesses) => {
                 let is_runner = cx.home.identity().is_ok_and(|me| me.is_runner());
-                if is_runner && witnesses.is_empty() {
-                    return "nothing was claimed, since this runner's hub did not answer, or is empty \
-                        until a machine of the fleet syncs with it. To keep trying, add --wait."
-                        .to_owned();
-                }
-                let ways = words::ways_on(witnesses, |rest| cx.command(rest));
-                let offline = match is_runner || self.names_witness {
-                    true => "",
-                    false => " To work unconfirmed, and risk that another does too, add --offline.",
+                let ways = words::ways_on(cx, witnesses);
+                let offline = match () {
+                    () if is_runner => " A runner can't work --offline.",
+                    () if self.names_witness => "",
+                    () => " To work unconfirmed, and risk that another does too, add --offline.",
                 };
                 return format!(
                     "nothing was claimed, since {said}. {ways} To keep trying, add --wait.{offline}"
@@ -264,7 +260,7 @@ pub(super) fn explain_stop(cx: &Context, post: &Post, stop: &Stop) -> String {
             let why = match post.trouble() {
                 Some(Ok(denial)) => words::denial(&denial),
                 Some(Err(error)) => error.to_string(),
-                None => "this process or its node was suspended, or was too slow".to_owned(),
+                None => "no answer came in time: the witnesses, the node or this process were frozen or too slow".to_owned(),
             };
             let witnesses = cx.command("witnesses");
             format!(

@@ -198,8 +198,7 @@ fn witnesses(cx: &Context, found: &mut Findings) -> Result<()> {
         Some(_) if witnesses.iter().any(|it| it.absence.is_some()) => Verdict::Advice,
         Some(_) => Verdict::Ok,
     };
-    let (absences, ways) =
-        (words::absences(&witnesses), words::ways_on(&witnesses, |it| cx.command(it)));
+    let (absences, ways) = (words::absences(&witnesses), words::ways_on(cx, &witnesses));
     let more = (verdict != Verdict::Ok).then(|| format!(". {absences}. {ways}"));
     found.add("witnesses", verdict, roll.summary() + &more.unwrap_or_default());
     for node in &status.half_revoked {

@@ -21,7 +21,7 @@ pub(crate) fn evict(cx: &mut Context, work: Work, reason: Option<String>) -> Res
     cx.home.owner_key()?;
     let refusal = json!({ "key": work.key, "evicted": null, "free": false });
     if let Some(denial @ Denial::Unwitnessed(witnesses)) = &sync::tell(&cx.home)?.shortfall {
-        let ways = words::ways_on(witnesses, |rest| cx.command(rest));
+        let ways = words::ways_on(cx, witnesses);
         let message = format!("nobody was evicted, since {}. {ways}", words::denial(denial));
         return refuse(cx, denial, refusal, &message);
     }

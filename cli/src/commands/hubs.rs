@@ -28,7 +28,7 @@ pub(crate) fn add(
         let done = sync::run(cx, Errand::Sync, vec![target.clone()])?;
         let Some(key) = done.synced.reached().next() else {
             let remedy = match target {
-                Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {}`", old.short()),
+                Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {} --reason TEXT`", old.short()),
                 Target::HubWithKey(..) => "check that `creatura-hub` is up there, and that this is the key that it printed".to_owned(),
                 _ => "check that `creatura-hub` is up there, with this fleet's `cell owner-key` as its --trust".to_owned(),
             };

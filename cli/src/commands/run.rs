@@ -205,9 +205,12 @@ impl Worker {
                 }
             },
             End::Stopped => {
-                // With no reason of this process's own, its guard was killed, or was a moment ahead.
-                let stop = post.stop().unwrap_or(Stop::Ended);
-                let why = claim::explain_stop(cx, post, &stop);
+                // With no reason of this process's own, its guard was killed.
+                let stop = post.stop();
+                let why = stop.as_ref().map_or("its guard was killed".to_owned(), |it| {
+                    claim::explain_stop(cx, post, it)
+                });
+                let stop = stop.unwrap_or(Stop::Ended);
                 note(&format!("Stopped the command: {why}"));
                 let shift =
                     if stop == Stop::TimedOut { Shift::Ran(TIMED_OUT) } else { Shift::Lost };

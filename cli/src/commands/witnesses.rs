@@ -40,9 +40,7 @@ pub(crate) fn witnesses(cx: &mut Context, command: Option<WitnessCommand>) -> Re
     if !witnesses.is_empty() {
         lines.extend(table(["WITNESS", "ID", "ANSWERS"], witnesses.iter().map(row)));
     }
-    lines.extend(
-        roll.spare().is_none().then(|| words::ways_on(&witnesses, |rest| cx.command(rest))),
-    );
+    lines.extend(roll.spare().is_none().then(|| words::ways_on(cx, &witnesses)));
     cx.out.result(&roll.json(), || lines);
     Ok(Outcome::Done)
 }
@@ -54,7 +52,14 @@ fn change(cx: &Context, command: WitnessCommand) -> Result<Result<bool, Obstacle
             let fleet = cx.home.call(ReadFleet::new())?;
             let nodes =
                 nodes.iter().map(|it| fleet::find(&fleet, it.strip_prefix("hub ").unwrap_or(it)));
-            (Choice::Nodes(nodes.collect::<Result<_>>()?), forcing)
+            let nodes = nodes.collect::<Result<Vec<_>>>()?;
+            let machines = fleet.vessels.iter().filter(|it| nodes.contains(&it.id)).count();
+            if 2 * machines > nodes.len()
+                && fleet.vessels.iter().any(|it| it.runner && it.revoked.is_none())
+            {
+                note("Runners reach only hubs, so with these witnesses none of them can claim.");
+            }
+            (Choice::Nodes(nodes), forcing)
         }
     };
     match sync::ask(cx, SeatWitnesses::new(choice.clone(), false))? {
@@ -72,11 +77,14 @@ fn change(cx: &Context, command: WitnessCommand) -> Result<Result<bool, Obstacle
 
 fn explain(cx: &Context, obstacle: &Obstacle) -> String {
     match obstacle {
-        Obstacle::Missing(missing) => format!(
-            "{}. Bring those back, or run `{}` on each and then here; if they are gone for good, add --force",
-            words::at_risk(missing),
-            cx.command("cell sync")
-        ),
+        Obstacle::Missing(missing) => {
+            let status = cx.home.call(GetStatus::new());
+            let remedy = match status.is_ok_and(|it| it.quorum.sets().any(|it| it.calls_roll)) {
+                true => "Run `creatura cell sync` on each of those, and then here",
+                false => "Bring the witnesses back, or run `creatura up` on each of those machines",
+            };
+            format!("{}. {remedy}; to go on without them, add --force", words::at_risk(missing))
+        }
         Obstacle::Unseatable(silent) => {
             format!(
                 "{}; a witness must be running, and in reach of this machine",

@@ -222,6 +222,6 @@ pub(super) fn explain(cx: &Context, denial: &Denial) -> String {
     format!(
         "nothing was written: your lease has lapsed, so another may have the work, and {}. {} Then run this again.",
         words::denial(denial),
-        words::ways_on(witnesses, |rest| cx.command(rest))
+        words::ways_on(cx, witnesses)
     )
 }

@@ -102,6 +102,21 @@ fn a_run_that_is_killed_or_fails_takes_its_processes_with_it() {
     assert!(process(child(&laptop)).is_none());
 }
 
+#[test]
+fn a_run_that_is_killed_with_its_guard_and_its_script_still_leaves_no_process() {
+    for laptop in [Vessel::founded("laptop"), Vessel::running("laptop")] {
+        let script = format!("echo $PPID $$ > above; {STUBBORN}");
+        let job = Started::of(&mut laptop.script("cell run k", &script));
+        let pid = child(&laptop);
+        signal(job.pid(), Signal::STOP);
+        let above = laptop.read("above");
+        above.split_whitespace().for_each(|it| signal(it.parse().unwrap(), Signal::KILL));
+        drop(job);
+        Ran::of(&mut laptop.script("cell run k --wait", "true"), "").ok();
+        assert!(process(pid).is_none());
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_script_at_a_terminal_that_gets_term_keeps_its_key_until_its_child_is_gone() {

@@ -223,3 +223,12 @@ fn what_a_later_release_adds_to_a_claim_errs_towards_holding() {
     let Standing { footing, paths, .. } = laptop.row("k", 1).standing;
     assert_eq!((footing, paths.unwrap().globs[0].as_str()), (Footing::Confirmed, "**"));
 }
+
+#[test]
+fn a_rival_that_only_asked_is_not_named_as_the_last_holder() {
+    let (mut laptop, mut desk) = pair();
+    desk.ask(bid("k"), 1).unwrap();
+    let own = laptop.win(bid("k"), 2);
+    laptop.hear(&desk, 3);
+    assert_eq!(laptop.ledger.briefing(&own, at(3)).unwrap().previous, None);
+}

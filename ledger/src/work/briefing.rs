@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::StoreError;
 use crate::tables::{self, Key, Table};
-use crate::{Glob, Ledger, Line, Order, Payload, Standing, Timestamp, Warning};
+use crate::{Footing, Glob, Ledger, Line, Order, Payload, Standing, Timestamp, Warning};
 
 const LINES_MAX: usize = 5;
 /// How far back it looks among the key's own entries, and among all warnings.
@@ -27,7 +27,8 @@ impl Ledger {
     /// What the holder of `own` should know.
     pub fn briefing(&self, own: &Standing, now: Timestamp) -> Result<Briefing, StoreError> {
         let view = self.view(&own.work.id(), now)?;
-        let previous = match view.active.into_iter().find(|it| it.claim != own.claim) {
+        let has_held = |it: &Standing| it.claim != own.claim && it.footing > Footing::Asking;
+        let previous = match view.active.into_iter().find(has_held) {
             None => self.ended(&view.record, now)?.filter(|_| !view.record.is_done()),
             open => open,
         };
