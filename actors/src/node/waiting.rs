@@ -182,12 +182,15 @@ impl Waiting {
         let is_due = steward.is_due(turn.ledger, turn.now);
         let tended = steward.tend(turn.ledger, &parts.me, &parts.lives, &attended, turn.now);
         let mut unsettled = tended.inspect_err(log).unwrap_or_default();
+        let roll = is_due.then(|| turn.ledger.roll_call(&parts.me).ok()?).flatten();
+        // Also while a round is under way, which may fail.
+        if roll.is_some() {
+            steward.retry(turn.now);
+        }
         if is_due && !self.tasks().any(|it| matches!(it, Task::Settle(_))) {
-            let roll = turn.ledger.roll_call(&parts.me).unwrap_or_default();
             let can_settle =
                 !unsettled.is_empty() && turn.is_current(parts.me.vessel(), None) == Ok(true);
             unsettled.truncate(SETTLED_MAX);
-            self.steward.iter_mut().filter(|_| roll.is_some()).for_each(|it| it.retry(turn.now));
             let goal =
                 roll.map(|it| Goal::Sets(vec![it])).or(can_settle.then_some(Goal::Majority(None)));
             if let Some(goal) = goal {

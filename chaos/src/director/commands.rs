@@ -50,11 +50,10 @@ impl World {
         if !self.with(|it| it.plan.work.contains_key(&Job::Commands)) {
             return fault(word).await;
         }
-        let number = self.draw(1 << 20..1 << 30);
-        let key = &work("ship", number);
+        let prize = &self.prize();
         let come = |(index, wait)| async move {
             sleep(Duration::from_millis(self.draw(0..wait))).await;
-            self.run_key(leader.filter(|_| index == 0), key, false, number + index, 1).await;
+            self.come(leader.filter(|_| index == 0), prize, index).await;
         };
         let rush = async {
             if given.await.is_ok() {
@@ -62,6 +61,17 @@ impl World {
             }
         };
         join3(come((0, lead_ms)), fault(word), rush).await;
+    }
+
+    /// A new key that is to be run once, and the first of its agents' numbers.
+    pub(super) fn prize(&self) -> (Work, usize) {
+        let number = self.draw(1 << 20..1 << 30);
+        (work("ship", number), number)
+    }
+
+    /// An agent tries once for a prize, at that machine or at any.
+    pub(super) async fn come(&self, at: Option<usize>, (key, first): &(Work, usize), index: usize) {
+        self.run_key(at, key, false, first + index, 1).await;
     }
 
     /// `number` tells this agent's processes from any other's.

@@ -3,6 +3,7 @@
 //!
 //! The director stands where users do. It reaches a node only through its local API.
 
+mod changes;
 mod claims;
 mod commands;
 mod episodes;
