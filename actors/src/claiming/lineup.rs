@@ -90,7 +90,10 @@ impl Lineup<'_> {
         but: Option<VesselId>,
     ) -> Result<Vec<VesselId>, StoreError> {
         let mut vessels = self.ledger.vessels()?;
-        vessels.retain(|it| it.revoked.is_none() && Some(it.id) != but);
+        // Until a revocation is finished, the owner has not agreed to go on without that one.
+        let banned = self.ledger.half_revoked()?;
+        vessels
+            .retain(|it| (it.revoked.is_none() || banned.contains(&it.id)) && Some(it.id) != but);
         let (mut missing, mut serves_runners) = (Vec::new(), true);
         for set in old {
             let has_hub =

@@ -4,9 +4,7 @@
 //! renewed, and this ledger holds all that it has. Only then are its chains cut.
 
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    Absence, Attendance, Ledger, OwnerKey, Tally, Timestamp, Verdicts, VesselId,
-};
+use creatura_ledger::{Attendance, Ledger, OwnerKey, Tally, Timestamp, Verdicts, VesselId};
 
 use super::lineup::Lineup;
 use super::{Answers, Goal, Seating, Step};
@@ -56,7 +54,10 @@ impl Revoking {
                 _ => Step::Done(Err(Obstacle::Contested)),
             });
         }
-        let missing = Self::missing(ledger, self.me, *node, answers)?;
+        // A witness was heard in the rehearsal, or named then. Since its ban it can't answer.
+        let is_witness = answers.poll.quorum.nodes().contains(node);
+        let find = if is_witness { Self::missing } else { Self::at_risk };
+        let missing = find(ledger, self.me, *node, answers)?;
         if !missing.is_empty() && !force {
             return Ok(Step::Done(Err(Obstacle::Missing(missing))));
         }
@@ -64,16 +65,15 @@ impl Revoking {
             return Ok(Step::Done(Err(Obstacle::Contested)));
         };
         ledger.revoke(&self.owner, *node, reason, &verdicts.tips, now)?;
-        if !answers.poll.quorum.nodes().contains(node) {
+        if !is_witness {
             return Ok(Step::Done(Ok(verdicts)));
         }
-        let seating = Seating::new(self.owner.clone(), self.me, Choice::Keep, *force);
+        let seating = Seating::new(self.owner.clone(), self.me, Choice::Keep, !missing.is_empty());
         self.seating = Some((seating, verdicts));
         Ok(Step::round(Goal::Sets(Vec::new())))
     }
 
-    /// Those that are missing, and `node` too if it is silent and may be the only witness to know
-    /// of some work.
+    /// Those that are missing, and `node` itself if, with no majority, only it may know of some work.
     pub(crate) fn at_risk(
         ledger: &Ledger,
         me: VesselId,
@@ -81,9 +81,10 @@ impl Revoking {
         answers: &Answers,
     ) -> Result<Vec<Attendance>, StoreError> {
         let (mut missing, poll) = (Self::missing(ledger, me, node, answers)?, &answers.poll);
-        if poll.quorum.nodes().contains(&node) && ledger.tally(me, poll, None)? == Tally::Short {
-            let own = ledger.attendance(me, poll, [node])?.into_iter();
-            missing.extend(own.filter(|it| matches!(it.absence, Some(Absence::Silent(_)))));
+        let is_heard =
+            poll.heard.iter().any(|it| it.node == node) || ledger.has_answered_roll(node)?;
+        if !is_heard && ledger.tally(me, poll, None)? == Tally::Short {
+            missing.extend(ledger.attendance(me, poll, [node])?);
         }
         Ok(missing)
     }

@@ -64,8 +64,7 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
             args.yes || agrees("Revoke it?"),
             "nothing was revoked; to go on, answer y or give --yes"
         );
-        let force = missing.iter().any(|it| it.node != node);
-        match sync::ask(cx, Revoke::new(node, args.reason, keep, force))? {
+        match sync::ask(cx, Revoke::new(node, args.reason, keep, !missing.is_empty()))? {
             Ok(verdicts) => (kept, void) = count(&verdicts.cells),
             Err(obstacle) => {
                 let why = match obstacle {

@@ -310,6 +310,17 @@ fn the_only_witness_asks_a_holder_before_it_takes_over_what_may_be_finished() {
 }
 
 #[test]
+fn revoking_a_machine_that_a_wiped_hub_has_not_heard_again_says_what_is_at_risk() {
+    let (laptop, mut hub) = with_hub();
+    run(&laptop.by_files("lost"), "k", "log").ok();
+    hub.wipe();
+    let asked = Ran::of(&mut laptop.command("cell revoke lost --reason gone"), "n\n");
+    asked.fails(1, "lost did not answer");
+    laptop.run("cell revoke lost --reason gone --yes").ok();
+    assert_eq!(laptop.json("cell claim other")["confirmed"], true);
+}
+
+#[test]
 fn revoking_the_only_witness_while_it_is_silent_says_what_is_at_risk() {
     let [laptop, desk] = fleet(["laptop", "desk"]);
     laptop.run("witnesses set desk").ok();
