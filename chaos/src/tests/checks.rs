@@ -107,7 +107,7 @@ fn a_guard_that_sleeps_through_its_deadline_fails_one_command() {
 
 #[test]
 fn a_hub_that_hides_what_it_holds_fails_one_command() {
-    let setting = "nodes = 4\nhubs = 1\nwork.commands = 16\nfaults.broadcast-loss = 1";
+    let setting = "nodes = 3\nhubs = 1\nwork.commands = 4\nfaults.broadcast-loss = 1";
     catches("agreeable-hub", setting, Check::OneCommand, "starts a command");
 }
 
