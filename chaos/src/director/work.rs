@@ -181,6 +181,8 @@ impl World {
                 return it.judge(Check::Agreement.fails(what));
             }
         }
+        // A witness that was put back in place may only now have been found out.
+        self.clone().mend_witnesses().await;
         let (number, is_lossy) =
             self.with(|it| (it.plan.work.get(&Job::Races).copied(), it.plan.lasting_loss));
         if !is_lossy && self.race(number.unwrap_or_default()).await == 0 {
