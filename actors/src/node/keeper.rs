@@ -33,7 +33,7 @@ pub(super) struct Keeper;
 pub(super) type Reply = oneshot::Sender<Result<Response, Error>>;
 
 pub(super) enum ToKeeper {
-    Call(Request, Reply),
+    Call(Box<Request>, Reply),
     /// A driver has started, in place of any other.
     Attach(mpsc::UnboundedSender<Command>),
     /// The sender is dropped when the event has been dealt with.
@@ -106,7 +106,7 @@ impl Actor for Keeper {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            ToKeeper::Call(request, reply) => state.call(request, reply)?,
+            ToKeeper::Call(request, reply) => state.call(*request, reply)?,
             ToKeeper::Attach(driver) => {
                 state.driver = Some(driver);
                 state.protocol.handle_reset(state.now());

@@ -169,7 +169,7 @@ impl Handle {
         }
         let (reply, replied) = oneshot::channel();
         self.keeper()?
-            .cast(ToKeeper::Call(request, reply))
+            .cast(ToKeeper::Call(Box::new(request), reply))
             .map_err(|_| unavailable("it is restarting"))?;
         replied.await.unwrap_or_else(|_| Err(interrupted()))
     }

@@ -196,9 +196,9 @@ fn declared_claims_rank_as_any_others_and_outlive_a_rivals_release() {
         Vec::from_iter(all.iter().map(|it| format!("{} {:?}", it.holder.vessel_name, it.state)))
     };
     let (mut laptop, mut desk) = pair();
-    let first = declare(&mut laptop, Declaration::Claim(bid("k"), None), 1);
+    let first = declare(&mut laptop, Declaration::Claim(bid("k").into(), None), 1);
     desk.hear(&laptop, 1);
-    declare(&mut desk, Declaration::Claim(bid("k"), None), 2);
+    declare(&mut desk, Declaration::Claim(bid("k").into(), None), 2);
     assert_eq!(holders(&desk, 3), ["laptop Held", "desk Held"]);
     assert_eq!(holders(&desk, 61), ["desk Held", "laptop Open"]);
 
@@ -208,7 +208,7 @@ fn declared_claims_rank_as_any_others_and_outlive_a_rivals_release() {
     assert_eq!(holders(&desk, 4), ["desk Held"]);
 
     let second = desk.ledger.contenders(&key("k"), at(5)).unwrap().remove(0);
-    declare(&mut laptop, Declaration::Claim(bid("k"), Some(&second)), 5);
+    declare(&mut laptop, Declaration::Claim(bid("k").into(), Some(&second)), 5);
     desk.hear(&laptop, 5);
     assert_eq!(holders(&desk, 5), ["laptop Held"]);
 }

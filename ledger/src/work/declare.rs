@@ -19,7 +19,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Declaration<'a> {
     /// A claim on these terms, which ends the other claim if one is given.
-    Claim(Bid, Option<&'a Standing>),
+    Claim(Box<Bid>, Option<&'a Standing>),
     /// A step, and whether it delivered something.
     Progress(&'a Standing, String, bool),
     /// The work is done, on this evidence.
@@ -46,7 +46,7 @@ impl Ledger {
         let pen = Pen { cell, session: None, now };
         self.transact(now, |ledger| {
             let (kind, on, report) = match said {
-                Declaration::Claim(bid, taken) => return ledger.stage_declared(pen, bid, taken),
+                Declaration::Claim(bid, taken) => return ledger.stage_declared(pen, *bid, taken),
                 Declaration::Progress(on, text, delivered) => {
                     ("progress", on, Report { text: Some(text), delivered, ..Report::on(on) })
                 }

@@ -66,7 +66,8 @@ impl Shares {
                 goal,
                 true,
             )?;
-            self.own = Some(((village, units), book.declare(Declaration::Claim(bid, None))?));
+            self.own =
+                Some(((village, units), book.declare(Declaration::Claim(bid.into(), None))?));
         }
         Ok(())
     }

@@ -49,7 +49,7 @@ impl Villages {
     fn claim(&mut self, book: &mut Logbook, village: Place, taken: Option<Standing>) -> Result<()> {
         let site = &SITES[village];
         let bid = Logbook::bid(site.id, format!("supply {}", site.name), self.arm.stalls)?;
-        self.own.push((village, book.declare(Declaration::Claim(bid, taken.as_ref()))?));
+        self.own.push((village, book.declare(Declaration::Claim(bid.into(), taken.as_ref()))?));
         let (kind, does) = match taken {
             Some(it) => {
                 ("takeover", format!("takes {} over from {}", site.name, it.holder.vessel_name))

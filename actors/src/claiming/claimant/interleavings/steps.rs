@@ -19,6 +19,8 @@ pub(super) const HUBS: usize = 3;
 pub(super) type Replica = usize;
 /// One bit for each hub.
 pub(super) type Hubs = u8;
+/// All that there is to a vessel.
+type Position = (Replica, Doing);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Doing {
@@ -78,7 +80,7 @@ pub(super) struct Steps {
     pub(super) rounds: Vec<Round>,
     round_ids: HashMap<String, usize>,
     merges: HashMap<(Replica, Replica, Duration), Replica>,
-    known: HashMap<(usize, Replica, Doing, Deed, Duration), (Replica, Doing)>,
+    known: HashMap<(usize, Position, Deed, Duration), Position>,
     /// What was seen to happen, so that a search can't pass by doing nothing.
     pub(super) seen: BTreeSet<&'static str>,
 }
@@ -163,13 +165,13 @@ impl Steps {
         deed: Deed,
         time: Duration,
     ) -> (Replica, Doing) {
-        if let Some(known) = self.known.get(&(who, replica, doing, deed, time)) {
+        if let Some(known) = self.known.get(&(who, (replica, doing), deed, time)) {
             return *known;
         }
         let (disk, mut ledger) = self.open(replica, time);
         let next = self.work_out(who, &mut ledger, doing, deed);
         let stepped = (self.intern(disk, ledger), next);
-        self.known.insert((who, replica, doing, deed, time), stepped);
+        self.known.insert((who, (replica, doing), deed, time), stepped);
         stepped
     }
 
