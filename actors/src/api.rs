@@ -106,7 +106,8 @@ calls! {
         /// The last page's `next`.
         after: Option<Order>,
     } -> Lines;
-    /// Writes entries, flushes them and spreads them.
+    /// Writes entries, flushes them and spreads them. It stops, with no denial, before a claim that
+    /// needs a witness and so a [`Claim`].
     Write {
         /// The cell that writes.
         cell: Name,

@@ -95,6 +95,11 @@ pub fn process(pid: u32) -> Option<Process> {
     Some(Process::new(pid, birth, realm()))
 }
 
+/// A word for `process` that no other on this machine has had.
+pub(crate) fn tag(process: Process) -> String {
+    format!("{}-{:x}", process.pid, process.birth)
+}
+
 /// This process.
 pub fn this_process() -> Process {
     process(std::process::id()).unwrap_or(Process::new(std::process::id(), 0, realm()))

@@ -68,7 +68,7 @@ pub(crate) fn answer(
         Request::ReadLines(ReadLines { filter, after }) => {
             Response::ReadLines(ledger.lines(&filter, after)?.into())
         }
-        Request::Write(Write { cell, session, acts, review, is_renewed }) => {
+        Request::Write(Write { cell, session, mut acts, review, is_renewed }) => {
             let (cell, session) = (me.cell(&cell), session.as_ref());
             let works = Vec::from_iter(acts.iter().filter_map(Act::held_work));
             let works = matches!(review, Review::Nothing).then_some(&works[..]);
@@ -78,6 +78,14 @@ pub(crate) fn answer(
             }
             let unheard =
                 !node.as_ref().is_some_and(|node| node.mesh.current) && !ledger.is_alone()?;
+            let is_majority = ledger.suffices(me.vessel(), None)?;
+            let needs_witness = |act: &Act| match act {
+                Act::Claim(bid) => {
+                    bid.witness.is_some() || !(is_majority || bid.offline || bid.force)
+                }
+                _ => false,
+            };
+            acts.truncate(acts.iter().position(needs_witness).unwrap_or(acts.len()));
             let acted = ledger.act(&cell, session, acts, now)?;
             let (lost, holds) = match review {
                 Review::Nothing => (None, false),

@@ -3,6 +3,7 @@
 //! The ledger says what each step may write. This says when to sync, when to wait, and when the
 //! caller can be told. `docs/claims.md` has the rules.
 
+mod choosing;
 #[cfg(test)]
 mod interleavings;
 mod queuing;
@@ -13,14 +14,15 @@ use std::time::Duration;
 
 use creatura_ledger::store::StoreError;
 use creatura_ledger::{
-    ASKING_TIME_MAX, Bid, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity,
-    LEASE_WATCHED, Ledger, Offered, Poll, Process, RIVAL_TIME_MAX, Standing, State, Tally, Term,
-    Timestamp, VesselId, Work,
+    ASKING_TIME_MAX, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity,
+    LEASE_WATCHED, Ledger, Poll, Process, RIVAL_TIME_MAX, Standing, State, Tally, Term, Timestamp,
+    VesselId, Work,
 };
 
+use self::choosing::Choices;
 use self::queuing::Queuing;
 use super::{Answers, Goal, Step};
-use crate::api::{Claim, Claimed, Deferral, Terms, Wanted};
+use crate::api::{Claim, Claimed, Deferral, Wanted};
 
 /// After this long a request takes the next answer that there is.
 const TIME_MAX: Duration = Duration::from_secs(60);
@@ -28,8 +30,6 @@ const TIME_MAX: Duration = Duration::from_secs(60);
 const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(250)];
 /// How long a node keeps the request of one who waits, in case the work comes free.
 const PARK_TIME: Duration = Duration::from_millis(250);
-/// The oldest offers among which one is chosen.
-const CHOICES_MAX: usize = 32;
 
 type Next = Result<Step<Box<Claimed>>, StoreError>;
 
@@ -68,13 +68,8 @@ struct Asking {
 
 impl Claimant {
     pub(crate) fn new(call: Claim, me: &Identity, stays: bool, chance: u64, now: Duration) -> Self {
-        let is_offline = match &call.wanted {
-            Wanted::Key(bid) => (bid.offline || bid.force) && bid.witness.is_none(),
-            Wanted::Offer { terms, .. } => {
-                (terms.offline || terms.force) && terms.witness.is_none()
-            }
-            Wanted::Renewal(..) => false,
-        };
+        let terms = call.wanted.terms();
+        let is_offline = (terms.offline || terms.force) && terms.witness.is_none();
         Self {
             cell: me.cell(&call.cell),
             stays,
@@ -107,24 +102,25 @@ impl Claimant {
 
     /// The node that must answer besides a majority.
     pub(crate) fn needed(&self) -> Option<VesselId> {
-        match &self.call.wanted {
-            Wanted::Key(bid) => bid.witness,
-            Wanted::Offer { terms, .. } => terms.witness,
-            Wanted::Renewal(..) => None,
-        }
+        self.call.wanted.terms().witness
     }
 
     /// `current` says that the ledger is in step with a majority, so no first round is needed.
     pub(crate) fn begin(&mut self, ledger: &mut Ledger, current: bool, now: Timestamp) -> Next {
         if let Wanted::Renewal(work, known) = self.call.wanted.clone() {
             return self.renew(ledger, &work, known, now);
-        } else if !current && !ledger.suffices(self.cell.vessel(), self.needed())? {
-            return Ok(self.round());
-        } else if let Some(holder) = self.unheard_holder(ledger, now)? {
-            return Ok(Step::round(Goal::Majority(Some(holder))));
         }
-        match self.bid(ledger, Some(Footing::Asking), now)? {
+        let me = self.cell.vessel();
+        let suffices = ledger.suffices(me, self.needed())?;
+        if !current && !suffices {
+            return Ok(self.round());
+        }
+        // The only witness needs no round, but a holder may have finished while it slept.
+        let mut choices = self.choices(ledger, now)?;
+        let holder = if suffices { choices.stop_at_takeover(ledger, me, now)? } else { None };
+        match self.bid(ledger, choices, Some(Footing::Asking), now)? {
             Ok(asking) => self.ask(ledger, asking, now),
+            Err(_) if holder.is_some() => Ok(Step::round(Goal::Majority(holder))),
             Err(Denial::Contested) => self.defer(ledger, now),
             Err(denial) if self.is_polling() && self.stays => self.deny(ledger, denial, now),
             // The key may have been given back a moment ago.
@@ -187,7 +183,7 @@ impl Claimant {
         } else if is_short && fresh.quorum != poll.quorum {
             return Ok(self.round());
         } else if is_short && !self.may_stand {
-            let retried = self.bid(ledger, None, now)?.ok();
+            let retried = self.bid(ledger, self.choices(ledger, now)?, None, now)?.ok();
             return self.unwitnessed(ledger, retried, &fresh, now);
         }
         // With leases shorter than a round, two claimants would take over from each other in turn.
@@ -199,7 +195,7 @@ impl Claimant {
             return self.deny(ledger, Denial::Lost(Box::new(rival)), now);
         }
         let footing = if is_short { Footing::Unconfirmed } else { Footing::Asking };
-        match self.bid(ledger, Some(footing), now)? {
+        match self.bid(ledger, self.choices(ledger, now)?, Some(footing), now)? {
             // Another round would only wait for the same silence.
             Ok(asking) if is_short => {
                 let answers = Answers { poll: fresh, began: ledger.uptime(), ..Answers::default() };
@@ -238,7 +234,7 @@ impl Claimant {
             None => own.as_ref().is_some_and(|it| it.is_guarded),
         };
         hearing.late = uptime >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(ledger);
-        (hearing.may_stand, hearing.force) = (self.may_stand, self.forces());
+        (hearing.may_stand, hearing.force) = (self.may_stand, self.call.wanted.terms().force);
         let decision = ledger.decide(&self.cell, asking.claim, hearing, now)?;
         let also = own.and_then(|it| it.witness());
         let is_short = ledger.tally(self.cell.vessel(), poll, also)? == Tally::Short;
@@ -307,40 +303,8 @@ impl Claimant {
         self.deny(ledger, Denial::Unwitnessed(witnesses), now)
     }
 
-    /// A machine whose work the only witness would take over with no round. That may have
-    /// finished while the witness slept, so it is asked first.
-    fn unheard_holder(
-        &self,
-        ledger: &Ledger,
-        now: Timestamp,
-    ) -> Result<Option<VesselId>, StoreError> {
-        if !ledger.suffices(self.cell.vessel(), self.needed())? {
-            return Ok(None);
-        }
-        let Some(bid) = self.choices(ledger, now)?.0.into_iter().next() else { return Ok(None) };
-        let held = ledger.standing(&bid.work, now)?.map(|it| it.standing);
-        let open = held.filter(|it| it.state == State::Open).map(|it| it.holder.vessel);
-        Ok(open.filter(|it| *it != self.cell.vessel()))
-    }
-
-    /// What it would claim, best first, and the answer if there is nothing.
-    fn choices(&self, ledger: &Ledger, now: Timestamp) -> Result<(Vec<Bid>, Denial), StoreError> {
-        Ok(match &self.call.wanted {
-            Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
-            Wanted::Offer { key: Some(key), repo, terms } => {
-                let work = Work { key: key.clone(), repo: repo.clone() };
-                let offered = ledger.offered(&work, now)?;
-                (Vec::from_iter(offered.map(|it| terms.bid(it))), Denial::NoOffer(Some(work)))
-            }
-            Wanted::Offer { key: None, repo, terms } => {
-                let mut offers = ledger.takeable(&self.cell, repo.as_ref(), CHOICES_MAX, now)?;
-                offers.sort_by_key(|it| it.failures);
-                let spread = offers.len().clamp(1, 1 << (2 * self.losses).min(8));
-                offers.rotate_left(self.chance.rotate_left(8 * self.losses) as usize % spread);
-                (offers.into_iter().map(|it| terms.bid(it)).collect(), Denial::NoOffer(None))
-            }
-            Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
-        })
+    fn choices(&self, ledger: &Ledger, now: Timestamp) -> Result<Choices, StoreError> {
+        Choices::of(&self.call.wanted, ledger, &self.cell, (self.chance, self.losses), now)
     }
 
     /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
@@ -348,10 +312,10 @@ impl Claimant {
     fn bid(
         &mut self,
         ledger: &mut Ledger,
+        Choices { bids, mut denial }: Choices,
         footing: Option<Footing>,
         now: Timestamp,
     ) -> Result<Result<Asking, Denial>, StoreError> {
-        let (bids, mut denial) = self.choices(ledger, now)?;
         let (session, process) = (self.call.session.as_ref(), self.call.process);
         for mut bid in bids {
             if matches!(self.call.wanted, Wanted::Key(_)) {
@@ -443,14 +407,6 @@ impl Claimant {
         Step::Round(pause, Goal::Majority(self.needed()))
     }
 
-    fn forces(&self) -> bool {
-        match &self.call.wanted {
-            Wanted::Key(bid) => bid.force,
-            Wanted::Offer { terms, .. } => terms.force,
-            Wanted::Renewal(..) => false,
-        }
-    }
-
     fn is_renewal(&self) -> bool {
         matches!(self.call.wanted, Wanted::Renewal(..))
     }
@@ -496,20 +452,5 @@ impl Claimant {
             turn: self.queuing.turn,
             deferral: None,
         }))
-    }
-}
-
-impl Terms {
-    /// These terms, for `bid`.
-    pub fn apply(&self, mut bid: Bid) -> Bid {
-        (bid.lease_ms, bid.stall_ms, bid.witness) = (self.lease_ms, self.stall_ms, self.witness);
-        (bid.offline, bid.force, bid.guarded) = (self.offline, self.force, self.guarded);
-        bid
-    }
-
-    fn bid(&self, offered: Offered) -> Bid {
-        let mut bid = Bid::new(offered.offer.work);
-        (bid.goal, bid.offer) = (offered.offer.goal, Some(offered.id));
-        self.apply(bid)
     }
 }

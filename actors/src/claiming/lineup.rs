@@ -67,14 +67,11 @@ impl Lineup<'_> {
 
     /// Whether so many of a set's members are revoked or wiped that it can never answer again.
     pub(super) fn is_lost(&self, set: &WitnessSet) -> Result<bool, StoreError> {
-        let mut left = Vec::new();
-        for seat in &set.members {
-            let is_replaced = self.find(seat.node).is_some_and(|it| it != *seat);
-            left.extend(
-                (!is_replaced && self.ledger.revoked(seat.node)?.is_none()).then_some(*seat),
-            );
+        let mut revoked = Vec::new();
+        for &Witness { node, .. } in &set.members {
+            revoked.extend(self.ledger.revoked(node)?.map(|_| node));
         }
-        Ok(!set.is_met(&left))
+        Ok(set.is_lost(|it| it.is_replaced(self.present) || revoked.contains(&it.node)))
     }
 
     /// Whether the fleet has runners, which can't be dialed.

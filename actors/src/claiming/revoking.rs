@@ -56,8 +56,8 @@ impl Revoking {
         }
         // A witness was heard in the rehearsal, or named then. Since its ban it can't answer.
         let is_witness = answers.poll.quorum.nodes().contains(node);
-        let find = if is_witness { Self::missing } else { Self::at_risk };
-        let missing = find(ledger, self.me, *node, answers)?;
+        let mut missing = Self::at_risk(ledger, self.me, *node, answers)?;
+        missing.retain(|it| !is_witness || it.node != *node);
         if !missing.is_empty() && !force {
             return Ok(Step::Done(Err(Obstacle::Missing(missing))));
         }

@@ -4,7 +4,7 @@
 //! by their group, or by having been seen before their parent ended. Once the guard is dead, they
 //! are also known by a variable that they have inherited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub(super) struct Trace {
 impl Trace {
     /// The name and value that the command is given.
     pub(super) fn variable(self) -> (&'static str, String) {
-        ("CREATURA_GUARD", format!("{}-{:x}", self.guard.pid, self.guard.birth))
+        ("CREATURA_GUARD", machine::tag(self.guard))
     }
 }
 
@@ -74,11 +74,12 @@ impl Tree {
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
         self.known.retain(|pid, it| machine::process(*pid) == Some(*it));
         let (all, as_pid) = (system.processes(), |pid: u32| Pid::from_raw(pid as i32));
-        let is_root = |pid: sysinfo::Pid| {
-            let marked = all.get(&pid).zip(self.mark.as_ref());
-            self.known.contains_key(&pid.as_u32())
-                || marked.is_some_and(|(it, mark)| it.environ().contains(mark))
-        };
+        let marked =
+            all.iter().filter(|(_, it)| self.mark.iter().any(|mark| it.environ().contains(mark)));
+        let roots = BTreeSet::from_iter(
+            marked.map(|(pid, _)| pid.as_u32()).chain(self.known.keys().copied()),
+        );
+        let is_root = |pid: sysinfo::Pid| roots.contains(&pid.as_u32());
         let parent = |pid: &sysinfo::Pid| all.get(pid)?.parent();
         let is_below = |pid: &&sysinfo::Pid| {
             std::iter::successors(Some(**pid), parent).take(all.len()).any(is_root)

@@ -247,7 +247,7 @@ impl Home {
 
     /// Where the guards of the commands that `process` runs show that they are at work.
     pub fn guard_lock(&self, process: Process) -> PathBuf {
-        self.0.join(GUARDS).join(format!("{}-{:x}", process.pid, process.birth))
+        self.0.join(GUARDS).join(machine::tag(process))
     }
 
     /// Whether a process is there, or a guard of its is still stopping a command.

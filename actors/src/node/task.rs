@@ -1,6 +1,6 @@
 //! What can wait for a round, and what each does with one.
 
-use creatura_ledger::{Absence, Denial, Identity, Tally, Unsettled, VesselId};
+use creatura_ledger::{Attendance, Denial, Identity, Tally, Unsettled, VesselId};
 use creatura_mesh::Synced;
 
 use super::Parts;
@@ -146,6 +146,5 @@ impl Task {
 /// Whether it was refused for want of witnesses that will not come back by themselves.
 fn needs_seating(claimed: &Claimed) -> bool {
     let Err(Denial::Unwitnessed(witnesses)) = &claimed.outcome else { return false };
-    witnesses.is_empty()
-        || witnesses.iter().any(|it| !matches!(it.absence, None | Some(Absence::Silent(_))))
+    witnesses.is_empty() || witnesses.iter().any(Attendance::is_gone)
 }

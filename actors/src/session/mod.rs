@@ -15,12 +15,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use creatura_ledger::{
-    Deed, Digest, Happening, Inquiry, Name, Outlook, Repo, RepoFile, Stake, Standing, WorkKey,
+    Deed, Digest, Happening, Inquiry, Name, Outlook, Repo, RepoFile, Stake, Standing, Work, WorkKey,
 };
 
 pub use self::news::News;
 use self::news::Told;
 pub use self::register::{Arrival, Attendee, Kinship};
+use crate::api::{Claim, Claimed, Terms, Wanted};
 use crate::home::make_folder;
 use crate::{Error, Home, machine};
 
@@ -48,23 +49,31 @@ impl Session {
     pub fn start(&self, briefs: bool) -> Result<News, Error> {
         self.remembering(|told| {
             told.forget();
-            let outlook = self.survey(Vec::new(), told)?;
+            let outlook = self.survey(told)?;
             Ok(if briefs { told.learn(outlook) } else { told.learn_offers(outlook) })
         })
     }
 
-    /// It is given `prompt`, and takes the offers that this names. Only `shared` is written down.
-    pub fn prompt(&self, prompt: &str, shared: Option<String>) -> Result<News, Error> {
+    /// It is given `prompt`, and has `claim` take the offers that this names. Only `shared` is
+    /// written down.
+    pub fn prompt(
+        &self,
+        prompt: &str,
+        shared: Option<String>,
+        claim: impl Fn(Claim) -> Result<Claimed, Error>,
+    ) -> Result<News, Error> {
         self.home.spool(&self.happening(Deed::Prompt(shared)))?;
         self.remembering(|told| {
-            let mut outlook = self.survey(Vec::new(), told)?;
-            let take = |it: &creatura_ledger::Offered| {
-                self.happening(Deed::Take(it.offer.work.clone(), it.id, it.offer.goal.clone()))
-            };
-            let mut named = outlook.offers.clone();
-            named.retain(|it| news::names(prompt, &it.offer.work));
+            let (mut outlook, mut named) = (self.survey(told)?, Vec::new());
+            for offered in outlook.offers.iter().filter(|it| news::names(prompt, &it.offer.work)) {
+                let Work { key, repo } = offered.offer.work.clone();
+                let wanted = Wanted::Offer { key: Some(key), repo, terms: Terms::default() };
+                let Attendee { cell, session, process, .. } = self.who.clone();
+                let call = Claim { process, ..Claim::new(cell, Some(session), wanted) };
+                named.push((offered.clone(), claim(call)?.outcome.err()));
+            }
             if !named.is_empty() {
-                outlook = self.survey(named.iter().map(take).collect(), told)?;
+                outlook = self.survey(told)?;
             }
             let mut refused = outlook.others.clone();
             refused.retain(|it| it.stake() == Stake::Task && news::names(prompt, &it.work));
@@ -138,10 +147,10 @@ impl Session {
         inquiry
     }
 
-    fn survey(&self, happenings: Vec<Happening>, told: &Told) -> Result<Outlook, Error> {
+    fn survey(&self, told: &Told) -> Result<Outlook, Error> {
         let mut inquiry = self.inquiry();
         (inquiry.surveys, inquiry.known) = (true, told.claims());
-        self.home.attend(happenings, Some(inquiry))
+        self.home.attend(Vec::new(), Some(inquiry))
     }
 
     /// What it has been told is kept only once `work` has its answer, so a hook that gives up on

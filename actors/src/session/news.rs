@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_ledger::{
-    ArticleId, Briefing, ClaimRef, Digest, EntryId, Line, Offered, Outlook, RepoFile, Stake,
-    Standing, State, Timestamp, Work,
+    ArticleId, Briefing, ClaimRef, Denial, Digest, EntryId, Line, Offered, Outlook, RepoFile,
+    Stake, Standing, State, Timestamp, Work,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +29,8 @@ pub struct News {
     pub warnings: Vec<Line>,
     /// Offers that the person has yet to see.
     pub offers: Vec<Offered>,
-    /// Offers that the prompt named. Those that were taken are in [`News::own`].
-    pub named: Vec<Offered>,
+    /// Offers that the prompt named. Each is in [`News::own`], or has the reason why not.
+    pub named: Vec<(Offered, Option<Denial>)>,
     /// Tasks that the prompt named, and that others hold.
     pub refused: Vec<Standing>,
 }

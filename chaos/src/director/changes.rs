@@ -14,7 +14,6 @@ use super::TICK;
 use super::episodes::LENGTH;
 use crate::fault::Fault;
 use crate::plan::Shape;
-use crate::scenario::Job;
 use crate::world::{Machine, World};
 
 /// How long a change is given to reach the step at which it is to be cut off.
@@ -34,7 +33,7 @@ impl World {
     pub(super) async fn change_witnesses(&self) {
         let old = self.ask(0, GetStatus::new()).await.map(|it| it.quorum.nodes());
         let old = old.unwrap_or_default();
-        let is_staged = self.with(|it| it.plan.work.contains_key(&Job::Commands)) && self.one_in(2);
+        let is_staged = self.has_commands() && self.one_in(2);
         let nodes = self.with(|it| {
             let shape = it.plan.shape;
             // A user would name only those that everyone can dial.

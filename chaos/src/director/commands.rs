@@ -38,6 +38,10 @@ impl World {
         self.run_key(None, &key, again, number, TRIES).await;
     }
 
+    pub(super) fn has_commands(&self) -> bool {
+        self.with(|it| it.plan.work.contains_key(&Job::Commands))
+    }
+
     /// Has `fault` strike between agents that come for a new key: one within `lead_ms`, at any `leader`, and the
     /// others once it gives the word. That is, if the scenario has commands.
     pub(super) async fn ambush<F: Future<Output = ()>>(
@@ -47,7 +51,7 @@ impl World {
         fault: impl FnOnce(oneshot::Sender<()>) -> F,
     ) {
         let (word, given) = oneshot::channel();
-        if !self.with(|it| it.plan.work.contains_key(&Job::Commands)) {
+        if !self.has_commands() {
             return fault(word).await;
         }
         let prize = &self.prize();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_actors::api::{CallWitnesses, Choice, Obstacle, SeatWitnesses};
-use creatura_ledger::{Absence, Attendance};
+use creatura_ledger::Attendance;
 use futures::future::join;
 use tokio::sync::oneshot::Sender;
 use tokio::time::sleep;
@@ -85,7 +85,7 @@ impl World {
 
     async fn all_answer(&self) -> bool {
         let witnesses = self.insist(0, CallWitnesses::new()).await;
-        witnesses.iter().all(|it| matches!(it.absence, None | Some(Absence::Silent(_))))
+        !witnesses.iter().any(Attendance::is_gone)
     }
 
     /// Whether waiting won't bring the `missing`: one is a copy, or is the owner's no longer.

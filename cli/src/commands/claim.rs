@@ -78,6 +78,13 @@ impl Request {
         Self::new(cx, writer, asking.holding, |terms| Wanted::Key(terms.apply(bid).into()))
     }
 
+    pub(super) fn for_bid(writer: &Writer, mut bid: Bid) -> Self {
+        let names_witness = bid.witness.is_some();
+        bid.guarded = false;
+        let call = Claim::new(writer.cell.clone(), writer.session.clone(), Wanted::Key(bid.into()));
+        Self { call, waits: false, outlasts_witnesses: false, names_witness, agent: None }
+    }
+
     pub(super) fn for_offer(
         cx: &Context,
         writer: &Writer,

@@ -4,13 +4,16 @@ use anyhow::Result;
 use creatura_actors::api::{
     CallWitnesses, Choice, GetStatus, Obstacle, ReadFleet, SeatWitnesses, Status,
 };
-use creatura_ledger::{Absence, Attendance, Witness, WitnessSet};
+use creatura_ledger::{Attendance, WITNESS_COUNTS, Witness, WitnessSet};
 use serde_json::{Value, json};
 
 use super::{fleet, sync};
 use crate::args::WitnessCommand;
 use crate::output::{agrees, note, table};
 use crate::{Context, Outcome, words};
+
+const PASSED_OVER: &str = "Others were passed over. A witness must be running, caught up and listening \
+    beyond loopback, on a machine of its own, and one with a battery comes last.";
 
 /// The witnesses, and how each stands.
 pub(super) struct Roll<'a> {
@@ -19,6 +22,7 @@ pub(super) struct Roll<'a> {
 }
 
 pub(crate) fn witnesses(cx: &mut Context, command: Option<WitnessCommand>) -> Result<Outcome> {
+    let picks = matches!(command, Some(WitnessCommand::Auto(_)));
     if let Some(command) = command
         && let Err(obstacle) = change(cx, command)?
     {
@@ -40,7 +44,21 @@ pub(crate) fn witnesses(cx: &mut Context, command: Option<WitnessCommand>) -> Re
     if !witnesses.is_empty() {
         lines.extend(table(["WITNESS", "ID", "ANSWERS"], witnesses.iter().map(row)));
     }
-    lines.extend(roll.spare().is_none().then(|| words::ways_on(cx, &witnesses)));
+    let Status { revoked, others, hubs, owner, .. } = roll.status;
+    let candidates = if hubs.is_empty() { others.len() + 1 } else { hubs.len() };
+    lines.extend(match (revoked, roll.spare()) {
+        (Some(revoked), _) => {
+            Some(format!("No claim can be made here: {}.", words::revoked(revoked)))
+        }
+        (None, None) if *owner && others.is_empty() && hubs.is_empty() => {
+            Some("The next claim seats this machine again, as the fleet's only one.".to_owned())
+        }
+        (None, None) => Some(words::ways_on(cx, &witnesses)),
+        _ if picks && witnesses.len() + 2 <= candidates.min(WITNESS_COUNTS[2]) => {
+            Some(PASSED_OVER.to_owned())
+        }
+        _ => None,
+    });
     cx.out.result(&roll.json(), || lines);
     Ok(Outcome::Done)
 }
@@ -99,13 +117,12 @@ fn explain(cx: &Context, obstacle: &Obstacle) -> String {
 
 /// After a sync that `heard` these, says so if the witnesses won't mend by themselves.
 pub(super) fn remark(cx: &Context, status: &Status, heard: &[Witness]) {
-    let is_replaced = |seat: &Witness| heard.iter().any(|it| it.node == seat.node && it != seat);
-    let is_lost = |set: &WitnessSet| {
-        set.members.iter().filter(|it| is_replaced(it)).count() >= set.majority()
+    let is_gone = |seat: &Witness| {
+        let is_known_gone = |it: &Attendance| it.node == seat.node && it.is_gone();
+        seat.is_replaced(heard) || status.witnesses.iter().any(is_known_gone)
     };
-    let is_gone = |it: &Attendance| !matches!(it.absence, None | Some(Absence::Silent(_)));
-    if status.quorum.sets().any(|it| it.calls_roll || is_lost(it))
-        || status.witnesses.iter().all(is_gone)
+    if status.witnesses.is_empty()
+        || status.quorum.sets().any(|it| it.calls_roll || it.is_lost(is_gone))
     {
         note(&format!("No claim can be confirmed yet; `{}` says why.", cx.command("witnesses")));
     }

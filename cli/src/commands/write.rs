@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use creatura_actors::api::Review;
-use creatura_ledger::{Act, Bid};
+use creatura_ledger::{Act, Acted, Bid};
 use serde_json::{Map, Value, json};
 
-use super::work::{Writer, explain, outcome_of};
+use super::claim::Request;
+use super::sync;
+use super::work::{Writer, explain, hint_unsent, outcome_of};
 use crate::{Context, Outcome, files, output, words};
 
 const BATCH_LINES_MAX: usize = 2000;
@@ -56,7 +58,7 @@ pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
 }
 
 fn pour(
-    cx: &Context,
+    cx: &mut Context,
     writer: &Writer,
     lines: &Receiver<Line>,
     written: &mut u64,
@@ -83,23 +85,53 @@ fn pour(
                 break;
             }
         }
-        if !acts.is_empty() {
-            let acted = writer
-                .write(cx, acts, Review::Nothing)
-                .map_err(|error| failed(numbers[0], error))?
-                .acted;
-            *written += acted.entries.len() as u64;
-            if let Some(denial) = &acted.denial {
-                return Err(Halt {
-                    line: numbers[acted.entries.len()],
-                    cause: explain(cx, denial),
-                    outcome: outcome_of(denial),
-                });
-            }
+        let (before, count) = (*written, acts.len());
+        let releases = acts.iter().any(|it| matches!(it, Act::Release { .. }));
+        let outcome = write_batch(cx, writer, acts, written);
+        let line = numbers[((*written - before) as usize).min(count.saturating_sub(1))];
+        if releases && !sync::tell(&cx.home).is_ok_and(|it| it.shortfall.is_none()) {
+            hint_unsent(cx);
+        }
+        if let Some((outcome, cause)) = outcome.map_err(|error| failed(line, error))? {
+            return Err(Halt { line, cause, outcome });
         }
         bad.map_or(Ok(()), Err)?;
     }
     Ok(())
+}
+
+/// Gives the refusal that stopped it, if any. All goes in one request, until a claim turns out to
+/// need witnesses. From then on each claim is a request of its own.
+fn write_batch(
+    cx: &Context,
+    writer: &Writer,
+    acts: Vec<Act>,
+    written: &mut u64,
+) -> Result<Option<(Outcome, String)>> {
+    let (mut rest, mut asks_witnesses) = (&acts[..], false);
+    while let Some(first) = rest.first() {
+        let (count, refusal) = match first {
+            Act::Claim(bid) if asks_witnesses => {
+                let request = Request::for_bid(writer, bid.clone());
+                let denial = request.wait(cx)?.outcome.err();
+                let refusal = denial.map(|it| (outcome_of(&it), request.explain(cx, &it)));
+                (usize::from(refusal.is_none()), refusal)
+            }
+            _ => {
+                let claim =
+                    rest.iter().position(|it| asks_witnesses && matches!(it, Act::Claim(_)));
+                let part = rest[..claim.unwrap_or(rest.len())].to_vec();
+                let Acted { entries, denial, .. } = writer.write(cx, part, Review::Nothing)?.acted;
+                (entries.len(), denial.map(|it| (outcome_of(&it), explain(cx, &it))))
+            }
+        };
+        *written += count as u64;
+        if refusal.is_some() {
+            return Ok(refusal);
+        }
+        (rest, asks_witnesses) = (&rest[count..], true);
+    }
+    Ok(None)
 }
 
 /// A key that names no repository belongs where it would on the command line.

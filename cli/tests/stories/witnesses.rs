@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::hooks::Agent;
 use crate::relay::*;
 
 const PASSPHRASE: &str = "five random words are safe";
@@ -33,6 +34,14 @@ fn with_hub() -> (Vessel, Hub) {
     (laptop, hub)
 }
 
+fn revoke_when_warned(owner: &Vessel, name: &str) {
+    let (line, warning) =
+        (format!("cell revoke {name} --reason gone"), format!("{name} did not answer"));
+    Ran::of(&mut owner.command(&line), "n\n").fails(1, &warning);
+    owner.run(&format!("{line} --yes")).fails(0, &warning);
+    assert_eq!(owner.json("cell claim other")["confirmed"], true);
+}
+
 fn restored_from(owner: &Vessel, name: &str) -> Vessel {
     let (backup, vessel) = (owner.file("backup"), Vessel::empty(name));
     Ran::of(&mut owner.command(&format!("cell owner-backup --out {backup}")), PASSPHRASE).ok();
@@ -52,6 +61,7 @@ fn three_vessels_that_cannot_reach_each_other_run_nothing_until_two_can() {
         for line in ["cell claim k", "cell take", "cell take -- true"] {
             vessel.run(line).fails(4, "too few witnesses");
         }
+        vessel.write(r#"{"kind":"claim","key":"k"}"#).fails(4, "line 1: nothing was claimed");
         assert_eq!(vessel.entries("--kind claim").len(), 0);
     }
     let script = format!("echo waited >> {log}");
@@ -314,10 +324,7 @@ fn revoking_a_machine_that_a_wiped_hub_has_not_heard_again_says_what_is_at_risk(
     let (laptop, mut hub) = with_hub();
     run(&laptop.by_files("lost"), "k", "log").ok();
     hub.wipe();
-    let asked = Ran::of(&mut laptop.command("cell revoke lost --reason gone"), "n\n");
-    asked.fails(1, "lost did not answer");
-    laptop.run("cell revoke lost --reason gone --yes").ok();
-    assert_eq!(laptop.json("cell claim other")["confirmed"], true);
+    revoke_when_warned(&laptop, "lost");
 }
 
 #[test]
@@ -325,7 +332,33 @@ fn revoking_the_only_witness_while_it_is_silent_says_what_is_at_risk() {
     let [laptop, desk] = fleet(["laptop", "desk"]);
     laptop.run("witnesses set desk").ok();
     desk.run("down").ok();
-    let revoked = laptop.run("cell revoke desk --reason lost --yes");
-    revoked.fails(0, "desk did not answer");
-    assert_eq!(laptop.json("cell claim k")["confirmed"], true);
+    revoke_when_warned(&laptop, "desk");
+}
+
+#[test]
+fn claims_in_a_batch_and_an_offer_named_in_a_prompt_need_a_majority() {
+    let [laptop, desk] = fleet(["laptop", "desk"]);
+    laptop.run("cell offer issue-4 --goal goal-of-4 --global").ok();
+    converge(&[&laptop, &desk]);
+    let line = |kind, key| json!({ "kind": kind, "key": key }).to_string() + "\n";
+    let lines = [("claim", "a"), ("release", "a"), ("claim", "b"), ("claim", "a")];
+    let written = desk.write(lines.map(|(kind, key)| line(kind, key)).concat());
+    written.fails(3, "line 4: a is done");
+    assert!(laptop.row("a")["state"] == "done" && laptop.row("b")["confirmed"] == true);
+
+    laptop.run("down").ok();
+    desk.write(r#"{"kind":"claim","key":"c","offline":true}"#).ok();
+    let mut agent = Agent::new(&desk, "s1", "");
+    assert!(agent.prompt("take issue-4").contains("Named in the prompt, but not yours"));
+    assert_eq!(desk.entries("--key issue-4 --kind claim").len(), 0);
+    laptop.up("");
+    until("it is taken", || agent.prompt("take issue-4").contains("Yours now"));
+    assert_eq!(laptop.row("issue-4")["confirmed"], true);
+}
+
+#[test]
+fn a_moved_fleet_of_one_is_told_that_it_mends_by_itself() {
+    let moved = Vessel::copy_of(&Vessel::founded("laptop").home);
+    assert!(moved.run("witnesses").ok().contains("The next claim seats this machine again"));
+    assert_eq!(moved.json("cell claim k")["confirmed"], true);
 }

@@ -35,6 +35,13 @@ pub struct Witness {
     pub incarnation: Incarnation,
 }
 
+impl Witness {
+    /// Whether its node is among `heard` with another store.
+    pub fn is_replaced(&self, heard: &[Witness]) -> bool {
+        heard.iter().any(|it| it.node == self.node && it != self)
+    }
+}
+
 /// The owner's word on who confirms claims. It holds no time, so that two copies of the owner's
 /// key that take the same step write the same article.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +69,11 @@ impl WitnessSet {
     /// Whether a majority is among `heard`.
     pub fn is_met(&self, heard: &[Witness]) -> bool {
         self.members.iter().filter(|it| heard.contains(it)).count() >= self.majority()
+    }
+
+    /// Whether it can never answer again, given the members that are gone for good.
+    pub fn is_lost(&self, is_gone: impl Fn(&Witness) -> bool) -> bool {
+        self.members.iter().filter(|it| !is_gone(it)).count() < self.majority()
     }
 }
 
@@ -130,4 +142,11 @@ pub struct Attendance {
     pub name: Option<Name>,
     /// `None` if it counts.
     pub absence: Option<Absence>,
+}
+
+impl Attendance {
+    /// Whether it won't count again until it is seated anew.
+    pub fn is_gone(&self) -> bool {
+        !matches!(self.absence, None | Some(Absence::Silent(_)))
+    }
 }

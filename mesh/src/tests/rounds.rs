@@ -189,3 +189,25 @@ proptest! {
         prop_assert!(net.agree());
     }
 }
+
+#[test]
+fn a_store_that_another_process_used_meanwhile_is_not_taken_for_a_snapshot() {
+    let keeps_its_seat = |is_told: bool| {
+        let mut net = Net::new(2, false);
+        let Node { me, ledger, protocol, .. } = &mut net.nodes[1];
+        ledger.incarnate(7).unwrap();
+        let second = Protocol::new(me.clone(), Config::default(), [9; 32], ledger).unwrap();
+        let first = std::mem::replace(protocol, second);
+        net.write(1, "a", 3);
+        let seat = net.sync(0, 1).heard()[0];
+
+        let Node { ledger, protocol, .. } = &mut net.nodes[1];
+        *protocol = first;
+        if is_told {
+            protocol.handle_reopened(ledger);
+        }
+        net.connect(0, 1);
+        net.sync(0, 1).heard() == [seat]
+    };
+    assert_eq!([true, false].map(keeps_its_seat), [true, false]);
+}

@@ -1,5 +1,5 @@
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{JoinRequest, OwnerKey, Uptime, VesselKeys, Witness};
+use creatura_ledger::{Bid, JoinRequest, OwnerKey, Uptime, VesselKeys, Witness};
 
 use super::*;
 

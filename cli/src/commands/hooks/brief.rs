@@ -40,10 +40,9 @@ pub(super) fn news(cx: &Context, news: &News) -> Answer {
         it.goal.iter().for_each(|goal| task["goal"] = json!(clip(goal, GOAL_CHARS_MAX)));
         task
     };
-    let is_taken = |offer: &&Offered| news.own.iter().any(|it| it.work == offer.offer.work);
-    let (taken, missed): (Vec<_>, Vec<_>) = news.named.iter().partition(is_taken);
+    let missed = news.named.iter().filter(|(_, denial)| denial.is_some());
     let refused =
-        news.refused.iter().map(quote::task).chain(missed.iter().copied().map(quote::offer));
+        news.refused.iter().map(quote::task).chain(missed.map(|(it, _)| quote::offer(it)));
     let held = Vec::from_iter(news.held.iter().filter(|it| !news.refused.contains(it)).cloned());
     let history = news.briefings.iter().flat_map(briefing_lines);
     let sections = [
@@ -84,8 +83,10 @@ pub(super) fn news(cx: &Context, news: &News) -> Answer {
         fill(&mut lines, &sections, &rest);
     }
 
-    let mut told = Vec::from_iter(taken.iter().map(|it| format!("Took {}.", it.offer.work.key)));
-    told.extend(missed.iter().map(|it| format!("{} could not be taken.", it.offer.work.key)));
+    let mut told = Vec::from_iter(news.named.iter().map(|(it, denial)| match denial {
+        None => format!("Took {}.", it.offer.work.key),
+        Some(why) => format!("{} could not be taken: {}.", it.offer.work.key, words::denial(why)),
+    }));
     told.extend(
         news.refused.iter().map(|it| format!("{} is held by {}.", name(it), words::holder(it))),
     );

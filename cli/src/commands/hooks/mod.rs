@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use creatura_actors::creatura::Reach;
 use creatura_actors::session::{Arrival, Attendee, Session};
 use creatura_actors::{Home, calling_agent};
 use creatura_ledger::Name;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 use self::event::{Event, Kind};
 use super::quote;
+use super::sync::Witnesses;
 use crate::args::{AgentTool, Manner, OnConflict};
 use crate::output::{Output, note};
 use crate::scope::{self, Scope};
@@ -22,9 +24,9 @@ use crate::{Context, Outcome};
 
 /// With the start and the end of the process, this stays under a second.
 const TIME_MAX: Duration = Duration::from_millis(750);
-/// On a machine so busy that an event is read but not yet in the spool by then, it is better late
-/// than lost. The tools are told to wait 3 s.
-const SPOOLING_TIME_MAX: Duration = Duration::from_millis(2500);
+/// For an event that a busy machine has not yet put in the spool, and for a claim on an offer.
+/// The tools are told to wait 3 s.
+const LATE_TIME_MAX: Duration = Duration::from_millis(2500);
 const SPOOLING_TIME: Duration = Duration::from_millis(150);
 const EVENT_BYTES_MAX: u64 = 64 << 20;
 /// Of a prompt or a message that the user has chosen to share.
@@ -61,6 +63,8 @@ enum Word {
     Read(Kind),
     /// The event goes to the spool next, and then to the ledger.
     Placed,
+    /// The witnesses are asked for an offer that the prompt names.
+    Claiming,
     Done(Result<Answer>),
 }
 
@@ -74,8 +78,9 @@ pub(crate) fn hook(cx: &mut Context, hook: Hook) -> Outcome {
     let (mut kind, mut deadline) = (Kind::Other, start + TIME_MAX);
     let answer = loop {
         match words.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Word::Read(read)) => (kind, deadline) = (read, start + SPOOLING_TIME_MAX),
+            Ok(Word::Read(read)) => (kind, deadline) = (read, start + LATE_TIME_MAX),
             Ok(Word::Placed) => deadline = (start + TIME_MAX).max(Instant::now() + SPOOLING_TIME),
+            Ok(Word::Claiming) => deadline = start + LATE_TIME_MAX,
             Ok(Word::Done(answer)) => break answer,
             Err(_) if kind == Kind::Other => {
                 break Err(anyhow::anyhow!("no whole event came in time"));
@@ -129,7 +134,13 @@ impl Hook {
         _ = words.send(Word::Placed);
         Ok(match event.kind {
             Kind::Start => brief::start(cx, &session.start(event.is_mid_turn)?),
-            Kind::Prompt => brief::news(cx, &session.prompt(&event.text, shared)?),
+            Kind::Prompt => {
+                let claim = |call| {
+                    _ = words.send(Word::Claiming);
+                    Witnesses(cx.home.clone()).claim(call)
+                };
+                brief::news(cx, &session.prompt(&event.text, shared, claim)?)
+            }
             Kind::Edit => {
                 let refuses = self.manner.on_conflict == Some(OnConflict::Refuse);
                 brief::stop(&session.edit(files, &event.call, refuses)?, refuses)

@@ -11,8 +11,8 @@ use crate::work::act::Pen;
 use crate::work::board::Reserved;
 use crate::work::claims::holder_key;
 use crate::{
-    Act, ArticleId, Bid, ClaimRef, Digest, Footing, Identity, LEASE_WATCHED, Ledger, Name, Process,
-    Repo, Report, Standing, Timestamp, Work, WorkKey,
+    Act, Bid, ClaimRef, Digest, Footing, Identity, LEASE_WATCHED, Ledger, Name, Process, Repo,
+    Report, Standing, Timestamp, Work, WorkKey,
 };
 
 /// Files that one session reserves at once. It is still warned of others' files after that.
@@ -36,8 +36,6 @@ pub enum Deed {
     Edit(Vec<RepoFile>),
     /// It edits this though it has been warned.
     Trespass(RepoFile),
-    /// It takes this offer, which has this goal.
-    Take(Work, ArticleId, Option<String>),
     /// It ends a turn.
     Turn(Option<String>),
     /// It ends, and gives back all but this key, which the program that started it holds.
@@ -166,10 +164,6 @@ impl Ledger {
                 let (repo, subject) = (repo.clone(), path.clone());
                 _ = self.stage_act(pen, Act::LocalWarning { repo, subject, evidence })?;
             }
-            Deed::Take(work, offer, goal) => {
-                let bid = Bid { offer: Some(*offer), goal: goal.clone(), ..Bid::new(work.clone()) };
-                self.stage_own(scene, bid)?;
-            }
         }
         let shortest =
             own.iter().min_by_key(|it| it.lease).map(|it| self.claim(it.name(), pen.now));
@@ -208,9 +202,8 @@ impl Ledger {
     /// Claims it unless it is another's, which the session learns from its outlook.
     fn stage_own(&mut self, scene: Scene<'_>, bid: Bid) -> Result<(), StoreError> {
         let Scene { pen, it, is_watched } = scene;
-        let is_brief = (bid.offer.is_none()).then_some(it.idle);
-        let lease = is_watched.then_some(LEASE_WATCHED).or(is_brief);
-        let (work, lease_ms) = (bid.work.clone(), lease.map(|it| it.as_millis() as u64));
+        let lease = if is_watched { LEASE_WATCHED } else { it.idle };
+        let (work, lease_ms) = (bid.work.clone(), Some(lease.as_millis() as u64));
         let claimed = self.stage_act(pen, Act::Claim(Bid { lease_ms, ..bid }))?;
         if let (Ok(id), Some(process)) = (claimed, it.process) {
             let watch = ClaimRef::new(&work, pen.cell.id(), id).under(Table::Watches.key());

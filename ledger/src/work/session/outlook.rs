@@ -125,6 +125,7 @@ impl Ledger {
         for claim in self.claims_of(pen)? {
             match self.field_of(pen, &claim, reserved)?.winner(&claim) {
                 Some(_) => _ = doubtful.insert(claim.name()),
+                None if claim.footing == Footing::Asking => {}
                 None => outlook.own.push(claim),
             }
         }
