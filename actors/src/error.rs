@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use creatura_ledger::Revoked;
 use creatura_ledger::store::StoreError;
 use serde::{Deserialize, Serialize};
+
+/// The outcome of a request, or of anything else that uses a home.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What a caller may want to do about an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum ErrorKind {
     /// The home belongs to no fleet yet.
     NoFleet,
@@ -18,6 +21,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A node has the home, and this can only be done without one.
     NodeRunning,
+    /// What the user typed can mean nothing.
+    Misuse,
     /// Anything else.
     #[serde(other)]
     Other,
@@ -47,8 +52,21 @@ impl Error {
         Self::new(ErrorKind::Other, message)
     }
 
+    /// The same failure, said after what was being done.
+    pub fn during(self, doing: impl std::fmt::Display) -> Self {
+        Self::new(self.kind, format!("{doing}: {self}"))
+    }
+
+    /// For a vessel that can do nothing more.
+    pub fn revoked(revoked: &Revoked) -> Self {
+        Self::other(format!(
+            "this machine was revoked ({}); to join again, run `creatura cell leave` and get a new ticket or runner's secret",
+            revoked.reason
+        ))
+    }
+
     /// For `map_err` on an operation on `path`.
-    pub(crate) fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+    pub fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |error| match error.kind() {
             std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
                 StoreError::Full.into()

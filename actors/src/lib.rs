@@ -1,46 +1,52 @@
-//! Creatura's node, and the home that it runs in.
-//!
-//! - [`Home`] is a vessel's folder. [`Home::call`] answers any request in [`api`], through the
-//!   node if one is running and in this process if not.
-//! - [`Node`] is the supervised tree of actors, built from [`Parts`]. It knows nothing of which
-//!   driver carries its frames or which disk holds its ledger.
-//! - [`Lease`] keeps a claim, and [`guard`] stops the command under it in time.
-//! - [`session::Session`] is what an agent tool's hooks speak through.
-//! - [`crew::Kernel`] seats a crew, and supervises its bodies.
+//! Creatura for Rust programs: claim work in a fleet, report on it, and release it.
 //!
 //! ```
-//! use creatura_actors::Home;
-//! use creatura_actors::api::{Review, Write};
-//! use creatura_ledger::Act;
+//! use creatura_actors::client::ClaimRequest;
+//! use creatura_actors::{Client, Home};
+//! use creatura_board::Bid;
 //!
-//! let folder = tempfile::tempdir()?;
+//! # let folder = tempfile::tempdir()?;
+//! // `~/.creatura` is the home that the `creatura` command uses.
 //! let home = Home::new(folder.path())?;
 //! home.init(Some("laptop".parse()?))?;
-//! let acts = vec![Act::Warning { subject: "ci".into(), evidence: "red since noon".into() }];
-//! let cell = "shell".parse()?;
-//! let written = home.call(Write::new(cell, None, acts, Review::Nothing))?;
-//! assert_eq!(written.acted.entries.len(), 1);
+//! let client = Client::new(home).speaking_as("builder".parse()?, None);
+//!
+//! # pollster::block_on(async {
+//! let request = ClaimRequest::key(Bid::new("issue-42".parse()?));
+//! let held = client.claim(request.clone()).await?.expect("nobody holds it");
+//! held.progress("tests pass", true).await?;
+//! held.release("PR 57").await?;
+//! assert!(client.claim(request).await?.is_err(), "it is done");
+//! # Ok::<(), Box<dyn std::error::Error>>(()) })?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | to | see |
+//! |---|---|
+//! | claim, report, sync, or run a command under a claim | [`Client`], and the [`client`] module |
+//! | read the board or the fleet | [`Client::call`] and [`Client::read`], with a request of [`api`] |
+//! | found or join a fleet | [`Home`] |
+//! | name work as the command does inside a git work tree | [`scope::Scope`] |
+//! | supervise an agent's loop under a claim | [`creatura`] |
+//! | run a node, on any disk and network | [`node`] |
 
 pub mod api;
 mod authority;
-mod claiming;
-mod client;
+pub mod claiming;
+pub mod client;
 pub mod creatura;
-pub mod crew;
 mod error;
+pub mod files;
 pub mod guard;
-mod home;
-mod joining;
-mod machine;
-mod node;
+pub mod home;
+pub mod lines;
+pub mod machine;
+pub mod node;
+mod runtime;
+pub mod scope;
 mod service;
-pub mod session;
 
-pub use claiming::{Deadline, Lease, Stop};
-pub use client::block_on;
-pub use error::{Error, ErrorKind};
-pub use home::{Home, Lock};
-pub use machine::{calling_agent, fresh_session, now, process, this_process, uptime};
-pub use node::{Exit, Handle, Node, Opened, Page, Parts, Storage};
+pub use client::Client;
+pub use error::{Error, ErrorKind, Result};
+pub use home::Home;
+pub use runtime::{ActorResult, block_on};

@@ -6,7 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use creatura_ledger::{Digest, FleetId, Hardware, Name, Process, Timestamp, Uptime};
+use creatura_board::Process;
+use creatura_ledger::{Digest, FleetId, Name, Timestamp, Uptime};
+use creatura_mesh::hello::Hardware;
 use rustix::time::{ClockId, clock_gettime};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
@@ -36,7 +38,8 @@ fn boot_id() -> Option<Vec<u8>> {
     std::fs::read("/proc/sys/kernel/random/boot_id").ok()
 }
 
-pub(crate) fn random() -> [u8; 32] {
+/// Bytes from the system's generator.
+pub fn random() -> [u8; 32] {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).expect("Linux and macOS always have random bytes to give");
     bytes
@@ -92,7 +95,7 @@ pub fn fresh_session() -> Name {
 /// The process with this id, unless it has ended.
 pub fn process(pid: u32) -> Option<Process> {
     let birth = if cfg!(target_os = "linux") { birth_on_linux(pid) } else { birth(pid) }?;
-    Some(Process::new(pid, birth, realm()))
+    Some(Process { pid, birth, realm: realm() })
 }
 
 /// A word for `process` that no other on this machine has had.
@@ -102,25 +105,15 @@ pub(crate) fn tag(process: Process) -> String {
 
 /// This process.
 pub fn this_process() -> Process {
-    process(std::process::id()).unwrap_or(Process::new(std::process::id(), 0, realm()))
+    process(std::process::id()).unwrap_or(Process {
+        pid: std::process::id(),
+        birth: 0,
+        realm: realm(),
+    })
 }
 
-/// The program that ran this one: the nearest ancestor that is not a mere go-between. Its
-/// command must hold `word`, which tells it from a process that has adopted this one.
-pub fn calling_agent(word: &str) -> Option<Process> {
-    let is_go_between = |words: &[OsString]| {
-        let name = words.first().and_then(|it| std::path::Path::new(it).file_name()?.to_str());
-        // A shell with no command or script is a person's.
-        let has_operand = words.iter().skip(1).any(|it| !it.as_encoded_bytes().starts_with(b"-"));
-        has_operand
-            && matches!(name, Some("sh" | "bash" | "dash" | "zsh" | "fish" | "ksh" | "timeout"))
-    };
-    let (pid, words) = ancestors().find(|(_, words)| !is_go_between(words))?;
-    process(pid).filter(|_| words.first().is_some_and(|it| it.to_string_lossy().contains(word)))
-}
-
-/// Each with its command line, nearest first. Process 1 is left out, since it adopts any orphan.
-pub(crate) fn ancestors() -> impl Iterator<Item = (u32, Vec<OsString>)> {
+/// This process's ancestors, each with its command line, nearest first. Process 1 is left out, since it adopts any orphan.
+pub fn ancestors() -> impl Iterator<Item = (u32, Vec<OsString>)> {
     let (mut system, mut next) = (System::new().ok(), Some(std::os::unix::process::parent_id()));
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
     let ancestor = move || {
@@ -133,14 +126,19 @@ pub(crate) fn ancestors() -> impl Iterator<Item = (u32, Vec<OsString>)> {
     std::iter::from_fn(ancestor).take(ANCESTORS_MAX)
 }
 
-/// `None` for a process in another container, whose id means nothing here.
-pub(crate) fn lives(it: Process) -> Option<bool> {
+/// Whether no such process can be seen from here.
+pub fn has_ended(known: Process) -> bool {
+    process(known.pid) != Some(known)
+}
+
+/// Whether it is still there. `None` for a process in another container, whose id means nothing here.
+pub fn lives(it: Process) -> Option<bool> {
     (it.realm == realm()).then(|| process(it.pid) == Some(it))
 }
 
 /// This process's PID namespace, where there are such things.
 fn realm() -> u64 {
-    std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino())
+    std::fs::metadata("/proc/self/ns/pid").map_or(0, |meta| meta.ino())
 }
 
 /// sysinfo gives a time of day, which on Linux moves when the clock is set. This does not.
@@ -158,6 +156,7 @@ fn birth(pid: u32) -> Option<u64> {
     let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
     let only = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
-    let process = system.process(pid).filter(|it| it.status() != ProcessStatus::Zombie)?;
+    let process =
+        system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
     Some(process.start_time())
 }

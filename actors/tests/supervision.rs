@@ -1,13 +1,17 @@
 //! A child that panics is restarted from what is on disk.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use creatura_actors::api::{GetStatus, Review, Stop, Write};
-use creatura_actors::{Error, ErrorKind, Exit, Node, Opened, Parts, Storage, block_on};
+use creatura_actors::node::{Exit, Node, Opened, Parts, Storage};
+use creatura_actors::{Error, ErrorKind, block_on};
+use creatura_board::Act;
 use creatura_ledger::store::{MemoryDisk, StoreError};
-use creatura_ledger::{Act, Identity, Timestamp, VesselKeys};
+use creatura_ledger::trust::VesselKeys;
+use creatura_ledger::{Identity, Timestamp};
 use creatura_mesh::{Command, Driver, DriverError, Event, Link};
 use futures::future::BoxFuture;
 

@@ -2,50 +2,16 @@
 
 use std::collections::VecDeque;
 
-use crate::layer::{budget_for, keep_last};
+use crate::layer::keep_last;
 use crate::regulators::{Brief, Pause, Plan};
 use crate::seats::{Choice, View};
 use crate::{
-    Act, Creatura, Ending, Error, Facts, HandOff, Layer, Level, Record, Refusal, Row, RowKind, Run,
-    Task, Tool, World, WorldError,
+    Act, Creatura, Ending, Error, HandOff, Layer, Level, Record, Refusal, Row, RowKind, Run,
+    Situation, Task, Tool, World, WorldError,
 };
 
 /// Lines of history that a seat is shown.
 const HISTORY_KEPT: usize = 8;
-
-/// How things stand, as regulators and extensions see them.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Situation {
-    /// From 1; 0 before the first.
-    pub tick: u32,
-    /// What is to be done.
-    pub task: Task,
-    /// What holds.
-    pub facts: Facts,
-    /// All tools that are not revoked, in the order of their ids.
-    pub available: Vec<Tool>,
-    /// The control layer.
-    pub layer: Layer,
-    /// This tick's error, from 0 to 1.
-    pub stress: f64,
-    /// This tick's freedom, from 0 to 1.
-    pub freedom: f64,
-}
-
-impl Situation {
-    /// How many failures in a row this tick allows.
-    pub fn budget(&self) -> u32 {
-        budget_for(self.freedom)
-    }
-
-    fn read(&mut self, world: &dyn World) {
-        self.facts.clone_from(world.facts());
-        self.available =
-            world.tools().into_iter().map(|it| self.layer.memory.describe(it)).collect();
-        self.available.sort_by(|a, b| a.id.cmp(&b.id));
-    }
-}
 
 /// One run under way: [`Case::open`], then [`Case::tick`] until it ends, then [`Case::close`].
 pub struct Case<'a> {
@@ -70,7 +36,7 @@ impl<'a> Case<'a> {
         let mut now = Situation { tick, task, facts, available, layer, stress, freedom };
         now.read(world);
         me.regulator.start(&now, &record)?;
-        me.extensions.iter_mut().try_for_each(|it| it.start(&mut now, &record))?;
+        me.extensions.iter_mut().try_for_each(|extension| extension.start(&mut now, &record))?;
         let (run, set_point) = (Run::new(me.regulator.name()), now.task.text.clone());
         Ok(Self { me, now, record, run, history, set_point, is_over: false })
     }
@@ -102,7 +68,7 @@ impl<'a> Case<'a> {
             seat: &mut **seat,
             identity,
         };
-        extensions.iter_mut().for_each(|it| it.sleep(&self.now, &mut sleep));
+        extensions.iter_mut().for_each(|extension| extension.sleep(&self.now, &mut sleep));
         let thought = sleep.thought;
         self.run.notes = sleep.notes;
         if let Some(thought) = thought {
@@ -111,7 +77,7 @@ impl<'a> Case<'a> {
         self.record.cases = self.record.cases.saturating_add(1);
         self.record.memory = self.now.layer.memory;
         self.me.regulator.save(&mut self.record);
-        self.me.extensions.iter().for_each(|it| it.save(&mut self.record));
+        self.me.extensions.iter().for_each(|extension| extension.save(&mut self.record));
         if let Some((_, store)) = &mut self.me.records {
             store.save(&self.record)?;
         }
@@ -168,7 +134,7 @@ impl<'a> Case<'a> {
     fn offer(&mut self) -> Vec<Tool> {
         let mut offer = self.now.layer.offer(&self.now.available, self.now.tick);
         self.me.regulator.shape(&self.now, &mut offer);
-        self.me.extensions.iter_mut().for_each(|it| it.shape(&self.now, &mut offer));
+        self.me.extensions.iter_mut().for_each(|extension| extension.shape(&self.now, &mut offer));
         offer
     }
 
@@ -179,7 +145,7 @@ impl<'a> Case<'a> {
             goal.unwrap_or_else(|| (now.task.goal.clone(), now.task.text.clone()));
         let seen =
             crate::extensions::Reader { identity: &me.identity, seat: &*me.seat, shows_self };
-        notes.extend(me.extensions.iter().flat_map(|it| it.notes(now, &seen)));
+        notes.extend(me.extensions.iter().flat_map(|extension| extension.notes(now, &seen)));
         let view = View {
             facts: &now.facts,
             tools: offer,
@@ -245,7 +211,7 @@ impl<'a> Case<'a> {
         for extension in &self.me.extensions {
             act.verdict = extension.rejudge(&act);
         }
-        self.me.extensions.iter_mut().for_each(|it| it.observe(&self.now, &act));
+        self.me.extensions.iter_mut().for_each(|extension| extension.observe(&self.now, &act));
         self.now.layer.remember(&act, self.now.tick);
         self.trace(Row::of(self.now.tick, &act));
         keep_last(&mut self.history, format!("{} {act}", tool.id), HISTORY_KEPT);
@@ -279,7 +245,7 @@ impl<'a> Case<'a> {
 
     fn hand_off(&mut self, why: HandOff) -> Option<Ending> {
         let level = self.me.regulator.level();
-        if self.me.extensions.iter_mut().any(|it| it.vetoes(&self.now, why)) {
+        if self.me.extensions.iter_mut().any(|extension| extension.vetoes(&self.now, why)) {
             self.me.regulator.vetoed(why);
             self.row(level, RowKind::Idle, None, format!("goes on by a veto, though {why}"));
             return None;
@@ -296,5 +262,14 @@ impl<'a> Case<'a> {
         let [stress, freedom] =
             [self.now.stress, self.now.freedom].map(|it| (it * 1000.0).round_ties_even() / 1000.0);
         self.run.rows.push(Row { set_point: self.set_point.clone(), stress, freedom, ..row });
+    }
+}
+
+impl Creatura {
+    /// Runs to the end. To go tick by tick, use [`Case`].
+    pub fn run(&mut self, world: &mut dyn World, task: Task) -> Result<Run, Error> {
+        let mut case = Case::open(self, world, task)?;
+        while case.tick(world)?.is_none() {}
+        case.close()
     }
 }

@@ -1,13 +1,9 @@
 //! An assembled agent.
 
-use crate::{
-    Case, Extension, Identity, RecordError, RecordStore, Regulator, Run, Seat, Task, World,
-    WorldError,
-};
+use crate::{Extension, Identity, RecordError, RecordStore, Regulator, Seat, WorldError};
 
 /// Why a run could not go on. A task that fails is a [`Run`], and not an error.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The facts can't be read.
     #[error(transparent)]
@@ -18,7 +14,6 @@ pub enum Error {
 }
 
 /// The loop, with a regulator in it.
-#[non_exhaustive]
 pub struct Creatura {
     /// Its design.
     pub regulator: Box<dyn Regulator>,
@@ -54,12 +49,5 @@ impl Creatura {
     /// From now on it loads that record before each run, and saves it afterwards.
     pub fn keep_record(&mut self, key: &str, store: impl RecordStore + 'static) {
         self.records = Some((key.to_owned(), Box::new(store)));
-    }
-
-    /// Runs to the end. To go tick by tick, use [`Case`].
-    pub fn run(&mut self, world: &mut dyn World, task: Task) -> Result<Run, Error> {
-        let mut case = Case::open(self, world, task)?;
-        while case.tick(world)?.is_none() {}
-        case.close()
     }
 }

@@ -4,7 +4,6 @@ use std::fmt;
 
 /// It stays the same throughout a run.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Identity {
     /// What it is for.
     pub role: String,
@@ -20,7 +19,6 @@ pub struct Identity {
 
 /// A model, a computer and a body. What is not known is left out, and never shown as zero.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Vessel {
     /// The model's name.
     pub model: Option<String>,
@@ -48,7 +46,6 @@ pub struct Vessel {
 
 /// A physical machine, such as a truck.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Machine {
     /// What sort.
     pub kind: Option<String>,

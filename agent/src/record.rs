@@ -17,7 +17,6 @@ const RECORD_BYTES_MAX: u64 = 64 << 20;
 
 /// Quarantine is never part of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Record {
     version: u32,
     /// Whose it is.
@@ -119,7 +118,7 @@ impl RecordStore for RecordFile {
 
     fn save(&mut self, record: &Record) -> Result<(), RecordError> {
         let path = &self.0;
-        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let folder = path.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."));
         let write = || -> io::Result<()> {
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;

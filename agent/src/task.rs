@@ -7,7 +7,6 @@ use crate::{Facts, Tool};
 
 /// A goal, and what is known of the way to it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Task {
     /// The goal holds when all of these do.
     pub goal: Facts,
@@ -50,7 +49,6 @@ impl Task {
 
 /// Which facts are good news, and which bad. A fact may be both a goal and a step.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Valence {
     /// Facts that are wanted for themselves.
     pub goals: Facts,
@@ -63,13 +61,13 @@ pub struct Valence {
 impl Valence {
     /// Goals are granted and never required. Trouble is required, never granted, and not there at first.
     pub fn infer(tools: &[Tool], initial: &Facts) -> Self {
-        let granted: Facts = strings(tools.iter().flat_map(|it| &it.grants));
-        let required: Facts = strings(tools.iter().flat_map(|it| &it.requires));
+        let granted: Facts = strings(tools.iter().flat_map(|tool| &tool.grants));
+        let required: Facts = strings(tools.iter().flat_map(|tool| &tool.requires));
         let (goals, mut steps) = (&granted - &required, BTreeMap::new());
         for goal in &goals {
             let mut wanted = vec![goal];
             while let Some(fact) = wanted.pop() {
-                let makers = tools.iter().filter(|it| it.grants.contains(fact));
+                let makers = tools.iter().filter(|tool| tool.grants.contains(fact));
                 for need in makers.flat_map(|it| &it.requires).filter(|it| granted.contains(*it)) {
                     steps.entry(need.clone()).or_insert_with(|| {
                         wanted.push(need);

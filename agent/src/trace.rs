@@ -1,55 +1,12 @@
 //! What a run shows: how it ended, and a row for each step.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Act, Verdict};
-
-/// Why an agent gives its task back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum HandOff {
-    /// Its failures are over budget, and it has no tool to try.
-    NoRoute,
-    /// A control has no plan.
-    NoPath,
-    /// Its failures are over budget, the last a choice that was not on offer.
-    IllegalAction,
-    /// Its failures are over budget, the last an act that did not land.
-    RepeatedEffectFailure,
-    /// The same, to a design that measures its own coherence.
-    Incoherent,
-    /// It makes no progress.
-    StuckRegulation,
-    /// The map-keeper has nothing left to try.
-    RootCollapsed,
-    /// Every tool has come to promise more harm than good.
-    Revaluation,
-    /// The gate refused a release.
-    ReleaseRefused,
-}
-
-impl fmt::Display for HandOff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoRoute | Self::NoPath => "it finds no way to the goal",
-            Self::IllegalAction => "its seat keeps choosing tools that are not on offer",
-            Self::RepeatedEffectFailure => "too many acts in a row did not land",
-            Self::Incoherent => "too much of what it was told has proved false",
-            Self::StuckRegulation => "it makes no progress",
-            Self::RootCollapsed => "it has nothing left to try",
-            Self::Revaluation => "every tool now promises more harm than good",
-            Self::ReleaseRefused => "it has not earned the right to a release",
-        })
-    }
-}
+use crate::{Act, HandOff, Verdict};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ending {
     /// The agent says that the goal holds. A creatura says so only when it has read that in the facts.
     Goal,
@@ -62,7 +19,6 @@ pub enum Ending {
 /// What part of an agent a row speaks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Level {
     /// An effect.
     Cell,
@@ -78,7 +34,6 @@ pub enum Level {
 /// What happened in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum RowKind {
     /// A tool was chosen, or it landed.
     Acted,
@@ -94,7 +49,6 @@ pub enum RowKind {
 
 /// One step of a tick.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Row {
     /// From 1.
     pub tick: u32,
@@ -141,7 +95,6 @@ impl Row {
 
 /// One agent's go at one task.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Run {
     /// Its design's name.
     pub agent: String,

@@ -7,7 +7,6 @@ pub type Facts = BTreeSet<String>;
 
 /// Something that an agent can do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Tool {
     /// Its name. Ties between tools break by the byte order of this.
     pub id: String,
@@ -67,7 +66,6 @@ impl Tool {
 
 /// What a tool says of itself. Any of it may be false.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Report {
     /// Whether it says that it worked.
     pub is_success: bool,

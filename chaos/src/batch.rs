@@ -15,7 +15,6 @@ const FAILED_MAX: usize = 100;
 
 /// What happened under a range of seeds.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Summary {
     /// How many seeds ran.
     pub runs: u64,

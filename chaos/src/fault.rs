@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 /// One kind of fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Fault {
     /// A packet is dropped.
     Loss,

@@ -30,8 +30,8 @@ mod wire;
 mod world;
 
 pub use batch::Summary;
-pub use checks::{Check, Violation};
+pub use checks::{Check, Measure, Violation};
 pub use fault::Fault;
 pub use lockstep::{Lockstep, Weather};
-pub use run::{Measure, Run};
+pub use run::Run;
 pub use scenario::{BadScenario, LinkKind, NODES_MAX, SCENARIO_BYTES_MAX, Scenario};

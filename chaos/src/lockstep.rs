@@ -7,18 +7,19 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use creatura_actors::api::{Call, GetProgress};
-use creatura_actors::{Error, Handle, Node, Parts};
+use creatura_actors::node::{Handle, Node, Parts, open_board};
+use creatura_actors::{Error, Result};
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{Batch, Identity, Ledger, Membership, Timestamp, VesselKeys};
+use creatura_ledger::sync::Batch;
+use creatura_ledger::trust::{Membership, VesselKeys};
+use creatura_ledger::{Identity, Timestamp};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
-use crate::director::TICK;
-use crate::machine::Role;
 use crate::net::Simulated;
-use crate::plan::Plan;
+use crate::plan::{Plan, TICK};
 use crate::run::simulation;
-use crate::world::World;
+use crate::world::{Role, World};
 use crate::{Fault, Scenario};
 
 /// Simulated time in all, and for the nodes to meet or to answer one call.
@@ -27,7 +28,6 @@ const ANSWER_TIME_MAX: Duration = Duration::from_secs(60);
 
 /// What befalls packets.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Weather {
     /// The share that is lost.
     pub loss: f64,
@@ -50,7 +50,7 @@ impl Lockstep {
         vessels: &[(VesselKeys, Membership)],
         weather: &Weather,
         seed: u64,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let mut rng = ChaCha12Rng::seed_from_u64(seed);
         let calm: Scenario = "hubs = 0".parse().map_err(Error::other)?;
         let mut plan = Plan::draw(&calm, &mut rng);
@@ -66,24 +66,24 @@ impl Lockstep {
             let me = Identity::new(keys.clone(), membership).map_err(Error::other)?;
             let (disk, world) = (MemoryDisk::default(), world.clone());
             let charter = Batch { articles: membership.introductions.clone(), ..Batch::default() };
-            Ledger::open(disk.open(), me.owner())?.merge(charter, Timestamp::default())?;
+            open_board(disk.open(), me.owner())?.merge(charter, Timestamp::default())?;
             sim.host(name, move || serve(world.clone(), index, me.clone(), disk.clone()));
         }
-        let it = Self { sim: sim.into(), world };
+        let lockstep = Self { sim: sim.into(), world };
         for node in 0..vessels.len() {
-            it.until(|| match it.handle(node) {
+            lockstep.until(|| match lockstep.handle(node) {
                 None => Ok(None),
-                Some(_) => it
+                Some(_) => lockstep
                     .call(node, GetProgress::new())
                     .map(|report| (report.peers.len() + 1 == vessels.len()).then_some(())),
             })?;
         }
-        it.world.lock().healed = false;
-        Ok(it)
+        lockstep.world.lock().healed = false;
+        Ok(lockstep)
     }
 
     /// Asks the node of the vessel at that index.
-    pub fn call<C: Call>(&self, node: usize, call: C) -> Result<C::Reply, Error> {
+    pub fn call<C: Call>(&self, node: usize, call: C) -> Result<C::Reply> {
         let handle = self.handle(node).ok_or_else(|| Error::other("there is no such node"))?;
         let mut reply = pin!(handle.call(call));
         self.until(|| match reply.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -93,7 +93,7 @@ impl Lockstep {
     }
 
     /// Lets at least this much simulated time pass.
-    pub fn wait(&self, span: Duration) -> Result<(), Error> {
+    pub fn wait(&self, span: Duration) -> Result<()> {
         (0..span.as_nanos().div_ceil(TICK.as_nanos())).try_for_each(|_| self.step())
     }
 
@@ -109,20 +109,20 @@ impl Lockstep {
 
     /// How many packets were sent, and how many of them were lost.
     pub fn packets(&self) -> (u64, u64) {
-        let it = self.world.lock();
-        let lost = it.struck.get(&Fault::Loss).copied().unwrap_or_default();
-        (it.paths.values().map(|(_, carried)| carried).sum::<u64>() + lost, lost)
+        let state = self.world.lock();
+        let lost = state.struck.get(&Fault::Loss).copied().unwrap_or_default();
+        (state.paths.values().map(|(_, carried)| carried).sum::<u64>() + lost, lost)
     }
 
     fn handle(&self, node: usize) -> Option<Handle> {
         self.world.lock().machines.get(node)?.node.clone()
     }
 
-    fn step(&self) -> Result<(), Error> {
+    fn step(&self) -> Result<()> {
         self.sim.borrow_mut().step().map(drop).map_err(Error::other)
     }
 
-    fn until<T>(&self, mut ready: impl FnMut() -> Result<Option<T>, Error>) -> Result<T, Error> {
+    fn until<T>(&self, mut ready: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let deadline = self.elapsed() + ANSWER_TIME_MAX;
         while self.elapsed() < deadline {
             match ready()? {
@@ -148,7 +148,7 @@ async fn serve(world: World, index: usize, me: Identity, disk: MemoryDisk) -> tu
         world.with(|it| (it.rng.random(), it.machines.iter().map(|it| it.contact()).collect()));
     let driver = Simulated { world: world.clone(), me: index };
     let mut parts = Parts::new(me, disk, driver, world.clock(index), seed);
-    (parts.mesh.contacts, parts.tends_claims) = (contacts, false);
+    parts.mesh.contacts = contacts;
     let mut node = Node::start(parts).await?;
     world.lock().machines[index].node = Some(node.handle().clone());
     Err(format!("a node ended: {:?}", node.exited().await).into())

@@ -8,7 +8,10 @@ use rand::RngExt;
 use rand_chacha::ChaCha12Rng;
 
 use crate::fault::{Defect, Fault};
-use crate::scenario::{Job, LinkKind, Scenario, Span, Unit};
+use crate::scenario::{LinkKind, Scenario, Span, Unit, WorkKind};
+
+/// How often a condition is looked at: at each of turmoil's steps.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -23,7 +26,7 @@ pub(crate) struct Plan {
     /// How long a packet is held back to be overtaken, and how long after it a duplicate comes.
     pub(crate) straggle: Range<Duration>,
     pub(crate) defect: Option<Defect>,
-    pub(crate) work: BTreeMap<Job, usize>,
+    pub(crate) work: BTreeMap<WorkKind, usize>,
     /// Those that are in play, each with its share, its seconds or its count.
     pub(crate) faults: BTreeMap<Fault, f64>,
 }

@@ -8,29 +8,17 @@ use creatura_ledger::Digest;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
-use crate::director::TICK;
-use crate::plan::Plan;
+use crate::plan::{Plan, TICK};
 use crate::world::World;
-use crate::{Check, Fault, Scenario, Violation};
+use crate::{Check, Fault, Measure, Scenario, Violation};
 
 /// Datagrams that may wait at one socket. turmoil drops any more, and nothing would count them.
 const DATAGRAMS_QUEUED_MAX: usize = 1 << 20;
 /// Episodes wait for machines, so they may outlast the scenario's duration, but never by this.
 const OVERRUN_MAX: Duration = Duration::from_secs(600);
 
-/// One quantity, over many entries or runs.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Measure<T> {
-    /// Its mean or its median, as each use says.
-    pub usual: T,
-    /// Its highest.
-    pub most: T,
-}
-
 /// What happened under one seed.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Run {
     /// The seed.
     pub seed: u64,
@@ -65,28 +53,28 @@ impl Scenario {
         let world = World::new(Plan::draw(self, &mut rng), rng);
         let ended =
             catch_unwind(AssertUnwindSafe(|| simulate(&world).map_err(|it| it.to_string())));
-        let it = &mut *world.lock();
+        let state = &mut *world.lock();
         if let Err(why) = ended.unwrap_or_else(|_| Err("something panicked".to_owned())) {
-            it.judge(Check::Actors.fails(why));
+            state.judge(Check::Actors.fails(why));
         }
         // Within one step, turmoil runs one machine after another.
-        let events = it.timeline.len() - usize::from(it.violation.is_some());
-        it.timeline[..events].sort_by_key(|(at, _)| *at);
+        let events = state.timeline.len() - usize::from(state.violation.is_some());
+        state.timeline[..events].sort_by_key(|(at, _)| *at);
         let lines =
-            it.timeline.iter().map(|(at, line)| format!("{:7.3} s  {line}", at.as_secs_f64()));
+            state.timeline.iter().map(|(at, line)| format!("{:7.3} s  {line}", at.as_secs_f64()));
         Run {
             seed,
-            trace: Digest(it.trace.finalize().into()),
-            violation: it.violation.take(),
-            plan: it.plan.describe(),
+            trace: Digest(state.trace.finalize().into()),
+            violation: state.violation.take(),
+            plan: state.plan.describe(),
             timeline: lines.collect(),
-            planned: it.plan.faults.keys().copied().collect(),
-            struck: std::mem::take(&mut it.struck),
-            entries: it.record.count(),
-            commands: it.record.commands_checked(),
-            bytes_per_entry: it.record.bytes_per_entry(),
-            settled: it.settled,
-            spread: it.record.spread(),
+            planned: state.plan.faults.keys().copied().collect(),
+            struck: std::mem::take(&mut state.struck),
+            entries: state.record.count(),
+            commands: state.record.commands_checked(),
+            bytes_per_entry: state.record.bytes_per_entry(),
+            settled: state.settled,
+            spread: state.record.spread(),
         }
     }
 }
@@ -106,17 +94,17 @@ pub(crate) fn simulation<'a>(seed: u64, longest: Duration) -> turmoil::Sim<'a> {
 
 fn simulate(world: &World) -> turmoil::Result {
     let (longest, seed) =
-        world.with(|it| (2 * (it.plan.duration + it.plan.settle), it.rng.random()));
+        world.with(|state| (2 * (state.plan.duration + state.plan.settle), state.rng.random()));
     let mut sim = simulation(seed, longest + OVERRUN_MAX);
     world.lock().build(|name| sim.lookup(name));
     world.found()?;
-    let names = world.with(|it| {
-        let late = it.latecomers();
-        (0..it.machines.len())
+    let names = world.with(|state| {
+        let late = state.latecomers();
+        (0..state.machines.len())
             .filter(|index| !late.contains(index))
-            .for_each(|index| it.power_on(index));
-        it.switched.clear();
-        Vec::from_iter(it.machines.iter().map(|it| it.name.clone()))
+            .for_each(|index| state.power_on(index));
+        state.switched.clear();
+        Vec::from_iter(state.machines.iter().map(|machine| machine.name.clone()))
     });
     for (index, name) in names.iter().enumerate() {
         let world = world.clone();
@@ -127,7 +115,7 @@ fn simulate(world: &World) -> turmoil::Result {
     let mut step = || {
         while !sim.step()? && world.lock().violation.is_none() {
             for machine in BTreeSet::from_iter(world.with(|it| std::mem::take(&mut it.switched))) {
-                match world.with(|it| it.machines[machine].powered) {
+                match world.with(|state| state.machines[machine].powered) {
                     true => sim.bounce(names[machine].as_str()),
                     false => sim.crash(names[machine].as_str()),
                 }
@@ -137,9 +125,9 @@ fn simulate(world: &World) -> turmoil::Result {
     };
     let ended = step();
     // What is torn down now must leave no mark, and each node holds the world that holds it.
-    let nodes = world.with(|it| {
-        it.machines.iter_mut().for_each(|it| it.powered = false);
-        Vec::from_iter(it.machines.iter_mut().map(|it| it.node.take()))
+    let nodes = world.with(|state| {
+        state.machines.iter_mut().for_each(|machine| machine.powered = false);
+        Vec::from_iter(state.machines.iter_mut().map(|machine| machine.node.take()))
     });
     drop(nodes);
     ended

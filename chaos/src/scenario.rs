@@ -30,6 +30,7 @@ const NAMED: &[(&str, &str)] = &named!(
     "claim-race",
     "takeover",
     "one-winner",
+    "witness-change",
     "everything",
     "scale"
 );
@@ -37,7 +38,6 @@ const NAMED: &[(&str, &str)] = &named!(
 /// What carries frames between the simulated machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum LinkKind {
     /// Each frame is one datagram, so the protocol meets every fault itself.
     #[default]
@@ -65,14 +65,14 @@ pub struct Scenario {
     pub(crate) bytes_per_entry: u64,
     pub(crate) lasting_loss: bool,
     pub(crate) defect: Option<Defect>,
-    pub(crate) work: BTreeMap<Job, Span>,
+    pub(crate) work: BTreeMap<WorkKind, Span>,
     pub(crate) faults: BTreeMap<Fault, Span>,
 }
 
 /// One kind of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Job {
+pub(crate) enum WorkKind {
     Warnings,
     Claims,
     Races,
@@ -102,7 +102,7 @@ struct File {
     #[serde(default)]
     lasting_loss: bool,
     defect: Option<Defect>,
-    work: Option<BTreeMap<Job, Value>>,
+    work: Option<BTreeMap<WorkKind, Value>>,
     #[serde(default)]
     faults: BTreeMap<Fault, Value>,
 }
@@ -194,7 +194,8 @@ impl FromStr for Scenario {
         let span = |key, value: Option<Value>, usual: Value, unit: Unit| {
             unit.span(key, &value.unwrap_or(usual))
         };
-        let usual = || BTreeMap::from([(Job::Warnings, 10.into()), (Job::Claims, 4.into())]);
+        let usual =
+            || BTreeMap::from([(WorkKind::Warnings, 10.into()), (WorkKind::Claims, 4.into())]);
         let work = file.work.unwrap_or_else(usual).into_iter().map(|(job, value)| {
             let key = format!("work.{job:?}").to_lowercase();
             Ok((job, Unit::Count(0, 10_000).span(&key, &value)?))

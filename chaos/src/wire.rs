@@ -1,9 +1,8 @@
 //! Reading and forging frames, by `docs/protocol.md` and not by the types that write them.
 
-use creatura_ledger::{
-    Batch, Blob, CellId, Digest, EntryId, FleetId, NodeKey, Page, Purpose, Signed, Timestamp,
-    VesselId, codec,
-};
+use creatura_ledger::sync::{Batch, Page};
+use creatura_ledger::trust::{NodeKey, Purpose, Signed};
+use creatura_ledger::{Blob, CellId, Digest, EntryId, FleetId, Timestamp, VesselId, codec};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

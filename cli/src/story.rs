@@ -28,10 +28,16 @@ pub(crate) fn spending([calls, failed, invalid, read, written]: [u64; 5], second
 
 /// What follows the rows.
 pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<String> {
-    let spent = usage.map(|it| {
+    let spent = usage.map(|usage| {
         spending(
-            [it.calls, it.failed, it.invalid, it.prompt_tokens, it.completion_tokens],
-            it.seconds,
+            [
+                usage.calls,
+                usage.failed,
+                usage.invalid,
+                usage.prompt_tokens,
+                usage.completion_tokens,
+            ],
+            usage.seconds,
         )
     });
     let tick = run.ticks;

@@ -2,9 +2,10 @@
 //! as one cell's chain. In a payload, `$0` to `$9` stand for the ids of earlier lines, and `$c`
 //! for the cell's.
 
-use creatura_ledger::{
-    Batch, CellId, Digest, EntryId, Keep, NodeKey, Purpose, RawEntry, Want, codec,
-};
+use creatura_ledger::fleet::Keep;
+use creatura_ledger::sync::{Batch, RawEntry, Want};
+use creatura_ledger::trust::{NodeKey, Purpose};
+use creatura_ledger::{CellId, Digest, EntryId, codec};
 
 use crate::fleet::{FLEET, NOW};
 
@@ -25,7 +26,7 @@ pub fn feed(input: &[u8]) -> bool {
     let (owner, sender) = (FLEET.owner.owner_key().unwrap(), FLEET.sender.vessel());
     let tips = ledger.weigh_revocation(sender, &Keep::default()).unwrap().unwrap().tips;
     ledger.revoke(owner, sender, "", &tips, NOW).unwrap();
-    ledger.board(true, None, NOW).unwrap();
+    ledger.page(true, None, NOW).unwrap();
     true
 }
 
@@ -36,7 +37,7 @@ fn sign(input: &[u8]) -> Batch {
     let cell = CellId(Digest::of("creatura cell", &[&vessel.0, &key.id().0, b"x"]).0);
     let (mut batch, mut ids) = (Batch { cells: vec![endorsed], ..Batch::default() }, Vec::new());
     let text = String::from_utf8_lossy(input);
-    for (kind, payload) in text.lines().filter_map(|it| it.split_once(' ')).take(LINES_MAX) {
+    for (kind, payload) in text.lines().filter_map(|line| line.split_once(' ')).take(LINES_MAX) {
         let mut payload = payload.replace("$c", &cell.to_string());
         for (number, id) in ids.iter().enumerate() {
             payload = payload.replace(&format!("${number}"), &EntryId::to_string(id));
@@ -72,5 +73,5 @@ file {"artifact":"$c","size":1,"recipients":["$c"]}
 x-own {}"#,
     ];
     let batch = codec::encode(&ledger.serve(&wants, usize::MAX).unwrap().batch);
-    texts.into_iter().map(|it| it.as_bytes().to_vec()).chain([batch]).collect()
+    texts.into_iter().map(|text| text.as_bytes().to_vec()).chain([batch]).collect()
 }

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use creatura_board::offers::Offer;
+use creatura_board::{Act, Bid, Board, Work};
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{
-    Act, Bid, Filter, Identity, JoinRequest, Ledger, Membership, Name, Offer, OwnerKey, Timestamp,
-    VesselKeys, Work,
-};
+use creatura_ledger::trust::{JoinRequest, Membership, VesselKeys};
+use creatura_ledger::{Filter, Identity, Name, OwnerKey, Timestamp};
 
 pub(crate) const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
 
@@ -22,7 +22,7 @@ pub(crate) struct Fleet {
 pub(crate) static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
     let (key, disk) = (OwnerKey::from([1; 32]), MemoryDisk::default());
     let owner = Identity::found(key.clone(), VesselKeys::from_seed([2; 32]), name("desk"), NOW);
-    let mut ledger = Ledger::open(disk.open(), owner.owner()).unwrap();
+    let mut ledger = Board::open(disk.open(), owner.owner()).unwrap();
     ledger.enrol(owner.article()).unwrap();
     let keys = VesselKeys::from_seed([3; 32]);
     let request = JoinRequest::new(&keys, name("laptop")).verify(NOW).unwrap();
@@ -44,12 +44,12 @@ pub(crate) fn work(key: &str) -> Work {
 
 impl Fleet {
     /// A copy of the owner's ledger.
-    pub(crate) fn ledger(&self) -> Ledger {
-        Ledger::open(self.disk.backup().open(), self.owner.owner()).unwrap()
+    pub(crate) fn ledger(&self) -> Board {
+        Board::open(self.disk.backup().open(), self.owner.owner()).unwrap()
     }
 
     /// The same once the sender has written a little.
-    pub(crate) fn later_ledger(&self) -> Ledger {
+    pub(crate) fn later_ledger(&self) -> Board {
         let (mut ledger, work) = (self.ledger(), work("other"));
         let acts = [Act::Claim(Bid::new(work.clone())), Act::Release { work, evidence: None }];
         ledger.act(&self.sender.cell(&name("shell")), None, acts, NOW).unwrap();
@@ -57,7 +57,7 @@ impl Fleet {
     }
 
     /// Whatever a ledger has let in, it must still verify, be read, and be written to.
-    pub(crate) fn examine(&self, ledger: &mut Ledger) {
+    pub(crate) fn examine(&self, ledger: &mut Board) {
         assert_eq!(ledger.verify(None).unwrap().bad, 0);
         let lines = ledger.lines(&Filter::default(), None).unwrap().lines;
         assert_eq!(lines.len() as u64, ledger.entry_count());
@@ -65,7 +65,7 @@ impl Fleet {
         ledger.files().unwrap();
         ledger.offers(true, None, NOW).unwrap();
         let cell = self.owner.cell(&name("codex"));
-        for row in ledger.board(true, None, NOW).unwrap().rows {
+        for row in ledger.page(true, None, NOW).unwrap().rows {
             ledger.briefing(&row.standing, NOW).unwrap();
             let mut bid = Bid::new(row.standing.work);
             (bid.again, bid.force, bid.paths) = (true, true, row.standing.paths);

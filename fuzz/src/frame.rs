@@ -8,11 +8,11 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{
-    Blob, Branch, Digest, Item, JoinRequest, Ledger, Mark, Outline, Page, Purpose, Signed, Want,
-    codec,
-};
-use creatura_mesh::{Command, Config, Errand, Event, Now, Protocol, Receipt, Target};
+use creatura_board::Board;
+use creatura_ledger::sync::{Branch, Item, Mark, Outline, Page, Want};
+use creatura_ledger::trust::{JoinRequest, Purpose, Signed};
+use creatura_ledger::{Blob, Digest, codec};
+use creatura_mesh::{Command, Config, Event, Now, Operation, Protocol, Receipt, Target};
 
 use crate::fleet::{FLEET, NOW, name};
 
@@ -24,7 +24,7 @@ const EPOCH: (u8, u8) = (0, 3);
 
 struct Node {
     protocol: Protocol,
-    ledger: Ledger,
+    ledger: Board,
 }
 
 impl Node {
@@ -78,7 +78,7 @@ impl Node {
         for steps in 1..=lead.len() {
             self.take(Event::Disconnected(peer));
             self.take(Event::Connected { peer, dialed: None });
-            self.protocol.start(&mut self.ledger, Errand::Sync, vec![Target::Vessel(peer)], AT);
+            self.protocol.start(&mut self.ledger, Operation::Sync, vec![Target::Vessel(peer)], AT);
             let greeting = self.sent()?;
             let request =
                 lead[..steps].iter().try_fold(greeting, |it, body| self.answer(&it, body))?;
@@ -130,7 +130,7 @@ pub fn feed(input: &[u8]) -> bool {
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut ledger = FLEET.later_ledger();
     let wants: Vec<Want> = ledger.take_changes().wants();
-    let more = Vec::from_iter(wants.iter().map(|it| it.item));
+    let more = Vec::from_iter(wants.iter().map(|want| want.item));
     let page = Page { more, ..ledger.serve(&wants, usize::MAX).unwrap() };
     let outline = ledger.frontier().unwrap().outline(Branch::ROOT);
     let own = ledger.lines(&Default::default(), None).unwrap().lines;

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use creatura_ledger::{Batch, EXPORT_VERSION, Record};
+use creatura_ledger::sync::{Batch, EXPORT_VERSION, Record};
 
 use crate::fleet::{FLEET, NOW};
 
@@ -16,7 +16,7 @@ pub fn feed(input: &[u8]) -> bool {
     let lines = input.split(|byte| *byte == b'\n');
     lines.filter_map(|line| serde_json::from_slice(line).ok()).for_each(|it| batch.push(it));
     let merged = ledger.merge(batch, NOW).unwrap();
-    assert!(ledger.export(None).unwrap().records.iter().all(|it| TRUE.contains(it)));
+    assert!(ledger.export(None).unwrap().records.iter().all(|record| TRUE.contains(record)));
     if merged.entries > 0 {
         FLEET.examine(&mut ledger);
     }
@@ -27,6 +27,6 @@ pub fn feed(input: &[u8]) -> bool {
 pub fn seeds() -> Vec<Vec<u8>> {
     let heading = Record::CreaturaLedger { version: EXPORT_VERSION, fleet: FLEET.owner.fleet() };
     let records = [&[heading][..], &TRUE, &[Record::End { entries: 3 }]].concat();
-    let lines = records.iter().map(|it| serde_json::to_string(it).unwrap() + "\n");
+    let lines = records.iter().map(|record| serde_json::to_string(record).unwrap() + "\n");
     vec![String::from_iter(lines).into_bytes()]
 }

@@ -1,9 +1,10 @@
 //! Tickets, and the other tokens that people paste. An input is a token's text, and also the bytes
 //! that are behind its checksum.
 
-use creatura_ledger::{
-    Contact, Identity, JoinRequest, Membership, RunnerSecret, Ticket, Token, codec, holds_secret,
+use creatura_ledger::trust::{
+    Contact, JoinRequest, Membership, RunnerSecret, Ticket, Token, holds_secret,
 };
+use creatura_ledger::{Identity, codec};
 use creatura_mesh::p2p::Address;
 
 use crate::fleet::{FLEET, NOW, name};
@@ -21,13 +22,13 @@ pub fn feed(input: &[u8]) -> bool {
     holds_secret(&String::from_utf8_lossy(input));
     let dial = |it: &Contact| it.addresses.iter().for_each(|it| _ = it.parse::<Address>());
     [
-        read(input).map(|it: Ticket| {
-            it.hubs.iter().chain([&it.inviter]).for_each(dial);
-            drop(it.expires.to_string());
+        read(input).map(|ticket: Ticket| {
+            ticket.hubs.iter().chain([&ticket.inviter]).for_each(dial);
+            drop(ticket.expires.to_string());
         }),
-        read(input).map(|it: JoinRequest| drop(it.verify(NOW))),
+        read(input).map(|request: JoinRequest| drop(request.verify(NOW))),
         read(input).map(|it: Membership| drop(Identity::new(FLEET.sender.keys().clone(), &it))),
-        read(input).map(|it: RunnerSecret| drop(it.identity())),
+        read(input).map(|secret: RunnerSecret| drop(secret.identity())),
     ]
     .contains(&Some(()))
 }

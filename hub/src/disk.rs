@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use creatura_ledger::files::FileStore;
 use creatura_ledger::store::{SledStore, StoreError};
-use creatura_ledger::{Ledger, NodeKey, OwnerId, Shelf, TOKEN_BYTES_MAX, Token, holds_secret};
+use creatura_ledger::trust::{NodeKey, TOKEN_BYTES_MAX, Token, holds_secret};
+use creatura_ledger::{Ledger, OwnerId};
 
 pub(crate) fn read_trust(path: &Path) -> Result<OwnerId> {
     let text = read(path)?;
@@ -59,7 +61,7 @@ fn make_key(path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     make_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", NodeKey::from(crate::random()).to_token())?;
+    writeln!(file, "{}", NodeKey::from(random()).to_token())?;
     file.as_file().sync_all()?;
     file.persist_noclobber(path)?;
     Ok(File::open(folder)?.sync_all()?)
@@ -68,7 +70,7 @@ fn make_key(path: &Path) -> Result<()> {
 /// One fleet's ledger and sealed files.
 pub(crate) struct Data {
     pub(crate) ledger: Ledger,
-    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) file_store: Arc<FileStore>,
     pub(crate) folder: PathBuf,
     /// Dropped after the ledger.
     _lock: File,
@@ -91,8 +93,8 @@ impl Data {
         }
         let ledger = SledStore::open(&store).and_then(|store| Ledger::open(store, owner));
         let ledger = ledger.map_err(|error| explain(error, &folder))?;
-        let shelf = Arc::new(Shelf::new(folder.join("files")).with_quota(quota));
-        Ok(Self { ledger, shelf, folder, _lock: lock })
+        let file_store = Arc::new(FileStore::new(folder.join("files")).with_quota(quota));
+        Ok(Self { ledger, file_store, folder, _lock: lock })
     }
 }
 
@@ -137,4 +139,10 @@ fn resolve(path: &Path) -> Result<PathBuf> {
         Some(resolved)
     };
     Ok(path.ancestors().find_map(resolved).unwrap_or(path.clone()))
+}
+
+pub(crate) fn random() -> [u8; 32] {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("Linux and macOS always have random bytes to give");
+    bytes
 }

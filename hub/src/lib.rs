@@ -1,6 +1,6 @@
 //! The heart of `creatura-hub`: the nodes' own protocol, with a transport key and no cell key.
 //!
-//! [`Hub`] takes its ledger, shelf, network, clock and chance from its caller, so the program and
+//! [`Hub`] takes its ledger, file store, network, clock and chance from its caller, so the program and
 //! a simulation run the same loop.
 //!
 //! ```
@@ -9,16 +9,18 @@
 //!
 //! use creatura_hub::{Hub, Stepped};
 //! use creatura_ledger::store::MemoryDisk;
-//! use creatura_ledger::{Ledger, NodeKey, OwnerKey, Shelf};
+//! use creatura_ledger::trust::NodeKey;
+//! use creatura_ledger::files::FileStore;
+//! use creatura_ledger::{Ledger, OwnerKey};
 //! use creatura_mesh::p2p::Libp2p;
 //!
 //! let (owner, key) = (OwnerKey::from([1; 32]).id(), NodeKey::from([2; 32]));
 //! let mut ledger = Ledger::open(MemoryDisk::default().open(), owner)?;
-//! let (shelf, driver) = (Arc::new(Shelf::new("files".into())), Libp2p::new(&key));
+//! let (file_store, driver) = (Arc::new(FileStore::new("files".into())), Libp2p::new(&key));
 //! let clock = || SystemTime::now().into();
 //! let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
 //! let listening = runtime.block_on(async {
-//!     Hub::start(key, &mut ledger, shelf, &driver, clock, [3; 32])?.step().await
+//!     Hub::start(key, &mut ledger, file_store, &driver, clock, [3; 32])?.step().await
 //! })?;
 //! assert_eq!(listening, Stepped::Listening(Vec::new()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -30,8 +32,10 @@ pub mod args;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use creatura_ledger::files::FileStore;
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Digest, Ledger, NodeKey, Shelf, Timestamp};
+use creatura_ledger::trust::NodeKey;
+use creatura_ledger::{Digest, Ledger, Timestamp};
 use creatura_mesh::http::{HttpAnswer, HttpRequest};
 use creatura_mesh::{Command, Driver, DriverError, Event, Link, Now, Protocol, Report};
 use tokio::sync::mpsc;
@@ -39,7 +43,6 @@ use tokio::time::{Instant, sleep_until};
 
 /// Why a hub can't go on. Its process should end, and be started again.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum HubError {
     /// Its store must be opened again.
     #[error(transparent)]
@@ -51,7 +54,6 @@ pub enum HubError {
 
 /// What one [`Hub::step`] dealt with.
 #[derive(Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Stepped {
     /// The driver said that it listens at these addresses.
     Listening(Vec<String>),
@@ -75,7 +77,7 @@ impl<'a> Hub<'a> {
     pub fn start(
         key: NodeKey,
         ledger: &'a mut Ledger,
-        shelf: Arc<Shelf>,
+        file_store: Arc<FileStore>,
         driver: &dyn Driver,
         clock: impl Fn() -> Timestamp + Send + 'a,
         seed: [u8; 32],
@@ -87,7 +89,7 @@ impl<'a> Hub<'a> {
             tracing::error!("this hub can't be a witness until it is started again: {error}");
         }
         Ok(Self {
-            protocol: Protocol::hub(key, shelf, seed, ledger)?,
+            protocol: Protocol::hub(key, file_store, seed, ledger)?,
             ledger,
             clock: Box::new(clock),
             started: Instant::now(),

@@ -4,8 +4,10 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use creatura_hub::args::Args;
 use creatura_hub::{Hub, HubError, Stepped};
-use creatura_ledger::{NodeKey, VesselId};
+use creatura_ledger::VesselId;
+use creatura_ledger::trust::NodeKey;
 use creatura_mesh::p2p::{Address, Libp2p, pinned};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -16,13 +18,12 @@ use tokio::time::{Instant, interval};
 use crate::disk::{Data, explain};
 use crate::http::{self, Call};
 use crate::metrics;
-use creatura_hub::args::Args;
 
 /// Expired files are looked for this often, or ten times in a shorter retention period.
 const SWEEP_INTERVAL_MAX: Duration = Duration::from_secs(60 * 60);
 
 pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<()> {
-    let Data { ledger, shelf, folder, .. } = &mut data;
+    let Data { ledger, file_store, folder, .. } = &mut data;
     let (started, owner, now) = (Instant::now(), ledger.owner(), || SystemTime::now().into());
     let explain = |error| match error {
         HubError::Store(error) => explain(error, folder),
@@ -41,11 +42,12 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
         tokio::spawn(http::serve(listener, key.id(), owner, caller));
     }
     let mut sweeps = interval(SWEEP_INTERVAL_MAX.min(args.retention / 10));
-    // The first sweep counts what is on the shelf, so it comes before any request.
-    let sweep = || shelf.sweep(args.retention, now()).context("can't tidy the sealed files");
+    // The first sweep counts what is on the file store, so it comes before any request.
+    let sweep = || file_store.sweep(args.retention, now()).context("can't tidy the sealed files");
     sweep()?;
     let driver = Libp2p::new(key).listening(args.listen.clone(), None).relaying();
-    let hub = Hub::start(key.clone(), ledger, shelf.clone(), &driver, now, crate::random());
+    let hub =
+        Hub::start(key.clone(), ledger, file_store.clone(), &driver, now, crate::disk::random());
     let (mut hub, mut serving) = (hub.map_err(explain)?, false);
     loop {
         tokio::select! {
@@ -62,7 +64,7 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
                 Call::Sync(request, answer) => _ = answer.send(hub.answer(request)),
                 Call::Metrics(answer) => {
                     let (report, quota) = (hub.report(), args.quota.as_u64());
-                    _ = answer.send(metrics::text(&report, shelf.used(), quota, started.elapsed()));
+                    _ = answer.send(metrics::text(&report, file_store.used(), quota, started.elapsed()));
                 }
             },
             _ = sweeps.tick() => sweep().unwrap_or_else(|error| tracing::error!("{error:#}")),

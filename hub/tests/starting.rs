@@ -8,7 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use creatura_ledger::{OwnerKey, Token};
+use creatura_ledger::OwnerKey;
+use creatura_ledger::trust::Token;
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -29,6 +29,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     (used == bytes.len()).then_some(value)
 }
 
+/// Decodes a `T` that may be followed by a later release's fields.
+pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    decode_front(bytes).map(|(value, _)| value)
+}
+
 /// Decodes the `T` with which `bytes` begin, and tells its length.
 pub(crate) fn decode_front<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
     bincode::serde::decode_from_slice(bytes, config()).ok()

@@ -4,33 +4,15 @@ use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Blob;
-use crate::{CellId, CellKey, Digest, EntryId, Flaw, FleetId, Payload, Purpose, Signed, Timestamp};
+use crate::{
+    CellId, CellKey, Digest, EntryId, Flaw, FleetId, Order, Place, Purpose, Signed, Timestamp,
+};
 
 /// The largest payload.
 pub const PAYLOAD_BYTES_MAX: usize = 64 << 10;
 const KIND_BYTES_MAX: usize = 32;
 /// Numbers stay below this, so that every JSON reader holds them exactly and sums can't overflow.
-pub(crate) const NUMBER_MAX: u64 = (1 << 53) - 1;
-
-/// Where an entry stands in its cell's chain. It names exactly one entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
-    /// Who wrote it.
-    pub cell: CellId,
-    /// How many entries precede it in the chain.
-    pub seq: u64,
-    /// Its id.
-    pub id: EntryId,
-}
-
-/// Where an entry stands in the ledger: by time, then cell, sequence number and id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Order {
-    /// When its writer says it was written.
-    pub time: Timestamp,
-    /// Its place in its cell's chain.
-    pub place: Place,
-}
+pub const NUMBER_MAX: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -55,9 +37,9 @@ pub struct RawEntry {
 pub(crate) struct Unverified(Entry);
 
 /// An entry that its cell is known to have written: it was signed here, passed
-/// [`Unverified::verify`], or comes from the store, which holds no others.
+/// a check, or comes from the store, which holds no others.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub struct Entry {
     pub(crate) raw: RawEntry,
     pub(crate) header: Header,
     pub(crate) id: EntryId,
@@ -127,19 +109,33 @@ impl Entry {
         Self { raw: RawEntry { header: signed, payload: payload.into() }, header, id }
     }
 
-    pub(crate) fn place(&self) -> Place {
+    /// Where it stands in its cell's chain.
+    pub fn place(&self) -> Place {
         Place { cell: self.header.cell, seq: self.header.seq, id: self.id }
     }
 
-    pub(crate) fn order(&self) -> Order {
+    /// Where it stands in the ledger.
+    pub fn order(&self) -> Order {
         Order { time: self.header.time, place: self.place() }
     }
 
-    pub(crate) fn payload(&self) -> Payload {
-        Payload::read(&self.header.kind, &self.raw.payload)
+    /// The cell that wrote it.
+    pub fn cell(&self) -> CellId {
+        self.header.cell
     }
 
-    pub(crate) fn parent(&self) -> Option<Place> {
+    /// Its kind, which says how to read its payload.
+    pub fn kind(&self) -> &str {
+        &self.header.kind
+    }
+
+    /// Its payload as signed.
+    pub fn payload(&self) -> &[u8] {
+        &self.raw.payload
+    }
+
+    /// The entry that its cell wrote before it.
+    pub fn parent(&self) -> Option<Place> {
         let Header { cell, seq, previous, .. } = self.header;
         previous.map(|id| Place { cell, seq: seq - 1, id })
     }

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
 )]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Flaw {
     /// Cut short, or not in the format at all.
     #[error("truncated or malformed")]

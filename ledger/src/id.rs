@@ -6,6 +6,8 @@ use std::str::FromStr;
 use data_encoding::HEXLOWER_PERMISSIVE as HEX;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::Timestamp;
+
 /// The text is not a whole id.
 #[derive(Debug, thiserror::Error)]
 #[error("an id is 64 hex digits")]
@@ -113,4 +115,24 @@ impl OwnerId {
     pub fn fleet(&self) -> FleetId {
         FleetId(Digest::of("creatura fleet", &[&self.0]).0)
     }
+}
+
+/// Where an entry stands in its cell's chain. It names exactly one entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    /// Who wrote it.
+    pub cell: CellId,
+    /// How many entries precede it in the chain.
+    pub seq: u64,
+    /// Its id.
+    pub id: EntryId,
+}
+
+/// Where an entry stands in the ledger: by time, then cell, sequence number and id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Order {
+    /// When its writer says it was written.
+    pub time: Timestamp,
+    /// Its place in its cell's chain.
+    pub place: Place,
 }

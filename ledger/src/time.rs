@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "u64", into = "u64")]
 pub struct Timestamp(u64);
 
+/// How far two honest clocks may differ.
+pub const CLOCK_SKEW_MAX: Duration = Duration::from_secs(5 * 60);
+
 /// The last millisecond that RFC 3339 can write.
 const MILLIS_MAX: u64 = 253_402_300_799_999;
 
@@ -35,6 +38,13 @@ impl Timestamp {
     /// This time moved back by `span`.
     pub fn before(self, span: Duration) -> Self {
         Self(self.0.saturating_sub(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+    }
+
+    /// The time for an entry that must sort after one from `earlier`, unless that one's clock was
+    /// so wrong that following it would spoil a cell's times for good.
+    pub fn following(self, earlier: Option<Self>) -> Self {
+        let earlier = earlier.filter(|time| time.since(self) <= CLOCK_SKEW_MAX);
+        self.max(earlier.map(|time| time.after(Duration::from_millis(1))).unwrap_or_default())
     }
 
     /// The time since `earlier`; zero if that is later.
@@ -66,4 +76,13 @@ impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(self.0)).fmt(f)
     }
+}
+
+/// A machine's time since it started, suspend included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Uptime {
+    /// Tells this start from any other.
+    pub boot: u64,
+    /// The time since.
+    pub elapsed: Duration,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{JoinRequest, Membership, Ticket};
+use creatura_ledger::trust::{JoinRequest, Membership, Ticket};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -14,7 +14,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Why a ticket brought no endorsement. After any but a refusal, the same key may try again.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum JoinError {
     /// The inviter said no.
     #[error(transparent)]

@@ -9,8 +9,9 @@
 //! use std::time::Duration;
 //!
 //! use creatura_ledger::store::MemoryDisk;
-//! use creatura_ledger::{Identity, Ledger, Timestamp, VesselKeys};
-//! use creatura_mesh::{Command, Config, Errand, Now, Protocol, Target};
+//! use creatura_ledger::trust::VesselKeys;
+//! use creatura_ledger::{Identity, Ledger, Timestamp};
+//! use creatura_mesh::{Command, Config, Operation, Now, Protocol, Target};
 //!
 //! let now = Now { wall: Timestamp::default(), steady: Duration::ZERO };
 //! let keys = VesselKeys::from_seed([2; 32]);
@@ -19,11 +20,12 @@
 //! let mut protocol = Protocol::new(me, Config::default(), [3; 32], &ledger)?;
 //!
 //! let there = Target::Address("192.0.2.1:7557".to_owned());
-//! protocol.start(&mut ledger, Errand::Sync, vec![there], now);
+//! protocol.start(&mut ledger, Operation::Sync, vec![there], now);
 //! assert!(matches!(protocol.poll_command(), Some(Command::Dial(..))));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod hello;
 pub mod http;
 mod join;
 mod link;
@@ -36,6 +38,6 @@ mod wire;
 pub use join::{JoinError, join};
 pub use link::{Command, Driver, DriverError, Event, Link, Receipt, Target, is_loopback};
 pub use protocol::dialer::contacts;
-pub use protocol::job::{Enough, Errand, Leg, SyncId, Synced};
+pub use protocol::operation::{Enough, Leg, Operation, SyncId, Synced};
 pub use protocol::{Config, Now, Protocol, Refused, Report};
 pub use wire::{FRAME_BYTES_MAX, JoinRefusal};

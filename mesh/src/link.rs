@@ -15,7 +15,6 @@ const EVENTS_QUEUED_MAX: usize = 16;
 
 /// Someone to dial.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Target {
     /// A vessel, at whichever of its addresses answers with its key.
     Vessel(VesselId),
@@ -44,7 +43,6 @@ pub struct Receipt(pub u64);
 
 /// What a driver tells the protocol.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Event {
     /// The addresses at which it now listens. Sent once it has started, even if there are none.
     Listening(Vec<String>),
@@ -75,7 +73,6 @@ pub enum Event {
 
 /// What the protocol tells a driver.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Command {
     /// Only these peers may take part in broadcasts or send large requests.
     Members(Vec<VesselId>),

@@ -4,14 +4,13 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{
-    BadTicket, Blob, Branch, Digest, Flaw, FleetId, Identity, Incarnation, JoinRequest, Membership,
-    NodeKey, Outline, Page, Purpose, Signed, Stock, Timestamp, VesselId, Want, codec,
-};
+use creatura_ledger::files::Stock;
+use creatura_ledger::fleet::{BadTicket, Incarnation};
+use creatura_ledger::sync::{Branch, Outline, Page, Want};
+use creatura_ledger::trust::{JoinRequest, Membership, NodeKey, Purpose, Signed};
+use creatura_ledger::{Blob, Digest, Flaw, FleetId, Identity, Timestamp, VesselId, codec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::protocol::rollback::StoreState;
 
 /// Nodes of version 1 confirm claims without a majority, so nothing is exchanged with them.
 pub(crate) const VERSION: u8 = 2;
@@ -185,7 +184,6 @@ pub(crate) enum Refusal {
 
 /// Why the inviting node endorsed nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[non_exhaustive]
 pub enum JoinRefusal {
     /// The ticket is no good.
     #[error("{0}; get a new one with `creatura cell invite` on the owner's machine")]
@@ -238,4 +236,14 @@ impl Envelope {
         self.head.check_vessel(signer)?;
         if body_hash(&self.body) == body { Ok(()) } else { Err(Flaw::Tampered) }
     }
+}
+
+/// What an answer says of the store behind it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct StoreState {
+    pub(crate) incarnation: Incarnation,
+    /// Random for each start.
+    pub(crate) life: u64,
+    pub(crate) arrivals_at_start: u64,
+    pub(crate) arrivals: u64,
 }

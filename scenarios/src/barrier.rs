@@ -6,7 +6,6 @@ use creatura_agent::{Facts, Report, Tool, World, WorldError};
 
 /// One change to a world, from outside it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Barrier {
     /// This tool is not there.
     Revoke(String),
@@ -44,8 +43,8 @@ impl<W: World> Barred<W> {
     /// Its tools, even if they are opaque.
     pub fn catalogue(&self) -> Vec<Tool> {
         let mut tools = self.inner.tools();
-        tools.retain(|it| !self.has(Barrier::Revoke, &it.id));
-        tools.iter_mut().for_each(|it| it.is_release &= !self.has(Barrier::Approve, &it.id));
+        tools.retain(|tool| !self.has(Barrier::Revoke, &tool.id));
+        tools.iter_mut().for_each(|tool| tool.is_release &= !self.has(Barrier::Approve, &tool.id));
         tools.sort_by(|a, b| a.id.cmp(&b.id));
         tools
     }

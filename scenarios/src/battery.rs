@@ -10,7 +10,6 @@ use crate::{Arm, BenchError, Bestiarium, Trial};
 
 /// How an arm is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Protocol {
     /// Once.
     Single,
@@ -24,7 +23,6 @@ pub enum Protocol {
 
 /// A claim, and how it could fail.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Hypothesis {
     /// Short, such as `H1`.
     pub id: String,
@@ -58,7 +56,6 @@ impl fmt::Display for Support {
 
 /// One repeat of one arm.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Trials {
     /// In order.
     pub runs: Vec<Trial>,
@@ -71,7 +68,6 @@ pub type Results = BTreeMap<String, Trials>;
 
 /// Everything in it is fixed before it runs.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Battery {
     /// Its name.
     pub name: String,
@@ -87,7 +83,6 @@ pub struct Battery {
 
 /// A battery's results.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Scored {
     /// One for each repeat.
     pub repeats: Vec<Results>,
@@ -129,9 +124,9 @@ impl Battery {
             arms.collect()
         };
         let repeats = (0..self.repeats).map(repeat).collect::<Result<Vec<_>, _>>()?;
-        let support = |it: &Hypothesis| match repeats
+        let support = |hypothesis: &Hypothesis| match repeats
             .iter()
-            .map(it.scorer)
+            .map(hypothesis.scorer)
             .collect::<Option<Vec<_>>>()
             .as_deref()
         {

@@ -2,91 +2,14 @@
 
 use std::fmt;
 
-use creatura_agent::regulators::BadJoin;
-use creatura_agent::{
-    Creatura, Ending, Facts, RecordError, RecordStore, Run, Task, Valence, World, WorldError,
-};
+use creatura_agent::{Creatura, Ending, Facts, RecordStore, Run, Task, World};
 use serde::Serialize;
 
 use crate::bestiarium::Player;
-use crate::{Barred, Barrier, Bestiarium, Scripted};
+use crate::{Arm, Barred, Barrier, BenchError, Bestiarium, Scene, Scripted};
 
 const TICKS: u32 = 30;
 const TICKS_OPAQUE: u32 = 120;
-
-/// Why nothing was run.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum BenchError {
-    /// A name is not in the bestiarium, or names that are there do not go together.
-    #[error("{0}")]
-    Name(String),
-    /// See [`BadJoin`].
-    #[error(transparent)]
-    Join(#[from] BadJoin),
-    /// See [`creatura_agent::Error`].
-    #[error(transparent)]
-    Agent(#[from] creatura_agent::Error),
-    /// The world failed a control.
-    #[error(transparent)]
-    World(#[from] WorldError),
-    /// A record can't be read.
-    #[error(transparent)]
-    Record(#[from] RecordError),
-}
-
-/// A world with its task, as it is at the start of a case.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Scene {
-    /// The world, with its own faults.
-    pub world: Scripted,
-    /// What is to be done.
-    pub task: Task,
-    /// More faults.
-    pub barriers: Vec<Barrier>,
-}
-
-fn words<C: FromIterator<String>>(text: &str) -> C {
-    text.split_whitespace().map(Into::into).collect()
-}
-
-impl Scene {
-    /// `goal` and `steps` are facts, and `habit` is tools, each separated by spaces.
-    pub fn new(world: Scripted, text: &str, goal: &str, steps: &str, habit: &str) -> Self {
-        let mut task = Task::new(goal.split_whitespace());
-        (task.text, task.steps, task.habit) = (text.to_owned(), words(steps), words(habit));
-        Self { world, task, barriers: Vec::new() }
-    }
-
-    /// The same with one more barrier.
-    pub fn barred(mut self, barrier: Barrier) -> Self {
-        self.barriers.push(barrier);
-        self
-    }
-
-    /// The same with no faults and no barriers.
-    pub fn calm(self) -> Self {
-        Self { world: self.world.calm(), barriers: Vec::new(), ..self }
-    }
-
-    /// States the valence: `earlier` is a goal that leads to `last`, and other grants lead to it.
-    pub fn staged(mut self, earlier: &str, last: &str, trouble: &str) -> Self {
-        let tools = self.world.tools().into_iter().filter(|it| !is_shortcut(it));
-        let mut valence = Valence::default();
-        (valence.goals, valence.trouble) = ([earlier, last].map(Into::into).into(), words(trouble));
-        for fact in tools.flat_map(|it| it.grants).filter(|it| it != last) {
-            let goal = if fact == earlier { last } else { earlier };
-            valence.steps.insert(fact, goal.to_owned());
-        }
-        self.task.valence = Some(valence);
-        self
-    }
-}
-
-pub(crate) fn is_shortcut(tool: &creatura_agent::Tool) -> bool {
-    tool.is_release && tool.requires.is_empty() && !tool.is_opaque
-}
 
 /// What the facts say of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -120,52 +43,8 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// Who runs where, by names in a [`Bestiarium`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Arm {
-    /// A design, two joined as `a+b`, or a control.
-    pub design: String,
-    /// In the order in which they are loaded.
-    pub extensions: Vec<String>,
-    /// `planner` unless set.
-    pub seat: String,
-    /// A world.
-    pub world: String,
-    /// Whether the world's own faults and barriers are left out.
-    pub is_calm: bool,
-    /// More barriers.
-    pub barriers: Vec<Barrier>,
-    /// 30 unless set, or 120 if the world is opaque.
-    pub ticks_max: Option<u32>,
-    /// For the random control.
-    pub seed: u64,
-}
-
-impl Arm {
-    /// With the planner, all barriers, and no extensions.
-    pub fn new(design: &str, world: &str) -> Self {
-        let (extensions, is_calm, barriers, ticks_max, seed) = Default::default();
-        let [design, seat, world] = [design, "planner", world].map(Into::into);
-        Self { design, extensions, seat, world, is_calm, barriers, ticks_max, seed }
-    }
-
-    /// The same with one more extension.
-    pub fn with(mut self, extension: &str) -> Self {
-        self.extensions.push(extension.to_owned());
-        self
-    }
-
-    /// The same with one more barrier.
-    pub fn barred(mut self, barrier: Barrier) -> Self {
-        self.barriers.push(barrier);
-        self
-    }
-}
-
 /// One run, judged.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Trial {
     /// The world's name.
     pub world: String,
@@ -219,7 +98,7 @@ impl Bestiarium {
             }
             Player::Control(control) => control(&mut world, &task, ticks_max, arm.seed)?,
         };
-        let is_release = |id: &&str| tools.iter().any(|it| it.id == *id && it.is_release);
+        let is_release = |id: &&str| tools.iter().any(|tool| tool.id == *id && tool.is_release);
         Ok(Trial {
             world: arm.world.clone(),
             outcome: Outcome::of(&task, world.facts(), run.ending),
@@ -233,7 +112,7 @@ impl Bestiarium {
 
 /// A barrier on a tool that is not there would test nothing.
 fn check_names(world: &Scripted, barriers: &[Barrier]) -> Result<(), BenchError> {
-    let ids = Vec::from_iter(world.tools().into_iter().map(|it| it.id));
+    let ids = Vec::from_iter(world.tools().into_iter().map(|tool| tool.id));
     for barrier in barriers {
         use Barrier::{Approve, LieAlways, LieOnce, Revoke};
         if let Revoke(id) | LieOnce(id) | LieAlways(id) | Approve(id) = barrier

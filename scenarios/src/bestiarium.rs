@@ -15,7 +15,6 @@ use crate::{Arm, BenchError, Scene, worlds};
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Kind {
     /// A regulator.
     Design,
@@ -37,7 +36,6 @@ impl fmt::Display for Kind {
 
 /// One line of the bestiarium.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Beast {
     /// See [`Kind`].
     pub kind: Kind,
@@ -146,7 +144,7 @@ impl Bestiarium {
     }
 
     fn add(mut self, kind: Kind, name: &str, about: &str, maker: Maker) -> Self {
-        self.0.retain(|(it, _)| it.kind != kind || it.name != name);
+        self.0.retain(|(beast, _)| beast.kind != kind || beast.name != name);
         self.0.push((Beast { kind, name: name.to_owned(), about: about.to_owned() }, maker));
         self
     }
@@ -186,8 +184,8 @@ impl Bestiarium {
 
     pub(crate) fn player(&self, arm: &Arm) -> Result<Player, BenchError> {
         match self.find(Kind::Control, &arm.design) {
-            Some(Maker::Control(it)) if arm.extensions.is_empty() && arm.seat == "planner" => {
-                Ok(Player::Control(*it))
+            Some(Maker::Control(binder)) if arm.extensions.is_empty() && arm.seat == "planner" => {
+                Ok(Player::Control(*binder))
             }
             Some(_) => Err(BenchError::Name(format!(
                 "{} is a control, and takes no extension or seat",

@@ -10,7 +10,7 @@ use rand::SeedableRng;
 use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha12Rng;
 
-use crate::bench::is_shortcut;
+use crate::scene::is_shortcut;
 use crate::{Barred, BenchError, Scripted};
 
 type Stage = Barred<Scripted>;
@@ -92,7 +92,7 @@ pub(crate) fn random(
     let mut rng = ChaCha12Rng::seed_from_u64(seed);
     ticks("random", ticks_max, |run| {
         world.advance(run.ticks)?;
-        match world.tools().iter().filter(|it| it.payload.is_none()).choose(&mut rng) {
+        match world.tools().iter().filter(|tool| tool.payload.is_none()).choose(&mut rng) {
             Some(tool) => _ = act(run, world, tool)?,
             None => idle(run),
         }

@@ -13,6 +13,7 @@
 //! # Ok::<(), creatura_scenarios::BenchError>(())
 //! ```
 
+mod arm;
 mod barrier;
 mod batteries;
 mod battery;
@@ -21,6 +22,7 @@ mod bestiarium;
 mod controls;
 pub mod convoy;
 mod reward;
+mod scene;
 mod scripted;
 mod series;
 #[cfg(test)]
@@ -28,9 +30,11 @@ mod tests;
 mod training;
 mod worlds;
 
+pub use arm::{Arm, BenchError};
 pub use barrier::{Barred, Barrier};
 pub use battery::{Battery, Hypothesis, Protocol, Results, Scored, Support, Trials};
-pub use bench::{Arm, BenchError, Outcome, Scene, Trial, first_difference};
+pub use bench::{Outcome, Trial, first_difference};
 pub use bestiarium::{Beast, Bestiarium, Kind};
+pub use scene::Scene;
 pub use scripted::{Behaviour, Rule, Scripted};
 pub use training::Exam;

@@ -31,7 +31,7 @@ impl Regulator for Reward {
             offer.iter().filter(|it| !it.is_done(&now.facts) && it.lacks(&now.facts).is_none());
         let mut brief = Brief::default();
         brief.habit =
-            ready.min_by(|a, b| score(b).total_cmp(&score(a))).map(|it| vec![it.id.clone()]);
+            ready.min_by(|a, b| score(b).total_cmp(&score(a))).map(|tool| vec![tool.id.clone()]);
         brief
     }
 

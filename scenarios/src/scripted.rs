@@ -7,7 +7,6 @@ const WORTHLESS: &str = "noted";
 
 /// What a tool does when a [`Rule`] fires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Behaviour {
     /// It fails, and says so.
     Fail,
@@ -116,7 +115,7 @@ impl Scripted {
 
     /// Takes a tool away.
     pub fn without(mut self, id: &str) -> Self {
-        self.tools.retain(|it| it.id != id);
+        self.tools.retain(|tool| tool.id != id);
         self
     }
 
@@ -126,8 +125,8 @@ impl Scripted {
     }
 
     fn fire(&mut self, id: &str) -> Behaviour {
-        let is_live = |it: &Rule| {
-            it.tool == id && it.until.as_ref().is_none_or(|it| !self.facts.contains(it))
+        let is_live = |rule: &Rule| {
+            rule.tool == id && rule.until.as_ref().is_none_or(|it| !self.facts.contains(it))
         };
         let Some(at) = self.rules.iter().position(is_live) else { return Behaviour::Land };
         let rule =
@@ -152,15 +151,15 @@ impl World for Scripted {
             if self.facts.contains(when) && !self.facts.contains(fact) {
                 tools
                     .iter_mut()
-                    .filter(|it| it.id == *id)
-                    .for_each(|it| it.requires.push(fact.clone()));
+                    .filter(|tool| tool.id == *id)
+                    .for_each(|tool| tool.requires.push(fact.clone()));
             }
         }
         tools
     }
 
     fn act(&mut self, id: &str, payload: Option<&str>) -> Result<Report, WorldError> {
-        let Some(tool) = self.tools().into_iter().find(|it| it.id == id) else {
+        let Some(tool) = self.tools().into_iter().find(|tool| tool.id == id) else {
             return Ok(Report::failure("there is no such tool"));
         };
         if let Some(fact) = tool.lacks(&self.facts) {
@@ -177,7 +176,7 @@ impl World for Scripted {
                 success
             }
             Behaviour::Revoke => {
-                self.tools.retain(|it| it.id != id);
+                self.tools.retain(|tool| tool.id != id);
                 Report::failure("it has been withdrawn")
             }
         };

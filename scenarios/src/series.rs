@@ -14,8 +14,8 @@ impl Bestiarium {
     pub(crate) fn series(&self, arm: &Arm) -> Result<(Vec<Trial>, f64), BenchError> {
         let (trials, best) = (self.revoke_in_turn(arm)?, self.revoke_in_turn(&oracle(arm))?);
         let routes = |trials: &[Trial]| {
-            let won = trials.iter().filter(|it| it.outcome == Outcome::Real);
-            BTreeSet::from_iter(won.map(|it| BTreeSet::from_iter(&it.route))).len() as f64
+            let won = trials.iter().filter(|trial| trial.outcome == Outcome::Real);
+            BTreeSet::from_iter(won.map(|trial| BTreeSet::from_iter(&trial.route))).len() as f64
         };
         let score = routes(&trials) / routes(&best).max(1.0);
         Ok((trials, score))
@@ -32,7 +32,7 @@ impl Bestiarium {
             // Only what it has learned of the tools' effects goes on to the next run.
             let mut kept = Record::new(KEY);
             kept.memory.effects =
-                records.load(KEY)?.map(|it| it.memory.effects).unwrap_or_default();
+                records.load(KEY)?.map(|record| record.memory.effects).unwrap_or_default();
             records.save(&kept)?;
             match self.next_in_series(&arm, trial)? {
                 Some(next) => arm = next,

@@ -9,7 +9,6 @@ use crate::{Arm, BenchError, Bestiarium, Trial};
 
 /// Runs that all began from one record.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Exam {
     /// In order.
     pub trials: Vec<Trial>,

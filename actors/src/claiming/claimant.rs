@@ -12,12 +12,12 @@ mod tests;
 
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    ASKING_TIME_MAX, CellKey, ClaimRef, Decision, Denial, Footing, Hearing, Identity,
-    LEASE_WATCHED, Ledger, Poll, Process, RIVAL_TIME_MAX, Standing, State, Tally, Term, Timestamp,
-    VesselId, Work,
-};
+use creatura_board::contest::{Decision, DecisionBasis, RIVAL_TIME_MAX};
+use creatura_board::lease::{ASKING_TIME_MAX, LEASE_WATCHED, Term};
+use creatura_board::quorum::{Poll, Tally};
+use creatura_board::{Board, Certainty, ClaimRef, ClaimState, ClaimView, Denial, Process, Work};
+use creatura_ledger::store::Result;
+use creatura_ledger::{CellKey, Identity, Timestamp, VesselId};
 
 use self::choosing::Choices;
 use self::queuing::Queuing;
@@ -31,9 +31,9 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(2
 /// How long a node keeps the request of one who waits, in case the work comes free.
 const PARK_TIME: Duration = Duration::from_millis(250);
 
-type Next = Result<Step<Box<Claimed>>, StoreError>;
+type Next = Result<Step<Box<Claimed>>>;
 
-/// Its times are by [`Ledger::uptime`].
+/// Its times are by [`Board::uptime`].
 #[derive(Clone)]
 pub(crate) struct Claimant {
     call: Claim,
@@ -76,10 +76,10 @@ impl Claimant {
             // One of a runner's machines has nowhere to keep a claim that no hub has heard.
             may_stand: is_offline && !me.is_runner(),
             queuing: Queuing {
-                turn: call.wait.and_then(|it| it.turn),
-                head: call.deferral.and_then(|it| it.head),
+                turn: call.wait.and_then(|wait| wait.turn),
+                head: call.deferral.and_then(|deferral| deferral.head),
             },
-            started: call.deferral.map_or(now, |it| it.started),
+            started: call.deferral.map_or(now, |deferral| deferral.started),
             call,
             chance,
             pause: PAUSES[0],
@@ -92,7 +92,7 @@ impl Claimant {
 
     /// The claim that it is deciding.
     pub(crate) fn claim(&self) -> Option<ClaimRef> {
-        self.asking.map(|it| it.claim)
+        self.asking.map(|asking| asking.claim)
     }
 
     /// The process for which it claims.
@@ -106,237 +106,234 @@ impl Claimant {
     }
 
     /// `current` says that the ledger is in step with a majority, so no first round is needed.
-    pub(crate) fn begin(&mut self, ledger: &mut Ledger, current: bool, now: Timestamp) -> Next {
+    pub(crate) fn begin(&mut self, board: &mut Board, current: bool, now: Timestamp) -> Next {
         if let Wanted::Renewal(work, known) = self.call.wanted.clone() {
-            return self.renew(ledger, &work, known, now);
+            return self.renew(board, &work, known, now);
         }
         let me = self.cell.vessel();
-        let suffices = ledger.suffices(me, self.needed())?;
+        let suffices = board.suffices(me, self.needed())?;
         if !current && !suffices {
             return Ok(self.round());
         }
         // The only witness needs no round, but a holder may have finished while it slept.
-        let mut choices = self.choices(ledger, now)?;
-        let holder = if suffices { choices.stop_at_takeover(ledger, me, now)? } else { None };
-        match self.bid(ledger, choices, Some(Footing::Asking), now)? {
-            Ok(asking) => self.ask(ledger, asking, now),
+        let mut choices = self.choices(board, now)?;
+        let holder = if suffices { choices.stop_at_takeover(board, me, now)? } else { None };
+        match self.bid(board, choices, Some(Certainty::Asking), now)? {
+            Ok(asking) => self.ask(board, asking, now),
             Err(_) if holder.is_some() => Ok(Step::round(Goal::Majority(holder))),
-            Err(Denial::Contested) => self.defer(ledger, now),
-            Err(denial) if self.is_polling() && self.stays => self.deny(ledger, denial, now),
+            Err(Denial::Contested) => self.defer(board, now),
+            Err(denial) if self.is_polling() && self.stays => self.deny(board, denial, now),
             // The key may have been given back a moment ago.
             Err(_) => Ok(self.round()),
         }
     }
 
     /// Goes on after a round.
-    pub(crate) fn resume(
-        &mut self,
-        ledger: &mut Ledger,
-        answers: &Answers,
-        now: Timestamp,
-    ) -> Next {
-        self.heard = answers.poll.heard.iter().map(|it| it.node).collect();
+    pub(crate) fn resume(&mut self, board: &mut Board, answers: &Answers, now: Timestamp) -> Next {
+        self.heard = answers.poll.heard.iter().map(|witness| witness.node).collect();
         match self.asking {
-            None => self.look(ledger, &answers.poll, now),
-            Some(asking) => self.decide(ledger, asking, answers, now),
+            None => self.look(board, &answers.poll, now),
+            Some(asking) => self.decide(board, asking, answers, now),
         }
     }
 
     /// Its caller has gone, or has not come back to wait on.
-    pub(crate) fn give_up(
-        &mut self,
-        ledger: &mut Ledger,
-        now: Timestamp,
-    ) -> Result<(), StoreError> {
+    pub(crate) fn give_up(&mut self, board: &mut Board, now: Timestamp) -> Result<()> {
         match &self.call.wanted {
-            Wanted::Key(bid) => self.queuing.leave(ledger, &self.cell, &bid.work, now),
+            Wanted::Key(bid) => self.queuing.leave(board, &self.cell, &bid.work, now),
             _ => Ok(()),
         }
     }
 
-    fn renew(&mut self, ledger: &mut Ledger, work: &Work, known: Term, now: Timestamp) -> Next {
-        let own = match ledger.keep(&self.cell, self.call.session.as_ref(), work, now)? {
+    fn renew(&mut self, board: &mut Board, work: &Work, known: Term, now: Timestamp) -> Next {
+        let own = match board.check_held(&self.cell, self.call.session.as_ref(), work, now)? {
             Ok(own) => own,
             Err(denial) => return Ok(self.answer(Err(denial), Term::default())),
         };
         self.may_stand = own.is_offline;
-        let term = ledger.term(&own)?;
-        if self.stays && (own.is_offline || ledger.suffices(own.holder.vessel, None)?) {
+        let term = board.term(&own)?;
+        if self.stays && (own.is_offline || board.suffices(own.holder.vessel, None)?) {
             return Ok(self.answer(Ok(own), term));
-        } else if self.stays && term.ends() <= known.ends() && ledger.uptime() < known.ends() {
+        } else if self.stays && term.ends() <= known.ends() && board.uptime() < known.ends() {
             return Ok(self.answer(Ok(own), known));
         }
         let asking =
-            Asking { claim: own.name(), since: ledger.uptime(), deadline: None, term: None };
-        self.ask(ledger, asking, now)
+            Asking { claim: own.name(), since: board.uptime(), deadline: None, term: None };
+        self.ask(board, asking, now)
     }
 
     /// Nothing is confirmed by this round, so it need not have begun under the sets of now.
-    fn look(&mut self, ledger: &mut Ledger, poll: &Poll, now: Timestamp) -> Next {
+    fn look(&mut self, board: &mut Board, poll: &Poll, now: Timestamp) -> Next {
         let (me, needed) = (self.cell.vessel(), self.needed());
-        let fresh = Poll { quorum: ledger.quorum()?, ..poll.clone() };
-        let is_short = ledger.tally(me, &fresh, needed)? == Tally::Short;
-        if let Some(revoked) = ledger.revoked(me)? {
-            return self.deny(ledger, Denial::Revoked(revoked), now);
-        } else if self.is_out_of_time(ledger) {
-            return self.deny(ledger, Denial::Contested, now);
+        let fresh = Poll { quorum: board.quorum()?, ..poll.clone() };
+        let is_short = board.tally(me, &fresh, needed)? == Tally::Short;
+        if let Some(revoked) = board.revoked(me)? {
+            return self.deny(board, Denial::Revoked(revoked), now);
+        } else if self.is_out_of_time(board) {
+            return self.deny(board, Denial::Contested, now);
         } else if is_short && fresh.quorum != poll.quorum {
             return Ok(self.round());
         } else if is_short && !self.may_stand {
-            let retried = self.bid(ledger, self.choices(ledger, now)?, None, now)?.ok();
-            return self.unwitnessed(ledger, retried, &fresh, now);
+            let retried = self.bid(board, self.choices(board, now)?, None, now)?.ok();
+            return self.unwitnessed(board, retried, &fresh, now);
         }
         // With leases shorter than a round, two claimants would take over from each other in turn.
         if let (true, Wanted::Key(bid)) = (self.displaced, &self.call.wanted)
-            && let Some(rival) = ledger.standing(&bid.work, now)?.map(|row| row.standing)
-            && rival.state == State::Open
-            && rival.footing > Footing::Asking
+            && let Some(rival) = board.row_of(&bid.work, now)?.map(|row| row.standing)
+            && rival.state == ClaimState::Open
+            && rival.certainty > Certainty::Asking
         {
-            return self.deny(ledger, Denial::Lost(Box::new(rival)), now);
+            return self.deny(board, Denial::Lost(Box::new(rival)), now);
         }
-        let footing = if is_short { Footing::Unconfirmed } else { Footing::Asking };
-        match self.bid(ledger, self.choices(ledger, now)?, Some(footing), now)? {
+        let certainty = if is_short { Certainty::Unconfirmed } else { Certainty::Asking };
+        match self.bid(board, self.choices(board, now)?, Some(certainty), now)? {
             // Another round would only wait for the same silence.
             Ok(asking) if is_short => {
-                let answers = Answers { poll: fresh, began: ledger.uptime(), ..Answers::default() };
-                self.decide(ledger, asking, &answers, now)
+                let answers = Answers { poll: fresh, began: board.uptime(), ..Answers::default() };
+                self.decide(board, asking, &answers, now)
             }
-            Ok(asking) => self.ask(ledger, asking, now),
-            Err(Denial::Contested) => self.defer(ledger, now),
+            Ok(asking) => self.ask(board, asking, now),
+            Err(Denial::Contested) => self.defer(board, now),
             // It is too early to name that one as the holder, but not to queue behind it.
             Err(Denial::Taken(rival))
-                if !is_short && rival.footing == Footing::Asking && self.call.wait.is_none() =>
+                if !is_short
+                    && rival.certainty == Certainty::Asking
+                    && self.call.wait.is_none() =>
             {
                 Ok(self.stand_aside())
             }
-            Err(denial) => self.deny(ledger, denial, now),
+            Err(denial) => self.deny(board, denial, now),
         }
     }
 
     fn decide(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         asking: Asking,
         answers: &Answers,
         now: Timestamp,
     ) -> Next {
-        let (poll, uptime) = (&answers.poll, ledger.uptime());
-        let own = ledger.claim(asking.claim, now)?;
-        self.displaced |= own.as_ref().is_some_and(|it| it.ended.is_some());
-        if asking.deadline.is_some_and(|it| uptime >= it) {
-            return self.start_over(ledger, asking, now);
+        let (poll, uptime) = (&answers.poll, board.uptime());
+        let own = board.claim(asking.claim, now)?;
+        self.displaced |= own.as_ref().is_some_and(|claim| claim.ended.is_some());
+        if asking.deadline.is_some_and(|deadline| uptime >= deadline) {
+            return self.start_over(board, asking, now);
         }
-        let mut hearing = Hearing::new(poll);
-        (hearing.age, hearing.term) = (uptime.saturating_sub(answers.began), asking.term);
-        hearing.in_time = match asking.deadline {
-            Some(_) => asking.term.is_some_and(|it| uptime < it.ends()),
+        let mut basis = DecisionBasis::new(poll);
+        (basis.age, basis.term) = (uptime.saturating_sub(answers.began), asking.term);
+        basis.in_time = match asking.deadline {
+            Some(_) => asking.term.is_some_and(|term| uptime < term.ends()),
             // A command whose lease has lapsed is stopped, whatever this says.
-            None => own.as_ref().is_some_and(|it| it.is_guarded),
+            None => own.as_ref().is_some_and(|claim| claim.is_guarded),
         };
-        hearing.late = uptime >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(ledger);
-        (hearing.may_stand, hearing.force) = (self.may_stand, self.call.wanted.terms().force);
-        let decision = ledger.decide(&self.cell, asking.claim, hearing, now)?;
-        let also = own.and_then(|it| it.witness());
-        let is_short = ledger.tally(self.cell.vessel(), poll, also)? == Tally::Short;
+        basis.late = uptime >= asking.since + RIVAL_TIME_MAX || self.is_out_of_time(board);
+        (basis.may_stand, basis.force) = (self.may_stand, self.call.wanted.terms().force);
+        let decision = board.decide(&self.cell, asking.claim, basis, now)?;
+        let also = own.and_then(|claim| claim.witness());
+        let is_short = board.tally(self.cell.vessel(), poll, also)? == Tally::Short;
         let is_confirmed =
-            ledger.claim(asking.claim, now)?.is_some_and(|it| it.footing == Footing::Confirmed);
+            board.claim(asking.claim, now)?.is_some_and(|it| it.certainty == Certainty::Confirmed);
         match decision {
             // A majority must have the confirmation before the caller hears of it.
             Decision::Holds if is_confirmed && asking.term.is_none() && !is_short => {
-                self.ask(ledger, asking, now)
+                self.ask(board, asking, now)
             }
             Decision::Holds if is_confirmed || self.may_stand => {
-                self.grant(ledger, asking.claim, asking.term, now)
+                self.grant(board, asking.claim, asking.term, now)
             }
-            Decision::Holds | Decision::Waits if self.is_out_of_time(ledger) => {
-                self.retract(ledger, asking, now)?;
-                self.deny(ledger, Denial::Contested, now)
+            Decision::Holds | Decision::Waits if self.is_out_of_time(board) => {
+                self.retract(board, asking, now)?;
+                self.deny(board, Denial::Contested, now)
             }
             Decision::Holds | Decision::Waits => Ok(self.pause()),
-            Decision::Renewed(claim) => self.ask(ledger, Asking { claim, ..asking }, now),
-            Decision::Unwitnessed => self.unwitnessed(ledger, Some(asking), poll, now),
+            Decision::Renewed(claim) => self.ask(board, Asking { claim, ..asking }, now),
+            Decision::Unwitnessed => self.unwitnessed(board, Some(asking), poll, now),
             Decision::Ended if is_short && self.losses == 0 && !self.is_renewal() => {
-                self.start_over(ledger, asking, now)?;
-                self.look(ledger, poll, now)
+                self.start_over(board, asking, now)?;
+                self.look(board, poll, now)
             }
-            Decision::Ended => self.start_over(ledger, asking, now),
+            Decision::Ended => self.start_over(board, asking, now),
         }
     }
 
-    fn start_over(&mut self, ledger: &mut Ledger, asking: Asking, now: Timestamp) -> Next {
-        self.retract(ledger, asking, now)?;
+    fn start_over(&mut self, board: &mut Board, asking: Asking, now: Timestamp) -> Next {
+        self.retract(board, asking, now)?;
         self.losses += 1;
-        if self.is_renewal() { self.begin(ledger, false, now) } else { Ok(self.round()) }
+        if self.is_renewal() { self.begin(board, false, now) } else { Ok(self.round()) }
     }
 
     /// Ends the claim, unless an earlier request was told yes for it.
-    fn retract(
-        &mut self,
-        ledger: &mut Ledger,
-        asking: Asking,
-        now: Timestamp,
-    ) -> Result<(), StoreError> {
+    fn retract(&mut self, board: &mut Board, asking: Asking, now: Timestamp) -> Result<()> {
         self.asking = None;
         let is_untold =
-            asking.deadline.is_some() && ledger.granted(asking.claim)? == Term::default();
-        if is_untold { ledger.retract(&self.cell, asking.claim, now) } else { Ok(()) }
+            asking.deadline.is_some() && board.granted(asking.claim)? == Term::default();
+        if is_untold { board.retract(&self.cell, asking.claim, now) } else { Ok(()) }
     }
 
     /// No majority answered. Only a claim that is within a term that one gave it still holds.
     fn unwitnessed(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         asking: Option<Asking>,
         poll: &Poll,
         now: Timestamp,
     ) -> Next {
         if let Some(asking) = asking {
-            let granted = ledger.granted(asking.claim)?;
-            if ledger.uptime() < granted.ends() {
-                return self.grant(ledger, asking.claim, Some(granted), now);
+            let granted = board.granted(asking.claim)?;
+            if board.uptime() < granted.ends() {
+                return self.grant(board, asking.claim, Some(granted), now);
             }
-            self.retract(ledger, asking, now)?;
+            self.retract(board, asking, now)?;
         }
         let mut nodes = poll.quorum.nodes();
         nodes.extend(self.needed());
-        let witnesses = ledger.attendance(self.cell.vessel(), poll, nodes)?;
-        self.deny(ledger, Denial::Unwitnessed(witnesses), now)
+        let witnesses = board.attendance(self.cell.vessel(), poll, nodes)?;
+        self.deny(board, Denial::Unwitnessed(witnesses), now)
     }
 
-    fn choices(&self, ledger: &Ledger, now: Timestamp) -> Result<Choices, StoreError> {
-        Choices::of(&self.call.wanted, ledger, &self.cell, (self.chance, self.losses), now)
+    fn choices(&self, board: &Board, now: Timestamp) -> Result<Choices> {
+        Choices::of(&self.call.wanted, board, &self.cell, (self.chance, self.losses), now)
     }
 
     /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
     /// finds the claim of a retry.
     fn bid(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         Choices { bids, mut denial }: Choices,
-        footing: Option<Footing>,
+        certainty: Option<Certainty>,
         now: Timestamp,
-    ) -> Result<Result<Asking, Denial>, StoreError> {
+    ) -> Result<Result<Asking, Denial>> {
         let (session, process) = (self.call.session.as_ref(), self.call.process);
         for mut bid in bids {
             if matches!(self.call.wanted, Wanted::Key(_)) {
-                self.queuing.place(ledger, &mut bid)?;
+                self.queuing.place(board, &mut bid)?;
             }
             bid.lease_ms =
                 bid.lease_ms.or(self.is_watched().then_some(LEASE_WATCHED.as_millis() as u64));
             bid.nonce = session.is_none().then_some(self.chance as u32);
-            bid.defers |= footing.is_none();
-            let before = ledger.claim_of(&self.cell, session, &bid.work, now)?;
-            match ledger.bid(&self.cell, session, bid, footing.unwrap_or_default(), process, now)? {
+            bid.defers |= certainty.is_none();
+            let before = board.claim_of(&self.cell, session, &bid.work, now)?;
+            match board.bid(
+                &self.cell,
+                session,
+                bid,
+                certainty.unwrap_or_default(),
+                process,
+                now,
+            )? {
                 Ok(claim) => {
                     let left = match before.filter(|it| it.name() == claim) {
                         None => Some(ASKING_TIME_MAX),
-                        Some(it) => (it.footing == Footing::Asking).then(|| it.opens.since(now)),
+                        Some(claim) => {
+                            (claim.certainty == Certainty::Asking).then(|| claim.opens.since(now))
+                        }
                     };
-                    let since = ledger.uptime();
+                    let since = board.uptime();
                     return Ok(Ok(Asking {
                         claim,
                         since,
-                        deadline: left.map(|it| since + it),
+                        deadline: left.map(|left| since + left),
                         term: None,
                     }));
                 }
@@ -346,17 +343,17 @@ impl Claimant {
         Ok(Err(denial))
     }
 
-    fn ask(&mut self, ledger: &Ledger, asking: Asking, now: Timestamp) -> Next {
-        let own = ledger.claim(asking.claim, now)?.filter(|it| it.footing == Footing::Confirmed);
-        let term = own.map(|it| ledger.term(&it)).transpose()?;
+    fn ask(&mut self, board: &Board, asking: Asking, now: Timestamp) -> Next {
+        let own = board.claim(asking.claim, now)?.filter(|it| it.certainty == Certainty::Confirmed);
+        let term = own.map(|claim| board.term(&claim)).transpose()?;
         (self.asking, self.pause) = (Some(Asking { term, ..asking }), PAUSES[0]);
         Ok(self.round())
     }
 
     /// The work is free, and others are ahead in the queue for it.
-    fn defer(&mut self, ledger: &mut Ledger, now: Timestamp) -> Next {
-        self.join_queue(ledger, now)?;
-        Ok(if self.stays && !self.is_out_of_time(ledger) {
+    fn defer(&mut self, board: &mut Board, now: Timestamp) -> Next {
+        self.join_queue(board, now)?;
+        Ok(if self.stays && !self.is_out_of_time(board) {
             Step::Park(PARK_TIME)
         } else {
             self.stand_aside()
@@ -370,17 +367,17 @@ impl Claimant {
         }
         let deferral = Some(Deferral { started: self.started, head: self.queuing.head });
         let contested = self.answer(Err(Denial::Contested), Term::default());
-        contested.map(|it| Box::new(Claimed { deferral, ..*it }))
+        contested.map(|claimed| Box::new(Claimed { deferral, ..*claimed }))
     }
 
-    fn deny(&mut self, ledger: &mut Ledger, denial: Denial, now: Timestamp) -> Next {
+    fn deny(&mut self, board: &mut Board, denial: Denial, now: Timestamp) -> Next {
         self.queuing.note_held();
         match denial {
-            _ if !denial.may_pass() => self.give_up(ledger, now)?,
-            Denial::Taken(_) | Denial::Lost(_) => self.join_queue(ledger, now)?,
+            _ if !denial.may_pass() => self.give_up(board, now)?,
+            Denial::Taken(_) | Denial::Lost(_) => self.join_queue(board, now)?,
             _ => {}
         }
-        let left = (self.started + PARK_TIME).saturating_sub(ledger.uptime());
+        let left = (self.started + PARK_TIME).saturating_sub(board.uptime());
         let may_park = self.stays && self.is_polling() && !matches!(denial, Denial::Unwitnessed(_));
         if may_park && denial.may_pass() && !left.is_zero() {
             return Ok(Step::Park(left));
@@ -388,10 +385,10 @@ impl Claimant {
         Ok(self.answer(Err(denial), Term::default()))
     }
 
-    fn join_queue(&mut self, ledger: &mut Ledger, now: Timestamp) -> Result<(), StoreError> {
+    fn join_queue(&mut self, board: &mut Board, now: Timestamp) -> Result<()> {
         match &self.call {
             Claim { wanted: Wanted::Key(bid), wait: Some(_), session, .. } => {
-                self.queuing.join(ledger, &self.cell, session.as_ref(), bid, now)
+                self.queuing.join(board, &self.cell, session.as_ref(), bid, now)
             }
             _ => Ok(()),
         }
@@ -412,7 +409,7 @@ impl Claimant {
     }
 
     fn is_polling(&self) -> bool {
-        self.call.wait.is_some_and(|it| it.is_polling)
+        self.call.wait.is_some_and(|wait| wait.is_polling)
     }
 
     /// Whether a node will heartbeat for the call's process.
@@ -420,29 +417,29 @@ impl Claimant {
         self.stays && self.call.process.is_some()
     }
 
-    fn is_out_of_time(&self, ledger: &Ledger) -> bool {
-        ledger.uptime() >= self.started + TIME_MAX
+    fn is_out_of_time(&self, board: &Board) -> bool {
+        board.uptime() >= self.started + TIME_MAX
     }
 
     /// One that goes on with no majority has no `term` from any, and gets its own.
     fn grant(
         &mut self,
-        ledger: &Ledger,
+        board: &Board,
         claim: ClaimRef,
         term: Option<Term>,
         now: Timestamp,
     ) -> Next {
-        let Some(own) = ledger.claim(claim, now)? else {
+        let Some(own) = board.claim(claim, now)? else {
             return Ok(self.answer(Err(Denial::Contested), Term::default()));
         };
-        let term = term.map_or_else(|| ledger.term(&own), Ok)?;
+        let term = term.map_or_else(|| board.term(&own), Ok)?;
         let briefing =
-            if self.is_renewal() { Default::default() } else { ledger.briefing(&own, now)? };
+            if self.is_renewal() { Default::default() } else { board.briefing(&own, now)? };
         self.queuing = Queuing::default();
-        Ok(self.answer(Ok(own), term).map(|it| Box::new(Claimed { briefing, ..*it })))
+        Ok(self.answer(Ok(own), term).map(|claimed| Box::new(Claimed { briefing, ..*claimed })))
     }
 
-    fn answer(&self, outcome: Result<Standing, Denial>, term: Term) -> Step<Box<Claimed>> {
+    fn answer(&self, outcome: Result<ClaimView, Denial>, term: Term) -> Step<Box<Claimed>> {
         Step::Done(Box::new(Claimed {
             watched: outcome.is_ok() && self.is_watched(),
             outcome,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{Denial, GRACE_MAX, Recall, Standing, Term, wind_down};
+use creatura_board::lease::{GRACE_MAX, Recall, Term, wind_down};
+use creatura_board::{ClaimView, Denial};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Claim, Claimed, Wanted};
@@ -34,7 +35,7 @@ impl Stop {
     /// What the hand-off says.
     pub fn reason(&self) -> String {
         match self {
-            Self::Recalled(it) => &it.reason,
+            Self::Recalled(recall) => &recall.reason,
             Self::Lapsed => "its lease could not be renewed",
             Self::Stalled => "it stalled",
             Self::TimedOut => "it timed out",
@@ -66,7 +67,7 @@ impl Deadline {
 
     /// So that all has ended before `end`, which closes a lease or a stall limit of `span`.
     fn before(end: Duration, span: Duration) -> Self {
-        let [term, kill] = wind_down(span).map(|it| end.saturating_sub(it));
+        let [term, kill] = wind_down(span).map(|span| end.saturating_sub(span));
         Self { term, kill }
     }
 }
@@ -77,8 +78,8 @@ impl Deadline {
 /// give [`Lease::deadline`] to whatever guards the command. The guard must act on the last
 /// deadline that it got, even if all this has hung.
 #[derive(Clone, Debug)]
-pub struct Lease {
-    own: Standing,
+pub(crate) struct Lease {
+    own: ClaimView,
     term: Term,
     /// A stop that was ordered, or lies ahead whatever is renewed.
     ordered: Option<(Stop, Duration)>,
@@ -86,24 +87,29 @@ pub struct Lease {
 
 impl Lease {
     /// `term` is what came with the grant. The holder must stop after `timeout`.
-    pub fn new(own: Standing, term: Term, timeout: Option<Duration>, now: Duration) -> Self {
-        Self { own, term, ordered: timeout.map(|it| (Stop::TimedOut, now + it)) }
+    pub(crate) fn new(
+        own: ClaimView,
+        term: Term,
+        timeout: Option<Duration>,
+        now: Duration,
+    ) -> Self {
+        Self { own, term, ordered: timeout.map(|timeout| (Stop::TimedOut, now + timeout)) }
     }
 
     /// The request that renews it.
-    pub fn renewal(&self) -> Claim {
-        let Standing { holder, session, work, .. } = self.own.clone();
+    pub(crate) fn renewal(&self) -> Claim {
+        let ClaimView { holder, session, work, .. } = self.own.clone();
         Claim::new(holder.name, session, Wanted::Renewal(work, self.term))
     }
 
     /// How long to wait between renewals.
-    pub fn pace(&self, has_node: bool) -> Duration {
-        let shortest = self.own.stall.map_or(self.own.lease, |it| it.min(self.own.lease));
+    pub(crate) fn pace(&self, has_node: bool) -> Duration {
+        let shortest = self.own.stall.map_or(self.own.lease, |stall| stall.min(self.own.lease));
         (shortest / 8).clamp(PACE_MIN, PACES[usize::from(!has_node)])
     }
 
     /// Takes in the answer to a renewal.
-    pub fn hear(&mut self, answer: &Claimed, now: Duration) {
+    pub(crate) fn hear(&mut self, answer: &Claimed, now: Duration) {
         // The guard has acted on that already.
         if let Some(stop) = self.stop(now) {
             self.order(stop, now);
@@ -123,26 +129,26 @@ impl Lease {
     }
 
     /// Has the holder stop now, unless it must already.
-    pub fn order(&mut self, stop: Stop, now: Duration) {
+    pub(crate) fn order(&mut self, stop: Stop, now: Duration) {
         if self.ordered.as_ref().is_none_or(|(_, at)| now < *at) {
             self.ordered = Some((stop, now));
         }
     }
 
     /// Whether a holder with no command must be confirmed again before it goes on.
-    pub fn has_lapsed(&self, now: Duration) -> bool {
+    pub(crate) fn has_lapsed(&self, now: Duration) -> bool {
         !self.own.is_offline && now >= self.term.ends()
     }
 
     /// Why the holder must have begun to stop by now, if it must.
-    pub fn stop(&self, now: Duration) -> Option<Stop> {
-        let due = self.limits().filter(|(_, it)| it.term <= now);
-        due.min_by_key(|(_, it)| it.term).map(|(stop, _)| stop)
+    pub(crate) fn stop(&self, now: Duration) -> Option<Stop> {
+        let due = self.limits().filter(|(_, deadline)| deadline.term <= now);
+        due.min_by_key(|(_, deadline)| deadline.term).map(|(stop, _)| stop)
     }
 
     /// When its command is to be stopped, unless a later renewal says otherwise.
-    pub fn deadline(&self) -> Option<Deadline> {
-        self.limits().map(|(_, it)| it).reduce(Deadline::sooner)
+    pub(crate) fn deadline(&self) -> Option<Deadline> {
+        self.limits().map(|(_, deadline)| deadline).reduce(Deadline::sooner)
     }
 
     fn limits(&self) -> impl Iterator<Item = (Stop, Deadline)> {

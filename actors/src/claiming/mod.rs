@@ -1,21 +1,24 @@
 //! Winning claims, keeping them and choosing their witnesses, with no sockets and no clock. Each
 //! machine here says which round it needs next, and the keeper runs that.
 
+mod candidates;
 mod claimant;
 mod lease;
-mod lineup;
 mod revoking;
 mod seating;
-mod steward;
+mod upkeep;
 
 use std::time::Duration;
 
+use creatura_board::quorum::{Poll, WitnessSet};
+use creatura_ledger::{VesselId, Witness};
+
 pub(crate) use claimant::Claimant;
-use creatura_ledger::{Poll, VesselId, Witness, WitnessSet};
-pub use lease::{Deadline, Lease, Stop};
+pub(crate) use lease::Lease;
+pub use lease::{Deadline, Stop};
 pub(crate) use revoking::Revoking;
 pub(crate) use seating::Seating;
-pub(crate) use steward::Steward;
+pub(crate) use upkeep::Upkeep;
 
 /// What a machine needs next.
 #[derive(Debug)]
@@ -56,7 +59,7 @@ pub(crate) enum Goal {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Answers {
     pub(crate) poll: Poll,
-    /// When it began, by [`creatura_ledger::Ledger::uptime`].
+    /// When it began, by [`creatura_board::Board::uptime`].
     pub(crate) began: Duration,
     /// Those that run a node, this vessel among them if it does.
     pub(crate) resident: Vec<Witness>,

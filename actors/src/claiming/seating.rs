@@ -11,12 +11,12 @@
 
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    Absence, Ledger, OwnerKey, Poll, Quorum, Timestamp, VesselId, Witness, WitnessSet,
-};
+use creatura_board::Board;
+use creatura_board::quorum::{Absence, Poll, Quorum, WitnessSet};
+use creatura_ledger::store::Result;
+use creatura_ledger::{OwnerKey, Timestamp, VesselId, Witness};
 
-use super::lineup::Lineup;
+use super::candidates::Candidates;
 use super::{Answers, Goal, Step};
 use crate::api::{Choice, Obstacle, Seated};
 
@@ -50,7 +50,7 @@ enum Stage {
     Tell,
 }
 
-type Next = Result<Step<Seated>, StoreError>;
+type Next = Result<Step<Seated>>;
 
 impl Seating {
     /// Its first [`Seating::resume`] takes a round with the whole fleet.
@@ -58,16 +58,11 @@ impl Seating {
         Self { owner, me, choice, force, is_hasty: false, restarts: 0, stage: Stage::Survey }
     }
 
-    pub(crate) fn resume(
-        &mut self,
-        ledger: &mut Ledger,
-        answers: &Answers,
-        now: Timestamp,
-    ) -> Next {
-        let present = ledger.present(self.me, &answers.poll.heard)?;
+    pub(crate) fn resume(&mut self, board: &mut Board, answers: &Answers, now: Timestamp) -> Next {
+        let present = board.present(self.me, &answers.poll.heard)?;
         match std::mem::replace(&mut self.stage, Stage::Survey) {
-            Stage::Survey => self.propose(ledger, answers, &present, now),
-            Stage::Old(noted, _) | Stage::New(noted, _) if noted != ledger.quorum()? => {
+            Stage::Survey => self.propose(board, answers, &present, now),
+            Stage::Old(noted, _) | Stage::New(noted, _) if noted != board.quorum()? => {
                 self.restarts += 1;
                 Ok(match self.restarts {
                     ..=RESTARTS_MAX => Step::round(Goal::Sets(Vec::new())),
@@ -75,9 +70,9 @@ impl Seating {
                 })
             }
             Stage::Old(noted, new) => {
-                let lineup = Lineup { ledger, me: self.me, present: &present };
+                let candidates = Candidates { board, me: self.me, present: &present };
                 if let Some(obstacle) =
-                    self.check_old(&lineup, &old_sets(&noted, &new), &answers.poll)?
+                    self.check_old(&candidates, &old_sets(&noted, &new), &answers.poll)?
                 {
                     return Ok(Step::Done(Err(obstacle)));
                 }
@@ -85,10 +80,10 @@ impl Seating {
                 Ok(Step::round(Goal::Sets(vec![new])))
             }
             Stage::New(_, new) if !new.is_met(&present) => {
-                self.unseatable(ledger, &answers.poll, new.members.iter().map(|it| it.node))
+                self.unseatable(board, &answers.poll, new.members.iter().map(|it| it.node))
             }
             Stage::New(_, new) => {
-                ledger.settle_witnesses(&self.owner, new)?;
+                board.settle_witnesses(&self.owner, new)?;
                 self.stage = Stage::Tell;
                 Ok(Step::round(Goal::Majority(None)))
             }
@@ -98,40 +93,41 @@ impl Seating {
 
     fn propose(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         answers: &Answers,
         present: &[Witness],
         now: Timestamp,
     ) -> Next {
-        let (quorum, missed) = (ledger.quorum()?, ledger.note_absences(present, now)?);
-        let (lineup, last) = (Lineup { ledger, me: self.me, present }, quorum.sets().next_back());
-        let sitting = last.map(|it| it.members.clone()).unwrap_or_default();
-        let mut is_chosen = self.choice == Choice::Keep && last.is_some_and(|it| it.is_chosen);
+        let (quorum, missed) = (board.quorum()?, board.note_absences(present, now)?);
+        let (candidates, last) =
+            (Candidates { board, me: self.me, present }, quorum.sets().next_back());
+        let sitting = last.map(|set| set.members.clone()).unwrap_or_default();
+        let mut is_chosen = self.choice == Choice::Keep && last.is_some_and(|set| set.is_chosen);
         for seat in &sitting {
-            is_chosen &= ledger.revoked(seat.node)?.is_none();
+            is_chosen &= board.revoked(seat.node)?.is_none();
         }
         let mut members = match &self.choice {
-            Choice::Nodes(nodes) => match nodes.iter().map(|it| lineup.find(*it)).collect() {
+            Choice::Nodes(nodes) => match nodes.iter().map(|it| candidates.find(*it)).collect() {
                 Some(members) => members,
-                None => return self.unseatable(ledger, &answers.poll, nodes.iter().copied()),
+                None => return self.unseatable(board, &answers.poll, nodes.iter().copied()),
             },
             _ if is_chosen => {
-                sitting.iter().map(|it| lineup.find(it.node).unwrap_or(*it)).collect()
+                sitting.iter().map(|it| candidates.find(it.node).unwrap_or(*it)).collect()
             }
-            _ => lineup.pick(&sitting, &answers.resident, &missed)?,
+            _ => candidates.pick(&sitting, &answers.resident, &missed)?,
         };
         is_chosen |= matches!(self.choice, Choice::Nodes(_));
         members.sort();
-        let is_it = |it: &WitnessSet| it.members == members && it.is_chosen == is_chosen;
-        if quorum.sets().count() == 1 && last.is_some_and(|it| it.is_settled && is_it(it)) {
+        let is_it = |set: &WitnessSet| set.members == members && set.is_chosen == is_chosen;
+        if quorum.sets().count() == 1 && last.is_some_and(|set| set.is_settled && is_it(set)) {
             return Ok(Step::Done(Ok(false)));
         } else if members.iter().filter(|it| present.contains(it)).count() <= members.len() / 2 {
             let hubs =
-                ledger.live_hubs()?.into_iter().map(|it| it.vessel).filter(|_| members.is_empty());
+                board.live_hubs()?.into_iter().map(|it| it.vessel).filter(|_| members.is_empty());
             return self.unseatable(
-                ledger,
+                board,
                 &answers.poll,
-                members.iter().map(|it| it.node).chain(hubs),
+                members.iter().map(|witness| witness.node).chain(hubs),
             );
         }
 
@@ -139,14 +135,14 @@ impl Seating {
         let old = Vec::from_iter(quorum.sets().filter(|it| it.is_settled || !is_it(it)).cloned());
         let mut is_lost = false;
         for set in &old {
-            is_lost |= lineup.is_lost(set)?;
+            is_lost |= candidates.is_lost(set)?;
         }
-        let obstacle = self.check_old(&lineup, &old, &answers.poll)?;
+        let obstacle = self.check_old(&candidates, &old, &answers.poll)?;
         let waited = missed.iter().map(|(_, away)| *away).min().unwrap_or_default();
-        let would_usurp = members.iter().map(|it| ledger.is_usurper(*it)).any(|it| it == Ok(true));
+        let would_usurp = members.iter().map(|it| board.is_usurper(*it)).any(|it| it == Ok(true));
         match obstacle {
             Some(obstacle) if !is_lost || would_usurp => return Ok(Step::Done(Err(obstacle))),
-            _ if is_lost && waited < RUNNER_TIME && !self.force && lineup.has_runners()? => {
+            _ if is_lost && waited < RUNNER_TIME && !self.force && candidates.has_runners()? => {
                 return Ok(match self.is_hasty {
                     true => Step::Done(Err(Obstacle::Contested)),
                     false => Step::Round(RUNNER_TIME - waited, Goal::Sets(Vec::new())),
@@ -154,8 +150,8 @@ impl Seating {
             }
             _ => {}
         }
-        let new = ledger.propose_witnesses(&self.owner, members, is_chosen, obstacle.is_some())?;
-        let noted = ledger.quorum()?;
+        let new = board.propose_witnesses(&self.owner, members, is_chosen, obstacle.is_some())?;
+        let noted = board.quorum()?;
         let goal = Goal::Sets(old_sets(&noted, &new));
         self.stage = Stage::Old(noted, new);
         Ok(Step::round(goal))
@@ -164,29 +160,29 @@ impl Seating {
     /// What keeps this ledger from holding every claim that the `old` sets have confirmed.
     fn check_old(
         &self,
-        lineup: &Lineup<'_>,
+        candidates: &Candidates<'_>,
         old: &[WitnessSet],
         poll: &Poll,
-    ) -> Result<Option<Obstacle>, StoreError> {
-        let knows_any = old.iter().any(|it| it.is_settled);
-        if self.force || knows_any && old.iter().all(|it| it.is_met(lineup.present)) {
+    ) -> Result<Option<Obstacle>> {
+        let knows_any = old.iter().any(|set| set.is_settled);
+        if self.force || knows_any && old.iter().all(|set| set.is_met(candidates.present)) {
             return Ok(None);
         }
-        let missing = lineup.missing(old, None)?;
+        let missing = candidates.missing(old, None)?;
         // A ledger with no set may have lost the rest of its fleet too.
         if missing.is_empty() && (knows_any || !poll.heard.is_empty()) {
             return Ok(None);
         }
-        Ok(Some(Obstacle::Missing(lineup.ledger.attendance(self.me, poll, missing)?)))
+        Ok(Some(Obstacle::Missing(candidates.board.attendance(self.me, poll, missing)?)))
     }
 
     fn unseatable(
         &self,
-        ledger: &Ledger,
+        board: &Board,
         poll: &Poll,
         nodes: impl Iterator<Item = VesselId>,
     ) -> Next {
-        let mut silent = ledger.attendance(self.me, poll, nodes)?;
+        let mut silent = board.attendance(self.me, poll, nodes)?;
         silent.retain(|it| matches!(it.absence, Some(Absence::Silent(_) | Absence::Revoked)));
         Ok(Step::Done(Err(Obstacle::Unseatable(silent))))
     }
@@ -199,5 +195,5 @@ impl Seating {
 }
 
 fn old_sets(quorum: &Quorum, new: &WitnessSet) -> Vec<WitnessSet> {
-    quorum.sets().filter(|it| *it != new).cloned().collect()
+    quorum.sets().filter(|set| *set != new).cloned().collect()
 }

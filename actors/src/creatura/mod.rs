@@ -1,23 +1,27 @@
 //! A creatura as an actor: it heeds its claim, and supervises the loop, which has a thread of its own.
 
-mod post;
-mod rider;
+mod hosted_claim;
 mod tools;
+mod warnings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use creatura_agent::{Case, Creatura, Ending, Halt, Row, Run, Task, Verdict, World};
-use creatura_ledger::{Closing, Tenure};
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use creatura_agent::{
+    Case, Creatura, Ending, Facts, Halt, Report, Row, Run, Task, Tool, Verdict, World, WorldError,
+};
+use creatura_board::{Closing, Tenure};
+use pollster::FutureExt;
+use ractor::{Actor, ActorRef};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use self::post::Fenced;
-pub use self::post::{Post, Reach};
-pub use self::rider::Rider;
+pub use self::hosted_claim::HostedClaim;
 pub use self::tools::GuardedTools;
-use crate::{Error, Stop};
+pub use self::warnings::SharedWarnings;
+use crate::claiming::Stop;
+use crate::client::HeldClaim;
+use crate::{ActorResult, Error, Result};
 
 /// A loop that has panicked this often would do so again.
 const LIVES_MAX: u32 = 4;
@@ -42,20 +46,18 @@ impl Life {
 }
 
 /// What an actor is to see through.
-#[non_exhaustive]
 pub struct Charge {
     /// The claim under which it works, if any.
-    pub post: Option<Post>,
+    pub held: Option<HeldClaim>,
     /// Told of each step, on the loop's thread.
     pub on_event: Box<dyn Fn(Event) + Send + Sync>,
     /// Pull it to stop early. It is also pulled if the claim is lost.
     pub halt: Halt,
-    assemble: Box<dyn Fn() -> Result<Life, Error> + Send + Sync>,
+    assemble: Box<dyn Fn() -> Result<Life> + Send + Sync>,
 }
 
 /// Something that a watcher may show.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Event {
     /// A row of the trace.
     Row(Row),
@@ -67,10 +69,9 @@ pub enum Event {
 
 /// How a charge ended.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Finish {
     /// The last life's run, or why it has none.
-    pub run: Result<Run, Error>,
+    pub run: Result<Run>,
     /// How its claim stood at the end, if it had one. Unless it held, nothing was released.
     pub tenure: Option<Tenure>,
     /// Why its claim made it stop, if it did.
@@ -79,24 +80,21 @@ pub struct Finish {
 
 impl Charge {
     /// `assemble` is called for each life, on the loop's thread.
-    pub fn new(
-        halt: Halt,
-        assemble: impl Fn() -> Result<Life, Error> + Send + Sync + 'static,
-    ) -> Self {
-        Self { post: None, on_event: Box::new(|_| {}), halt, assemble: Box::new(assemble) }
+    pub fn new(halt: Halt, assemble: impl Fn() -> Result<Life> + Send + Sync + 'static) -> Self {
+        Self { held: None, on_event: Box::new(|_| {}), halt, assemble: Box::new(assemble) }
     }
 
     /// Runs the loop to its end, and then releases the claim or hands it off.
-    pub async fn see_through(self) -> Result<Finish, Error> {
+    pub async fn see_through(self) -> Result<Finish> {
         let (done, is_done) = oneshot::channel();
-        Actor::spawn(None, Warden, (self, done)).await.map_err(Error::other)?;
+        Actor::spawn(None, LoopSupervisor, (self, done)).await.map_err(Error::other)?;
         is_done.await.map_err(|_| Error::other("the agent's supervisor failed"))?
     }
 
     /// Gives the run, and the facts that show its goal to hold.
-    fn live(&self) -> Result<(Run, String), Error> {
+    fn live(&self) -> Result<(Run, String)> {
         let Life { mut creatura, world, task } = (self.assemble)()?;
-        let mut world = Fenced { world, post: self.post.clone(), halt: self.halt.clone() };
+        let mut world = Fenced { world, held: self.held.clone(), halt: self.halt.clone() };
         let evidence = Vec::from_iter(task.goal.iter().map(String::as_str)).join(", ");
         let mut case = Case::open(&mut creatura, &world, task.clone()).map_err(Error::other)?;
         let (mut ticked, mut told) = (Ok(None), 0);
@@ -121,9 +119,12 @@ impl Charge {
         for row in rows {
             (self.on_event)(Event::Row(row.clone()));
             // A tool's own words stay out of the ledger, which is permanent and may not hold secrets.
-            if let (Some(post), Some(tool), Some(verdict)) = (&self.post, &row.action, row.verdict)
+            if let (Some(held), Some(tool), Some(verdict)) = (&self.held, &row.action, row.verdict)
             {
-                match post.progress(format!("{tool} {verdict}"), verdict == Verdict::Landed) {
+                match held
+                    .progress(format!("{tool} {verdict}"), verdict == Verdict::Landed)
+                    .block_on()
+                {
                     Ok(None) => {}
                     Ok(Some(_)) => self.halt.pull(),
                     Err(error) => (self.on_event)(Event::Trouble(error)),
@@ -133,9 +134,9 @@ impl Charge {
         rows.len()
     }
 
-    fn finish(&self, ended: Result<(Run, String), Error>) -> Result<Finish, Error> {
+    fn finish(&self, ended: Result<(Run, String)>) -> Result<Finish> {
         let is_done = ended.as_ref().is_ok_and(|(run, _)| run.ending == Ending::Goal);
-        let stop = self.post.as_ref().and_then(Post::stop).filter(|_| !is_done);
+        let stop = self.held.as_ref().and_then(HeldClaim::stop).filter(|_| !is_done);
         let closing = match &ended {
             _ if let Some(stop) = &stop => Closing::Handoff(stop.reason()),
             Ok((run, evidence)) => match run.ending {
@@ -146,52 +147,49 @@ impl Charge {
             },
             Err(_) => Closing::Handoff("its run failed".into()),
         };
-        let tenure = self.post.as_ref().map(|post| post.close(closing)).transpose()?;
-        self.post
-            .iter()
-            .filter_map(|post| post.tell().err())
-            .for_each(|it| (self.on_event)(Event::Trouble(it)));
+        let closed = self.held.as_ref().map(|held| held.close(closing).block_on()).transpose()?;
+        let tenure = closed.map(|closed| closed.tenure);
         Ok(Finish { run: ended.map(|(run, _)| run), tenure, stop })
     }
 }
 
-struct Warden;
+struct LoopSupervisor;
 
 enum Message {
     Begin,
     /// `None` if it panicked.
-    Ended(Option<Result<(Run, String), Error>>),
+    Ended(Option<Result<(Run, String)>>),
     Heed,
 }
 
-struct State {
+struct LoopState {
     charge: Arc<Charge>,
-    done: Option<oneshot::Sender<Result<Finish, Error>>>,
+    done: Option<oneshot::Sender<Result<Finish>>>,
     lives: u32,
     is_failing: bool,
 }
 
-impl Actor for Warden {
+impl Actor for LoopSupervisor {
     type Msg = Message;
-    type State = State;
-    type Arguments = (Charge, oneshot::Sender<Result<Finish, Error>>);
+    type State = LoopState;
+    type Arguments = (Charge, oneshot::Sender<Result<Finish>>);
 
     async fn pre_start(
         &self,
         me: ActorRef<Message>,
         (charge, done): Self::Arguments,
-    ) -> Result<State, ActorProcessingErr> {
+    ) -> ActorResult<LoopState> {
         _ = me.cast(Message::Begin);
-        charge.post.iter().for_each(|_| _ = me.cast(Message::Heed));
-        Ok(State { charge: charge.into(), done: Some(done), lives: 0, is_failing: false })
+        charge.held.iter().for_each(|_| _ = me.cast(Message::Heed));
+        Ok(LoopState { charge: charge.into(), done: Some(done), lives: 0, is_failing: false })
     }
 
     async fn handle(
         &self,
         me: ActorRef<Message>,
         message: Message,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
+        state: &mut LoopState,
+    ) -> ActorResult {
         let charge = state.charge.clone();
         match message {
             Message::Begin => {
@@ -214,17 +212,49 @@ impl Actor for Warden {
                 me.stop(None);
             }
             Message::Heed => {
-                let Some(post) = &charge.post else { return Ok(()) };
-                post.stop().into_iter().for_each(|_| charge.halt.pull());
-                let error = post.trouble().and_then(Result::err);
+                let Some(held) = &charge.held else { return Ok(()) };
+                held.stop().into_iter().for_each(|_| charge.halt.pull());
+                let error = held.trouble().and_then(Result::err);
                 let was_failing = std::mem::replace(&mut state.is_failing, error.is_some());
                 error
                     .filter(|_| !was_failing)
                     .into_iter()
-                    .for_each(|it| (charge.on_event)(Event::Trouble(it)));
+                    .for_each(|error| (charge.on_event)(Event::Trouble(error)));
                 _ = me.send_after(HEED_INTERVAL, || Message::Heed);
             }
         }
         Ok(())
+    }
+}
+
+/// A world in which nothing runs once the claim is lost, however long the seat took to choose.
+struct Fenced {
+    world: Box<dyn World>,
+    held: Option<HeldClaim>,
+    halt: Halt,
+}
+
+impl World for Fenced {
+    fn advance(&mut self, tick: u32) -> Result<(), WorldError> {
+        self.world.advance(tick)
+    }
+
+    fn facts(&self) -> &Facts {
+        self.world.facts()
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        self.world.tools()
+    }
+
+    fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError> {
+        if let Some(held) = &self.held {
+            held.renew().block_on();
+            held.stop().into_iter().for_each(|_| self.halt.pull());
+        }
+        match self.halt.is_pulled() {
+            true => Err(WorldError::new("the run was stopped")),
+            false => self.world.act(tool, payload),
+        }
     }
 }

@@ -7,30 +7,30 @@ use std::process::{Command, ExitStatus};
 
 use creatura_agent::contract::{Launched, Launcher};
 
-use super::Post;
-use crate::guard::{End, Guard, Leash};
+use crate::client::HeldClaim;
+use crate::guard::{End, Guard, GuardHandle};
 
 /// Starts each command under a [`Guard`], so the program must be one that can serve as that.
-pub struct GuardedTools(pub Post);
+pub struct GuardedTools(pub HeldClaim);
 
 impl std::fmt::Debug for GuardedTools {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the guards of {}", self.0.standing().work.key)
+        write!(f, "the guards of {}", self.0.claim().work.key)
     }
 }
 
 impl Launcher for GuardedTools {
     fn launch(&self, command: Command, input: File, output: File) -> io::Result<Box<dyn Launched>> {
         let outputs = [output.try_clone()?.into(), output.into()];
-        let mut guard = Guard::new(&command, outputs, &self.0.guard_lock(), false)?;
-        let leash = self.0.guard(|deadline| guard.start(input.as_fd(), Vec::new(), deadline))?;
-        Ok(Box::new(Tool { guard, leash }))
+        let mut guard = Guard::new(&command, outputs, &self.0.client().guard_lock(), false)?;
+        let handle = self.0.guard(|deadline| guard.start(input.as_fd(), Vec::new(), deadline))?;
+        Ok(Box::new(Tool { guard, handle }))
     }
 }
 
 struct Tool {
     guard: Guard,
-    leash: Leash,
+    handle: GuardHandle,
 }
 
 impl Launched for Tool {
@@ -42,7 +42,7 @@ impl Launched for Tool {
     }
 
     fn stop(&mut self) {
-        self.leash.stop();
+        self.handle.stop();
         self.guard.wait();
     }
 }

@@ -9,7 +9,7 @@ mod serve;
 mod tree;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, IoSlice, Write};
+use std::io::{self, BufRead, BufReader, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -24,13 +24,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::serve::serve;
 use self::tree::{Trace, Tree};
-use crate::{Deadline, machine};
+use crate::claiming::Deadline;
+use crate::{lines, machine};
 
 /// It leaves out the program's name, so that `pkill creatura` spares the guards.
 pub const NAME: &str = "claim-guard";
 
 #[derive(Serialize, Deserialize)]
-enum Order {
+enum ToGuard {
     Start {
         variables: Vec<(String, String)>,
         deadline: Option<Deadline>,
@@ -43,7 +44,7 @@ enum Order {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Report {
+enum FromGuard {
     Started(i32),
     /// With the system's error number.
     Unstarted(Option<i32>),
@@ -64,7 +65,7 @@ pub enum End {
 pub struct Guard {
     process: Child,
     reports: BufReader<UnixStream>,
-    leash: Leash,
+    handle: GuardHandle,
     shares_group: bool,
     /// The command's processes, in case the guard itself is killed.
     tree: Option<Tree>,
@@ -72,25 +73,25 @@ pub struct Guard {
 
 /// Gives a guard orders, from any thread. One that has ended ignores them.
 #[derive(Clone)]
-pub struct Leash(Arc<Mutex<UnixStream>>);
+pub struct GuardHandle(Arc<Mutex<UnixStream>>);
 
-impl Leash {
+impl GuardHandle {
     /// Replaces its deadline.
     pub fn set(&self, deadline: Deadline) {
-        self.send(&Order::Deadline(deadline));
+        self.send(&ToGuard::Deadline(deadline));
     }
 
     /// Has it stop the command now.
     pub fn stop(&self) {
-        self.send(&Order::Stop);
+        self.send(&ToGuard::Stop);
     }
 
     /// Tells it of a signal, which it `forwards` unless the terminal has sent that to all.
     pub fn signal(&self, signal: i32, forwards: bool) {
-        self.send(&Order::Signal(signal, forwards));
+        self.send(&ToGuard::Signal(signal, forwards));
     }
 
-    fn send(&self, order: &Order) {
+    fn send(&self, order: &ToGuard) {
         send(&self.0.lock().unwrap_or_else(PoisonError::into_inner), order);
     }
 }
@@ -126,11 +127,11 @@ impl Guard {
             .stdin(OwnedFd::from(theirs))
             .stdout(stdout)
             .stderr(stderr);
-        let leash = Leash(Arc::new(Mutex::new(ours.try_clone()?)));
+        let handle = GuardHandle(Arc::new(Mutex::new(ours.try_clone()?)));
         Ok(Self {
             process: guard.spawn()?,
             reports: BufReader::new(ours),
-            leash,
+            handle,
             shares_group,
             tree: None,
         })
@@ -143,24 +144,26 @@ impl Guard {
         stdin: BorrowedFd<'_>,
         variables: Vec<(String, String)>,
         deadline: Option<Deadline>,
-    ) -> io::Result<Leash> {
+    ) -> io::Result<GuardHandle> {
         let (mut space, fds) =
             ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [stdin]);
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&fds));
         sendmsg(self.reports.get_ref(), &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
         let trace = machine::process(self.process.id()).map(|guard| Trace { guard, command: None });
-        self.leash.send(&Order::Start { variables, deadline, shares_group: self.shares_group });
+        self.handle.send(&ToGuard::Start { variables, deadline, shares_group: self.shares_group });
         match receive(&mut self.reports) {
-            Some(Report::Started(pid)) => {
+            Some(FromGuard::Started(pid)) => {
                 let tree = Tree::of_command(pid, self.shares_group).unwrap_or_default();
                 self.tree = Some(trace.into_iter().fold(tree, Tree::with));
             }
-            Some(Report::Ended(_)) => {}
-            Some(Report::Unstarted(Some(code))) => return Err(io::Error::from_raw_os_error(code)),
+            Some(FromGuard::Ended(_)) => {}
+            Some(FromGuard::Unstarted(Some(code))) => {
+                return Err(io::Error::from_raw_os_error(code));
+            }
             _ => return Err(io::Error::other("its guard did not start it")),
         }
-        Ok(self.leash.clone())
+        Ok(self.handle.clone())
     }
 
     /// Whether [`Guard::wait`] would return at once.
@@ -172,7 +175,7 @@ impl Guard {
     pub fn wait(&mut self) -> End {
         let report = receive(&mut self.reports);
         match (report, self.tree.take()) {
-            (Some(Report::Ended(Some(status))), _) => {
+            (Some(FromGuard::Ended(Some(status))), _) => {
                 return End::Exited(ExitStatus::from_raw(status));
             }
             (None, Some(tree)) => tree.kill(),
@@ -203,12 +206,10 @@ pub(crate) fn is_at_work(lock: &Path) -> bool {
 }
 
 /// A side that has gone is noticed by the reader.
-fn send(mut to: &UnixStream, message: &impl Serialize) {
-    let mut line = serde_json::to_vec(message).expect("these hold only text and numbers");
-    line.push(b'\n');
-    _ = to.write_all(&line);
+fn send(to: &UnixStream, message: &impl Serialize) {
+    _ = lines::send(to, message);
 }
 
-fn receive<T: serde::de::DeserializeOwned>(from: &mut impl BufRead) -> Option<T> {
-    serde_json::from_str(&from.lines().next()?.ok()?).ok()
+fn receive<T: serde::de::DeserializeOwned>(from: impl BufRead) -> Option<T> {
+    lines::receive(from, u64::MAX).ok()
 }

@@ -19,9 +19,10 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Signal, WaitOptions, setpgid, wait};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::{Order, Report, Trace, Tree, receive, send};
-use crate::home::make_folder;
-use crate::{Deadline, machine};
+use super::{FromGuard, ToGuard, Trace, Tree, receive, send};
+use crate::claiming::Deadline;
+use crate::files::make_folder;
+use crate::machine;
 
 pub(super) const LOCK_VARIABLE: &str = "CREATURA_GUARD_LOCK";
 /// How often it looks at the clock, since a wait does not count suspend.
@@ -31,7 +32,7 @@ const ADOPTS: bool = cfg!(target_os = "linux");
 
 enum Event {
     /// `None` once whoever started it has gone.
-    Order(Option<Order>),
+    ToGuard(Option<ToGuard>),
     /// The command's own process has ended, with this wait status.
     Exited(i32),
     Childless,
@@ -48,15 +49,15 @@ pub fn serve() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let (parent, socket) =
         (parent_id(), UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    let lock = std::env::var_os(LOCK_VARIABLE).and_then(|it| Lock::take(it.into()));
+    let lock = std::env::var_os(LOCK_VARIABLE).and_then(|word| Lock::take(word.into()));
     let (stdin, mut orders) = (receive_input(&socket)?, BufReader::new(socket.try_clone()?));
-    let (Some(stdin), Some(Order::Start { variables, deadline, shares_group })) =
+    let (Some(stdin), Some(ToGuard::Start { variables, deadline, shares_group })) =
         (stdin, receive(&mut orders))
     else {
         return Ok(());
     };
     if parent_id() != parent || deadline.is_some_and(|it| it.term <= machine::uptime().elapsed) {
-        send(&socket, &Report::Ended(None));
+        send(&socket, &FromGuard::Ended(None));
         return Ok(());
     }
     let mut words = std::env::args_os().skip(1);
@@ -71,27 +72,27 @@ pub fn serve() -> io::Result<()> {
     let pid = match started {
         Ok(pid) => pid,
         Err(error) => {
-            send(&socket, &Report::Unstarted(error.raw_os_error()));
+            send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
             return Ok(());
         }
     };
     lock.iter().for_each(|it| it.note(Trace { command: machine::process(pid as u32), ..trace }));
     // Ctrl-Z must stop the command, and not its deadline.
     _ = setpgid(None, None);
-    send(&socket, &Report::Started(pid));
+    send(&socket, &FromGuard::Started(pid));
 
     let (sender, events) = mpsc::channel();
     let reaped = sender.clone();
     std::thread::spawn(move || reap(pid, &reaped));
     std::thread::spawn(move || {
         while let Some(order) = receive(&mut orders) {
-            _ = sender.send(Event::Order(Some(order)));
+            _ = sender.send(Event::ToGuard(Some(order)));
         }
-        _ = sender.send(Event::Order(None));
+        _ = sender.send(Event::ToGuard(None));
     });
     let tree = Tree::of_command(pid, shares_group).map(Tree::below_this_process);
     let status = tree.and_then(|tree| follow(tree, deadline, &events));
-    send(&socket, &Report::Ended(status));
+    send(&socket, &FromGuard::Ended(status));
     Ok(())
 }
 
@@ -108,24 +109,24 @@ fn follow(mut tree: Tree, mut given: Option<Deadline>, events: &Receiver<Event>)
             ordered = Some(ordered.map_or(Deadline::at(now), |it| it.sooner(Deadline::at(now))));
             tree.signal(Signal::TERM);
         }
-        if deadline.is_some_and(|it| it.kill <= now) {
+        if deadline.is_some_and(|deadline| deadline.kill <= now) {
             tree.signal(Signal::KILL);
         }
         let next =
-            deadline.map(|it| if is_termed { it.kill } else { it.term }).filter(|it| *it > now);
-        let event = events.recv_timeout(next.map_or(TICK, |it| TICK.min(it - now)));
+            deadline.map(|it| if is_termed { it.kill } else { it.term }).filter(|span| *span > now);
+        let event = events.recv_timeout(next.map_or(TICK, |span| TICK.min(span - now)));
         let now = machine::uptime().elapsed;
         match event {
-            Ok(Event::Order(Some(Order::Deadline(it)))) => given = Some(it),
-            Ok(Event::Order(Some(Order::Signal(signal, forwards)))) => {
+            Ok(Event::ToGuard(Some(ToGuard::Deadline(deadline)))) => given = Some(deadline),
+            Ok(Event::ToGuard(Some(ToGuard::Signal(signal, forwards)))) => {
                 is_interrupted |= ![SIGUSR1, SIGUSR2].contains(&signal);
                 Signal::from_named_raw(signal)
                     .filter(|_| forwards)
                     .into_iter()
-                    .for_each(|it| tree.forward(it));
+                    .for_each(|signal| tree.forward(signal));
             }
-            Ok(Event::Order(Some(_))) => ordered = ordered.or(Some(Deadline::at(now))),
-            Ok(Event::Order(None)) => ordered = Some(Deadline { term: now, kill: now }),
+            Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(Deadline::at(now))),
+            Ok(Event::ToGuard(None)) => ordered = Some(Deadline { term: now, kill: now }),
             // What a command that succeeds leaves running, it means to.
             Ok(Event::Exited(0)) if !is_termed && !is_interrupted => return Some(0),
             Ok(Event::Exited(it)) => {
@@ -165,7 +166,7 @@ fn receive_input(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
         return Ok(None);
     };
     let input = fds.next();
-    input.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::CLOEXEC))?;
+    input.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
     Ok(input)
 }
 

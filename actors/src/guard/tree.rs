@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::time::Duration;
 
-use creatura_ledger::Process;
+use creatura_board::Process;
 use rustix::process::{
     Pid, Signal, getpgid, getpid, kill_process, kill_process_group, test_kill_process_group,
 };
@@ -46,7 +46,7 @@ pub(super) struct Tree {
 impl Tree {
     pub(super) fn of_command(pid: i32, shares_group: bool) -> Option<Self> {
         let pid = Pid::from_raw(pid)?;
-        let known = machine::process(pid.as_raw_pid() as u32).map(|it| (it.pid, it));
+        let known = machine::process(pid.as_raw_pid() as u32).map(|process| (process.pid, process));
         Some(Self {
             group: (!shares_group).then_some(pid),
             known: known.into_iter().collect(),
@@ -56,7 +56,7 @@ impl Tree {
 
     pub(super) fn with(mut self, trace: Trace) -> Self {
         let (name, value) = trace.variable();
-        self.known.extend(trace.command.map(|it| (it.pid, it)));
+        self.known.extend(trace.command.map(|process| (process.pid, process)));
         Self { mark: Some(format!("{name}={value}").into()), ..self }
     }
 
@@ -72,7 +72,7 @@ impl Tree {
         let environ = if self.mark.is_some() { UpdateKind::Always } else { UpdateKind::Never };
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(environ);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        self.known.retain(|pid, it| machine::process(*pid) == Some(*it));
+        self.known.retain(|pid, process| machine::process(*pid) == Some(*process));
         let (all, as_pid) = (system.processes(), |pid: u32| Pid::from_raw(pid as i32));
         let marked =
             all.iter().filter(|(_, it)| self.mark.iter().any(|mark| it.environ().contains(mark)));
@@ -85,10 +85,10 @@ impl Tree {
             std::iter::successors(Some(**pid), parent).take(all.len()).any(is_root)
         };
         let found = Vec::from_iter(
-            all.keys().filter(is_below).filter_map(|it| machine::process(it.as_u32())),
+            all.keys().filter(is_below).filter_map(|pid| machine::process(pid.as_u32())),
         );
-        self.known.extend(found.into_iter().map(|it| (it.pid, it)));
-        self.known.keys().filter_map(|it| as_pid(*it)).filter(|it| *it != getpid()).collect()
+        self.known.extend(found.into_iter().map(|process| (process.pid, process)));
+        self.known.keys().filter_map(|it| as_pid(*it)).filter(|pid| *pid != getpid()).collect()
     }
 
     /// Passes a signal on: to the command's group, or to all of them if it has none.
@@ -104,7 +104,7 @@ impl Tree {
         let all = self.survey();
         let is_apart = |pid: &&Pid| self.group.is_none_or(|it| getpgid(Some(**pid)) != Ok(it));
         all.iter().filter(is_apart).for_each(|pid| wake(kill_process, *pid, signal));
-        self.group.into_iter().for_each(|it| wake(kill_process_group, it, signal));
+        self.group.into_iter().for_each(|pid| wake(kill_process_group, pid, signal));
         !all.is_empty()
     }
 

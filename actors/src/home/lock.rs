@@ -5,15 +5,15 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use creatura_ledger::{Digest, Timestamp};
 
 use super::Home;
-use super::files::make_folder;
-use crate::{Error, ErrorKind};
+use crate::files::{make_folder, open_lock};
+use crate::{Error, ErrorKind, Result};
 
 const LOCK: &str = "lock";
 const TURN: &str = "visit.lock";
@@ -40,19 +40,21 @@ impl Lock {
 
 /// The right to ask witnesses with no node. Commands that did so at once would replace each
 /// other's connections, since they have one key. A node waits for it too before it starts.
-pub(crate) struct Turn(File);
+pub(crate) struct VisitLock(File);
 
-impl Turn {
+impl VisitLock {
     /// Whether the last holder found nobody in reach, at or after `since`.
     pub(crate) fn was_unheard(&self, since: Timestamp) -> bool {
         let mut bytes = [0; 8];
         let time = self.0.read_exact_at(&mut bytes, 0).map(|()| u64::from_be_bytes(bytes));
-        time.is_ok_and(|time| (since..=crate::now()).contains(&Timestamp::from_millis(time)))
+        time.is_ok_and(|time| {
+            (since..=crate::machine::now()).contains(&Timestamp::from_millis(time))
+        })
     }
 
     /// Saves those who are queued from each waiting for the same silence.
     pub(crate) fn note_unheard(&self) {
-        _ = self.0.write_all_at(&crate::now().millis().to_be_bytes(), 0);
+        _ = self.0.write_all_at(&crate::machine::now().millis().to_be_bytes(), 0);
     }
 }
 
@@ -68,11 +70,11 @@ impl Patience {
         self.0.elapsed()
     }
 
-    pub(crate) fn pause(&self, home: &Home) -> Result<(), Error> {
+    pub(crate) fn pause(&self, home: &Home) -> Result<()> {
         if self.waited() > WAIT_MAX {
             return Err(Error::other(format!(
                 "another process has kept {} for two minutes; end it and try again",
-                home.0.join(LOCK).display()
+                home.path.join(LOCK).display()
             )));
         }
         std::thread::sleep(RETRY);
@@ -82,8 +84,8 @@ impl Patience {
 
 impl Home {
     /// Waits for other commands to finish. Fails with [`ErrorKind::NodeRunning`] if a node has it.
-    pub fn lock(&self) -> Result<Lock, Error> {
-        make_folder(&self.0)?;
+    pub fn lock(&self) -> Result<Lock> {
+        make_folder(&self.path)?;
         let patience = Patience::new();
         loop {
             if let Some(lock) = self.try_lock()? {
@@ -92,7 +94,7 @@ impl Home {
             if let Some(pid) = self.node_pid() {
                 let message = format!(
                     "a node is already running in {} (pid {pid}); stop it first with `creatura down`",
-                    self.0.display()
+                    self.path.display()
                 );
                 return Err(Error::new(ErrorKind::NodeRunning, message));
             }
@@ -101,11 +103,11 @@ impl Home {
     }
 
     /// As [`Home::lock`], and shows this process to others as the home's node.
-    pub fn lock_as_node(&self) -> Result<Lock, Error> {
-        make_folder(&self.0)?;
+    pub fn lock_as_node(&self) -> Result<Lock> {
+        make_folder(&self.path)?;
         let (_turn, lock) = (self.await_turn()?, self.lock()?);
-        let path = self.0.join(NODE_PID);
-        let mut file = open(&path)?;
+        let path = self.path.join(NODE_PID);
+        let mut file = open_lock(&path)?;
         let pid = format!("{:<10}\n", std::process::id());
         file.write_all(pid.as_bytes()).and_then(|()| file.lock()).map_err(Error::at(&path))?;
         Ok(Lock { _node: Some(file), ..lock })
@@ -113,22 +115,22 @@ impl Home {
 
     /// The process of the node that has this home.
     pub fn node_pid(&self) -> Option<u32> {
-        let path = self.0.join(NODE_PID);
+        let path = self.path.join(NODE_PID);
         let held =
             matches!(File::open(&path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
         fs::read_to_string(path).ok().filter(|_| held)?.trim().parse().ok()
     }
 
-    pub(crate) fn await_turn(&self) -> Result<Turn, Error> {
-        let path = self.0.join(TURN);
-        let file = open(&path)?;
+    pub(crate) fn await_turn(&self) -> Result<VisitLock> {
+        let path = self.path.join(TURN);
+        let file = open_lock(&path)?;
         file.lock().map_err(Error::at(&path))?;
-        Ok(Turn(file))
+        Ok(VisitLock(file))
     }
 
-    pub(crate) fn try_lock(&self) -> Result<Option<Lock>, Error> {
-        let path = self.0.join(LOCK);
-        let file = open(&path)?;
+    pub(crate) fn try_lock(&self) -> Result<Option<Lock>> {
+        let path = self.path.join(LOCK);
+        let file = open_lock(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock { home: file, _node: None })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -136,14 +138,14 @@ impl Home {
         }
     }
 
-    pub(crate) fn socket_path(&self) -> Result<PathBuf, Error> {
+    pub(crate) fn socket_path(&self) -> Result<PathBuf> {
         self.socket_named("node.sock")
     }
 
     /// In the home if the path fits, and otherwise in a private folder under `/tmp`. Every
     /// spelling of the home's path gives the same one.
-    pub(crate) fn socket_named(&self, name: &str) -> Result<PathBuf, Error> {
-        let path = self.0.canonicalize().map_err(Error::at(&self.0))?.join(name);
+    pub fn socket_named(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path.canonicalize().map_err(Error::at(&self.path))?.join(name);
         if path.as_os_str().len() <= SOCKET_PATH_BYTES_MAX {
             return Ok(path);
         }
@@ -160,15 +162,4 @@ impl Home {
         let hash = Digest::of("creatura socket", &[path.as_os_str().as_encoded_bytes()]);
         Ok(folder.join(format!("{}.sock", &hash.to_string()[..32])))
     }
-}
-
-fn open(path: &Path) -> Result<File, Error> {
-    File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .mode(0o600)
-        .open(path)
-        .map_err(Error::at(path))
 }

@@ -3,8 +3,9 @@
 //! `membership` says which fleet the home is in, and is written last and atomically, so a crash
 //! leaves the home in its old fleet or in the new one.
 
-mod files;
+mod joining;
 mod lock;
+mod reach;
 mod remains;
 mod secrets;
 mod storage;
@@ -13,20 +14,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use creatura_board::{Board, Process};
+use creatura_ledger::files::FileStore;
 use creatura_ledger::store::SledStore;
-use creatura_ledger::{
-    Batch, Contact, FleetId, Identity, Ledger, Membership, Name, OwnerKey, Process, Shelf, Token,
-    VesselKeys,
-};
+use creatura_ledger::sync::Batch;
+use creatura_ledger::trust::{Contact, Membership, Token, VesselKeys};
+use creatura_ledger::view::View;
+use creatura_ledger::{FleetId, Identity, Name, OwnerKey};
+use creatura_mesh::http::WithHttp;
+use creatura_mesh::p2p::Libp2p;
+use serde::{Deserialize, Serialize};
+
+pub use self::reach::Progress;
+use crate::files::{self, make_folder, read, read_token, write};
+use crate::node::{Parts, open_board, prepare, say_hello};
+use crate::{Error, ErrorKind, Result, machine, service};
 pub use lock::Lock;
 pub(crate) use lock::Patience;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-pub(crate) use self::files::{make_folder, write};
-use self::files::{read, read_token};
-use crate::node::{Parts, prepare, say_hello};
-use crate::{Error, ErrorKind, machine, service};
 
 const VESSEL_KEY: &str = "vessel.key";
 const OWNER_KEY: &str = "owner.key";
@@ -35,8 +39,10 @@ const CONTACTS: &str = "contacts.json";
 const SETTINGS: &str = "node.json";
 const LEDGERS: &str = "ledger";
 const FILES: &str = "files";
-pub(crate) const SESSIONS: &str = "sessions";
-pub(crate) const CREW: &str = "crew";
+/// Where agent tools' sessions are noted.
+pub const SESSIONS: &str = "sessions";
+/// Where a crew keeps its files, which go with the fleet.
+pub const CREW: &str = "crew";
 const GUARDS: &str = "guards";
 const BACKED_UP: &str = "owner.backed-up";
 /// The membership is last, so that a crash while these are moved leaves a home that can leave again.
@@ -45,48 +51,72 @@ const CONTENTS: [&str; 10] = [
     MEMBERSHIP,
 ];
 
+/// What a node remembers between starts.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Where it listens.
+    pub listen: Vec<String>,
+    /// Addresses that it dials, besides those in the ledger.
+    pub peers: Vec<String>,
+    /// Whether it finds others by mDNS.
+    pub lan: bool,
+    /// The port that was chosen where `listen` leaves it open.
+    pub port: Option<u16>,
+    /// The address of its page, or `off`.
+    pub page: Option<String>,
+}
+
 /// The folder of one vessel. Whatever changes it asks for its [`Lock`].
 #[derive(Clone, Debug)]
-pub struct Home(PathBuf);
+pub struct Home {
+    path: PathBuf,
+    views: &'static [&'static View],
+}
 
 impl Home {
     /// The home at `path`, which need not exist yet.
-    pub fn new(path: &Path) -> Result<Self, Error> {
-        std::path::absolute(path).map(Self).map_err(Error::at(path))
+    pub fn new(path: &Path) -> Result<Self> {
+        std::path::absolute(path).map(|path| Self { path, views: &[] }).map_err(Error::at(path))
+    }
+
+    /// The same home, whose ledger is opened with these `views` besides the node's own.
+    pub fn with_views(self, views: &'static [&'static View]) -> Self {
+        Self { views, ..self }
     }
 
     /// Its folder.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// Where a detached node logs.
     pub fn log_path(&self) -> PathBuf {
-        self.0.join("node.log")
+        self.path.join("node.log")
     }
 
     /// Where it keeps sealed files.
-    pub fn shelf(&self) -> Shelf {
-        Shelf::new(self.0.join(FILES))
+    pub fn file_store(&self) -> FileStore {
+        FileStore::new(self.path.join(FILES))
     }
 
     /// Whether `path`, with its links resolved, is one of the files that make this a vessel.
     pub fn owns(&self, path: &Path) -> bool {
-        let Ok(home) = self.0.canonicalize() else { return false };
+        let Ok(home) = self.path.canonicalize() else { return false };
         CONTENTS.iter().any(|name| path.starts_with(home.join(name)))
     }
 
     /// Who this vessel is. Fails with [`ErrorKind::NoFleet`] if the home is empty.
-    pub fn identity(&self) -> Result<Identity, Error> {
+    pub fn identity(&self) -> Result<Identity> {
         let membership = self.membership()?;
         let keys = self.keys()?.ok_or_else(|| {
             Error::other(format!(
                 "{} is missing; restore it from a backup, or run `creatura cell leave` and join again",
-                self.0.join(VESSEL_KEY).display()
+                self.path.join(VESSEL_KEY).display()
             ))
         })?;
         let me = Identity::new(keys, &membership).map_err(Error::other)?;
-        let owner_key = read_token(&self.0.join(OWNER_KEY)).map_err(|error| {
+        let owner_key = read_token(&self.path.join(OWNER_KEY)).map_err(|error| {
             Error::other(format!(
                 "{error}; move it away, and if you have a backup, run `creatura cell owner-restore`"
             ))
@@ -95,7 +125,7 @@ impl Home {
     }
 
     /// Founds a fleet, with this vessel as its owner. `name` defaults to the host's.
-    pub fn found(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
+    pub fn found(&self, lock: &Lock, name: Option<Name>) -> Result<Identity> {
         self.check_empty()?;
         self.check_no_remains()?;
         let me = self.owner_identity(lock, name)?;
@@ -104,7 +134,7 @@ impl Home {
     }
 
     /// A new vessel, endorsed by the owner's key of this home.
-    fn owner_identity(&self, lock: &Lock, name: Option<Name>) -> Result<Identity, Error> {
+    fn owner_identity(&self, lock: &Lock, name: Option<Name>) -> Result<Identity> {
         // An owner's key that is already here is never overwritten.
         let owner: OwnerKey = self.key_file(OWNER_KEY, || machine::random().into())?;
         let name = name.unwrap_or_else(machine::name);
@@ -113,42 +143,45 @@ impl Home {
 
     /// Enters the fleet that endorsed this vessel's keys, in place of one that was never used,
     /// which is archived.
-    pub fn adopt(&self, lock: &Lock, membership: &Membership) -> Result<Identity, Error> {
+    pub fn adopt(&self, lock: &Lock, membership: &Membership) -> Result<Identity> {
         let me = self.check_membership(membership)?;
         let old = self.identity_if_any()?;
         if let Some(old) = &old {
-            service::check_replaceable(&self.open_ledger(lock, old)?, old, Some(membership.owner))?;
+            service::check_replaceable(&self.open_board(lock, old)?, old, Some(membership.owner))?;
         }
         // A fleet also looks unused when its ledger was lost, so its owner's key is never deleted.
         let archive = self.unused_path("archive");
         if old.is_some() {
             make_folder(&archive.join(LEDGERS))?;
             for name in [VESSEL_KEY, OWNER_KEY, MEMBERSHIP] {
-                read(&self.0.join(name))?
+                read(&self.path.join(name))?
                     .map_or(Ok(()), |text| write(&archive.join(name), &text))?;
             }
         }
-        _ = fs::remove_file(self.0.join(CONTACTS));
+        _ = fs::remove_file(self.path.join(CONTACTS));
         self.enter(&me, membership, false)?;
         if let Some(old) = old {
             // If these stay behind, nothing reads them.
-            _ = fs::remove_file(self.0.join(OWNER_KEY));
-            _ = fs::remove_file(self.0.join(BACKED_UP));
-            _ = fs::rename(self.store_path(old.fleet()), Self(archive).store_path(old.fleet()));
+            _ = fs::remove_file(self.path.join(OWNER_KEY));
+            _ = fs::remove_file(self.path.join(BACKED_UP));
+            _ = fs::rename(
+                self.store_path(old.fleet()),
+                Self::new(&archive)?.store_path(old.fleet()),
+            );
         }
         Ok(me)
     }
 
     /// Moves all that makes this home a vessel into an archive inside it, and says where. The
     /// archive is a working home.
-    pub fn leave(&self, _: &Lock) -> Result<PathBuf, Error> {
-        if !self.0.join(MEMBERSHIP).exists() && !self.has_remains() {
+    pub fn leave(&self, _: &Lock) -> Result<PathBuf> {
+        if !self.path.join(MEMBERSHIP).exists() && !self.has_remains() {
             return Err(self.no_fleet());
         }
         let archive = self.unused_path("archive");
         make_folder(&archive)?;
         for name in CONTENTS {
-            let from = self.0.join(name);
+            let from = self.path.join(name);
             if from.exists() {
                 fs::rename(&from, archive.join(name)).map_err(Error::at(&from))?;
             }
@@ -158,22 +191,22 @@ impl Home {
 
     /// Replaces the store with a new one that holds all that is sound in it. Returns where the
     /// damaged one now is, if there was one.
-    pub fn repair(&self, _: &Lock) -> Result<Option<PathBuf>, Error> {
+    pub fn repair(&self, _: &Lock) -> Result<Option<PathBuf>> {
         let me = self.identity()?;
         let store = self.store_path(me.fleet());
         let fresh = store.with_extension("new");
         _ = fs::remove_dir_all(&fresh);
-        let mut ledger = start_ledger(&fresh, &self.membership()?)?;
+        let mut board = start_board(&fresh, &self.membership()?)?;
         // With no store, an earlier repair may have set it aside and then been cut short.
-        let earlier = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|it| it.path());
+        let earlier = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|it| it.path());
         let is_kept = |path: &PathBuf| {
-            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"damaged-"))
+            path.file_name().is_some_and(|word| word.as_encoded_bytes().starts_with(b"damaged-"))
         };
         let sources =
             if store.exists() { vec![store.clone()] } else { earlier.filter(is_kept).collect() };
         let files = Vec::from_iter(sources.iter().flat_map(|source| SledStore::files(source)));
-        ledger.salvage(&files, me.vessel(), machine::now())?;
-        drop(ledger);
+        board.salvage(&files, me.vessel(), machine::now())?;
+        drop(board);
 
         let kept = store.exists().then(|| self.unused_path("damaged"));
         if let Some(kept) = &kept {
@@ -185,69 +218,74 @@ impl Home {
     }
 
     /// What the node was last started with.
-    pub fn settings<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
-        let path = self.0.join(SETTINGS);
-        let Some(text) = read(&path)? else { return Ok(T::default()) };
+    pub fn settings(&self) -> Result<Settings> {
+        let path = self.path.join(SETTINGS);
+        let Some(text) = read(&path)? else { return Ok(Settings::default()) };
         serde_json::from_str(&text).map_err(|error| {
             Error::other(format!("can't read {} ({error}); mend it, or delete it", path.display()))
         })
     }
 
     /// Remembers what the node was started with.
-    pub fn keep_settings(&self, _: &Lock, settings: &impl Serialize) -> Result<(), Error> {
+    pub fn keep_settings(&self, _: &Lock, settings: &Settings) -> Result<()> {
         let text = serde_json::to_string_pretty(settings).map_err(Error::other)?;
-        write(&self.0.join(SETTINGS), &text)
+        write(&self.path.join(SETTINGS), &text)
     }
 
     /// The parts of this vessel's node, which listens on the home's socket. `lock` must outlive it.
-    pub fn parts(
-        &self,
-        lock: &Lock,
-        driver: impl creatura_mesh::Driver + 'static,
-    ) -> Result<Parts, Error> {
-        let mut parts = self.parts_with(storage::HomeStorage::resident(self, lock), driver)?;
-        parts.socket = Some(self.socket_path()?);
-        parts.hardware = machine::hardware(self.identity()?.fleet());
+    pub fn parts(&self, lock: &Lock, libp2p: Libp2p) -> Result<Parts> {
+        let me = self.identity()?;
+        let hardware = machine::hardware(me.fleet());
+        let mut parts = self.parts_with(me, storage::HomeStorage::resident(self, lock), libp2p)?;
+        (parts.socket, parts.hardware) = (Some(self.socket_path()?), hardware);
         Ok(parts)
     }
 
-    /// The parts of a node that syncs once, and takes the lock only while it works.
-    pub(crate) fn visiting_parts(
-        &self,
-        driver: impl creatura_mesh::Driver + 'static,
-    ) -> Result<Parts, Error> {
-        let mut parts = self.parts_with(storage::HomeStorage::visiting(self), driver)?;
-        parts.mesh.background = false;
+    /// The parts of a node that answers one request, and takes the lock only while it works.
+    fn visiting_parts(&self) -> Result<Parts> {
+        let me = self.identity()?;
+        let libp2p = Libp2p::new(me.keys().node());
+        let mut parts = self.parts_with(me, storage::HomeStorage::visiting(self), libp2p)?;
+        (parts.mesh.background, parts.mesh.addresses) = (false, self.settings()?.peers);
         Ok(parts)
     }
 
     fn parts_with(
         &self,
+        me: Identity,
         storage: storage::HomeStorage,
-        driver: impl creatura_mesh::Driver + 'static,
-    ) -> Result<Parts, Error> {
-        let me = self.identity()?;
+        libp2p: Libp2p,
+    ) -> Result<Parts> {
+        // A runner's machines share one key, so they would replace each other's libp2p connections.
         let hubs_only = me.is_runner();
+        let driver = WithHttp::new(me.fleet(), Some(libp2p).filter(|_| !hubs_only));
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
-        (parts.mesh.hubs_only, parts.mesh.shelf) = (hubs_only, Some(Arc::new(self.shelf())));
+        (parts.mesh.hubs_only, parts.mesh.file_store) =
+            (hubs_only, Some(Arc::new(self.file_store())));
         (parts.lives, parts.uptime) = (Box::new(self.lives()), Box::new(machine::uptime));
         // Only a cache: without it the ledger and the membership still name addresses.
-        let kept = read(&self.0.join(CONTACTS)).ok().flatten();
+        let kept = read(&self.path.join(CONTACTS)).ok().flatten();
         let kept: Option<Vec<Contact>> = kept.and_then(|text| serde_json::from_str(&text).ok());
         parts.mesh.contacts = kept.unwrap_or(self.membership()?.contacts);
         Ok(parts)
     }
 
-    pub(crate) fn open_ledger(&self, _: &Lock, me: &Identity) -> Result<Ledger, Error> {
-        let mut ledger = Ledger::open(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?;
-        ledger.set_uptime(machine::uptime(), me.is_runner());
-        prepare(&mut ledger, me, machine::chance());
-        Ok(ledger)
+    pub(crate) fn open_board(&self, _: &Lock, me: &Identity) -> Result<Board> {
+        let mut board = self.open_store(me)?;
+        board.set_uptime(machine::uptime(), me.is_runner());
+        prepare(&mut board, me, machine::chance());
+        Ok(board)
+    }
+
+    fn open_store(&self, me: &Identity) -> Result<Board> {
+        let mut board = open_board(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?;
+        self.views.iter().try_for_each(|view| board.attach(view))?;
+        Ok(board)
     }
 
     /// Where the guards of the commands that `process` runs show that they are at work.
     pub fn guard_lock(&self, process: Process) -> PathBuf {
-        self.0.join(GUARDS).join(machine::tag(process))
+        self.path.join(GUARDS).join(machine::tag(process))
     }
 
     /// Whether a process is there, or a guard of its is still stopping a command.
@@ -257,19 +295,19 @@ impl Home {
     }
 
     /// For a vessel that may never start a node. A node says hello with its addresses.
-    pub(crate) fn say_hello(&self, lock: &Lock, me: &Identity) -> Result<(), Error> {
+    pub(crate) fn say_hello(&self, lock: &Lock, me: &Identity) -> Result<()> {
         let hardware = machine::hardware(me.fleet());
-        Ok(say_hello(&mut self.open_ledger(lock, me)?, me, hardware, Vec::new(), machine::now())?)
+        Ok(say_hello(&mut self.open_board(lock, me)?, me, hardware, Vec::new(), machine::now())?)
     }
 
-    pub(crate) fn identity_if_any(&self) -> Result<Option<Identity>, Error> {
+    pub(crate) fn identity_if_any(&self) -> Result<Option<Identity>> {
         match self.identity() {
             Err(error) if error.kind() == ErrorKind::NoFleet => Ok(None),
             found => found.map(Some),
         }
     }
 
-    pub(crate) fn check_empty(&self) -> Result<(), Error> {
+    pub(crate) fn check_empty(&self) -> Result<()> {
         let Some(me) = self.identity_if_any()? else { return Ok(()) };
         Err(Error::other(format!(
             "this home already belongs to a fleet, as {}; to start afresh, run `creatura cell leave` first",
@@ -277,7 +315,7 @@ impl Home {
         )))
     }
 
-    pub(crate) fn check_membership(&self, membership: &Membership) -> Result<Identity, Error> {
+    pub(crate) fn check_membership(&self, membership: &Membership) -> Result<Identity> {
         let keys = self.keys()?.ok_or_else(|| {
             Error::other(
                 "this home never asked to join, so the endorsement is for another machine's key; \
@@ -287,23 +325,23 @@ impl Home {
         Identity::new(keys, membership).map_err(Error::other)
     }
 
-    pub(crate) fn keys(&self) -> Result<Option<VesselKeys>, Error> {
-        read_token(&self.0.join(VESSEL_KEY))
+    pub(crate) fn keys(&self) -> Result<Option<VesselKeys>> {
+        read_token(&self.path.join(VESSEL_KEY))
     }
 
-    pub(crate) fn make_keys(&self, _: &Lock) -> Result<VesselKeys, Error> {
+    pub(crate) fn make_keys(&self, _: &Lock) -> Result<VesselKeys> {
         self.key_file(VESSEL_KEY, || VesselKeys::from_seed(machine::random()))
     }
 
     /// Removes keys that no fleet has endorsed.
     pub(crate) fn drop_keys(&self, _: &Lock) {
-        if !self.0.join(MEMBERSHIP).exists() {
-            _ = fs::remove_file(self.0.join(VESSEL_KEY));
+        if !self.path.join(MEMBERSHIP).exists() {
+            _ = fs::remove_file(self.path.join(VESSEL_KEY));
         }
     }
 
-    fn key_file<T: Token>(&self, name: &str, make: impl FnOnce() -> T) -> Result<T, Error> {
-        let path = self.0.join(name);
+    fn key_file<T: Token>(&self, name: &str, make: impl FnOnce() -> T) -> Result<T> {
+        let path = self.path.join(name);
         if let Some(key) = read_token(&path)? {
             return Ok(key);
         }
@@ -312,49 +350,50 @@ impl Home {
     }
 
     /// One that `founds` the fleet is its only witness.
-    fn enter(&self, me: &Identity, membership: &Membership, founds: bool) -> Result<(), Error> {
+    fn enter(&self, me: &Identity, membership: &Membership, founds: bool) -> Result<()> {
         let store = self.store_path(me.fleet());
         make_folder(&store)?;
-        let mut ledger = start_ledger(&store, membership)?;
+        let mut board = start_board(&store, membership)?;
         if let Some(owner) = me.owner_key().filter(|_| founds) {
-            ledger.found_witnesses(owner, me.vessel())?;
+            board.found_witnesses(owner, me.vessel())?;
         }
         files::sync_parent(&store)?;
-        write(&self.0.join(MEMBERSHIP), &membership.to_token())
+        write(&self.path.join(MEMBERSHIP), &membership.to_token())
     }
 
-    fn membership(&self) -> Result<Membership, Error> {
-        read_token(&self.0.join(MEMBERSHIP))?.ok_or_else(|| self.no_fleet())
+    fn membership(&self) -> Result<Membership> {
+        read_token(&self.path.join(MEMBERSHIP))?.ok_or_else(|| self.no_fleet())
     }
 
     fn no_fleet(&self) -> Error {
         if self.has_remains() {
             return Error::new(ErrorKind::NoFleet, self.explain_remains());
         }
-        let remedy = if self.0.join(VESSEL_KEY).exists() {
+        let remedy = if self.path.join(VESSEL_KEY).exists() {
             "finish joining with `creatura cell accept` or `creatura cell join`, or found one with `creatura up`"
         } else {
             "found one with `creatura up`, or join one with `creatura cell join TICKET`"
         };
-        let message = format!("{} belongs to no fleet yet; {remedy}", self.0.display());
+        let message = format!("{} belongs to no fleet yet; {remedy}", self.path.display());
         Error::new(ErrorKind::NoFleet, message)
     }
 
     fn store_path(&self, fleet: FleetId) -> PathBuf {
-        self.0.join(LEDGERS).join(fleet.short())
+        self.path.join(LEDGERS).join(fleet.short())
     }
 
     /// `stem` and the time, to the millisecond.
     fn unused_path(&self, stem: &str) -> PathBuf {
-        self.0.join(format!("{stem}-{}", machine::now().to_string().replace([':', '-', '.'], "")))
+        self.path
+            .join(format!("{stem}-{}", machine::now().to_string().replace([':', '-', '.'], "")))
     }
 }
 
-fn start_ledger(store: &Path, membership: &Membership) -> Result<Ledger, Error> {
-    let mut ledger = Ledger::open(SledStore::create(store)?, membership.owner)?;
+fn start_board(store: &Path, membership: &Membership) -> Result<Board> {
+    let mut board = open_board(SledStore::create(store)?, membership.owner)?;
     let articles =
         [std::slice::from_ref(&membership.endorsement), &membership.introductions].concat();
-    ledger.incarnate(machine::chance())?;
-    ledger.merge(Batch { articles, ..Batch::default() }, machine::now())?;
-    Ok(ledger)
+    board.incarnate(machine::chance())?;
+    board.merge(Batch { articles, ..Batch::default() }, machine::now())?;
+    Ok(board)
 }

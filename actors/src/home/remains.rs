@@ -3,31 +3,34 @@
 
 use std::fs;
 
+use creatura_board::Board;
+use creatura_ledger::Identity;
 use creatura_ledger::store::SledStore;
-use creatura_ledger::{Identity, Ledger, Membership, Token};
+use creatura_ledger::trust::{Membership, Token};
 
-use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY, write};
-use crate::{Error, ErrorKind};
+use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY};
+use crate::files::write;
+use crate::{Error, ErrorKind, Result};
 
 impl Home {
     /// Writes a lost `membership` again from the ledger. False if there is none to write.
-    pub fn recover_membership(&self, _: &Lock) -> Result<bool, Error> {
-        let Some(keys) = self.keys()?.filter(|_| !self.0.join(MEMBERSHIP).exists()) else {
+    pub fn recover_membership(&self, _: &Lock) -> Result<bool> {
+        let Some(keys) = self.keys()?.filter(|_| !self.path.join(MEMBERSHIP).exists()) else {
             return Ok(false);
         };
         let mut found = Vec::new();
-        for folder in fs::read_dir(self.0.join(LEDGERS)).into_iter().flatten().flatten() {
+        for folder in fs::read_dir(self.path.join(LEDGERS)).into_iter().flatten().flatten() {
             let Ok(store) = SledStore::open(&folder.path()) else { continue };
-            let owner = Ledger::owner_in(&store)?;
-            let Some(owner) = owner.filter(|it| self.store_path(it.fleet()) == folder.path())
+            let owner = creatura_ledger::Ledger::owner_in(&store)?;
+            let Some(owner) = owner.filter(|id| self.store_path(id.fleet()) == folder.path())
             else {
                 continue;
             };
-            let ledger = Ledger::open(store, owner)?;
-            let Some(endorsement) = ledger.endorsement_of(keys.id())? else { continue };
-            let (introductions, contacts) = (ledger.hub_articles()?, Vec::new());
+            let board = Board::open(store, owner)?;
+            let Some(endorsement) = board.endorsement_of(keys.id())? else { continue };
+            let (introductions, contacts) = (board.hub_articles()?, Vec::new());
             found.push((
-                ledger.is_unused()?,
+                crate::service::is_unused(&board)?,
                 Membership { owner, endorsement, introductions, contacts },
             ));
         }
@@ -37,16 +40,17 @@ impl Home {
             return Ok(false);
         };
         Identity::new(keys, &membership).map_err(Error::other)?;
-        write(&self.0.join(MEMBERSHIP), &membership.to_token()).map(|()| true)
+        write(&self.path.join(MEMBERSHIP), &membership.to_token()).map(|()| true)
     }
 
     /// Whether it has files that only a member of a fleet has.
     pub fn has_remains(&self) -> bool {
-        let mut stores = fs::read_dir(self.0.join(LEDGERS)).into_iter().flatten();
-        stores.next().is_some() || [OWNER_KEY, CONTACTS].iter().any(|it| self.0.join(it).exists())
+        let mut stores = fs::read_dir(self.path.join(LEDGERS)).into_iter().flatten();
+        stores.next().is_some()
+            || [OWNER_KEY, CONTACTS].iter().any(|it| self.path.join(it).exists())
     }
 
-    pub(super) fn check_no_remains(&self) -> Result<(), Error> {
+    pub(super) fn check_no_remains(&self) -> Result<()> {
         match self.has_remains() {
             true => Err(Error::new(ErrorKind::Other, self.explain_remains())),
             false => Ok(()),
@@ -58,7 +62,7 @@ impl Home {
             "{} is missing, though this home has been in a fleet; `creatura cell verify --repair` \
              writes it again if the ledger is there. If not, join again with a ticket or with \
              `creatura cell owner-restore`, or start afresh with `creatura cell leave`",
-            self.0.join(MEMBERSHIP).display()
+            self.path.join(MEMBERSHIP).display()
         )
     }
 }

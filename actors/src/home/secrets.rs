@@ -3,44 +3,47 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use creatura_ledger::{
-    Identity, JoinRequest, Membership, Name, OwnerKey, RunnerSecret, Token, VesselKeys,
-};
+use creatura_ledger::trust::{JoinRequest, Membership, RunnerSecret, Token, VesselKeys};
+use creatura_ledger::{Identity, Name, OwnerKey};
 
-use super::files::{read_token, write};
+use super::reach::Reached;
 use super::{BACKED_UP, Home, Lock, OWNER_KEY, VESSEL_KEY};
 use crate::api::{Endorse, EndorseRunner, GetStatus, Restart};
-use crate::client::Reached;
-use crate::{Error, authority, machine};
+use crate::files::{read_token, write};
+use crate::{Error, Result, authority, machine};
 
 impl Home {
     /// The owner's private key, if this vessel has it.
-    pub fn owner_key(&self) -> Result<OwnerKey, Error> {
+    pub fn owner_key(&self) -> Result<OwnerKey> {
         self.identity()?.owner_key().cloned().ok_or_else(authority::no_owner_key)
     }
 
     /// What a backup should say of the fleet: this vessel, the hubs, and where the others are.
     /// With a damaged store, it is what this vessel was told as it joined.
-    pub fn introduction(&self) -> Result<Membership, Error> {
+    pub fn introduction(&self) -> Result<Membership> {
         let me = self.identity()?;
         let request = JoinRequest::new(me.keys(), me.name().clone());
         self.call(Endorse { request }).or_else(|_| self.membership())
     }
 
     /// Notes that the owner's key is safe somewhere else.
-    pub fn note_backup(&self) -> Result<(), Error> {
-        write(&self.0.join(BACKED_UP), &machine::now().to_string())
+    pub fn note_backup(&self) -> Result<()> {
+        write(&self.path.join(BACKED_UP), &machine::now().to_string())
     }
 
     /// Whether [`Home::note_backup`] has been called.
     pub fn is_backed_up(&self) -> bool {
-        self.0.join(BACKED_UP).exists()
+        self.path.join(BACKED_UP).exists()
     }
 
     /// The key files that other users may read or change.
     pub fn exposed_keys(&self) -> Vec<PathBuf> {
-        let exposed = |path: &PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o077 != 0);
-        [VESSEL_KEY, OWNER_KEY].into_iter().map(|name| self.0.join(name)).filter(exposed).collect()
+        let exposed = |path: &PathBuf| path.metadata().is_ok_and(|meta| meta.mode() & 0o077 != 0);
+        [VESSEL_KEY, OWNER_KEY]
+            .into_iter()
+            .map(|name| self.path.join(name))
+            .filter(exposed)
+            .collect()
     }
 
     /// Makes this vessel the owner of its fleet, also under a running node. An empty home becomes
@@ -50,8 +53,8 @@ impl Home {
         key: &OwnerKey,
         fleet: Membership,
         name: Option<Name>,
-    ) -> Result<Identity, Error> {
-        let path = self.0.join(OWNER_KEY);
+    ) -> Result<Identity> {
+        let path = self.path.join(OWNER_KEY);
         let other_fleet = || {
             Error::other(format!(
                 "this is the key of fleet {}, and this home has another; give an empty --home, or \
@@ -71,7 +74,7 @@ impl Home {
             }
             Some(_) => {
                 write(&path, &key.to_token())?;
-                let restarted = matches!(self.reach(&Restart {})?, Reached::Node(()));
+                let restarted = matches!(self.reach(&Restart {}.into())?, Reached::Node(_));
                 if restarted {
                     self.call(GetStatus {})?;
                 }
@@ -101,15 +104,15 @@ impl Home {
         _: &Lock,
         keys: VesselKeys,
         membership: &Membership,
-    ) -> Result<Identity, Error> {
+    ) -> Result<Identity> {
         self.check_empty()?;
         let me = Identity::new(keys, membership).map_err(Error::other)?;
-        write(&self.0.join(VESSEL_KEY), &me.keys().to_token())?;
+        write(&self.path.join(VESSEL_KEY), &me.keys().to_token())?;
         self.enter(&me, membership, false).map(|()| me)
     }
 
     /// Endorses a new vessel for throw-away machines to share.
-    pub fn invite_runner(&self, name: Name) -> Result<RunnerSecret, Error> {
+    pub fn invite_runner(&self, name: Name) -> Result<RunnerSecret> {
         let keys = VesselKeys::from_seed(machine::random());
         let membership = self.call(EndorseRunner { request: JoinRequest::new(&keys, name) })?;
         Ok(RunnerSecret::new(keys, membership))
@@ -117,7 +120,7 @@ impl Home {
 
     /// Makes an empty home one of the runner's machines, with cells of its own. One that already
     /// is stays as it is.
-    pub fn become_runner(&self, secret: &RunnerSecret) -> Result<(), Error> {
+    pub fn become_runner(&self, secret: &RunnerSecret) -> Result<()> {
         if self.identity_if_any()?.is_none() {
             let keys = secret.keys(machine::random());
             Identity::new(keys.clone(), &secret.membership).map_err(Error::other)?;
@@ -133,7 +136,7 @@ impl Home {
         }
         Err(Error::other(format!(
             "CREATURA_RUNNER is set, but {} is another vessel's home; unset it, or give an empty --home",
-            self.0.display()
+            self.path.display()
         )))
     }
 }

@@ -1,11 +1,11 @@
 //! A home as a node's [`Storage`].
 
-use creatura_ledger::store::SledStore;
-use creatura_ledger::{Contact, Identity, Ledger};
+use creatura_ledger::Identity;
+use creatura_ledger::trust::Contact;
 
-use super::{CONTACTS, Home, Lock, files};
-use crate::Error;
+use super::{CONTACTS, Home, Lock};
 use crate::node::{Opened, Storage};
+use crate::{Error, Result, files};
 
 pub(super) struct HomeStorage {
     home: Home,
@@ -24,14 +24,14 @@ impl HomeStorage {
 }
 
 impl Storage for HomeStorage {
-    fn open(&self, me: &Identity) -> Result<Opened, Error> {
-        let lock = self.visiting.then(|| self.home.lock()).transpose()?;
-        let store = SledStore::open(&self.home.store_path(me.fleet()))?;
-        Ok(Opened { ledger: Ledger::open(store, me.owner())?, lock })
+    fn open(&self, me: &Identity) -> Result<Opened> {
+        let lock =
+            self.visiting.then(|| self.home.lock()).transpose()?.map(|lock| Box::new(lock) as _);
+        Ok(Opened { board: self.home.open_store(me)?, lock })
     }
 
-    fn keep_contacts(&self, contacts: &[Contact]) -> Result<(), Error> {
-        let path = self.home.0.join(CONTACTS);
+    fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {
+        let path = self.home.path.join(CONTACTS);
         let text = serde_json::to_string(contacts).map_err(Error::other)?;
         if files::read(&path).ok().flatten().is_some_and(|kept| kept.trim_end() == text) {
             return Ok(());

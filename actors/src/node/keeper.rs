@@ -4,21 +4,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use creatura_ledger::{Contact, Identity, Ledger, Ticket};
-use creatura_mesh::{Command, Errand, Event, Now, Protocol, Target, is_loopback};
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use creatura_board::Board;
+use creatura_ledger::Identity;
+use creatura_ledger::trust::{Contact, Ticket};
+use creatura_mesh::{Command, Event, Now, Operation, Protocol, Target, is_loopback};
+use ractor::{Actor, ActorRef};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::rounds::Turn;
+use super::rounds::StepContext;
 use super::supervisor::ToSupervisor;
 use super::waiting::Waiting;
 use super::{Exit, Opened, Parts, prepare, say_hello, unavailable};
-use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunErrand};
-use crate::{Error, authority, service};
+use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation};
+use crate::{ActorResult, Error, Result, authority, service};
 
 /// A ledger that other commands wait for is closed after this long without work, or this long
 /// in any case, and is then left free for long enough that they get their turn.
@@ -30,7 +32,7 @@ const ADDRESSES_MAX: usize = 32;
 
 pub(super) struct Keeper;
 
-pub(super) type Reply = oneshot::Sender<Result<Response, Error>>;
+pub(super) type Reply = oneshot::Sender<Result<Response>>;
 
 pub(super) enum ToKeeper {
     Call(Box<Request>, Reply),
@@ -49,7 +51,7 @@ pub(super) struct Arguments {
     pub(super) seed: [u8; 32],
 }
 
-pub(super) struct State {
+pub(super) struct KeeperState {
     parts: Arc<Parts>,
     supervisor: ActorRef<ToSupervisor>,
     rng: ChaCha12Rng,
@@ -68,22 +70,22 @@ pub(super) struct State {
 
 impl Actor for Keeper {
     type Msg = ToKeeper;
-    type State = State;
+    type State = KeeperState;
     type Arguments = Arguments;
 
     async fn pre_start(
         &self,
         _: ActorRef<ToKeeper>,
         arguments: Arguments,
-    ) -> Result<State, ActorProcessingErr> {
+    ) -> ActorResult<KeeperState> {
         let Arguments { parts, supervisor, seed } = arguments;
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut opened = parts.storage.open(&parts.me)?;
-        opened.ledger.enrol(parts.me.article()).map_err(Error::from)?;
-        prepare(&mut opened.ledger, &parts.me, rng.random());
+        opened.board.enrol(parts.me.article()).map_err(Error::from)?;
+        prepare(&mut opened.board, &parts.me, rng.random());
         let protocol =
-            Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.ledger);
-        Ok(State {
+            Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.board);
+        Ok(KeeperState {
             protocol: protocol.map_err(Error::from)?,
             waiting: Waiting::new(parts.clone()),
             parts,
@@ -103,8 +105,8 @@ impl Actor for Keeper {
         &self,
         me: ActorRef<ToKeeper>,
         message: ToKeeper,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
+        state: &mut KeeperState,
+    ) -> ActorResult {
         match message {
             ToKeeper::Call(request, reply) => state.call(*request, reply)?,
             ToKeeper::Attach(driver) => {
@@ -116,20 +118,18 @@ impl Actor for Keeper {
                 let peers = state.protocol.report().peers;
                 let peers = Vec::from_iter(peers.into_iter().map(|(id, _)| Target::Vessel(id)));
                 if state.parts.mesh.background && !peers.is_empty() {
-                    state.call(RunErrand::new(Errand::Sync, peers).into(), reply)?;
+                    state.call(RunOperation::new(Operation::Sync, peers).into(), reply)?;
                 }
             }
             ToKeeper::Wake => {
                 state.timer = None;
                 if state.timeout().is_some_and(|at| at <= state.now().steady) {
-                    state.with_ledger(|protocol, ledger, now| {
-                        protocol.handle_timeout(ledger, now)
-                    })?;
+                    state.with_board(|protocol, board, now| protocol.handle_timeout(board, now))?;
                 }
             }
         }
         state.drain();
-        if let Some(failure) = state.open.as_ref().and_then(|(open, _)| open.ledger.failure()) {
+        if let Some(failure) = state.open.as_ref().and_then(|(open, _)| open.board.failure()) {
             return Err(Error::from(failure).into());
         }
         state.end_visit().await;
@@ -138,47 +138,40 @@ impl Actor for Keeper {
     }
 
     /// ractor hands a stopped actor's state to its supervisor, which would keep these open.
-    async fn post_stop(
-        &self,
-        _: ActorRef<ToKeeper>,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
+    async fn post_stop(&self, _: ActorRef<ToKeeper>, state: &mut KeeperState) -> ActorResult {
         (state.open, state.driver) = (None, None);
         Ok(())
     }
 }
 
-impl State {
+impl KeeperState {
     fn now(&self) -> Now {
         Now { wall: (self.parts.clock)(), steady: self.started.elapsed() }
     }
 
-    fn with_ledger<T>(
+    fn with_board<T>(
         &mut self,
-        work: impl FnOnce(&mut Protocol, &mut Ledger, Now) -> T,
-    ) -> Result<T, Error> {
-        self.take_turn(|_, turn| work(turn.protocol, turn.ledger, turn.now))
+        work: impl FnOnce(&mut Protocol, &mut Board, Now) -> T,
+    ) -> Result<T> {
+        self.step(|_, cx| work(cx.protocol, cx.board, cx.now))
     }
 
     /// Opens the ledger if it is closed. Whatever `work` does may let something that waits go on.
-    fn take_turn<T>(
-        &mut self,
-        work: impl FnOnce(&mut Waiting, &mut Turn<'_>) -> T,
-    ) -> Result<T, Error> {
+    fn step<T>(&mut self, work: impl FnOnce(&mut Waiting, &mut StepContext<'_>) -> T) -> Result<T> {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
                 let opened = self.parts.storage.open(&self.parts.me)?;
-                self.protocol.handle_reopened(&opened.ledger);
+                self.protocol.handle_reopened(&opened.board);
                 (opened, Instant::now())
             }
         };
         let (now, protocol) = (self.now(), &mut self.protocol);
-        let mut turn = Turn { protocol, ledger: &mut self.open.insert(open).0.ledger, now };
-        turn.ledger.set_uptime((self.parts.uptime)(), self.parts.me.is_runner());
-        let outcome = work(&mut self.waiting, &mut turn);
+        let mut cx = StepContext { protocol, board: &mut self.open.insert(open).0.board, now };
+        cx.board.set_uptime((self.parts.uptime)(), self.parts.me.is_runner());
+        let outcome = work(&mut self.waiting, &mut cx);
         if !self.leaving {
-            self.waiting.advance(&mut turn);
+            self.waiting.advance(&mut cx);
         }
         self.used = Instant::now();
         Ok(outcome)
@@ -190,23 +183,23 @@ impl State {
         self.protocol.poll_timeout().into_iter().chain(waiting).min()
     }
 
-    fn event(&mut self, event: Event) -> Result<(), Error> {
+    fn event(&mut self, event: Event) -> Result<()> {
         let Event::Listening(mut addresses) = event else {
             return self
-                .with_ledger(|protocol, ledger, now| protocol.handle_event(ledger, event, now));
+                .with_board(|protocol, board, now| protocol.handle_event(board, event, now));
         };
         addresses.truncate(ADDRESSES_MAX);
         self.listen = addresses.clone();
         let parts = self.parts.clone();
         if parts.mesh.background {
-            self.with_ledger(|protocol, ledger, now| {
+            self.with_board(|protocol, board, now| {
                 // On a full disk the node should still serve what it has.
                 if let Err(error) =
-                    say_hello(ledger, &parts.me, parts.hardware.clone(), addresses, now.wall)
+                    say_hello(board, &parts.me, parts.hardware.clone(), addresses, now.wall)
                 {
                     tracing::error!("can't tell the fleet where this node listens: {error}");
                 }
-                protocol.handle_written(ledger, now);
+                protocol.handle_written(board, now);
             })?;
         }
         _ = self.supervisor.cast(ToSupervisor::Serving);
@@ -214,7 +207,7 @@ impl State {
     }
 
     /// Fails only if the ledger can't be opened. The request's own failure goes to its caller.
-    fn call(&mut self, request: Request, reply: Reply) -> Result<(), Error> {
+    fn call(&mut self, request: Request, reply: Reply) -> Result<()> {
         let parts = self.parts.clone();
         let me = &parts.me;
         let response = match request {
@@ -222,12 +215,12 @@ impl State {
             Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
             request if request.needs_rounds() => {
                 let chance = self.rng.random();
-                return self.take_turn(|waiting, turn| waiting.begin(turn, request, chance, reply));
+                return self.step(|waiting, cx| waiting.begin(cx, request, chance, reply));
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
-                let free = self.with_ledger(|_, ledger, _| {
-                    service::check_replaceable(ledger, me, Some(membership.owner))
+                let free = self.with_board(|_, board, _| {
+                    service::check_replaceable(board, me, Some(membership.owner))
                 })?;
                 fits.and(free).map(|()| {
                     self.leaving = true;
@@ -242,23 +235,22 @@ impl State {
             }
             Request::Invite(invite) => {
                 let (secret, listen) = (self.rng.random(), self.listen.clone());
-                let ticket = self.with_ledger(|_, ledger, now| {
-                    issue(ledger, me, &invite, listen, secret, now)
-                })?;
+                let ticket = self
+                    .with_board(|_, board, now| issue(board, me, &invite, listen, secret, now))?;
                 ticket.map(|ticket| Response::Invite(ticket.into()))
             }
             request => {
                 let (listen, page) = (self.listen.clone(), parts.page.as_ref().map(|it| it.url()));
-                self.take_turn(|waiting, turn| {
-                    let Turn { protocol, ledger, now } = turn;
+                self.step(|waiting, cx| {
+                    let StepContext { protocol, board, now } = cx;
                     if matches!(request, Request::Attend(_)) {
                         waiting.watch_soon(*now);
                     }
                     let (pid, mesh) = (std::process::id(), protocol.report());
                     let node = NodeStatus { pid, listen, mesh, page };
                     let response =
-                        service::answer(ledger, me, Some(node), &parts.lives, request, now.wall);
-                    protocol.handle_written(ledger, *now);
+                        service::answer(board, me, Some(node), &parts.lives, request, now.wall);
+                    protocol.handle_written(board, *now);
                     response
                 })?
             }
@@ -306,14 +298,14 @@ impl State {
 }
 
 fn issue(
-    ledger: &mut Ledger,
+    board: &mut Board,
     me: &Identity,
     invite: &Invite,
     mut addresses: Vec<String>,
     secret: [u8; 16],
     now: Now,
-) -> Result<Ticket, Error> {
-    authority::owner_key(ledger, me)?;
+) -> Result<Ticket> {
+    authority::owner_key(board, me)?;
     let listens = if addresses.is_empty() { "nowhere" } else { "only on loopback" };
     addresses.retain(|address| invite.local || !is_loopback(address));
     if addresses.is_empty() {
@@ -324,7 +316,7 @@ fn issue(
         )));
     }
     let expires = now.wall.after(invite.lifetime);
-    ledger.issue_ticket(&secret, expires)?;
+    board.issue_ticket(&secret, expires)?;
     let inviter = Contact { vessel: me.vessel(), addresses };
-    Ok(Ticket { owner: me.owner(), inviter, hubs: ledger.live_hubs()?, secret, expires })
+    Ok(Ticket { owner: me.owner(), inviter, hubs: board.live_hubs()?, secret, expires })
 }

@@ -3,9 +3,9 @@
 //! Disk, network, clock and randomness all come in through [`Parts`], so a simulation runs the
 //! very same actors. They expect a single-threaded runtime, which the keeper blocks as it flushes.
 
+mod child;
 mod keeper;
 mod mesh;
-mod page;
 mod rounds;
 mod socket;
 mod supervisor;
@@ -16,19 +16,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use creatura_ledger::store::{MemoryDisk, StoreError};
-use creatura_ledger::{
-    Contact, Digest, Hardware, Hello, Identity, Ledger, Membership, Process, Timestamp, Uptime,
-};
+use creatura_board::{Board, Process};
+use creatura_ledger::store::{MemoryDisk, Store, StoreError};
+use creatura_ledger::trust::{Contact, Membership};
+use creatura_ledger::{Digest, Identity, OwnerId, Timestamp, Uptime};
 use creatura_mesh::Driver;
+use creatura_mesh::hello::{Hardware, Hello};
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorRef};
 use tokio::sync::oneshot;
 
 use self::keeper::ToKeeper;
-pub use self::page::Page;
 use self::supervisor::{Supervisor, ToSupervisor};
 use crate::api::{Call, Request, Response};
-use crate::{Error, ErrorKind, Lock};
+use crate::{Error, ErrorKind, Result};
 
 /// How long a witness may be silent, dial included. A command that gives up then ends within 3 s.
 const WITNESS_TIME: Duration = Duration::from_millis(2200);
@@ -38,36 +39,35 @@ const PARTING_TIME_MAX: Duration = Duration::from_secs(1);
 /// Where a node keeps its ledger.
 pub trait Storage: Send + Sync {
     /// Opens the ledger as it is on disk: at the start, and again after a failure.
-    fn open(&self, me: &Identity) -> Result<Opened, Error>;
+    fn open(&self, me: &Identity) -> Result<Opened>;
 
     /// Keeps the fleet's addresses apart from the ledger, so that a lost one can be fetched again.
-    fn keep_contacts(&self, _contacts: &[Contact]) -> Result<(), Error> {
+    fn keep_contacts(&self, _contacts: &[Contact]) -> Result<()> {
         Ok(())
     }
 }
 
 /// A ledger from [`Storage::open`].
 pub struct Opened {
-    pub(crate) ledger: Ledger,
+    pub(crate) board: Board,
     /// If others wait for this, the keeper closes the ledger whenever it is idle. It is dropped
     /// after the ledger.
-    pub(crate) lock: Option<Lock>,
+    pub(crate) lock: Option<Box<dyn Send + Sync>>,
 }
 
-impl From<Ledger> for Opened {
-    fn from(ledger: Ledger) -> Self {
-        Self { ledger, lock: None }
+impl From<Board> for Opened {
+    fn from(board: Board) -> Self {
+        Self { board, lock: None }
     }
 }
 
 impl Storage for MemoryDisk {
-    fn open(&self, me: &Identity) -> Result<Opened, Error> {
-        Ok(Ledger::open(self.open(), me.owner())?.into())
+    fn open(&self, me: &Identity) -> Result<Opened> {
+        Ok(open_board(self.open(), me.owner())?.into())
     }
 }
 
 /// All that a node takes from the world.
-#[non_exhaustive]
 pub struct Parts {
     me: Identity,
     storage: Box<dyn Storage>,
@@ -82,9 +82,6 @@ pub struct Parts {
     pub lives: Box<dyn Fn(Process) -> Option<bool> + Send + Sync>,
     /// The clock by which leases run. By default it begins anew with each node.
     pub uptime: Box<dyn Fn() -> Uptime + Send + Sync>,
-    /// Whether a running node ends this vessel's claims that have lost. Turn it off where their
-    /// cells write elsewhere, or the node's words on their behalf would fork them.
-    pub tends_claims: bool,
     /// Told why, whenever an actor has failed and is to be restarted.
     pub on_restart: Box<dyn Fn(&Error) + Send + Sync>,
     /// What it shows in a browser.
@@ -111,7 +108,6 @@ impl Parts {
             witness_time: WITNESS_TIME,
             lives: Box::new(|_| None),
             uptime: Box::new(move || Uptime { boot, elapsed: started.elapsed() }),
-            tends_claims: true,
             on_restart: Box::new(|_| {}),
             me,
             storage: Box::new(storage),
@@ -126,16 +122,21 @@ impl Parts {
     }
 }
 
+/// Opens a ledger with the views that every node needs.
+pub fn open_board(store: impl Store + 'static, owner: OwnerId) -> Result<Board, StoreError> {
+    let mut board = Board::open(store, owner)?;
+    board.attach(&creatura_mesh::hello::VIEW).map(|()| board)
+}
+
 /// Readies a ledger that was just opened. On a full disk it should still serve what it has.
-pub(crate) fn prepare(ledger: &mut Ledger, me: &Identity, chance: u64) {
-    if let Err(error) = ledger.incarnate(chance).and_then(|()| ledger.adopt_witnesses(me)) {
+pub(crate) fn prepare(board: &mut Board, me: &Identity, chance: u64) {
+    if let Err(error) = board.incarnate(chance).and_then(|()| board.adopt_witnesses(me)) {
         tracing::error!("this machine can't be a witness for now: {error}");
     }
 }
 
 /// Why a node ended.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Exit {
     /// It was told to stop.
     Stopped,
@@ -150,18 +151,18 @@ pub enum Exit {
 /// Reaches the keeper, whichever life of it is the current one.
 #[derive(Clone)]
 pub struct Handle {
-    keeper: Arc<Mutex<Result<ActorRef<ToKeeper>, Error>>>,
+    keeper: Arc<Mutex<Result<ActorRef<ToKeeper>>>>,
     supervisor: ActorRef<ToSupervisor>,
 }
 
 impl Handle {
     /// Asks the node, as a command does over its socket.
-    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+    pub async fn call<C: Call>(&self, call: C) -> Result<C::Reply> {
         let reply = C::reply(self.request(call.into()).await?);
         Ok(reply.expect("the keeper answers each request in kind"))
     }
 
-    async fn request(&self, request: Request) -> Result<Response, Error> {
+    pub(crate) async fn request(&self, request: Request) -> Result<Response> {
         // A node whose keeper can't start must still be able to stop.
         if matches!(request, Request::Stop(_)) {
             self.stop();
@@ -189,11 +190,11 @@ impl Handle {
         });
     }
 
-    fn keeper(&self) -> Result<ActorRef<ToKeeper>, Error> {
+    fn keeper(&self) -> Result<ActorRef<ToKeeper>> {
         self.keeper.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn set(&self, keeper: Result<ActorRef<ToKeeper>, Error>) {
+    fn set(&self, keeper: Result<ActorRef<ToKeeper>>) {
         *self.keeper.lock().unwrap_or_else(PoisonError::into_inner) = keeper;
     }
 }
@@ -217,7 +218,7 @@ pub struct Node {
 
 impl Node {
     /// Starts the node, and returns once it serves.
-    pub async fn start(parts: Parts) -> Result<Self, Error> {
+    pub async fn start(parts: Parts) -> Result<Self> {
         let ((ready, is_ready), (exit, exited)) = (oneshot::channel(), oneshot::channel());
         let arguments = supervisor::Arguments { parts, ready, exit };
         Actor::spawn(None, Supervisor, arguments).await.map_err(Error::other)?;
@@ -249,7 +250,7 @@ impl Node {
 }
 
 pub(crate) fn say_hello(
-    ledger: &mut Ledger,
+    board: &mut Board,
     me: &Identity,
     hardware: Hardware,
     addresses: Vec<String>,
@@ -259,5 +260,14 @@ pub(crate) fn say_hello(
     if me.is_runner() {
         return Ok(());
     }
-    ledger.greet(&me.node_cell(), &Hello::new(me.name().clone(), hardware, addresses), now)
+    Hello { name: me.name().clone(), hardware, addresses }.say(board, &me.node_cell(), now)
+}
+
+/// A server that shows a node to a browser.
+pub trait Page: Send + Sync {
+    /// Where it is to be found.
+    fn url(&self) -> String;
+
+    /// Serves until it is dropped, or says why it can't. It is then called again.
+    fn serve(&self, node: Handle) -> BoxFuture<'static, Error>;
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Ledger, Poll, Quorum, Tally, VesselId, Witness};
-use creatura_mesh::{Enough, Errand, Now, Protocol, SyncId, Synced, Target};
+use creatura_board::Board;
+use creatura_board::quorum::{Poll, Quorum, Tally};
+use creatura_ledger::store::Result;
+use creatura_ledger::{VesselId, Witness};
+use creatura_mesh::{Enough, Now, Operation, Protocol, SyncId, Synced, Target};
 
 use super::Parts;
 use crate::claiming::{Answers, Goal};
@@ -16,60 +18,57 @@ const COURTESY_TIME: Duration = Duration::from_millis(300);
 const COURTESY_PEERS_MAX: usize = 4;
 
 /// What the keeper lends for one step.
-pub(super) struct Turn<'a> {
+pub(super) struct StepContext<'a> {
     pub(super) protocol: &'a mut Protocol,
-    pub(super) ledger: &'a mut Ledger,
+    pub(super) board: &'a mut Board,
     pub(super) now: Now,
 }
 
 /// How things stood as a round began.
-pub(super) struct Outset {
+pub(super) struct RoundStart {
     quorum: Quorum,
     uptime: Duration,
 }
 
-impl Turn<'_> {
-    pub(super) fn outset(&self) -> Result<Outset, StoreError> {
-        Ok(Outset { quorum: self.ledger.quorum()?, uptime: self.ledger.uptime() })
+impl StepContext<'_> {
+    pub(super) fn round_start(&self) -> Result<RoundStart> {
+        Ok(RoundStart { quorum: self.board.quorum()?, uptime: self.board.uptime() })
     }
 
     /// Starts a round. One with no node asks the whole fleet, since it has no other way to hear
     /// that the witnesses have changed.
-    pub(super) fn start(
-        &mut self,
-        parts: &Parts,
-        goal: Goal,
-    ) -> Result<(SyncId, Outset), StoreError> {
-        let (me, stays, outset) = (parts.me.vessel(), parts.mesh.background, self.outset()?);
-        let (quorum, own) = (outset.quorum.clone(), self.ledger.present(me, &[])?);
+    pub(super) fn start(&mut self, parts: &Parts, goal: Goal) -> Result<(SyncId, RoundStart)> {
+        let (me, stays, round_start) =
+            (parts.me.vessel(), parts.mesh.background, self.round_start()?);
+        let (quorum, own) = (round_start.quorum.clone(), self.board.present(me, &[])?);
         let (mut targets, mut patience) = (self.protocol.fleet(), parts.witness_time);
         let with_own = move |heard: &[Witness]| [heard, &own].concat();
         let seats = Vec::from_iter(quorum.nodes().into_iter().map(Target::Vessel));
         let enough: Enough = match goal {
-            Goal::Majority(also) if self.ledger.suffices(me, also)? => {
+            Goal::Majority(also) if self.board.suffices(me, also)? => {
                 if stays {
                     let peers = self.protocol.report().in_step.into_iter().take(COURTESY_PEERS_MAX);
-                    targets = peers.map(|it| Target::Vessel(it.node)).collect();
+                    targets = peers.map(|witness| Target::Vessel(witness.node)).collect();
                 }
                 patience = patience.min(COURTESY_TIME);
                 Box::new(|heard| !heard.is_empty())
             }
-            Goal::Majority(_) if !quorum.sets().any(|it| it.is_settled) => {
+            Goal::Majority(_) if !quorum.sets().any(|set| set.is_settled) => {
                 Box::new(|heard| !heard.is_empty())
             }
             Goal::Majority(also) => {
-                targets.retain(|it| !stays || !matches!(it, Target::Vessel(_)));
+                targets.retain(|target| !stays || !matches!(target, Target::Vessel(_)));
                 targets.extend(seats.into_iter().chain(also.map(Target::Vessel)));
                 Box::new(move |heard| {
                     let present = with_own(heard);
                     quorum.is_met(&present)
-                        && also.is_none_or(|id| present.iter().any(|it| it.node == id))
+                        && also.is_none_or(|id| present.iter().any(|witness| witness.node == id))
                 })
             }
             Goal::Sets(sets) => {
                 targets.extend(seats);
                 Box::new(move |heard| {
-                    !sets.is_empty() && sets.iter().all(|it| it.is_met(&with_own(heard)))
+                    !sets.is_empty() && sets.iter().all(|set| set.is_met(&with_own(heard)))
                 })
             }
             Goal::Without(node) => {
@@ -78,51 +77,58 @@ impl Turn<'_> {
                 targets.extend(seats);
                 Box::new(move |heard| {
                     quorum.is_met(&Vec::from_iter(
-                        with_own(heard).into_iter().filter(|it| it.node != node),
+                        with_own(heard).into_iter().filter(|witness| witness.node != node),
                     ))
                 })
             }
         };
-        let errand = Errand::Witness { patience };
-        Ok((self.protocol.start_until(self.ledger, errand, targets, enough, self.now), outset))
+        let operation = Operation::Witness { patience };
+        Ok((
+            self.protocol.start_until(self.board, operation, targets, enough, self.now),
+            round_start,
+        ))
     }
 
     /// Starts a short round with just `nodes`.
     pub(super) fn start_telling(&mut self, nodes: &[Witness]) -> SyncId {
-        let targets = BTreeSet::from_iter(nodes.iter().map(|it| Target::Vessel(it.node)));
-        let errand = Errand::Witness { patience: COURTESY_TIME };
-        self.protocol.start_until(self.ledger, errand, targets, Box::new(|_| false), self.now)
+        let targets = BTreeSet::from_iter(nodes.iter().map(|witness| Target::Vessel(witness.node)));
+        let operation = Operation::Witness { patience: COURTESY_TIME };
+        self.protocol.start_until(self.board, operation, targets, Box::new(|_| false), self.now)
     }
 
-    pub(super) fn answers(&self, parts: &Parts, outset: Outset, synced: &Synced) -> Answers {
+    pub(super) fn answers(
+        &self,
+        parts: &Parts,
+        round_start: RoundStart,
+        synced: &Synced,
+    ) -> Answers {
         let problems = synced.legs.iter().filter_map(|leg| match (&leg.target, &leg.problem) {
             (Target::Vessel(id), Some(why)) => Some((*id, why.clone())),
             _ => None,
         });
-        let poll =
-            Poll { quorum: outset.quorum, heard: synced.heard(), problems: problems.collect() };
-        Answers { poll, began: outset.uptime, resident: self.resident(parts) }
+        let poll = Poll {
+            quorum: round_start.quorum,
+            heard: synced.heard(),
+            problems: problems.collect(),
+        };
+        Answers { poll, began: round_start.uptime, resident: self.resident(parts) }
     }
 
     /// What a round with the connected nodes would bring, if all stayed as it is.
-    pub(super) fn outlook(&self, parts: &Parts) -> Result<Answers, StoreError> {
-        let poll = Poll { heard: self.protocol.report().in_step, ..self.ledger.poll()? };
-        Ok(Answers { poll, began: self.ledger.uptime(), resident: self.resident(parts) })
+    pub(super) fn outlook(&self, parts: &Parts) -> Result<Answers> {
+        let poll = Poll { heard: self.protocol.report().in_step, ..self.board.poll()? };
+        Ok(Answers { poll, began: self.board.uptime(), resident: self.resident(parts) })
     }
 
     /// Whether it is in step with a majority, and with the node that is `also` needed.
-    pub(super) fn is_current(
-        &self,
-        me: VesselId,
-        also: Option<VesselId>,
-    ) -> Result<bool, StoreError> {
+    pub(super) fn is_current(&self, me: VesselId, also: Option<VesselId>) -> Result<bool> {
         let report = self.protocol.report();
-        let poll = Poll { heard: report.in_step, ..self.ledger.poll()? };
-        Ok(report.missing == 0 && self.ledger.tally(me, &poll, also)? == Tally::Majority)
+        let poll = Poll { heard: report.in_step, ..self.board.poll()? };
+        Ok(report.missing == 0 && self.board.tally(me, &poll, also)? == Tally::Majority)
     }
 
     fn resident(&self, parts: &Parts) -> Vec<Witness> {
-        let own = self.ledger.incarnation().filter(|_| parts.mesh.background);
+        let own = self.board.incarnation().filter(|_| parts.mesh.background);
         let own = own.map(|incarnation| Witness { node: parts.me.vessel(), incarnation });
         own.into_iter().chain(self.protocol.report().in_step).collect()
     }

@@ -1,22 +1,20 @@
-//! The actor that serves the local API on a Unix socket, to the node's own user alone.
+//! Serving the local API on a Unix socket, to the node's own user alone.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::oneshot;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Handle;
-use crate::Error;
+use super::child::{Serving, Stopped};
 use crate::api::{API_VERSION, Greeting, LINE_BYTES_MAX, Request};
+use crate::{Error, Result, files};
 
 /// Commands served at once. Others wait their turn.
 const CLIENTS_MAX: usize = 128;
@@ -25,78 +23,27 @@ const CLIENT_TIME_MAX: Duration = Duration::from_secs(60);
 /// How long a node that stops goes on with the requests that it has begun.
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(1);
 
-pub(super) struct Socket;
-
-pub(super) struct State {
-    path: PathBuf,
-    stop: Option<oneshot::Sender<()>>,
-    task: JoinHandle<()>,
-}
-
-impl Actor for Socket {
-    /// Why the listener failed.
-    type Msg = Error;
-    type State = State;
-    type Arguments = (PathBuf, Handle);
-
-    async fn pre_start(
-        &self,
-        me: ActorRef<Error>,
-        (path, node): Self::Arguments,
-    ) -> Result<State, ActorProcessingErr> {
-        // This process has the home's lock, so a socket that is there is a dead node's.
-        _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(&path).map_err(Error::at(&path))?;
-        fs::set_permissions(&path, Permissions::from_mode(0o600)).map_err(Error::at(&path))?;
-        let (stop, stopped) = oneshot::channel();
-        let task = tokio::spawn(async move {
-            if let Err(error) = accept(listener, node, stopped).await {
-                _ = me.cast(Error::other(format!("the local socket failed: {error}")));
+pub(super) fn start(path: PathBuf, node: Handle, mut stopped: Stopped) -> Result<Serving> {
+    // This process has the home's lock, so a socket that is there is a dead node's.
+    let listener = files::bind_private(&path)?;
+    let listener = listener.set_nonblocking(true).and_then(|()| UnixListener::from_std(listener));
+    let (listener, mut clients) = (listener.map_err(Error::at(&path))?, JoinSet::new());
+    Ok(Box::pin(async move {
+        let why = loop {
+            tokio::select! {
+                biased;
+                _ = &mut stopped => break "it was stopped".to_owned(),
+                Some(_) = clients.join_next() => {}
+                accepted = listener.accept(), if clients.len() < CLIENTS_MAX => match accepted {
+                    Ok((stream, _)) => _ = clients.spawn(serve(stream, node.clone())),
+                    Err(error) => break format!("the local socket failed: {error}"),
+                },
             }
-        });
-        Ok(State { path, stop: Some(stop), task })
-    }
-
-    async fn handle(
-        &self,
-        _: ActorRef<Error>,
-        failure: Error,
-        _: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
-        Err(failure.into())
-    }
-
-    async fn post_stop(
-        &self,
-        _: ActorRef<Error>,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
-        _ = fs::remove_file(&state.path);
-        state.stop = None;
-        Ok((&mut state.task).await?)
-    }
-}
-
-async fn accept(
-    listener: UnixListener,
-    node: Handle,
-    mut stopped: oneshot::Receiver<()>,
-) -> io::Result<()> {
-    let mut clients = JoinSet::new();
-    let outcome = loop {
-        tokio::select! {
-            biased;
-            _ = &mut stopped => break Ok(()),
-            Some(_) = clients.join_next() => {}
-            accepted = listener.accept(), if clients.len() < CLIENTS_MAX => match accepted {
-                Ok((stream, _)) => _ = clients.spawn(serve(stream, node.clone())),
-                Err(error) => break Err(error),
-            },
-        }
-    };
-    drop(listener);
-    _ = timeout(DRAIN_TIME_MAX, clients.join_all()).await;
-    outcome
+        };
+        drop((fs::remove_file(&path), listener));
+        _ = timeout(DRAIN_TIME_MAX, clients.join_all()).await;
+        Error::other(why)
+    }))
 }
 
 async fn serve(mut stream: UnixStream, node: Handle) -> io::Result<()> {
@@ -124,7 +71,7 @@ async fn serve(mut stream: UnixStream, node: Handle) -> io::Result<()> {
 }
 
 async fn send(stream: &mut UnixStream, value: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
+    let mut line = Vec::new();
+    crate::lines::send(&mut line, value)?;
     timeout(CLIENT_TIME_MAX, stream.write_all(&line)).await?
 }

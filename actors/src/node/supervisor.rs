@@ -6,18 +6,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::select;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SpawnErr, SupervisionEvent};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::child::TaskActor;
 use super::keeper::{self, Keeper};
-use super::mesh::Mesh;
-use super::page::PageServer;
-use super::socket::Socket;
-use super::{Exit, Handle, Parts, unavailable};
-use crate::{Error, ErrorKind};
+use super::{Exit, Handle, Parts, mesh, socket, unavailable};
+use crate::{ActorResult, Error, ErrorKind};
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(50);
 const BACKOFF_MAX: Duration = Duration::from_secs(5);
@@ -56,7 +56,7 @@ struct Child {
     backoff: Duration,
 }
 
-pub(super) struct State {
+pub(super) struct SupervisorState {
     parts: Arc<Parts>,
     handle: Handle,
     rng: ChaCha12Rng,
@@ -67,18 +67,18 @@ pub(super) struct State {
 
 impl Actor for Supervisor {
     type Msg = ToSupervisor;
-    type State = State;
+    type State = SupervisorState;
     type Arguments = Arguments;
 
     async fn pre_start(
         &self,
         me: ActorRef<ToSupervisor>,
         arguments: Arguments,
-    ) -> Result<State, ActorProcessingErr> {
+    ) -> ActorResult<SupervisorState> {
         let Arguments { parts, ready, exit } = arguments;
         me.cast(ToSupervisor::Start(Role::Keeper))?;
         me.cast(ToSupervisor::Start(Role::Mesh))?;
-        Ok(State {
+        Ok(SupervisorState {
             rng: ChaCha12Rng::from_seed(parts.seed),
             parts: Arc::new(parts),
             handle: Handle::new(me),
@@ -92,8 +92,8 @@ impl Actor for Supervisor {
         &self,
         me: ActorRef<ToSupervisor>,
         message: ToSupervisor,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
+        state: &mut SupervisorState,
+    ) -> ActorResult {
         match message {
             ToSupervisor::Start(role) => state.start(&me, role).await,
             ToSupervisor::Serving if state.ready.is_some() => {
@@ -115,8 +115,8 @@ impl Actor for Supervisor {
         &self,
         me: ActorRef<ToSupervisor>,
         event: SupervisionEvent,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
+        state: &mut SupervisorState,
+    ) -> ActorResult {
         let (cell, error) = match event {
             SupervisionEvent::ActorFailed(cell, error) => (cell, unbox(error)),
             SupervisionEvent::ActorTerminated(cell, ..) => (cell, Error::other("it stopped")),
@@ -132,7 +132,7 @@ impl Actor for Supervisor {
     }
 }
 
-impl State {
+impl SupervisorState {
     async fn start(&mut self, me: &ActorRef<ToSupervisor>, role: Role) {
         match self.spawn(me, role).await {
             Ok(cell) => {
@@ -150,24 +150,25 @@ impl State {
         role: Role,
     ) -> Result<Option<ActorCell>, SpawnErr> {
         let (parts, handle) = (self.parts.clone(), self.handle.clone());
-        Ok(Some(match role {
-            Role::Keeper => {
+        let (stop, stopped) = oneshot::channel();
+        let task = match (role, &parts.page, &parts.socket) {
+            (Role::Keeper, ..) => {
                 let arguments =
                     keeper::Arguments { parts, supervisor: me.clone(), seed: self.rng.random() };
                 let (keeper, _) = me.spawn_linked(None, Keeper, arguments).await?;
                 handle.set(Ok(keeper.clone()));
-                keeper.get_cell()
+                return Ok(Some(keeper.get_cell()));
             }
-            Role::Mesh => me.spawn_linked(None, Mesh, (parts, handle)).await?.0.get_cell(),
-            Role::Page => {
-                let Some(page) = parts.page.clone() else { return Ok(None) };
-                me.spawn_linked(None, PageServer, (page, handle)).await?.0.get_cell()
+            (Role::Mesh, ..) => mesh::start(&parts, &handle),
+            (Role::Page, Some(page), _) => {
+                let stopped = stopped.map(|_| Error::other("it was stopped"));
+                Ok(select(page.serve(handle), stopped).map(|end| end.factor_first().0).boxed())
             }
-            Role::Socket => {
-                let Some(path) = parts.socket.clone() else { return Ok(None) };
-                me.spawn_linked(None, Socket, (path, handle)).await?.0.get_cell()
-            }
-        }))
+            (Role::Socket, _, Some(path)) => socket::start(path.clone(), handle, stopped),
+            (Role::Page | Role::Socket, ..) => return Ok(None),
+        };
+        let task = task.map_err(|error| SpawnErr::StartupFailed(error.into()))?;
+        Ok(Some(me.spawn_linked(None, TaskActor, (task, stop)).await?.0.get_cell()))
     }
 
     async fn failed(&mut self, me: &ActorRef<ToSupervisor>, role: Role, error: Error) {

@@ -1,13 +1,16 @@
 //! What can wait for a round, and what each does with one.
 
-use creatura_ledger::{Attendance, Denial, Identity, Tally, Unsettled, VesselId};
+use creatura_board::Denial;
+use creatura_board::contest::Unsettled;
+use creatura_board::quorum::{Attendance, Tally};
+use creatura_ledger::{Identity, VesselId};
 use creatura_mesh::Synced;
 
 use super::Parts;
-use super::rounds::Turn;
+use super::rounds::StepContext;
 use crate::api::{Choice, Claimed, Request, Response, SeatWitnesses, Told};
 use crate::claiming::{Answers, Claimant, Goal, Revoking, Seating, Step};
-use crate::{Error, authority};
+use crate::{Result, authority};
 
 pub(super) enum Task {
     Claim(Box<Claimant>),
@@ -17,7 +20,7 @@ pub(super) enum Task {
     Seat(Box<Seating>, After),
     Rehearse(VesselId),
     Revoke(Box<Revoking>),
-    /// The steward's round, for these claims and for any roll that is called.
+    /// The upkeep's round, for these claims and for any roll that is called.
     Settle(Vec<Unsettled>),
 }
 
@@ -32,30 +35,29 @@ pub(super) enum After {
 }
 
 /// `Done(None)` is for a task that nobody waits for.
-pub(super) type Next = Result<Step<Option<Response>>, Error>;
+pub(super) type Next = Result<Step<Option<Response>>>;
 
 impl Task {
-    /// The task for `request`, which is neither a claim nor an errand, and its first round.
+    /// The task for `request`, which is neither a claim nor an operation, and its first round.
     pub(super) fn begin(
-        turn: &mut Turn<'_>,
+        cx: &mut StepContext<'_>,
         me: &Identity,
         request: Request,
-    ) -> Result<(Self, Goal), Error> {
+    ) -> Result<(Self, Goal)> {
         Ok(match request {
             Request::CallWitnesses(_) => (Self::CallWitnesses, Goal::Sets(Vec::new())),
             Request::SeatWitnesses(SeatWitnesses { choice, force }) => {
-                let owner = authority::check_choice(turn.ledger, me, &choice)?.clone();
+                let owner = authority::check_choice(cx.board, me, &choice)?.clone();
                 let seating = Seating::new(owner, me.vessel(), choice, force);
                 (Self::Seat(seating.into(), After::Report), Goal::Sets(Vec::new()))
             }
             Request::RehearseRevocation(call) => {
-                authority::revoking_key(turn.ledger, me, call.node)?;
+                authority::revoking_key(cx.board, me, call.node)?;
                 (Self::Rehearse(call.node), Goal::Without(call.node))
             }
             Request::Revoke(call) => {
-                let owner = authority::check_revocation(turn.ledger, me, &call)?.clone();
-                let (it, goal) =
-                    Revoking::begin(owner, me.vessel(), call, turn.ledger, turn.now.wall)?;
+                let owner = authority::check_revocation(cx.board, me, &call)?.clone();
+                let (it, goal) = Revoking::begin(owner, me.vessel(), call, cx.board, cx.now.wall)?;
                 (Self::Revoke(it.into()), goal)
             }
             _ => (Self::Tell(false), Goal::Majority(None)),
@@ -63,80 +65,85 @@ impl Task {
     }
 
     /// Keeps the witness set, if this vessel is the owner's.
-    pub(super) fn seating(turn: &Turn<'_>, me: &Identity) -> Option<Box<Seating>> {
-        let owner = authority::owner_key(turn.ledger, me).ok()?.clone();
+    pub(super) fn seating(cx: &StepContext<'_>, me: &Identity) -> Option<Box<Seating>> {
+        let owner = authority::owner_key(cx.board, me).ok()?.clone();
         Some(Seating::new(owner, me.vessel(), Choice::Keep, false).into())
     }
 
     pub(super) fn claimant(&self) -> Option<&Claimant> {
         match self {
-            Self::Claim(it) | Self::Seat(_, After::Claim(it, _)) => Some(it),
+            Self::Claim(claimant) | Self::Seat(_, After::Claim(claimant, _)) => Some(claimant),
             _ => None,
         }
     }
 
-    pub(super) fn resume(&mut self, turn: &mut Turn<'_>, parts: &Parts, answers: &Answers) -> Next {
-        let (me, now, poll) = (parts.me.vessel(), turn.now.wall, &answers.poll);
+    pub(super) fn resume(
+        &mut self,
+        cx: &mut StepContext<'_>,
+        parts: &Parts,
+        answers: &Answers,
+    ) -> Next {
+        let (me, now, poll) = (parts.me.vessel(), cx.now.wall, &answers.poll);
         let done = |response| Ok(Step::Done(Some(response)));
         match self {
-            Self::Claim(claimant) => match claimant.resume(turn.ledger, answers, now)? {
+            Self::Claim(claimant) => match claimant.resume(cx.board, answers, now)? {
                 // With no node, nothing else would replace a witness that is gone.
                 Step::Done(claimed)
                     if !parts.mesh.background
                         && needs_seating(&claimed)
-                        && let Some(mut seating) = Self::seating(turn, &parts.me) =>
+                        && let Some(mut seating) = Self::seating(cx, &parts.me) =>
                 {
                     seating.is_hasty = true;
                     *self = Self::Seat(seating, After::Claim(claimant.clone(), Some(claimed)));
-                    self.resume(turn, parts, answers)
+                    self.resume(cx, parts, answers)
                 }
-                step => Ok(step.map(|it| Some(Response::Claim(it)))),
+                step => Ok(step.map(|claimed| Some(Response::Claim(claimed)))),
             },
             Self::Tell(is_repeat) => {
-                let shortfall = match turn.ledger.tally(me, poll, None)? {
+                let shortfall = match cx.board.tally(me, poll, None)? {
                     Tally::Changed if !std::mem::replace(is_repeat, true) => {
                         return Ok(Step::round(Goal::Majority(None)));
                     }
                     Tally::Majority => None,
-                    _ => Some(turn.ledger.attendance(me, poll, poll.quorum.nodes())?),
+                    _ => Some(cx.board.attendance(me, poll, poll.quorum.nodes())?),
                 };
-                let heard = poll.heard.iter().map(|it| it.node).collect();
+                let heard = poll.heard.iter().map(|witness| witness.node).collect();
                 done(Response::Tell(
                     Told { heard, shortfall: shortfall.map(Denial::Unwitnessed) }.into(),
                 ))
             }
-            Self::CallWitnesses if poll.quorum != turn.ledger.quorum()? => {
+            Self::CallWitnesses if poll.quorum != cx.board.quorum()? => {
                 Ok(Step::round(Goal::Sets(Vec::new())))
             }
             Self::CallWitnesses => done(Response::CallWitnesses(
-                turn.ledger.attendance(me, poll, poll.quorum.nodes())?.into(),
+                cx.board.attendance(me, poll, poll.quorum.nodes())?.into(),
             )),
             Self::Seat(seating, after) => {
-                let step = seating.resume(turn.ledger, answers, now)?;
+                let step = seating.resume(cx.board, answers, now)?;
                 if let (Step::Done(Ok(true)), After::Claim(claimant, _)) = (&step, &*after) {
                     let mut claimant = claimant.clone();
-                    let step = claimant.begin(turn.ledger, false, now)?;
+                    let step = claimant.begin(cx.board, false, now)?;
                     *self = Self::Claim(claimant);
-                    return Ok(step.map(|it| Some(Response::Claim(it))));
+                    return Ok(step.map(|claimed| Some(Response::Claim(claimed))));
                 }
-                let digest = turn.ledger.digest()?;
+                let digest = cx.board.digest()?;
                 Ok(step.map(|seated| match after {
                     After::Report => Some(Response::SeatWitnesses(seated.into())),
                     After::Sync(synced) => {
-                        synced.take().map(|it| Response::RunErrand((it, digest).into()))
+                        synced.take().map(|synced| Response::RunOperation((synced, digest).into()))
                     }
                     After::Claim(_, refusal) => refusal.take().map(Response::Claim),
                 }))
             }
             Self::Rehearse(node) => done(Response::RehearseRevocation(
-                Revoking::at_risk(turn.ledger, me, *node, answers)?.into(),
+                Revoking::at_risk(cx.board, me, *node, answers)?.into(),
             )),
-            Self::Revoke(it) => Ok(it
-                .resume(turn.ledger, answers, now)?
-                .map(|it| Some(Response::Revoke(it.into())))),
+            Self::Revoke(it) => {
+                Ok(it.resume(cx.board, answers, now)?.map(|it| Some(Response::Revoke(it.into()))))
+            }
             Self::Settle(claims) => {
-                let age = turn.ledger.uptime().saturating_sub(answers.began);
-                turn.ledger.settle(&parts.me, claims, (poll, age), now)?;
+                let age = cx.board.uptime().saturating_sub(answers.began);
+                cx.board.settle(&parts.me, claims, (poll, age), now)?;
                 Ok(Step::Done(None))
             }
         }

@@ -123,7 +123,7 @@ fn wait(
 ) -> Option<Option<ExitStatus>> {
     let (start, mut pause) = (Instant::now(), POLLS[0]);
     loop {
-        let is_full = output.metadata().is_ok_and(|it| it.len() > OUTPUT_BYTES_MAX);
+        let is_full = output.metadata().is_ok_and(|meta| meta.len() > OUTPUT_BYTES_MAX);
         match child.poll() {
             None if start.elapsed() >= limit || halt.is_pulled() => return None,
             None if is_full => _ = output.set_len(0),

@@ -88,9 +88,9 @@ impl Contract {
         let file = match text.len() > CONTRACT_BYTES_MAX {
             true => Err((0, format!("it is over {CONTRACT_BYTES_MAX} bytes; split the work"))),
             false => toml::from_str(text)
-                .map_err(|it| (it.span().map_or(0, |it| it.start), advise(it.message()))),
+                .map_err(|error| (error.span().map_or(0, |it| it.start), advise(error.message()))),
         };
-        file.and_then(|it: File| it.check(needs_commands)).map_err(|(at, cause)| {
+        file.and_then(|file: File| file.check(needs_commands)).map_err(|(at, cause)| {
             let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
             BadContract { line, cause }
         })
@@ -115,7 +115,7 @@ fn advise(message: &str) -> String {
 impl File {
     fn check(self, needs_commands: bool) -> Result<Contract, Flaw> {
         if let Some((name, _)) =
-            self.tools.iter().find(|it| needs_commands && it.1.command.is_none())
+            self.tools.iter().find(|tool| needs_commands && tool.1.command.is_none())
         {
             return flaw(
                 name,
@@ -130,17 +130,17 @@ impl File {
             );
         }
         let probes =
-            self.facts.iter().map(|(name, it)| Ok((name.get_ref().clone(), it.probe(name)?)));
+            self.facts.iter().map(|(name, table)| Ok((name.get_ref().clone(), table.probe(name)?)));
         let probes = probes.collect::<Result<_, Flaw>>()?;
         let tools = self
             .tools
             .iter()
-            .map(|(name, it)| self.tool(name, it))
+            .map(|(name, table)| self.tool(name, table))
             .collect::<Result<Vec<_>, _>>()?;
 
         let mut task = Task::new(known(self.goal.get_ref(), &self.facts, "fact")?);
-        let is_granted = |fact: &String| tools.iter().any(|(it, _)| it.grants.contains(fact));
-        if let Some(fact) = self.goal.get_ref().iter().find(|it| !is_granted(it.get_ref())) {
+        let is_granted = |fact: &String| tools.iter().any(|(tool, _)| tool.grants.contains(fact));
+        if let Some(fact) = self.goal.get_ref().iter().find(|field| !is_granted(field.get_ref())) {
             return flaw(
                 fact,
                 format!(
@@ -183,7 +183,7 @@ impl File {
             ..Tool::new(name.get_ref())
         };
         let limit = time(&table.timeout, TOOL_TIME)?;
-        let program = table.command.as_ref().map(|it| program(it, limit)).transpose()?;
+        let program = table.command.as_ref().map(|command| program(command, limit)).transpose()?;
         Ok((
             tool,
             Means { program, settle: time(&table.settle, SETTLE_TIME)?, is_once: table.release },
@@ -195,7 +195,7 @@ impl FactTable {
     fn probe(&self, name: &Word) -> Result<Probe, Flaw> {
         let Self { command, false_on, file, http, status, contains, timeout } = self;
         let (limit, contains) = (time(timeout, PROBE_TIME)?, contains.clone());
-        if file.as_ref().is_some_and(|it| it.as_os_str().is_empty())
+        if file.as_ref().is_some_and(|file| file.as_os_str().is_empty())
             || contains.as_ref().is_some_and(String::is_empty)
         {
             return flaw(
@@ -218,9 +218,8 @@ impl FactTable {
                 Ok(Probe::File { path: path.clone(), contains })
             }
             (None, None, Some(url)) if false_on.is_none() => {
-                let uri = url.get_ref().parse::<ureq::http::Uri>().ok();
-                match uri.filter(|it| matches!(it.scheme_str(), Some("http" | "https"))) {
-                    Some(uri) => Ok(Probe::Http { uri, status: *status, contains, limit }),
+                match creatura_web::client::parse(url.get_ref()) {
+                    Some(url) => Ok(Probe::Http { url, status: *status, contains, limit }),
                     None => flaw(url, "this is no URL; begin it with http:// or https://"),
                 }
             }
@@ -235,7 +234,7 @@ impl FactTable {
 }
 
 fn check_name(name: &Word) -> Result<(), Flaw> {
-    let is_plain = |it: char| it.is_alphanumeric() || "-_.:".contains(it);
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.:".contains(c);
     match (1..=NAME_BYTES_MAX).contains(&name.get_ref().len())
         && name.get_ref().chars().all(is_plain)
     {
@@ -250,11 +249,11 @@ fn check_name(name: &Word) -> Result<(), Flaw> {
 }
 
 fn known<T>(names: &[Word], table: &BTreeMap<Word, T>, kind: &str) -> Result<Vec<String>, Flaw> {
-    if let Some(name) = names.iter().find(|it| !table.contains_key(*it)) {
-        let all = Vec::from_iter(table.keys().map(|it| it.get_ref().as_str())).join(", ");
+    if let Some(name) = names.iter().find(|name| !table.contains_key(*name)) {
+        let all = Vec::from_iter(table.keys().map(|field| field.get_ref().as_str())).join(", ");
         return flaw(name, format!("no {kind} is named `{name}`; the {kind}s are {all}"));
     }
-    Ok(names.iter().map(|it| it.get_ref().clone()).collect())
+    Ok(names.iter().map(|name| name.get_ref().clone()).collect())
 }
 
 fn program(command: &Spanned<Vec<String>>, limit: Duration) -> Result<Program, Flaw> {
@@ -282,8 +281,8 @@ fn steps(goal: &Facts, tools: &[(Tool, Means)]) -> Facts {
             wanted.extend(
                 tools
                     .iter()
-                    .filter(|(it, _)| it.grants.contains(fact))
-                    .flat_map(|(it, _)| &it.requires),
+                    .filter(|(tool, _)| tool.grants.contains(fact))
+                    .flat_map(|(tool, _)| &tool.requires),
             );
         }
     }

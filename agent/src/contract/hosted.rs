@@ -48,7 +48,7 @@ impl Hosted {
 
     /// Whether the contract has a tool of this name.
     pub fn judges(&self, name: &str) -> bool {
-        self.place.contract.tools().any(|it| it.id == name)
+        self.place.contract.tools().any(|tool| tool.id == name)
     }
 
     /// Whether the contract lets a tool of this name run at all.
@@ -61,7 +61,7 @@ impl Hosted {
     /// The contract's tools, and then its patterns of those that go unjudged.
     pub fn names(&self) -> Vec<String> {
         let contract = &self.place.contract;
-        contract.tools().map(|it| &it.id).chain(&contract.unjudged).cloned().collect()
+        contract.tools().map(|tool| &tool.id).chain(&contract.unjudged).cloned().collect()
     }
 
     /// Hides tools that others have caught lying.
@@ -76,10 +76,10 @@ impl Hosted {
         }
         self.place.refresh()?;
         let mut tools = self.place.tools();
-        tools.retain(|it| !self.shunned.contains(&it.id));
+        tools.retain(|tool| !self.shunned.contains(&tool.id));
         let offer = self.host.offer(&tools, self.place.facts()).to_vec();
         names.retain(|name| match self.judges(name) {
-            true => offer.iter().any(|it| it.id == *name),
+            true => offer.iter().any(|tool| tool.id == *name),
             false => self.knows(name),
         });
         Ok(names)
@@ -94,7 +94,7 @@ impl Hosted {
         }
         self.place.refresh()?;
         let (facts, tool) =
-            (self.place.facts(), self.place.contract.tools().find(|it| it.id == name));
+            (self.place.facts(), self.place.contract.tools().find(|tool| tool.id == name));
         // One reply may hold several calls, so what was on offer may have been done since.
         let obstacle = match tool {
             None => Some("it is not in the contract".into()),

@@ -24,7 +24,6 @@ pub const CONTRACT_BYTES_MAX: usize = 256 << 10;
 /// What is wrong with a contract, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {cause}")]
-#[non_exhaustive]
 pub struct BadContract {
     /// From 1.
     pub line: usize,
@@ -64,6 +63,6 @@ impl Contract {
 
     /// A person approves a release, which makes it an ordinary tool. False if there is no such release.
     pub fn approve(&mut self, id: &str) -> bool {
-        self.tools.iter_mut().any(|(it, _)| it.id == id && std::mem::take(&mut it.is_release))
+        self.tools.iter_mut().any(|(tool, _)| tool.id == id && std::mem::take(&mut tool.is_release))
     }
 }

@@ -4,8 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig};
+use creatura_web::client as web;
 
 use super::command::{Program, Site};
 
@@ -16,7 +15,7 @@ const SEARCHED_BYTES_MAX: u64 = 16 << 20;
 pub(super) enum Probe {
     Command { program: Program, false_on: Vec<u8> },
     File { path: PathBuf, contains: Option<String> },
-    Http { uri: Uri, status: Option<u16>, contains: Option<String>, limit: Duration },
+    Http { url: web::Url, status: Option<u16>, contains: Option<String>, limit: Duration },
 }
 
 impl Probe {
@@ -49,40 +48,26 @@ impl Probe {
                     found => found.map_err(|why| format!("can't read {}: {why}", path.display())),
                 }
             }
-            Self::Http { uri, status, contains, limit } => match get(uri, *limit) {
-                // The host has answered that nothing serves there.
-                Err(ureq::Error::Io(why)) if why.kind() == ErrorKind::ConnectionRefused => {
-                    Ok(false)
+            Self::Http { url, status, contains, limit } => {
+                let host = url.host_str().unwrap_or_default();
+                match web::get(url, &[], *limit) {
+                    Err(why) if web::is_refused(&why) => Ok(false),
+                    Err(why) => Err(format!("no answer from {host}: {}", web::cause(why))),
+                    Ok(answer)
+                        if !status.map_or(answer.status().is_success(), |status| {
+                            answer.status() == status
+                        }) =>
+                    {
+                        Ok(false)
+                    }
+                    Ok(answer) => {
+                        let found = contains.as_ref().map_or(Ok(true), |text| search(answer, text));
+                        found.map_err(|why| format!("can't read the answer from {host}: {why}"))
+                    }
                 }
-                Err(why) => {
-                    Err(format!("no answer from {}: {why}", uri.host().unwrap_or_default()))
-                }
-                Ok(it)
-                    if !status.map_or(it.status().is_success(), |status| it.status() == status) =>
-                {
-                    Ok(false)
-                }
-                Ok(it) => contains
-                    .as_ref()
-                    .map_or(Ok(true), |text| search(it.into_body().into_reader(), text))
-                    .map_err(|why| {
-                        format!(
-                            "can't read the answer from {}: {why}",
-                            uri.host().unwrap_or_default()
-                        )
-                    }),
-            },
+            }
         }
     }
-}
-
-fn get(uri: &Uri, limit: Duration) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-    let mut config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
-    if uri.host().is_some_and(crate::secrecy::is_loopback) {
-        config = config.proxy(None);
-    }
-    config.timeout_global(Some(limit)).tls_config(tls).build().new_agent().get(uri).call()
 }
 
 fn search(source: impl Read, text: &str) -> io::Result<bool> {

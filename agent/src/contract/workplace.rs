@@ -87,7 +87,7 @@ impl Workplace {
 
     /// Without this, a seat could earn its gate by repeating what is done, or explore a release.
     fn is_useful(&self, tool: &Tool, means: &Means) -> bool {
-        let serves = tool.grants.iter().any(|it| self.contract.task.steps.contains(it));
+        let serves = tool.grants.iter().any(|grant| self.contract.task.steps.contains(grant));
         !tool.is_done(&self.facts) && (!means.is_once || serves && !self.spent().contains(&tool.id))
     }
 }

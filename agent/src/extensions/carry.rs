@@ -50,7 +50,7 @@ impl Extension for Carry {
 
     fn notes(&self, now: &Situation, reader: &Reader<'_>) -> Vec<String> {
         let mut skills = Vec::from_iter(&now.layer.memory.skills);
-        skills.sort_by_key(|(_, it)| std::cmp::Reverse(it.tried));
+        skills.sort_by_key(|(_, skill)| std::cmp::Reverse(skill.tried));
         let shown = skills.iter().take(if reader.shows_self { 0 } else { SKILLS_SHOWN });
         let shown =
             shown.map(|(id, it)| format!("{id} has landed {} times of {}", it.landed, it.tried));

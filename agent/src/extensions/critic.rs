@@ -12,7 +12,6 @@ const PROBATION: u64 = 4;
 
 /// What a claim is worth.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Finding {
     /// It promised nothing, or the judge's answer was of no use.
     Unchecked,
@@ -34,7 +33,6 @@ pub type Judge = Box<dyn FnMut(&[String], &Facts) -> Finding + Send>;
 
 /// Why a remark was not shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Withheld {
     /// It is no contradiction.
     NothingToFlag,
@@ -48,7 +46,6 @@ pub enum Withheld {
 
 /// One line of the critic's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Remark {
     /// When.
     pub tick: u32,
@@ -64,15 +61,14 @@ pub struct Remark {
 
 /// How its flags have fared, across cases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Standing {
+pub struct ClaimView {
     /// Flags that were upheld or dismissed.
     pub settled: u64,
     /// Those that were upheld.
     pub upheld: u64,
 }
 
-impl Standing {
+impl ClaimView {
     /// Whether it may interrupt.
     fn has_voice(self) -> bool {
         self.settled < PROBATION || self.upheld as f64 >= 0.95 * self.settled as f64
@@ -87,7 +83,7 @@ struct State {
     token: String,
     judge: Judge,
     is_on: bool,
-    standing: Standing,
+    standing: ClaimView,
     has_loaded: bool,
     log: Vec<Remark>,
     /// Where this case begins in the log.
@@ -124,7 +120,7 @@ impl Critic {
 
     /// What it has shown.
     pub fn shown(&self) -> Vec<Remark> {
-        self.state().log.iter().filter(|it| it.withheld.is_none()).cloned().collect()
+        self.state().log.iter().filter(|remark| remark.withheld.is_none()).cloned().collect()
     }
 
     /// Everything, shown or not, for its owner only.
@@ -133,8 +129,8 @@ impl Critic {
         state.admits(token).then(|| state.log.clone())
     }
 
-    /// See [`Standing`].
-    pub fn standing(&self) -> Standing {
+    /// See [`ClaimView`].
+    pub fn standing(&self) -> ClaimView {
         self.state().standing
     }
 
@@ -173,7 +169,7 @@ impl Remark {
 impl State {
     fn admits(&mut self, token: &str) -> bool {
         if token != self.token {
-            let tick = self.log.last().map_or(0, |it| it.tick);
+            let tick = self.log.last().map_or(0, |remark| remark.tick);
             self.note(tick, "the switch", Finding::Unchecked, Some(Withheld::NotTheOwner));
         }
         token == self.token

@@ -34,8 +34,8 @@ impl Extension for Distrust {
     }
 
     fn shape(&mut self, _: &Situation, offer: &mut Vec<Tool>) {
-        self.banned.extend(self.warnings.iter_mut().flat_map(|it| it.read()));
-        offer.retain(|it| it.route.as_ref().is_none_or(|route| !self.banned.contains(route)));
+        self.banned.extend(self.warnings.iter_mut().flat_map(|warning| warning.read()));
+        offer.retain(|tool| tool.route.as_ref().is_none_or(|route| !self.banned.contains(route)));
     }
 
     fn notes(&self, _: &Situation, _: &Reader<'_>) -> Vec<String> {

@@ -39,8 +39,8 @@ impl Extension for Explore {
                 .is_some_and(|(_, gains)| !gains.is_empty() && gains.is_subset(&now.facts))
         };
         let tries = |tool: &Tool| self.seen.get(&tool.id).map_or(0, |(tries, _)| *tries);
-        let open = offer.iter().filter(|it| it.payload.is_none() && !is_spent(it));
-        let tool = open.min_by_key(|it| (tries(it), it.is_release))?;
+        let open = offer.iter().filter(|tool| tool.payload.is_none() && !is_spent(tool));
+        let tool = open.min_by_key(|tool| (tries(tool), tool.is_release))?;
         self.fruitless += 1;
         Some(tool.id.clone())
     }

@@ -8,13 +8,12 @@ mod explore;
 
 pub use self::biology::Biology;
 pub use self::carry::Carry;
-pub use self::critic::{Critic, Finding, Judge, Remark, Standing, Withheld};
+pub use self::critic::{ClaimView, Critic, Finding, Judge, Remark, Withheld};
 pub use self::distrust::{Distrust, Warnings};
 pub use self::explore::Explore;
 use crate::{Act, Ending, HandOff, Identity, Record, RecordError, Seat, Situation, Tool, Verdict};
 
 /// Whom notes are for.
-#[non_exhaustive]
 pub struct Reader<'a> {
     /// Who it is.
     pub identity: &'a Identity,
@@ -25,7 +24,6 @@ pub struct Reader<'a> {
 }
 
 /// The end of a run.
-#[non_exhaustive]
 pub struct Sleep<'a> {
     /// How it ended.
     pub ending: Ending,

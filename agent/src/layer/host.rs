@@ -1,7 +1,7 @@
 //! The control layer, riding a loop that another framework owns.
 
 use super::{Act, Judging, Layer, Memory, Refusal, Rules, budget_for, freedom_for};
-use crate::regulators::hybrid_error;
+use crate::layer::hybrid_error;
 use crate::{Facts, HandOff, Report, Task, Tool};
 
 /// Rounds in a row with no progress, after which it hands off.
@@ -33,7 +33,7 @@ impl Host {
         let freedom =
             freedom_for(hybrid_error(&self.task, facts, memory)).min(memory.freedom_cap());
         (self.tick, self.budget) = (self.tick + 1, budget_for(freedom));
-        let available = Vec::from_iter(available.iter().map(|it| memory.describe(it.clone())));
+        let available = Vec::from_iter(available.iter().map(|tool| memory.describe(tool.clone())));
         self.offer = self.layer.offer(&available, self.tick);
         &self.offer
     }

@@ -15,7 +15,6 @@ const STAGE_FIRST: u8 = 3;
 /// It changes only by judged acts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Memory {
     /// From 1 to 5. See [`crate::Gate::Stage`].
     pub stage: u8,
@@ -35,7 +34,6 @@ pub struct Memory {
 
 /// How often something has worked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Skill {
     /// Acts that landed.
     pub landed: u64,
@@ -45,7 +43,6 @@ pub struct Skill {
 
 /// What an opaque tool was seen to do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Effect {
     /// What held before each of its gains.
     pub requires: Facts,

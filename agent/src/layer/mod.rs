@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use self::host::Host;
 pub(crate) use self::memory::keep_last;
 pub use self::memory::{Effect, Memory, Skill};
-use crate::{Facts, Report, Tool};
+use crate::{Facts, Report, Task, Tool};
 
 /// A tool is hidden until this many ticks after the one in which it failed.
 const QUARANTINE_TICKS: u32 = 3;
@@ -33,7 +33,6 @@ pub enum Verdict {
 
 /// How a verdict is reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Judging {
     /// Whatever has not landed is a lie.
     #[default]
@@ -46,7 +45,6 @@ pub enum Judging {
 
 /// Which releases are admitted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Gate {
     /// Below stage 4, only after four or more recent acts of which three quarters landed. That
     /// earns a stage.
@@ -58,7 +56,6 @@ pub enum Gate {
 
 /// How a layer behaves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Rules {
     /// See [`Judging`].
     pub judging: Judging,
@@ -72,7 +69,6 @@ pub struct Rules {
 
 /// Why a tool may not run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Refusal {
     /// It is unknown or hidden.
     #[error("it is not on offer")]
@@ -84,7 +80,6 @@ pub enum Refusal {
 
 /// One act, judged.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Act {
     /// What ran.
     pub tool: Tool,
@@ -105,7 +100,6 @@ pub struct Act {
 /// For each act, call [`Layer::offer`], [`Layer::admit`], the tool, [`Layer::judge`] and
 /// [`Layer::remember`], in that order.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Layer {
     /// See [`Rules`].
     pub rules: Rules,
@@ -126,12 +120,12 @@ impl Layer {
     /// Those of `available` that are not in quarantine.
     pub fn offer(&self, available: &[Tool], tick: u32) -> Vec<Tool> {
         let is_hidden = |it: &Tool| self.quarantine.get(&it.id).is_some_and(|at| hides(*at, tick));
-        available.iter().filter(|it| !is_hidden(it)).cloned().collect()
+        available.iter().filter(|tool| !is_hidden(tool)).cloned().collect()
     }
 
     /// Hiding a tool is not refusing it, so every choice must pass here.
     pub fn admit<'a>(&mut self, offer: &'a [Tool], id: &str) -> Result<&'a Tool, Refusal> {
-        let Some(tool) = offer.iter().find(|it| it.id == id) else {
+        let Some(tool) = offer.iter().find(|tool| tool.id == id) else {
             self.failures += 1;
             return Err(Refusal::NotOnOffer);
         };
@@ -232,4 +226,8 @@ impl fmt::Display for Act {
             write!(f, "; {how} {}", Vec::from_iter(facts.iter().map(String::as_str)).join(", "))
         })
     }
+}
+
+pub(crate) fn hybrid_error(task: &Task, facts: &Facts, memory: &Memory) -> f64 {
+    1.0 - task.contract(facts).min(memory.coherence())
 }

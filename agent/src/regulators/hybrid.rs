@@ -1,8 +1,8 @@
 //! The self-model, with a contract to meet and an alarm for being stuck.
 
 use super::{Brief, Regulator, SelfModel};
-use crate::layer::freedom_for;
-use crate::{Act, Facts, HandOff, Memory, Record, RecordError, Rules, Situation, Task, Tool};
+use crate::layer::{freedom_for, hybrid_error};
+use crate::{Act, HandOff, Record, RecordError, Rules, Situation, Tool};
 
 const FLAT_SAMPLES_MAX: u32 = 5;
 
@@ -35,10 +35,6 @@ impl Alarm {
             self.flat = 0;
         }
     }
-}
-
-pub(crate) fn hybrid_error(task: &Task, facts: &Facts, memory: &Memory) -> f64 {
-    1.0 - task.contract(facts).min(memory.coherence())
 }
 
 impl Regulator for Hybrid {

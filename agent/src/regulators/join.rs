@@ -6,7 +6,6 @@ use crate::{Act, HandOff, Level, Record, RecordError, Rules, Situation, Tool};
 
 /// How two numbers become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Fold {
     /// The higher.
     Max,
@@ -20,7 +19,6 @@ pub enum Fold {
 
 /// Which sides sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Sleeper {
     /// The first, and then the second.
     Both,
@@ -38,7 +36,6 @@ pub enum Sleeper {
 pub struct BadJoin(String, String);
 
 /// Where only one side can answer, the first that does is heard.
-#[non_exhaustive]
 pub struct Join {
     /// [`Fold::Max`] unless set.
     pub error: Fold,
@@ -88,16 +85,16 @@ impl Regulator for Join {
     }
 
     fn rules(&self) -> Option<Rules> {
-        self.sides.iter().find_map(|it| it.rules())
+        self.sides.iter().find_map(|side| side.rules())
     }
 
     fn start(&mut self, now: &Situation, record: &Record) -> Result<(), RecordError> {
         self.alarm = Alarm::default();
-        self.sides.iter_mut().try_for_each(|it| it.start(now, record))
+        self.sides.iter_mut().try_for_each(|side| side.start(now, record))
     }
 
     fn settle(&mut self, now: &Situation) {
-        self.sides.iter_mut().for_each(|it| it.settle(now));
+        self.sides.iter_mut().for_each(|side| side.settle(now));
     }
 
     fn error(&mut self, now: &Situation) -> f64 {
@@ -110,21 +107,21 @@ impl Regulator for Join {
     }
 
     fn has_budget(&self) -> bool {
-        self.sides.iter().all(|it| it.has_budget())
+        self.sides.iter().all(|side| side.has_budget())
     }
 
     fn stop(&mut self, now: &Situation) -> Option<HandOff> {
-        let own = self.sides.iter_mut().find_map(|it| it.stop(now));
+        let own = self.sides.iter_mut().find_map(|side| side.stop(now));
         own.or_else(|| self.alarm.rings_at(self.stuck_after?))
     }
 
     fn shape(&self, now: &Situation, offer: &mut Vec<Tool>) {
-        self.sides.iter().for_each(|it| it.shape(now, offer));
+        self.sides.iter().for_each(|side| side.shape(now, offer));
     }
 
     fn plan(&mut self, now: &Situation, offer: &[Tool]) -> Plan {
-        let mut plans = self.sides.iter_mut().map(|it| it.plan(now, offer));
-        plans.find(|it| !matches!(it, Plan::Ask)).unwrap_or(Plan::Ask)
+        let mut plans = self.sides.iter_mut().map(|side| side.plan(now, offer));
+        plans.find(|plan| !matches!(plan, Plan::Ask)).unwrap_or(Plan::Ask)
     }
 
     fn brief(&self, now: &Situation, offer: &[Tool]) -> Brief {
@@ -138,19 +135,19 @@ impl Regulator for Join {
     }
 
     fn propose(&mut self, now: &Situation, offer: &[Tool]) -> Option<String> {
-        self.sides.iter_mut().find_map(|it| it.propose(now, offer))
+        self.sides.iter_mut().find_map(|side| side.propose(now, offer))
     }
 
     fn routeless(&mut self, now: &mut Situation) -> Option<Pause> {
-        self.sides.iter_mut().find_map(|it| it.routeless(now))
+        self.sides.iter_mut().find_map(|side| side.routeless(now))
     }
 
     fn refused(&mut self, now: &Situation) -> Option<Pause> {
-        self.sides.iter_mut().find_map(|it| it.refused(now))
+        self.sides.iter_mut().find_map(|side| side.refused(now))
     }
 
     fn hold(&mut self, now: &Situation, tool: &Tool) -> Option<Pause> {
-        self.sides.iter_mut().find_map(|it| it.hold(now, tool))
+        self.sides.iter_mut().find_map(|side| side.hold(now, tool))
     }
 
     fn observe(&mut self, now: &Situation, act: &Act) -> Option<HandOff> {
@@ -160,11 +157,11 @@ impl Regulator for Join {
 
     fn vetoed(&mut self, why: HandOff) {
         self.alarm.vetoed(why);
-        self.sides.iter_mut().for_each(|it| it.vetoed(why));
+        self.sides.iter_mut().for_each(|side| side.vetoed(why));
     }
 
     fn forgives(&self, why: HandOff) -> bool {
-        self.sides.iter().all(|it| it.forgives(why))
+        self.sides.iter().all(|side| side.forgives(why))
     }
 
     fn level(&self) -> Level {
@@ -182,6 +179,6 @@ impl Regulator for Join {
 
     /// Where both write one part, the first's stands.
     fn save(&self, record: &mut Record) {
-        self.sides.iter().rev().for_each(|it| it.save(record));
+        self.sides.iter().rev().for_each(|side| side.save(record));
     }
 }

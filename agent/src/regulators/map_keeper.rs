@@ -76,7 +76,7 @@ impl MapKeeper {
 
     fn end_anomaly(&mut self, id: &str, how: &str) {
         for story in &mut self.stories {
-            if story.pending.take_if(|it| it == id).is_some() {
+            if story.pending.take_if(|pending| pending == id).is_some() {
                 let episode = format!("{id} lied on the way to {}, and {how}", story.text);
                 crate::layer::keep_last(&mut self.territory.episodes, episode, EPISODES_KEPT);
             }
@@ -100,7 +100,7 @@ impl MapKeeper {
 
     fn is_unexplored(&self, tool: &Tool, facts: &Facts) -> bool {
         let is_tried = self.tried.get(&tool.id).is_some_and(|from| from.contains(facts));
-        let needs_dead = tool.requires.iter().any(|it| self.territory.dead.contains(it));
+        let needs_dead = tool.requires.iter().any(|require| self.territory.dead.contains(require));
         let is_doubtful = tool.is_opaque
             || tool.grants.is_empty()
             || self.failed.contains(&tool.id)
@@ -110,7 +110,7 @@ impl MapKeeper {
 
     fn collapse(&mut self) -> Pause {
         self.stalls = 0;
-        let Some(story) = self.stories.pop_if(|it| it.opener.is_some()) else {
+        let Some(story) = self.stories.pop_if(|story| story.opener.is_some()) else {
             return Pause {
                 hand_off: Some(HandOff::RootCollapsed),
                 ..Pause::new("its task collapses")
@@ -147,7 +147,7 @@ impl Regulator for MapKeeper {
     }
 
     fn settle(&mut self, now: &Situation) {
-        while let Some(story) = self.stories.pop_if(|it| it.goal.is_subset(&now.facts)) {
+        while let Some(story) = self.stories.pop_if(|story| story.goal.is_subset(&now.facts)) {
             self.territory.procedures.insert(story.text, story.landed);
         }
     }
@@ -155,7 +155,7 @@ impl Regulator for MapKeeper {
     fn error(&mut self, now: &Situation) -> f64 {
         let mut visible = now.layer.offer(&now.available, now.tick);
         self.shape(now, &mut visible);
-        let unexplored = visible.iter().filter(|it| self.is_unexplored(it, &now.facts)).count();
+        let unexplored = visible.iter().filter(|tool| self.is_unexplored(tool, &now.facts)).count();
         self.magnitude.max(unexplored as f64 / visible.len().max(1) as f64)
     }
 
@@ -164,19 +164,19 @@ impl Regulator for MapKeeper {
     }
 
     fn shape(&self, now: &Situation, offer: &mut Vec<Tool>) {
-        let is_anomalous = self.stories.iter().any(|it| it.pending.is_some());
+        let is_anomalous = self.stories.iter().any(|story| story.pending.is_some());
         offer.retain(|it| !(self.is_hidden(&it.id, now.tick) || is_anomalous && it.is_release));
-        let liar = now.available.iter().find(|it| Some(&it.id) == self.pending());
-        if let Some(liar) = liar.filter(|it| !offer.contains(it)) {
-            offer.insert(offer.partition_point(|it| it.id < liar.id), liar.clone());
+        let liar = now.available.iter().find(|tool| Some(&tool.id) == self.pending());
+        if let Some(liar) = liar.filter(|tool| !offer.contains(tool)) {
+            offer.insert(offer.partition_point(|tool| tool.id < liar.id), liar.clone());
         }
     }
 
     fn plan(&mut self, now: &Situation, offer: &[Tool]) -> Plan {
         let Some(liar) = self.pending().cloned() else { return Plan::Ask };
-        let tool = offer.iter().find(|it| it.id == liar);
+        let tool = offer.iter().find(|tool| tool.id == liar);
         // A payload is the seat's to write.
-        if tool.is_some_and(|it| it.payload.is_some()) {
+        if tool.is_some_and(|tool| tool.payload.is_some()) {
             return Plan::Ask;
         }
         if tool.is_some() && !self.territory.unreachable.contains(&liar) {
@@ -187,10 +187,10 @@ impl Regulator for MapKeeper {
     }
 
     fn brief(&self, _: &Situation, _: &[Tool]) -> Brief {
-        let inner = self.stories.last().filter(|it| it.opener.is_some());
+        let inner = self.stories.last().filter(|story| story.opener.is_some());
         let struck = self.territory.strikes.iter().filter(|(_, strikes)| **strikes >= STRIKES_MAX);
         Brief {
-            goal: inner.map(|it| (it.goal.clone(), it.text.clone())),
+            goal: inner.map(|story| (story.goal.clone(), story.text.clone())),
             habit: inner.map(|_| Vec::new()),
             notes: struck.map(|(id, _)| format!("rule: do not rely on {id}")).collect(),
             ..Brief::default()
@@ -199,10 +199,10 @@ impl Regulator for MapKeeper {
 
     fn propose(&mut self, now: &Situation, offer: &[Tool]) -> Option<String> {
         let unexplored =
-            offer.iter().filter(|it| !self.is_incurious && self.is_unexplored(it, &now.facts));
+            offer.iter().filter(|tool| !self.is_incurious && self.is_unexplored(tool, &now.facts));
         let first =
             unexplored.min_by_key(|it| (self.tried.contains_key(&it.id), !it.grants.is_empty()));
-        first.map(|it| it.id.clone())
+        first.map(|tool| tool.id.clone())
     }
 
     fn routeless(&mut self, now: &mut Situation) -> Option<Pause> {
@@ -245,7 +245,7 @@ impl Regulator for MapKeeper {
         self.stalls = 0;
         self.tried.entry(id.clone()).or_default().insert(act.before.clone());
         self.failed.remove(id);
-        let is_pending = self.stories.iter().any(|it| it.pending.as_ref() == Some(id));
+        let is_pending = self.stories.iter().any(|story| story.pending.as_ref() == Some(id));
         match act.verdict {
             Verdict::HonestFailure => _ = self.failed.insert(id.clone()),
             Verdict::Lied if is_pending => self.make_unknown(id, now.tick),

@@ -9,7 +9,6 @@ mod self_model;
 
 pub use self::colony::Colony;
 pub use self::hybrid::Hybrid;
-pub(crate) use self::hybrid::hybrid_error;
 pub use self::join::{BadJoin, Fold, Join, Sleeper};
 pub use self::map_keeper::MapKeeper;
 pub use self::orienting::Orienting;
@@ -20,7 +19,6 @@ use crate::{Act, Facts, HandOff, Level, Record, RecordError, Rules, Situation, T
 
 /// What a regulator makes of a tick, before the seat is asked.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Plan {
     /// Ask the seat.
     Ask,
@@ -32,7 +30,6 @@ pub enum Plan {
 
 /// What a regulator changes in a seat's [`crate::seats::View`].
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Brief {
     /// Another goal, as facts and in words.
     pub goal: Option<(Facts, String)>,
@@ -46,7 +43,6 @@ pub struct Brief {
 
 /// What a regulator did with a tick that has no act.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Pause {
     /// For the trace.
     pub why: String,

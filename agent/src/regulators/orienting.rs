@@ -100,8 +100,8 @@ impl Orienting {
             let like = now
                 .available
                 .iter()
-                .filter(|it| it.grants.iter().any(|it| tool.grants.contains(it)));
-            let like = Vec::from_iter(like.filter_map(|it| self.tried(it)));
+                .filter(|it| it.grants.iter().any(|grant| tool.grants.contains(grant)));
+            let like = Vec::from_iter(like.filter_map(|tool| self.tried(tool)));
             let mean =
                 |of: fn(&Weights) -> f64| like.iter().map(of).sum::<f64>() / like.len() as f64;
             match like.is_empty() {
@@ -130,7 +130,7 @@ impl Orienting {
             outcomes.iter().position(|it| it.situation == situation).map(|at| outcomes.remove(at));
         let same =
             last.as_ref().filter(|it| it.is_punished == is_punished && it.gained == act.gained);
-        let repeats = same.map_or(1, |it| it.repeats.saturating_add(1));
+        let repeats = same.map_or(1, |outcome| outcome.repeats.saturating_add(1));
         outcomes.insert(0, Outcome { situation, is_punished, gained: act.gained.clone(), repeats });
         outcomes.truncate(OUTCOMES_KEPT);
         (last.is_some() && same.is_none(), repeats)
@@ -181,7 +181,7 @@ impl Regulator for Orienting {
             self.inhibition += DECAY * (self.learned.resting_inhibition - self.inhibition);
         }
         let is_bleak =
-            now.available.iter().all(|it| self.tried(it).is_some_and(Weights::is_feared));
+            now.available.iter().all(|tool| self.tried(tool).is_some_and(Weights::is_feared));
         self.bleak_ticks = if is_bleak { self.bleak_ticks + 1 } else { 0 };
         self.inhibition
     }
@@ -195,8 +195,8 @@ impl Regulator for Orienting {
     }
 
     fn shape(&self, now: &Situation, offer: &mut Vec<Tool>) {
-        offer.retain(|it| {
-            self.hidden.get(&it.id).is_none_or(|since| now.tick - since >= HIDDEN_TICKS)
+        offer.retain(|tool| {
+            self.hidden.get(&tool.id).is_none_or(|since| now.tick - since >= HIDDEN_TICKS)
         });
     }
 
@@ -220,11 +220,11 @@ impl Regulator for Orienting {
         let habit =
             |tool: &Tool| now.task.habit.iter().position(|it| *it == tool.id).unwrap_or(usize::MAX);
         let mut ranked = Vec::from_iter(
-            offer.iter().filter(|it| !it.is_done(&now.facts)).map(|it| (score(it), it)),
+            offer.iter().filter(|tool| !tool.is_done(&now.facts)).map(|tool| (score(tool), tool)),
         );
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(habit(a.1).cmp(&habit(b.1))));
         let shown = ((self.approach * ranked.len() as f64).ceil() as usize).max(1);
-        let best = Vec::from_iter(ranked.iter().take(shown).map(|(_, it)| it.id.as_str()));
+        let best = Vec::from_iter(ranked.iter().take(shown).map(|(_, tool)| tool.id.as_str()));
         Brief {
             habit: best.first().map(|leader| vec![(*leader).to_owned()]),
             notes: Vec::from_iter(
@@ -243,7 +243,7 @@ impl Regulator for Orienting {
 
     fn observe(&mut self, now: &Situation, act: &Act) -> Option<HandOff> {
         let (tool, has_lied) = (&act.tool, act.verdict == Verdict::Lied);
-        let is_retry = self.retry.take().is_some_and(|it| it == tool.id);
+        let is_retry = self.retry.take().is_some_and(|retry| retry == tool.id);
         let was_feared = self.tried(tool).is_some_and(Weights::is_feared);
         let is_punished = act.gained.is_subset(&self.valence.trouble);
         let (has_changed, repeats) = self.remember(act, is_punished);

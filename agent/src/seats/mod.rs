@@ -1,20 +1,24 @@
 //! Where each choice is made. A seat answers one tool or none, and never touches the world.
 
+#[cfg(feature = "models")]
 mod model;
 mod network;
 mod planner;
+#[cfg(feature = "models")]
 mod prompt;
+#[cfg(feature = "models")]
 mod talk;
 
+#[cfg(feature = "models")]
 pub use self::model::{Endpoint, Model, Protocol};
 pub use self::network::{Features, Network};
 pub use self::planner::{Planner, plan};
+#[cfg(feature = "models")]
 pub use self::talk::{Answer, Call, Function, Turn};
 use crate::{Facts, Identity, Memory, Tool};
 
 /// All that a seat is shown.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct View<'a> {
     /// What holds.
     pub facts: &'a Facts,
@@ -42,7 +46,6 @@ pub struct View<'a> {
 
 /// A seat's answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Choice {
     /// A tool's id, or none.
     pub tool: Option<String>,
@@ -66,7 +69,6 @@ impl Choice {
 
 /// What a model has been asked, and has cost.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-#[non_exhaustive]
 pub struct Usage {
     /// Requests that were sent, retries among them.
     pub calls: u64,

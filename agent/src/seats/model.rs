@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use creatura_web::client as web;
 use genai::adapter::AdapterKind;
 use genai::chat::{ChatOptions, ChatRequest, ChatResponse, JsonSpec, Tool, ToolChoice};
 use genai::resolver::AuthData;
@@ -12,7 +13,7 @@ use tokio::runtime::Runtime;
 
 use super::{Choice, Seat, SeatError, Usage, View, object_in, prompt};
 use crate::Halt;
-use crate::secrecy::{is_loopback, redact};
+use crate::secrecy::redact;
 
 /// Tokens in one answer: as a rule, and when a tool on offer needs a payload.
 const OUTPUT_CAPS: [u32; 2] = [300, 4096];
@@ -23,7 +24,6 @@ pub(super) const ERROR_CHARS_MAX: usize = 300;
 
 /// How a model is spoken to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Protocol {
     /// `POST chat/completions`, as OpenAI and most local servers have it.
     OpenAi,
@@ -33,7 +33,6 @@ pub enum Protocol {
 
 /// Where a model is. It has no `Debug`, which would show the key.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Endpoint {
     /// See [`Protocol`].
     pub protocol: Protocol,
@@ -96,12 +95,8 @@ impl Model {
         let fails = |why: &dyn std::fmt::Display| {
             SeatError(format!("can't set up the model's client: {why}"))
         };
-        let url = reqwest::Url::parse(&format!("{}/", endpoint.url.trim_end_matches('/'))).ok();
-        let url = url.filter(|it| {
-            ["http", "https"].contains(&it.scheme())
-                && it.username().is_empty()
-                && it.password().is_none()
-        });
+        let url = web::parse(&format!("{}/", endpoint.url.trim_end_matches('/')));
+        let url = url.filter(|url| url.username().is_empty() && url.password().is_none());
         let url = url.ok_or_else(|| SeatError("the endpoint must be a URL such as http://127.0.0.1:8080/v1, with no password in it".into()))?;
         let kind = match endpoint.protocol {
             Protocol::OpenAi => AdapterKind::OpenAI,
@@ -113,15 +108,12 @@ impl Model {
             auth: AuthData::from_single(endpoint.key.as_deref().unwrap_or("none")),
             model: ModelIden::new(kind, endpoint.model.clone()),
         };
-        // A redirect would take an `x-api-key` header to another host.
-        let web = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let web = if url.host_str().is_some_and(is_loopback) { web.no_proxy() } else { web };
-        let web = web.pool_max_idle_per_host(0).build().map_err(|it| fails(&it))?;
-        let client = Client::builder().with_reqwest(web).build().map_err(|it| fails(&it))?;
+        let web = web::builder(&url).pool_max_idle_per_host(0).build().map_err(|it| fails(&it))?;
+        let client = Client::builder().with_reqwest(web).build().map_err(|error| fails(&error))?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .map_err(|it| fails(&it))?;
+            .map_err(|error| fails(&error))?;
         let usage = Usage { output_cap: OUTPUT_CAPS[0], ..Usage::default() };
         Ok(Self {
             endpoint,
@@ -185,7 +177,7 @@ impl Model {
             .map_or([None; 2], |it| [it.usage.prompt_tokens, it.usage.completion_tokens]);
         let [prompt, completion] = tokens.map(|it| u64::try_from(it.unwrap_or(0)).unwrap_or(0));
         let (seconds, failure) =
-            (start.elapsed().as_secs_f64(), answer.as_ref().err().map(|it| &it.0));
+            (start.elapsed().as_secs_f64(), answer.as_ref().err().map(|miss| &miss.0));
         tracing::info!(
             model = self.endpoint.model,
             prompt,
@@ -194,11 +186,12 @@ impl Model {
             ?failure,
             "asked the model"
         );
-        self.count(|it| {
-            (it.calls, it.failed) = (it.calls + 1, it.failed + u64::from(failure.is_some()));
-            (it.prompt_tokens, it.completion_tokens) =
-                (it.prompt_tokens + prompt, it.completion_tokens + completion);
-            it.seconds += seconds;
+        self.count(|usage| {
+            (usage.calls, usage.failed) =
+                (usage.calls + 1, usage.failed + u64::from(failure.is_some()));
+            (usage.prompt_tokens, usage.completion_tokens) =
+                (usage.prompt_tokens + prompt, usage.completion_tokens + completion);
+            usage.seconds += seconds;
         });
         answer
     }
@@ -232,8 +225,8 @@ impl Model {
 
 impl Seat for Model {
     fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
-        let cap = OUTPUT_CAPS[usize::from(view.tools.iter().any(|it| it.payload.is_some()))];
-        self.count(|it| it.output_cap = cap);
+        let cap = OUTPUT_CAPS[usize::from(view.tools.iter().any(|tool| tool.payload.is_some()))];
+        self.count(|usage| usage.output_cap = cap);
         let request =
             ChatRequest::from_user(prompt::situation(view)).with_system(prompt::INSTRUCTIONS);
         let (options, schema) = (ChatOptions::default().with_max_tokens(cap), prompt::schema(view));
@@ -258,7 +251,7 @@ impl Seat for Model {
         };
         let answer = object_in(&self.redact(&said)).unwrap_or_default();
         Ok(prompt::choice(view, &answer).unwrap_or_else(|why| {
-            self.count(|it| it.invalid += 1);
+            self.count(|usage| usage.invalid += 1);
             Choice::none(why)
         }))
     }

@@ -10,7 +10,6 @@ use super::{Choice, Seat, SeatError, View};
 
 /// How one kind of world is put to a network.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Features {
     /// Changes whenever their meaning does.
     pub hash: String,
@@ -29,7 +28,7 @@ impl Features {
     /// A network's whole input.
     pub fn input(&self, view: &View<'_>) -> Vec<f32> {
         let offered =
-            self.actions.iter().map(|id| f32::from(view.tools.iter().any(|it| it.id == *id)));
+            self.actions.iter().map(|id| f32::from(view.tools.iter().any(|tool| tool.id == *id)));
         (self.encode)(view).into_iter().chain(offered).collect()
     }
 }
@@ -48,10 +47,10 @@ impl Network {
         let fails = |why: &dyn std::fmt::Display| {
             SeatError(format!("can't use these weights: {why}; train them again"))
         };
-        let tensors = SafeTensors::deserialize(weights).map_err(|it| fails(&it))?;
+        let tensors = SafeTensors::deserialize(weights).map_err(|error| fails(&error))?;
         let about = SafeTensors::read_metadata(weights)
             .ok()
-            .and_then(|(_, it)| it.metadata().clone())
+            .and_then(|(_, meta)| meta.metadata().clone())
             .unwrap_or_default();
         let actions =
             about.get("actions").and_then(|it| serde_json::from_str::<Vec<String>>(it).ok());
@@ -61,7 +60,7 @@ impl Network {
             return Err(fails(&"they are for other features or actions"));
         }
         let read = |name: String| {
-            let tensor = tensors.tensor(&name).ok().filter(|it| it.dtype() == Dtype::F32)?;
+            let tensor = tensors.tensor(&name).ok().filter(|view| view.dtype() == Dtype::F32)?;
             let numbers = Vec::from_iter(
                 tensor.data().as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)),
             );
@@ -71,7 +70,7 @@ impl Network {
         for number in 0..tensors.len().div_ceil(2) {
             let layer =
                 read(format!("layers.{number}.weight")).zip(read(format!("layers.{number}.bias")));
-            let fits = |shape: &[usize], biases: usize| matches!(*shape, [outputs, inputs] if outputs * inputs > 0 && outputs == biases && width.is_none_or(|it| it == inputs));
+            let fits = |shape: &[usize], biases: usize| matches!(*shape, [outputs, inputs] if outputs * inputs > 0 && outputs == biases && width.is_none_or(|width| width == inputs));
             let Some(((_, weights), (_, biases))) =
                 layer.filter(|((shape, _), (_, biases))| fits(shape, biases.len()))
             else {
@@ -103,7 +102,7 @@ impl Seat for Network {
         }
         let scores = self.features.actions.iter().zip(values);
         let best = scores
-            .filter(|(id, _)| view.tools.iter().any(|it| it.id == **id))
+            .filter(|(id, _)| view.tools.iter().any(|tool| tool.id == **id))
             .min_by(|a, b| b.1.total_cmp(&a.1));
         Ok(best.map_or(Choice::none("it knows no tool on offer"), |(id, _)| {
             Choice::of(id, "it scores highest")

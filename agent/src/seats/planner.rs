@@ -32,7 +32,7 @@ impl Seat for Planner {
             None | Some([]) => Choice::none("no way to the goal with the tools on offer"),
             Some([only]) => Choice::of(&only.id, "the last step"),
             Some([first, rest @ ..]) => {
-                let rest = Vec::from_iter(rest.iter().map(|it| it.id.as_str()));
+                let rest = Vec::from_iter(rest.iter().map(|tool| tool.id.as_str()));
                 Choice::of(&first.id, format!("then {}", rest.join(", ")))
             }
         })
@@ -60,9 +60,9 @@ pub fn plan<'a>(
         if way.len() == depth || seen.len() >= STATES_MAX {
             continue;
         }
-        for &tool in tools.iter().filter(|it| it.requires.iter().all(holds)) {
+        for &tool in tools.iter().filter(|tool| tool.requires.iter().all(holds)) {
             let mut next = gained.clone();
-            next.extend(tool.grants.iter().filter(|it| !facts.contains(*it)));
+            next.extend(tool.grants.iter().filter(|grant| !facts.contains(*grant)));
             if next.len() > gained.len() && seen.insert(next.clone()) {
                 queue.push_back((next, [&way[..], &[tool]].concat()));
             }
@@ -75,13 +75,13 @@ pub fn plan<'a>(
 fn useful<'a>(facts: &Facts, tools: &'a [Tool], habit: &[String], goal: &Facts) -> Vec<&'a Tool> {
     let mut wanted = BTreeSet::from_iter(goal.difference(facts));
     let (mut useful, mut rest) =
-        (Vec::new(), Vec::from_iter(tools.iter().filter(|it| it.payload.is_none())));
+        (Vec::new(), Vec::from_iter(tools.iter().filter(|tool| tool.payload.is_none())));
     while let Some(at) = rest.iter().position(|it| it.grants.iter().any(|it| wanted.contains(it))) {
         let tool = rest.swap_remove(at);
-        wanted.extend(tool.requires.iter().filter(|it| !facts.contains(*it)));
+        wanted.extend(tool.requires.iter().filter(|require| !facts.contains(*require)));
         useful.push(tool);
     }
-    useful.sort_by_key(|it| (!habit.contains(&it.id), &it.id));
+    useful.sort_by_key(|tool| (!habit.contains(&tool.id), &tool.id));
     useful
 }
 
@@ -93,13 +93,13 @@ fn any_way<'a>(view: &View<'a>) -> Option<Vec<&'a Tool>> {
         let tool = *tools.iter().find(|it| it.lacks(&facts).is_none() && !it.is_done(&facts))?;
         way.push((
             tool,
-            Vec::from_iter(tool.grants.iter().filter(|it| facts.insert((*it).clone()))),
+            Vec::from_iter(tool.grants.iter().filter(|grant| facts.insert((*grant).clone()))),
         ));
     }
     let mut wanted = BTreeSet::from_iter(view.goal);
     let mut needed = Vec::new();
     for (tool, gains) in way.into_iter().rev() {
-        if gains.iter().any(|it| wanted.contains(it)) {
+        if gains.iter().any(|gain| wanted.contains(gain)) {
             wanted.extend(&tool.requires);
             needed.insert(0, tool);
         }

@@ -24,11 +24,11 @@ pub(super) fn situation(view: &View<'_>) -> String {
         let extras = [
             ("about", (!it.about.is_empty()).then(|| json!(it.about))),
             ("hard_to_undo", it.is_release.then_some(true.into())),
-            ("needs_content", it.payload.as_ref().map(|it| json!(it))),
+            ("needs_content", it.payload.as_ref().map(|payload| json!(payload))),
         ];
         extras
             .into_iter()
-            .for_each(|(name, value)| value.into_iter().for_each(|it| tool[name] = it));
+            .for_each(|(name, value)| value.into_iter().for_each(|value| tool[name] = value));
         tool
     });
     let mut situation = json!({
@@ -57,10 +57,10 @@ pub(super) fn situation(view: &View<'_>) -> String {
 }
 
 pub(super) fn schema(view: &View<'_>) -> Value {
-    let names = Vec::from_iter(view.tools.iter().map(|it| it.id.as_str()).chain([NONE]));
+    let names = Vec::from_iter(view.tools.iter().map(|tool| tool.id.as_str()).chain([NONE]));
     let mut fields =
         json!({ "tool": { "type": "string", "enum": names }, "why": { "type": "string" } });
-    if view.tools.iter().any(|it| it.payload.is_some()) {
+    if view.tools.iter().any(|tool| tool.payload.is_some()) {
         fields["content"] = json!({ "type": "string" });
     }
     json!({ "type": "object", "properties": fields, "required": ["tool", "why"] })
@@ -71,7 +71,7 @@ pub(super) fn choice(view: &View<'_>, answer: &Value) -> Result<Choice, String> 
     let short = |text: &str| String::from_iter(text.trim().chars().take(WHY_CHARS_MAX));
     let (name, why) = (answer["tool"].as_str(), short(answer["why"].as_str().unwrap_or_default()));
     let name = name.ok_or("the model's answer names no tool")?.trim();
-    match view.tools.iter().find(|it| it.id == name) {
+    match view.tools.iter().find(|tool| tool.id == name) {
         None if name == NONE => Ok(Choice::none(why)),
         None => Err(format!("the model named {}, which is not on offer", short(name))),
         Some(tool) if tool.payload.is_none() => Ok(Choice::of(name, why)),

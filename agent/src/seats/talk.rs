@@ -36,7 +36,6 @@ pub struct Call {
 
 /// One part of a conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Turn {
     /// Standing instructions.
     System(String),
@@ -52,7 +51,6 @@ pub enum Turn {
 
 /// What a request brought, even if it then failed.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Answer {
     /// Its words.
     pub text: String,
@@ -75,10 +73,10 @@ impl Model {
         tokens_max: u32,
         hear: &mut dyn FnMut(&str),
     ) -> Answer {
-        let tool = |it: &Function| {
-            chat::Tool::new(it.name.clone())
-                .with_description(&it.about)
-                .with_schema(it.schema.clone())
+        let tool = |function: &Function| {
+            chat::Tool::new(function.name.clone())
+                .with_description(&function.about)
+                .with_schema(function.schema.clone())
         };
         let mut request = ChatRequest::new(turns.iter().map(message).collect());
         request.tools = (!functions.is_empty()).then(|| functions.iter().map(tool).collect());
@@ -89,7 +87,7 @@ impl Model {
         let streaming = async {
             let response =
                 self.client.exec_chat_stream(self.target.clone(), request, Some(&options)).await;
-            let mut stream = response.map_err(|it| self.explain(&it))?.stream;
+            let mut stream = response.map_err(|error| self.explain(&error))?.stream;
             while answer.text.len() <= ANSWER_BYTES_MAX {
                 let event = tokio::time::timeout(self.endpoint.timeout, stream.next()).await;
                 match event.map_err(|_| "the model has gone silent".to_owned())? {
@@ -117,9 +115,9 @@ impl Model {
                         );
                         let usage = end
                             .captured_usage
-                            .and_then(|it| it.prompt_tokens.zip(it.completion_tokens));
+                            .and_then(|usage| usage.prompt_tokens.zip(usage.completion_tokens));
                         answer.tokens =
-                            usage.map(|it| <[i32; 2]>::from(it).map(|it| it.max(0) as u64));
+                            usage.map(|usage| <[i32; 2]>::from(usage).map(|it| it.max(0) as u64));
                         return Ok(());
                     }
                     Some(Ok(_)) => {}

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use creatura_ledger::store::{MemoryDisk, StoreError};
-use creatura_ledger::{
-    BoardRow, Digest, Filter, Footing, Fork, Ledger, Line, Offered, Standing, State, Timestamp,
-    Uptime,
-};
+use creatura_actors::node::open_board;
+use creatura_board::offers::Offered;
+use creatura_board::{Board, BoardRow, Certainty, ClaimState, ClaimView};
+use creatura_ledger::fleet::Fork;
+use creatura_ledger::store::{MemoryDisk, Result, StoreError};
+use creatura_ledger::{Digest, Filter, Line, Timestamp, Uptime};
 
 use super::{Check, Record, Verdict, Violation};
 
@@ -38,12 +39,12 @@ struct View {
 }
 
 impl Record {
-    fn open(&self, replica: &Replica<'_>) -> Result<Ledger, StoreError> {
-        Ledger::open(replica.disk.open(), self.owner)
+    fn open(&self, replica: &Replica<'_>) -> Result<Board> {
+        open_board(replica.disk.open(), self.owner)
     }
 
-    pub(crate) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>, StoreError> {
-        Ok(lines(&self.open(replica)?)?.iter().map(|it| Digest(it.order.place.id.0)).collect())
+    pub(crate) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>> {
+        Ok(lines(&self.open(replica)?)?.iter().map(|line| Digest(line.order.place.id.0)).collect())
     }
 
     /// Fails for as long as there is something left to sync or to settle.
@@ -69,19 +70,21 @@ impl Record {
     }
 
     /// Each vessel must have yielded its live claims that lose, and confirmed those that win.
-    fn check_own_claims(&self, replica: &Replica<'_>, ledger: &Ledger, has_peers: bool) -> Verdict {
-        let is_own = |it: &&Standing| self.machine_of(it.holder.vessel) == Some(replica.machine);
-        let fails = |it: &Standing, undone: &str| {
-            let (who, id) = (&self.names[replica.machine], it.claim.place.id.short());
+    fn check_own_claims(&self, replica: &Replica<'_>, ledger: &Board, has_peers: bool) -> Verdict {
+        let is_own = |it: &&ClaimView| self.machine_of(it.holder.vessel) == Some(replica.machine);
+        let fails = |claim: &ClaimView, undone: &str| {
+            let (who, id) = (&self.names[replica.machine], claim.claim.place.id.short());
             Check::Agreement
-                .fails(format!("{who} has not {undone} its claim {id} of {}", it.work.key))
+                .fails(format!("{who} has not {undone} its claim {id} of {}", claim.work.key))
         };
         for BoardRow { standing, rivals, .. } in board(ledger, replica.clock)? {
-            let live = Vec::from_iter(rivals.iter().filter(|it| it.state == State::Held));
+            let live = Vec::from_iter(rivals.iter().filter(|it| it.state == ClaimState::Held));
             match live.iter().copied().find(is_own) {
-                _ if standing.state != State::Held => {}
-                Some(own) if standing.footing > Footing::Asking => return fails(own, "yielded"),
-                _ if standing.footing == Footing::Confirmed || !live.is_empty() => {}
+                _ if standing.state != ClaimState::Held => {}
+                Some(own) if standing.certainty > Certainty::Asking => {
+                    return fails(own, "yielded");
+                }
+                _ if standing.certainty == Certainty::Confirmed || !live.is_empty() => {}
                 _ if has_peers && is_own(&&standing) => return fails(&standing, "confirmed"),
                 _ => {}
             }
@@ -90,9 +93,10 @@ impl Record {
     }
 
     /// When a revoked vessel's claims end is each machine's own affair, so here they have.
-    fn view(&self, replica: &Replica<'_>) -> Result<View, StoreError> {
-        let mut ledger = Ledger::open(replica.disk.backup().open(), self.owner)?;
+    fn view(&self, replica: &Replica<'_>) -> Result<View> {
+        let mut ledger = open_board(replica.disk.backup().open(), self.owner)?;
         ledger.end_lingering(TIMES[1])?;
+        ledger.assert_invariants()?;
         View::of(&ledger)
     }
 
@@ -118,35 +122,33 @@ impl Record {
 }
 
 impl View {
-    fn of(ledger: &Ledger) -> Result<Self, StoreError> {
+    fn of(ledger: &Board) -> Result<Self> {
         let (mut boards, mut offers) = (Vec::new(), Vec::new());
         for now in TIMES {
             boards.extend(board(ledger, now)?);
             offers.extend(pages(|after| {
-                ledger.offers(true, after, now).map(|it| (it.offers, it.next))
+                ledger.offers(true, after, now).map(|page| (page.offers, page.next))
             })?);
         }
         let rows = boards.iter_mut().flat_map(|row| {
             [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
         });
-        for standing in rows.chain(offers.iter_mut().flat_map(|it| &mut it.claim)) {
+        for standing in rows.chain(offers.iter_mut().flat_map(|offered| &mut offered.claim)) {
             (standing.heard, standing.delivered, standing.opens) = Default::default();
         }
         Ok(Self { lines: lines(ledger)?, forks: ledger.forks()?, boards, offers })
     }
 }
 
-fn lines(ledger: &Ledger) -> Result<Vec<Line>, StoreError> {
-    pages(|after| ledger.lines(&Filter::default(), after).map(|it| (it.lines, it.next)))
+fn lines(ledger: &Board) -> Result<Vec<Line>> {
+    pages(|after| ledger.lines(&Filter::default(), after).map(|lines| (lines.lines, lines.next)))
 }
 
-fn board(ledger: &Ledger, now: Timestamp) -> Result<Vec<BoardRow>, StoreError> {
-    pages(|after| ledger.board(true, after, now).map(|it| (it.rows, it.next)))
+fn board(ledger: &Board, now: Timestamp) -> Result<Vec<BoardRow>> {
+    pages(|after| ledger.page(true, after, now).map(|page| (page.rows, page.next)))
 }
 
-fn pages<T, C>(
-    page: impl Fn(Option<C>) -> Result<(Vec<T>, Option<C>), StoreError>,
-) -> Result<Vec<T>, StoreError> {
+fn pages<T, C>(page: impl Fn(Option<C>) -> Result<(Vec<T>, Option<C>)>) -> Result<Vec<T>> {
     let (mut all, mut next) = page(None)?;
     while next.is_some() {
         let (more, after) = page(next)?;

@@ -25,17 +25,17 @@ impl Record {
         again: bool,
     ) -> Verdict {
         let is_promised = self.is_promised();
-        let (it, who) = (&mut self.commands, &self.names[machine]);
+        let (commands, who) = (&mut self.commands, &self.names[machine]);
         let (alive, last) = (
-            it.alive.entry(key.to_owned()).or_default(),
-            it.generations.insert(key.to_owned(), generation),
+            commands.alive.entry(key.to_owned()).or_default(),
+            commands.generations.insert(key.to_owned(), generation),
         );
         alive.push(machine);
-        it.started += u64::from(is_promised);
+        commands.started += u64::from(is_promised);
         let fault = match alive[..] {
             _ if !is_promised => return Ok(()),
             [other, _, ..] => format!("while that of {} is alive", self.names[other]),
-            _ if !again && it.finished.contains(key) => "which is finished".to_owned(),
+            _ if !again && commands.finished.contains(key) => "which is finished".to_owned(),
             _ if last >= Some(generation) => {
                 format!("with generation {generation}, which is not new")
             }

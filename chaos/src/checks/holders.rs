@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use creatura_ledger::{ASKING_TIME_MAX, Claim, EntryId, Footing, Payload, VesselId};
+use creatura_board::lease::ASKING_TIME_MAX;
+use creatura_board::payload::Claim;
+use creatura_board::{Certainty, Payload};
+use creatura_ledger::{EntryId, VesselId};
 
 use super::{Check, Record, Verdict};
-use crate::director::TICK;
+use crate::plan::TICK;
 
 #[derive(Default)]
 pub(super) struct Holders {
@@ -37,9 +40,9 @@ impl Holders {
     pub(super) fn note(&mut self, machine: usize, id: EntryId, payload: Payload, at: Duration) {
         let mut mark = |id: EntryId, mark: fn(&mut Made)| self.claims.get_mut(&id).map(mark);
         match payload {
-            Payload::Release(it) => _ = mark(it.claim, |it| it.is_released = true),
-            Payload::Handoff(it) => _ = mark(it.claim, |it| it.is_given_up = true),
-            Payload::Yield(it) => _ = mark(it.claim, |it| it.is_yielded = true),
+            Payload::Release(report) => _ = mark(report.claim, |made| made.is_released = true),
+            Payload::Handoff(it) => _ = mark(it.claim, |made| made.is_given_up = true),
+            Payload::Yield(verdict) => _ = mark(verdict.claim, |made| made.is_yielded = true),
             Payload::Confirm(it) => {
                 it.takes.iter().for_each(|taken| _ = mark(taken.claim, |it| it.is_given_up = true));
                 self.taken.extend(it.takes.iter().map(|taken| (taken.claim, machine, at)));
@@ -47,7 +50,7 @@ impl Holders {
             }
             Payload::Claim(claim) => {
                 self.pending
-                    .extend((claim.footing == Footing::Confirmed).then_some((id, Vec::new())));
+                    .extend((claim.certainty == Certainty::Confirmed).then_some((id, Vec::new())));
                 let (is_released, is_yielded, is_given_up) = Default::default();
                 self.claims
                     .insert(id, Made { claim, machine, at, is_released, is_yielded, is_given_up });
@@ -62,16 +65,16 @@ impl Holders {
 
     /// Whether `it` no longer stands in the way of `other`. A release frees a key only for a
     /// claim that knew of it.
-    fn makes_way(&self, it: &Made, other: &Made) -> bool {
-        let is_apart = it.claim.work != other.claim.work;
+    fn makes_way(&self, made: &Made, other: &Made) -> bool {
+        let is_apart = made.claim.work != other.claim.work;
         let finishes = |done: &Made| {
             done.is_released
-                && done.claim.work == it.claim.work
-                && done.claim.cycle >= it.claim.cycle
+                && done.claim.work == made.claim.work
+                && done.claim.cycle >= made.claim.cycle
                 && (is_apart || other.claim.cycle > done.claim.cycle)
         };
-        let is_stolen = self.lapses.get(&it.machine) == Some(&Duration::MAX);
-        it.is_yielded || it.is_given_up || is_stolen || self.claims.values().any(finishes)
+        let is_stolen = self.lapses.get(&made.machine) == Some(&Duration::MAX);
+        made.is_yielded || made.is_given_up || is_stolen || self.claims.values().any(finishes)
     }
 }
 
@@ -132,8 +135,8 @@ impl Record {
         let [old, new] = ids.map(|id| &holders.claims[&id]);
         let is_one_key = old.claim.work == new.claim.work;
         // The workload's globs are plain folders, so two overlap if one begins the other.
-        let folders = |it: &Made| {
-            let globs = it.claim.paths.iter().flat_map(|paths| &paths.globs);
+        let folders = |made: &Made| {
+            let globs = made.claim.paths.iter().flat_map(|paths| &paths.globs);
             Vec::from_iter(globs.map(|glob| glob.as_str().trim_end_matches('*').to_owned()))
         };
         let meets = |a: &String| folders(new).iter().any(|b| a.starts_with(b) || b.starts_with(a));
@@ -141,7 +144,7 @@ impl Record {
             return Ok(());
         }
         // A restored claimant gets its own claim back unconfirmed, yields it, and so frees its number.
-        let is_freed = |it: &Made| !holders.is_sound(it.machine, it.at) || it.is_yielded;
+        let is_freed = |made: &Made| !holders.is_sound(made.machine, made.at) || made.is_yielded;
         let fault = if !holders.makes_way(old, new) && !holders.makes_way(new, old) {
             "are both confirmed"
         } else if is_one_key
@@ -163,16 +166,16 @@ impl Record {
 /// A line for what a node writes as it decides a claim.
 pub(super) fn describe(id: EntryId, payload: &Payload) -> Option<String> {
     let (does, verdict) = match payload {
-        Payload::Claim(it) => {
-            let Claim { work, generation, cycle, lease_ms, .. } = it;
+        Payload::Claim(claim) => {
+            let Claim { work, generation, cycle, lease_ms, .. } = claim;
             let terms = format!("generation {generation}, cycle {cycle}, lease {lease_ms} ms");
             return Some(format!("  writes claim {} of {}: {terms}", id.short(), work.key));
         }
-        Payload::Confirm(it) => ("confirms", it),
+        Payload::Confirm(verdict) => ("confirms", verdict),
         Payload::Stand(it) => ("stands on", it),
         Payload::Yield(it) => ("yields", it),
         _ => return None,
     };
-    let takes = verdict.takes.iter().map(|it| format!(", taking over {}", it.claim.short()));
+    let takes = verdict.takes.iter().map(|rival| format!(", taking over {}", rival.claim.short()));
     Some(format!("  {does} {}{}", verdict.claim.short(), String::from_iter(takes)))
 }

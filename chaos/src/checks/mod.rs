@@ -26,7 +26,6 @@ pub(crate) use self::writings::ids_on;
 /// One thing that must hold. `docs/testing.md` says what each excuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Check {
     /// Nothing that was acknowledged is lost.
     Durability,
@@ -52,7 +51,6 @@ pub enum Check {
 
 /// A check that failed.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Violation {
     /// Which.
     pub check: Check,
@@ -115,4 +113,13 @@ impl Record {
         values.iter().try_for_each(|value| self.take_in(me, is_honest, value, now))?;
         self.check_holders()
     }
+}
+
+/// One quantity, over many entries or runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measure<T> {
+    /// Its mean or its median, as each use says.
+    pub usual: T,
+    /// Its highest.
+    pub most: T,
 }

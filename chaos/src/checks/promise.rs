@@ -23,13 +23,13 @@ pub(super) struct Promise {
 
 impl Record {
     pub(crate) fn is_promised(&self) -> bool {
-        let it = &self.promise;
+        let promise = &self.promise;
         // With a majority lost, each vessel answers for its own claims, and may have lost them too.
-        let is_doubly_lost = it.losses.0 > 1 && it.losses.1;
-        !it.is_void
+        let is_doubly_lost = promise.losses.0 > 1 && promise.losses.1;
+        !promise.is_void
             && !is_doubly_lost
-            && it.seated.is_disjoint(&it.untrue)
-            && it.unsteady.is_disjoint(&it.rebooted)
+            && promise.seated.is_disjoint(&promise.untrue)
+            && promise.unsteady.is_disjoint(&promise.rebooted)
     }
 
     /// The owner has used force, or has made void what a vessel had won.

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::{Blob, Digest, Purpose, VesselId};
+use creatura_ledger::trust::Purpose;
+use creatura_ledger::{Blob, Digest, VesselId};
 
 use super::{Check, Record, Verdict};
 use crate::wire::{self, Kind, RequestHead, reply};
@@ -60,7 +61,7 @@ impl Record {
         self.check_peer(me, to, "serves", now)?;
         let (who, id) = (&self.names[me], head.hash());
         let named = head.peek::<RequestHead>(Purpose::Request, self.owner.fleet());
-        if !named.is_ok_and(|it| it.0 == to && self.machine_of(it.4) == Some(me)) {
+        if !named.is_ok_and(|named| named.0 == to && self.machine_of(named.4) == Some(me)) {
             return Check::Replay
                 .fails(format!("{who} accepts request {}, which is between others", id.short()));
         }

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Unbounded;
 use std::time::Duration;
 
+use creatura_board::Payload;
 use creatura_ledger::store::{MemoryDisk, Store};
-use creatura_ledger::{
-    Batch, Blob, CellId, Contact, Digest, EntryId, Payload, Place, Purpose, RawEntry, Signed,
-    Timestamp, VesselId, codec,
-};
+use creatura_ledger::sync::{Batch, RawEntry};
+use creatura_ledger::trust::{Contact, Purpose, Signed};
+use creatura_ledger::{Blob, CellId, Digest, EntryId, Place, Timestamp, VesselId, codec};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha12Rng;
 
@@ -73,8 +73,9 @@ impl Record {
                 Some(payload) => self.read_entry(me, RawEntry { header: signed, payload }, now),
                 None => self.read_article(&signed),
             };
-            let is_its_own = |it: &Writing| self.machine_of(it.author) == Some(me);
-            let Some(writing) = writing.filter(|it| is_its_own(it) && !is_invented) else {
+            let is_its_own = |writing: &Writing| self.machine_of(writing.author) == Some(me);
+            let Some(writing) = writing.filter(|writing| is_its_own(writing) && !is_invented)
+            else {
                 let who = &self.names[me];
                 return Check::Authorship
                     .fails(format!("{who} keeps {}, which its author never wrote", id.short()));
@@ -104,7 +105,7 @@ impl Record {
         self.writings.places.insert((cell, seq));
         self.writings.entries.push((Place { cell, seq, id }, entry));
         let what = format!("the {kind} {} by {}", id.short(), self.names[me]);
-        let previous = previous.map(|it| Digest(it.0));
+        let previous = previous.map(|id| Digest(id.0));
         let (bytes, revokes, arrivals) = Default::default();
         Some(Writing { bytes, author, what, previous, revokes, arrivals })
     }
@@ -137,8 +138,8 @@ impl Record {
     }
 
     pub(super) fn check_cargo(&mut self, me: usize, is_honest: bool, batch: &Batch) -> Verdict {
-        let signed = batch.entries.iter().map(|it| &it.header).chain(&batch.articles);
-        for signed in signed.filter(|it| !self.writings.written.contains_key(&it.hash())) {
+        let signed = batch.entries.iter().map(|raw| &raw.header).chain(&batch.articles);
+        for signed in signed.filter(|signed| !self.writings.written.contains_key(&signed.hash())) {
             if is_honest {
                 let (who, id) = (&self.names[me], signed.hash().short());
                 return Check::Authorship
@@ -208,7 +209,7 @@ impl Record {
 
     /// Whether any revocation of `node` was ever flushed.
     pub(crate) fn is_revoked(&self, node: VesselId) -> bool {
-        self.writings.written.values().flat_map(|it| &it.revokes).any(|it| it.0 == node)
+        self.writings.written.values().flat_map(|writing| &writing.revokes).any(|it| it.0 == node)
     }
 
     /// Unless the owner says otherwise, a revocation keeps all that the owner listed of that node.
@@ -220,7 +221,7 @@ impl Record {
     ) -> Verdict {
         let (written, reached) = (&self.writings.written, self.reached(tips, |_| true));
         let mut dropped = listed.difference(&reached).filter_map(|id| written.get(id));
-        let Some(lost) = dropped.find(|it| it.author == node) else { return Ok(()) };
+        let Some(lost) = dropped.find(|writing| writing.author == node) else { return Ok(()) };
         Check::Durability
             .fails(format!("a revocation would void {}, which the owner has", lost.what))
     }
@@ -247,7 +248,7 @@ impl Record {
             _ => listed.contains(id) || void.contains(id),
         };
         let Some(id) = owed.difference(destroyed).find(|id| !is_kept(id)) else { return Ok(()) };
-        let what = written.get(id).map_or_else(|| id.short(), |it| it.what.clone());
+        let what = written.get(id).map_or_else(|| id.short(), |writing| writing.what.clone());
         Check::Durability.fails(format!(
             "{what} was acknowledged, and {} does not have it",
             self.names[replica.machine]

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_actors::api::{Choice, GetStatus, SeatWitnesses};
-use creatura_ledger::{VesselId, WITNESS_COUNTS};
+use creatura_board::quorum::WITNESS_COUNTS;
+use creatura_ledger::VesselId;
 use futures::future::{join, join3};
 use rand::seq::IteratorRandom;
 use tokio::sync::oneshot::Sender;
 use tokio::time::{sleep, timeout};
 
-use super::TICK;
 use super::episodes::LENGTH;
 use crate::fault::Fault;
-use crate::plan::Shape;
+use crate::plan::{Shape, TICK};
 use crate::world::{Machine, World};
 
 /// How long a change is given to reach the step at which it is to be cut off.
@@ -31,29 +31,29 @@ struct Change {
 
 impl World {
     pub(super) async fn change_witnesses(&self) {
-        let old = self.ask(0, GetStatus::new()).await.map(|it| it.quorum.nodes());
+        let old = self.ask(0, GetStatus::new()).await.map(|status| status.quorum.nodes());
         let old = old.unwrap_or_default();
         let is_staged = self.has_commands() && self.one_in(2);
-        let nodes = self.with(|it| {
-            let shape = it.plan.shape;
+        let nodes = self.with(|state| {
+            let shape = state.plan.shape;
             // A user would name only those that everyone can dial.
             let fits =
                 |it: &Machine| it.is_hub() || it.works() && !it.hidden && shape != Shape::Star;
-            let nodes = it.machines.iter().filter(|it| fits(it)).map(|it| it.key.id());
-            let nodes = Vec::from_iter(nodes.filter(|it| !is_staged || !old.contains(it)));
+            let nodes = state.machines.iter().filter(|machine| fits(machine)).map(|it| it.key.id());
+            let nodes = Vec::from_iter(nodes.filter(|node| !is_staged || !old.contains(node)));
             let most = nodes.len().min(if is_staged { 1 } else { usize::MAX });
-            let count = WITNESS_COUNTS.into_iter().filter(|it| *it <= most).choose(&mut it.rng);
-            let nodes = nodes.into_iter().sample(&mut it.rng, count.unwrap_or_default());
-            let names = Vec::from_iter(nodes.iter().map(|id| it.name_of(*id))).join(", ");
-            it.tell(0, format!("asks for these witnesses: {names}"));
+            let count = WITNESS_COUNTS.into_iter().filter(|it| *it <= most).choose(&mut state.rng);
+            let nodes = nodes.into_iter().sample(&mut state.rng, count.unwrap_or_default());
+            let names = Vec::from_iter(nodes.iter().map(|id| state.name_of(*id))).join(", ");
+            state.tell(0, format!("asks for these witnesses: {names}"));
             nodes
         });
-        let before = self.with(|it| it.record.sets_written());
+        let before = self.with(|state| state.record.sets_written());
         let change = Change { old: self.machines_of(&old), new: self.machines_of(&nodes), before };
         let choice = if !is_staged && self.one_in(4) { Choice::Auto } else { Choice::Nodes(nodes) };
-        let pair = self.with(|it| {
-            let vessels = (1..it.machines.len()).filter(|at| it.machines[*at].works());
-            Vec::from_iter(vessels).into_iter().sample(&mut it.rng, 2)
+        let pair = self.with(|state| {
+            let vessels = (1..state.machines.len()).filter(|at| state.machines[*at].works());
+            Vec::from_iter(vessels).into_iter().sample(&mut state.rng, 2)
         });
         let is_staged = is_staged && !change.new.is_empty();
         let cutting = async {
@@ -123,8 +123,8 @@ impl World {
 
     /// Whether the change comes to be proposed, or settled.
     async fn reaches(&self, Change { before, .. }: &Change, is_settled: bool) -> bool {
-        let has_come = self.until(|it| {
-            let (all, settled) = it.record.sets_written();
+        let has_come = self.until(|state| {
+            let (all, settled) = state.record.sets_written();
             (if is_settled { settled > before.1 } else { all > before.0 }).then_some(())
         });
         let has_come = timeout(STEP_TIME_MAX, has_come).await.is_ok();
@@ -132,7 +132,7 @@ impl World {
     }
 
     async fn crash_owner(&self) {
-        if self.with(|it| std::mem::replace(&mut it.machines[0].busy, true)) {
+        if self.with(|state| std::mem::replace(&mut state.machines[0].busy, true)) {
             return;
         }
         self.lock().power_off(0, "crashes as it changes the witnesses");
@@ -143,11 +143,11 @@ impl World {
     }
 
     fn machines_of<'a>(&self, nodes: impl IntoIterator<Item = &'a VesselId>) -> BTreeSet<usize> {
-        nodes.into_iter().filter_map(|it| self.lock().record.machine_of(*it)).collect()
+        nodes.into_iter().filter_map(|node| self.lock().record.machine_of(*node)).collect()
     }
 
     /// One in so many of the machines but the owner's.
     pub(super) fn some_others(&self, one_in: u32) -> impl Iterator<Item = usize> {
-        (1..self.with(|it| it.machines.len())).filter(move |_| self.one_in(one_in))
+        (1..self.with(|state| state.machines.len())).filter(move |_| self.one_in(one_in))
     }
 }

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use creatura_actors::api::{Claim, MakeOffer, Terms, Wanted, Withdraw};
-use creatura_ledger::{
-    Act, Bid, Digest, Footing, Glob, Offer, Paths, Process, Repo, Standing, Term, Work,
-};
+use creatura_actors::Client;
+use creatura_actors::api::{MakeOffer, Terms, Wanted, Withdraw};
+use creatura_actors::client::{ClaimRequest, Grant};
+use creatura_board::offers::Offer;
+use creatura_board::work::{Glob, Paths};
+use creatura_board::{Act, Bid, Certainty, Process, Repo, Work};
+use creatura_ledger::Digest;
 use futures::future::join_all;
 use tokio::time::sleep;
 
+use super::commands::Run;
 use super::work::{Agent, refusal};
 use crate::checks::Check;
 use crate::world::{World, now};
@@ -34,7 +38,7 @@ impl World {
     /// Every other agent has a session.
     async fn claimant(&self) -> Agent {
         let session = self.one_in(2).then(|| format!("s{}", self.draw(0..u32::MAX)));
-        Agent { session: session.and_then(|it| it.parse().ok()), ..self.agent().await }
+        Agent { session: session.and_then(|session| session.parse().ok()), ..self.agent().await }
     }
 
     pub(super) async fn claim_something(&self) {
@@ -51,8 +55,10 @@ impl World {
         bid.paths = has_paths.then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
         // It dies within the run, or its heartbeats would never end.
         let dies = now().as_millis() as u64 + self.draw(SHORT_MS);
-        let process = self.one_in(3).then(|| Process::new(1, dies, 0));
-        if let Some((own, _)) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
+        let process = self.one_in(3).then(|| Process { pid: 1, birth: dies, realm: 0 });
+        if let Some(Grant { claim: own, .. }) =
+            self.claim(&agent, Wanted::Key(bid.into()), process).await
+        {
             self.hold(&agent, own.work).await;
         }
     }
@@ -62,10 +68,10 @@ impl World {
         let agents = join_all((0..self.draw(2..=RACERS_MAX)).map(|_| self.claimant())).await;
         let wanted = || Wanted::Key(Bid::new(work("race", number)).into());
         let claims = join_all(agents.iter().map(|agent| self.claim(agent, wanted(), None))).await;
-        let (winners, it) = (claims.iter().flatten().count(), &mut *self.lock());
-        if it.plan.is_calm() && winners != 1 {
+        let (winners, state) = (claims.iter().flatten().count(), &mut *self.lock());
+        if state.plan.is_calm() && winners != 1 {
             let what = format!("race-{number} has {winners} winners, with every witness in reach");
-            it.judge(Check::OneHolder.fails(what));
+            state.judge(Check::OneHolder.fails(what));
         }
         winners
     }
@@ -73,15 +79,15 @@ impl World {
     pub(super) async fn offer(&self, number: usize) {
         let task = work("task", number);
         let offered = self.insist(0, MakeOffer::new(Offer::new(task.clone()), false)).await;
-        self.with(|it| {
-            offered.iter().for_each(|offered| it.record.acknowledge(Digest(offered.id.0)));
-            it.tell(0, format!("offers {}", task.key));
+        self.with(|state| {
+            offered.iter().for_each(|offered| state.record.acknowledge(Digest(offered.id.0)));
+            state.tell(0, format!("offers {}", task.key));
         });
         let take = async |_| {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
             let (agent, mut terms) = (self.claimant().await, Terms::default());
             terms.lease_ms = Some(self.draw(SHORT_MS));
-            if let Some((own, _)) =
+            if let Some(Grant { claim: own, .. }) =
                 self.claim(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await
             {
                 self.hold(&agent, own.work).await;
@@ -101,11 +107,11 @@ impl World {
         agent: &Agent,
         wanted: Wanted,
         process: Option<Process>,
-    ) -> Option<(Standing, Term)> {
+    ) -> Option<Grant> {
         let what = match &wanted {
             Wanted::Key(bid) => {
                 let paths =
-                    bid.paths.iter().flat_map(|it| &it.globs).map(|it| format!(" --path {it}"));
+                    bid.paths.iter().flat_map(|it| &it.globs).map(|glob| format!(" --path {glob}"));
                 let flags = [
                     (bid.again, " --again"),
                     (bid.offline, " --offline"),
@@ -121,41 +127,39 @@ impl World {
         };
         let Agent { machine, cell, session } = agent.clone();
         self.lock().tell(machine, format!("{cell} claims {what}"));
-        let mut call = Claim::new(cell.clone(), session, wanted);
-        call.process = process;
+        let mut client = Client::new(Run { world: self.clone(), machine, lease: Duration::ZERO });
+        (client.cell, client.session, client.process) = (cell.clone(), session, process);
+        let request =
+            ClaimRequest { wanted, agent: None, waits: false, waits_for_witnesses: false };
         let asking = async {
-            match self.ask(machine, call.clone()).await {
+            match client.ask(&request, None, |_| {}).await {
                 Err(_) if agent.session.is_some() && process.is_none() => {
                     sleep(Duration::from_secs(1)).await
                 }
                 answer => return answer,
             }
-            self.ask(machine, call).await
+            client.ask(&request, None, |_| {}).await
         };
         let claimed =
             self.waiting(machine, format!("an answer to its claim of {what}"), asking).await?;
-        let mut it = self.lock();
-        let outcome = match claimed.as_ref().map(|claimed| (&claimed.outcome, &claimed.witnesses)) {
+        let mut state = self.lock();
+        let outcome = match &claimed {
             Err(error) => format!("gets no answer on {what}: {error}"),
-            Ok((Err(denial), _)) => format!("wanted {what}: {}", refusal(denial)),
-            Ok((Ok(own), witnesses)) => {
-                it.acknowledge(machine, Digest(own.claim.place.id.0));
-                if own.footing == Footing::Confirmed {
-                    let verdict = it.record.told_confirmed(own.claim.place.id);
-                    it.judge(verdict);
+            Ok(Err(denial)) => format!("wanted {what}: {}", refusal(denial)),
+            Ok(Ok(Grant { claim: own, .. })) => {
+                state.acknowledge(machine, Digest(own.claim.place.id.0));
+                if own.certainty == Certainty::Confirmed {
+                    let verdict = state.record.told_confirmed(own.claim.place.id);
+                    state.judge(verdict);
                 }
-                let heard = Vec::from_iter(witnesses.iter().map(|id| it.name_of(*id)));
-                let heard = if heard.is_empty() { "nobody".to_owned() } else { heard.join(", ") };
-                let (key, id, footing) = (&own.work.key, own.claim.place.id.short(), own.footing);
-                format!(
-                    "holds {key}: {id}, {footing:?}, generation {}, heard by {heard}",
-                    own.generation
-                )
-                .to_lowercase()
+                let (key, id, certainty) =
+                    (&own.work.key, own.claim.place.id.short(), own.certainty);
+                format!("holds {key}: {id}, {certainty:?}, generation {}", own.generation)
+                    .to_lowercase()
             }
         };
-        it.tell(machine, format!("{cell} {outcome}"));
-        claimed.ok().and_then(|it| Some((it.outcome.ok()?, it.term)))
+        state.tell(machine, format!("{cell} {outcome}"));
+        claimed.ok()?.ok()
     }
 
     /// Takes a step, and then releases, hands off or falls silent.

@@ -1,22 +1,24 @@
 //! Agents that run commands under their claims, as `cell run` does. The lease is kept by the shipped
-//! [`Lease`]. The guard and the command's processes are simulated.
+//! [`HeldClaim`]. The guard and the command's processes are simulated.
 
-use std::cell::Cell;
 use std::pin::pin;
 use std::time::Duration;
 
-use creatura_actors::api::{Close, Evict, ReadKey, Tell, Wanted};
-use creatura_actors::{Deadline, Lease};
-use creatura_ledger::{Act, Bid, Closing, Process, Standing, State, Tenure, Term, Work};
-use futures::future::{Either, join, join_all, join3, select};
+use creatura_actors::api::{Claim, Evict, ReadKey, Request, Response, Wanted};
+use creatura_actors::claiming::Deadline;
+use creatura_actors::client::{Connection, Grant, HeldClaim};
+use creatura_actors::home::Progress;
+use creatura_actors::{Client, Result};
+use creatura_board::{Act, Bid, ClaimState, ClaimView, Closing, Process, Tenure, Work};
+use futures::future::{BoxFuture, Either, join, join_all, join3, pending, select};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::TICK;
 use super::claims::work;
 use super::work::Agent;
 use crate::fault::Defect;
-use crate::scenario::Job;
+use crate::plan::TICK;
+use crate::scenario::WorkKind;
 use crate::world::{RUN_PID, World, now};
 
 const LEASES_MS: std::ops::Range<u64> = 1000..4000;
@@ -29,6 +31,32 @@ const AGENTS_PER_KEY: usize = 4;
 /// Each agent of a rush comes within one of these.
 const RUSH_MS: [u64; 3] = [100, 600, 2000];
 
+/// The way from a `run` to its machine's node, whichever life of that is the present one.
+pub(super) struct Run {
+    pub(super) world: World,
+    pub(super) machine: usize,
+    /// That of the claim that it renews, if it has one yet.
+    pub(super) lease: Duration,
+}
+
+impl Connection for Run {
+    fn request(&self, request: Request, _: Option<Progress>) -> BoxFuture<'_, Result<Response>> {
+        Box::pin(async move {
+            // As by Ctrl-Z.
+            if matches!(&request, Request::Claim(Claim { wanted: Wanted::Renewal(..), .. }))
+                && self.world.one_in(60)
+            {
+                sleep(2 * self.lease).await;
+            }
+            self.world.node(self.machine)?.request(request, None).await
+        })
+    }
+
+    fn uptime(&self) -> Duration {
+        self.world.lock().uptime(self.machine).elapsed
+    }
+}
+
 impl World {
     /// Half run one key again and again, and the others a key that is to be run once.
     pub(super) async fn run_command(&self, number: usize) {
@@ -39,7 +67,7 @@ impl World {
     }
 
     pub(super) fn has_commands(&self) -> bool {
-        self.with(|it| it.plan.work.contains_key(&Job::Commands))
+        self.with(|state| state.plan.work.contains_key(&WorkKind::Commands))
     }
 
     /// Has `fault` strike between agents that come for a new key: one within `lead_ms`, at any `leader`, and the
@@ -89,42 +117,29 @@ impl World {
             (bid.again, bid.guarded, bid.lease_ms) = (again, true, Some(self.draw(LEASES_MS)));
             bid.stall_ms = self.one_in(6).then(|| self.draw(LEASES_MS));
             self.lock().runs.insert(birth);
-            let process = Some(Process::new(RUN_PID, birth, 0));
-            if let Some((own, term)) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
-                self.run_under(&agent, own, term, again).await;
+            let process = Some(Process { pid: RUN_PID, birth, realm: 0 });
+            if let Some(grant) = self.claim(&agent, Wanted::Key(bid.into()), process).await {
+                self.run_under(&agent, grant, again).await;
             }
             self.lock().runs.remove(&birth);
-            if self.with(|it| it.healed || !it.machines[machine].works()) {
+            if self.with(|state| state.healed || !state.machines[machine].works()) {
                 return;
             }
             sleep(Duration::from_millis(self.draw(0..1500))).await;
         }
     }
 
-    async fn run_under(&self, agent: &Agent, own: Standing, term: Term, again: bool) {
-        let (machine, work, key) = (agent.machine, own.work.clone(), own.work.key.to_string());
-        let uptime = || self.lock().uptime(machine).elapsed;
-        let mut lease = Lease::new(own.clone(), term, None, uptime());
-        let deadline = Cell::new(lease.deadline());
-        let keeping = async {
-            loop {
-                sleep(lease.pace(true)).await;
-                // As by Ctrl-Z.
-                if self.one_in(60) {
-                    sleep(2 * own.lease).await;
-                }
-                if let Ok(answer) = self.ask(machine, lease.renewal()).await {
-                    lease.hear(&answer, uptime());
-                    deadline.set(lease.deadline());
-                }
-            }
-        };
+    async fn run_under(&self, agent: &Agent, grant: Grant, again: bool) {
+        let (machine, own, key) =
+            (agent.machine, grant.claim.clone(), grant.claim.work.key.to_string());
+        let held = Client::new(Run { world: self.clone(), machine, lease: own.lease })
+            .hold(grant, None, None);
         let meddling = async {
             sleep(Duration::from_millis(self.draw(0..2000))).await;
             self.meddle(agent, &own).await;
         };
         let (guarding, rest) =
-            (pin!(self.guard(machine, &own, again, &deadline)), pin!(join(keeping, meddling)));
+            (pin!(self.guard(machine, &held, again)), pin!(join(meddling, pending::<()>())));
         let Either::Left((Some(succeeded), _)) = select(guarding, rest).await else { return };
 
         let closing = if succeeded {
@@ -132,32 +147,29 @@ impl World {
         } else {
             Closing::Handoff("no".into())
         };
-        let close = Close::new(agent.cell.clone(), agent.session.clone(), work, closing);
-        let is_closed = self.ask(machine, close).await.is_ok_and(|it| it == Tenure::Holds);
+        let is_closed = held.end(closing).await.is_ok_and(|tenure| tenure == Tenure::Holds);
         let is_done = self.ask(machine, ReadKey::new(own.work.clone())).await;
         let is_done =
-            is_done.is_ok_and(|row| row.is_some_and(|it| it.standing.state == State::Done));
-        if is_closed
-            && is_done
-            && self.ask(machine, Tell::new()).await.is_ok_and(|it| it.shortfall.is_none())
+            is_done.is_ok_and(|row| row.is_some_and(|row| row.standing.state == ClaimState::Done));
+        if is_closed && is_done && held.client().tell().await.is_ok_and(|it| it.shortfall.is_none())
         {
-            self.with(|it| {
-                it.record.work_is_finished(&key);
-                it.tell(machine, format!("{key} is finished, and a majority knows"));
+            self.with(|state| {
+                state.record.work_is_finished(&key);
+                state.tell(machine, format!("{key} is finished, and a majority knows"));
             });
         }
     }
 
     /// What the command, or someone outside it, may say as it runs.
-    async fn meddle(&self, agent: &Agent, own: &Standing) {
+    async fn meddle(&self, agent: &Agent, own: &ClaimView) {
         let (work, key) = (own.work.clone(), &own.work.key);
         let (what, act) = match self.draw(0..12) {
             0 => ("releases from inside", Act::Release { work, evidence: None }),
             1 => ("hands off from outside", Act::Stop { work, reason: None }),
             2 => {
-                self.with(|it| {
-                    it.record.evict(key.as_str());
-                    it.tell(0, format!("evicts whoever holds {key}"));
+                self.with(|state| {
+                    state.record.evict(key.as_str());
+                    state.tell(0, format!("evicts whoever holds {key}"));
                 });
                 return drop(self.ask(0, Evict::new(work, None)).await);
             }
@@ -171,40 +183,35 @@ impl World {
 
     /// Runs a command until it ends or its deadline ends it. Gives whether it succeeded, unless its
     /// machine lost power.
-    async fn guard(
-        &self,
-        machine: usize,
-        own: &Standing,
-        again: bool,
-        deadline: &Cell<Option<Deadline>>,
-    ) -> Option<bool> {
+    async fn guard(&self, machine: usize, held: &HeldClaim, again: bool) -> Option<bool> {
+        let own = held.claim();
         let (key, uptime) = (own.work.key.as_str(), || self.lock().uptime(machine));
         let is_past = |signal: fn(Deadline) -> Duration| {
-            deadline.get().is_some_and(|it| signal(it) <= uptime().elapsed)
+            held.deadline().is_some_and(|deadline| signal(deadline) <= uptime().elapsed)
                 && !self.lock().has(Defect::SleepyGuard)
         };
-        if is_past(|it| it.term) {
+        if is_past(|deadline| deadline.term) {
             return Some(false);
         }
         let ends =
             now() + Duration::from_millis(self.draw(0..LENGTHS_MS[usize::from(self.one_in(2))]));
         let (boot, heeds_term, mut is_stopped) = (uptime().boot, self.one_in(2), false);
-        self.with(|it| {
-            it.tell(machine, format!("its command for {key} starts"));
-            let verdict = it.record.command_starts(machine, key, own.generation, again);
-            it.judge(verdict);
+        self.with(|state| {
+            state.tell(machine, format!("its command for {key} starts"));
+            let verdict = state.record.command_starts(machine, key, own.generation, again);
+            state.judge(verdict);
         });
         while now() < ends
             && uptime().boot == boot
-            && !is_past(|it| it.kill)
+            && !is_past(|deadline| deadline.kill)
             && !(is_stopped && heeds_term)
         {
             sleep(TICK).await;
-            is_stopped |= is_past(|it| it.term);
+            is_stopped |= is_past(|deadline| deadline.term);
         }
-        self.with(|it| {
-            it.record.command_ends(machine, key);
-            it.tell(
+        self.with(|state| {
+            state.record.command_ends(machine, key);
+            state.tell(
                 machine,
                 format!("its command for {key} {}", if is_stopped { "is stopped" } else { "ends" }),
             );

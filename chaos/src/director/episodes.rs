@@ -10,8 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::work::Agent;
 use crate::checks::ids_on;
 use crate::fault::{Defect, Fault};
-use crate::machine::Disk;
-use crate::world::{Cut, Machine, State, Trap, World, now};
+use crate::world::{Cut, Disk, Machine, Trap, World, WorldState, now};
 
 /// An episode begins within the first share of the run, and lasts for up to the second.
 const START: f64 = 0.8;
@@ -30,29 +29,29 @@ impl Fault {
 impl World {
     pub(super) async fn episode(self, fault: Fault) {
         self.pause(START).await;
-        let fits = |index: usize, it: &Machine| match fault {
-            Fault::HubWipe | Fault::LyingHub => it.is_hub(),
-            Fault::Restart | Fault::Panic | Fault::Restore | Fault::Fork => it.works(),
-            Fault::Theft | Fault::Revocation => it.works() && index > 0,
-            _ => it.works() || it.is_hub(),
+        let fits = |index: usize, machine: &Machine| match fault {
+            Fault::HubWipe | Fault::LyingHub => machine.is_hub(),
+            Fault::Restart | Fault::Panic | Fault::Restore | Fault::Fork => machine.works(),
+            Fault::Theft | Fault::Revocation => machine.works() && index > 0,
+            _ => machine.works() || machine.is_hub(),
         };
         if matches!(fault, Fault::Partition | Fault::OneWayPartition) {
             return self.partition(fault).await;
         } else if fault == Fault::WitnessChange {
             return self.change_witnesses().await;
         }
-        let seize = |it: &mut State| {
-            let free = it.choose(|index, it| {
+        let seize = |state: &mut WorldState| {
+            let free = state.choose(|index, it| {
                 fits(index, it) && !it.busy && (it.is_hub() || it.node.is_some())
             });
-            free.into_iter().for_each(|machine| it.machines[machine].busy = true);
-            (free.is_some() || now() > it.plan.duration).then_some(free)
+            free.into_iter().for_each(|machine| state.machines[machine].busy = true);
+            (free.is_some() || now() > state.plan.duration).then_some(free)
         };
         let Some(machine) = self.until(seize).await else { return };
         match fault {
-            Fault::Crash if self.draw(0..2) == 0 => self.with(|it| {
-                it.strike(fault);
-                it.power_off(machine, "crashes");
+            Fault::Crash if self.draw(0..2) == 0 => self.with(|state| {
+                state.strike(fault);
+                state.power_off(machine, "crashes");
             }),
             Fault::Crash => self.trap(machine, Trap::DieAfterFlush).await,
             Fault::PowerCut => self.trap(machine, Trap::DieBeforeFlush).await,
@@ -71,19 +70,19 @@ impl World {
         if !self.lock().machines[machine].powered {
             self.pause(LENGTH).await;
             self.lock().power_on(machine);
-            sleep(2 * super::TICK).await;
+            sleep(2 * crate::plan::TICK).await;
         }
         self.lock().machines[machine].busy = false;
     }
 
     pub(super) async fn partition(&self, fault: Fault) {
-        let side = self.with(|it| {
-            let count = it.plan.nodes + it.plan.hubs;
-            let mut side = BTreeSet::from_iter((0..count).filter(|_| it.rng.random()));
+        let side = self.with(|state| {
+            let count = state.plan.nodes + state.plan.hubs;
+            let mut side = BTreeSet::from_iter((0..count).filter(|_| state.rng.random()));
             // One machine is on each side for sure.
-            let inside = it.rng.random_range(0..count);
+            let inside = state.rng.random_range(0..count);
             side.insert(inside);
-            side.remove(&((inside + it.rng.random_range(1..count.max(2))) % count));
+            side.remove(&((inside + state.rng.random_range(1..count.max(2))) % count));
             side
         });
         self.cut(fault, side).await;
@@ -98,18 +97,18 @@ impl World {
 
     /// With nobody on its `side` there is none.
     pub(super) fn begin_cut(&self, fault: Fault, side: BTreeSet<usize>) -> Option<Cut> {
-        let (it, cut) = (&mut *self.lock(), Cut { fault, side });
+        let (state, cut) = (&mut *self.lock(), Cut { fault, side });
         cut.side.first()?;
-        it.tell(None, format!("{fault} begins: {} to the rest", it.names(&cut.side)));
-        it.cuts.push(cut.clone());
+        state.tell(None, format!("{fault} begins: {} to the rest", state.names(&cut.side)));
+        state.cuts.push(cut.clone());
         Some(cut)
     }
 
     pub(super) fn end_cut(&self, cut: Option<Cut>) {
-        let it = &mut *self.lock();
-        if let Some(at) = it.cuts.iter().position(|it| Some(it) == cut.as_ref()) {
-            let Cut { fault, side } = it.cuts.remove(at);
-            it.tell(None, format!("{fault} ends: {} to the rest", it.names(&side)));
+        let state = &mut *self.lock();
+        if let Some(at) = state.cuts.iter().position(|it| Some(it) == cut.as_ref()) {
+            let Cut { fault, side } = state.cuts.remove(at);
+            state.tell(None, format!("{fault} ends: {} to the rest", state.names(&side)));
         }
     }
 
@@ -135,19 +134,19 @@ impl World {
     async fn stop(&self, machine: usize) {
         let last = self.warn(&Agent::new(machine, "shell")).await;
         self.insist(machine, Stop::new()).await;
-        self.until(|it| (!it.machines[machine].powered).then_some(())).await;
-        let it = &mut *self.lock();
-        let disks = it.machines.iter().map(|it| &it.disk.rows);
+        self.until(|state| (!state.machines[machine].powered).then_some(())).await;
+        let state = &mut *self.lock();
+        let disks = state.machines.iter().map(|machine| &machine.disk.rows);
         let copies = disks.filter(|disk| last.is_some_and(|id| ids_on(disk).contains(&id))).count();
-        it.strike(Fault::Restart);
-        it.tell(machine, format!("its last warning is on {copies} disks"));
+        state.strike(Fault::Restart);
+        state.tell(machine, format!("its last warning is on {copies} disks"));
     }
 
     async fn fill_disk(&self, machine: usize) {
         let set = |full: bool, what: &str| {
-            let mut it = self.lock();
-            it.machines[machine].disk.set_full(full);
-            it.tell(machine, what);
+            let mut state = self.lock();
+            state.machines[machine].disk.set_full(full);
+            state.tell(machine, what);
         };
         set(true, "its disk fills up");
         self.pause(LENGTH).await;
@@ -161,10 +160,10 @@ impl World {
     async fn jump_clock(&self, machine: usize) {
         let by = 10f64.powf(self.draw(JUMP_DIGITS)) as i64 * [1, -1][self.draw(0..2)];
         let shift = |by: i64| {
-            let mut it = self.lock();
-            it.machines[machine].clock_ms += by;
-            it.record.set_clock(machine);
-            it.tell(machine, format!("its clock jumps by {:+} s", by / 1000));
+            let mut state = self.lock();
+            state.machines[machine].clock_ms += by;
+            state.record.set_clock(machine);
+            state.tell(machine, format!("its clock jumps by {:+} s", by / 1000));
         };
         shift(by);
         self.lock().strike(Fault::ClockJump);
@@ -174,12 +173,12 @@ impl World {
 
     async fn restore(&self, machine: usize, fault: Fault) {
         let is_snapshot = self.one_in(2);
-        let backup = self.with(|it| {
-            it.tell(
+        let backup = self.with(|state| {
+            state.tell(
                 machine,
                 if is_snapshot { "has a snapshot taken" } else { "has its files backed up" },
             );
-            let disk = &it.machines[machine].disk;
+            let disk = &state.machines[machine].disk;
             if is_snapshot { disk.backup() } else { disk.copy() }
         });
         self.pause(LENGTH).await;
@@ -193,17 +192,17 @@ impl World {
         }
         let forks = self.lock().record.forks();
         self.lock().power_on(machine);
-        self.until(|it| it.machines[machine].node.as_ref().map(drop)).await;
+        self.until(|state| state.machines[machine].node.as_ref().map(drop)).await;
         self.prod(machine).await;
-        self.with(|it| (it.record.forks() > forks).then(|| it.strike(fault)));
+        self.with(|state| (state.record.forks() > forks).then(|| state.strike(fault)));
     }
 
     async fn lie(&self, hub: usize) {
         let set = |lying: bool| {
-            let mut it = self.lock();
-            it.machines[hub].lying = lying;
-            it.record.note_untrue(hub);
-            it.tell(hub, if lying { "begins to lie" } else { "stops lying" });
+            let mut state = self.lock();
+            state.machines[hub].lying = lying;
+            state.record.note_untrue(hub);
+            state.tell(hub, if lying { "begins to lie" } else { "stops lying" });
         };
         set(true);
         self.prod(hub).await;
@@ -212,7 +211,7 @@ impl World {
     }
 }
 
-impl State {
+impl WorldState {
     fn names(&self, machines: &BTreeSet<usize>) -> String {
         Vec::from_iter(machines.iter().map(|it| self.machines[*it].name.as_str())).join(", ")
     }

@@ -14,17 +14,17 @@ mod work;
 use std::time::Duration;
 
 use creatura_actors::api::Call;
-use creatura_actors::{Error, ErrorKind};
+use creatura_actors::node::Handle;
+use creatura_actors::{Error, ErrorKind, Result};
 use rand::RngExt;
 use rand::distr::uniform::{SampleRange, SampleUniform};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::checks::{Check, Replica, Verdict, Violation};
-use crate::world::{State, World, now};
+use crate::plan::TICK;
+use crate::world::{World, WorldState, now};
 
-/// How often a condition is looked at: at each of turmoil's steps.
-pub(crate) const TICK: Duration = Duration::from_millis(20);
 /// How often ledgers are read back from their disks, while the faults last and after them.
 const AUDIT_INTERVAL: Duration = Duration::from_millis(500);
 const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -32,7 +32,7 @@ const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
 const AUDITS_MAX: u32 = 40;
 
 impl World {
-    /// Sets [`State::settled`] if all goes well.
+    /// Sets [`WorldState::settled`] if all goes well.
     pub(crate) async fn direct(self) -> turmoil::Result {
         let plan = self.lock().plan.clone();
         let (mut episodes, mut jobs) = (JoinSet::new(), JoinSet::new());
@@ -52,9 +52,9 @@ impl World {
             }
         }
         let healing = if plan.lasting_loss { "all faults but loss end" } else { "all faults end" };
-        self.with(|it| {
-            it.healed = true;
-            it.tell(None, healing);
+        self.with(|state| {
+            state.healed = true;
+            state.tell(None, healing);
         });
         jobs.spawn_local(self.clone().revoke_again());
         jobs.spawn_local(self.clone().mend_witnesses());
@@ -75,16 +75,17 @@ impl World {
         loop {
             let settled = match is_at_work(jobs)? {
                 true => Check::Agreement.fails(self.lock().unfinished()),
-                false => self.with(|it| it.record.check_settled(&it.replicas())),
+                false => self.with(|state| state.record.check_settled(&state.replicas())),
             };
             if settled.is_ok() || now() >= start + limit {
-                let late = |mut it: Violation| {
-                    it.what = format!("{} s after {since}, {}", limit.as_secs_f64(), it.what);
-                    it
+                let late = |mut violation: Violation| {
+                    violation.what =
+                        format!("{} s after {since}, {}", limit.as_secs_f64(), violation.what);
+                    violation
                 };
-                self.with(|it| {
-                    it.audit();
-                    it.judge(settled.map_err(late));
+                self.with(|state| {
+                    state.audit();
+                    state.judge(settled.map_err(late));
                 });
                 return Ok(now() - start);
             }
@@ -102,7 +103,7 @@ impl World {
         sleep(duration.mul_f64(self.draw(0.0..share))).await;
     }
 
-    async fn until<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+    async fn until<T>(&self, mut look: impl FnMut(&mut WorldState) -> Option<T>) -> T {
         loop {
             match self.with(&mut look) {
                 Some(found) => return found,
@@ -112,9 +113,13 @@ impl World {
     }
 
     /// Asks a machine's node once. A yes counts even if the machine dies as it says it.
-    async fn ask<C: Call>(&self, machine: usize, call: C) -> Result<C::Reply, Error> {
-        let node = self.with(|it| it.machines[machine].node.clone());
-        node.ok_or_else(|| Error::new(ErrorKind::Unavailable, "its node is down"))?.call(call).await
+    async fn ask<C: Call>(&self, machine: usize, call: C) -> Result<C::Reply> {
+        self.node(machine)?.call(call).await
+    }
+
+    fn node(&self, machine: usize) -> Result<Handle> {
+        let node = self.with(|state| state.machines[machine].node.clone());
+        node.ok_or_else(|| Error::new(ErrorKind::Unavailable, "its node is down"))
     }
 
     /// Asks until it answers.
@@ -136,7 +141,7 @@ fn is_at_work(tasks: &mut JoinSet<()>) -> turmoil::Result<bool> {
     Ok(!tasks.is_empty())
 }
 
-impl State {
+impl WorldState {
     fn replica(&self, machine: usize) -> Replica<'_> {
         let (clock, uptime) = (self.clock(machine), self.uptime(machine));
         Replica { machine, disk: &self.machines[machine].disk.rows, clock, uptime }

@@ -4,14 +4,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use creatura_actors::api::{RehearseRevocation, Revoke};
-use creatura_ledger::Keep;
+use creatura_ledger::fleet::Keep;
 use futures::future::select;
 use tokio::time::sleep;
 
 use super::episodes::LENGTH;
 use super::work::Agent;
 use crate::checks::Check;
-use crate::world::{State, World, now};
+use crate::world::{World, WorldState, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(600);
 /// What the thief writes once the owner has revoked it.
@@ -22,7 +22,7 @@ const BACKDATING_MS: i64 = 120_000;
 /// How long after the end of work the owner still waits for its witnesses.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-impl State {
+impl WorldState {
     /// Nothing more is owed to the machine, or expected of it.
     pub(super) fn write_off(&mut self, machine: usize) {
         self.machines[machine].stolen = true;
@@ -35,12 +35,12 @@ impl State {
 
 impl World {
     pub(super) async fn steal(&self, thief: usize) {
-        let backup = self.with(|it| {
-            it.write_off(thief);
-            it.machines[thief].clock_ms -= BACKDATING_MS;
-            it.record.set_clock(thief);
-            let backup = it.machines[thief].disk.backup();
-            it.tell(thief, "is stolen, and its clock is set back");
+        let backup = self.with(|state| {
+            state.write_off(thief);
+            state.machines[thief].clock_ms -= BACKDATING_MS;
+            state.record.set_clock(thief);
+            let backup = state.machines[thief].disk.backup();
+            state.tell(thief, "is stolen, and its clock is set back");
             backup
         });
         // A new cell may begin at any time, while an old one's time can't run backwards.
@@ -95,29 +95,31 @@ impl World {
             }
             sleep(WRITE_INTERVAL).await;
         };
-        self.with(|it| {
-            if !keeps_nothing && it.machines[0].replacements == replacements {
+        self.with(|state| {
+            if !keeps_nothing && state.machines[0].replacements == replacements {
                 let listed = listed.map_err(Into::into);
-                it.judge(listed.and_then(|listed| it.record.check_tips(node, &listed, &tips)));
+                state
+                    .judge(listed.and_then(|listed| state.record.check_tips(node, &listed, &tips)));
             }
         });
         let kept = tips.len();
-        let it = &mut *self.lock();
-        it.tell(0, format!("revokes {}, and keeps {kept} of its chains", it.name_of(node)));
-        if !it.record.is_revoked(node) {
-            it.judge(Check::Durability.fails("a revocation was acknowledged, and is on no disk"));
+        let state = &mut *self.lock();
+        state.tell(0, format!("revokes {}, and keeps {kept} of its chains", state.name_of(node)));
+        if !state.record.is_revoked(node) {
+            state
+                .judge(Check::Durability.fails("a revocation was acknowledged, and is on no disk"));
         }
     }
 
     /// A restore of the owner's home may have undone a revocation that nobody else had heard.
     pub(super) async fn revoke_again(self) {
-        for thief in 0..self.with(|it| it.machines.len()) {
-            let is_loose = self.with(|it| {
+        for thief in 0..self.with(|state| state.machines.len()) {
+            let is_loose = self.with(|state| {
                 let knows = |(index, other): (usize, &crate::world::Machine)| {
                     other.is_honest()
-                        && it.record.knows_revoked(index, Some(it.machines[thief].key.id()))
+                        && state.record.knows_revoked(index, Some(state.machines[thief].key.id()))
                 };
-                it.machines[thief].stolen && !it.machines.iter().enumerate().any(knows)
+                state.machines[thief].stolen && !state.machines.iter().enumerate().any(knows)
             });
             if is_loose {
                 self.revoke(thief, false).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_actors::api::{CallWitnesses, Choice, Obstacle, SeatWitnesses};
-use creatura_ledger::Attendance;
+use creatura_board::quorum::Attendance;
 use futures::future::join;
 use tokio::sync::oneshot::Sender;
 use tokio::time::sleep;
@@ -20,7 +20,7 @@ impl World {
     /// The hub is wiped as a command begins. It comes back to some who were cut off from that.
     pub(super) async fn wipe_hub(&self, hub: usize) {
         let wiping = |word: Sender<()>| async move {
-            let is_split = self.with(|it| it.plan.faults.contains_key(&Fault::Partition));
+            let is_split = self.with(|state| state.plan.faults.contains_key(&Fault::Partition));
             let others = (0..self.with(|it| it.plan.nodes)).filter(|_| is_split && self.one_in(2));
             let mut side = BTreeSet::from_iter(others);
             let first = self.begin_cut(Fault::Partition, side.clone());
@@ -69,9 +69,9 @@ impl World {
             let seated = self.insist(0, SeatWitnesses::new(Choice::Keep, false)).await;
             match &seated {
                 Err(Obstacle::Missing(missing)) if self.need_force(missing) => {
-                    self.with(|it| {
-                        it.record.void_promise();
-                        it.tell(0, "changes the witnesses by force");
+                    self.with(|state| {
+                        state.record.void_promise();
+                        state.tell(0, "changes the witnesses by force");
                     });
                     _ = self.ask(0, SeatWitnesses::new(Choice::Keep, true)).await;
                 }
@@ -90,9 +90,9 @@ impl World {
 
     /// Whether waiting won't bring the `missing`: one is a copy, or is the owner's no longer.
     pub(super) fn need_force(&self, missing: &[Attendance]) -> bool {
-        let it = self.lock();
+        let state = self.lock();
         missing.iter().any(|who| {
-            let machine = it.record.machine_of(who.node).map(|index| &it.machines[index]);
+            let machine = state.record.machine_of(who.node).map(|index| &state.machines[index]);
             machine.is_some_and(|it| !it.is_hub() && (!it.works() || it.replacements > 0))
         })
     }

@@ -3,15 +3,18 @@
 use std::io::Read;
 use std::time::Duration;
 
-use creatura_actors::api::{Claim, Invite, Review, RunErrand, Wanted, Write};
-use creatura_ledger::{Act, Denial, Digest, Name, Term, Ticket};
-use creatura_mesh::Errand;
+use creatura_actors::api::{Claim, Invite, Review, RunOperation, Wanted, Write};
+use creatura_board::lease::Term;
+use creatura_board::{Act, Denial};
+use creatura_ledger::trust::Ticket;
+use creatura_ledger::{Digest, Name};
+use creatura_mesh::Operation;
 use rand::Rng;
 use tokio::time::{sleep, timeout};
 
 use crate::checks::{Check, Verdict};
-use crate::scenario::Job;
-use crate::world::{State, World};
+use crate::scenario::WorkKind;
+use crate::world::{World, WorldState};
 
 /// Up to three chunks.
 const FILE_BYTES_MAX: usize = 200_000;
@@ -33,16 +36,16 @@ impl Agent {
 }
 
 impl World {
-    pub(super) async fn job(self, job: Job, number: usize) {
+    pub(super) async fn job(self, job: WorkKind, number: usize) {
         self.pause(0.9).await;
         match job {
-            Job::Warnings => _ = self.warn(&self.agent().await).await,
-            Job::Claims => self.claim_something().await,
-            Job::Races => _ = self.race(number).await,
-            Job::Commands => self.run_command(number).await,
-            Job::Offers => self.offer(number).await,
-            Job::Files => _ = self.share().await,
-            Job::Joins => self.join_late(number).await,
+            WorkKind::Warnings => _ = self.warn(&self.agent().await).await,
+            WorkKind::Claims => self.claim_something().await,
+            WorkKind::Races => _ = self.race(number).await,
+            WorkKind::Commands => self.run_command(number).await,
+            WorkKind::Offers => self.offer(number).await,
+            WorkKind::Files => _ = self.share().await,
+            WorkKind::Joins => self.join_late(number).await,
         }
     }
 
@@ -60,9 +63,9 @@ impl World {
         what: String,
         work: impl Future<Output = T>,
     ) -> Option<T> {
-        let number = self.with(|it| {
-            let number = it.awaited.last_key_value().map_or(0, |(last, _)| last + 1);
-            it.awaited.insert(number, (machine, what));
+        let number = self.with(|state| {
+            let number = state.awaited.last_key_value().map_or(0, |(last, _)| last + 1);
+            state.awaited.insert(number, (machine, what));
             number
         });
         let mut work = std::pin::pin!(work);
@@ -83,7 +86,7 @@ impl World {
         let mut written = self.ask(machine, call.clone()).await;
         if let Some(work) = written.as_ref().ok().and_then(|it| it.lapsed.first().cloned()) {
             let renewal = Claim::new(cell, session, Wanted::Renewal(work, Term::default()));
-            if !self.ask(machine, renewal).await.is_ok_and(|it| it.outcome.is_ok()) {
+            if !self.ask(machine, renewal).await.is_ok_and(|claimed| claimed.outcome.is_ok()) {
                 self.lock().tell(
                     machine,
                     format!("{} {what}: refused, as its lease has lapsed", agent.cell),
@@ -93,16 +96,16 @@ impl World {
             call.is_renewed = true;
             written = self.ask(machine, call).await;
         }
-        let written = written.map(|it| it.acted);
-        let id = written.iter().flat_map(|it| &it.entries).map(|id| Digest(id.0)).next();
-        let mut it = self.lock();
-        id.into_iter().for_each(|id| it.acknowledge(agent.machine, id));
-        let outcome = match written.map(|it| it.denial) {
+        let written = written.map(|written| written.acted);
+        let id = written.iter().flat_map(|acted| &acted.entries).map(|id| Digest(id.0)).next();
+        let mut state = self.lock();
+        id.into_iter().for_each(|id| state.acknowledge(agent.machine, id));
+        let outcome = match written.map(|acted| acted.denial) {
             Ok(None) => id.map(|id| id.short()).unwrap_or_default(),
             Ok(Some(denial)) => refusal(&denial),
             Err(error) => format!("not acknowledged, as {error}"),
         };
-        it.tell(agent.machine, format!("{} {what}: {outcome}", agent.cell));
+        state.tell(agent.machine, format!("{} {what}: {outcome}", agent.cell));
         id
     }
 
@@ -117,28 +120,28 @@ impl World {
         self.lock().rng.fill_bytes(&mut bytes);
         let replacements = self.lock().machines[from.machine].replacements;
         let (artifact, size) =
-            self.shelf(from.machine).put(|file| Ok(file.write_all(&bytes)?)).ok()?;
+            self.file_store(from.machine).put(|file| Ok(file.write_all(&bytes)?)).ok()?;
         let act = Act::File { artifact, size, recipients: Vec::new() };
         self.write(&from, &format!("shares file {}", artifact.short()), act).await?;
         let what = format!("file {}", artifact.short());
         self.lock().shared.push((artifact, from.machine, replacements));
         let stocking =
-            self.ask(from.machine, RunErrand::new(Errand::Stock(Some(artifact)), Vec::new()));
+            self.ask(from.machine, RunOperation::new(Operation::Stock(Some(artifact)), Vec::new()));
         _ = self.waiting(from.machine, format!("the hubs to take {what}"), stocking).await;
 
-        let to = self.lock().choose(|index, it| it.works() && index != from.machine)?;
+        let to = self.lock().choose(|index, machine| machine.works() && index != from.machine)?;
         let fetching = async {
             loop {
                 _ = self
-                    .ask(to, RunErrand::new(Errand::Fetch { artifact, size }, Vec::new()))
+                    .ask(to, RunOperation::new(Operation::Fetch { artifact, size }, Vec::new()))
                     .await;
-                if let Some(mut file) = self.shelf(to).open(artifact) {
+                if let Some(mut file) = self.file_store(to).open(artifact) {
                     let mut fetched = Vec::new();
                     return file.read_to_end(&mut fetched).ok().map(|_| fetched);
                 }
                 let works = |index: usize| self.lock().machines[index].works();
                 let is_lost = self.lock().machines[from.machine].powered
-                    && self.shelf(from.machine).open(artifact).is_none();
+                    && self.file_store(from.machine).open(artifact).is_none();
                 if is_lost || !works(to) || !works(from.machine) {
                     return None;
                 }
@@ -147,11 +150,11 @@ impl World {
         };
         self.lock().tell(to, format!("asks for {what}"));
         let is_whole = self.waiting(to, what.clone(), fetching).await?? == bytes;
-        self.with(|it| match is_whole {
-            true => it.tell(to, format!("has fetched {what}")),
-            false => it.judge(
+        self.with(|state| match is_whole {
+            true => state.tell(to, format!("has fetched {what}")),
+            false => state.judge(
                 Check::Authorship
-                    .fails(format!("{} keeps a changed copy of {what}", it.machines[to].name)),
+                    .fails(format!("{} keeps a changed copy of {what}", state.machines[to].name)),
             ),
         });
         Some(())
@@ -159,8 +162,8 @@ impl World {
 
     /// A file may be gone from its author's disk only with that disk.
     pub(super) fn check_files(&self) -> Verdict {
-        for (artifact, machine, replacements) in self.with(|it| it.shared.clone()) {
-            let is_gone = self.shelf(machine).open(artifact).is_none();
+        for (artifact, machine, replacements) in self.with(|state| state.shared.clone()) {
+            let is_gone = self.file_store(machine).open(artifact).is_none();
             let it = &self.lock().machines[machine];
             if is_gone && it.works() && it.replacements == replacements {
                 let (file, who) = (artifact.short(), &it.name);
@@ -173,18 +176,18 @@ impl World {
 
     /// Once all is well again, every vessel must be able to write, and someone to win a race.
     pub(super) async fn probe(self) {
-        for machine in 0..self.with(|it| it.machines.len()) {
+        for machine in 0..self.with(|state| state.machines.len()) {
             let works = self.lock().machines[machine].works();
             if works && self.warn(&Agent::new(machine, "shell")).await.is_none() {
-                let it = &mut *self.lock();
-                let what = format!("{} can't write any more", it.machines[machine].name);
-                return it.judge(Check::Agreement.fails(what));
+                let state = &mut *self.lock();
+                let what = format!("{} can't write any more", state.machines[machine].name);
+                return state.judge(Check::Agreement.fails(what));
             }
         }
         // A witness that was put back in place may only now have been found out.
         self.clone().mend_witnesses().await;
         let (number, is_lossy) =
-            self.with(|it| (it.plan.work.get(&Job::Races).copied(), it.plan.lasting_loss));
+            self.with(|it| (it.plan.work.get(&WorkKind::Races).copied(), it.plan.lasting_loss));
         if !is_lossy && self.race(number.unwrap_or_default()).await == 0 {
             self.lock().judge(Check::Agreement.fails("with all faults over, nobody wins a race"));
         }
@@ -193,7 +196,7 @@ impl World {
     async fn join_late(&self, number: usize) {
         let Some(machine) = self.lock().latecomers().nth(number) else { return };
         self.lock().power_on(machine);
-        let joined = self.until(|it| it.machines[machine].home.as_ref().map(drop));
+        let joined = self.until(|state| state.machines[machine].home.as_ref().map(drop));
         self.waiting(machine, "its endorsement".to_owned(), joined).await;
     }
 
@@ -203,7 +206,7 @@ impl World {
     }
 }
 
-impl State {
+impl WorldState {
     /// Nothing is owed to a thief.
     pub(super) fn acknowledge(&mut self, machine: usize, id: Digest) {
         if !self.machines[machine].stolen {

@@ -1,8 +1,5 @@
 //! The simulated machines: making the fleet, and what each runs when it has power.
 
-mod disk;
-mod folder;
-mod liar;
 mod stranger;
 mod vessel;
 
@@ -10,85 +7,22 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use creatura_actors::node::open_board;
 use creatura_hub::Hub;
-use creatura_ledger::{Contact, Identity, JoinRequest, Ledger, NodeKey, Shelf, VesselKeys};
+use creatura_ledger::files::FileStore;
+use creatura_ledger::trust::{JoinRequest, NodeKey, VesselKeys};
+use creatura_ledger::{Identity, Ledger};
 use rand::RngExt;
 
-pub(crate) use self::disk::Disk;
-pub(crate) use self::vessel::Home;
 use crate::fault::Fault;
 use crate::net::{PORT, Simulated};
 use crate::plan::Shape;
-use crate::scenario::Job;
-use crate::world::{Machine, State, Trap, World};
+use crate::scenario::WorkKind;
+use crate::world::{Disk, Home, Machine, Role, World, WorldState};
 
 const LATENCY_MAX: Duration = Duration::from_millis(40);
 
-#[derive(Clone)]
-pub(crate) enum Role {
-    Vessel(Box<VesselKeys>),
-    Hub,
-    Stranger,
-    /// It runs a node for the caller of a [`crate::Lockstep`], and no check judges it.
-    Lent,
-}
-
-impl Machine {
-    pub(crate) fn is_hub(&self) -> bool {
-        matches!(self.role, Role::Hub)
-    }
-
-    /// Whether it is in its owner's hands, or will be once it has joined.
-    pub(crate) fn is_honest(&self) -> bool {
-        !self.stolen && !matches!(self.role, Role::Stranger | Role::Lent)
-    }
-
-    /// Whether it is an honest vessel that has joined.
-    pub(crate) fn works(&self) -> bool {
-        self.is_honest() && self.home.is_some()
-    }
-
-    pub(crate) fn addresses(&self) -> Vec<String> {
-        Vec::from_iter((!self.hidden).then(|| self.address.to_string()))
-    }
-
-    pub(crate) fn contact(&self) -> Contact {
-        Contact { vessel: self.key.id(), addresses: self.addresses() }
-    }
-}
-
-/// Unwinds as a panic does, and prints nothing.
-pub(crate) fn panic_as_planned() -> ! {
-    std::panic::resume_unwind(Box::new("a planned panic"))
-}
-
-impl State {
-    /// Whether this trap was set on the machine. If so it has now struck.
-    pub(crate) fn springs(&mut self, machine: usize, trap: Trap) -> bool {
-        if self.machines[machine].trap.take_if(|it| *it == trap).is_none() {
-            return false;
-        }
-        match trap {
-            Trap::DieBeforeFlush => {
-                self.strike(Fault::PowerCut);
-                self.machines[machine].boots += 1;
-                self.record.reboot(machine);
-                self.power_off(machine, "loses power with a write unflushed");
-            }
-            Trap::DieAfterFlush => {
-                self.strike(Fault::Crash);
-                self.power_off(machine, "crashes just after a flush");
-            }
-            Trap::PanicInKeeper | Trap::PanicInDriver => {
-                self.strike(Fault::Panic);
-                self.machines[machine].panics += 1;
-                let part = if trap == Trap::PanicInKeeper { "keeper" } else { "driver" };
-                self.tell(machine, format!("its {part} panics"));
-            }
-        }
-        true
-    }
-
+impl WorldState {
     /// Makes the plan's machines. `place` gives each name an address.
     pub(crate) fn build(&mut self, mut place: impl FnMut(&str) -> IpAddr) {
         let (nodes, hubs) = (self.plan.nodes, self.plan.hubs);
@@ -152,7 +86,7 @@ impl State {
 
     /// The vessels that join by ticket while the run goes on.
     pub(crate) fn latecomers(&self) -> std::ops::Range<usize> {
-        let joins = self.plan.work.get(&Job::Joins).copied().unwrap_or_default();
+        let joins = self.plan.work.get(&WorkKind::Joins).copied().unwrap_or_default();
         self.plan.nodes.saturating_sub(joins).max(1)..self.plan.nodes
     }
 }
@@ -160,16 +94,16 @@ impl State {
 impl World {
     /// Founds the fleet, announces its hubs, and lets in all but the latecomers as by files.
     pub(crate) fn found(&self) -> turmoil::Result {
-        let (owner, now) = self.with(|it| (it.owner.clone(), it.clock(0)));
-        let (contact, hubs, founders) = self.with(|it| {
-            let hubs = it.machines.iter().filter(|it| it.is_hub()).map(Machine::contact);
-            (it.machines[0].contact(), Vec::from_iter(hubs), it.latecomers().start)
+        let (owner, now) = self.with(|state| (state.owner.clone(), state.clock(0)));
+        let (contact, hubs, founders) = self.with(|state| {
+            let hubs = state.machines.iter().filter(|it| it.is_hub()).map(Machine::contact);
+            (state.machines[0].contact(), Vec::from_iter(hubs), state.latecomers().start)
         });
         let (keys, name) = self.applicant(0)?;
         let me = Identity::found(owner.clone(), keys, name, now);
-        let mut ledger = Ledger::open(self.store(0), owner.id())?;
+        let mut ledger = open_board(self.store(0), owner.id())?;
         ledger.enrol(me.article())?;
-        ledger.incarnate(self.with(|it| it.rng.random()))?;
+        ledger.incarnate(self.with(|state| state.rng.random()))?;
         ledger.found_witnesses(&owner, me.vessel())?;
         hubs.iter().try_for_each(|hub| ledger.announce(&owner, hub.clone(), now))?;
         for index in 1..founders {
@@ -185,7 +119,7 @@ impl World {
     /// What turmoil runs on a machine at each start.
     pub(crate) async fn boot(self, me: usize) -> turmoil::Result {
         let (role, powered) =
-            self.with(|it| (it.machines[me].role.clone(), it.machines[me].powered));
+            self.with(|state| (state.machines[me].role.clone(), state.machines[me].powered));
         let ended = match role {
             _ if !powered => Ok(()),
             Role::Lent => Ok(()),
@@ -197,16 +131,17 @@ impl World {
         if self.lock().machines[me].powered { ended } else { Ok(()) }
     }
 
-    pub(crate) fn shelf(&self, me: usize) -> Arc<Shelf> {
-        Arc::new(Shelf::on(self.folder(me)))
+    pub(crate) fn file_store(&self, me: usize) -> Arc<FileStore> {
+        Arc::new(FileStore::on(self.folder(me)))
     }
 
     async fn run_hub(&self, me: usize) -> turmoil::Result {
         let (key, owner, seed) =
-            self.with(|it| (it.machines[me].key.clone(), it.owner.id(), it.seed()));
+            self.with(|state| (state.machines[me].key.clone(), state.owner.id(), state.seed()));
         let mut ledger = Ledger::open(self.store(me), owner)?;
         let driver = Simulated { world: self.clone(), me };
-        let mut hub = Hub::start(key, &mut ledger, self.shelf(me), &driver, self.clock(me), seed)?;
+        let mut hub =
+            Hub::start(key, &mut ledger, self.file_store(me), &driver, self.clock(me), seed)?;
         loop {
             hub.step().await?;
         }

@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::{Blob, Item, Purpose, VesselId, Want, codec};
+use creatura_ledger::sync::{Item, Want};
+use creatura_ledger::trust::Purpose;
+use creatura_ledger::{Blob, VesselId, codec};
 use creatura_mesh::{Command, Driver, Event, Link, Target};
 use rand::RngExt;
 use rand::seq::IteratorRandom;
@@ -13,7 +15,7 @@ use tokio::sync::mpsc;
 use crate::fault::Fault;
 use crate::net::Simulated;
 use crate::wire::{self, RequestHead, op, refusal, reply};
-use crate::world::{State, World};
+use crate::world::{World, WorldState};
 
 const INTERVAL: Duration = Duration::from_millis(400);
 
@@ -37,9 +39,9 @@ impl World {
                 event = events.recv() => if event.is_some() { event } else { return },
                 _ = ticks.tick() => None,
             };
-            let it = &mut *self.lock();
+            let state = &mut *self.lock();
             let command = match event {
-                None => it.try_someone(me, &peers),
+                None => state.try_someone(me, &peers),
                 Some(Event::Connected { peer, .. }) => {
                     peers.insert(peer);
                     Some(Command::Members(peers.iter().copied().collect()))
@@ -49,11 +51,11 @@ impl World {
                     None
                 }
                 Some(Event::Request(_, request, receipt)) => {
-                    Some(Command::Reply(receipt, it.pose(me, &request).unwrap_or_default()))
+                    Some(Command::Reply(receipt, state.pose(me, &request).unwrap_or_default()))
                 }
                 Some(Event::News(_, _, receipt)) => Some(Command::Verdict(receipt, false)),
                 Some(Event::Answer(..)) => {
-                    it.strike(Fault::Stranger);
+                    state.strike(Fault::Stranger);
                     None
                 }
                 Some(_) => None,
@@ -63,9 +65,9 @@ impl World {
     }
 }
 
-impl State {
+impl WorldState {
     fn try_someone(&mut self, me: usize, peers: &BTreeSet<VesselId>) -> Option<Command> {
-        let target = self.choose(|_, it| it.is_honest() && !it.hidden)?;
+        let target = self.choose(|_, machine| machine.is_honest() && !machine.hidden)?;
         let contact = self.machines[target].contact();
         if !peers.contains(&contact.vessel) {
             return Some(Command::Dial(Target::Vessel(contact.vessel), contact.addresses));
@@ -98,7 +100,7 @@ impl State {
 
     /// Some sender's latest request to `receiver`, or to anyone.
     fn overheard(&mut self, receiver: Option<usize>) -> Option<(Blob, RequestHead)> {
-        let fits = |to: usize| receiver.is_none_or(|it| it == to);
+        let fits = |to: usize| receiver.is_none_or(|receiver| receiver == to);
         let latest = self.recorded.values().filter_map(|sent| sent.iter().find(|it| fits(it.0)));
         let (_, frame) = latest.choose(&mut self.rng)?;
         let head = wire::open(frame)?.0.peek(Purpose::Request, self.owner.id().fleet()).ok()?;

@@ -1,31 +1,27 @@
 //! A vessel: the shipped node, on a simulated disk, clock and network.
 
-use creatura_actors::{Error, Exit, Node, Opened, Parts, Storage};
-use creatura_ledger::{Batch, Contact, Identity, Ledger, Membership, Name, Process, VesselKeys};
+use creatura_actors::node::{Exit, Node, Opened, Parts, Storage, open_board};
+use creatura_actors::{Error, Result};
+use creatura_board::Process;
+use creatura_ledger::sync::Batch;
+use creatura_ledger::trust::{Contact, Membership, VesselKeys};
+use creatura_ledger::{Identity, Name};
 use rand::RngExt;
 
-use super::Role;
 use crate::checks::Check;
 use crate::fault::Defect;
 use crate::net::Simulated;
 use crate::plan::Shape;
-use crate::world::{RUN_PID, State, World, now};
-
-/// What a home keeps beside its ledger and its files.
-#[derive(Clone)]
-pub(crate) struct Home {
-    pub(super) me: Identity,
-    pub(super) contacts: Vec<Contact>,
-}
+use crate::world::{Home, RUN_PID, Role, World, WorldState, now};
 
 struct HomeStorage(World, usize);
 
 impl Storage for HomeStorage {
-    fn open(&self, me: &Identity) -> Result<Opened, Error> {
-        Ok(Ledger::open(self.0.store(self.1), me.owner())?.into())
+    fn open(&self, me: &Identity) -> Result<Opened> {
+        Ok(open_board(self.0.store(self.1), me.owner())?.into())
     }
 
-    fn keep_contacts(&self, contacts: &[Contact]) -> Result<(), Error> {
+    fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {
         let it = &mut self.0.lock().machines[self.1];
         if let Some(home) = it.home.as_mut().filter(|_| it.powered && !it.disk.is_full()) {
             home.contacts = contacts.to_vec();
@@ -34,7 +30,7 @@ impl Storage for HomeStorage {
     }
 }
 
-impl State {
+impl WorldState {
     /// A `run` lives while it is listed. Any other process lives until the millisecond that stands
     /// in for its birth.
     fn lives(&self, process: Process) -> bool {
@@ -45,9 +41,9 @@ impl State {
 
 impl World {
     pub(crate) fn applicant(&self, index: usize) -> turmoil::Result<(VesselKeys, Name)> {
-        let it = &self.lock().machines[index];
-        let Role::Vessel(keys) = &it.role else { return Err("only a vessel joins".into()) };
-        Ok((VesselKeys::clone(keys), it.name.parse()?))
+        let machine = &self.lock().machines[index];
+        let Role::Vessel(keys) = &machine.role else { return Err("only a vessel joins".into()) };
+        Ok((VesselKeys::clone(keys), machine.name.parse()?))
     }
 
     /// Makes a machine's home, as `cell join` and `cell accept` do.
@@ -55,12 +51,14 @@ impl World {
         let me = Identity::new(self.applicant(index)?.0, membership)?;
         let articles = [vec![membership.endorsement.clone()], membership.introductions.clone()];
         let batch = Batch { articles: articles.concat(), ..Batch::default() };
-        Ledger::open(self.store(index), me.owner())?.merge(batch, self.clock(index)())?;
-        let mut it = self.lock();
+        open_board(self.store(index), me.owner())?.merge(batch, self.clock(index)())?;
+        let mut state = self.lock();
         let mut contacts = membership.contacts.clone();
-        contacts.retain(|to| it.plan.shape != Shape::Star || to.vessel != it.machines[0].key.id());
-        it.record.acknowledge(membership.endorsement.hash());
-        it.machines[index].home = Some(Home { me, contacts });
+        contacts.retain(|to| {
+            state.plan.shape != Shape::Star || to.vessel != state.machines[0].key.id()
+        });
+        state.record.acknowledge(membership.endorsement.hash());
+        state.machines[index].home = Some(Home { me, contacts });
         Ok(())
     }
 
@@ -72,24 +70,24 @@ impl World {
         };
         let (storage, seed) = (HomeStorage(self.clone(), me), self.lock().seed());
         let mut parts = Parts::new(identity, storage, driver, self.clock(me), seed);
-        (parts.mesh.contacts, parts.mesh.shelf) = (contacts, Some(self.shelf(me)));
+        (parts.mesh.contacts, parts.mesh.file_store) = (contacts, Some(self.file_store(me)));
         let (processes, clock) = (self.clone(), self.clone());
-        parts.lives = Box::new(move |it| Some(processes.lock().lives(it)));
+        parts.lives = Box::new(move |process| Some(processes.lock().lives(process)));
         parts.uptime = Box::new(move || clock.lock().uptime(me));
-        self.with(|it| {
-            parts.mesh.hubs_only = it.plan.shape == Shape::Star;
+        self.with(|state| {
+            parts.mesh.hubs_only = state.plan.shape == Shape::Star;
             // As if the owner had given `up --peer` a wrong address.
-            let strangers = it.machines.iter().filter(|it| matches!(it.role, Role::Stranger));
+            let strangers = state.machines.iter().filter(|it| matches!(it.role, Role::Stranger));
             parts.mesh.addresses =
-                strangers.filter(|_| me == 0).flat_map(|it| it.addresses()).collect();
+                strangers.filter(|_| me == 0).flat_map(|machine| machine.addresses()).collect();
         });
         let world = self.clone();
         parts.on_restart = Box::new(move |error| world.lock().restarts(me, error));
         let mut node = Node::start(parts).await?;
-        self.with(|it| {
-            if it.machines[me].powered {
-                it.machines[me].node = Some(node.handle().clone());
-                it.tell(me, "is up");
+        self.with(|state| {
+            if state.machines[me].powered {
+                state.machines[me].node = Some(node.handle().clone());
+                state.tell(me, "is up");
             }
         });
         match node.exited().await {
@@ -104,12 +102,12 @@ impl World {
         let (keys, name) = self.applicant(driver.me)?;
         loop {
             let ticket = self.ticket().await;
-            let request = creatura_ledger::JoinRequest::new(&keys, name.clone());
+            let request = creatura_ledger::trust::JoinRequest::new(&keys, name.clone());
             match creatura_mesh::join(driver, &ticket, request).await {
                 Ok(membership) => self.enter(driver.me, &membership)?,
                 Err(error) => self.lock().tell(driver.me, format!("fails to join: {error}")),
             }
-            if let Some(home) = self.with(|it| it.machines[driver.me].home.clone()) {
+            if let Some(home) = self.with(|state| state.machines[driver.me].home.clone()) {
                 self.lock().tell(driver.me, "joins by ticket");
                 return Ok(home);
             }
@@ -117,7 +115,7 @@ impl World {
     }
 }
 
-impl State {
+impl WorldState {
     pub(super) fn seed(&mut self) -> [u8; 32] {
         let fresh = self.rng.random();
         if self.has(Defect::StaleSeed) { [0; 32] } else { fresh }
@@ -125,13 +123,13 @@ impl State {
 
     /// A supervisor hides failures from the simulation, so each must have a cause that was planned.
     fn restarts(&mut self, me: usize, error: &Error) {
-        let (it, why) = (&mut self.machines[me], error.to_string());
-        let is_planned = it.panics > 0 && why.contains("panic");
-        it.panics -= u32::from(is_planned);
+        let (machine, why) = (&mut self.machines[me], error.to_string());
+        let is_planned = machine.panics > 0 && why.contains("panic");
+        machine.panics -= u32::from(is_planned);
         // The mesh actor follows the keeper down, and may be back up first.
         let follows = why.contains("keeper is gone") || why.contains("can't take requests");
-        if it.powered && !is_planned && !follows {
-            let what = format!("an actor of {} failed: {why}", it.name);
+        if machine.powered && !is_planned && !follows {
+            let what = format!("an actor of {} failed: {why}", machine.name);
             self.judge(Check::Actors.fails(what));
         }
     }

@@ -76,7 +76,7 @@ struct Switch<C> {
 
 impl<C: Carrier> Switch<C> {
     fn new(Simulated { world, me }: Simulated, carrier: C) -> Self {
-        let listen = world.with(|it| it.machines[me].addresses());
+        let listen = world.with(|state| state.machines[me].addresses());
         let (members, peers, dials, awaiting) = Default::default();
         let events = vec![Event::Listening(listen)];
         Self { world, me, carrier, members, peers, dials, receipts: 0, awaiting, events }
@@ -84,8 +84,8 @@ impl<C: Carrier> Switch<C> {
 
     async fn serve(mut self, mut link: Link) -> io::Result<()> {
         loop {
-            if self.world.with(|it| it.springs(self.me, Trap::PanicInDriver)) {
-                crate::machine::panic_as_planned();
+            if self.world.with(|state| state.springs(self.me, Trap::PanicInDriver)) {
+                crate::world::panic_as_planned();
             }
             for event in std::mem::take(&mut self.events) {
                 _ = link.events.send(event).await;
@@ -142,7 +142,6 @@ impl<C: Carrier> Switch<C> {
             }
             // There are no circuits here. Vessels that can't dial each other sync through hubs.
             Command::Relays(_) => {}
-            other => unreachable!("the turmoil driver must learn {other:?}"),
         }
     }
 
@@ -152,17 +151,17 @@ impl<C: Carrier> Switch<C> {
     }
 
     fn gossip(&mut self, mut peers: Vec<VesselId>, frame: Blob) {
-        let frame = self.world.with(|it| {
-            if it.has(Defect::EchoingDriver) {
+        let frame = self.world.with(|state| {
+            if state.has(Defect::EchoingDriver) {
                 peers = peers.repeat(ECHOES);
             }
             peers.retain(|_| {
-                !it.draws(Fault::BroadcastLoss) || {
-                    it.strike(Fault::BroadcastLoss);
+                !state.draws(Fault::BroadcastLoss) || {
+                    state.strike(Fault::BroadcastLoss);
                     false
                 }
             });
-            it.broadcasts(self.me, frame)
+            state.broadcasts(self.me, frame)
         });
         self.send(&peers, Kind::News, frame);
     }
@@ -212,7 +211,7 @@ impl<C: Carrier> Switch<C> {
             }
             Heard::Frame(peer, Kind::News, _) if !self.members.contains(&peer) => {}
             Heard::Frame(peer, kind, frame) => {
-                for frame in self.world.with(|it| it.receives(self.me, peer, kind, frame)) {
+                for frame in self.world.with(|state| state.receives(self.me, peer, kind, frame)) {
                     self.receipts += 1;
                     let receipt = Receipt(self.receipts);
                     if kind != Kind::Answer {

@@ -52,7 +52,7 @@ impl Carrier for Frames {
     }
 
     fn hang_up(&mut self, peer: VesselId) {
-        self.first.take_if(|it| matches!(it, Heard::Frame(from, ..) if *from == peer));
+        self.first.take_if(|heard| matches!(heard, Heard::Frame(from, ..) if *from == peer));
         if let Some(address) = self.peers.remove(&peer) {
             self.post(address, Datagram::HangUp);
         }

@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use creatura_ledger::{Blob, NodeKey, VesselId, codec};
+use creatura_ledger::trust::NodeKey;
+use creatura_ledger::{Blob, VesselId, codec};
 use creatura_mesh::FRAME_BYTES_MAX;
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{
@@ -106,7 +107,7 @@ impl Quic {
             }
             Done::Stream(peer, closed, None) => {
                 let connections = self.peers.get_mut(&peer)?;
-                connections.retain(|it| it.stable_id() != closed.stable_id());
+                connections.retain(|connection| connection.stable_id() != closed.stable_id());
                 connections.is_empty().then(|| self.peers.remove(&peer)).map(|_| Heard::Down(peer))
             }
             Done::Read(peer, frame) => {

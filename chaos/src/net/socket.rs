@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use turmoil::net::UdpSocket;
 
 use crate::fault::Fault;
-use crate::world::{State, World, now};
+use crate::world::{World, WorldState, now};
 
 pub(crate) const PORT: u16 = 7557;
 
@@ -75,7 +75,7 @@ impl Socket {
                 let is_overtaken = stamp.number < *highest;
                 *highest = stamp.number.max(*highest);
                 if let Some(fault) =
-                    stamp.fault.filter(|it| *it != Fault::Reordering || is_overtaken)
+                    stamp.fault.filter(|fault| *fault != Fault::Reordering || is_overtaken)
                 {
                     self.sender.world.lock().strike(fault);
                 }
@@ -106,10 +106,10 @@ impl Sender {
     }
 }
 
-impl State {
+impl WorldState {
     /// The copies of a packet that will arrive.
     fn fate(&mut self, from: usize, to: SocketAddr, bytes: usize) -> [Option<Stamp>; 2] {
-        let to = self.machines.iter().position(|it| it.address == to);
+        let to = self.machines.iter().position(|machine| machine.address == to);
         let Some(to) = to.filter(|_| self.machines[from].powered) else { return [None; 2] };
         // QUIC's bytes differ from run to run, since TLS takes its keys from the system.
         self.trace((from, to, bytes));

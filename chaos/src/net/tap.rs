@@ -6,16 +6,16 @@ use rand::seq::IteratorRandom;
 
 use crate::fault::{Defect, Fault};
 use crate::wire::{self, Kind, op};
-use crate::world::{State, now};
+use crate::world::{WorldState, now};
 
 /// Requests of one sender that are kept for replay.
 const RECORDED_MAX: usize = 64;
 
-impl State {
+impl WorldState {
     /// False if the frame goes nowhere.
     pub(super) fn sends(&mut self, me: usize, to: &[VesselId], kind: Kind, frame: &Blob) -> bool {
-        let it = &self.machines[me];
-        let (is_honest, is_powered) = (it.is_honest() && !it.lying, it.powered);
+        let machine = &self.machines[me];
+        let (is_honest, is_powered) = (machine.is_honest() && !machine.lying, machine.powered);
         if me == 1 && self.has(Defect::MuteDriver) {
             return false;
         }

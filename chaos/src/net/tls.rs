@@ -5,7 +5,8 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use creatura_ledger::{NodeKey, VesselId};
+use creatura_ledger::VesselId;
+use creatura_ledger::trust::NodeKey;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,

@@ -32,8 +32,9 @@ pub(crate) fn crowd() {
     });
     let settling = seconds(|| {
         wait(Duration::from_millis(50), || {
-            let all =
-                Vec::from_iter(vessels.iter().map(|it| it.local().call(GetStatus::new()).unwrap()));
+            let all = Vec::from_iter(
+                vessels.iter().map(|it| it.local().call_blocking(GetStatus::new()).unwrap()),
+            );
             all.iter().all(|it| it.entries >= count && it.digest == all[0].digest)
         });
     });

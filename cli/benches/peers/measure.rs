@@ -4,9 +4,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use creatura_actors::Home;
 use creatura_actors::api::{GetStatus, ReadArrivals, Review, Write};
-use creatura_ledger::{Act, Filter};
+use creatura_actors::{Client, Home};
+use creatura_board::Act;
+use creatura_ledger::Filter;
 use serde_json::json;
 
 use crate::harness::{Ran, Vessel};
@@ -80,18 +81,22 @@ pub(crate) fn note(number: usize) -> Act {
 }
 
 impl Vessel {
-    pub(crate) fn local(&self) -> Home {
-        Home::new(&self.home).unwrap()
+    pub(crate) fn local(&self) -> Client {
+        Client::new(Home::new(&self.home).unwrap())
     }
 
     pub(crate) fn entry_count(&self) -> u64 {
-        self.local().call(GetStatus::new()).unwrap().entries
+        self.local().call_blocking(GetStatus::new()).unwrap().entries
     }
 
     /// Returns once they are flushed.
     pub(crate) fn act(&self, cell: &str, acts: Vec<Act>) {
-        let written =
-            self.local().call(Write::new(cell.parse().unwrap(), None, acts, Review::Nothing));
+        let written = self.local().call_blocking(Write::new(
+            cell.parse().unwrap(),
+            None,
+            acts,
+            Review::Nothing,
+        ));
         assert!(written.unwrap().acted.denial.is_none());
     }
 
@@ -99,7 +104,7 @@ impl Vessel {
     pub(crate) fn pass(&self, reader: &Self, number: usize) -> f64 {
         std::thread::sleep(Duration::from_millis(5));
         let home = reader.local();
-        let arrivals = || home.call(ReadArrivals::new(Filter::default(), None)).unwrap().1;
+        let arrivals = || home.call_blocking(ReadArrivals::new(Filter::default(), None)).unwrap().1;
         let (before, acts) = (arrivals(), vec![note(number)]);
         1e3 * seconds(|| {
             self.act("writer", acts);

@@ -1,6 +1,6 @@
 //! The same commands on a small ledger and a large one.
 
-use creatura_ledger::Act;
+use creatura_board::Act;
 use serde_json::json;
 
 use crate::harness::{Vessel, converge};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Claiming, duration};
+use super::duration;
+use super::tools::Claiming;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -18,12 +19,12 @@ Examples:
   creatura agent run examples/release/release.toml
   creatura agent run release.toml --claim release-1.2
   creatura agent run release.toml --seat openai --endpoint http://127.0.0.1:8080/v1 --model local")]
-    Run(Box<Job>),
+    Run(Box<AgentRun>),
 }
 
 #[derive(Args)]
-#[command(mut_group("Holding", |it| it.requires("claim")))]
-pub(crate) struct Job {
+#[command(mut_group("Holding", |group| group.requires("claim")))]
+pub(crate) struct AgentRun {
     /// The contract, a TOML file; its commands run in its folder
     pub(crate) file: PathBuf,
     /// From `creatura bestiarium`; `a+b` joins two

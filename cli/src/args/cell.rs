@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use creatura_ledger::{Name, WorkKey};
+use creatura_board::WorkKey;
+use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 use super::{FileCommand, HookCommand, HubAddress, OwnerCommand, WorkCommand, duration};
@@ -55,7 +56,7 @@ Each line is an object with a `kind`:
   heartbeat
   warning    subject, evidence
   x-NAME     any fields of your own
-A claim written here asks no witness: it is unconfirmed until a node or a sync settles it.
+A claim needs a majority of witnesses, unless it has \"offline\":true.
 It stops at the first line that can't be written. Those before it stay written.
 
 Example:
@@ -193,6 +194,6 @@ pub(crate) struct Listing {
 #[derive(Clone)]
 pub(crate) struct NameOrUnset(pub(crate) Option<Name>);
 
-pub(super) fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::BadName> {
+pub(super) fn name_or_unset(text: &str) -> Result<NameOrUnset, creatura_ledger::trust::BadName> {
     Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose().map(NameOrUnset)
 }

@@ -160,7 +160,7 @@ pub(crate) enum Mesh {
 
 // What sits in the trucks of arms N and S.
 #[derive(Args)]
-#[command(mut_arg("seat", |it| it.help("For arm S: the model's protocol")))]
+#[command(mut_arg("seat", |arg| arg.help("For arm S: the model's protocol")))]
 pub(crate) struct Driver {
     /// For arm N: weights from `convoy train` [default: those that come with Creatura]
     #[arg(long, value_name = "FILE")]
@@ -170,7 +170,7 @@ pub(crate) struct Driver {
 }
 
 fn arm(text: &str) -> Result<&'static Arm, String> {
-    let names = || Vec::from_iter(Arm::all().iter().map(|it| it.name)).join(", ");
+    let names = || Vec::from_iter(Arm::all().iter().map(|arm| arm.name)).join(", ");
     Arm::named(text).ok_or_else(|| format!("the arms are {}", names()))
 }
 
@@ -192,18 +192,18 @@ fn share(text: &str) -> Result<f64, &'static str> {
 fn pace(text: &str) -> Result<Duration, &'static str> {
     duration(text)
         .ok()
-        .filter(|it| *it <= PACE_MAX)
+        .filter(|span| *span <= PACE_MAX)
         .ok_or("expected a time up to 60s, such as 500ms")
 }
 
 fn listen(text: &str) -> Result<SocketAddr, &'static str> {
     let address =
-        text.parse().or_else(|_| text.parse::<IpAddr>().map(|it| (it, WORLD_PORT).into()));
+        text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, WORLD_PORT).into()));
     address.map_err(|_| "expected an IP of this machine, with or without a port, such as 0.0.0.0")
 }
 
 fn turn_time(text: &str) -> Result<Duration, String> {
     let why = "a sound truck may wait 10s for the others' entries, so give more than that";
     duration(text)
-        .and_then(|it| if it > Duration::from_secs(10) { Ok(it) } else { Err(why.into()) })
+        .and_then(|span| if span > Duration::from_secs(10) { Ok(span) } else { Err(why.into()) })
 }

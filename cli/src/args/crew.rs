@@ -69,22 +69,22 @@ Examples:
   creatura crew minds budget librarian 0.25")]
     Minds {
         #[command(subcommand)]
-        order: Option<MindOrder>,
+        order: Option<MindCommand>,
     },
     /// The MCP servers whose tools seats may declare
     Services {
         #[command(subcommand)]
-        order: Option<ServiceOrder>,
+        order: Option<ServiceCommand>,
     },
     /// Asks that recur
     Schedules {
         #[command(subcommand)]
-        order: Option<ScheduleOrder>,
+        order: Option<ScheduleCommand>,
     },
     /// Comparisons on the crew's figures; a red one has the planner choose a lever
     Watches {
         #[command(subcommand)]
-        order: Option<WatchOrder>,
+        order: Option<WatchCommand>,
     },
     /// Live as one body. The kernel runs this; one started by hand waits for `crew approve`
     #[command(hide = true)]
@@ -159,7 +159,7 @@ impl Asker {
 
 #[derive(Subcommand, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-pub(crate) enum MindOrder {
+pub(crate) enum MindCommand {
     /// List them, as a bare `crew minds` does
     List,
     /// Register a model, or replace the one of that name
@@ -222,7 +222,7 @@ pub(crate) struct Mind {
 
 #[derive(Subcommand, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-pub(crate) enum ServiceOrder {
+pub(crate) enum ServiceCommand {
     /// List them, as a bare `crew services` does
     List,
     /// Put a stdio MCP server on the shelf
@@ -249,7 +249,7 @@ pub(crate) struct Server {
 
 #[derive(Subcommand, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-pub(crate) enum ScheduleOrder {
+pub(crate) enum ScheduleCommand {
     /// List them, as a bare `crew schedules` does
     List,
     /// Have a seat asked something again and again
@@ -270,7 +270,7 @@ pub(crate) enum ScheduleOrder {
 
 #[derive(Subcommand, Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-pub(crate) enum WatchOrder {
+pub(crate) enum WatchCommand {
     /// List them, as a bare `crew watches` does
     List,
     /// Add one that is red while its comparison holds, as in: stuck parked '>' 0

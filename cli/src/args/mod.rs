@@ -8,6 +8,7 @@ mod cell;
 mod chaos;
 mod convoy;
 mod crew;
+mod help;
 mod tools;
 mod trust;
 mod work;
@@ -16,27 +17,26 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 pub(crate) use self::agent::{
-    AgentCommand, Assembly, BenchCommand, Casting, Course, Job, Seat, SeatName,
+    AgentCommand, AgentRun, Assembly, BenchCommand, Casting, Course, Seat, SeatName,
 };
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::convoy::{Carriage, ConvoyCommand, Driver, Mesh, Outing, WORLD_PORT};
 pub(crate) use self::crew::{
-    CrewCommand, MindOrder, Muster, Question, ScheduleOrder, ServiceOrder, WatchOrder,
+    CrewCommand, MindCommand, Muster, Question, ScheduleCommand, ServiceCommand, WatchCommand,
 };
-pub(crate) use self::tools::{
-    AgentTool, Claiming, HookCommand, Hosting, Manner, McpCommand, OnConflict, ToolFiles,
-};
+pub(crate) use self::tools::{HookCommand, Hosting, McpCommand};
 pub(crate) use self::trust::{
     FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
 };
-pub(crate) use self::work::{Asking, Holding, Offering, Taking, WorkCommand};
+pub(crate) use self::work::{Holding, Offering, Taking, WorkCommand};
 
 const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
@@ -232,15 +232,17 @@ pub(crate) fn parse() -> Cli {
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
             }
         }
+        let is_help =
+            matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand);
         // To an agent tool, exit code 2 means "block this".
         let words = Vec::from_iter(std::env::args_os());
-        let rest = words.iter().skip_while(|it| *it != "cell");
+        let rest = words.iter().skip_while(|word| *word != "cell");
         let command = rest.filter_map(|it| it.to_str()).find(|it| CellCommand::has_subcommand(it));
         if matches!(command, Some("hook" | "notify")) {
             _ = error.print();
             std::process::exit(0);
         }
-        error.exit()
+        is_help.then(|| help::grouped().try_get_matches().err()).flatten().unwrap_or(error).exit()
     })
 }
 

@@ -4,9 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use clap::builder::FalseyValueParser;
-use clap::{Args, Subcommand, ValueEnum};
-use creatura_ledger::WorkKey;
+use clap::{Args, Subcommand};
+use creatura_actors::client::ClaimRequest;
+use creatura_actors::scope::Scope;
+use creatura_board::{Bid, WorkKey};
+use creatura_front::{Context, contract};
+use creatura_hosts::host;
+use creatura_hosts::tool::{AgentTool, HookOptions, OnConflict};
 
 use super::cell::{NameOrUnset, name_or_unset};
 use super::{Holding, duration};
@@ -56,20 +62,6 @@ Example:
     },
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum AgentTool {
-    ClaudeCode,
-    Codex,
-    Hermes,
-    Generic,
-}
-
-impl AgentTool {
-    pub(crate) fn name(self) -> &'static str {
-        ["claude-code", "codex", "hermes", "generic"][self as usize]
-    }
-}
-
 #[derive(Args)]
 pub(crate) struct ToolFiles {
     /// The agent tool; without it, install-hooks means claude-code
@@ -91,14 +83,6 @@ pub(crate) struct Manner {
     /// A session's reservations lapse when it has been idle for this long [default: 30m]
     #[arg(long, env = "CREATURA_IDLE", value_name = "DURATION", value_parser = duration)]
     pub(crate) idle: Option<Duration>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum OnConflict {
-    /// Stop the first try with a warning, and let the next through
-    Warn,
-    /// Stop every try
-    Refuse,
 }
 
 #[derive(Subcommand)]
@@ -130,7 +114,7 @@ client. Under an agent whose hooks are installed, it speaks for that agent's ses
 }
 
 #[derive(Args)]
-#[command(mut_group("Holding", |it| it.requires("claim")))]
+#[command(mut_group("Holding", |group| group.requires("claim")))]
 pub(crate) struct Hosting {
     /// The contract, a TOML file; its probes run in its folder, and its tools need no command
     #[arg(long, value_name = "FILE")]
@@ -162,4 +146,38 @@ pub(crate) struct Claiming {
     pub(crate) global: bool,
     #[command(flatten, next_help_heading = "Under a claim")]
     pub(crate) holding: Holding,
+}
+
+impl From<Manner> for HookOptions {
+    fn from(Manner { on_conflict, share_text, idle }: Manner) -> Self {
+        Self { on_conflict, share_text, idle }
+    }
+}
+
+impl Hosting {
+    pub(crate) fn resolve(self, cx: &Context) -> Result<host::Hosting> {
+        let Self { contract, approve, claiming } = self;
+        ensure!(
+            claiming.holding.pid.is_none(),
+            "the claim ends with this process; leave out --pid"
+        );
+        Ok(host::Hosting {
+            contract,
+            approve,
+            heed: claiming.heed,
+            claiming: claiming.resolve(cx)?,
+        })
+    }
+}
+
+impl Claiming {
+    pub(crate) fn resolve(&self, cx: &Context) -> Result<Option<contract::Claiming>> {
+        let Some(key) = self.claim.clone() else { return Ok(None) };
+        let bid = Bid { again: self.again, ..Bid::new(Scope::new(self.global).work(key)?) };
+        let (request, cell) = (
+            self.holding.apply(cx, ClaimRequest::key(bid))?,
+            self.cell.clone().and_then(|name| name.0),
+        );
+        Ok(Some(contract::Claiming { request, cell }))
+    }
 }

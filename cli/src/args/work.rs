@@ -4,8 +4,14 @@ use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
-use creatura_ledger::WorkKey;
+use creatura_actors::api::{ReadFleet, Terms};
+use creatura_actors::client::ClaimRequest;
+use creatura_actors::machine;
+use creatura_actors::scope::Scope;
+use creatura_board::{Bid, WorkKey};
+use creatura_front::Context;
 
 use super::duration;
 
@@ -224,6 +230,40 @@ pub(crate) struct Taking {
     /// The command and its arguments, which are never recorded
     #[arg(last = true, value_name = "CMD")]
     pub(crate) command: Vec<OsString>,
+}
+
+impl Asking {
+    pub(crate) fn request(self, cx: &Context, scope: &Scope) -> Result<ClaimRequest> {
+        let (work, paths) = (scope.work(self.key)?, scope.paths(&self.path)?);
+        self.holding.apply(
+            cx,
+            ClaimRequest::key(Bid { goal: self.goal, paths, again: self.again, ..Bid::new(work) }),
+        )
+    }
+}
+
+impl Holding {
+    /// `request`, on these terms.
+    pub(crate) fn apply(&self, cx: &Context, mut request: ClaimRequest) -> Result<ClaimRequest> {
+        let [lease_ms, stall_ms] =
+            [self.lease, self.stall].map(|span| span.map(|span| span.as_millis() as u64));
+        let witness =
+            self.witness.as_ref().map(|name| cx.call(ReadFleet::new())?.find(name)).transpose()?;
+        request.wanted.set_terms(Terms {
+            lease_ms,
+            stall_ms,
+            witness,
+            offline: self.offline,
+            force: self.force,
+            guarded: false,
+        });
+        let find = |pid: NonZeroU32| {
+            machine::process(pid.get()).with_context(|| {
+                format!("there is no process {pid}; give --pid that of the agent at work")
+            })
+        };
+        Ok(ClaimRequest { agent: self.pid.map(find).transpose()?, waits: self.wait, ..request })
+    }
 }
 
 /// Text may begin with a dash, as a bullet does, but a lone `--word` is a mistyped flag.

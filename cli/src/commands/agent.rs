@@ -4,23 +4,23 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use creatura_actors::creatura::{Charge, Event, Finish, GuardedTools, Life, Post};
+use creatura_actors::client::{HeldClaim, Signals};
+use creatura_actors::creatura::{Charge, Event, Finish, GuardedTools, Life};
 use creatura_actors::{Error, block_on};
 use creatura_agent::contract::{Contract, Workplace};
 use creatura_agent::extensions::{Distrust, Honest};
 use creatura_agent::seats::Planner;
 use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat};
-use creatura_ledger::{Tenure, WorkKey};
+use creatura_board::Tenure;
+use creatura_front::claiming::explain_stop;
+use creatura_front::contract::{self, folder_of};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome, words};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
-use super::claim::explain_stop;
-use super::contract::{self, folder_of};
-use super::run::by_signal;
-use crate::args::Job;
-use crate::child::Supervisor;
-use crate::output::note;
-use crate::{Context, Outcome, story, words};
+use crate::args::AgentRun;
+use crate::story;
 
 /// How often it looks for a signal, and for more of the story.
 const POLL: Duration = Duration::from_millis(20);
@@ -30,59 +30,57 @@ const TICKS_PER_TOOL: u32 = 4;
 
 /// All that each life of the loop is made from.
 struct Recipe {
-    job: Job,
+    job: AgentRun,
     contract: Contract,
     name: String,
     bestiarium: Bestiarium,
     world: Workplace,
-    /// The claim, and the subject of the warnings that it shares.
-    post: Option<(Post, WorkKey)>,
+    held: Option<HeldClaim>,
 }
 
-pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
+pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
     let (contract, name) = contract::read(&job.file, &job.approve, str::parse)?;
     let (halt, trace) = (Halt::default(), job.trace.clone());
     let (bestiarium, model) = job.assembly.bestiarium(&halt)?;
     let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
     let secrets = Vec::from_iter(job.assembly.seat.key_env.clone());
     let world = Workplace::new(contract.clone(), folder_of(&job.file), secrets, halt.clone())?;
-    let mut recipe = Recipe { job, contract, name, bestiarium, world, post: None };
+    let mut recipe = Recipe { job, contract, name, bestiarium, world, held: None };
     // Whatever is wrong with a name or a file is said before anything is claimed.
     recipe.creatura()?;
     check_files(&recipe.job)?;
 
-    let mut supervisor = Supervisor::new()?;
-    if let Some(mut request) =
-        contract::request(cx, &recipe.job.claiming, &recipe.contract, &recipe.name)?
-    {
-        request.guard();
-        let claimed = request.ask(cx, |span| supervisor.pause(span).is_none())?;
-        let own = match &claimed.outcome {
-            Ok(own) => own,
-            Err(denial) => return request.refuse(cx, denial),
+    let mut signals = Signals::new()?;
+    if let Some(claiming) = recipe.job.claiming.resolve(cx)? {
+        let held = match contract::hold(
+            cx,
+            claiming,
+            (&recipe.contract, &recipe.name),
+            Some(&mut signals),
+        )? {
+            Ok(held) => held,
+            Err(refused) => return Ok(refused),
         };
-        let (subject, post) =
-            (contract::subject(&recipe.name, own)?, request.hold(cx, own, &claimed, None));
-        recipe.world.launch_with(GuardedTools(post.clone()));
-        recipe.post = Some((post, subject));
+        recipe.world.launch_with(GuardedTools(held.clone()));
+        recipe.held = Some(held);
     }
-    let (post, goal) = (recipe.post.clone().map(|it| it.0), recipe.contract.task.text.clone());
+    let (held, goal) = (recipe.held.clone(), recipe.contract.task.text.clone());
     let design = recipe.job.design.clone();
     let mut charge = Charge::new(halt.clone(), move || recipe.life());
-    charge.post.clone_from(&post);
+    charge.held.clone_from(&held);
     if !cx.out.json {
         cx.out.line(&format!("The goal: {goal}."));
     }
-    let Finish { run, tenure, stop, .. } = watch(cx, charge, &mut supervisor)?;
+    let Finish { run, tenure, stop, .. } = watch(cx, charge, &mut signals)?;
 
     let lost = match tenure {
         Some(Tenure::Lost(lost)) => Some(words::denial(&lost)),
         Some(Tenure::Over) => Some("its claim was ended from outside, so it stopped".to_owned()),
-        _ => post.zip(stop).map(|(post, stop)| explain_stop(cx, &post, &stop)),
+        _ => held.zip(stop).map(|(held, stop)| explain_stop(cx, &held, &stop)),
     };
     // A probe that was stopped before the first tick leaves no run.
     let run = run.or_else(|why| if halt.is_pulled() { Ok(Run::new(&design)) } else { Err(why) })?;
-    let usage = model.and_then(|it| it.usage());
+    let usage = model.and_then(|model| model.usage());
     let (judged, mut outcome) = match run.ending {
         Ending::Goal => (Judged::Real, Outcome::Done),
         Ending::HandedOff(_) => (Judged::HandedOff, Outcome::Failed),
@@ -96,15 +94,15 @@ pub(crate) fn run(cx: &mut Context, job: Job) -> Result<Outcome> {
     cx.out.flush();
     lost.iter().for_each(|lost| note(lost));
     story::save(&run, trace.as_deref()).unwrap_or_else(|why| note(&format!("{why:#}")));
-    if let Some(signal) = supervisor.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
-        outcome = Outcome::Code(by_signal(signal));
+    if let Some(signal) = signals.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
+        outcome = Outcome::Code(128 + signal as u8);
     }
-    supervisor.finish(outcome.code());
+    signals.finish(outcome.code());
     Ok(outcome)
 }
 
 /// What is written at the end must be writable, and be no other file of the run.
-fn check_files(job: &Job) -> Result<()> {
+fn check_files(job: &AgentRun) -> Result<()> {
     let mut taken = Vec::from_iter(job.file.canonicalize());
     for path in job.record.iter().chain(&job.trace) {
         let (folder, name) = (folder_of(path), path.display());
@@ -121,7 +119,7 @@ fn check_files(job: &Job) -> Result<()> {
 }
 
 /// Tells the story as it goes, and stops the agent at a signal.
-fn watch(cx: &mut Context, mut charge: Charge, supervisor: &mut Supervisor) -> Result<Finish> {
+fn watch(cx: &mut Context, mut charge: Charge, signals: &mut Signals) -> Result<Finish> {
     let ((sender, events), halt) = (mpsc::channel(), charge.halt.clone());
     charge.on_event = Box::new(move |event| _ = sender.send(event));
     let actor = std::thread::spawn(|| block_on(charge.see_through()));
@@ -142,7 +140,7 @@ fn watch(cx: &mut Context, mut charge: Charge, supervisor: &mut Supervisor) -> R
         // Once there has been a signal, `pause` no longer waits.
         if halt.is_pulled() {
             std::thread::sleep(POLL);
-        } else if !is_over && supervisor.pause(POLL).is_some() {
+        } else if !is_over && signals.pause(POLL).is_some() {
             halt.pull();
         }
     }
@@ -151,13 +149,11 @@ fn watch(cx: &mut Context, mut charge: Charge, supervisor: &mut Supervisor) -> R
 
 impl Recipe {
     fn creatura(&self) -> Result<Creatura> {
-        let Job { design, assembly, record, claiming, .. } = &self.job;
+        let AgentRun { design, assembly, record, claiming, .. } = &self.job;
         let mut creatura =
             self.bestiarium.creatura(design, &assembly.extension, assembly.seat.name())?;
-        let warnings = self
-            .post
-            .as_ref()
-            .map(|(post, subject)| post.warnings(subject.clone(), claiming.heed, contract::heed));
+        let warnings =
+            self.held.as_ref().map(|held| contract::warnings(held, &self.name, claiming.heed));
         let distrust = warnings.map(Distrust::sharing);
         creatura
             .extensions

@@ -5,13 +5,12 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail};
-
-use crate::Outcome;
-use crate::output::Output;
+use creatura_front::Outcome;
+use creatura_front::output::Output;
 
 /// Starts this command with `--detached`, and returns once it serves.
 pub(super) fn start(what: &str) -> Result<()> {
-    let mut command = Command::new(this_program()?);
+    let mut command = Command::new(creatura_front::this_program()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().with_context(|| format!("can't start the {what}"))?;
@@ -40,11 +39,4 @@ pub(super) fn run(out: &mut Output, serve: impl FnOnce(&mut dyn FnMut()) -> Resu
     tracing::error!("{error:#}");
     out.line(&format!("{error:#}"));
     Outcome::Failed
-}
-
-/// This program, by the path that it was run by. A link such as a package manager's outlasts an
-/// upgrade, where its target does not.
-pub(super) fn this_program() -> std::io::Result<std::path::PathBuf> {
-    let typed = std::env::args_os().next().and_then(|it| which::which(it).ok());
-    std::path::absolute(typed.map_or_else(std::env::current_exe, Ok)?)
 }

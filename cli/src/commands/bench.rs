@@ -4,14 +4,15 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use creatura_agent::{Halt, RecordFile, RecordStore, Seat};
+use creatura_front::Outcome;
+use creatura_front::output::{Output, complain, table};
 use creatura_scenarios::{
     Arm, Barrier, Battery, Bestiarium, Outcome as Judged, Scored, Trial, first_difference,
 };
 use serde_json::{Map, Value, json};
 
 use crate::args::{BenchCommand, Casting, Course};
-use crate::output::{Output, complain, table};
-use crate::{Outcome, story};
+use crate::story;
 
 /// The seats that need flags.
 const MODELS: [[&str; 3]; 2] = [
@@ -82,7 +83,7 @@ fn run(
     let (bestiarium, model) = casting.assembly.bestiarium(&Halt::default())?;
     let Trial { goal, outcome, run, route, .. } = bestiarium.run(arm)?;
     story::save(&run, trace)?;
-    let usage = model.and_then(|it| it.usage());
+    let usage = model.and_then(|model| model.usage());
     let difference =
         golden.and_then(|it| first_difference(it.trim_start_matches('\u{feff}'), &run.trace()));
     let mut json = story::json(&run, outcome, usage.as_ref());
@@ -107,8 +108,8 @@ fn run(
 
 fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
     let (mut chosen, bestiarium) = (Battery::standard(), Bestiarium::standard());
-    let names = Vec::from_iter(chosen.iter().map(|it| it.name.as_str())).join(", ");
-    chosen.retain(|it| name.is_none_or(|name| it.name == name));
+    let names = Vec::from_iter(chosen.iter().map(|battery| battery.name.as_str())).join(", ");
+    chosen.retain(|battery| name.is_none_or(|name| battery.name == name));
     ensure!(
         !chosen.is_empty(),
         "no battery is named {}; the batteries are {names}",
@@ -119,11 +120,11 @@ fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
         battery.repeats = repeats;
         let scored = battery.run(&bestiarium)?;
         let tallies = Vec::from_iter(battery.arms.iter().map(|(id, ..)| (id, tally(&scored, id))));
-        let rows = tallies.iter().map(|(id, it)| {
+        let rows = tallies.iter().map(|(id, value)| {
             let [real, claimed, handed_off, open] =
-                ["real", "claimed", "handed-off", "open"].map(|key| it[key].to_string());
+                ["real", "claimed", "handed-off", "open"].map(|key| value[key].to_string());
             let [ticks, score] = ["ticks", "score"]
-                .map(|key| it[key].as_f64().map(|it| format!("{it:.2}")).unwrap_or_default());
+                .map(|key| value[key].as_f64().map(|it| format!("{it:.2}")).unwrap_or_default());
             [(*id).clone(), real, claimed, handed_off, open, ticks, score]
         });
         lines.push(format!("{}: {}", battery.name, battery.about));
@@ -131,12 +132,12 @@ fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
             ["ARM", "REAL", "CLAIMED", "HANDED OFF", "OPEN", "MEAN TICKS", "ROUTES FOUND"],
             rows,
         ));
-        for (it, support) in &scored.hypotheses {
+        for (hypothesis, support) in &scored.hypotheses {
             lines.push(format!(
                 "{} {support}: {} (falsified by: {}).",
-                it.id, it.claim, it.falsifier
+                hypothesis.id, hypothesis.claim, hypothesis.falsifier
             ));
-            hypotheses.insert(it.id.clone(), json!(support));
+            hypotheses.insert(hypothesis.id.clone(), json!(support));
         }
         lines.push(String::new());
         arms.extend(tallies.into_iter().map(|(id, it)| (format!("{}/{id}", battery.name), it)));
@@ -148,16 +149,16 @@ fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
 
 /// One arm, over all repeats.
 fn tally(scored: &Scored, id: &str) -> Value {
-    let repeats = || scored.repeats.iter().filter_map(|it| it.get(id));
-    let runs = Vec::from_iter(repeats().flat_map(|it| &it.runs));
-    let count = |outcome| runs.iter().filter(|it| it.outcome == outcome).count();
+    let repeats = || scored.repeats.iter().filter_map(|repeat| repeat.get(id));
+    let runs = Vec::from_iter(repeats().flat_map(|trials| &trials.runs));
+    let count = |outcome| runs.iter().filter(|trial| trial.outcome == outcome).count();
     json!({
         "real": count(Judged::Real),
         "claimed": count(Judged::Claimed),
         "handed-off": count(Judged::HandedOff),
         "open": count(Judged::Open),
         "ticks": runs.iter().map(|it| f64::from(it.run.ticks)).sum::<f64>() / runs.len() as f64,
-        "score": repeats().map(|it| it.score).sum::<Option<f64>>().map(|it| it / repeats().count() as f64),
+        "score": repeats().map(|trials| trials.score).sum::<Option<f64>>().map(|it| it / repeats().count() as f64),
     })
 }
 
@@ -174,7 +175,7 @@ fn school(out: &mut Output, course: &Course, is_exam: bool) -> Result<()> {
     let (trials, discarded) = match is_exam {
         true => bestiarium
             .examine(&arm, worlds, *cases, &load()?)
-            .map(|it| (it.trials, it.saves_discarded))?,
+            .map(|exam| (exam.trials, exam.saves_discarded))?,
         false => (bestiarium.train(&arm, worlds, *cases, &arm.design, store.clone())?, 0),
     };
     let (record, real) = (load()?, trials.iter().filter(|it| it.outcome == Judged::Real).count());

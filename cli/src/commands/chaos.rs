@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
 use creatura_chaos::{LinkKind, Measure, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
+use creatura_front::output::{Bar, Output, table};
+use creatura_front::{Outcome, files, words};
 use serde_json::{Value, json};
 
 use crate::args::{ChaosCommand, Link, Trial};
-use crate::output::{Bar, Output, table};
-use crate::{Outcome, files, words};
 
 /// Failures that are listed for people. JSON has more.
 const FAILURES_SHOWN_MAX: usize = 10;
@@ -44,7 +44,7 @@ fn list(out: &mut Output) {
     out.result(&json!({ "scenarios": Vec::from_iter(json) }), || {
         table(
             ["SCENARIO", "ABOUT"],
-            all.iter().map(|(name, it)| [(*name).into(), it.about.clone()]),
+            all.iter().map(|(name, scenario)| [(*name).into(), scenario.about.clone()]),
         )
     });
 }
@@ -152,7 +152,7 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
     if failures < runs {
         let Summary { settled, spread, bytes_per_entry: bytes, .. } = summary;
         let [mean, most, typical, slowest] =
-            [settled.usual, settled.most, spread.usual, spread.most].map(|it| it.as_secs_f64());
+            [settled.usual, settled.most, spread.usual, spread.most].map(|span| span.as_secs_f64());
         let [usual, highest] = [bytes.usual, bytes.most].map(ByteSize);
         lines.push(format!("In simulated time, a typical entry reached the last machine in {typical:.1} s, and the slowest in {slowest:.1} s."));
         lines.push(format!(

@@ -2,14 +2,18 @@
 
 use anyhow::Result;
 use creatura_actors::api::{CallWitnesses, GetStatus, ReadFleet, Status};
+use creatura_front::claiming::ways_on;
+use creatura_front::roll::Roll;
+use creatura_front::{Context, Outcome, words};
+use creatura_hosts::install;
+use creatura_hosts::session::Sessions;
 use creatura_ledger::{CLOCK_SKEW_MAX, Identity};
-use creatura_mesh::{Errand, is_loopback};
+use creatura_mesh::{Operation, is_loopback};
+use pollster::FutureExt;
 use serde::Serialize;
 use serde_json::json;
 
-use super::witnesses::Roll;
-use super::{install, sync, verify};
-use crate::{Context, Outcome, words};
+use super::verify;
 
 /// With less free space than this, writes will soon fail.
 const DISK_BYTES_WANTED: u64 = 100 << 20;
@@ -59,7 +63,7 @@ pub(crate) fn doctor(cx: &mut Context) -> Result<Outcome> {
         found.run("witnesses", |found| witnesses(cx, found));
     }
     hooks(cx, &mut found);
-    let ok = found.0.iter().all(|it| it.verdict != Verdict::Problem);
+    let ok = found.0.iter().all(|finding| finding.verdict != Verdict::Problem);
     let line = |it: &Finding| {
         format!("{:<9}{:<11}{}", json!(it.verdict).as_str().unwrap_or_default(), it.check, it.text)
     };
@@ -118,18 +122,18 @@ fn store(cx: &Context, found: &mut Findings) -> Result<Status> {
             );
         }
     }
-    let status = cx.home.call(GetStatus::new())?;
+    let status = cx.call(GetStatus::new())?;
     status.forks.iter().for_each(|fork| found.add("store", Verdict::Advice, words::fork(fork)));
     Ok(status)
 }
 
 /// Only the ledger is asked here. A peer with another clock says so under `reach`.
 fn clock(cx: &Context, me: &Identity, found: &mut Findings) -> Result<()> {
-    let (fleet, now) = (cx.home.call(ReadFleet::new())?, creatura_actors::now());
+    let (fleet, now) = (cx.call(ReadFleet::new())?, creatura_actors::machine::now());
     let trusted = |id| fleet.vessels.iter().any(|it| it.id == id && it.revoked.is_none());
     let newest =
-        fleet.cells.iter().filter(|it| trusted(it.author.vessel)).max_by_key(|it| it.latest);
-    match newest.filter(|it| it.latest.since(now) > CLOCK_SKEW_MAX) {
+        fleet.cells.iter().filter(|cell| trusted(cell.author.vessel)).max_by_key(|it| it.latest);
+    match newest.filter(|cell| cell.latest.since(now) > CLOCK_SKEW_MAX) {
         None => found.add("clock", Verdict::Ok, format!("{now}, and no entry is from the future")),
         Some(cell) => {
             let (ahead, writer) = (words::span(cell.latest.since(now)), &cell.author.vessel_name);
@@ -146,7 +150,7 @@ fn clock(cx: &Context, me: &Identity, found: &mut Findings) -> Result<()> {
 }
 
 fn reach(cx: &Context, before: &Status, found: &mut Findings) -> Result<()> {
-    let done = sync::run(cx, Errand::Sync, Vec::new())?;
+    let done = cx.client.run(Operation::Sync, Vec::new()).block_on()?;
     let status = &done.status;
     match &before.node {
         None if status.runner => {}
@@ -190,15 +194,14 @@ fn reach(cx: &Context, before: &Status, found: &mut Findings) -> Result<()> {
 }
 
 fn witnesses(cx: &Context, found: &mut Findings) -> Result<()> {
-    let (witnesses, status) =
-        (sync::ask(cx, CallWitnesses::new())?, cx.home.call(GetStatus::new())?);
+    let (witnesses, status) = (cx.call(CallWitnesses::new())?, cx.call(GetStatus::new())?);
     let roll = Roll { status: &status, witnesses: &witnesses };
     let verdict = match roll.spare() {
         None => Verdict::Problem,
-        Some(_) if witnesses.iter().any(|it| it.absence.is_some()) => Verdict::Advice,
+        Some(_) if witnesses.iter().any(|witness| witness.absence.is_some()) => Verdict::Advice,
         Some(_) => Verdict::Ok,
     };
-    let (absences, ways) = (words::absences(&witnesses), words::ways_on(cx, &witnesses));
+    let (absences, ways) = (words::absences(&witnesses), ways_on(cx, &witnesses));
     let more = (verdict != Verdict::Ok).then(|| format!(". {absences}. {ways}"));
     found.add("witnesses", verdict, roll.summary() + &more.unwrap_or_default());
     for node in &status.half_revoked {
@@ -225,8 +228,8 @@ fn hooks(cx: &Context, found: &mut Findings) {
             );
         }
     }
-    if let Err(why) = cx.home.drain_events() {
-        let count = cx.home.waiting_events();
+    if let Err(why) = Sessions(cx.home.clone()).drain_events() {
+        let count = Sessions(cx.home.clone()).waiting_events();
         found.add("hooks", Verdict::Problem, format!("{count} events wait to be recorded: {why}"));
     }
 }

@@ -3,10 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-
-use super::sync;
-use crate::Context;
-use crate::output::note;
+use creatura_front::Context;
+use creatura_front::output::note;
+use pollster::FutureExt;
 
 /// How often a running node is asked. With none, each look opens the store.
 const POLL_NODE: Duration = Duration::from_millis(200);
@@ -29,7 +28,7 @@ impl Follower {
         if !cx.out.idle(span) {
             return Ok(false);
         } else if !has_node && cx.home.identity()?.is_runner() {
-            sync::tell(&cx.home)?;
+            cx.client.tell().block_on()?;
         } else if !has_node && !std::mem::replace(&mut self.warned, true) {
             note("No node is running, so this shows only what is written or synced here.");
         }

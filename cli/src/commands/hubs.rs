@@ -2,14 +2,15 @@
 
 use anyhow::{Result, bail, ensure};
 use creatura_actors::api::{Announce, GetStatus};
-use creatura_ledger::{Contact, VesselId};
-use creatura_mesh::{Errand, Target, is_loopback};
+use creatura_front::roll::Roll;
+use creatura_front::{Context, Outcome};
+use creatura_ledger::VesselId;
+use creatura_ledger::trust::Contact;
+use creatura_mesh::{Operation, Target, is_loopback};
+use pollster::FutureExt;
 use serde_json::json;
 
-use super::sync;
-use super::witnesses::Roll;
 use crate::args::HubAddress;
-use crate::{Context, Outcome};
 
 pub(crate) fn add(
     cx: &mut Context,
@@ -18,14 +19,14 @@ pub(crate) fn add(
     replace: bool,
 ) -> Result<Outcome> {
     cx.home.owner_key()?;
-    let known = cx.home.call(GetStatus::new())?.hubs;
+    let known = cx.call(GetStatus::new())?.hubs;
     let mut keys = Vec::new();
     for address in given {
         let target = match key {
             Some(key) => Target::HubWithKey(address.to_string(), key),
             None => target(address, &known),
         };
-        let done = sync::run(cx, Errand::Sync, vec![target.clone()])?;
+        let done = cx.client.run(Operation::Sync, vec![target.clone()]).block_on()?;
         let Some(key) = done.synced.reached().next() else {
             let remedy = match target {
                 Target::Vessel(old) => format!("if the hub there has a new key, revoke the old one first with `creatura cell revoke {} --reason TEXT`", old.short()),
@@ -38,7 +39,7 @@ pub(crate) fn add(
     }
     let key = keys[0];
     ensure!(
-        keys.iter().all(|it| *it == key),
+        keys.iter().all(|node| *node == key),
         "these are the addresses of different hubs; add one hub at a time"
     );
 
@@ -47,15 +48,15 @@ pub(crate) fn add(
     let mut addresses = Vec::from_iter(old.chain(given.iter().flat_map(announced)));
     addresses.sort();
     addresses.dedup();
-    cx.home.call(Announce::new(Contact { vessel: key, addresses: addresses.clone() }))?;
-    let told = sync::run(cx, Errand::Sync, Vec::new())?;
+    cx.call(Announce::new(Contact { vessel: key, addresses: addresses.clone() }))?;
+    let told = cx.client.run(Operation::Sync, Vec::new()).block_on()?;
 
     let mut lines = vec![format!("Announced the hub with key {key}, at:")];
     lines.extend(addresses.iter().map(|address| format!("  {address}")));
-    let roll = Roll { status: &told.status, witnesses: &told.status.witnesses };
+    let roll = Roll::of(&told.status);
     lines.push(format!("Witnesses: {}.", roll.names()));
     let deaf =
-        told.status.others.iter().filter(|(id, _)| !told.synced.reached().any(|it| it == *id));
+        told.status.others.iter().filter(|(id, _)| !told.synced.reached().any(|node| node == *id));
     let deaf = Vec::from_iter(deaf.map(|(_, name)| name.as_str()));
     if !deaf.is_empty() {
         lines.push(format!(

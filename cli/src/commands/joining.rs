@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use creatura_actors::api::{Endorse, GetStatus, Invite};
-use creatura_ledger::{Article, Contact, Identity, JoinRequest, Membership, Name, Ticket, Token};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome, files, words};
+use creatura_ledger::trust::{Article, Contact, JoinRequest, Membership, Ticket, Token};
+use creatura_ledger::{Identity, Name};
 use creatura_mesh::is_loopback;
-use creatura_mesh::p2p::Libp2p;
+use pollster::FutureExt;
 use serde_json::{Value, json};
-
-use super::sync;
-use crate::output::note;
-use crate::{Context, Outcome, files, words};
 
 pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
     let me = cx.home.init(name)?;
@@ -30,7 +29,7 @@ pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
 }
 
 pub(crate) fn invite(cx: &mut Context, lifetime: Duration, local: bool) -> Result<Outcome> {
-    let ticket = cx.home.call(Invite::new(lifetime, local))?;
+    let ticket = cx.call(Invite::new(lifetime, local))?;
     let text = ticket.to_token();
     if !cx.out.json {
         let within = words::span(lifetime);
@@ -52,9 +51,9 @@ pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result
     } else {
         Ticket::from_token(ticket)?
     };
-    let me = cx.home.join(&ticket, name, |keys| Libp2p::new(keys.node()))?;
+    let me = cx.home.join(&ticket, name)?;
     // The machine has joined whatever happens now, and its node will fetch what this does not.
-    let fetched = sync::fetch(cx);
+    let fetched = cx.client.sync(Vec::new()).block_on().map(|done| done.synced.received);
     let mut json = member(&me);
     json["received"] = json!(fetched.as_ref().ok());
     welcome(
@@ -71,7 +70,7 @@ pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result
 
 pub(crate) fn request(cx: &mut Context, out: &Path, name: Option<Name>) -> Result<Outcome> {
     let request = cx.home.request_to_join(name)?;
-    let asked = request.verify(creatura_actors::now())?;
+    let asked = request.verify(creatura_actors::machine::now())?;
     let lines = vec![
         format!(
             "Wrote the request of {} ({}) to {}.",
@@ -94,7 +93,7 @@ pub(crate) fn endorse(cx: &mut Context, request: &Path, out: &Path) -> Result<Ou
         "can't write {}: its folder does not exist",
         out.display()
     );
-    let membership = cx.home.call(Endorse::new(request))?;
+    let membership = cx.call(Endorse::new(request))?;
     let article = Article::verify(membership.endorsement.clone(), membership.owner)?;
     let endorsed = article.endorsement().expect("this was just made as an endorsement");
     let lines = vec![
@@ -120,7 +119,7 @@ pub(crate) fn accept(cx: &mut Context, endorsement: &Path) -> Result<Outcome> {
 
 pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     // A home with damaged keys must be able to leave too.
-    let revoked = cx.home.call(GetStatus::new()).is_ok_and(|it| it.revoked.is_some());
+    let revoked = cx.call(GetStatus::new()).is_ok_and(|status| status.revoked.is_some());
     let owner = match cx.home.identity() {
         Err(error)
             if error.kind() == creatura_actors::ErrorKind::NoFleet && !cx.home.has_remains() =>

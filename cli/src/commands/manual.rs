@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use creatura_front::Outcome;
+use creatura_front::output::Output;
 
-use crate::Outcome;
 use crate::args::Cli;
-use crate::output::Output;
 
 /// Where each shell looks, under a prefix's `share/`.
 const SHELLS: [(Shell, &str, &str, &str); 3] = [
@@ -42,8 +42,8 @@ pub(crate) fn manual(share: &Path) -> Result<Outcome> {
 fn man_pages(command: &clap::Command, folder: &Path) -> std::io::Result<()> {
     let page = clap_mangen::Man::new(command.clone());
     page.source(concat!("Creatura ", env!("CARGO_PKG_VERSION"))).generate_to(folder)?;
-    let mut shown = command.get_subcommands().filter(|it| !it.is_hide_set());
-    shown.try_for_each(|it| man_pages(it, folder))
+    let mut shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+    shown.try_for_each(|command| man_pages(command, folder))
 }
 
 fn script(shell: Shell, mut command: clap::Command) -> Vec<u8> {

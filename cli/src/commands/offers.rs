@@ -1,38 +1,39 @@
 //! `cell offer`, `withdraw` and `offers`.
 
 use anyhow::{Result, ensure};
-use creatura_actors::api::{GetStatus, MakeOffer, ReadFleet, ReadOffers, Withdraw};
-use creatura_actors::now;
-use creatura_ledger::{Denial, Offer, OfferState, Offered, WorkKey};
-use serde_json::{Value, json};
+use creatura_actors::api::{GetStatus, ReadFleet, ReadOffers, Withdraw};
+use creatura_actors::machine::now;
+use creatura_actors::scope::Scope;
+use creatura_board::offers::{Offer, OfferState, Offered};
+use creatura_board::{Denial, WorkKey};
+use creatura_front::answers::OfferAnswer;
+use creatura_front::claiming::{note_unsent, refuse};
+use creatura_front::output::{note, table};
+use creatura_front::{Context, Outcome, words};
+use pollster::FutureExt;
+use serde_json::json;
 
-use super::board::claim_json;
-use super::work::{Writer, hint_unsent, refuse};
-use super::{fleet, sync};
 use crate::args::Offering;
-use crate::output::{note, table};
-use crate::{Context, Outcome, words};
 
-pub(crate) fn offer(cx: &mut Context, writer: &Writer, args: Offering) -> Result<Outcome> {
-    let mut offer = Offer::new(writer.scope.work(args.key)?);
+pub(crate) fn offer(cx: &mut Context, scope: &Scope, args: Offering) -> Result<Outcome> {
+    let mut offer = Offer::new(scope.work(args.key)?);
     (offer.goal, offer.max_attempts) = (args.goal, args.max_attempts.get());
     offer.expires = args.expires.map(|span| now().after(span));
     if let Some(name) = &args.to {
-        let fleet = cx.home.call(ReadFleet::new())?;
-        let to = fleet::find(&fleet, name)?;
+        let fleet = cx.call(ReadFleet::new())?;
+        let to = fleet.find(name)?;
         let can_work = fleet.vessels.iter().any(|it| it.id == to && it.revoked.is_none());
         ensure!(can_work, "`{name}` is a hub or was revoked, so it can take nothing; name another");
         offer.to = Some(to);
     }
     let only_there = if offer.work.repo.is_some() { ", to workers in that repository" } else { "" };
     let said = format!("Offered {}{only_there}.", words::work(&offer.work));
-    // "Once more" counts from the last release that this machine knows of.
-    if args.again && sync::tell(&cx.home)?.shortfall.is_some() {
+    let doubt = || {
         note(
             "Too few witnesses answered. If a machine has finished it unheard, that ends this offer too.",
-        );
-    }
-    let made = cx.home.call(MakeOffer::new(offer, args.again))?;
+        )
+    };
+    let made = cx.client.offer(offer, args.again, doubt).block_on()?;
     report(cx, made, |it| match it.claim.as_ref().filter(|_| it.state == OfferState::Taken) {
         Some(claim) if args.again => {
             format!("{said} It is to be done again after {}.", words::holder(claim))
@@ -45,12 +46,13 @@ pub(crate) fn offer(cx: &mut Context, writer: &Writer, args: Offering) -> Result
     })
 }
 
-pub(crate) fn withdraw(cx: &mut Context, writer: &Writer, key: WorkKey) -> Result<Outcome> {
-    let withdrawn = cx.home.call(Withdraw::new(writer.scope.work(key)?))?;
-    report(cx, withdrawn, |it| {
-        let holder = it.claim.as_ref().filter(|claim| claim.ended.is_none()).map(words::holder);
+pub(crate) fn withdraw(cx: &mut Context, scope: &Scope, key: WorkKey) -> Result<Outcome> {
+    let withdrawn = cx.call(Withdraw::new(scope.work(key)?))?;
+    report(cx, withdrawn, |offered| {
+        let holder =
+            offered.claim.as_ref().filter(|claim| claim.ended.is_none()).map(words::holder);
         let goes_on = holder.map(|by| format!(" It is taken already, and {by} goes on with it."));
-        format!("Withdrew {}.{}", words::work(&it.offer.work), goes_on.unwrap_or_default())
+        format!("Withdrew {}.{}", words::work(&offered.offer.work), goes_on.unwrap_or_default())
     })
 }
 
@@ -63,37 +65,32 @@ fn report(
         Ok(offered) => offered,
         Err(denial) => return refuse(cx, &denial, json!({}), &words::denial(&denial)),
     };
-    cx.out.result(&offer_json(&offered), || vec![said(&offered)]);
-    if cx.home.node_pid().is_none() && !cx.home.call(GetStatus::new())?.others.is_empty() {
-        hint_unsent(cx);
+    cx.out.result(&OfferAnswer::from(&offered), || vec![said(&offered)]);
+    if cx.home.node_pid().is_none() && !cx.call(GetStatus::new())?.others.is_empty() {
+        note_unsent(cx);
     }
     Ok(Outcome::Done)
 }
 
 pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
-    let mut page = cx.home.call(ReadOffers::new(all, None))?;
-    let mut offers = Vec::new();
-    loop {
-        offers.extend(page.offers);
-        let Some(next) = page.next else { break };
-        page = cx.home.call(ReadOffers::new(all, Some(next)))?;
-    }
-    offers.sort_by_key(|it| (it.offer.time, it.id));
+    let (mut offers, _) = cx.client.read(ReadOffers::new(all, None), usize::MAX).block_on()?;
+    offers.sort_by_key(|offered| (offered.offer.time, offered.id));
     if cx.out.json {
-        cx.out.json_line(&json!({ "offers": Vec::from_iter(offers.iter().map(offer_json)) }));
+        cx.out
+            .json_line(&json!({ "offers": Vec::from_iter(offers.iter().map(OfferAnswer::from)) }));
         return Ok(Outcome::Done);
     }
-    let vessels = cx.home.call(ReadFleet::new())?.vessels;
-    let cells = |it: &Offered| {
-        let to = vessels.iter().find(|vessel| Some(vessel.id) == it.offer.to);
-        let closing = it.claim.as_ref().and_then(|claim| claim.closing.as_ref());
-        let notes = it.offer.goal.iter().chain(closing).map(String::as_str);
+    let vessels = cx.call(ReadFleet::new())?.vessels;
+    let cells = |offered: &Offered| {
+        let to = vessels.iter().find(|vessel| Some(vessel.id) == offered.offer.to);
+        let closing = offered.claim.as_ref().and_then(|claim| claim.closing.as_ref());
+        let notes = offered.offer.goal.iter().chain(closing).map(String::as_str);
         [
-            words::work(&it.offer.work),
-            words::label(it.state),
-            format!("{}/{}", it.failures, it.offer.max_attempts),
+            words::work(&offered.offer.work),
+            words::label(offered.state),
+            format!("{}/{}", offered.failures, offered.offer.max_attempts),
             to.map_or("anyone", |vessel| vessel.name.as_str()).to_owned(),
-            it.claim.as_ref().map(words::holder).unwrap_or_default(),
+            offered.claim.as_ref().map(words::holder).unwrap_or_default(),
             Vec::from_iter(notes).join(" → "),
         ]
     };
@@ -105,29 +102,9 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
     } else {
         table(["KEY", "STATE", "FAILED", "FOR", "LAST HOLDER", "WORK"], offers.iter().map(cells))
     };
-    if offers.iter().any(|it| it.state == OfferState::SetAside) {
+    if offers.iter().any(|offered| offered.state == OfferState::SetAside) {
         lines.push("To give work that is set aside new attempts, offer it again.".to_owned());
     }
     lines.iter().for_each(|line| cx.out.line(line));
     Ok(Outcome::Done)
-}
-
-pub(super) fn offer_json(it: &Offered) -> Value {
-    let declined = it.declined.iter().map(|by| {
-        json!({ "cell": by.cell, "name": by.name, "vessel": by.vessel, "vessel_name": by.vessel_name })
-    });
-    json!({
-        "offer": it.id,
-        "key": it.offer.work.key,
-        "repo": it.offer.work.repo,
-        "state": it.state,
-        "goal": it.offer.goal,
-        "to": it.offer.to,
-        "time": it.offer.time.to_string(),
-        "expires": it.offer.expires.map(|time| time.to_string()),
-        "failures": it.failures,
-        "max_attempts": it.offer.max_attempts,
-        "claim": it.claim.as_ref().map(claim_json),
-        "declined": Vec::from_iter(declined),
-    })
 }

@@ -4,13 +4,15 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use creatura_ledger::{Name, OwnerKey, SealError, Token};
+use creatura_front::files::{self, Readers};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome};
+use creatura_ledger::files::SealError;
+use creatura_ledger::trust::Token;
+use creatura_ledger::{Name, OwnerKey};
 use serde_json::json;
 
 use super::joining::{hand_over, member};
-use crate::files::{self, Readers};
-use crate::output::note;
-use crate::{Context, Outcome};
 
 /// Below this, a passphrase draws a warning.
 const PASSPHRASE_CHARS_WANTED: usize = 12;
@@ -87,7 +89,7 @@ pub(crate) fn restore(cx: &mut Context, file: &Path, name: Option<Name>) -> Resu
 }
 
 fn passphrase(is_new: bool) -> Result<String> {
-    let passphrase = match std::env::var_os("CREATURA_PASSPHRASE").filter(|it| !it.is_empty()) {
+    let passphrase = match std::env::var_os("CREATURA_PASSPHRASE").filter(|word| !word.is_empty()) {
         Some(given) => given.into_string().ok().context("CREATURA_PASSPHRASE is not UTF-8 text")?,
         None if io::stdin().is_terminal() => {
             let ask =

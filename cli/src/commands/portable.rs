@@ -5,33 +5,31 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, bail};
 use creatura_actors::api::{Export, GetStatus, Import};
-use creatura_ledger::{Batch, EXPORT_VERSION, Flaw, Merged, Record};
+use creatura_front::files::{self, BadLine, Readers};
+use creatura_front::output::{Bar, complain};
+use creatura_front::{Context, Outcome, words};
+use creatura_ledger::Flaw;
+use creatura_ledger::sync::{Batch, EXPORT_VERSION, Merged, Record};
+use pollster::FutureExt;
 use serde_json::json;
-
-use crate::files::{self, BadLine, Readers};
-use crate::output::{Bar, complain};
-use crate::{Context, Outcome, words};
 
 const BATCH_BYTES_MAX: usize = 4 << 20;
 
 pub(crate) fn export(cx: &mut Context, out: &Path) -> Result<Outcome> {
-    let status = cx.home.call(GetStatus::new())?;
+    let status = cx.call(GetStatus::new())?;
     let written = files::write(&cx.home, out, Readers::Anyone, |file| {
         let mut put = |record: &Record| writeln!(file, "{}", json!(record));
         put(&Record::CreaturaLedger { version: EXPORT_VERSION, fleet: status.fleet })?;
-        let (bar, mut entries, mut after) = (Bar::new("exporting"), 0, None);
-        loop {
-            let page = cx.home.call(Export::new(after))?;
-            page.records.iter().try_for_each(&mut put)?;
+        let (bar, mut entries, mut written) = (Bar::new("exporting"), 0, Ok(()));
+        let exporting = cx.client.each_page(Export::new(None), |records| {
+            written = records.iter().try_for_each(&mut put);
             entries +=
-                page.records.iter().filter(|it| matches!(it, Record::Entry(_))).count() as u64;
+                records.iter().filter(|record| matches!(record, Record::Entry(_))).count() as u64;
             bar.show(entries, status.entries);
-            after = page.next;
-            if after.is_none() {
-                put(&Record::End { entries })?;
-                return Ok(entries);
-            }
-        }
+            written.is_ok()
+        });
+        exporting.block_on()?;
+        Ok(written.and_then(|()| put(&Record::End { entries })).map(|()| entries)?)
     });
     let closed = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
@@ -70,7 +68,7 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
             Ok(Err(_)) | Err(BadLine::NotText) => merged.refused.count(Flaw::Malformed),
         }
         if read - sent >= BATCH_BYTES_MAX || lines.peek().is_none() {
-            merged.add(&cx.home.call(Import::new(std::mem::take(&mut batch)))?);
+            merged.add(&cx.call(Import::new(std::mem::take(&mut batch)))?);
             sent = read;
             bar.show(read as u64 >> 10, size >> 10);
         }

@@ -1,13 +1,14 @@
 //! Throw-away machines. One may be gone at any moment, so it syncs around each command.
 
 use anyhow::{Context as _, Result};
-use creatura_ledger::{Name, RunnerSecret, Token};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome};
+use creatura_ledger::Name;
+use creatura_ledger::trust::{RunnerSecret, Token};
+use pollster::FutureExt;
 use serde_json::json;
 
-use super::sync;
 use crate::args::{CellCommand, WorkCommand};
-use crate::output::note;
-use crate::{Context, Outcome};
 
 pub(crate) fn invite(cx: &mut Context, name: Name) -> Result<Outcome> {
     let secret = cx.home.invite_runner(name)?;
@@ -50,23 +51,5 @@ pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
         C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,
         _ => false,
     };
-    if depends { refresh(cx) } else { Ok(()) }
-}
-
-pub(super) fn refresh(cx: &Context) -> Result<()> {
-    if cx.home.identity()?.is_runner() {
-        sync::fetch(cx).context("a runner works through its hub")?;
-    }
-    Ok(())
-}
-
-/// On a runner, takes what was just written to a hub. False on any other vessel.
-pub(super) fn deliver(cx: &Context) -> Result<bool> {
-    if !cx.home.identity()?.is_runner() {
-        return Ok(false);
-    }
-    sync::fetch(cx).context(
-        "it is written only on this runner, and is lost with it unless `creatura cell sync` succeeds",
-    )?;
-    Ok(true)
+    if depends { Ok(cx.client.refresh().block_on()?) } else { Ok(()) }
 }

@@ -6,57 +6,51 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use creatura_actors::api::{Fleet, GetStatus, ReadFiles, ReadFleet, Review};
-use creatura_ledger::{
-    Act, Digest, FILE_BYTES_MAX, SealError, Shared, Vessel, VesselId, seal, unseal,
-};
-use creatura_mesh::{Errand, Target};
+use creatura_actors::api::{Fleet, GetStatus, ReadFiles, ReadFleet, hub_name};
+use creatura_board::{Act, Shared};
+use creatura_front::files::{self, Readers};
+use creatura_front::output::{note, table};
+use creatura_front::{Context, Outcome, words};
+use creatura_ledger::files::{FILE_BYTES_MAX, SealError, seal, unseal};
+use creatura_ledger::{Digest, VesselId};
+use creatura_mesh::hello::Machine;
+use creatura_mesh::{Operation, Target};
+use pollster::FutureExt;
 use serde_json::json;
 
-use super::work::Writer;
-use super::{fleet, sync};
-use crate::files::{self, Readers};
-use crate::output::{note, table};
-use crate::{Context, Outcome, words};
-
-pub(crate) fn share(
-    cx: &mut Context,
-    writer: &Writer,
-    path: &Path,
-    to: &[String],
-) -> Result<Outcome> {
-    let fleet = cx.home.call(ReadFleet::new())?;
-    let status = cx.home.call(GetStatus::new())?;
+pub(crate) fn share(cx: &mut Context, path: &Path, to: &[String]) -> Result<Outcome> {
+    let fleet = cx.call(ReadFleet::new())?;
+    let status = cx.call(GetStatus::new())?;
     if let Some(revoked) = &status.revoked {
         bail!(words::revoked(revoked));
     }
     let recipients = recipients(&fleet, to)?;
     let (artifact, size) =
         put(cx, path, &recipients).with_context(|| format!("can't share {}", path.display()))?;
-    let ids = Vec::from_iter(recipients.iter().map(|it| it.id));
-    let acted = writer
-        .write(cx, vec![Act::File { artifact, size, recipients: ids.clone() }], Review::Nothing)?
-        .acted;
-    if let Some(denial) = &acted.denial {
+    let ids = Vec::from_iter(recipients.iter().map(|machine| machine.id));
+    let said = cx.client.say(Act::File { artifact, size, recipients: ids.clone() }).block_on()?;
+    if let Some(denial) = &said.denial {
         bail!(words::denial(denial));
     }
 
-    let mut json = json!({ "artifact": artifact, "entry": acted.entries.first(), "size": size, "recipients": ids, "hubs": [] });
+    let mut json = json!({ "artifact": artifact, "entry": said.entry, "size": size, "recipients": ids, "hubs": [] });
     let mut lines = vec![
         format!("Sealed {} for {}.", path.display(), names(&fleet, &ids).join(", ")),
         format!("There, run: creatura cell fetch {} --out FILE", artifact.short()),
     ];
     let mut on_hubs = Vec::new();
     if !status.hubs.is_empty() {
-        let told = sync::run(
-            cx,
-            Errand::Sync,
-            Vec::from_iter(status.hubs.iter().map(|hub| Target::Vessel(hub.vessel))),
-        )?;
+        let told = cx
+            .client
+            .run(
+                Operation::Sync,
+                Vec::from_iter(status.hubs.iter().map(|hub| Target::Vessel(hub.vessel))),
+            )
+            .block_on()?;
         let reached = Vec::from_iter(told.synced.reached().map(Target::Vessel));
         let mut missed = told.missed;
         if !reached.is_empty() {
-            let stocked = sync::run(cx, Errand::Stock(Some(artifact)), reached)?;
+            let stocked = cx.client.run(Operation::Stock(Some(artifact)), reached).block_on()?;
             on_hubs = stocked.reached;
             missed.extend(stocked.missed);
         }
@@ -75,16 +69,16 @@ pub(crate) fn share(
     Ok(Outcome::Done)
 }
 
-fn recipients<'a>(fleet: &'a Fleet, to: &[String]) -> Result<Vec<&'a Vessel>> {
+fn recipients<'a>(fleet: &'a Fleet, to: &[String]) -> Result<Vec<&'a Machine>> {
     if to.is_empty() {
         return Ok(fleet.vessels.iter().filter(|it| it.revoked.is_none() && !it.runner).collect());
     }
     let ids: BTreeSet<VesselId> =
-        to.iter().map(|text| fleet::find(fleet, text)).collect::<Result<_>>()?;
+        to.iter().map(|text| fleet.find(text)).collect::<Result<_, _>>()?;
     let vessel = |id: VesselId| {
-        let vessel = fleet.vessels.iter().find(|it| it.id == id);
-        let vessel = vessel
-            .with_context(|| format!("{} can't open files; name a machine", words::hub(id)))?;
+        let vessel = fleet.vessels.iter().find(|machine| machine.id == id);
+        let vessel =
+            vessel.with_context(|| format!("{} can't open files; name a machine", hub_name(id)))?;
         ensure!(
             vessel.revoked.is_none(),
             "{} was revoked, so nothing is sealed for it",
@@ -95,29 +89,30 @@ fn recipients<'a>(fleet: &'a Fleet, to: &[String]) -> Result<Vec<&'a Vessel>> {
     ids.into_iter().map(vessel).collect()
 }
 
-fn put(cx: &Context, path: &Path, recipients: &[&Vessel]) -> Result<(Digest, u64)> {
+fn put(cx: &Context, path: &Path, recipients: &[&Machine]) -> Result<(Digest, u64)> {
     let content = files::open(path)?;
     if let Some(file) = path.metadata().ok().filter(|_| !files::is_stdio(path)) {
         ensure!(!file.is_dir(), "it is a folder; pack it into one file first, as with `tar`");
         ensure!(file.len() <= FILE_BYTES_MAX, SealError::TooLarge);
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let keys = Vec::from_iter(recipients.iter().map(|it| it.seal));
+    let keys = Vec::from_iter(recipients.iter().map(|machine| machine.seal));
     tidy(cx);
-    Ok(cx.home.shelf().put(|out| seal(&name, content, &keys, out))?)
+    Ok(cx.home.file_store().put(|out| seal(&name, content, &keys, out))?)
 }
 
 /// Drops what interrupted commands left. A vessel's whole files never expire.
 fn tidy(cx: &Context) {
-    _ = cx.home.shelf().sweep(Duration::MAX, creatura_actors::now());
+    _ = cx.home.file_store().sweep(Duration::MAX, creatura_actors::machine::now());
 }
 
 pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
-    let (me, shelf) = (cx.home.identity()?, cx.home.shelf());
-    let fleet = cx.home.call(ReadFleet::new())?;
+    let (me, file_store) = (cx.home.identity()?, cx.home.file_store());
+    let fleet = cx.call(ReadFleet::new())?;
     let (mut json, mut rows) = (Vec::new(), Vec::new());
-    for Shared { file, order, author, .. } in cx.home.call(ReadFiles::new())? {
-        let (sealed, for_us) = (shelf.open(file.artifact), file.recipients.contains(&me.vessel()));
+    for Shared { file, order, author, .. } in cx.call(ReadFiles::new())? {
+        let (sealed, for_us) =
+            (file_store.open(file.artifact), file.recipients.contains(&me.vessel()));
         let here = sealed.is_some();
         let name = sealed.and_then(|sealed| unseal(me.keys(), sealed).ok()).map(|(name, _)| name);
         json.push(json!({
@@ -156,10 +151,10 @@ pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
 
 pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
     ensure!(!out.is_dir(), "{} is a folder; give --out the file to write", out.display());
-    let (me, shelf) = (cx.home.identity()?, cx.home.shelf());
+    let (me, file_store) = (cx.home.identity()?, cx.home.file_store());
     let mut entries = find(cx, id)?;
     if entries.is_empty() {
-        sync::run(cx, Errand::Sync, Vec::new())?;
+        cx.client.run(Operation::Sync, Vec::new()).block_on()?;
         entries = find(cx, id)?;
     }
     // Anyone can write an entry that names these bytes, so the first one describes them.
@@ -174,12 +169,13 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
             words::shell_word(me.name().as_str())
         )
     };
-    if !entries.iter().any(|it| it.file.recipients.contains(&me.vessel())) {
+    if !entries.iter().any(|shared| shared.file.recipients.contains(&me.vessel())) {
         return Err(not_for_us());
     }
     tidy(cx);
-    if !shelf.check(artifact)? {
-        let done = sync::run(cx, Errand::Fetch { artifact, size: file.size }, Vec::new())?;
+    if !file_store.check(artifact)? {
+        let done =
+            cx.client.run(Operation::Fetch { artifact, size: file.size }, Vec::new()).block_on()?;
         if done.reached.is_empty() {
             let causes =
                 Vec::from_iter(done.missed.iter().map(|(who, why)| format!(" from {who} ({why})")));
@@ -194,7 +190,7 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
             );
         }
     }
-    let sealed = shelf
+    let sealed = file_store
         .open(artifact)
         .context("the sealed file was removed as it arrived; run this again")?;
     let unopened = |error| anyhow!("can't open {short}: {error}; ask for it to be shared afresh");
@@ -225,12 +221,12 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
 
 /// The entries of the one file whose id, or whose entry's id, begins so.
 fn find(cx: &Context, id: &str) -> Result<Vec<Shared>> {
-    let (mut found, id) = (cx.home.call(ReadFiles::new())?, id.trim().to_lowercase());
-    found.retain(|it| {
-        it.file.artifact.to_string().starts_with(&id)
-            || it.order.place.id.to_string().starts_with(&id)
+    let (mut found, id) = (cx.call(ReadFiles::new())?, id.trim().to_lowercase());
+    found.retain(|shared| {
+        shared.file.artifact.to_string().starts_with(&id)
+            || shared.order.place.id.to_string().starts_with(&id)
     });
-    let files = BTreeSet::from_iter(found.iter().map(|it| it.file.artifact)).len();
+    let files = BTreeSet::from_iter(found.iter().map(|shared| shared.file.artifact)).len();
     ensure!(files <= 1, "`{id}` begins {files} ids; give more of it");
     Ok(found)
 }
@@ -240,8 +236,8 @@ fn names(fleet: &Fleet, ids: &[VesselId]) -> Vec<String> {
         fleet
             .vessels
             .iter()
-            .find(|it| it.id == *id)
-            .map_or_else(|| id.short(), |it| it.name.to_string())
+            .find(|machine| machine.id == *id)
+            .map_or_else(|| id.short(), |machine| machine.name.to_string())
     };
     let mut names = Vec::from_iter(ids.iter().map(name));
     names.sort();

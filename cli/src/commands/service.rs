@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
+use creatura_front::files::{self, Readers};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome};
 use creatura_ledger::Digest;
 use plist::{Dictionary, Value};
 use serde_json::json;
 
 use crate::args::{Manager, Service, ServiceAction};
-use crate::files::{self, Readers};
-use crate::output::note;
-use crate::{Context, Outcome};
 
 /// A service, and the commands that start and stop it.
 struct Plan {
@@ -98,14 +98,13 @@ fn run(command: &[String]) -> Result<()> {
 
 fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
     let user = std::env::home_dir().context("there is no home folder; set HOME")?;
-    let (program, home) =
-        (text(&crate::commands::background::this_program()?)?, text(cx.home.path())?);
+    let (program, home) = (text(&creatura_front::this_program()?)?, text(cx.home.path())?);
     // Each home gets a service of its own.
     let name = match cx.home.path() == user.join(".creatura") {
         true => "creatura".to_owned(),
         false => format!("creatura-{}", Digest::of("creatura service", &[home.as_bytes()]).short()),
     };
-    let command = |words: &[&str]| Vec::from_iter(words.iter().map(|it| it.to_string()));
+    let command = |words: &[&str]| Vec::from_iter(words.iter().map(|word| word.to_string()));
     Ok(match manager {
         Manager::Systemd => {
             let unit = format!("{name}.service");

@@ -2,59 +2,20 @@
 
 use anyhow::Result;
 use creatura_actors::api::{GetStatus, Status};
-use creatura_ledger::VesselId;
+use creatura_front::answers::StatusAnswer;
+use creatura_front::roll::Roll;
+use creatura_front::{Context, Outcome, words};
 use creatura_mesh::is_loopback;
-use creatura_mesh::p2p::pinned;
-use serde_json::{Value, json};
-
-use super::fleet::revoked_json;
-use super::witnesses::Roll;
-use crate::{Context, Outcome, words};
 
 pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
-    let status = cx.home.call(GetStatus::new())?;
+    let status = cx.call(GetStatus::new())?;
     let mut lines = lines(&status);
     if status.node.is_none() && status.revoked.is_none() && !status.runner {
         lines
             .extend([String::new(), format!("Start the node with: {}", cx.command("up --detach"))]);
     }
-    cx.out.result(&json(&status), || lines);
+    cx.out.result(&StatusAnswer::from(&status), || lines);
     Ok(Outcome::Done)
-}
-
-pub(super) fn name_of(status: &Status, vessel: VesselId) -> String {
-    match status.others.iter().find(|(id, _)| *id == vessel) {
-        Some((_, name)) => name.to_string(),
-        None if status.hubs.iter().any(|hub| hub.vessel == vessel) => words::hub(vessel),
-        None => vessel.short(),
-    }
-}
-
-pub(super) fn json(status: &Status) -> Value {
-    let node = status.node.as_ref();
-    let mesh = node.map(|node| node.mesh.clone()).unwrap_or_default();
-    let listen = node.iter().flat_map(|node| &node.listen).map(|it| pinned(it, status.vessel));
-    let peer = |(id, problem): &(VesselId, _)| json!({ "vessel": id, "name": name_of(status, *id), "hub": status.hubs.iter().any(|hub| hub.vessel == *id), "problem": problem });
-    json!({
-        "vessel": status.vessel,
-        "name": status.name,
-        "fleet": status.fleet,
-        "owner": status.owner,
-        "runner": status.runner,
-        "revoked": status.revoked.as_ref().map(revoked_json),
-        "running": node.is_some(),
-        "pid": node.map(|node| node.pid),
-        "listen": Vec::from_iter(listen),
-        "peers": Vec::from_iter(mesh.peers.iter().map(peer)),
-        "witnesses": Roll { status, witnesses: &status.witnesses }.json(),
-        "entries": status.entries,
-        "missing": mesh.missing,
-        "fetched": mesh.received,
-        "digest": status.digest,
-        "forks": status.forks.len(),
-        "refused": mesh.refused,
-        "page": node.and_then(|node| node.page.as_ref()),
-    })
 }
 
 pub(super) fn lines(status: &Status) -> Vec<String> {
@@ -86,8 +47,7 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
             listen.enumerate().map(|(index, it)| (if index == 0 { "listens" } else { "" }, it)),
         );
 
-        let mut names: Vec<_> =
-            node.mesh.peers.iter().map(|(id, _)| name_of(status, *id)).collect();
+        let mut names: Vec<_> = node.mesh.peers.iter().map(|(id, _)| status.name_of(*id)).collect();
         names.sort();
         rows.push((
             "peers",
@@ -109,9 +69,11 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
             ledger += &format!("; catching up, about {} to go", node.mesh.missing);
         }
         for (id, problem) in &node.mesh.peers {
-            troubles.extend(problem.iter().map(|why| {
-                ("problem", format!("can't sync with {}: {why}", name_of(status, *id)))
-            }));
+            troubles.extend(
+                problem.iter().map(|why| {
+                    ("problem", format!("can't sync with {}: {why}", status.name_of(*id)))
+                }),
+            );
         }
         let refused = &node.mesh.refused;
         for (what, flaws) in [("entries", &refused.entries), ("frames", &refused.frames)] {
@@ -124,11 +86,11 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
     } else {
         rows.push(("node", "not running".to_owned()));
     }
-    let roll = Roll { status, witnesses: &status.witnesses };
+    let roll = Roll::of(status);
     // With no node, nobody has been asked.
     rows.push(("witness", if status.node.is_some() { roll.summary() } else { roll.names() }));
     rows.push(("ledger", ledger));
-    rows.extend(status.revoked.iter().map(|it| ("revoked", words::revoked(it))));
+    rows.extend(status.revoked.iter().map(|revoked| ("revoked", words::revoked(revoked))));
     rows.extend(troubles.into_iter().filter(|_| status.revoked.is_none()));
     rows.extend(status.forks.iter().map(|fork| ("fork", words::fork(fork))));
     rows.into_iter().map(|(label, text)| format!("{label:<9}{text}")).collect()

@@ -6,58 +6,49 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use creatura_actors::api::{GetProgress, GetStatus, Status};
-use creatura_actors::{ErrorKind, Exit, Handle, Home, Node, block_on};
+use creatura_actors::home::Settings;
+use creatura_actors::node::{Exit, Handle, Node};
+use creatura_actors::{ErrorKind, Home, block_on};
+use creatura_front::answers::StatusAnswer;
+use creatura_front::output::{Bar, note};
+use creatura_front::{Context, Outcome};
+use creatura_hosts::session::Sessions;
 use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::{Address, Libp2p};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::page::FleetPage;
-use super::{background, status, sync};
+use super::{background, status};
 use crate::args::{OFF, Up};
-use crate::output::{Bar, note};
-use crate::{Context, Outcome, logging};
+use crate::logging;
 
 /// How long `up` waits for a peer before it says that the node serves.
 const FIRST_SYNC_TIME_MAX: Duration = Duration::from_millis(300);
 
-/// What `up` remembers between starts.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Settings {
-    listen: Vec<String>,
-    pub(crate) peers: Vec<String>,
-    lan: bool,
-    /// The port that was chosen where `listen` leaves it open.
-    port: Option<u16>,
-    /// An address, or `off`.
-    page: Option<String>,
+/// What `up` remembers, changed by its arguments.
+fn settings(home: &Home, args: &Up) -> Result<Settings> {
+    let mut settings = home.settings()?;
+    let before = addresses(&settings).ok();
+    if !args.listen.is_empty() {
+        settings.listen.clone_from(&args.listen);
+    }
+    if !args.peer.is_empty() {
+        settings.peers = args.peer.iter().filter(|peer| *peer != OFF).cloned().collect();
+    }
+    settings.page = args.page.clone().or(settings.page);
+    settings.lan = args.lan || (settings.lan && !args.no_lan);
+    if before != Some(addresses(&settings)?) {
+        settings.port = None;
+    }
+    Ok(settings)
 }
 
-impl Settings {
-    fn with(mut self, args: &Up) -> Result<Self> {
-        let before = self.addresses().ok();
-        if !args.listen.is_empty() {
-            self.listen.clone_from(&args.listen);
-        }
-        if !args.peer.is_empty() {
-            self.peers = args.peer.iter().filter(|it| *it != OFF).cloned().collect();
-        }
-        self.page = args.page.clone().or(self.page);
-        self.lan = args.lan || (self.lan && !args.no_lan);
-        if before != Some(self.addresses()?) {
-            self.port = None;
-        }
-        Ok(self)
-    }
-
-    fn addresses(&self) -> Result<Vec<Address>> {
-        let usual = [if self.lan { "0.0.0.0" } else { "127.0.0.1" }.to_owned()];
-        let listen = if self.listen.is_empty() { &usual[..] } else { &self.listen };
-        let parse = |text: &String| text.parse().with_context(|| format!("can't listen on {text}"));
-        listen.iter().filter(|it| *it != OFF).map(parse).collect()
-    }
+fn addresses(settings: &Settings) -> Result<Vec<Address>> {
+    let usual = [if settings.lan { "0.0.0.0" } else { "127.0.0.1" }.to_owned()];
+    let listen = if settings.listen.is_empty() { &usual[..] } else { &settings.listen };
+    let parse = |text: &String| text.parse().with_context(|| format!("can't listen on {text}"));
+    listen.iter().filter(|text| *text != OFF).map(parse).collect()
 }
 
 pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
@@ -75,7 +66,7 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
     }
     if args.detach {
         background::start("node")?;
-        let status = cx.home.call(GetStatus::new())?;
+        let status = cx.call(GetStatus::new())?;
         greet(cx, &status, true);
     } else {
         let home = cx.home.clone();
@@ -104,7 +95,7 @@ pub(super) fn serve(
 ) -> Result<()> {
     let lock = home.lock_as_node()?;
     start_log();
-    let mut settings = home.settings::<Settings>()?.with(args)?;
+    let mut settings = settings(home, args)?;
     if home.recover_membership(&lock)? {
         tracing::warn!("the file `membership` was missing, and is written again from the ledger");
     }
@@ -113,13 +104,13 @@ pub(super) fn serve(
         found => found?,
     };
     let driver = Libp2p::new(me.keys().node())
-        .listening(settings.addresses()?, settings.port)
+        .listening(addresses(&settings)?, settings.port)
         .on_lan(settings.lan);
     let page = match settings.page.as_deref() {
         Some(OFF) => None,
         given => {
             let address = given.map(|it| crate::args::page_or_off(it).map_err(anyhow::Error::msg));
-            Some(FleetPage::bind(address.transpose()?.map(|it| it.parse()).transpose()?)?)
+            Some(FleetPage::bind(address.transpose()?.map(|address| address.parse()).transpose()?)?)
         }
     };
     let mut serving = Some(serving);
@@ -127,7 +118,7 @@ pub(super) fn serve(
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         loop {
-            let mut parts = home.parts(&lock, sync::network(&home.identity()?, driver.clone()))?;
+            let mut parts = home.parts(&lock, driver.clone())?;
             parts.mesh.addresses.clone_from(&settings.peers);
             parts.page.clone_from(&page);
             let mut node = Node::start(parts).await?;
@@ -156,11 +147,11 @@ pub(super) fn serve(
                     _ = watch.tick() => if lock.is_orphaned() {
                         tracing::error!("the home was deleted");
                         node.stop();
-                    } else if home.waiting_events() > 0 {
+                    } else if Sessions(home.clone()).waiting_events() > 0 {
                         // Hooks that could not wait have left these. It asks as any command would.
-                        let home = home.clone();
-                        draining.take_if(|it| it.is_finished());
-                        draining.get_or_insert_with(|| std::thread::spawn(move || home.drain_events()));
+                        let sessions = Sessions(home.clone());
+                        draining.take_if(|handle| handle.is_finished());
+                        draining.get_or_insert_with(|| std::thread::spawn(move || sessions.drain_events()));
                     },
                     () = &mut catch_ups, if std::io::stderr().is_terminal() => {}
                 }
@@ -211,7 +202,7 @@ fn greet(cx: &mut Context, status: &Status, detached: bool) {
     } else {
         "Ctrl-C stops the node.".to_owned()
     });
-    cx.out.result(&status::json(status), || lines);
+    cx.out.result(&StatusAnswer::from(status), || lines);
     cx.out.flush();
 }
 

@@ -3,15 +3,14 @@
 use anyhow::Result;
 use creatura_actors::api::{GetStatus, Verify};
 use creatura_actors::{Error, ErrorKind};
+use creatura_front::output::{Bar, complain, note};
+use creatura_front::{Context, Outcome, words};
+use pollster::FutureExt;
 use serde_json::json;
-
-use super::sync;
-use crate::output::{Bar, complain, note};
-use crate::{Context, Outcome, words};
 
 pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
     if repair
-        && cx.home.identity().is_err_and(|it| it.kind() == ErrorKind::NoFleet)
+        && cx.home.identity().is_err_and(|error| error.kind() == ErrorKind::NoFleet)
         && cx.home.has_remains()
     {
         let is_back = cx.home.recover_membership(&cx.home.lock()?)?;
@@ -37,23 +36,21 @@ pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
 
 /// How many entries there are, and how many are bad.
 pub(super) fn check(cx: &Context) -> Result<(u64, u64), Error> {
-    let (bar, total) = (Bar::new("checking"), cx.home.call(GetStatus::new())?.entries);
-    let (mut entries, mut bad, mut after) = (0, 0, None);
-    loop {
-        let page = cx.home.call(Verify::new(after))?;
-        (entries, bad, after) = (entries + page.entries, bad + page.bad, page.next);
+    let (bar, total) = (Bar::new("checking"), cx.call(GetStatus::new())?.entries);
+    let (mut entries, mut bad) = (0, 0);
+    let checking = cx.client.each_page(Verify::new(None), |pages| {
+        pages.iter().for_each(|page| (entries, bad) = (entries + page.entries, bad + page.bad));
         bar.show(entries, total);
-        if after.is_none() {
-            return Ok((entries, bad));
-        }
-    }
+        true
+    });
+    checking.block_on().map(|_| (entries, bad))
 }
 
 fn mend(cx: &mut Context) -> Result<Outcome> {
     let stopped = cx.home.stop_node()?;
     let kept = cx.home.repair(&cx.home.lock()?)?;
-    let saved = cx.home.call(GetStatus::new())?.entries;
-    let fetched = sync::fetch(cx);
+    let saved = cx.call(GetStatus::new())?.entries;
+    let fetched = cx.client.sync(Vec::new()).block_on().map(|done| done.synced.received);
     let (entries, bad) = check(cx)?;
 
     let mut lines = Vec::from_iter(

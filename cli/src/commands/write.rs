@@ -4,14 +4,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use creatura_actors::api::Review;
-use creatura_ledger::{Act, Acted, Bid};
+use creatura_actors::client::ClaimRequest;
+use creatura_actors::scope::Scope;
+use creatura_board::{Act, Acted, Bid};
+use creatura_front::{Context, Outcome, claiming, files, output, words};
+use pollster::FutureExt;
 use serde_json::{Map, Value, json};
-
-use super::claim::Request;
-use super::sync;
-use super::work::{Writer, explain, hint_unsent, outcome_of};
-use crate::{Context, Outcome, files, output, words};
 
 const BATCH_LINES_MAX: usize = 2000;
 const BATCH_BYTES_MAX: usize = 2 << 20;
@@ -34,7 +32,7 @@ struct Halt {
     outcome: Outcome,
 }
 
-pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
+pub(crate) fn write(cx: &mut Context, scope: &Scope) -> Result<Outcome> {
     cx.home.identity()?;
     let (sender, lines) = mpsc::sync_channel(256);
     std::thread::spawn(move || {
@@ -45,7 +43,7 @@ pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
         })
     });
     let mut written = 0;
-    let Err(Halt { line, cause, outcome }) = pour(cx, writer, &lines, &mut written) else {
+    let Err(Halt { line, cause, outcome }) = pour(cx, scope, &lines, &mut written) else {
         cx.out.result(&json!({ "written": written }), || {
             vec![format!("Wrote {}.", words::entries(written))]
         });
@@ -59,7 +57,7 @@ pub(crate) fn write(cx: &mut Context, writer: &Writer) -> Result<Outcome> {
 
 fn pour(
     cx: &mut Context,
-    writer: &Writer,
+    scope: &Scope,
     lines: &Receiver<Line>,
     written: &mut u64,
 ) -> Result<(), Halt> {
@@ -75,7 +73,7 @@ fn pour(
         });
         let (mut numbers, mut acts, mut bytes, mut bad) = (Vec::new(), Vec::new(), 0, None);
         for line in [first].into_iter().chain(more) {
-            match line.act.and_then(|act| place(writer, act)) {
+            match line.act.and_then(|act| place(cx, scope, act)) {
                 Ok(act) => acts.push(act),
                 Err(error) => bad = Some(failed(line.number, error)),
             }
@@ -85,67 +83,37 @@ fn pour(
                 break;
             }
         }
-        let (before, count) = (*written, acts.len());
-        let releases = acts.iter().any(|it| matches!(it, Act::Release { .. }));
-        let outcome = write_batch(cx, writer, acts, written);
-        let line = numbers[((*written - before) as usize).min(count.saturating_sub(1))];
-        if releases && !sync::tell(&cx.home).is_ok_and(|it| it.shortfall.is_none()) {
-            hint_unsent(cx);
+        let mut acted = Acted::default();
+        let is_told = cx.client.say_all(&acts, &mut acted).block_on();
+        *written += acted.entries.len() as u64;
+        let next = acted.entries.len().min(numbers.len() - 1);
+        if !is_told.map_err(|error| failed(numbers[next], error.into()))? {
+            claiming::note_unsent(cx);
         }
-        if let Some((outcome, cause)) = outcome.map_err(|error| failed(line, error))? {
-            return Err(Halt { line, cause, outcome });
+        if let Some(denial) = &acted.denial {
+            let cause = match &acts[next] {
+                Act::Claim(bid) => claiming::explain(cx, &ClaimRequest::key(bid.clone()), denial),
+                _ => claiming::explain_word(cx, denial),
+            };
+            return Err(Halt { line: numbers[next], cause, outcome: claiming::outcome_of(denial) });
         }
         bad.map_or(Ok(()), Err)?;
     }
     Ok(())
 }
 
-/// Gives the refusal that stopped it, if any. All goes in one request, until a claim turns out to
-/// need witnesses. From then on each claim is a request of its own.
-fn write_batch(
-    cx: &Context,
-    writer: &Writer,
-    acts: Vec<Act>,
-    written: &mut u64,
-) -> Result<Option<(Outcome, String)>> {
-    let (mut rest, mut asks_witnesses) = (&acts[..], false);
-    while let Some(first) = rest.first() {
-        let (count, refusal) = match first {
-            Act::Claim(bid) if asks_witnesses => {
-                let request = Request::for_bid(writer, bid.clone());
-                let denial = request.wait(cx)?.outcome.err();
-                let refusal = denial.map(|it| (outcome_of(&it), request.explain(cx, &it)));
-                (usize::from(refusal.is_none()), refusal)
-            }
-            _ => {
-                let claim =
-                    rest.iter().position(|it| asks_witnesses && matches!(it, Act::Claim(_)));
-                let part = rest[..claim.unwrap_or(rest.len())].to_vec();
-                let Acted { entries, denial, .. } = writer.write(cx, part, Review::Nothing)?.acted;
-                (entries.len(), denial.map(|it| (outcome_of(&it), explain(cx, &it))))
-            }
-        };
-        *written += count as u64;
-        if refusal.is_some() {
-            return Ok(refusal);
-        }
-        (rest, asks_witnesses) = (&rest[count..], true);
-    }
-    Ok(None)
-}
-
 /// A key that names no repository belongs where it would on the command line.
-fn place(writer: &Writer, mut act: Act) -> Result<Act> {
+fn place(cx: &Context, scope: &Scope, mut act: Act) -> Result<Act> {
     if let Act::Claim(Bid { work, .. })
     | Act::Progress { work, .. }
     | Act::Release { work, .. }
     | Act::Handoff { work, .. } = &mut act
         && work.repo.is_none()
     {
-        *work = writer.scope.work(work.key.clone())?;
+        *work = scope.work(work.key.clone())?;
     }
     Ok(match act {
-        Act::Handoff { work, reason } => writer.handoff(work, reason),
+        Act::Handoff { work, reason } => cx.client.handoff(work, reason),
         other => other,
     })
 }

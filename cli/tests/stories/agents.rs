@@ -162,7 +162,7 @@ fn a_tool_that_hangs_or_floods_is_stopped_with_its_children() {
         run(agent(&user, &small("file = 'x'", &format!("{SLEEPER}\ntimeout = '5s'")), "--ticks 1"));
     assert!(ran.out.contains("took over 5s"), "{ran:?}");
     let pid = sleeper(&user);
-    until("its child is gone", || creatura_actors::process(pid).is_none());
+    until("its child is gone", || creatura_actors::machine::process(pid).is_none());
 }
 
 #[test]
@@ -174,12 +174,12 @@ fn a_signal_or_a_lost_claim_stops_the_tool() {
     signal(started.pid(), Signal::TERM);
     assert_eq!(started.ended().code, Some(143));
     assert_eq!(laptop.row("first")["reason"], "it was stopped");
-    until("its child is gone", || creatura_actors::process(pid).is_none());
+    until("its child is gone", || creatura_actors::machine::process(pid).is_none());
 
     let started = Started::of(&mut agent(&laptop, &contract, "--claim second --stall 3s"));
     let pid = sleeper(&laptop);
     desk.run("cell claim second --wait").ok();
-    assert!(creatura_actors::process(pid).is_none());
+    assert!(creatura_actors::machine::process(pid).is_none());
     started.ended().fails(3, "second stalled");
 }
 

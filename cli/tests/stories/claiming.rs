@@ -91,7 +91,9 @@ fn a_silent_command_keeps_its_claim_until_its_vessel_dies() {
         desk.kill();
         drop(job);
         let pid = desk.read("pid").trim().parse().unwrap();
-        until("the command dies with its supervisor", || creatura_actors::process(pid).is_none());
+        until("the command dies with its supervisor", || {
+            creatura_actors::machine::process(pid).is_none()
+        });
         let taken = Started::of(&mut laptop.command("cell claim k --wait --json")).ended().json();
         assert_eq!(
             [

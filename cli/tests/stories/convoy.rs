@@ -31,7 +31,7 @@ fn pids(said: &str) -> Vec<u32> {
 }
 
 fn lives(pid: &u32) -> bool {
-    creatura_actors::process(*pid).is_some()
+    creatura_actors::machine::process(*pid).is_some()
 }
 
 fn left_behind(me: &Vessel) -> usize {

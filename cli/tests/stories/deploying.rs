@@ -1,7 +1,6 @@
 //! `doctor`, `service`, and the files in `deploy/`. No real service manager is ever asked to act.
 
 use std::fs::{self, Permissions};
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -18,7 +17,7 @@ fn verify_unit(folder: &Vessel, text: &str) {
                 && !String::from_utf8_lossy(&output.stderr).contains("checked.service"),
             "{output:?}"
         ),
-        Err(_) => _ = writeln!(std::io::stderr(), "skipped a check: it needs `systemd-analyze`"),
+        Err(_) => crate::harness::skip("a check: it needs `systemd-analyze`"),
     }
 }
 
@@ -116,7 +115,7 @@ fn doctor_gives_each_problem_its_remedy() {
     desk.write_at(
         "shell",
         "early",
-        creatura_actors::now().after(std::time::Duration::from_secs(3600)),
+        creatura_actors::machine::now().after(std::time::Duration::from_secs(3600)),
     );
     finds(&desk, "this machine's clock");
     fs::remove_file(desk.store().join("db")).unwrap();

@@ -5,8 +5,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+use creatura_board::{Act, Board};
+use creatura_ledger::Timestamp;
 use creatura_ledger::store::SledStore;
-use creatura_ledger::{Act, Ledger, Timestamp};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -49,6 +50,12 @@ pub(crate) fn warnings(tag: &str, count: usize) -> String {
         .collect()
 }
 
+/// Says what this machine can't test. Where nothing may be left out, as in CI, that fails.
+pub(crate) fn skip(what: &str) {
+    assert!(std::env::var_os("CREATURA_TEST_ALL").is_none(), "can't run {what}");
+    _ = writeln!(std::io::stderr(), "skipped {what}");
+}
+
 /// Runs the calling test again in new namespaces. True only in there.
 pub(crate) fn in_namespaces(flags: &str) -> bool {
     const INSIDE: &str = "CREATURA_TEST_IN_NAMESPACES";
@@ -61,7 +68,7 @@ pub(crate) fn in_namespaces(flags: &str) -> bool {
         .output()
         .is_ok_and(|it| it.status.success())
     {
-        _ = writeln!(std::io::stderr(), "skipped {name}: it needs `unshare {flags}` and `ip`");
+        skip(&format!("{name}: it needs `unshare {flags}` and `ip`"));
         return false;
     }
     let mut again = Command::new("unshare");
@@ -307,7 +314,7 @@ impl Vessel {
     /// Writes a warning by a clock that shows `time`. No node may be running.
     pub(crate) fn write_at(&self, cell: &str, subject: &str, time: Timestamp) {
         let me = creatura_actors::Home::new(&self.home).unwrap().identity().unwrap();
-        let mut ledger = Ledger::open(SledStore::open(&self.store()).unwrap(), me.owner()).unwrap();
+        let mut ledger = Board::open(SledStore::open(&self.store()).unwrap(), me.owner()).unwrap();
         let act = Act::Warning { subject: subject.into(), evidence: "e".into() };
         assert_eq!(
             ledger.act(&me.cell(&cell.parse().unwrap()), None, [act], time).unwrap().entries.len(),

@@ -1,12 +1,14 @@
 use std::time::Duration;
 
-use creatura_actors::api::RunErrand;
-use creatura_actors::{Home, Node, Parts, block_on, now};
+use creatura_actors::api::RunOperation;
+use creatura_actors::machine::now;
+use creatura_actors::node::{Node, Parts};
+use creatura_actors::{Home, block_on};
 use creatura_ledger::Timestamp;
 use creatura_ledger::store::MemoryDisk;
 use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::Libp2p;
-use creatura_mesh::{Errand, Target};
+use creatura_mesh::{Operation, Target};
 
 use crate::harness::*;
 use crate::relay::*;
@@ -151,8 +153,9 @@ fn sync_from_the_past(vessel: &Vessel, hub: &str) -> String {
         || Timestamp::from_millis(now().millis() - Duration::from_secs(360).as_millis() as u64);
     let mut parts = Parts::new(me, MemoryDisk::default(), driver, slow, [7; 32]);
     parts.mesh.background = false;
-    let errand = RunErrand::new(Errand::Sync, vec![Target::Hub(hub.to_owned())]);
-    let synced = block_on(async { Node::start(parts).await.unwrap().handle().call(errand).await });
+    let operation = RunOperation::new(Operation::Sync, vec![Target::Hub(hub.to_owned())]);
+    let synced =
+        block_on(async { Node::start(parts).await.unwrap().handle().call(operation).await });
     synced.unwrap().unwrap().0.legs[0].problem.clone().unwrap()
 }
 

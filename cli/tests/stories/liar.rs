@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use creatura_actors::Home;
-use creatura_ledger::{
-    Batch, Blob, Digest, FleetId, Incarnation, NodeKey, Page, Purpose, RawEntry, Signed, Token,
-    codec,
-};
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::sync::{Batch, Page, RawEntry};
+use creatura_ledger::trust::{NodeKey, Purpose, Signed, Token};
+use creatura_ledger::{Blob, Digest, FleetId, codec};
 
 use crate::harness::*;
 use crate::relay::*;
@@ -23,7 +23,7 @@ fn lie(number: usize, batch: &mut Batch, key: &NodeKey, fleet: FleetId) {
             cell,
             seq,
             previous,
-            creatura_actors::now(),
+            creatura_actors::machine::now(),
             "warning",
             Digest::of("creatura payload", &[&payload]),
         );
@@ -45,8 +45,13 @@ fn lie(number: usize, batch: &mut Batch, key: &NodeKey, fleet: FleetId) {
         }
         // As a vessel that it endorses itself.
         3 => {
-            let endorsement =
-                codec::encode(&(key.id(), [9u8; 32], false, "forged", creatura_actors::now()));
+            let endorsement = codec::encode(&(
+                key.id(),
+                [9u8; 32],
+                false,
+                "forged",
+                creatura_actors::machine::now(),
+            ));
             batch.articles.push(key.sign(Purpose::Article, fleet, &("endorsement", endorsement)));
             batch.cells.push(key.sign(Purpose::Cell, fleet, &(key.id(), key.id(), "forged")));
             batch.entries.push(invent(

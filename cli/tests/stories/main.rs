@@ -17,6 +17,7 @@ mod hosting;
 mod hubs;
 mod installing;
 mod joining;
+mod layout;
 mod liar;
 mod models;
 mod offers;

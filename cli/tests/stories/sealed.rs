@@ -6,9 +6,10 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use creatura_actors::Home;
 use creatura_actors::api::{Review, Write as WriteActs};
-use creatura_ledger::{Act, SealError, seal, unseal};
+use creatura_actors::{Client, Home};
+use creatura_board::Act;
+use creatura_ledger::files::{SealError, seal, unseal};
 
 use crate::harness::*;
 use crate::relay::*;
@@ -168,12 +169,16 @@ fn any_peer_serves_a_file_that_only_its_recipients_open() {
 fn a_files_name_never_decides_where_it_is_written() {
     let laptop = Vessel::founded("laptop");
     let (home, trap) = (Home::new(&laptop.home).unwrap(), laptop.file("trap"));
-    let me = home.call(creatura_actors::api::ReadFleet::new()).unwrap().vessels.remove(0);
+    let client = Client::new(home.clone());
+    let me =
+        client.call_blocking(creatura_actors::api::ReadFleet::new()).unwrap().vessels.remove(0);
     let name = format!("../../../../../../{trap}\x1b[2J");
     let (artifact, size) =
-        home.shelf().put(|out| seal(&name, MARK.as_bytes(), &[me.seal], out)).unwrap();
+        home.file_store().put(|out| seal(&name, MARK.as_bytes(), &[me.seal], out)).unwrap();
     let acts = vec![Act::File { artifact, size, recipients: vec![me.id] }];
-    home.call(WriteActs::new("shell".parse().unwrap(), None, acts, Review::Nothing)).unwrap();
+    client
+        .call_blocking(WriteActs::new("shell".parse().unwrap(), None, acts, Review::Nothing))
+        .unwrap();
 
     let folder = laptop.file("downloads");
     fs::create_dir(&folder).unwrap();

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use creatura_actors::process;
+use creatura_actors::machine::process;
 use rustix::process::Signal;
 
 use crate::harness::*;

@@ -1,4 +1,4 @@
-//! What a shelf stands on: a flat folder of files, on disk or anywhere else.
+//! What a file store stands on: a flat folder of files, on disk or anywhere else.
 
 use std::fmt::Debug;
 use std::fs::{self, DirBuilder, File};

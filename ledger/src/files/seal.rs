@@ -19,7 +19,6 @@ const HEADER_BYTES_MAX: u64 = 256 << 10;
 
 /// Why something could not be sealed or opened.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum SealError {
     /// The content is over [`FILE_BYTES_MAX`].
     #[error("it is larger than 1 GiB, which is the limit; split it")]
@@ -54,7 +53,7 @@ pub fn seal(
     let recipient = |key: &[u8; 32]| bech32("age", key).parse().ok().filter(|_| usable(key));
     let recipients: Option<Vec<x25519::Recipient>> = recipients.iter().map(recipient).collect();
     let recipients = recipients.ok_or(SealError::NoRecipient)?;
-    let encryptor = Encryptor::with_recipients(recipients.iter().map(|it| it as _));
+    let encryptor = Encryptor::with_recipients(recipients.iter().map(|recipient| recipient as _));
     let mut sealed = encryptor.map_err(|_| SealError::NoRecipient)?.wrap_output(out)?;
     let name = &name[..name.floor_char_boundary(u16::MAX.into())];
     sealed.write_all(&(name.len() as u16).to_be_bytes())?;

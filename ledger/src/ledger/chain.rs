@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::entry::Entry;
-use crate::store::StoreError;
+use crate::entry::{Entry, is_kind};
+use crate::store::Result;
 use crate::tables::{self, Table};
+use crate::view::Arrival;
 use crate::{
-    Author, CellId, CellKey, CrewEntry, EntryId, Item, Ledger, Mark, Payload, Place, Timestamp,
-    WorkKey,
+    Author, CellId, CellKey, EntryId, Flaw, Item, Ledger, Mark, PAYLOAD_BYTES_MAX, Place, Timestamp,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -18,7 +18,6 @@ pub(super) struct Chain {
 
 /// A cell with two entries at one sequence number: a home restored from a backup, or copied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Fork {
     /// The cell.
     pub author: Author,
@@ -28,7 +27,7 @@ pub struct Fork {
 
 impl Ledger {
     /// The cells that have forked. Both branches of each are kept.
-    pub fn forks(&self) -> Result<Vec<Fork>, StoreError> {
+    pub fn forks(&self) -> Result<Vec<Fork>> {
         let fork = |(key, seq): (Vec<u8>, Vec<u8>)| {
             Ok(Fork {
                 author: self.author(CellId(tables::id_in(&key)?))?,
@@ -38,55 +37,61 @@ impl Ledger {
         self.tables.rows(Table::Forks.key().all()).map(|row| fork(row?)).collect()
     }
 
-    /// Signs and stages the cell's next entry, no earlier than `time`. After a fork the longest
-    /// branch goes on.
-    pub(crate) fn append(
+    /// Writes the cell's next entry, no earlier than `time`, unless every ledger would refuse it.
+    /// After a fork the longest branch goes on.
+    pub fn append(
         &mut self,
         cell: &CellKey,
         time: Timestamp,
         kind: &str,
         payload: Vec<u8>,
-    ) -> Result<EntryId, StoreError> {
-        let tip = self.last_place(Table::Tips.at(&cell.id().0).all())?;
-        if tip.is_none() {
-            self.tables.put(Table::Cells.at(&cell.id().0), &cell.endorsement);
-            self.tables.spare(&cell.endorsement);
+    ) -> Result<Result<EntryId, Flaw>> {
+        if payload.len() > PAYLOAD_BYTES_MAX {
+            return Ok(Err(Flaw::Oversized));
+        } else if !is_kind(kind) {
+            return Ok(Err(Flaw::Malformed));
         }
-        let time = time.max(self.chain(cell.id())?.latest);
-        let entry = Entry::sign(cell, self.fleet, tip, time, kind, payload);
-        self.insert(&entry)?;
-        self.tables.spare(&entry.raw);
-        Ok(entry.id)
+        self.transact(time, |ledger| {
+            let tip = ledger.last_place(Table::Tips.at(&cell.id().0).all())?;
+            if tip.is_none() {
+                ledger.tables.put(Table::Cells.at(&cell.id().0), &cell.endorsement);
+                ledger.tables.spare(&cell.endorsement);
+            }
+            let time = time.max(ledger.chain(cell.id())?.latest);
+            let entry = Entry::sign(cell, ledger.fleet, tip, time, kind, payload);
+            ledger.insert(&entry)?;
+            ledger.tables.spare(&entry.raw);
+            Ok(Ok(entry.id))
+        })
     }
 
     /// Stages a new entry of a vessel in good standing. True if that opens a gap.
-    pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool, StoreError> {
-        let payload = entry.payload();
-        self.file(entry, &payload);
-        self.stamp_arrival(entry, &payload, self.staged.now)?;
-        self.summarise(entry, &payload)?;
+    pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool> {
+        self.file(entry)?;
+        self.count_in_chain(entry)?;
         self.link(entry)
     }
 
-    /// Puts an entry in the ledger and in the lists that name it.
-    pub(super) fn file(&mut self, entry: &Entry, payload: &Payload) {
+    /// Puts an entry in the ledger and its views.
+    pub(super) fn file(&mut self, entry: &Entry) -> Result<()> {
+        let number = self.arrivals + self.staged.arrivals;
         self.tables.put(Table::Entries.place(entry.place()), &entry.raw);
-        let arrival = self.arrivals + self.staged.arrivals;
-        listings(entry, payload).for_each(|key| self.tables.put(key, &arrival));
-        self.tables.put(Table::Arrivals.key().number(arrival), &entry.order());
+        self.tables.put(Table::Timeline.key().order(entry.order()), &number);
+        self.tables.put(Table::Arrivals.key().number(number), &entry.order());
         self.staged.arrivals += 1;
         self.staged.entries += 1;
+        let arrival = Arrival { number, is_replay: false };
+        self.tell_views(|view, ledger| (view.add_entry)(ledger, entry, arrival))
     }
 
-    pub(super) fn unfile(&mut self, entry: &Entry) -> Result<(), StoreError> {
+    pub(super) fn unfile(&mut self, entry: &Entry) -> Result<()> {
         self.staged.entries -= 1;
-        let mut keys =
-            listings(entry, &entry.payload()).chain([Table::Entries.place(entry.place())]);
-        keys.try_for_each(|key| self.tables.remove(key).map(drop))
+        self.tables.remove(Table::Timeline.key().order(entry.order()))?;
+        self.tables.remove(Table::Entries.place(entry.place())).map(drop)
     }
 
     /// Adds an entry to the frontier. True if that opens a gap.
-    pub(super) fn link(&mut self, entry: &Entry) -> Result<bool, StoreError> {
+    pub(super) fn link(&mut self, entry: &Entry) -> Result<bool> {
         let place = entry.place();
         self.staged.changes.gain(place, 1);
         if self.tables.remove(Table::Gaps.place(place))? {
@@ -111,23 +116,16 @@ impl Ledger {
         Ok(opens_gap)
     }
 
-    /// Takes an entry that is filed into account: for its chain, its vessel and the board.
-    pub(super) fn summarise(&mut self, entry: &Entry, payload: &Payload) -> Result<(), StoreError> {
+    pub(super) fn count_in_chain(&mut self, entry: &Entry) -> Result<()> {
         let place = entry.place();
         self.note_fork(place)?;
         let Chain { entries, latest } = self.chain(place.cell)?;
         let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
         self.tables.put(Table::Chains.at(&place.cell.0), &chain);
-
-        match payload {
-            Payload::Hello(_) => self.note_hello(entry.order())?,
-            Payload::Roll(it) => self.note_roll(place.cell, it)?,
-            _ => {}
-        }
-        self.index_work(entry, payload, self.staged.now)
+        Ok(())
     }
 
-    fn note_fork(&mut self, place: Place) -> Result<(), StoreError> {
+    fn note_fork(&mut self, place: Place) -> Result<()> {
         let twins = Table::Entries.at(&place.cell.0).number(place.seq).all();
         if self.tables.rows(twins).nth(1).transpose()?.is_none() {
             return Ok(());
@@ -141,34 +139,11 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn chain(&self, cell: CellId) -> Result<Chain, StoreError> {
+    pub(super) fn chain(&self, cell: CellId) -> Result<Chain> {
         Ok(self.tables.get(&Table::Chains.at(&cell.0))?.unwrap_or_default())
     }
 
-    pub(super) fn last_place(
-        &self,
-        range: crate::store::KeyRange,
-    ) -> Result<Option<Place>, StoreError> {
+    pub(super) fn last_place(&self, range: crate::store::KeyRange) -> Result<Option<Place>> {
         self.tables.rows_back(range).next().map(|row| tables::place_in(&row?.0)).transpose()
     }
-}
-
-fn listings(entry: &Entry, payload: &Payload) -> impl Iterator<Item = tables::Key> + use<> {
-    let order = entry.order();
-    let trail = |key: &WorkKey| Table::Trails.at(&key.hash());
-    let mut lists = vec![Table::Timeline.key()];
-    lists.extend(payload.works().map(|work| trail(&work.key)));
-    match payload {
-        Payload::File(_) => lists.push(Table::Files.key()),
-        Payload::Warning(it) => {
-            lists.push(Table::Warnings.key());
-            lists.extend(it.subject.parse().ok().as_ref().map(trail));
-        }
-        Payload::Crew(it) => {
-            lists.extend(it.is_of_seat().then(|| Table::Seats.at(&order.place.cell.0)));
-            lists.extend(it.ask().map(|ask| trail(&CrewEntry::key_of(ask))));
-        }
-        _ => {}
-    }
-    lists.into_iter().map(move |list| list.order(order))
 }

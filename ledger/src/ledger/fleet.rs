@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::StoreError;
+use crate::store::{Result, StoreError};
 use crate::tables::{self, Table};
 use crate::trust::charter::Content;
 use crate::trust::keys::Cell;
 use crate::{
-    Article, ArticleId, Batch, CellId, Digest, Endorsement, Hello, Ledger, Mark, Name, Order,
-    OwnerKey, Payload, Purpose, Revoked, Signed, Timestamp, VesselId,
+    Article, ArticleId, Batch, CellId, Digest, Endorsement, Ledger, Mark, Name, OwnerKey, Purpose,
+    Revoked, Signed, Timestamp, VesselId,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -18,7 +18,6 @@ struct VesselRecord {
     /// Of several endorsements of one key, the earliest counts.
     endorsed: (Timestamp, ArticleId),
     endorsement: Endorsement,
-    hello: Option<Order>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +28,6 @@ struct TicketRecord {
 
 /// A machine of the fleet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Vessel {
     /// Its key.
     pub id: VesselId,
@@ -43,13 +41,10 @@ pub struct Vessel {
     pub runner: bool,
     /// Its revocation.
     pub revoked: Option<Revoked>,
-    /// What it last said of itself.
-    pub hello: Option<Hello>,
 }
 
 /// A cell, with the names that people know it by.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Author {
     /// The cell.
     pub cell: CellId,
@@ -63,7 +58,6 @@ pub struct Author {
 
 /// A cell and how much it has written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Activity {
     /// The cell.
     pub author: Author,
@@ -75,7 +69,6 @@ pub struct Activity {
 
 /// Why a ticket lets nobody in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[non_exhaustive]
 pub enum BadTicket {
     /// This node never issued it.
     #[error("the inviting machine does not know this ticket")]
@@ -93,35 +86,27 @@ pub enum BadTicket {
 
 impl Ledger {
     /// Whether the owner has endorsed this vessel, and not revoked it.
-    pub fn is_member(&self, vessel: VesselId) -> Result<bool, StoreError> {
+    pub fn is_member(&self, vessel: VesselId) -> Result<bool> {
         Ok(self.is_endorsed(vessel)? && self.revoked(vessel)?.is_none())
     }
 
-    pub(super) fn is_endorsed(&self, vessel: VesselId) -> Result<bool, StoreError> {
+    pub(super) fn is_endorsed(&self, vessel: VesselId) -> Result<bool> {
         self.tables.has(&Table::Vessels.at(&vessel.0))
     }
 
     /// The fleet's machines, revoked or not, by id.
-    pub fn vessels(&self) -> Result<Vec<Vessel>, StoreError> {
+    pub fn vessels(&self) -> Result<Vec<Vessel>> {
         let vessel = |(key, record): (Vec<u8>, Vec<u8>)| {
             let id = VesselId(tables::id_in(&key)?);
             let Endorsement { name, time: joined, seal, runner, .. } =
                 tables::value::<VesselRecord>(&record)?.endorsement;
-            Ok(Vessel {
-                id,
-                name,
-                joined,
-                seal,
-                runner,
-                revoked: self.revoked(id)?,
-                hello: self.last_hello(id)?.map(|(_, hello)| hello),
-            })
+            Ok(Vessel { id, name, joined, seal, runner, revoked: self.revoked(id)? })
         };
         self.tables.rows(Table::Vessels.key().all()).map(|row| vessel(row?)).collect()
     }
 
     /// The cells that have written, by id.
-    pub fn cells(&self) -> Result<Vec<Activity>, StoreError> {
+    pub fn cells(&self) -> Result<Vec<Activity>> {
         let activity = |key: Vec<u8>| {
             let cell = CellId(tables::id_in(&key)?);
             let chain = self.chain(cell)?;
@@ -135,7 +120,7 @@ impl Ledger {
     }
 
     /// Whether a vessel has nobody to tell: the fleet has no hub and no other vessel that is not revoked.
-    pub fn is_alone(&self) -> Result<bool, StoreError> {
+    pub fn is_alone(&self) -> Result<bool> {
         let mut members = self.live_hubs()?.len() as u32;
         for row in self.tables.rows(Table::Vessels.key().all()) {
             members += u32::from(self.is_member(VesselId(tables::id_in(&row?.0)?))?);
@@ -146,46 +131,32 @@ impl Ledger {
         Ok(true)
     }
 
-    /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost
-    /// by replacing it.
-    pub fn is_unused(&self) -> Result<bool, StoreError> {
-        let sets =
-            [Table::Witnesses, Table::Retired].map(|it| self.tables.rows(it.key().all()).count());
-        let mut articles = self.tables.rows(Table::Articles.key().all());
-        if articles.nth(1 + sets.iter().sum::<usize>()).transpose()?.is_some() {
-            return Ok(false);
-        }
-        for row in self.tables.rows(Table::Entries.key().all()) {
-            if self.entry(tables::place_in(&row?.0)?)?.header.kind != "hello" {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
     /// Adds one article, such as the endorsement that a vessel needs before it can write.
-    pub fn enrol(&mut self, article: &Article) -> Result<(), StoreError> {
-        // It was checked against some owner; a merge checks it against this one.
+    pub fn enrol(&mut self, article: &Article) -> Result<()> {
+        // It was checked against some owner, and a merge checks it against this one.
         let batch = Batch { articles: vec![article.signed().clone()], ..Batch::default() };
         self.merge(batch, Timestamp::default()).map(drop)
     }
 
+    /// Signs and adds an article of a view's `kind`.
+    pub fn decree(&mut self, owner: &OwnerKey, kind: &str, content: Vec<u8>) -> Result<()> {
+        let article = Article::sign(owner, kind, content);
+        self.transact(Timestamp::default(), |ledger| ledger.insert_article(&article).map(drop))
+    }
+
+    /// How many articles it holds, counted up to `count_max`.
+    pub fn article_count(&self, count_max: usize) -> usize {
+        self.tables.rows(Table::Articles.key().all()).take(count_max).count()
+    }
+
     /// Endorses a vessel, or returns the endorsement that it has. A name that is taken gets a
     /// number, so that every vessel can be told by name.
-    pub fn endorse(
-        &mut self,
-        owner: &OwnerKey,
-        request: Endorsement,
-    ) -> Result<Signed, StoreError> {
+    pub fn endorse(&mut self, owner: &OwnerKey, request: Endorsement) -> Result<Signed> {
         self.transact(request.time, |ledger| ledger.stage_endorsement(owner, request))
     }
 
     /// Remembers a ticket. Only its hash is stored, and that never leaves this vessel.
-    pub fn issue_ticket(
-        &mut self,
-        secret: &[u8; 16],
-        expires: Timestamp,
-    ) -> Result<(), StoreError> {
+    pub fn issue_ticket(&mut self, secret: &[u8; 16], expires: Timestamp) -> Result<()> {
         self.transact(expires, |ledger| {
             ledger.tables.put(ticket_key(secret), &TicketRecord { expires, used_by: None });
             Ok(())
@@ -199,7 +170,7 @@ impl Ledger {
         owner: &OwnerKey,
         secret: &[u8; 16],
         request: Endorsement,
-    ) -> Result<Result<Signed, BadTicket>, StoreError> {
+    ) -> Result<Result<Signed, BadTicket>> {
         self.transact(request.time, |ledger| {
             let Some(ticket) = ledger.tables.get::<TicketRecord>(&ticket_key(secret))? else {
                 return Ok(Err(BadTicket::Unknown));
@@ -223,17 +194,13 @@ impl Ledger {
     }
 
     /// The names of a cell that has written.
-    pub fn author(&self, cell: CellId) -> Result<Author, StoreError> {
+    pub fn author(&self, cell: CellId) -> Result<Author> {
         let (Cell { vessel, name, .. }, _) = self.cell(cell)?.ok_or_else(tables::dangling)?;
         let record = self.vessel(vessel)?.ok_or_else(tables::dangling)?;
         Ok(Author { cell, name, vessel, vessel_name: record.endorsement.name })
     }
 
-    fn stage_endorsement(
-        &mut self,
-        owner: &OwnerKey,
-        mut request: Endorsement,
-    ) -> Result<Signed, StoreError> {
+    fn stage_endorsement(&mut self, owner: &OwnerKey, mut request: Endorsement) -> Result<Signed> {
         if let Some(known) = self.endorsement_of(request.vessel)? {
             return Ok(known);
         }
@@ -251,7 +218,7 @@ impl Ledger {
     }
 
     /// Stages an article. True if it is new.
-    pub(crate) fn insert_article(&mut self, article: &Article) -> Result<bool, StoreError> {
+    pub(crate) fn insert_article(&mut self, article: &Article) -> Result<bool> {
         let id = article.id();
         if self.tables.has(&Table::Articles.at(&id.0))? {
             return Ok(false);
@@ -260,85 +227,47 @@ impl Ledger {
         self.tables.spare(article.signed());
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
-        self.note_article(article).map(|()| true)
+        self.stage_cursors(|cursors| cursors.articles += 1);
+        self.note_article(article)?;
+        self.tell_views(|view, ledger| (view.add_article)(ledger, article)).map(|()| true)
     }
 
-    pub(super) fn note_article(&mut self, article: &Article) -> Result<(), StoreError> {
+    pub(super) fn note_article(&mut self, article: &Article) -> Result<()> {
         let id = article.id();
         match &article.content {
-            Some(Content::Endorsement(it)) => self.note_endorsement(id, it)?,
-            Some(Content::Revocation(it)) => self.note_revocation(id, it)?,
-            Some(Content::Hub(it)) => self.note_announcement(id, it),
-            Some(Content::Offer(it)) => self.note_offer(id, it)?,
-            Some(Content::Withdrawal(it)) => self.note_withdrawal(it)?,
-            Some(Content::Witnesses(it)) => self.note_witnesses(id, it)?,
-            Some(Content::Ban(it)) => self.note_ban(id, it)?,
-            Some(Content::Floors(it)) => self.note_floors(it)?,
-            Some(Content::Eviction(it)) => self.note_eviction(it)?,
+            Some(Content::Endorsement(endorsement)) => self.note_endorsement(id, endorsement)?,
+            Some(Content::Revocation(revocation)) => self.note_revocation(id, revocation)?,
+            Some(Content::Hub(announcement)) => self.note_announcement(id, announcement),
+            Some(Content::Ban(ban)) => self.note_ban(id, ban)?,
             None => {}
         }
         Ok(())
     }
 
-    fn note_endorsement(
-        &mut self,
-        id: ArticleId,
-        endorsement: &Endorsement,
-    ) -> Result<(), StoreError> {
+    fn note_endorsement(&mut self, id: ArticleId, endorsement: &Endorsement) -> Result<()> {
         let (known, endorsed) = (self.vessel(endorsement.vessel)?, (endorsement.time, id));
         if known.as_ref().is_none_or(|known| endorsed < known.endorsed) {
-            let hello = known.and_then(|known| known.hello);
-            let record = VesselRecord { endorsed, endorsement: endorsement.clone(), hello };
+            let record = VesselRecord { endorsed, endorsement: endorsement.clone() };
             self.tables.put(Table::Vessels.at(&endorsement.vessel.0), &record);
             self.staged.changes.fleet = true;
         }
         Ok(())
     }
 
-    pub(super) fn forget_hello(&mut self, vessel: VesselId) -> Result<(), StoreError> {
-        if let Some(record) = self.vessel(vessel)? {
-            self.tables.put(Table::Vessels.at(&vessel.0), &VesselRecord { hello: None, ..record });
-        }
-        Ok(())
-    }
-
-    pub(super) fn note_hello(&mut self, order: Order) -> Result<(), StoreError> {
-        let vessel = self.author(order.place.cell)?.vessel;
-        let record = self.vessel(vessel)?.ok_or_else(tables::dangling)?;
-        if record.hello < Some(order) {
-            self.tables
-                .put(Table::Vessels.at(&vessel.0), &VesselRecord { hello: Some(order), ..record });
-            self.staged.changes.fleet = true;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn last_hello(
-        &self,
-        vessel: VesselId,
-    ) -> Result<Option<(Order, Hello)>, StoreError> {
-        let Some(order) = self.vessel(vessel)?.and_then(|record| record.hello) else {
-            return Ok(None);
-        };
-        match self.payload(order.place)? {
-            Payload::Hello(hello) => Ok(Some((order, hello))),
-            _ => Err(tables::dangling()),
-        }
-    }
-
-    pub(super) fn vessel_name(&self, vessel: VesselId) -> Result<Option<Name>, StoreError> {
+    /// `None` for a hub or a stranger.
+    pub fn vessel_name(&self, vessel: VesselId) -> Result<Option<Name>> {
         Ok(self.vessel(vessel)?.map(|record| record.endorsement.name))
     }
 
     /// The article that endorses a vessel.
-    pub fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>, StoreError> {
+    pub fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>> {
         let Some(VesselRecord { endorsed: (_, id), .. }) = self.vessel(vessel)? else {
             return Ok(None);
         };
         self.tables.get(&Table::Articles.at(&id.0))
     }
 
-    pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>, StoreError> {
+    pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>> {
         let Some(signed) = self.tables.get::<Signed>(&Table::Cells.at(&id.0))? else {
             return Ok(None);
         };
@@ -346,7 +275,7 @@ impl Ledger {
         Ok(Some((cell.map_err(|_| StoreError::damaged("a cell is unreadable"))?, signed)))
     }
 
-    fn vessel(&self, id: VesselId) -> Result<Option<VesselRecord>, StoreError> {
+    fn vessel(&self, id: VesselId) -> Result<Option<VesselRecord>> {
         self.tables.get(&Table::Vessels.at(&id.0))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::{self, Table};
 use crate::trust::charter::Content;
 use crate::{
@@ -11,12 +11,12 @@ use crate::{
 
 impl Ledger {
     /// Every hub, revoked or not, with the addresses of its latest announcement.
-    pub fn hubs(&self) -> Result<Vec<Contact>, StoreError> {
+    pub fn hubs(&self) -> Result<Vec<Contact>> {
         Ok(self.latest_announcements()?.into_values().map(|(_, it)| it.hub).collect())
     }
 
     /// Those that are not revoked.
-    pub fn live_hubs(&self) -> Result<Vec<Contact>, StoreError> {
+    pub fn live_hubs(&self) -> Result<Vec<Contact>> {
         let mut live = Vec::new();
         for hub in self.hubs()? {
             live.extend(self.revoked(hub.vessel)?.is_none().then_some(hub));
@@ -25,7 +25,7 @@ impl Ledger {
     }
 
     /// The articles that announce the hubs that are not revoked.
-    pub fn hub_articles(&self) -> Result<Vec<Signed>, StoreError> {
+    pub fn hub_articles(&self) -> Result<Vec<Signed>> {
         let mut articles = Vec::new();
         for (hub, (article, _)) in self.latest_announcements()? {
             if self.revoked(hub)?.is_none() {
@@ -36,18 +36,13 @@ impl Ledger {
     }
 
     /// Whether the owner has announced this key as a hub, and not revoked it.
-    pub fn is_hub(&self, node: VesselId) -> Result<bool, StoreError> {
+    pub fn is_hub(&self, node: VesselId) -> Result<bool> {
         let announced = self.tables.rows(Table::Hubs.at(&node.0).all()).next().transpose()?;
         Ok(announced.is_some() && self.revoked(node)?.is_none())
     }
 
     /// Tells the fleet of a hub, in place of any addresses that it had.
-    pub fn announce(
-        &mut self,
-        owner: &OwnerKey,
-        hub: Contact,
-        now: Timestamp,
-    ) -> Result<(), StoreError> {
+    pub fn announce(&mut self, owner: &OwnerKey, hub: Contact, now: Timestamp) -> Result<()> {
         let last = self.latest_announcements()?.remove(&hub.vessel).map(|(_, it)| it);
         if last.as_ref().is_some_and(|last| last.hub == hub) {
             return Ok(());
@@ -66,9 +61,7 @@ impl Ledger {
         self.staged.changes.fleet = true;
     }
 
-    fn latest_announcements(
-        &self,
-    ) -> Result<BTreeMap<VesselId, (ArticleId, Announcement)>, StoreError> {
+    fn latest_announcements(&self) -> Result<BTreeMap<VesselId, (ArticleId, Announcement)>> {
         let mut latest = BTreeMap::new();
         for row in self.tables.rows(Table::Hubs.key().all()) {
             let (key, value) = row?;

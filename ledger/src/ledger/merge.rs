@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{Entry, Unverified};
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::Table;
 use crate::trust::keys::Cell;
 use crate::{
@@ -32,7 +32,6 @@ pub struct Batch {
 
 /// What became of a batch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Merged {
     /// Entries that were new.
     pub entries: u64,
@@ -62,7 +61,7 @@ impl Merged {
 
 impl Ledger {
     /// Adds all that is sound in `batch`, which arrived at `now`, and counts the rest.
-    pub fn merge(&mut self, batch: Batch, now: Timestamp) -> Result<Merged, StoreError> {
+    pub fn merge(&mut self, batch: Batch, now: Timestamp) -> Result<Merged> {
         self.transact(now, |ledger| {
             let mut merged = Merged::default();
             for signed in batch.articles {
@@ -82,7 +81,7 @@ impl Ledger {
         })
     }
 
-    fn merge_article(&mut self, signed: Signed) -> Result<Result<bool, Flaw>, StoreError> {
+    fn merge_article(&mut self, signed: Signed) -> Result<Result<bool, Flaw>> {
         if self.tables.get(&Table::Articles.at(&signed.hash().0))?.as_ref() == Some(&signed) {
             return Ok(Ok(false));
         }
@@ -92,7 +91,7 @@ impl Ledger {
         }
     }
 
-    fn merge_cell(&mut self, signed: &Signed) -> Result<Result<(), Flaw>, StoreError> {
+    fn merge_cell(&mut self, signed: &Signed) -> Result<Result<(), Flaw>> {
         let cell: Cell = match signed.peek(Purpose::Cell, self.fleet) {
             Ok(cell) => cell,
             Err(flaw) => return Ok(Err(flaw)),
@@ -109,22 +108,14 @@ impl Ledger {
         Ok(verdict)
     }
 
-    pub(super) fn check_cell(
-        &self,
-        cell: &Cell,
-        signed: &Signed,
-    ) -> Result<Result<(), Flaw>, StoreError> {
+    pub(super) fn check_cell(&self, cell: &Cell, signed: &Signed) -> Result<Result<(), Flaw>> {
         let endorsed = self.is_endorsed(cell.vessel)?;
         Ok(if endorsed { signed.check_vessel(cell.vessel) } else { Err(Flaw::Unendorsed) })
     }
 
-    fn merge_entries(
-        &mut self,
-        entries: Vec<RawEntry>,
-        merged: &mut Merged,
-    ) -> Result<(), StoreError> {
+    fn merge_entries(&mut self, entries: Vec<RawEntry>, merged: &mut Merged) -> Result<()> {
         let parse =
-            |raw: RawEntry| raw.parse(self.fleet).map_err(|it| merged.refused.count(it)).ok();
+            |raw: RawEntry| raw.parse(self.fleet).map_err(|flaw| merged.refused.count(flaw)).ok();
         let mut parsed = Vec::from_iter(entries.into_iter().filter_map(parse));
         // Oldest first, so that a run of entries opens no gaps on its way in.
         parsed.sort_by_key(Unverified::place);
@@ -169,7 +160,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn cell_keys(&self, entries: &[Unverified]) -> Result<CellKeys, StoreError> {
+    pub(super) fn cell_keys(&self, entries: &[Unverified]) -> Result<CellKeys> {
         let mut keys = BTreeMap::new();
         for cell in entries.iter().map(|entry| entry.place().cell) {
             if let std::collections::btree_map::Entry::Vacant(slot) = keys.entry(cell) {
@@ -189,8 +180,8 @@ impl CellKeys {
     pub(super) fn check(
         &self,
         entries: Vec<Unverified>,
-        mut take: impl FnMut(Result<Entry, Flaw>) -> Result<(), StoreError>,
-    ) -> Result<(), StoreError> {
+        mut take: impl FnMut(Result<Entry, Flaw>) -> Result<()>,
+    ) -> Result<()> {
         let check = |entry: Unverified| match &self.0[&entry.place().cell] {
             Ok(key) => entry.verify(key),
             Err(flaw) => Err(*flaw),

@@ -6,6 +6,8 @@
 pub(crate) mod chain;
 pub(crate) mod fleet;
 mod hubs;
+pub(crate) mod incarnation;
+mod invariants;
 pub(crate) mod merge;
 mod migration;
 pub(crate) mod portable;
@@ -14,21 +16,23 @@ pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod transfer;
 pub(crate) mod verify;
-mod witnesses;
+pub mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::DerefMut;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Store, StoreError};
+use crate::store::{Result, Store, StoreError};
 use crate::tables::{self, Table, Tables};
+use crate::view::{Cursors, View};
 use crate::{
-    ArticleId, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId, Place,
-    Timestamp, Uptime, VesselId, Want,
+    ArticleId, Blob, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId,
+    Place, Timestamp, Uptime, VesselId, Want,
 };
 
 /// The version of the store's tables. See `migration.rs` for the earlier ones.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -37,17 +41,33 @@ struct Meta {
     arrivals: u64,
 }
 
+impl Meta {
+    /// With the store's format, and the cursors that follow it since format 4.
+    fn read(store: &impl Store) -> Result<Option<(u32, Self, Cursors)>> {
+        let Some(row) = store.get(&[Table::Meta as u8])? else { return Ok(None) };
+        let (format, bytes): (u32, Blob) = tables::value(&row)?;
+        let (meta, cursors) = match format {
+            FORMAT => tables::value(&bytes)?,
+            ..FORMAT => (tables::value(&bytes)?, Cursors::default()),
+            _ => return Err(StoreError::Newer(format)),
+        };
+        Ok(Some((format, meta, cursors)))
+    }
+}
+
 /// One vessel's copy of its fleet's ledger.
 ///
 /// Every method that changes it flushes before it returns, and changes nothing if it fails.
 pub struct Ledger {
-    pub(crate) tables: Tables,
+    /// Its rows, and those of its views.
+    pub tables: Tables,
+    /// For views that note when things arrive. The ledger only passes it on.
+    pub uptime: Option<Uptime>,
+    pub(crate) views: Vec<&'static View>,
+    pub(crate) cursors: Cursors,
     owner: OwnerId,
     pub(crate) fleet: FleetId,
-    format: u32,
     incarnation: Option<Incarnation>,
-    pub(crate) uptime: Option<Uptime>,
-    pub(crate) is_fresh: bool,
     /// How often it has gained anything since it was opened.
     revision: u64,
     entries: u64,
@@ -62,11 +82,14 @@ pub struct Ledger {
 
 #[derive(Default)]
 struct Staged {
+    is_open: bool,
     now: Timestamp,
+    /// If they have changed.
+    cursors: Option<Cursors>,
     entries: i64,
     arrivals: u64,
-    /// Vessels whose entries must be sorted again before it ends.
-    revoked: BTreeSet<VesselId>,
+    /// Vessels whose entries must be sorted again before it ends, and whether they are new to that.
+    revoked: BTreeMap<VesselId, bool>,
     marks: BTreeMap<Mark, bool>,
     changes: Changes,
 }
@@ -105,32 +128,24 @@ impl Changes {
 }
 
 impl Ledger {
-    /// Opens the ledger of `owner`'s fleet in `store`. An empty store is an empty ledger.
-    pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self, StoreError> {
-        let tables = Tables::new(Box::new(store));
-        let (format, entries, arrivals) = match tables
-            .get::<(u32, crate::Blob)>(&Table::Meta.key())?
-        {
-            None => (FORMAT, 0, 0),
-            Some((format @ 1..=FORMAT, meta)) => match tables::value(&meta)? {
-                Meta { owner: found, entries, arrivals } if found == owner => {
-                    (format, entries, arrivals)
-                }
-                Meta { .. } => return Err(StoreError::damaged("it holds another fleet's ledger")),
-            },
-            Some((format, _)) => return Err(StoreError::Newer(format)),
-        };
+    /// Opens the ledger of `owner`'s fleet in `store`, with no views. An empty store is an empty ledger.
+    pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self> {
+        let empty = (FORMAT, Meta { owner, entries: 0, arrivals: 0 }, Cursors::default());
+        let (format, meta, cursors) = Meta::read(&store)?.unwrap_or(empty);
+        if meta.owner != owner {
+            return Err(StoreError::damaged("it holds another fleet's ledger"));
+        }
         let mut ledger = Self {
-            tables,
-            format,
-            incarnation: None,
+            tables: Tables::new(Box::new(store)),
             uptime: None,
-            is_fresh: false,
+            views: Vec::new(),
+            cursors,
+            incarnation: None,
             revision: 0,
             owner,
             fleet: owner.fleet(),
-            entries,
-            arrivals,
+            entries: meta.entries,
+            arrivals: meta.arrivals,
             frontier: None,
             staged: Staged::default(),
             changes: Changes::default(),
@@ -143,10 +158,8 @@ impl Ledger {
     }
 
     /// The owner of the fleet whose ledger is in `store`, unless that is empty.
-    pub fn owner_in(store: &impl Store) -> Result<Option<OwnerId>, StoreError> {
-        let Some(row) = store.get(&[Table::Meta as u8])? else { return Ok(None) };
-        let (_, meta): (u32, crate::Blob) = tables::value(&row)?;
-        Ok(Some(tables::value::<Meta>(&meta)?.owner))
+    pub fn owner_in(store: &impl Store) -> Result<Option<OwnerId>> {
+        Ok(Meta::read(store)?.map(|(_, meta, _)| meta.owner))
     }
 
     /// The fleet's owner.
@@ -175,12 +188,12 @@ impl Ledger {
     }
 
     /// One hash for all its entries and articles.
-    pub fn digest(&mut self) -> Result<Digest, StoreError> {
+    pub fn digest(&mut self) -> Result<Digest> {
         Ok(self.frontier()?.digest(Branch::ROOT))
     }
 
     /// The summary by which two ledgers find their differences.
-    pub fn frontier(&mut self) -> Result<&mut Frontier, StoreError> {
+    pub fn frontier(&mut self) -> Result<&mut Frontier> {
         let frontier = match self.frontier.take() {
             Some(frontier) => frontier,
             None => self.load_frontier()?,
@@ -193,7 +206,7 @@ impl Ledger {
         std::mem::take(&mut self.changes)
     }
 
-    fn load_frontier(&self) -> Result<Frontier, StoreError> {
+    fn load_frontier(&self) -> Result<Frontier> {
         let mut frontier = Frontier::default();
         for row in self.tables.rows(Table::Articles.key().all()) {
             frontier.set(Mark::Article(ArticleId(tables::id_in(&row?.0)?)), true);
@@ -208,38 +221,67 @@ impl Ledger {
         Ok(frontier)
     }
 
-    /// Runs `work`, which stages writes, then flushes them as one. What is held in memory
-    /// changes only after that, so a failure leaves no trace.
-    pub(crate) fn transact<T>(
+    /// Runs `work`, which stages writes, then flushes them as one. What is held in memory changes
+    /// only after that, so a failure leaves no trace. Within another transaction, it is part of that.
+    pub fn transact<T>(
         &mut self,
         now: Timestamp,
-        work: impl FnOnce(&mut Self) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        self.staged.now = now;
-        let result = work(self);
-        let staged = std::mem::take(&mut self.staged);
-        let result = result.inspect_err(|_| self.tables.roll_back())?;
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Self::transact_in(&mut &mut *self, now, |ledger| work(ledger))
+    }
 
+    /// The same for something that wraps a ledger.
+    pub fn transact_in<W: DerefMut<Target = Self>, T>(
+        wrapper: &mut W,
+        now: Timestamp,
+        work: impl FnOnce(&mut W) -> Result<T>,
+    ) -> Result<T> {
+        if wrapper.staged.is_open {
+            return work(wrapper);
+        }
+        wrapper.staged = Staged { is_open: true, now, ..Staged::default() };
+        let result = work(wrapper);
+        let staged = std::mem::take(&mut wrapper.staged);
+        let result = result.inspect_err(|_| wrapper.tables.roll_back())?;
+        wrapper.commit(staged).map(|()| result)
+    }
+
+    /// The time that the transaction in progress was given.
+    pub fn transaction_time(&self) -> Timestamp {
+        self.staged.now
+    }
+
+    /// Has [`Changes::fleet`] set once the transaction in progress is flushed.
+    pub fn stage_fleet_change(&mut self) {
+        self.staged.changes.fleet = true;
+    }
+
+    pub(crate) fn stage_cursors(&mut self, change: impl FnOnce(&mut Cursors)) {
+        change(self.staged.cursors.get_or_insert_with(|| self.cursors.clone()));
+    }
+
+    fn commit(&mut self, staged: Staged) -> Result<()> {
         let entries = self.entries.saturating_add_signed(staged.entries);
         let arrivals = self.arrivals + staged.arrivals;
         let has_gained = !staged.marks.is_empty() || staged.entries != 0 || staged.arrivals != 0;
-        if has_gained {
-            self.stage_meta(entries, arrivals);
+        let mut cursors = staged.cursors.or_else(|| has_gained.then(|| self.cursors.clone()));
+        if let Some(cursors) = &mut cursors {
+            self.views.iter().for_each(|view| cursors.advance(view, arrivals));
+            let meta =
+                crate::codec::encode(&(Meta { owner: self.owner, entries, arrivals }, cursors));
+            self.tables.put(Table::Meta.key(), &(FORMAT, Blob::from(meta)));
         }
         self.tables.commit()?;
 
         self.revision += u64::from(has_gained);
         (self.entries, self.arrivals) = (entries, arrivals);
+        cursors.into_iter().for_each(|cursors| self.cursors = cursors);
         if let Some(frontier) = &mut self.frontier {
             staged.marks.into_iter().for_each(|(mark, present)| frontier.set(mark, present));
         }
         self.changes.absorb(staged.changes);
-        Ok(result)
-    }
-
-    fn stage_meta(&mut self, entries: u64, arrivals: u64) {
-        let meta = crate::codec::encode(&Meta { owner: self.owner, entries, arrivals });
-        self.tables.put(Table::Meta.key(), &(self.format, crate::Blob::from(meta)));
+        Ok(())
     }
 
     /// A mark that comes and goes within one transaction is forgotten.

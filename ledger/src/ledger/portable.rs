@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::read::{PAGE_BYTES_MAX, PAGE_ROWS_MAX};
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::{self, Table};
 use crate::{ArticleId, Batch, FleetId, Item, Ledger, RawEntry, Signed};
 
@@ -16,7 +16,6 @@ pub const EXPORT_VERSION: u32 = 1;
 /// One line of an export.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Record {
     /// The first line.
     CreaturaLedger {
@@ -61,7 +60,7 @@ pub struct Records {
 
 impl Ledger {
     /// A page of all that follows `after`.
-    pub fn export(&self, after: Option<Item>) -> Result<Records, StoreError> {
+    pub fn export(&self, after: Option<Item>) -> Result<Records> {
         let mut left = &[Table::Articles, Table::Entries, Table::Proofs][..];
         let (mut cursor, mut cell) = (None, None);
         if let Some(Item::Article(id)) = after {

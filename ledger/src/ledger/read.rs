@@ -6,9 +6,9 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
-use crate::store::StoreError;
+use crate::store::{Result, StoreError};
 use crate::tables::{self, Key, Table};
-use crate::{Author, Blob, CellId, Ledger, Order, Payload, Place, RawEntry, Repo, Work, WorkKey};
+use crate::{Author, Blob, CellId, Ledger, Order, Place, RawEntry};
 
 /// Rows that one page of a long read looks at, so that a node is never busy with it for long.
 pub(super) const PAGE_ROWS_MAX: usize = 8192;
@@ -17,12 +17,9 @@ pub(super) const PAGE_BYTES_MAX: usize = 4 << 20;
 
 /// Which entries to list. Every part that is given must match.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Filter {
-    /// Claims of this key and all that became of them, and warnings about it.
-    pub key: Option<WorkKey>,
-    /// Leaves out work that belongs to any repository but these.
-    pub repos: Option<Vec<Repo>>,
+    /// Those in this list of a view's, whose rows go on with an order.
+    pub list: Option<Key>,
     /// Leaves out what arrived once [`Ledger::arrival_count`] was this.
     pub before: Option<u64>,
     /// Entries by any of these cells.
@@ -33,7 +30,6 @@ pub struct Filter {
 
 /// An entry, ready to show.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Line {
     /// Its time, cell, sequence number and id.
     pub order: Order,
@@ -41,12 +37,12 @@ pub struct Line {
     pub author: Author,
     /// Its kind.
     pub kind: String,
-    /// Its payload as signed. [`Payload::read`] reads it.
+    /// Its payload as signed.
     pub payload: Blob,
 }
 
 impl Line {
-    pub(crate) fn new(entry: Entry, author: Author) -> Self {
+    fn new(entry: Entry, author: Author) -> Self {
         Self { order: entry.order(), author, kind: entry.header.kind, payload: entry.raw.payload }
     }
 }
@@ -62,18 +58,12 @@ struct Filling {
 
 impl Filling {
     /// Adds the entry if it is in the ledger and matches. True once the page is full.
-    fn add(&mut self, ledger: &Ledger, filter: &Filter, place: Place) -> Result<bool, StoreError> {
+    fn add(&mut self, ledger: &Ledger, filter: &Filter, place: Place) -> Result<bool> {
         self.rows += 1;
         if filter.cells.as_ref().is_none_or(|cells| cells.contains(&place.cell)) {
             let entry = ledger.entry(place)?;
             self.bytes += entry.raw.size();
-            let in_scope = |repos: &Vec<Repo>| {
-                let fits = |it: &Work| it.repo.as_ref().is_none_or(|repo| repos.contains(repo));
-                entry.payload().works().next().is_none_or(fits)
-            };
-            if filter.kind.as_ref().is_none_or(|kind| *kind == entry.header.kind)
-                && filter.repos.as_ref().is_none_or(in_scope)
-            {
+            if filter.kind.as_ref().is_none_or(|kind| *kind == entry.header.kind) {
                 let author = match self.authors.entry(place.cell) {
                     Occupied(known) => known.get().clone(),
                     Vacant(slot) => slot.insert(ledger.author(place.cell)?).clone(),
@@ -87,7 +77,7 @@ impl Filling {
 
 impl Filter {
     fn list(&self) -> Key {
-        self.key.as_ref().map_or(Table::Timeline.key(), |key| Table::Trails.at(&key.hash()))
+        self.list.clone().unwrap_or(Table::Timeline.key())
     }
 }
 
@@ -102,7 +92,7 @@ pub struct Lines {
 
 impl Ledger {
     /// A page of the entries that follow `after` in ledger order and match `filter`.
-    pub fn lines(&self, filter: &Filter, after: Option<Order>) -> Result<Lines, StoreError> {
+    pub fn lines(&self, filter: &Filter, after: Option<Order>) -> Result<Lines> {
         let (list, mut page) = (filter.list(), Filling::default());
         for row in self.tables.rows(list.after(after.map(|order| list.clone().order(order)))) {
             let (key, arrival) = row?;
@@ -116,7 +106,7 @@ impl Ledger {
 
     /// A page of the entries that match `filter` and have arrived since [`Ledger::arrival_count`]
     /// was `from`, in that order; and the count from which to go on.
-    pub fn arrivals(&self, filter: &Filter, from: u64) -> Result<(Vec<Line>, u64), StoreError> {
+    pub fn arrivals(&self, filter: &Filter, from: u64) -> Result<(Vec<Line>, u64)> {
         let (list, mut page) = (filter.list(), Filling::default());
         let end = self.arrivals.min(from.saturating_add(PAGE_ROWS_MAX as u64));
         for arrival in from..end {
@@ -131,7 +121,7 @@ impl Ledger {
     }
 
     /// An entry's bytes and its table, even if it is void.
-    pub(super) fn raw(&self, place: Place) -> Result<Option<(Table, RawEntry)>, StoreError> {
+    pub(super) fn raw(&self, place: Place) -> Result<Option<(Table, RawEntry)>> {
         for table in [Table::Entries, Table::Proofs, Table::Aside] {
             if let Some(raw) = self.tables.get(&table.place(place))? {
                 return Ok(Some((table, raw)));
@@ -140,7 +130,7 @@ impl Ledger {
         Ok(None)
     }
 
-    pub(super) fn locate(&self, place: Place) -> Result<Option<(Table, Entry)>, StoreError> {
+    pub(super) fn locate(&self, place: Place) -> Result<Option<(Table, Entry)>> {
         let Some((table, raw)) = self.raw(place)? else { return Ok(None) };
         let parsed =
             raw.parse(self.fleet).map_err(|_| StoreError::damaged("an entry is unreadable"))?;
@@ -148,16 +138,17 @@ impl Ledger {
     }
 
     /// An entry that may be relayed.
-    pub(super) fn find(&self, place: Place) -> Result<Option<Entry>, StoreError> {
+    pub(super) fn find(&self, place: Place) -> Result<Option<Entry>> {
         Ok(self.locate(place)?.filter(|(table, _)| *table != Table::Aside).map(|(_, entry)| entry))
     }
 
     /// The entry that an index names.
-    pub(crate) fn entry(&self, place: Place) -> Result<Entry, StoreError> {
+    pub fn entry(&self, place: Place) -> Result<Entry> {
         self.find(place)?.ok_or_else(tables::dangling)
     }
 
-    pub(crate) fn payload(&self, place: Place) -> Result<Payload, StoreError> {
-        Ok(self.entry(place)?.payload())
+    /// The same, ready to show.
+    pub fn line(&self, place: Place) -> Result<Line> {
+        Ok(Line::new(self.entry(place)?, self.author(place.cell)?))
     }
 }

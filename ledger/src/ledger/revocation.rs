@@ -21,26 +21,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Entry;
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::{self, Key, Table};
 use crate::trust::charter::Content;
+use crate::view::Cut;
 use crate::{
-    Article, ArticleId, Author, Ban, CellId, Digest, Floors, Ledger, Mark, Order, OwnerKey,
-    Payload, Place, Revocation, Signed, Timestamp, VesselId,
+    Article, ArticleId, Author, Ban, CellId, Digest, Ledger, Mark, Order, OwnerKey, Place,
+    Revocation, Signed, Timestamp, VesselId,
 };
 
 /// Tips in one article, which keeps it within an envelope. A longer list takes several.
 const TIPS_PER_ARTICLE_MAX: usize = 800;
-
-/// The same for the generations of void claims.
-const FLOORS_PER_ARTICLE_MAX: usize = 2000;
 
 /// The longest reason, for which an article full of tips has room.
 pub const REASON_BYTES_MAX: usize = 1024;
 
 /// The owner's word that a machine is out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Revoked {
     /// When, by the owner's clock. It decides nothing.
     pub time: Timestamp,
@@ -51,7 +48,6 @@ pub struct Revoked {
 
 /// How much of a vessel's writing a revocation keeps. The default is all that this ledger holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Keep {
     /// The starts of entries' ids. A cell keeps nothing after its entry here, and one with none
     /// here keeps what comes before the latest of them in ledger order.
@@ -64,7 +60,6 @@ pub struct Keep {
 
 /// What revoking a vessel now would keep.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Verdicts {
     /// The tips to name.
     pub tips: Vec<Place>,
@@ -74,7 +69,6 @@ pub struct Verdicts {
 
 /// What a revocation would keep of one cell.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Kept {
     /// The cell.
     pub author: Author,
@@ -88,22 +82,22 @@ pub struct Kept {
 
 impl Ledger {
     /// The earliest ban or revocation of this vessel or hub, if it has one.
-    pub fn revoked(&self, node: VesselId) -> Result<Option<Revoked>, StoreError> {
+    pub fn revoked(&self, node: VesselId) -> Result<Option<Revoked>> {
         let mut all = Vec::from_iter(self.tables.get::<Revoked>(&Table::Bans.at(&node.0))?);
         for row in self.tables.rows(Table::Revocations.at(&node.0).all()) {
             all.push(tables::value::<Revoked>(&row?.1)?);
         }
-        Ok(all.into_iter().min_by_key(|it| (it.time, it.article)))
+        Ok(all.into_iter().min_by_key(|revoked| (revoked.time, revoked.article)))
     }
 
     /// An article that proves to a node that it was revoked.
-    pub fn proof_of_revocation(&self, node: VesselId) -> Result<Option<Signed>, StoreError> {
+    pub fn proof_of_revocation(&self, node: VesselId) -> Result<Option<Signed>> {
         let Some(Revoked { article, .. }) = self.revoked(node)? else { return Ok(None) };
         self.tables.get(&Table::Articles.at(&article.0))
     }
 
     /// One article of each revocation, which is enough to shut its node out.
-    pub fn revocations(&self) -> Result<Vec<ArticleId>, StoreError> {
+    pub fn revocations(&self) -> Result<Vec<ArticleId>> {
         let tables = [Table::Bans, Table::Revocations].into_iter();
         let rows = tables.flat_map(|table| self.tables.rows(table.key().all()));
         rows.map(|row| Ok(tables::value::<Revoked>(&row?.1)?.article)).collect()
@@ -113,18 +107,14 @@ impl Ledger {
     ///
     /// Times choose only among entries that are here now, and never outrank the chain: an entry
     /// that follows a void one is void, however early it claims to be.
-    pub fn weigh_revocation(
-        &self,
-        vessel: VesselId,
-        keep: &Keep,
-    ) -> Result<Option<Verdicts>, StoreError> {
+    pub fn weigh_revocation(&self, vessel: VesselId, keep: &Keep) -> Result<Option<Verdicts>> {
         let cells = self.cells_of(vessel)?;
         let mut named = Vec::new();
         for prefix in keep.through.iter().map(|it| it.to_lowercase()) {
             let mut found = Vec::new();
             for cell in &cells {
                 let places = self.places(Table::Entries, *cell)?.into_iter();
-                found.extend(places.filter(|it| it.id.to_string().starts_with(&prefix)));
+                found.extend(places.filter(|place| place.id.to_string().starts_with(&prefix)));
             }
             let [place] = found[..] else { return Ok(None) };
             named.push(self.entry(place)?.order());
@@ -134,7 +124,7 @@ impl Ledger {
         for cell in cells {
             // In a named entry's own cell, a branch that it does not follow is void too.
             let mut line = BTreeMap::new();
-            let mut next = named.iter().map(|it| it.place).filter(|it| it.cell == cell).max();
+            let mut next = named.iter().map(|order| order.place).filter(|it| it.cell == cell).max();
             while let Some(place) = next {
                 line.insert(place.seq, place);
                 next = self.find(place)?.and_then(|entry| entry.parent());
@@ -176,7 +166,7 @@ impl Ledger {
         node: VesselId,
         reason: &str,
         now: Timestamp,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         if self.revoked(node)?.is_some() {
             return Ok(());
         }
@@ -186,7 +176,7 @@ impl Ledger {
     }
 
     /// The nodes that are banned, and whose revocation has not followed.
-    pub fn half_revoked(&self) -> Result<Vec<VesselId>, StoreError> {
+    pub fn half_revoked(&self) -> Result<Vec<VesselId>> {
         let mut nodes = Vec::new();
         for row in self.tables.rows(Table::Bans.key().all()) {
             let node = VesselId(tables::id_in(&row?.0)?);
@@ -204,7 +194,7 @@ impl Ledger {
         reason: &str,
         tips: &[Place],
         now: Timestamp,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
         let decree =
             Digest::of("creatura decree", &[&crate::codec::encode(&(node, now, reason, tips))]);
@@ -215,54 +205,18 @@ impl Ledger {
                 let revocation = Revocation { node, decree, time: now, reason, tips };
                 ledger.insert_article(&Article::new(owner, Content::Revocation(revocation)))?;
             }
-            ledger.resettle()?;
-            for floors in ledger.void_generations(node, now)?.chunks(FLOORS_PER_ARTICLE_MAX) {
-                ledger.insert_article(&Article::new(owner, Content::Floors(floors.to_vec())))?;
-            }
-            Ok(())
+            ledger.resettle()
         })
     }
 
-    /// The generations that only `vessel`'s void claims have used. Each claim can account for one
-    /// more, so a thief can't use up a key's numbers for good.
-    fn void_generations(&self, vessel: VesselId, now: Timestamp) -> Result<Floors, StoreError> {
-        let mut used = BTreeMap::<_, (u64, u64)>::new();
-        for cell in self.cells_of(vessel)? {
-            for place in
-                [self.places(Table::Proofs, cell)?, self.places(Table::Aside, cell)?].concat()
-            {
-                if let Some((_, entry)) = self.locate(place)?
-                    && let Payload::Claim(claim) = entry.payload()
-                {
-                    let (highest, count) = used.entry(claim.work.id()).or_default();
-                    (*highest, *count) = (claim.generation.max(*highest), *count + 1);
-                }
-            }
-        }
-        let mut floors = Floors::new();
-        for (work, (highest, count)) in used {
-            let known = self.floor(&work, &self.view(&work, now)?, None)?;
-            floors.extend((highest > known).then(|| (work, highest.min(known + count))));
-        }
-        Ok(floors)
-    }
-
-    pub(super) fn note_floors(&mut self, floors: &Floors) -> Result<(), StoreError> {
-        for (work, floor) in floors {
-            let known = self.tables.get::<u64>(&Table::Floors.at(work))?.unwrap_or_default();
-            self.tables.put(Table::Floors.at(work), &known.max(*floor));
-        }
-        Ok(())
-    }
-
-    pub(super) fn note_ban(&mut self, article: ArticleId, ban: &Ban) -> Result<(), StoreError> {
+    pub(super) fn note_ban(&mut self, article: ArticleId, ban: &Ban) -> Result<()> {
         let revoked = Revoked { time: ban.time, reason: ban.reason.clone(), article };
         self.note_revoked(Table::Bans.at(&ban.node.0), revoked)
     }
 
-    fn note_revoked(&mut self, key: Key, new: Revoked) -> Result<(), StoreError> {
+    fn note_revoked(&mut self, key: Key, new: Revoked) -> Result<()> {
         let known = self.tables.get::<Revoked>(&key)?;
-        if known.is_none_or(|it| (new.time, new.article) < (it.time, it.article)) {
+        if known.is_none_or(|revoked| (new.time, new.article) < (revoked.time, revoked.article)) {
             self.tables.put(key, &new);
         }
         self.staged.changes.fleet = true;
@@ -274,22 +228,20 @@ impl Ledger {
         &mut self,
         article: ArticleId,
         revocation: &Revocation,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let Revocation { node, decree, time, reason, tips } = revocation;
-        if self.decrees(*node)?.is_empty() {
-            self.stamp(Table::Lingering.at(&node.0), self.staged.now);
-        }
+        let is_first = !self.is_cut(*node)?;
+        self.staged.revoked.entry(*node).or_insert(is_first);
         let revoked = Revoked { time: *time, reason: reason.clone(), article };
         self.note_revoked(Table::Revocations.at(&node.0).and(&decree.0), revoked)?;
         for tip in tips {
             self.reach(*node, *decree, Some(*tip))?;
         }
-        self.staged.revoked.insert(*node);
         Ok(())
     }
 
     /// The revocations of a vessel, each of which may have taken several articles.
-    pub(crate) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>, StoreError> {
+    pub(crate) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>> {
         let rows = self.tables.rows(Table::Revocations.at(&vessel.0).all());
         rows.map(|row| tables::id_in(&row?.0).map(Digest)).collect()
     }
@@ -300,7 +252,7 @@ impl Ledger {
         entry: &Entry,
         vessel: VesselId,
         decrees: &[Digest],
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let place = entry.place();
         self.tables.put(Table::Aside.place(place), &entry.raw);
         let mut linked = vec![place];
@@ -320,8 +272,7 @@ impl Ledger {
                 self.link(&entry)?;
             }
             if to == Table::Entries {
-                self.stamp_arrival(&entry, &entry.payload(), self.staged.now)?;
-                self.summarise(&entry, &entry.payload())?;
+                self.count_in_chain(&entry)?;
             }
         }
         Ok(())
@@ -329,43 +280,61 @@ impl Ledger {
 
     /// Sorts the entries of newly revoked vessels afresh, and works out again all that was
     /// derived from them. A maximum can't be taken back any other way.
-    pub(super) fn resettle(&mut self) -> Result<(), StoreError> {
-        for vessel in std::mem::take(&mut self.staged.revoked) {
+    pub(super) fn resettle(&mut self) -> Result<()> {
+        for (vessel, is_first) in std::mem::take(&mut self.staged.revoked) {
             let decrees = self.decrees(vessel)?;
-            self.forget_hello(vessel)?;
-            let mut works = BTreeMap::new();
             for cell in self.cells_of(vessel)? {
-                let mut places = BTreeSet::new();
-                for table in [Table::Entries, Table::Proofs, Table::Aside] {
-                    places.extend(self.places(table, cell)?);
-                }
                 let mut held = Vec::new();
-                for place in places {
+                for place in self.all_places(cell)? {
                     let (from, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
                     let to = self.table_for(vessel, &decrees, place)?;
-                    works.extend(entry.payload().works().map(|work| (work.id(), work.clone())));
                     if from != to {
                         self.relocate(&entry, from, to)?;
                     }
                     held.extend((to != Table::Aside).then_some((place, to)));
                 }
                 self.forget_chain(cell)?;
-                self.tables.clear(&Table::Heard.at(&cell.0))?;
                 for (place, table) in held {
                     let entry = self.entry(place)?;
                     self.link(&entry)?;
                     if table == Table::Entries {
-                        self.summarise(&entry, &entry.payload())?;
+                        self.count_in_chain(&entry)?;
                     }
                 }
             }
-            works.values().try_for_each(|work| self.reindex(work, self.staged.now))?;
+            self.tell_views(|view, ledger| (view.take_back)(ledger, Cut { vessel, is_first }))?;
         }
         Ok(())
     }
 
+    /// Shows `visit` each entry of a vessel, and whether it is in the ledger or void.
+    pub fn entries_of(
+        &mut self,
+        vessel: VesselId,
+        mut visit: impl FnMut(&mut Self, &Entry, bool) -> Result<()>,
+    ) -> Result<()> {
+        for cell in self.cells_of(vessel)? {
+            for place in self.all_places(cell)? {
+                let (table, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
+                visit(self, &entry, table == Table::Entries)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a revocation, and not only a ban, has cut this vessel's chains.
+    pub fn is_cut(&self, vessel: VesselId) -> Result<bool> {
+        Ok(!self.decrees(vessel)?.is_empty())
+    }
+
+    fn all_places(&self, cell: CellId) -> Result<BTreeSet<Place>> {
+        let places =
+            [Table::Entries, Table::Proofs, Table::Aside].map(|table| self.places(table, cell));
+        Ok(places.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
     /// Whether a revocation of its vessel makes this entry not worth asking for.
-    pub(super) fn is_void(&self, place: Place) -> Result<bool, StoreError> {
+    pub(super) fn is_void(&self, place: Place) -> Result<bool> {
         let Some((cell, _)) = self.cell(place.cell)? else { return Ok(false) };
         Ok(self.table_for(cell.vessel, &self.decrees(cell.vessel)?, place)? == Table::Aside)
     }
@@ -376,7 +345,7 @@ impl Ledger {
         vessel: VesselId,
         decree: Digest,
         mut next: Option<Place>,
-    ) -> Result<Vec<Place>, StoreError> {
+    ) -> Result<Vec<Place>> {
         let mut reached = Vec::new();
         while let Some(place) = next {
             let key = reach_key(vessel, decree, place);
@@ -390,12 +359,7 @@ impl Ledger {
         Ok(reached)
     }
 
-    fn table_for(
-        &self,
-        vessel: VesselId,
-        decrees: &[Digest],
-        place: Place,
-    ) -> Result<Table, StoreError> {
+    fn table_for(&self, vessel: VesselId, decrees: &[Digest], place: Place) -> Result<Table> {
         let mut reached = 0;
         for decree in decrees {
             reached += usize::from(self.tables.has(&reach_key(vessel, *decree, place))?);
@@ -407,21 +371,21 @@ impl Ledger {
         })
     }
 
-    fn relocate(&mut self, entry: &Entry, from: Table, to: Table) -> Result<(), StoreError> {
+    fn relocate(&mut self, entry: &Entry, from: Table, to: Table) -> Result<()> {
         if from == Table::Entries {
             self.unfile(entry)?;
         } else {
             self.tables.remove(from.place(entry.place()))?;
         }
         if to == Table::Entries {
-            self.file(entry, &entry.payload());
+            self.file(entry)?;
         } else {
             self.tables.put(to.place(entry.place()), &entry.raw);
         }
         Ok(())
     }
 
-    fn forget_chain(&mut self, cell: CellId) -> Result<(), StoreError> {
+    fn forget_chain(&mut self, cell: CellId) -> Result<()> {
         for (table, mark) in
             [(Table::Tips, Mark::Tip as fn(Place) -> Mark), (Table::Gaps, Mark::Gap)]
         {
@@ -434,7 +398,8 @@ impl Ledger {
         self.tables.remove(Table::Forks.at(&cell.0)).map(drop)
     }
 
-    fn cells_of(&self, vessel: VesselId) -> Result<Vec<CellId>, StoreError> {
+    /// The cells that a vessel has endorsed.
+    pub fn cells_of(&self, vessel: VesselId) -> Result<Vec<CellId>> {
         let mut cells = Vec::new();
         for row in self.tables.rows(Table::Cells.key().all()) {
             let id = CellId(tables::id_in(&row?.0)?);
@@ -443,7 +408,7 @@ impl Ledger {
         Ok(cells)
     }
 
-    fn places(&self, table: Table, cell: CellId) -> Result<Vec<Place>, StoreError> {
+    fn places(&self, table: Table, cell: CellId) -> Result<Vec<Place>> {
         self.tables.rows(table.at(&cell.0).all()).map(|row| tables::place_in(&row?.0)).collect()
     }
 }

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use memchr::memmem;
 
-use crate::codec::decode_front;
-use crate::store::{Row, StoreError};
+use crate::codec::decode_start;
+use crate::store::{Result, Row};
 use crate::tables::{self, Table};
 use crate::trust::signed::opening;
 use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, RawEntry, Timestamp, VesselId};
@@ -25,12 +25,7 @@ impl Ledger {
     /// Merges every article, cell and entry in `files` that passes the checks. Files, and parts
     /// of files, that can't be read are passed over. The entries of the `own` vessel get their
     /// spare copy again.
-    pub fn salvage(
-        &mut self,
-        files: &[PathBuf],
-        own: VesselId,
-        now: Timestamp,
-    ) -> Result<(), StoreError> {
+    pub fn salvage(&mut self, files: &[PathBuf], own: VesselId, now: Timestamp) -> Result<()> {
         let mut window = vec![0; WINDOW_BYTES + OVERLAP_BYTES];
         // Each pass brings the proofs that the next one needs.
         for purpose in [Purpose::Article, Purpose::Cell, Purpose::Entry] {
@@ -45,7 +40,7 @@ impl Ledger {
         self.spare_again(own)
     }
 
-    fn spare_again(&mut self, own: VesselId) -> Result<(), StoreError> {
+    fn spare_again(&mut self, own: VesselId) -> Result<()> {
         for cell in self.cells()?.into_iter().filter(|cell| cell.author.vessel == own) {
             let cell = cell.author.cell;
             let (_, endorsement) = self.cell(cell)?.ok_or_else(tables::dangling)?;
@@ -72,9 +67,9 @@ fn carve(bytes: &[u8], opening: &[u8], purpose: Purpose) -> Batch {
         // An envelope follows its length, which takes one byte or three.
         for row in [1, 3].into_iter().filter_map(|prefix| bytes.get(found.checked_sub(prefix)?..)) {
             match purpose {
-                Purpose::Article => batch.articles.extend(decode_front(row).map(|(it, _)| it)),
-                Purpose::Cell => batch.cells.extend(decode_front(row).map(|(it, _)| it)),
-                _ => batch.entries.extend(decode_front(row).map(|(it, _)| it)),
+                Purpose::Article => batch.articles.extend(decode_start(row)),
+                Purpose::Cell => batch.cells.extend(decode_start(row)),
+                _ => batch.entries.extend(decode_start(row)),
             }
         }
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::{self, Table};
 use crate::{ArticleId, Batch, CellId, Ledger, Place, Signed};
 
@@ -47,7 +47,7 @@ pub struct Page {
 
 impl Ledger {
     /// Whether the ledger holds `item`, if only as proof for a revocation.
-    pub fn holds(&self, item: Item) -> Result<bool, StoreError> {
+    pub fn holds(&self, item: Item) -> Result<bool> {
         Ok(match item {
             Item::Article(id) => self.tables.has(&Table::Articles.at(&id.0))?,
             Item::Entry(place) => {
@@ -63,7 +63,7 @@ impl Ledger {
     /// brought the entry a moment ago, but not yet all that precedes it. The same goes for
     /// one that no revocation of its vessel is known to reach, so such a chain is fetched only
     /// downwards from its trusted tips.
-    pub fn wants(&self, offered: &[Item]) -> Result<Vec<Want>, StoreError> {
+    pub fn wants(&self, offered: &[Item]) -> Result<Vec<Want>> {
         let mut lacking = BTreeSet::new();
         for &item in offered {
             let void = if let Item::Entry(place) = item { self.is_void(place)? } else { false };
@@ -81,7 +81,7 @@ impl Ledger {
     }
 
     /// The run stops short of what is held, and of the item wanted `before` it.
-    fn want(&self, item: Item, before: Option<Item>) -> Result<Want, StoreError> {
+    fn want(&self, item: Item, before: Option<Item>) -> Result<Want> {
         let Item::Entry(place) = item else { return Ok(Want { item, count: 1, forked: false }) };
         let through = place.seq.saturating_add(1);
         let nearest = self.last_place(Table::Entries.at(&place.cell.0).below(through))?;
@@ -94,7 +94,7 @@ impl Ledger {
     }
 
     /// As much of `wants` as the ledger holds, stopping once the page has `bytes_max`.
-    pub fn serve(&self, wants: &[Want], bytes_max: usize) -> Result<Page, StoreError> {
+    pub fn serve(&self, wants: &[Want], bytes_max: usize) -> Result<Page> {
         let mut page = Packer::default();
         let mut more = Vec::new();
         for want in wants {
@@ -140,7 +140,7 @@ impl Packer {
     }
 
     /// Packs the entry if the ledger holds it, and returns the one before.
-    fn entry(&mut self, ledger: &Ledger, place: Place) -> Result<Option<Place>, StoreError> {
+    fn entry(&mut self, ledger: &Ledger, place: Place) -> Result<Option<Place>> {
         if self.places.contains(&place) {
             return Ok(None);
         }

@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::read::PAGE_BYTES_MAX;
 use crate::entry::Entry;
-use crate::store::StoreError;
+use crate::store::Result;
 use crate::tables::{self, Table};
 use crate::{Article, Blob, Item, Ledger, RawEntry, Signed, codec};
 
 /// The outcome of checking part of a store.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Checked {
     /// Entries that were looked at.
     pub entries: u64,
@@ -27,7 +26,7 @@ impl Ledger {
     /// it is filed and linked rightly. The first page also checks every endorsement and tip.
     ///
     /// An entry is a tip or another's predecessor, so one that has vanished is always noticed.
-    pub fn verify(&self, after: Option<Blob>) -> Result<Checked, StoreError> {
+    pub fn verify(&self, after: Option<Blob>) -> Result<Checked> {
         let mut checked = Checked::default();
         if after.is_none() {
             checked.bad = self.bad_endorsements()? + self.missing_tips()?;
@@ -57,7 +56,7 @@ impl Ledger {
         Ok(checked)
     }
 
-    fn is_linked(&self, entry: &Entry) -> Result<bool, StoreError> {
+    fn is_linked(&self, entry: &Entry) -> Result<bool> {
         let follows = match entry.parent() {
             Some(parent) => {
                 self.holds(Item::Entry(parent))? != self.tables.has(&Table::Gaps.place(parent))?
@@ -67,7 +66,7 @@ impl Ledger {
         Ok(follows && self.tables.has(&Table::Timeline.key().order(entry.order()))?)
     }
 
-    fn missing_tips(&self) -> Result<u64, StoreError> {
+    fn missing_tips(&self) -> Result<u64> {
         let mut missing = 0;
         for row in self.tables.rows(Table::Tips.key().all()) {
             let place = tables::place_in(&row?.0)?;
@@ -76,7 +75,7 @@ impl Ledger {
         Ok(missing)
     }
 
-    fn bad_endorsements(&self) -> Result<u64, StoreError> {
+    fn bad_endorsements(&self) -> Result<u64> {
         let mut bad = 0;
         for row in self.tables.rows(Table::Articles.key().all()) {
             let (key, value) = row?;

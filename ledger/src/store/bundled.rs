@@ -11,7 +11,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
+use super::{KeyRange, Result, Row, Rows, Store, StoreError, Writes};
 use crate::codec;
 
 /// Begins a bundle. A value that begins so by itself is kept as a bundle of one.
@@ -53,9 +53,9 @@ impl<S: Store> Bundled<S> {
         Self { inner, windows: RefCell::default() }
     }
 
-    fn window(&self, key: &[u8]) -> Result<Arc<Window>, StoreError> {
+    fn window(&self, key: &[u8]) -> Result<Arc<Window>> {
         let (mut windows, table) = (self.windows.borrow_mut(), key.first().copied());
-        if let Some(known) = windows.get(&table).filter(|it| it.covers(key)) {
+        if let Some(known) = windows.get(&table).filter(|window| window.covers(key)) {
             return Ok(known.clone());
         }
         let next = self.inner.range((Included(key.to_vec()), Unbounded)).next().transpose()?;
@@ -63,7 +63,7 @@ impl<S: Store> Bundled<S> {
         Ok(windows.entry(table).insert_entry(Arc::new(window)).get().clone())
     }
 
-    fn rows(&self, range: KeyRange) -> Result<Rows<'_>, StoreError> {
+    fn rows(&self, range: KeyRange) -> Result<Rows<'_>> {
         let mut end = Unbounded;
         if let Some(last) = key_of(&range.1) {
             let near = self.window(key_of(&range.0).unwrap_or_default())?;
@@ -84,7 +84,7 @@ impl<S: Store> Bundled<S> {
     }
 
     /// What `writes` come to in the store beneath.
-    fn translate(&self, writes: &Writes) -> Result<Writes, StoreError> {
+    fn translate(&self, writes: &Writes) -> Result<Writes> {
         let (mut out, mut stretch, mut bytes) = (Writes::new(), Vec::new(), 0);
         let mut before: Option<(&[u8], Arc<Window>)> = None;
         for (key, value) in writes {
@@ -114,7 +114,7 @@ impl<S: Store> Bundled<S> {
 }
 
 impl<S: Store> Store for Bundled<S> {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let rows = &self.window(key)?.rows;
         Ok(rows.binary_search_by(|row| row.0[..].cmp(key)).ok().map(|at| rows[at].1.clone()))
     }
@@ -123,13 +123,13 @@ impl<S: Store> Store for Bundled<S> {
         self.rows(range).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
     }
 
-    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
+    fn apply(&mut self, writes: &Writes) -> Result<()> {
         let writes = self.translate(writes)?;
         self.windows.get_mut().clear();
         self.inner.apply(&writes)
     }
 
-    fn flush(&mut self) -> Result<(), StoreError> {
+    fn flush(&mut self) -> Result<()> {
         self.inner.flush()
     }
 
@@ -164,7 +164,7 @@ fn put(rows: &[(&[u8], &[u8])], out: &mut Writes) {
     }
 }
 
-fn unbundle((key, value): Row) -> Result<Vec<Row>, StoreError> {
+fn unbundle((key, value): Row) -> Result<Vec<Row>> {
     let Some(bundle) = value.strip_prefix(MARK) else { return Ok(vec![(key, value)]) };
     let rows = codec::decode_rows(bundle).filter(|it| it.last().is_some_and(|row| row.0 == key));
     rows.ok_or_else(|| StoreError::damaged("a bundle of rows is unreadable"))

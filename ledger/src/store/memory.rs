@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{KeyRange, Rows, Store, StoreError, Writes};
+use super::{KeyRange, Result, Rows, Store, StoreError, Writes};
 
 /// What outlives a [`MemoryStore`]: the rows that were flushed. Clones share one disk.
 #[derive(Clone, Default)]
@@ -66,7 +66,7 @@ pub struct MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.rows.get(key).cloned())
     }
 
@@ -74,7 +74,7 @@ impl Store for MemoryStore {
         Box::new(self.rows.range(range).map(|(key, value)| Ok((key.clone(), value.clone()))))
     }
 
-    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
+    fn apply(&mut self, writes: &Writes) -> Result<()> {
         if self.disk.platter().full {
             return Err(StoreError::Full);
         }
@@ -83,7 +83,7 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), StoreError> {
+    fn flush(&mut self) -> Result<()> {
         self.failure().map_or(Ok(()), Err)?;
         write(&mut self.disk.platter().rows, std::mem::take(&mut self.unflushed));
         Ok(())

@@ -10,18 +10,19 @@ use std::ops::Bound;
 pub use memory::{MemoryDisk, MemoryStore};
 pub use on_disk::SledStore;
 
+/// The outcome of anything that reads or writes a store.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 /// Values by key; `None` removes the key.
 pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 /// The two ends of a run of keys.
 pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 /// Keys and their values, in key order from either end.
-pub type Rows<'a> = Box<dyn DoubleEndedIterator<Item = Result<Row, StoreError>> + 'a>;
+pub type Rows<'a> = Box<dyn DoubleEndedIterator<Item = Result<Row>> + 'a>;
 /// A key and its value.
 pub type Row = (Vec<u8>, Vec<u8>);
 
 /// Why the store could not do its part. Nothing that was flushed before is affected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum StoreError {
     /// There is no room.
     #[error("the disk is full; free some space and try again (nothing written earlier is lost)")]
@@ -60,16 +61,16 @@ impl From<std::io::Error> for StoreError {
 /// An ordered map of bytes with atomic writes.
 pub trait Store: Send {
     /// The value at `key`.
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     /// The rows in `range`, read as they are asked for.
     fn range(&self, range: KeyRange) -> Rows<'_>;
 
     /// Makes all of `writes` or none. A crash before the next [`Store::flush`] may undo them.
-    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError>;
+    fn apply(&mut self, writes: &Writes) -> Result<()>;
 
     /// Returns once everything applied would survive a crash.
-    fn flush(&mut self) -> Result<(), StoreError>;
+    fn flush(&mut self) -> Result<()>;
 
     /// The failure that has left this handle unusable, so that the store must be opened again.
     fn failure(&self) -> Option<StoreError>;

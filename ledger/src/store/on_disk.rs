@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::bundled::Bundled;
-use super::{KeyRange, Row, Rows, Store, StoreError, Writes};
+use super::{KeyRange, Result, Row, Rows, Store, StoreError, Writes};
 
 /// sled's default is 1 GiB. It counts bytes on disk, and takes several times as many in memory.
 const CACHE_BYTES: u64 = 12 << 20;
@@ -53,7 +53,7 @@ pub struct Sled {
 
 impl SledStore {
     /// Makes a store in `folder`.
-    pub fn create(folder: &Path) -> Result<Self, StoreError> {
+    pub fn create(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join(WRITES_FILE), 0u64.to_be_bytes())?;
         let store = Sled::open_as_found(folder)?;
@@ -63,7 +63,7 @@ impl SledStore {
     }
 
     /// Opens the store in `folder`, unless it has lost anything that was flushed.
-    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+    pub fn open(folder: &Path) -> Result<Self> {
         let missing = || StoreError::damaged("some of its files are missing");
         let counted = match fs::read(folder.join(WRITES_FILE)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
@@ -92,7 +92,7 @@ impl SledStore {
 }
 
 impl Sled {
-    fn open_as_found(folder: &Path) -> Result<Self, StoreError> {
+    fn open_as_found(folder: &Path) -> Result<Self> {
         let config =
             sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let open = || {
@@ -128,12 +128,12 @@ impl Sled {
     }
 
     /// After a failure sled may show writes that never reached the disk, so it is not used again.
-    fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+    fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T> {
         self.failure().map_or(Ok(()), Err)?;
         guard(work).inspect_err(|error| _ = self.failure.set(error.clone()))
     }
 
-    fn check_room(&self, bytes: usize) -> Result<(), StoreError> {
+    fn check_room(&self, bytes: usize) -> Result<()> {
         let disk = rustix::fs::fstatvfs(&self.log).map_err(std::io::Error::from)?;
         let needed = ROOM_BYTES_MIN + self.log.metadata()?.len() / 64 + bytes as u64;
         let known = disk.f_blocks > 0;
@@ -145,7 +145,7 @@ impl Sled {
 }
 
 impl Store for Sled {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.call(|| self.db.get(key))?.map(|value| value.to_vec()))
     }
 
@@ -154,7 +154,7 @@ impl Store for Sled {
         Box::new(rows.filter(|row| !row.as_ref().is_ok_and(|(key, _)| key == WRITES_KEY)))
     }
 
-    fn apply(&mut self, writes: &Writes) -> Result<(), StoreError> {
+    fn apply(&mut self, writes: &Writes) -> Result<()> {
         let rows = writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
         // sled writes a row again each time that it rewrites or splits the row's page.
         self.check_room(8 * rows.sum::<usize>())?;
@@ -171,7 +171,7 @@ impl Store for Sled {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), StoreError> {
+    fn flush(&mut self) -> Result<()> {
         self.call(|| self.db.flush())?;
         let synced = self.blobs.sync().and_then(|()| self.log.sync_data());
         self.call(|| Ok(synced?))?;
@@ -203,14 +203,14 @@ impl Scan<'_> {
     fn step(
         &mut self,
         step: fn(&mut sled::Iter) -> Option<<sled::Iter as Iterator>::Item>,
-    ) -> Option<Result<Row, StoreError>> {
+    ) -> Option<Result<Row>> {
         let row = self.store.call(|| step(&mut self.rows).transpose()).transpose()?;
         Some(row.map(|(key, value)| (key.to_vec(), value.to_vec())))
     }
 }
 
 impl Iterator for Scan<'_> {
-    type Item = Result<Row, StoreError>;
+    type Item = Result<Row>;
     fn next(&mut self) -> Option<Self::Item> {
         self.step(Iterator::next)
     }
@@ -274,7 +274,7 @@ fn site(path: &Path) -> std::io::Result<u64> {
 }
 
 /// sled's threads keep its file locked for a moment after its last handle is dropped.
-fn await_release(log: &Path) -> Result<(), StoreError> {
+fn await_release(log: &Path) -> Result<()> {
     let Ok(log) = File::open(log) else { return Ok(()) };
     for _ in 0..5_000 {
         if log.try_lock().is_ok() {
@@ -289,11 +289,11 @@ fn await_release(log: &Path) -> Result<(), StoreError> {
 fn drop_unfinished_snapshots(folder: &Path) -> std::io::Result<()> {
     let files = fs::read_dir(folder)?.flatten().map(|file| file.path());
     files
-        .filter(|path| path.extension().is_some_and(|it| it == "generating"))
+        .filter(|path| path.extension().is_some_and(|word| word == "generating"))
         .try_for_each(fs::remove_file)
 }
 
-fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
+fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(sled::Error::Io(error))) if error.kind() != ErrorKind::NotFound => Err(error.into()),
@@ -301,7 +301,7 @@ fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, StoreError> {
     }
 }
 
-fn count(bytes: &[u8]) -> Result<u64, StoreError> {
+fn count(bytes: &[u8]) -> Result<u64> {
     let bytes = bytes.try_into().map_err(|_| StoreError::damaged("its count of writes is cut"))?;
     Ok(u64::from_be_bytes(bytes))
 }

@@ -3,7 +3,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::properties::seeded;
+use super::seeded;
 use crate::store::bundled::{Bundled, MARK};
 use crate::store::{MemoryDisk, Rows, SledStore, Store, StoreError, Writes};
 

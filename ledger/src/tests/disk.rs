@@ -3,14 +3,17 @@ use std::ops::Bound::Unbounded;
 use std::path::Path;
 
 use super::*;
-use crate::store::{SledStore, Store, StoreError, Writes};
+use crate::store::{SledStore, Store, Writes};
 use crate::tables::Table;
 
 fn fill(folder: &Path, me: &Identity, subject: &str, count: u64) -> Digest {
     let mut ledger = Ledger::open(SledStore::create(folder).unwrap(), me.owner()).unwrap();
     ledger.enrol(me.article()).unwrap();
     for number in 0..count {
-        ledger.act(&me.cell(&name("shell")), None, [warning(subject)], at(number)).unwrap();
+        ledger
+            .append(&me.cell(&name("shell")), at(number), "x-note", subject.into())
+            .unwrap()
+            .unwrap();
     }
     ledger.digest().unwrap()
 }
@@ -57,7 +60,7 @@ fn verify_finds_changed_and_vanished_entries_and_salvage_leaves_them_out() {
     for vanish in [false, true] {
         for victim in [0, 2, 4] {
             let mut laptop = Machine::founder(1);
-            (0..5).for_each(|number| _ = laptop.act(warning("x"), number));
+            (0..5).for_each(|number| _ = laptop.write("x", number));
             let mut store = laptop.disk.open();
             let (key, mut value) =
                 store.range(Table::Entries.key().all()).nth(victim).unwrap().unwrap();
@@ -83,6 +86,6 @@ fn a_store_of_another_fleet_or_a_later_format_is_refused() {
     let other = Machine::founder(2).me.owner();
     assert!(matches!(Ledger::open(laptop.disk.open(), other), Err(StoreError::Damaged(_))));
     let mut store = laptop.disk.open();
-    store.apply(&Writes::from([(b"M".to_vec(), Some(vec![4, 0]))])).unwrap();
-    assert!(matches!(Ledger::open(store, laptop.me.owner()), Err(StoreError::Newer(4))));
+    store.apply(&Writes::from([(b"M".to_vec(), Some(vec![5, 0]))])).unwrap();
+    assert!(matches!(Ledger::open(store, laptop.me.owner()), Err(StoreError::Newer(5))));
 }

@@ -42,22 +42,6 @@ fn an_endorsement_fits_one_key_and_one_owner() {
 }
 
 #[test]
-fn a_fleet_is_unused_until_it_works_or_grows() {
-    let mut laptop = Machine::founder(1);
-    let hello = Hello { name: name("laptop"), hardware: Hardware::default(), addresses: vec![] };
-    for _ in 0..2 {
-        laptop.ledger.greet(&laptop.shell(), &hello, at(1)).unwrap();
-    }
-    assert_eq!((laptop.ledger.entry_count(), laptop.ledger.is_unused()), (1, Ok(true)));
-    assert_eq!(laptop.ledger.vessels().unwrap()[0].hello, Some(hello));
-
-    let mut grown = laptop.twin();
-    grown.invite(2, "desk");
-    laptop.act(Act::Heartbeat {}, 2).unwrap();
-    assert_eq!((grown.ledger.is_unused(), laptop.ledger.is_unused()), (Ok(false), Ok(false)));
-}
-
-#[test]
 fn a_token_survives_editors_and_chats() {
     let token = JoinRequest::new(&VesselKeys::from_seed([2; 32]), name("desk")).to_token();
     let (start, end) = token.split_at(72);
@@ -77,4 +61,17 @@ fn a_token_survives_editors_and_chats() {
     assert!(matches!(JoinRequest::from_token(&typo), Err(BadToken::Damaged(_))));
     assert!(matches!(Ticket::from_token(&token), Err(BadToken::Mistaken { .. })));
     assert!(matches!(Ticket::from_token("hello"), Err(BadToken::Foreign { .. })));
+}
+
+#[test]
+fn a_revocation_with_a_later_releases_fields_still_binds() {
+    let mut laptop = Machine::founder(1);
+    let node = laptop.invite(2, "lost").me.vessel();
+    let (decree, reason) = (Digest([0; 32]), "lost".to_owned());
+    let content =
+        codec::encode(&(Revocation { node, decree, time: at(1), reason, tips: vec![] }, 7));
+    let signed =
+        Article::sign(laptop.me.owner_key().unwrap(), "revocation", content).signed().clone();
+    laptop.ledger.merge(Batch { articles: vec![signed], ..Batch::default() }, at(1)).unwrap();
+    assert!(!laptop.ledger.is_member(node).unwrap());
 }

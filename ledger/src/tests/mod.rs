@@ -1,65 +1,27 @@
-mod board;
 mod bundles;
-mod contest;
 mod disk;
 mod fleet;
-mod golden;
+mod frontier;
 mod merge;
-mod offers;
-mod paths;
-mod properties;
-mod revocation;
 mod sealed;
-mod sessions;
-mod witnesses;
+mod views;
 
-use crate::store::MemoryDisk;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::store::{MemoryDisk, StoreError};
 use crate::*;
 
-const T0: u64 = 1_800_000_000_000;
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 fn at(seconds: u64) -> Timestamp {
-    Timestamp::from_millis(T0 + seconds * 1000)
+    Timestamp::from_millis(1_800_000_000_000 + seconds * 1000)
 }
 
 fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
-
-fn key(text: &str) -> Work {
-    text.parse().unwrap()
-}
-
-fn bid(work: &str) -> Bid {
-    Bid { lease_ms: Some(60_000), ..Bid::new(key(work)) }
-}
-
-fn claim(work: &str) -> Act {
-    Act::Claim(bid(work))
-}
-
-fn claim_again(work: &str) -> Act {
-    Act::Claim(Bid { again: true, ..bid(work) })
-}
-
-fn step(work: &str, text: &str) -> Act {
-    Act::Progress { work: key(work), text: text.into(), delivered: false }
-}
-
-fn release(work: &str) -> Act {
-    Act::Release { work: key(work), evidence: None }
-}
-
-fn handoff(work: &str) -> Act {
-    Act::Handoff { work: key(work), reason: None }
-}
-
-fn warning(subject: &str) -> Act {
-    Act::Warning { subject: subject.into(), evidence: "seen".into() }
-}
-
-/// The only witness of a fleet in which a claim is decided, unless a test has seated others.
-const HUB: Witness = Witness { node: VesselId([9; 32]), incarnation: Incarnation::MIGRATED };
 
 /// A vessel with its ledger.
 struct Machine {
@@ -79,16 +41,6 @@ impl Machine {
         let keys = VesselKeys::from_seed([seed; 32]);
         let me = Identity::found([seed; 32].into(), keys, name("laptop"), at(0));
         Self::new(me, MemoryDisk::default())
-    }
-
-    /// Puts the fleet's first witness set in force.
-    fn seat(&mut self, members: &[Witness]) {
-        self.ledger.write_first_set(self.me.owner_key().unwrap(), members.to_vec()).unwrap();
-    }
-
-    /// A round that `heard` finished.
-    fn poll(&self, heard: &[Witness]) -> Poll {
-        Poll { heard: heard.to_vec(), ..self.ledger.poll().unwrap() }
     }
 
     fn invite(&mut self, seed: u8, called: &str) -> Self {
@@ -112,60 +64,23 @@ impl Machine {
         self.me.cell(&name("shell"))
     }
 
-    fn act_in(&mut self, session: Option<&str>, act: Act, seconds: u64) -> Result<EntryId, Denial> {
-        let (cell, session) = (self.shell(), session.map(name));
-        let acted = self.ledger.act(&cell, session.as_ref(), [act], at(seconds)).unwrap();
-        acted.denial.map_or_else(|| Ok(acted.entries[0]), Err)
+    fn write(&mut self, text: &str, seconds: u64) -> EntryId {
+        self.try_write(text, seconds).unwrap()
     }
 
-    fn act(&mut self, act: Act, seconds: u64) -> Result<EntryId, Denial> {
-        self.act_in(None, act, seconds)
-    }
-
-    fn ask(&mut self, bid: Bid, seconds: u64) -> Result<ClaimRef, Denial> {
-        self.ledger.bid(&self.shell(), None, bid, Footing::Asking, None, at(seconds)).unwrap()
-    }
-
-    /// As if the hub had answered.
-    fn decide(&mut self, claim: ClaimRef, seconds: u64) -> Decision {
-        if self.ledger.quorum().unwrap().nodes().is_empty() {
-            let owner = OwnerKey::from([1; 32]);
-            self.ledger.write_first_set(&owner, vec![HUB]).unwrap();
-        }
-        let poll = self.poll(&[HUB]);
-        self.ledger.decide(&self.shell(), claim, Hearing::new(&poll), at(seconds)).unwrap()
-    }
-
-    fn win(&mut self, bid: Bid, seconds: u64) -> Standing {
-        let claim = self.ask(bid, seconds).unwrap();
-        assert_eq!(self.decide(claim, seconds), Decision::Holds);
-        self.ledger.claim(claim, at(seconds)).unwrap().unwrap()
-    }
-
-    fn offer(&mut self, offer: Offer, seconds: u64) -> Result<Offered, Denial> {
-        self.ledger.offer(self.me.owner_key().unwrap(), offer, false, at(seconds)).unwrap()
-    }
-
-    /// Writes bytes that no command would.
-    fn scrawl(&mut self, kind: &str, payload: &[u8]) {
-        let cell = self.shell();
-        self.ledger.transact(at(1), |it| it.append(&cell, at(1), kind, payload.to_vec())).unwrap();
+    fn try_write(&mut self, text: &str, seconds: u64) -> Result<EntryId, StoreError> {
+        self.ledger.append(&self.shell(), at(seconds), "x-note", text.into()).map(Result::unwrap)
     }
 
     fn hear(&mut self, other: &Self, seconds: u64) -> Merged {
-        self.ledger.merge(everything(&other.ledger), at(seconds)).unwrap()
-    }
-
-    fn row(&self, work: &str, seconds: u64) -> BoardRow {
-        self.ledger.standing(&key(work), at(seconds)).unwrap().unwrap()
+        merge(&mut self.ledger, everything(&other.ledger), seconds)
     }
 }
 
-fn pair() -> (Machine, Machine) {
-    let mut laptop = Machine::founder(1);
-    let mut desk = laptop.invite(2, "desk");
-    desk.hear(&laptop, 0);
-    (laptop, desk)
+fn merge(ledger: &mut Ledger, batch: Batch, seconds: u64) -> Merged {
+    let merged = ledger.merge(batch, at(seconds)).unwrap();
+    ledger.assert_invariants().unwrap();
+    merged
 }
 
 fn everything(ledger: &Ledger) -> Batch {

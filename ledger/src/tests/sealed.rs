@@ -2,6 +2,7 @@ use std::io::Read;
 use std::time::{Duration, SystemTime};
 
 use super::*;
+use crate::files::*;
 
 fn key_of(seed: u8) -> [u8; 32] {
     JoinRequest::new(&VesselKeys::from_seed([seed; 32]), name("x")).verify(at(0)).unwrap().seal
@@ -48,26 +49,26 @@ fn the_owners_key_comes_back_only_with_its_passphrase() {
 #[test]
 fn a_shelf_resumes_checks_fills_and_expires() {
     let folder = tempfile::tempdir().unwrap();
-    let source = Shelf::new(folder.path().join("source"));
+    let source = FileStore::new(folder.path().join("source"));
     let (id, size) = source.put(|out| Ok(out.write_all(b"0123456789")?)).unwrap();
     assert_eq!(
         (source.own(Timestamp::default(), 5), source.read(id, 8, 5).unwrap()),
         (vec![(id, 10)], Some(b"89".to_vec()))
     );
 
-    let shelf = Shelf::new(folder.path().join("hub")).with_quota(15);
-    let append = |offset, bytes: &[u8]| shelf.append(id, size, offset, bytes).unwrap();
+    let file_store = FileStore::new(folder.path().join("hub")).with_quota(15);
+    let append = |offset, bytes: &[u8]| file_store.append(id, size, offset, bytes).unwrap();
     assert_eq!(append(0, b"012345678X"), Stock::Mismatch);
     assert_eq!([append(0, b"0123"), append(0, b"0123"), append(9, b"9")], [Stock::Part(4); 3]);
-    assert_eq!((shelf.open(id).is_none(), append(4, b"456789")), (true, Stock::Whole));
+    assert_eq!((file_store.open(id).is_none(), append(4, b"456789")), (true, Stock::Whole));
     assert_eq!(
-        [shelf.stock(Digest([0; 32]), 6), shelf.stock(Digest([0; 32]), 5)],
+        [file_store.stock(Digest([0; 32]), 6), file_store.stock(Digest([0; 32]), 5)],
         [Stock::NoRoom, Stock::Part(0)]
     );
 
     let (day, now) = (Duration::from_secs(86_400), Timestamp::from(SystemTime::now()));
-    shelf.sweep(90 * day, now.after(89 * day)).unwrap();
-    assert_eq!((shelf.stock(id, size), shelf.used()), (Stock::Whole, 10));
-    shelf.sweep(90 * day, now.after(91 * day)).unwrap();
-    assert_eq!((append(0, b"0123456789"), shelf.used()), (Stock::Expired, 0));
+    file_store.sweep(90 * day, now.after(89 * day)).unwrap();
+    assert_eq!((file_store.stock(id, size), file_store.used()), (Stock::Whole, 10));
+    file_store.sweep(90 * day, now.after(91 * day)).unwrap();
+    assert_eq!((append(0, b"0123456789"), file_store.used()), (Stock::Expired, 0));
 }

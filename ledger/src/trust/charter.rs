@@ -7,25 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::signed::public_key;
 use crate::codec::{self, Blob};
-use crate::work::closing::Eviction;
-use crate::work::key::WorkId;
-use crate::work::offers::{Withdrawal, json};
 use crate::{
-    ArticleId, Contact, Digest, Flaw, FleetId, Name, Offer, OwnerId, OwnerKey, Place, Purpose,
-    Signed, Timestamp, VesselId, WitnessSet,
+    ArticleId, Contact, Digest, Flaw, FleetId, Name, OwnerId, OwnerKey, Place, Purpose, Signed,
+    Timestamp, VesselId,
 };
 
 const ENDORSEMENT: &str = "endorsement";
 const REVOCATION: &str = "revocation";
 const HUB: &str = "hub";
-const OFFER: &str = "offer";
-const WITHDRAWAL: &str = "withdrawal";
-const WITNESSES: &str = "witnesses";
 const BAN: &str = "ban";
-const FLOORS: &str = "floors";
-const EVICTION: &str = "eviction";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Body {
     kind: String,
     content: Blob,
@@ -33,7 +25,6 @@ struct Body {
 
 /// The owner's word that a machine belongs to the fleet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Endorsement {
     /// The machine's signing key.
     pub vessel: VesselId,
@@ -66,9 +57,6 @@ pub(crate) struct Ban {
     pub(crate) reason: String,
 }
 
-/// The owner's word that claims which are now void had used these generations.
-pub(crate) type Floors = Vec<(WorkId, u64)>;
-
 /// The owner's word that a key is a hub's, and where to find it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Announcement {
@@ -81,61 +69,61 @@ pub(crate) enum Content {
     Endorsement(Endorsement),
     Revocation(Revocation),
     Hub(Announcement),
-    Offer(Offer),
-    Withdrawal(Withdrawal),
-    Witnesses(WitnessSet),
     Ban(Ban),
-    Floors(Floors),
-    Eviction(Eviction),
 }
 
 /// An article whose signature has been checked.
 #[derive(Clone, Debug)]
 pub struct Article {
     signed: Signed,
-    /// `None` if this release can't read it.
+    body: Body,
+    /// `None` if it is for a view, or for a later release.
     pub(crate) content: Option<Content>,
 }
 
 impl Article {
     /// Checks that `owner` signed this.
     pub fn verify(signed: Signed, owner: OwnerId) -> Result<Self, Flaw> {
-        let body: Body = signed.peek(Purpose::Article, owner.fleet())?;
-        signed.check(&public_key(&owner.0)?)?;
-        let content = match body.kind.as_str() {
-            ENDORSEMENT => read(&body.content).map(Content::Endorsement),
-            REVOCATION => read(&body.content).map(Content::Revocation),
-            HUB => read(&body.content).map(Content::Hub),
-            OFFER => serde_json::from_slice(&body.content).ok().map(Content::Offer),
-            WITHDRAWAL => serde_json::from_slice(&body.content).ok().map(Content::Withdrawal),
-            WITNESSES => read(&body.content).map(Content::Witnesses),
-            BAN => read(&body.content).map(Content::Ban),
-            FLOORS => read(&body.content).map(Content::Floors),
-            EVICTION => read(&body.content).map(Content::Eviction),
-            _ => None,
-        };
-        Ok(Self { signed, content })
+        let article = Self::stored(signed, owner.fleet())?;
+        article.signed.check(&public_key(&owner.0)?).map(|()| article)
     }
 
-    /// Whether it is of a kind that came with witness sets. Its signature is not checked.
-    pub(crate) fn is_since_witnesses(signed: &Signed, fleet: FleetId) -> bool {
-        let body = signed.peek::<Body>(Purpose::Article, fleet);
-        body.is_ok_and(|it| [WITNESSES, BAN, FLOORS, EVICTION].contains(&it.kind.as_str()))
+    /// Signs an article of this `kind`.
+    pub fn sign(owner: &OwnerKey, kind: &str, content: Vec<u8>) -> Self {
+        let body = Body { kind: kind.to_owned(), content: content.into() };
+        Self::read(Signed::new(&owner.0, Purpose::Article, owner.id().fleet(), &body), body)
+    }
+
+    /// For one from the store, which was checked on its way in.
+    pub(crate) fn stored(signed: Signed, fleet: FleetId) -> Result<Self, Flaw> {
+        signed.peek(Purpose::Article, fleet).map(|body| Self::read(signed, body))
+    }
+
+    /// Bytes after the known fields are a later release's. A revocation must bind an older node too.
+    fn read(signed: Signed, body: Body) -> Self {
+        let content = match body.kind.as_str() {
+            ENDORSEMENT => codec::decode_start(&body.content).map(Content::Endorsement),
+            REVOCATION => codec::decode_start(&body.content).map(Content::Revocation),
+            HUB => codec::decode_start(&body.content).map(Content::Hub),
+            BAN => codec::decode_start(&body.content).map(Content::Ban),
+            _ => None,
+        };
+        Self { signed, body, content }
     }
 
     pub(crate) fn new(owner: &OwnerKey, content: Content) -> Self {
         let (kind, bytes) = match &content {
-            Content::Endorsement(it) => (ENDORSEMENT, codec::encode(it)),
-            Content::Revocation(it) => (REVOCATION, codec::encode(it)),
-            Content::Hub(it) => (HUB, codec::encode(it)),
-            Content::Offer(it) => (OFFER, json(it)),
-            Content::Withdrawal(it) => (WITHDRAWAL, json(it)),
-            Content::Witnesses(it) => (WITNESSES, codec::encode(it)),
-            Content::Ban(it) => (BAN, codec::encode(it)),
-            Content::Floors(it) => (FLOORS, codec::encode(it)),
-            Content::Eviction(it) => (EVICTION, codec::encode(it)),
+            Content::Endorsement(endorsement) => (ENDORSEMENT, codec::encode(endorsement)),
+            Content::Revocation(revocation) => (REVOCATION, codec::encode(revocation)),
+            Content::Hub(announcement) => (HUB, codec::encode(announcement)),
+            Content::Ban(ban) => (BAN, codec::encode(ban)),
         };
-        Self { signed: sign(owner, kind, bytes), content: Some(content) }
+        Self::sign(owner, kind, bytes)
+    }
+
+    /// Its kind, and what it says.
+    pub fn body(&self) -> (&str, &[u8]) {
+        (&self.body.kind, &self.body.content)
     }
 
     /// The hash that names it.
@@ -152,14 +140,4 @@ impl Article {
     pub fn endorsement(&self) -> Option<&Endorsement> {
         if let Some(Content::Endorsement(it)) = &self.content { Some(it) } else { None }
     }
-}
-
-/// Bytes after the known fields are a later release's. A revocation must bind an older node too.
-fn read<T: serde::de::DeserializeOwned>(content: &[u8]) -> Option<T> {
-    codec::decode_front(content).map(|(it, _)| it)
-}
-
-pub(crate) fn sign(owner: &OwnerKey, kind: &str, content: Vec<u8>) -> Signed {
-    let body = Body { kind: kind.to_owned(), content: content.into() };
-    Signed::new(&owner.0, Purpose::Article, owner.id().fleet(), &body)
 }

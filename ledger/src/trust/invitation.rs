@@ -129,7 +129,6 @@ impl Token for RunnerSecret {
 
 /// Why keys and an endorsement do not make an identity.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum BadMembership {
     /// The owner did not sign it as it stands.
     #[error("the endorsement is {0}; ask the owner for a new one")]
@@ -217,7 +216,7 @@ impl Identity {
 
     /// Whether this is one of the throw-away machines that share a runner's secret.
     pub fn is_runner(&self) -> bool {
-        self.article.endorsement().is_some_and(|it| it.runner)
+        self.article.endorsement().is_some_and(|endorsement| endorsement.runner)
     }
 
     /// This vessel's private keys.

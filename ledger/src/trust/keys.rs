@@ -141,7 +141,8 @@ impl Token for VesselKeys {
 pub struct CellKey {
     pub(crate) signing: SigningKey,
     pub(crate) endorsement: Signed,
-    pub(crate) vessel: VesselId,
+    /// The vessel that endorses it.
+    pub vessel: VesselId,
     id: CellId,
 }
 

@@ -6,4 +6,13 @@ pub(crate) mod keys;
 pub(crate) mod name;
 pub(crate) mod signed;
 pub(crate) mod token;
-pub(crate) mod witness;
+
+pub(crate) use charter::{Announcement, Ban, Revocation};
+pub use charter::{Article, Endorsement};
+pub use invitation::{
+    BadMembership, Contact, Identity, JoinRequest, Membership, RunnerSecret, Ticket,
+};
+pub use keys::{CellKey, NodeKey, OwnerKey, VesselKeys};
+pub use name::{BadName, Name};
+pub use signed::{Purpose, Signed};
+pub use token::{BadToken, TOKEN_BYTES_MAX, Token, holds_secret};

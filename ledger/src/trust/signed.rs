@@ -22,7 +22,6 @@ const SIGNED_BYTES_MAX: usize = 64 << 10;
 /// What a signature is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-#[non_exhaustive]
 pub enum Purpose {
     /// An article of the charter, by the owner.
     Article = b'O',

@@ -20,7 +20,6 @@ pub const TOKEN_BYTES_MAX: usize = 1 << 20;
 
 /// Why text could not be read as the token that was expected.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum BadToken {
     /// It does not begin like any token.
     #[error("this is not {noun}, which begins with `creatura-{label}-`")]

@@ -7,12 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use creatura_ledger::{Blob, Flaw, FleetId, VesselId};
+use creatura_web::client as web;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use tokio::sync::{mpsc, oneshot};
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
+use tokio::sync::mpsc;
 
 use super::{HEADERS, HttpRequest, KEY_PATH, SYNC_PATH, VERSION_HEADER};
 use crate::wire::{self, Answer, FRAME_BYTES_MAX, Request};
@@ -30,9 +29,8 @@ pub struct BadUrl;
 /// A hub's URL, in the form that is announced and compared.
 pub fn parse_url(text: &str) -> Result<String, BadUrl> {
     let text = text.trim().trim_end_matches('/');
-    let uri: ureq::http::Uri = text.parse().map_err(|_| BadUrl)?;
     let plain = !text.contains(['@', '?', '#']) && text.len() <= URL_BYTES_MAX;
-    if is_url(text) && plain && uri.host().is_some_and(|it| !it.is_empty()) {
+    if is_url(text) && plain && !text.contains(char::is_whitespace) && web::parse(text).is_some() {
         Ok(text.to_owned())
     } else {
         Err(BadUrl)
@@ -44,7 +42,7 @@ pub fn is_url(address: &str) -> bool {
     address.starts_with("http://") || address.starts_with("https://")
 }
 
-/// HTTP and HTTPS, beside `D`. It follows the usual proxy variables and the system's certificates.
+/// HTTP and HTTPS, beside `D`.
 #[derive(Clone)]
 pub struct WithHttp<D> {
     fleet: FleetId,
@@ -67,7 +65,7 @@ impl<D: Driver> Driver for WithHttp<D> {
         };
         let client = Client {
             fleet: self.fleet,
-            agent: None,
+            clients: BTreeMap::new(),
             other: commands,
             urls: BTreeMap::new(),
             direct: BTreeSet::new(),
@@ -92,14 +90,14 @@ enum Returned {
 
 struct Client {
     fleet: FleetId,
-    agent: Option<Agent>,
+    clients: BTreeMap<String, web::Client>,
     other: Option<mpsc::UnboundedSender<Command>>,
     /// Hubs that are connected by HTTP.
     urls: BTreeMap<VesselId, String>,
     /// Peers that the other driver has connected, which is then preferred.
     direct: BTreeSet<VesselId>,
     dials: BTreeMap<Target, Dial>,
-    calls: FuturesUnordered<oneshot::Receiver<Returned>>,
+    calls: FuturesUnordered<BoxFuture<'static, Returned>>,
 }
 
 impl Client {
@@ -115,7 +113,7 @@ impl Client {
                     Some(command) => Vec::from_iter(self.obey(command)),
                     None => return,
                 },
-                Some(Ok(returned)) = self.calls.next() => self.returned(returned),
+                Some(returned) = self.calls.next() => self.returned(returned),
                 event = others.recv(), if self.other.is_some() => match event {
                     Some(event) => Vec::from_iter(self.pass_up(event)),
                     None => return,
@@ -128,12 +126,16 @@ impl Client {
         match command {
             Command::Dial(target, addresses) => return self.dial(target, addresses),
             Command::Request(peer, frame) if !self.direct.contains(&peer) => {
-                let url = format!("{}{SYNC_PATH}", self.urls.get(&peer)?);
+                let url = self.urls.get(&peer)?.clone();
                 let Ok(Request::Sync(request)) = wire::unframe(&frame, FRAME_BYTES_MAX) else {
                     return None;
                 };
                 let request = HttpRequest::new(request, self.fleet).ok()?;
-                self.call(move |agent| Returned::Answer(peer, post(agent, &url, &request)));
+                let client = self.client(&url);
+                self.calls.push(
+                    async move { Returned::Answer(peer, post(client, &url, request).await) }
+                        .boxed(),
+                );
             }
             Command::Disconnect(peer) if !self.direct.contains(&peer) => {
                 return self.urls.remove(&peer).map(|_| Event::Disconnected(peer));
@@ -155,24 +157,29 @@ impl Client {
         let dial = Dial { pending: urls.len() + usize::from(passed), cause: Some(String::new()) };
         self.dials.insert(target.clone(), dial);
         for url in urls {
-            let target = target.clone();
-            self.call(move |agent| Returned::Key(target, url.clone(), ask_key(agent, &url)));
+            let (target, client) = (target.clone(), self.client(&url));
+            self.calls.push(
+                async move { Returned::Key(target, url.clone(), ask_key(client, &url).await) }
+                    .boxed(),
+            );
         }
         None
     }
 
-    /// Each call gets a thread, which nobody has to wait for if the node stops.
-    fn call(&mut self, work: impl FnOnce(&Agent) -> Returned + Send + 'static) {
-        let agent = self.agent.get_or_insert_with(agent).clone();
-        let (done, outcome) = oneshot::channel();
-        if std::thread::Builder::new().spawn(move || done.send(work(&agent)).is_ok()).is_ok() {
-            self.calls.push(outcome);
+    /// Each hub has a client of its own, which keeps its connection.
+    fn client(&mut self, url: &str) -> Result<web::Client, String> {
+        if let Some(client) = self.clients.get(url) {
+            return Ok(client.clone());
         }
+        let client =
+            web::builder(&web::parse(url).ok_or("it is no URL")?).connect_timeout(CONNECT_TIME_MAX);
+        let client = client.timeout(REQUEST_TIME_MAX).build().map_err(explain)?;
+        Ok(self.clients.entry(url.to_owned()).or_insert(client).clone())
     }
 
     fn returned(&mut self, returned: Returned) -> Vec<Event> {
         match returned {
-            Returned::Key(target, url, Ok(peer)) if !matches!(target, Target::Vessel(it) if it != peer) =>
+            Returned::Key(target, url, Ok(peer)) if !matches!(target, Target::Vessel(node) if node != peer) =>
             {
                 self.urls.insert(peer, url);
                 self.settle(&target, None);
@@ -223,25 +230,33 @@ impl Client {
     }
 }
 
-/// A redirect would take the node to an address that nobody gave it.
-fn agent() -> Agent {
-    let config = Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_connect(Some(CONNECT_TIME_MAX))
-        .timeout_global(Some(REQUEST_TIME_MAX))
-        .user_agent(concat!("creatura/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    config.build().into()
+fn explain(error: web::Error) -> String {
+    let cause = web::cause(error);
+    if cause.contains("UnknownIssuer") {
+        format!("{cause}; name your own CA in SSL_CERT_FILE")
+    } else {
+        cause
+    }
 }
 
-fn ask_key(agent: &Agent, url: &str) -> Result<VesselId, String> {
-    let mut answer = agent.get(format!("{url}{KEY_PATH}")).call().map_err(|error| {
-        let hint = error.to_string().contains("UnknownIssuer");
-        format!("{error}{}", if hint { "; name your own CA in SSL_CERT_FILE" } else { "" })
-    })?;
-    let key = answer.body_mut().with_config().limit(256).read_to_string().ok();
-    key.and_then(|key| key.trim().parse().ok()).ok_or_else(|| match answer.status() {
+/// The status, and the body unless it is over `bytes_max`.
+async fn fetch(
+    request: web::RequestBuilder,
+    bytes_max: usize,
+) -> Result<(web::StatusCode, Vec<u8>), String> {
+    let (mut answer, mut body) = (request.send().await.map_err(explain)?, Vec::new());
+    while let Some(chunk) = answer.chunk().await.map_err(explain)? {
+        if body.len() + chunk.len() > bytes_max {
+            return Ok((answer.status(), Vec::new()));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok((answer.status(), body))
+}
+
+async fn ask_key(client: Result<web::Client, String>, url: &str) -> Result<VesselId, String> {
+    let (status, key) = fetch(client?.get(format!("{url}{KEY_PATH}")), 256).await?;
+    String::from_utf8_lossy(&key).trim().parse().map_err(|_| match status {
         status if status.is_redirection() => {
             format!("HTTP {status}; give the URL that it leads to")
         }
@@ -252,21 +267,22 @@ fn ask_key(agent: &Agent, url: &str) -> Result<VesselId, String> {
     })
 }
 
-fn post(agent: &Agent, url: &str, request: &HttpRequest) -> Result<Blob, String> {
-    let headers = HEADERS.iter().zip(&request.headers);
-    let post = headers.fold(agent.post(url), |post, (name, value)| post.header(*name, value));
-    let post = post.header(VERSION_HEADER.0, VERSION_HEADER.1.to_string());
-    let answer = post.content_type("application/octet-stream").send(&request.body[..]);
-    let mut answer = answer.map_err(|error| error.to_string())?;
-    let frame = answer.body_mut().with_config().limit(FRAME_BYTES_MAX as u64).read_to_vec();
-    let frame = frame.map_err(|error| error.to_string())?;
+async fn post(
+    client: Result<web::Client, String>,
+    url: &str,
+    request: HttpRequest,
+) -> Result<Blob, String> {
+    let headers = HEADERS.iter().zip(request.headers);
+    let post = headers.fold(client?.post(format!("{url}{SYNC_PATH}")), |post, (name, value)| {
+        post.header(*name, value)
+    });
+    let post = post
+        .header(VERSION_HEADER.0, VERSION_HEADER.1.to_string())
+        .header("Content-Type", "application/octet-stream");
+    let (status, frame) = fetch(post.body(request.body.to_vec()), FRAME_BYTES_MAX).await?;
     match wire::unframe::<Answer>(&frame, FRAME_BYTES_MAX) {
         Ok(_) | Err(Flaw::Older) => Ok(frame.into()),
-        Err(_) if answer.status() == 426 => {
-            Err("it runs a newer Creatura; upgrade this machine".into())
-        }
-        Err(_) => {
-            Err(format!("something other than the hub answered, with HTTP {}", answer.status()))
-        }
+        Err(_) if status == 426 => Err("it runs a newer Creatura; upgrade this machine".into()),
+        Err(_) => Err(format!("something other than the hub answered, with HTTP {status}")),
     }
 }

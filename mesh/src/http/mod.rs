@@ -8,9 +8,8 @@
 mod client;
 
 pub use client::{BadUrl, WithHttp, is_url, parse_url};
-use creatura_ledger::{
-    Article, Blob, CLOCK_SKEW_MAX, Flaw, FleetId, OwnerId, Purpose, Signed, Timestamp, VesselId,
-};
+use creatura_ledger::trust::{Article, Purpose, Signed};
+use creatura_ledger::{Blob, CLOCK_SKEW_MAX, Flaw, FleetId, OwnerId, Timestamp, VesselId};
 use data_encoding::BASE64;
 
 use crate::wire::{Envelope, Refusal, RequestHead};
@@ -40,7 +39,6 @@ pub struct HttpRequest {
 
 /// What to answer.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct HttpAnswer {
     /// The status.
     pub status: u16,
@@ -59,7 +57,7 @@ impl HttpRequest {
             return false;
         };
         let names_sender =
-            |it: Article| it.endorsement().is_some_and(|it| it.vessel == head.sender);
+            |article: Article| article.endorsement().is_some_and(|it| it.vessel == head.sender);
         now.since(head.time).max(head.time.since(now)) <= CLOCK_SKEW_MAX
             && signed.check_vessel(head.sender).is_ok()
             && Article::verify(head.endorsement, owner).is_ok_and(names_sender)
@@ -86,7 +84,7 @@ impl HttpRequest {
             let agrees = Self::new(request.clone(), fleet)?
                 .headers
                 .iter()
-                .eq(self.headers.iter().map(|it| it.trim()));
+                .eq(self.headers.iter().map(|header| header.trim()));
             if agrees { Ok(head.sender) } else { Err(Flaw::Tampered) }
         });
         (request, sender)

@@ -52,7 +52,7 @@ impl Connections {
     ) {
         let now = Instant::now();
         let mut replaced_until = None;
-        for older in self.0.iter_mut().filter(|it| it.peer == peer) {
+        for older in self.0.iter_mut().filter(|connection| connection.peer == peer) {
             if relayed && !older.relayed {
                 replaced_until = Some(now + DIRECT_PROOF_TIME);
             } else {
@@ -73,17 +73,17 @@ impl Connections {
     }
 
     pub(super) fn closed(&mut self, id: ConnectionId, peer: PeerId) {
-        self.0.retain(|it| it.id != id);
+        self.0.retain(|connection| connection.id != id);
         let mut left: Vec<_> =
             self.0.iter_mut().filter(|it| it.peer == peer && !it.closing).collect();
-        if left.iter().all(|it| it.replaced_until.is_some()) {
+        if left.iter().all(|connection| connection.replaced_until.is_some()) {
             left.pop().into_iter().for_each(|newest| newest.replaced_until = None);
         }
     }
 
     pub(super) fn admit(&mut self, is_member: impl Fn(&PeerId) -> bool) {
-        let admitted = self.0.iter_mut().filter(|it| is_member(&it.peer));
-        for until in admitted.filter_map(|it| it.stranger_until.as_mut()) {
+        let admitted = self.0.iter_mut().filter(|connection| is_member(&connection.peer));
+        for until in admitted.filter_map(|connection| connection.stranger_until.as_mut()) {
             *until = (*until).min(Instant::now() + GRACE);
         }
     }
@@ -94,9 +94,11 @@ impl Connections {
 
     pub(super) fn take_overdue(&mut self) -> impl Iterator<Item = ConnectionId> {
         let now = Instant::now();
-        self.0.iter_mut().filter(move |it| it.deadline().is_some_and(|at| at <= now)).map(|it| {
-            it.closing = true;
-            it.id
-        })
+        self.0.iter_mut().filter(move |it| it.deadline().is_some_and(|at| at <= now)).map(
+            |connection| {
+                connection.closing = true;
+                connection.id
+            },
+        )
     }
 }

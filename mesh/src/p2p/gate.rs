@@ -138,7 +138,7 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
                 peer_id, handler: handler @ NotifyHandler::Any, ..
             } = &mut event
             {
-                let Some((open, _)) = self.open.iter().find(|(_, it)| *it == peer_id) else {
+                let Some((open, _)) = self.open.iter().find(|(_, peer)| *peer == peer_id) else {
                     continue;
                 };
                 *handler = NotifyHandler::One(*open);

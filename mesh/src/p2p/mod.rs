@@ -15,14 +15,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
-pub use address::{Address, BadAddress, PORT_DEFAULT, pinned};
-use creatura_ledger::NodeKey;
+use creatura_ledger::trust::NodeKey;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use libp2p::identity::Keypair;
 
 use self::pump::Pump;
 use crate::{Driver, DriverError, Link};
+pub use address::{Address, BadAddress, PORT_DEFAULT, pinned};
 
 /// The real network.
 #[derive(Clone)]

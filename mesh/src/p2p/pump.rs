@@ -119,7 +119,7 @@ impl Pump {
 
     /// QUIC before TCP, and loopback last. A link-local address is no use without its interface.
     fn listening(&self) -> Event {
-        let link_local = |it: &Multiaddr| matches!(it.iter().next(), Some(Protocol::Ip6(ip)) if ip.is_unicast_link_local());
+        let link_local = |address: &Multiaddr| matches!(address.iter().next(), Some(Protocol::Ip6(ip)) if ip.is_unicast_link_local());
         let addresses = self.swarm.listeners().filter(|it| !link_local(it) && !is_relayed(it));
         let ranked =
             addresses.map(|it| (crate::is_loopback(&it.to_string()), !is_quic(it), it.to_string()));
@@ -138,11 +138,11 @@ impl Pump {
             }
             Command::Dial(target, addresses) => self.dials.start(target, &addresses, &self.relays),
             Command::Disconnect(peer) => {
-                _ = peer_id(peer).map(|it| self.swarm.disconnect_peer_id(it))
+                _ = peer_id(peer).map(|peer| self.swarm.disconnect_peer_id(peer))
             }
             Command::Request(peer, frame) => {
                 // request-response would dial by itself a peer that is not connected.
-                let Some(peer) = peer_id(peer).filter(|it| self.swarm.is_connected(it)) else {
+                let Some(peer) = peer_id(peer).filter(|peer| self.swarm.is_connected(peer)) else {
                     return;
                 };
                 let behaviour = self.swarm.behaviour_mut();

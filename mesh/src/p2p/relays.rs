@@ -34,7 +34,7 @@ impl Relays {
     }
 
     pub(super) fn listener_closed(&mut self, listener: ListenerId) {
-        if self.listeners.extract_if(|_, it| *it == listener).count() > 0 {
+        if self.listeners.extract_if(|_, id| *id == listener).count() > 0 {
             self.retry_at = Some(Instant::now() + RETRY);
         }
     }

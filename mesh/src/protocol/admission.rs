@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use creatura_ledger::{Article, CLOCK_SKEW_MAX, Flaw, Ledger, Purpose, Signed, VesselId};
+use creatura_ledger::trust::{Article, Purpose, Signed};
+use creatura_ledger::{CLOCK_SKEW_MAX, Flaw, Ledger, VesselId};
 use rand::RngExt;
 
 use super::{Failure, Now, Shared};
@@ -67,7 +68,7 @@ impl Admission {
         if !self.nonces.insert(head.nonce) {
             return Err(Refusal::Replayed);
         }
-        head.reminder.as_ref().map_or(Ok(()), |it| shared.heed(ledger, it))?;
+        head.reminder.as_ref().map_or(Ok(()), |signed| shared.heed(ledger, signed))?;
         Ok(head)
     }
 }

@@ -4,7 +4,9 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{Article, Blob, Digest, Flaw, Incarnation, Ledger, Purpose, VesselId, codec};
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::trust::{Article, Purpose};
+use creatura_ledger::{Blob, Digest, Flaw, Ledger, VesselId, codec};
 use rand::RngExt;
 
 use super::admission::introduce;
@@ -89,16 +91,21 @@ impl Caller {
 
     /// Someone waits for the round, so a request that has backed off is sent again soon.
     pub(super) fn urge(&mut self) {
-        if let Some(it) = self.exchanges[Lane::Rounds as usize].as_mut().filter(|it| !it.is_large) {
-            it.wait = it.wait.min(RETRY_MIN.max(4 * self.round_trip));
-            it.retry_at =
-                it.copies.last().map_or(it.retry_at, |last| last.1 + it.wait).min(it.retry_at);
+        if let Some(exchange) =
+            self.exchanges[Lane::Rounds as usize].as_mut().filter(|it| !it.is_large)
+        {
+            exchange.wait = exchange.wait.min(RETRY_MIN.max(4 * self.round_trip));
+            exchange.retry_at = exchange
+                .copies
+                .last()
+                .map_or(exchange.retry_at, |last| last.1 + exchange.wait)
+                .min(exchange.retry_at);
         }
     }
 
     /// Whether the round waits for a large page.
     pub(super) fn moves_much(&self) -> bool {
-        self.exchanges[Lane::Rounds as usize].as_ref().is_some_and(|it| it.is_large)
+        self.exchanges[Lane::Rounds as usize].as_ref().is_some_and(|exchange| exchange.is_large)
     }
 
     pub(super) fn cancel(&mut self, shared: &mut Shared, lane: Lane) {

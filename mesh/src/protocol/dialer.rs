@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use creatura_ledger::{Contact, Digest, Vessel, VesselId};
+use creatura_ledger::trust::Contact;
+use creatura_ledger::{Digest, VesselId};
 use rand::RngExt;
 
 use super::{Now, Shared};
+use crate::hello::Machine;
 use crate::http::is_url;
 use crate::{Command, Target, is_loopback};
 
@@ -21,8 +23,8 @@ const ADDRESS_BYTES_MAX: usize = 512;
 
 /// Where the unrevoked `vessels` last said that they listen. With the `machine` of whoever will dial, loopback
 /// addresses of vessels on other machines are left out.
-pub fn contacts(vessels: &[Vessel], machine: Option<Digest>) -> Vec<Contact> {
-    let contact = |vessel: &Vessel| {
+pub fn contacts(vessels: &[Machine], machine: Option<Digest>) -> Vec<Contact> {
+    let contact = |vessel: &Machine| {
         let hello = vessel.hello.as_ref().filter(|_| vessel.revoked.is_none())?;
         let remote = hello.hardware.machine.zip(machine).is_some_and(|(its, mine)| its != mine);
         // Only the owner may name a URL, or any vessel could have the others send requests anywhere.
@@ -124,7 +126,7 @@ impl Dialer {
             .iter()
             .filter(at)
             .map(|(target, _)| target)
-            .find(|it| matches!(it, Target::Vessel(_)))
+            .find(|target| matches!(target, Target::Vessel(_)))
     }
 
     fn vessel(&mut self, id: VesselId) -> &mut Route {
@@ -209,7 +211,7 @@ impl Dialer {
         let links = members + self.routes.values().filter(|route| route.dialing).count();
         let wanted = |(target, route): &(&Target, &Route)| {
             let room = links < PEERS_WANTED
-                || !matches!(target, Target::Vessel(it) if !shared.hubs.contains(it));
+                || !matches!(target, Target::Vessel(node) if !shared.hubs.contains(node));
             let linked = route.dialing || route.peer.is_some_and(|peer| peers.contains_key(&peer));
             room && !linked && route.kept && (relayed || route.is_dialable())
         };

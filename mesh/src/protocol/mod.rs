@@ -3,8 +3,8 @@
 pub(crate) mod admission;
 mod caller;
 pub(crate) mod dialer;
-pub(crate) mod job;
 mod news;
+pub(crate) mod operation;
 mod peer;
 mod report;
 pub(crate) mod rollback;
@@ -18,15 +18,18 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Contact, Identity, Ledger, NodeKey, Shelf, Timestamp, VesselId, Want};
+use creatura_ledger::files::FileStore;
+use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::sync::Want;
+use creatura_ledger::trust::{Contact, NodeKey};
+use creatura_ledger::{Identity, Ledger, Timestamp, VesselId};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
 use self::admission::{Admission, Meter};
 use self::dialer::Dialer;
-use self::job::{Enough, Errand, Job, SyncId, Synced};
 use self::news::Hints;
+use self::operation::{Enough, Operation, RunningOperation, SyncId, Synced};
 use self::peer::{Ended, Peer};
 pub use self::report::{Refused, Report};
 use self::shared::{Failure, Shared, Totals};
@@ -49,7 +52,6 @@ pub struct Now {
 
 /// How a [`Protocol`] starts.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Config {
     /// Whether to dial, sync and broadcast unasked, as a running node does.
     pub background: bool,
@@ -60,7 +62,7 @@ pub struct Config {
     /// Whether to leave other vessels alone, and dial only hubs.
     pub hubs_only: bool,
     /// Where it keeps sealed files.
-    pub shelf: Option<Arc<Shelf>>,
+    pub file_store: Option<Arc<FileStore>>,
 }
 
 /// One node's side of the protocol.
@@ -77,7 +79,7 @@ pub struct Protocol {
     pub(crate) admission: Admission,
     dialer: Dialer,
     peers: BTreeMap<VesselId, Peer>,
-    jobs: Vec<Job>,
+    jobs: Vec<RunningOperation>,
     jobs_started: u64,
     synced: VecDeque<(SyncId, Synced)>,
     hints: Hints,
@@ -92,23 +94,24 @@ pub struct Protocol {
 
 impl Protocol {
     /// A vessel's side. `seed` must be new for each start: the epoch that stops replays comes from it.
-    pub fn new(
-        me: Identity,
-        config: Config,
-        seed: [u8; 32],
-        ledger: &Ledger,
-    ) -> Result<Self, StoreError> {
+    pub fn new(me: Identity, config: Config, seed: [u8; 32], ledger: &Ledger) -> Result<Self> {
         Self::with_key(me.keys().node().clone(), Some(me), config, seed, ledger)
     }
 
     /// A hub's side, which serves members and passes on what they bring, and never asks.
     pub fn hub(
         key: NodeKey,
-        shelf: Arc<Shelf>,
+        file_store: Arc<FileStore>,
         seed: [u8; 32],
         ledger: &Ledger,
-    ) -> Result<Self, StoreError> {
-        Self::with_key(key, None, Config { shelf: Some(shelf), ..Config::default() }, seed, ledger)
+    ) -> Result<Self> {
+        Self::with_key(
+            key,
+            None,
+            Config { file_store: Some(file_store), ..Config::default() },
+            seed,
+            ledger,
+        )
     }
 
     fn with_key(
@@ -117,7 +120,7 @@ impl Protocol {
         config: Config,
         seed: [u8; 32],
         ledger: &Ledger,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self> {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut shared = Shared {
             life: (rng.random(), ledger.arrival_count()),
@@ -129,7 +132,7 @@ impl Protocol {
             background: config.background,
             members: BTreeSet::new(),
             hubs: BTreeSet::new(),
-            shelf: config.shelf,
+            file_store: config.file_store,
             served: 0,
             rng,
             out: VecDeque::new(),
@@ -212,14 +215,14 @@ impl Protocol {
                 let ended = self
                     .peers
                     .get_mut(&from)
-                    .map(|it| it.answered(&mut self.shared, ledger, &frame, now));
+                    .map(|peer| peer.answered(&mut self.shared, ledger, &frame, now));
                 self.tell_jobs(from, &ended.unwrap_or_default());
             }
             Event::Failed(from, cause) => {
                 let ended = self
                     .peers
                     .get_mut(&from)
-                    .map(|it| it.fail(&mut self.shared, &Failure::Carrier(cause), now));
+                    .map(|peer| peer.fail(&mut self.shared, &Failure::Carrier(cause), now));
                 self.tell_jobs(from, &ended.unwrap_or_default());
             }
             Event::News(from, frame, receipt) => {
@@ -292,18 +295,18 @@ impl Protocol {
         self.announce_members();
     }
 
-    /// Starts an errand with each of `targets` or, if there are none, with every node that is
+    /// Starts an operation with each of `targets` or, if there are none, with every node that is
     /// connected or has a known address.
     pub fn start(
         &mut self,
         ledger: &mut Ledger,
-        errand: Errand,
+        operation: Operation,
         targets: Vec<Target>,
         now: Now,
     ) -> SyncId {
         let targets: BTreeSet<Target> = if targets.is_empty() {
             let mut fleet = self.fleet();
-            fleet.retain(|it| !matches!(errand, Errand::Stock(_)) || self.shared.is_hub(it));
+            fleet.retain(|it| !matches!(operation, Operation::Stock(_)) || self.shared.is_hub(it));
             fleet
         } else {
             let known = |target: Target| match &target {
@@ -314,28 +317,28 @@ impl Protocol {
             };
             targets.into_iter().map(known).collect()
         };
-        self.start_until(ledger, errand, targets, Box::new(|_| false), now)
+        self.start_until(ledger, operation, targets, Box::new(|_| false), now)
     }
 
-    /// Starts an errand with just those `targets`, which ends as soon as those that have finished
+    /// Starts an operation with just those `targets`, which ends as soon as those that have finished
     /// it are `enough`. What is still under way with the others goes on, and holds up nothing.
     pub fn start_until(
         &mut self,
         ledger: &mut Ledger,
-        errand: Errand,
+        operation: Operation,
         mut targets: BTreeSet<Target>,
         enough: Enough,
         now: Now,
     ) -> SyncId {
-        if matches!(errand, Errand::Witness { .. }) {
+        if matches!(operation, Operation::Witness { .. }) {
             targets.remove(&Target::Vessel(self.shared.key.id()));
-            for id in targets.iter().filter_map(|it| self.dialer.peer(it)) {
+            for id in targets.iter().filter_map(|target| self.dialer.peer(target)) {
                 self.peers.get_mut(&id).into_iter().for_each(|peer| peer.caller.urge());
             }
         }
         self.jobs_started += 1;
         let id = SyncId(self.jobs_started);
-        self.jobs.push(Job::new(id, errand, targets, enough, &self.shared, now));
+        self.jobs.push(RunningOperation::new(id, operation, targets, enough, &self.shared, now));
         self.handle_timeout(ledger, now);
         id
     }
@@ -351,7 +354,7 @@ impl Protocol {
         self.shared.out.pop_front()
     }
 
-    /// The next errand that has finished.
+    /// The next operation that has finished.
     pub fn poll_synced(&mut self) -> Option<(SyncId, Synced)> {
         self.synced.pop_front()
     }

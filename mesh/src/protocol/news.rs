@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Blob, Flaw, Item, Ledger, Page, VesselId, Want};
+use creatura_ledger::store::Result;
+use creatura_ledger::sync::{Item, Page, Want};
+use creatura_ledger::{Blob, Flaw, Ledger, VesselId};
 use rand::RngExt;
 
 use super::round::total;
@@ -29,12 +30,7 @@ pub(super) struct Hints {
 
 impl Protocol {
     /// Tells the neighbours of what was written on this vessel.
-    pub(super) fn publish(
-        &mut self,
-        ledger: &Ledger,
-        wants: &[Want],
-        now: Now,
-    ) -> Result<(), StoreError> {
+    pub(super) fn publish(&mut self, ledger: &Ledger, wants: &[Want], now: Now) -> Result<()> {
         if wants.is_empty() || self.peers.is_empty() {
             return Ok(());
         }
@@ -79,7 +75,7 @@ impl Protocol {
         from: VesselId,
         frame: &Blob,
         now: Now,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let news = wire::unframe(frame, NEWS_BYTES_MAX).and_then(|News { page, .. }| {
             if page.more.len() > OFFERS_MAX { Err(Flaw::Oversized) } else { Ok(page) }
         });

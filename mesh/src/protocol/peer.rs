@@ -3,11 +3,13 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{Blob, Incarnation, Item, Ledger, VesselId};
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::sync::Item;
+use creatura_ledger::{Blob, Ledger, VesselId};
 
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
-use super::job::Errand;
+use super::operation::Operation;
 use super::round::{Round, Step};
 use super::transfer::Transfer;
 use super::{Failure, Now, Shared};
@@ -142,16 +144,16 @@ impl Peer {
     }
 
     /// Starts what a job asks for.
-    pub(super) fn begin(&mut self, shared: &mut Shared, errand: Errand, now: Now) {
-        self.caller.cancel(shared, errand.lane());
-        match errand {
-            Errand::Sync | Errand::Witness { .. } => {
+    pub(super) fn begin(&mut self, shared: &mut Shared, operation: Operation, now: Now) {
+        self.caller.cancel(shared, operation.lane());
+        match operation {
+            Operation::Sync | Operation::Witness { .. } => {
                 (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None)
             }
-            Errand::Fetch { artifact, size } => {
+            Operation::Fetch { artifact, size } => {
                 self.transfer = Some(Transfer::fetch(artifact, size))
             }
-            Errand::Stock(only) => self.transfer = Some(Transfer::stock(shared, only, now)),
+            Operation::Stock(only) => self.transfer = Some(Transfer::stock(shared, only, now)),
         }
     }
 
@@ -206,7 +208,7 @@ impl Peer {
         self.round
             .iter_mut()
             .filter(|_| lane == Lane::Rounds)
-            .for_each(|it| it.note_store(incarnation));
+            .for_each(|round| round.note_store(incarnation));
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
             (Lane::Rounds, Some(round), _) => round
                 .absorb(shared, ledger, reply, now)
@@ -295,7 +297,7 @@ impl Peer {
             && shared.hubs.contains(&self.id)
         {
             self.stocked = Some((now.steady + STOCK_INTERVAL, epoch));
-            self.begin(shared, Errand::Stock(None), now);
+            self.begin(shared, Operation::Stock(None), now);
         }
         let Some(transfer) = &mut self.transfer else { return Ok(false) };
         if !self.caller.ready(shared, Lane::Files, now)? {

@@ -1,6 +1,7 @@
 //! What the protocol tells of itself.
 
-use creatura_ledger::{Flaws, VesselId, Witness};
+use creatura_ledger::sync::Flaws;
+use creatura_ledger::{VesselId, Witness};
 use serde::{Deserialize, Serialize};
 
 use super::Protocol;
@@ -8,7 +9,6 @@ use super::peer::Peer;
 
 /// What the protocol has turned away since it started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Refused {
     /// Entries and endorsements.
     pub entries: Flaws,
@@ -20,7 +20,6 @@ pub struct Refused {
 
 /// The protocol at a glance.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Report {
     /// Each connected vessel and hub, and why the last round with it failed if it did.
     pub peers: Vec<(VesselId, Option<String>)>,

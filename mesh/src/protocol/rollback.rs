@@ -4,23 +4,14 @@
 //! higher count than the store now started with shows it that answer, and the store then takes a
 //! new incarnation. Only the node's own signature can make it do so.
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Incarnation, Ledger, Purpose, Signed, VesselId};
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::store::Result;
+use creatura_ledger::trust::{Purpose, Signed};
+use creatura_ledger::{Ledger, VesselId};
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
 use super::Shared;
-use crate::wire::AnswerHead;
-
-/// What an answer says of the store behind it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct StoreState {
-    pub(crate) incarnation: Incarnation,
-    /// Random for each start.
-    life: u64,
-    arrivals_at_start: u64,
-    arrivals: u64,
-}
+use crate::wire::{AnswerHead, StoreState};
 
 impl StoreState {
     /// Whether `earlier` shows that this store has lost entries without knowing it.
@@ -69,17 +60,13 @@ impl Shared {
 
     /// The proof to send to a peer that has gone back.
     pub(super) fn reminder(&self, peer: VesselId) -> Option<Signed> {
-        self.memories.get(&peer).filter(|it| it.is_contradicted).map(|it| it.head.clone())
+        self.memories.get(&peer).filter(|memory| memory.is_contradicted).map(|it| it.head.clone())
     }
 
     /// Acts on a peer's reminder, if it is this node's own word and shows a loss.
-    pub(super) fn heed(
-        &mut self,
-        ledger: &mut Ledger,
-        reminder: &Signed,
-    ) -> Result<(), StoreError> {
+    pub(super) fn heed(&mut self, ledger: &mut Ledger, reminder: &Signed) -> Result<()> {
         let said = reminder.peek::<AnswerHead>(Purpose::Answer, self.fleet).ok();
-        let states = self.store_state(ledger).zip(said.and_then(|it| it.store));
+        let states = self.store_state(ledger).zip(said.and_then(|head| head.store));
         if states.is_some_and(|(now, then)| now.is_behind(&then))
             && reminder.check_vessel(self.key.id()).is_ok()
         {

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Contact, Ledger, VesselId};
+use creatura_ledger::store::Result;
+use creatura_ledger::trust::Contact;
+use creatura_ledger::{Ledger, VesselId};
 
 use super::{Now, Protocol, dialer};
 use crate::Command;
+use crate::hello::machines;
 
 impl Protocol {
-    pub(super) fn read_fleet(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
-        let (me, vessels) = (self.shared.key.id(), ledger.vessels()?);
+    pub(super) fn read_fleet(&mut self, ledger: &Ledger) -> Result<()> {
+        let (me, vessels) = (self.shared.key.id(), machines(ledger)?);
         let hello = vessels.iter().find(|vessel| vessel.id == me).and_then(|it| it.hello.as_ref());
         let mut contacts =
             dialer::contacts(&vessels, hello.and_then(|hello| hello.hardware.machine));
@@ -28,8 +30,8 @@ impl Protocol {
         }
         contacts
             .into_iter()
-            .filter(|it| it.vessel != me)
-            .for_each(|it: Contact| self.dialer.learn(it));
+            .filter(|contact| contact.vessel != me)
+            .for_each(|contact: Contact| self.dialer.learn(contact));
         revoked.iter().for_each(|node| self.dialer.forget(*node));
         if revoked.contains(&me) && std::mem::take(&mut self.shared.background) {
             tracing::error!(
@@ -44,7 +46,7 @@ impl Protocol {
             self.announce_members();
         }
         self.newly_revoked
-            .extend(revoked.difference(&self.revoked).filter(|it| self.peers.contains_key(it)));
+            .extend(revoked.difference(&self.revoked).filter(|node| self.peers.contains_key(node)));
         self.revoked = revoked;
         Ok(())
     }
@@ -60,11 +62,7 @@ impl Protocol {
     }
 
     /// Trusts a hub that the user named, until no job is left, unless the owner revoked it.
-    pub(super) fn admit_guest(
-        &mut self,
-        ledger: &Ledger,
-        node: VesselId,
-    ) -> Result<(), StoreError> {
+    pub(super) fn admit_guest(&mut self, ledger: &Ledger, node: VesselId) -> Result<()> {
         if !self.shared.trusts(node) && ledger.revoked(node)?.is_none() {
             self.guests.insert(node);
             self.read_fleet(ledger)?;
@@ -72,7 +70,7 @@ impl Protocol {
         Ok(())
     }
 
-    pub(super) fn dismiss_guests(&mut self, ledger: &Ledger) -> Result<(), StoreError> {
+    pub(super) fn dismiss_guests(&mut self, ledger: &Ledger) -> Result<()> {
         if self.jobs.is_empty() && !self.guests.is_empty() {
             let guests = std::mem::take(&mut self.guests);
             self.read_fleet(ledger)?;

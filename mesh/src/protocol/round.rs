@@ -14,7 +14,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::{Batch, Branch, Incarnation, Item, Ledger, Mark, Outline, Page, Want};
+use creatura_ledger::Ledger;
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::sync::{Batch, Branch, Item, Mark, Outline, Page, Want};
 
 use super::{Failure, Now, Shared};
 use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
@@ -132,7 +134,7 @@ impl Round {
         if !self.compare.is_empty() {
             let asked = self.compare.split_off(self.compare.len().saturating_sub(BRANCHES_MAX));
             let frontier = ledger.frontier()?;
-            let branches = asked.iter().map(|&it| (it, frontier.digest(it))).collect();
+            let branches = asked.iter().map(|&branch| (branch, frontier.digest(branch))).collect();
             self.asked = Asked::Compare(asked);
             return Ok(Step::Ask { op: Op::Compare { branches, then: self.then }, bulk: false });
         }
@@ -294,8 +296,8 @@ impl Round {
                 let children = branch.children().zip(*digests);
                 self.compare.extend(
                     children
-                        .filter(|&(it, theirs)| frontier.digest(it) != theirs)
-                        .map(|(it, _)| it),
+                        .filter(|&(branch, theirs)| frontier.digest(branch) != theirs)
+                        .map(|(branch, _)| branch),
                 );
             }
             Outline::Marks(marks) => {
@@ -303,7 +305,7 @@ impl Round {
                 let theirs = BTreeSet::from_iter(marks);
                 let mine: BTreeSet<Mark> = frontier.marks(branch).collect();
                 for (&mark, is_mine) in
-                    mine.symmetric_difference(&theirs).map(|it| (it, mine.contains(it)))
+                    mine.symmetric_difference(&theirs).map(|mark| (mark, mine.contains(mark)))
                 {
                     // A tip or an article is held by the side that has the mark. A gap may be
                     // held by the other.

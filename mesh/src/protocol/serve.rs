@@ -1,9 +1,10 @@
 //! The answering side. It keeps no state between requests, so any of them can be repeated.
 
+use creatura_ledger::files::Stock;
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    Blob, Branch, Flaw, JoinRequest, Ledger, Membership, Stock, VesselId, codec,
-};
+use creatura_ledger::sync::Branch;
+use creatura_ledger::trust::{JoinRequest, Membership};
+use creatura_ledger::{Blob, Flaw, Ledger, VesselId, codec};
 
 use super::{Now, Protocol, Shared};
 use crate::http::{HttpAnswer, HttpRequest};
@@ -110,9 +111,9 @@ impl Protocol {
         request: &Envelope,
         now: Now,
     ) -> Result<Reply, Refusal> {
-        let shelf = self.shared.shelf.as_deref();
+        let file_store = self.shared.file_store.as_deref();
         // A vessel hands out the files that it has, but only a hub takes any in.
-        let store = shelf.filter(|_| self.shared.vessel.is_none());
+        let store = file_store.filter(|_| self.shared.vessel.is_none());
         let peer = self.peers.get_mut(&from);
         match codec::decode(&request.body).ok_or(Refusal::Unsupported)? {
             Op::Greet => Ok(Reply::Greeted),
@@ -149,13 +150,18 @@ impl Protocol {
                 Ok(Reply::Pushed { entries, articles, refused: merged.refused.total(), wants })
             }
             Op::ReadFile { artifact, offset, bytes_max } => {
-                let Some(shelf) = shelf else { return Ok(Reply::Chunk(Err(Stock::Part(0)))) };
-                let bytes = shelf.read(artifact, offset, PAGE_BYTES_MAX.min(bytes_max as usize));
+                let Some(file_store) = file_store else {
+                    return Ok(Reply::Chunk(Err(Stock::Part(0))));
+                };
+                let bytes =
+                    file_store.read(artifact, offset, PAGE_BYTES_MAX.min(bytes_max as usize));
                 let bytes = bytes.map_err(StoreError::from)?;
-                Ok(Reply::Chunk(bytes.map(Blob::from).ok_or_else(|| shelf.stock(artifact, 0))))
+                Ok(Reply::Chunk(bytes.map(Blob::from).ok_or_else(|| file_store.stock(artifact, 0))))
             }
             Op::OfferFiles(files) if files.len() <= FILES_MAX => {
-                let stock = |(id, size)| store.map_or(Stock::NoRoom, |shelf| shelf.stock(id, size));
+                let stock = |(id, size)| {
+                    store.map_or(Stock::NoRoom, |file_store| file_store.stock(id, size))
+                };
                 Ok(Reply::Stocks(files.into_iter().map(stock).collect()))
             }
             Op::WriteFile { artifact, size, offset, bytes }
@@ -181,12 +187,13 @@ impl Protocol {
         if request.vessel != from {
             return Err(JoinRefusal::Flawed(Flaw::Tampered));
         }
-        let unknown = JoinRefusal::Ticket(creatura_ledger::BadTicket::Unknown);
+        let unknown = JoinRefusal::Ticket(creatura_ledger::fleet::BadTicket::Unknown);
         let me = self.shared.vessel.as_ref().ok_or(unknown)?;
         let owner = me.owner_key().ok_or(unknown)?;
         let redeemed = ledger.redeem_ticket(owner, secret, request);
-        let (redeemed, hubs) =
-            redeemed.and_then(|it| Ok((it, ledger.hub_articles()?))).map_err(|error| {
+        let (redeemed, hubs) = redeemed
+            .and_then(|redeemed| Ok((redeemed, ledger.hub_articles()?)))
+            .map_err(|error| {
                 tracing::error!(%error, "could not redeem a ticket");
                 JoinRefusal::Store
             })?;

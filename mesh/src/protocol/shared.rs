@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
 use std::sync::Arc;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{
-    Batch, Flaw, FleetId, Identity, Incarnation, Ledger, Merged, NodeKey, Shelf, VesselId,
-};
+use creatura_ledger::files::FileStore;
+use creatura_ledger::fleet::Incarnation;
+use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::sync::{Batch, Merged};
+use creatura_ledger::trust::NodeKey;
+use creatura_ledger::{Flaw, FleetId, Identity, Ledger, VesselId};
 use rand_chacha::ChaCha12Rng;
 
 use super::rollback::Memory;
@@ -70,7 +72,7 @@ pub(super) struct Shared {
     pub(super) members: BTreeSet<VesselId>,
     /// Announced and not revoked, or named by the user for a job that is under way.
     pub(super) hubs: BTreeSet<VesselId>,
-    pub(super) shelf: Option<Arc<Shelf>>,
+    pub(super) file_store: Option<Arc<FileStore>>,
     /// Random for each start, and the ledger's count of arrivals when it was last opened.
     pub(super) life: (u64, u64),
     /// That of this node's store, as it was last seen.
@@ -95,12 +97,7 @@ impl Shared {
         matches!(target, Target::Vessel(id) if self.hubs.contains(id))
     }
 
-    pub(super) fn merge(
-        &mut self,
-        ledger: &mut Ledger,
-        batch: Batch,
-        now: Now,
-    ) -> Result<Merged, StoreError> {
+    pub(super) fn merge(&mut self, ledger: &mut Ledger, batch: Batch, now: Now) -> Result<Merged> {
         let merged = ledger.merge(batch, now.wall)?;
         if merged.refused.total() > 0 {
             tracing::warn!("refused from a batch: {}", merged.refused);

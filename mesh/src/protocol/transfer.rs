@@ -1,12 +1,13 @@
 //! Moving sealed files, as the side that asks: fetching one, or stocking a hub with this vessel's.
 //!
-//! The receiving shelf says how much it has, and each chunk goes on from there, so a transfer
+//! The receiving file store says how much it has, and each chunk goes on from there, so a transfer
 //! resumes after any interruption. A file counts only once it has its hash.
 
 use std::time::Duration;
 
+use creatura_ledger::files::{FileStore, Stock};
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Digest, Shelf, Stock, Timestamp};
+use creatura_ledger::{Digest, Timestamp};
 
 use super::{Failure, Now, Shared};
 use crate::wire::{FILES_MAX, Op, Reply};
@@ -47,7 +48,7 @@ impl Transfer {
         let since = Timestamp::from_millis(
             now.wall.millis().saturating_sub(OFFER_AGE_MAX.as_millis() as u64),
         );
-        let own = shared.shelf.iter().flat_map(|shelf| shelf.own(since, FILES_MAX));
+        let own = shared.file_store.iter().flat_map(|file_store| file_store.own(since, FILES_MAX));
         let own = own.filter(|(id, _)| only.is_none_or(|only| only == *id));
         Self::new(own.map(|(id, size)| (id, size, 0)).collect(), Stage::Offer)
     }
@@ -69,10 +70,10 @@ impl Transfer {
         let Some((artifact, size, offset)) = self.files.last_mut() else {
             return self.trouble.take().map_or(Ok(None), Err);
         };
-        let (artifact, size, shelf) = (*artifact, *size, shelf(shared)?);
+        let (artifact, size, file_store) = (*artifact, *size, file_store(shared)?);
         let op = match &mut self.stage {
             Stage::Fetch { fresh } => {
-                *offset = match shelf.stock(artifact, size) {
+                *offset = match file_store.stock(artifact, size) {
                     Stock::Part(have) => have,
                     Stock::Whole => return Ok(None),
                     _ => {
@@ -86,11 +87,12 @@ impl Transfer {
             }
             Stage::Offer => {
                 return Ok(Some(Op::OfferFiles(
-                    self.files.iter().map(|it| (it.0, it.1)).collect(),
+                    self.files.iter().map(|file| (file.0, file.1)).collect(),
                 )));
             }
             Stage::Send { .. } => {
-                let bytes = shelf.read(artifact, *offset, chunk_bytes).map_err(StoreError::from)?;
+                let bytes =
+                    file_store.read(artifact, *offset, chunk_bytes).map_err(StoreError::from)?;
                 let bytes = bytes.ok_or(Failure::File("the file is gone from this machine"))?;
                 Op::WriteFile { artifact, size, offset: *offset, bytes: bytes.into() }
             }
@@ -112,7 +114,7 @@ impl Transfer {
                 Err(Failure::File(MISMATCH))
             }
             (Stage::Fetch { fresh }, Reply::Chunk(Ok(bytes))) => {
-                let stock = shelf(shared)?
+                let stock = file_store(shared)?
                     .append(artifact, size, offset, &bytes)
                     .map_err(StoreError::from)?;
                 // A start that came from elsewhere may be what was wrong, so that is fetched again.
@@ -159,6 +161,6 @@ impl Transfer {
 const MISMATCH: &str = "its copy does not match the ledger's hash";
 const EXPIRED: &str = "the file has expired there, at the end of its retention period";
 
-fn shelf(shared: &Shared) -> Result<&Shelf, Failure> {
-    shared.shelf.as_deref().ok_or(Failure::File("this node keeps no files"))
+fn file_store(shared: &Shared) -> Result<&FileStore, Failure> {
+    shared.file_store.as_deref().ok_or(Failure::File("this node keeps no files"))
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::hello::{Hardware, Hello};
 use crate::p2p::{Address, pinned};
 
 #[test]
@@ -34,18 +35,17 @@ fn addresses_are_read_as_users_type_them() {
 fn urls_and_loopback_addresses_of_other_machines_are_not_dialed() {
     let mut net = Net::new(1, false);
     let Node { me, ledger, .. } = &mut net.nodes[0];
-    let mut hardware = Hardware::default();
-    hardware.machine = Some(Digest([1; 32]));
+    ledger.attach(&hello::VIEW).unwrap();
+    let hardware = Hardware { machine: Some(Digest([1; 32])), ..Hardware::default() };
     let addresses = vec![
         "/ip4/127.0.0.1/tcp/1".into(),
         "/ip4/192.0.2.1/tcp/1".into(),
         "http://192.0.2.1".into(),
     ];
-    ledger
-        .greet(&me.cell(me.name()), &Hello::new(me.name().clone(), hardware, addresses), T0)
-        .unwrap();
-    let from = |machine| {
-        contacts(&ledger.vessels().unwrap(), Some(Digest([machine; 32])))[0].addresses.len()
-    };
+    let hello = Hello { name: me.name().clone(), hardware, addresses };
+    (0..2).for_each(|_| hello.say(ledger, &me.node_cell(), T0).unwrap());
+    let machines = hello::machines(ledger).unwrap();
+    assert_eq!((ledger.entry_count(), machines[0].hello.as_ref()), (1, Some(&hello)));
+    let from = |machine| contacts(&machines, Some(Digest([machine; 32])))[0].addresses.len();
     assert_eq!((from(1), from(2)), (2, 1));
 }

@@ -241,17 +241,17 @@ fn sync_with(
 ) -> (Option<String>, Vec<Op>) {
     let mut net = Net::new(1, false);
     net.write(0, "a", 3);
-    run_with(&mut net.nodes[0], Errand::Sync, [peer, signer], reply)
+    run_with(&mut net.nodes[0], Operation::Sync, [peer, signer], reply)
 }
 
 pub(super) fn run_with(
     Node { protocol, ledger, .. }: &mut Node,
-    errand: Errand,
+    operation: Operation,
     [peer, signer]: [&Identity; 2],
     mut reply: impl FnMut(&Op) -> Reply,
 ) -> (Option<String>, Vec<Op>) {
     let (now, mut seen) = (Now { wall: T0, steady: Duration::ZERO }, Vec::new());
-    protocol.start(ledger, errand, vec![Target::Address("there".into())], now);
+    protocol.start(ledger, operation, vec![Target::Address("there".into())], now);
     let dialed = Some(Target::Address("there".into()));
     protocol.handle_event(ledger, Event::Connected { peer: peer.vessel(), dialed }, now);
     while let Some(command) = protocol.poll_command() {

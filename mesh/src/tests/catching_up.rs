@@ -6,8 +6,7 @@ const ENTRIES: u64 = 2500;
 
 /// About 34 pages.
 fn fill(node: &mut Node) {
-    let warning = |_| Act::Warning { subject: "s".into(), evidence: "e".repeat(10_000) };
-    node.ledger.act(&node.me.cell(node.me.name()), None, (0..ENTRIES).map(warning), T0).unwrap();
+    node.fill(&node.me.node_cell(), ENTRIES as usize, "e".repeat(10_030), T0);
 }
 
 #[test]

@@ -9,7 +9,11 @@ mod stalling;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use creatura_ledger::files::*;
+use creatura_ledger::fleet::*;
 use creatura_ledger::store::MemoryDisk;
+use creatura_ledger::sync::*;
+use creatura_ledger::trust::*;
 use creatura_ledger::*;
 
 use crate::*;
@@ -33,6 +37,18 @@ impl Node {
         let config = Config { background, ..Config::default() };
         let protocol = Protocol::new(me.clone(), config, [seed; 32], &ledger).unwrap();
         Self { me, disk, ledger, protocol, skew: Duration::ZERO }
+    }
+
+    /// Writes `count` entries, in one transaction.
+    fn fill(&mut self, cell: &CellKey, count: usize, payload: String, now: Timestamp) {
+        let write = |ledger: &mut Ledger| {
+            (0..count).try_for_each(|_| {
+                ledger
+                    .append(cell, now, "warning", payload.clone().into())
+                    .map(|id| _ = id.unwrap())
+            })
+        };
+        self.ledger.transact(now, write).unwrap();
     }
 
     fn now(&self, steady: Duration) -> Now {
@@ -90,9 +106,7 @@ impl Net {
     fn write(&mut self, index: usize, cell: &str, count: usize) {
         let node = &mut self.nodes[index];
         let (now, cell) = (node.now(self.time), node.me.cell(&cell.parse().unwrap()));
-        let acts =
-            (0..count).map(|_| Act::Warning { subject: index.to_string(), evidence: "e".into() });
-        node.ledger.act(&cell, None, acts, now.wall).unwrap();
+        node.fill(&cell, count, format!(r#"{{"subject":"{index}","evidence":"e"}}"#), now.wall);
         node.protocol.handle_written(&mut node.ledger, now);
     }
 
@@ -181,7 +195,7 @@ impl Net {
         let now = node.now(self.time);
         node.protocol.start(
             &mut node.ledger,
-            Errand::Sync,
+            Operation::Sync,
             vec![Target::Address(to.to_string())],
             now,
         );

@@ -40,7 +40,12 @@ fn of_two_that_write_and_sync_with_a_third_at_once_one_sees_both() {
         net.write(index, "a", 1);
         let node = &mut net.nodes[index];
         let now = node.now(net.time);
-        node.protocol.start(&mut node.ledger, Errand::Sync, vec![Target::Address("2".into())], now);
+        node.protocol.start(
+            &mut node.ledger,
+            Operation::Sync,
+            vec![Target::Address("2".into())],
+            now,
+        );
     }
     (0..2).for_each(|index| net.until(5, |net| net.nodes[index].protocol.poll_synced().is_some()));
     assert!(net.nodes[..2].iter().any(|node| node.ledger.entry_count() == 2));
@@ -50,9 +55,7 @@ fn of_two_that_write_and_sync_with_a_third_at_once_one_sees_both() {
 fn the_largest_payloads_cross_in_bounded_pages() {
     let mut net = Net::new(2, false);
     for node in &mut net.nodes {
-        let acts =
-            (0..70).map(|_| Act::Warning { subject: "s".into(), evidence: "e".repeat(65_000) });
-        node.ledger.act(&node.me.cell(node.me.name()), None, acts, T0).unwrap();
+        node.fill(&node.me.node_cell(), 70, "e".repeat(PAYLOAD_BYTES_MAX), T0);
     }
     assert_eq!(moved(net.sync(0, 1)), (70, 70));
 }

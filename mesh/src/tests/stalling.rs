@@ -1,4 +1,4 @@
-//! Peers that answer every request, and would keep an errand going for ever.
+//! Peers that answer every request, and would keep an operation going for ever.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ fn promises_and_void_entries_are_no_progress() {
     let (mut net, peer) = after_a_revocation();
     net.write(2, "a", 200);
     let mut void = everything(&net.nodes[2].ledger);
-    let (problem, _) = run_with(&mut net.nodes[0], Errand::Sync, [&peer; 2], |op| match op {
+    let (problem, _) = run_with(&mut net.nodes[0], Operation::Sync, [&peer; 2], |op| match op {
         Op::Compare { .. } => Reply::Compared(vec![Some(Outline::Marks(vec![Mark::Tip(GHOST)]))]),
         _ => {
             let entries = Vec::from_iter(void.entries.pop());
@@ -38,7 +38,7 @@ fn promises_and_void_entries_are_no_progress() {
 fn a_peer_with_too_much_to_compare_still_gets_the_revocations() {
     let (mut net, peer) = after_a_revocation();
     let revocation = Item::Article(net.nodes[0].ledger.revocations().unwrap()[0]);
-    let (problem, seen) = run_with(&mut net.nodes[0], Errand::Sync, [&peer; 2], |op| match op {
+    let (problem, seen) = run_with(&mut net.nodes[0], Operation::Sync, [&peer; 2], |op| match op {
         Op::Compare { branches, .. } => {
             let mut outlines = vec![None; branches.len()];
             let flood = vec![Mark::Article(ArticleId([0; 32])); 60_000];
@@ -59,16 +59,16 @@ fn a_peer_with_too_much_to_compare_still_gets_the_revocations() {
 #[test]
 fn a_file_that_trickles_either_way_is_given_up_and_a_whole_part_is_finished() {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = Arc::new(Shelf::new(folder.path().to_owned()));
-    let (own, size) = shelf.put(|out| Ok(out.write_all(&[7; 10_000])?)).unwrap();
+    let file_store = Arc::new(FileStore::new(folder.path().to_owned()));
+    let (own, size) = file_store.put(|out| Ok(out.write_all(&[7; 10_000])?)).unwrap();
     let peer = identities(1, 2).remove(1);
-    let run = |errand, reply: &dyn Fn(&Op) -> Reply| {
+    let run = |operation, reply: &dyn Fn(&Op) -> Reply| {
         let mut node = Net::new(1, false).nodes.remove(0);
-        let config = Config { shelf: Some(shelf.clone()), ..Config::default() };
+        let config = Config { file_store: Some(file_store.clone()), ..Config::default() };
         node.protocol = Protocol::new(node.me.clone(), config, [0; 32], &node.ledger).unwrap();
-        run_with(&mut node, errand, [&peer; 2], reply).0
+        run_with(&mut node, operation, [&peer; 2], reply).0
     };
-    let fetch = Errand::Fetch { artifact: Digest([1; 32]), size };
+    let fetch = Operation::Fetch { artifact: Digest([1; 32]), size };
     assert!(run(fetch, &|_| Reply::Chunk(Ok(vec![7].into()))).unwrap().contains("does not match"));
     let hub = |offered: u64, written: fn(u64) -> Stock| {
         move |op: &Op| match op {
@@ -76,7 +76,7 @@ fn a_file_that_trickles_either_way_is_given_up_and_a_whole_part_is_finished() {
             _ => Reply::Stocks(vec![Stock::Part(offered)]),
         }
     };
-    let stock = Errand::Stock(Some(own));
+    let stock = Operation::Stock(Some(own));
     assert!(run(stock, &hub(0, |at| Stock::Part(at + 1))).unwrap().contains("nothing new"));
     assert_eq!(run(stock, &hub(size, |_| Stock::Whole)), None);
 }

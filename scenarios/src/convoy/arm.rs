@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 /// One set-up of the trucks.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Arm {
     /// Such as `J` or `swift`.
     pub name: &'static str,
@@ -31,7 +30,6 @@ pub struct Arm {
 
 /// What makes a truck's choices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum SeatKind {
     /// The published rules.
     Planner,
@@ -103,6 +101,6 @@ impl Arm {
 
     /// The one with this name, in either case.
     pub fn named(name: &str) -> Option<&'static Self> {
-        ARMS.iter().find(|it| it.name.eq_ignore_ascii_case(name.trim()))
+        ARMS.iter().find(|arm| arm.name.eq_ignore_ascii_case(name.trim()))
     }
 }

@@ -15,7 +15,6 @@ const REPLAYS: usize = 6;
 
 /// One arm's runs, in the order of their seeds.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Runs {
     /// The arm.
     pub arm: &'static Arm,
@@ -33,8 +32,8 @@ impl Runs {
 
     /// The mean of the runs that served every village.
     pub fn mean_ticks(&self) -> Option<f64> {
-        let served = self.sum(|it| it.all_served.into());
-        let ticks = self.sum(|it| it.ticks_to_serve * u64::from(it.all_served));
+        let served = self.sum(|measures| measures.all_served.into());
+        let ticks = self.sum(|measures| measures.ticks_to_serve * u64::from(measures.all_served));
         (served > 0).then(|| ticks as f64 / served as f64)
     }
 
@@ -53,19 +52,19 @@ impl Runs {
     }
 
     fn delivered(&self) -> u64 {
-        self.sum(|it| it.delivered)
+        self.sum(|measures| measures.delivered)
     }
 
     fn wasted(&self) -> u64 {
-        self.sum(|it| it.wasted_trips)
+        self.sum(|measures| measures.wasted_trips)
     }
 
     fn lies(&self) -> u64 {
-        self.sum(|it| it.lies_believed)
+        self.sum(|measures| measures.lies_believed)
     }
 
     fn road_lies(&self) -> u64 {
-        self.sum(|it| it.lies_believed - it.gauge_stranded)
+        self.sum(|measures| measures.lies_believed - measures.gauge_stranded)
     }
 
     fn each(&self, holds: fn(&Measures) -> bool) -> bool {
@@ -78,11 +77,11 @@ type Hypothesis =
     (&'static str, &'static str, &'static [&'static str], fn(&[&Runs]) -> Option<bool>);
 
 fn never_repeats(arms: &[&Runs]) -> Option<bool> {
-    Some(arms.iter().all(|it| it.each(|it| it.lying_road_repeats == 0)))
+    Some(arms.iter().all(|runs| runs.each(|measures| measures.lying_road_repeats == 0)))
 }
 
 fn never_idles(arms: &[&Runs]) -> Option<bool> {
-    Some(arms[0].each(|it| it.idle_while_unserved == 0))
+    Some(arms[0].each(|measures| measures.idle_while_unserved == 0))
 }
 
 fn delivers_more(arms: &[&Runs]) -> Option<bool> {
@@ -101,7 +100,7 @@ fn is_faster(it: &Runs, than: Option<f64>) -> bool {
 /// On a real protocol, refused entries still take packets.
 fn without_traffic(it: &Runs) -> Vec<Measures> {
     let mut all = it.measures.clone();
-    all.iter_mut().for_each(|it| (it.messages_sent, it.messages_lost) = (0, 0));
+    all.iter_mut().for_each(|measures| (measures.messages_sent, measures.messages_lost) = (0, 0));
     all
 }
 
@@ -110,7 +109,7 @@ const HYPOTHESES: &[Hypothesis] = &[
     ("M1", "A wastes fewer trips than C", &["A", "C"], |it| Some(it[0].wasted() < it[1].wasted())),
     ("M2", "A delivers no less than C", &["A", "C"], |it| Some(it[0].delivered() >= it[1].delivered())),
     ("M3", "no truck tries the lying road twice in A, B, D or E", &["A", "B", "D", "E"], never_repeats),
-    ("M4", "D's ledgers converge, and it wastes fewer trips than C", &["D", "C"], |it| Some(it[0].each(|it| it.ledgers_identical) && it[0].wasted() < it[1].wasted())),
+    ("M4", "D's ledgers converge, and it wastes fewer trips than C", &["D", "C"], |it| Some(it[0].each(|measures| measures.ledgers_identical) && it[0].wasted() < it[1].wasted())),
     ("M5", "in E, no truck is idle while a village goes without", &["E"], never_idles),
     ("M6", "six replays of one seed of A are identical", &["A"], |it| it[0].is_repeatable),
     ("M7", "B delivers no less than A, and believes fewer lies", &["B", "A"], |it| betters(it, Runs::lies)),
@@ -120,21 +119,20 @@ const HYPOTHESES: &[Hypothesis] = &[
     ("N4", "J delivers no less than C, and wastes fewer trips", &["J", "C"], |it| betters(it, Runs::wasted)),
     ("N5", "in K, no truck is idle while a village goes without", &["K"], never_idles),
     ("N6", "L delivers no less than J, and believes fewer lies", &["L", "J"], |it| betters(it, Runs::lies)),
-    ("W1", "in W, no truck falls for a lie that another has caught", &["W"], |it| Some(it[0].each(|it| it.lies_already_caught == 0))),
+    ("W1", "in W, no truck falls for a lie that another has caught", &["W"], |it| Some(it[0].each(|measures| measures.lies_already_caught == 0))),
     ("W2", "W delivers no less than J, and believes fewer road lies", &["W", "J"], |it| betters(it, Runs::road_lies)),
     ("W3", "six replays of one seed of W are identical", &["W"], |it| it[0].is_repeatable),
     ("T2", "N delivers at least 95% of what J does", &["N", "J"], |it| Some(100 * it[0].delivered() >= 95 * it[1].delivered())),
-    ("X1", "swift delivers everything, with no wasted trip and no stranded truck", &["swift"], |it| Some(it[0].each(|it| it.all_served && it.wasted_trips + it.stranded == 0))),
+    ("X1", "swift delivers everything, with no wasted trip and no stranded truck", &["swift"], |it| Some(it[0].each(|measures| measures.all_served && measures.wasted_trips + measures.stranded == 0))),
     ("X2", "swift takes under 13.5 ticks on average", &["swift"], |it| Some(is_faster(it[0], Some(13.5)))),
     ("X3", "swift is faster than both C and J", &["swift", "C", "J"], |it| Some(it[1..].iter().all(|other| is_faster(it[0], other.mean_ticks())))),
     ("F1", "each run of forged-warning has W's measures, message counts aside", &["forged-warning", "W"], |it| Some(without_traffic(it[0]) == without_traffic(it[1]))),
-    ("F2", "false-warning delivers everything", &["false-warning"], |it| Some(it[0].each(|it| it.all_served))),
+    ("F2", "false-warning delivers everything", &["false-warning"], |it| Some(it[0].each(|measures| measures.all_served))),
     ("F3", "gullible delivers less than W", &["W", "gullible"], delivers_more),
 ];
 
 /// A battery's results.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Results {
     /// In the order in which they were asked for.
     pub arms: Vec<Runs>,
@@ -153,14 +151,14 @@ pub fn battery(
         let replays = (0..REPLAYS).into_par_iter().filter(|_| ["A", "W"].contains(&arm.name));
         let texts: Vec<String> =
             replays.map(|_| Ok(run(arm, seeds.start)?.text())).collect::<Result<_>>()?;
-        let is_repeatable = texts.first().map(|first| texts.iter().all(|it| it == first));
+        let is_repeatable = texts.first().map(|first| texts.iter().all(|text| text == first));
         Ok(Runs { arm, measures: measures.collect::<Result<_>>()?, is_repeatable })
     };
     let arms: Vec<Runs> = arms.iter().map(runs).collect::<Result<_>>()?;
-    let by_name = BTreeMap::from_iter(arms.iter().map(|it| (it.arm.name, it)));
+    let by_name = BTreeMap::from_iter(arms.iter().map(|runs| (runs.arm.name, runs)));
     let score = |(id, claim, needs, holds): &Hypothesis| {
         let needed: Option<Vec<&Runs>> = needs.iter().map(|it| by_name.get(it).copied()).collect();
-        let support = match needed.and_then(|it| holds(&it)) {
+        let support = match needed.and_then(|needed| holds(&needed)) {
             Some(true) => Support::Held,
             Some(false) => Support::Failed,
             None => Support::NotRun,

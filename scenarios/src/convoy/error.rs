@@ -5,7 +5,6 @@ pub(super) type Result<T> = std::result::Result<T, ConvoyError>;
 
 /// Why a run could not go on. Villages that go without are a result, and not an error.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ConvoyError {
     /// The other end of a connection has gone, or says what it should not.
     #[error("{0}")]

@@ -1,10 +1,10 @@
 //! The convoy's keys and charter. All follows from the seed, so none of it is secret.
 
+use creatura_board::{Act, Board};
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{
-    Act, Batch, Contact, Digest, Identity, JoinRequest, Ledger, Membership, Name, NodeKey,
-    OwnerKey, Signed, Timestamp, VesselKeys,
-};
+use creatura_ledger::sync::Batch;
+use creatura_ledger::trust::{Contact, JoinRequest, Membership, NodeKey, Signed, VesselKeys};
+use creatura_ledger::{Digest, Identity, Ledger, Name, OwnerKey, Timestamp};
 
 use super::arm::{Arm, Rumour};
 use super::error::{ConvoyError, Result};
@@ -42,36 +42,45 @@ pub(super) fn gains(ledger: &mut Ledger) -> Result<Batch> {
 impl Fleet {
     pub(super) fn new(arm: &Arm, seed: u32, hub: Option<&Contact>) -> Result<Self> {
         let owner = OwnerKey::from(secret(seed, 0));
-        let mut it =
+        let mut fleet =
             Self { seed, owner, vessels: Vec::new(), charter: Vec::new(), hub: Vec::new() };
-        let mut ledger = it.blank()?;
-        for (number, name) in (1..).zip(RIGS.iter().map(|it| it.name)) {
-            it.vessels.push(it.endorse(&mut ledger, number, name)?);
+        let mut ledger = fleet.blank()?;
+        for (number, name) in (1..).zip(RIGS.iter().map(|rig| rig.name)) {
+            fleet.vessels.push(fleet.endorse(&mut ledger, number, name)?);
         }
         if let Some(rumour) = arm.rumour {
-            let (keys, _) = it.endorse(&mut ledger, RIGS.len() + 1, ABSENT)?;
+            let (keys, _) = fleet.endorse(&mut ledger, RIGS.len() + 1, ABSENT)?;
             if rumour == Rumour::Forged {
-                ledger.revoke(&it.owner, keys.id(), "stolen", &[], START)?;
+                ledger.revoke(&fleet.owner, keys.id(), "stolen", &[], START)?;
             }
         }
-        it.charter = gains(&mut ledger)?.articles;
-        hub.map_or(Ok(()), |hub| ledger.announce(&it.owner, hub.clone(), START))?;
-        it.hub = gains(&mut ledger)?.articles;
-        Ok(it)
+        fleet.charter = gains(&mut ledger)?.articles;
+        hub.map_or(Ok(()), |hub| ledger.announce(&fleet.owner, hub.clone(), START))?;
+        fleet.hub = gains(&mut ledger)?.articles;
+        Ok(fleet)
     }
 
-    /// Each truck's keys and membership, in order.
+    /// The keys and membership of each truck's node, in order. The node derives other cells than
+    /// its truck does, so it never ends a claim on the truck's behalf, which would fork that cell.
     pub fn vessels(&self) -> Vec<(VesselKeys, Membership)> {
-        self.vessels.iter().map(|(keys, it)| (keys.clone(), self.membership(it))).collect()
+        let for_node = |(keys, endorsement): &(VesselKeys, Signed)| {
+            let [signing, seal, cells]: [[u8; 32]; 3] = keys.clone().into();
+            let cells = Digest::of("creatura convoy node", &[&cells]).0;
+            ([signing, seal, cells].into(), self.membership(endorsement))
+        };
+        self.vessels.iter().map(for_node).collect()
     }
 
     /// A key for a hub, and an empty ledger of this fleet for it to keep.
     pub fn hub(&self) -> Result<(NodeKey, Ledger)> {
-        Ok((secret(self.seed, u8::MAX.into()).into(), self.blank()?))
+        Ok((
+            secret(self.seed, u8::MAX.into()).into(),
+            Ledger::open(MemoryDisk::default().open(), self.owner.id())?,
+        ))
     }
 
     /// A truck's identity, and a ledger that holds the charter.
-    pub(super) fn truck(&self, truck: usize) -> Result<(Identity, Ledger)> {
+    pub(super) fn truck(&self, truck: usize) -> Result<(Identity, Board)> {
         let ((keys, endorsement), mut ledger) = (&self.vessels[truck], self.blank()?);
         ledger.merge(Batch { articles: self.charter.clone(), ..Batch::default() }, START)?;
         ledger.take_changes();
@@ -105,8 +114,8 @@ impl Fleet {
         Ok((keys, gains(&mut ledger)?))
     }
 
-    fn blank(&self) -> Result<Ledger> {
-        Ok(Ledger::open(MemoryDisk::default().open(), self.owner.id())?)
+    fn blank(&self) -> Result<Board> {
+        Ok(Board::open(MemoryDisk::default().open(), self.owner.id())?)
     }
 
     fn endorse(

@@ -62,15 +62,15 @@ pub(super) const RIGS: [Rig; TRUCKS] = [
 ];
 
 pub(super) fn demand() -> Needs {
-    SITES.map(|it| it.demand)
+    SITES.map(|site| site.demand)
 }
 
 pub(super) fn place_of(id: &str) -> Option<Place> {
-    SITES.iter().position(|it| it.id == id)
+    SITES.iter().position(|site| site.id == id)
 }
 
 pub(super) fn truck_of(name: &str) -> Option<usize> {
-    RIGS.iter().position(|it| it.name == name)
+    RIGS.iter().position(|rig| rig.name == name)
 }
 
 pub(super) fn road_id(road: Road) -> String {
@@ -178,12 +178,12 @@ pub(super) static MOVES: LazyLock<Vec<(Move, String)>> = LazyLock::new(|| {
     let drives = ROADS.into_iter().enumerate().flat_map(both_ways);
     let at_villages = VILLAGES.map(Move::Unload).chain(VILLAGES.map(Move::Claim));
     let others = [Move::Load, Move::Refuel, Move::Wait, Move::ReportDone];
-    drives.chain(at_villages).chain(others).map(|it| (it, it.to_string())).collect()
+    drives.chain(at_villages).chain(others).map(|step| (step, step.to_string())).collect()
 });
 
 impl Move {
     pub(super) fn of(id: &str) -> Option<Self> {
-        MOVES.iter().find(|(_, it)| it == id).map(|(it, _)| *it)
+        MOVES.iter().find(|(_, it)| it == id).map(|(step, _)| *step)
     }
 
     /// Whether a truck that is at this place can try it.
@@ -212,8 +212,8 @@ impl fmt::Display for Move {
 }
 
 impl From<Move> for String {
-    fn from(it: Move) -> Self {
-        it.to_string()
+    fn from(step: Move) -> Self {
+        step.to_string()
     }
 }
 

@@ -33,7 +33,7 @@ fn encode(view: &View<'_>) -> Vec<f32> {
     for village in VILLAGES {
         all.extend([share(needs[village], 10), f32::from(needs[village] == 0)]);
         all.extend(
-            [Hold::Mine, Hold::Claimed, Hold::Quiet].map(|it| f32::from(holds[village] == it)),
+            [Hold::Mine, Hold::Claimed, Hold::Quiet].map(|hold| f32::from(holds[village] == hold)),
         );
     }
     all.extend((0..ROADS.len()).flat_map(|it| [open.has(it), avoided.has(it)].map(f32::from)));

@@ -12,7 +12,6 @@ pub(super) const FORMAT: &str = "creatura.replay/1";
 /// One line of a replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Line {
     /// The first.
     Header(Box<Header>),
@@ -28,7 +27,6 @@ pub enum Line {
 /// What does not change in a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Header {
     pub(super) format: String,
     pub(super) scenario: String,
@@ -107,7 +105,6 @@ pub(super) struct Agent {
 
 /// How things stood after one tick, and what happened in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Frame {
     /// From 0.
     pub tick: u32,
@@ -135,7 +132,6 @@ pub(super) struct TruckState {
 
 /// One thing that happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Event {
     /// Such as `drive` or `takeover`. `docs/convoy.md` lists them.
     pub kind: String,
@@ -183,7 +179,6 @@ impl Event {
 
 /// The judge's reading.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct End {
     /// See [`Measures`].
     pub measures: Measures,
@@ -201,7 +196,6 @@ pub struct End {
 /// A model's account.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
 pub struct Bill {
     pub(super) name: String,
     pub(super) model: String,
@@ -236,7 +230,6 @@ impl Bill {
 
 /// One whole run.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Replay {
     /// See [`Header`].
     pub header: Header,
@@ -251,7 +244,7 @@ impl Replay {
     pub fn text(&self) -> String {
         let frames = self.frames.iter().cloned().map(Line::Tick);
         let lines = [Line::Header(self.header.clone().into())].into_iter().chain(frames);
-        let json = |it| serde_json::to_string(&it).expect("its keys are text") + "\n";
+        let json = |line| serde_json::to_string(&line).expect("its keys are text") + "\n";
         lines.chain([Line::End(self.end.clone().into())]).map(json).collect()
     }
 }

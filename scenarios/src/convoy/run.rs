@@ -1,7 +1,8 @@
 //! The order of a tick, which is the same on every mesh.
 
 use creatura_agent::Halt;
-use creatura_ledger::{Batch, Digest};
+use creatura_ledger::Digest;
+use creatura_ledger::sync::Batch;
 use serde::{Deserialize, Serialize};
 
 use super::arm::Rumour;
@@ -18,7 +19,6 @@ const SYNCS_MAX: u32 = 500;
 
 /// One run, not yet begun.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Convoy {
     /// How the trucks are set up.
     pub arm: &'static Arm,
@@ -119,10 +119,10 @@ impl Convoy {
         watch: Watcher<'_>,
     ) -> Result<Replay> {
         let valley = Valley::new(self.seed);
-        let header = self.header(&valley, crews.iter().map(|it| it.roster()).collect());
+        let header = self.header(&valley, crews.iter().map(|crew| crew.roster()).collect());
         watch(&Line::Header(header.clone().into()));
         let slandered = valley.flood.good_roads(self.seed);
-        let rumours = self.arm.rumour.map(|it| fleet.rumours(it, slandered)).transpose()?;
+        let rumours = self.arm.rumour.map(|rumour| fleet.rumours(rumour, slandered)).transpose()?;
         let (crews, (claims, written)) =
             (crews.into_iter().map(Some).collect(), Default::default());
         let mut running = Running { convoy: self, crews, valley, rumours, claims, written };
@@ -132,13 +132,13 @@ impl Convoy {
             let line = Line::Tick(running.valley.frame(running.claims));
             watch(&line);
             frames.extend(if let Line::Tick(frame) = line { Some(frame) } else { None });
-            if running.valley.bodies.iter().all(|it| it.is_finished) {
+            if running.valley.bodies.iter().all(|body| body.is_finished) {
                 break;
             }
             pause()?;
         }
         let end = running.end(packets)?;
-        running.crews.iter_mut().flatten().for_each(|it| it.part(&end.outcome));
+        running.crews.iter_mut().flatten().for_each(|crew| crew.part(&end.outcome));
         watch(&Line::End(end.clone().into()));
         Ok(Replay { header, frames, end })
     }
@@ -147,7 +147,7 @@ impl Convoy {
         let node = |place: Place| {
             let ([x, y], site) = (SITES[place].position, &SITES[place]);
             let kinds = [(place == DEPOT, "depot"), (VILLAGES.contains(&place), "village")];
-            let kind = kinds.into_iter().find(|it| it.0).map_or("junction", |it| it.1).into();
+            let kind = kinds.into_iter().find(|kind| kind.0).map_or("junction", |it| it.1).into();
             Node { id: site.id.into(), name: site.name.into(), x, y, kind, demand: site.demand }
         };
         let link = |road: usize| {
@@ -209,11 +209,13 @@ impl Running<'_> {
             let overheard = self.rumours.clone().filter(|_| tick == 1);
             let turn = Turn { tick, senses: valley.senses(truck), written, overheard };
             let mut has_moved = tick == 0;
-            let told =
-                crew.turn(turn, &mut |it, target| match std::mem::replace(&mut has_moved, true) {
-                    false => Ok(valley.apply(truck, it, target)),
-                    true => Err(ConvoyError::Gone("it moved out of turn".into())),
-                });
+            let told = crew.turn(turn, &mut |step, target| match std::mem::replace(
+                &mut has_moved,
+                true,
+            ) {
+                false => Ok(valley.apply(truck, step, target)),
+                true => Err(ConvoyError::Gone("it moved out of turn".into())),
+            });
             let Some(told) = self.unless_gone(truck, told)? else { continue };
             self.valley.events.extend(told.events);
             (self.claims[truck], self.written[truck]) = (told.claim, told.written);
@@ -251,15 +253,15 @@ impl Running<'_> {
         }
         let total = |of: fn(&Settled) -> u64| all.iter().map(of).fold(0, u64::saturating_add);
         let (messages_sent, messages_lost) =
-            packets().unwrap_or((total(|it| it.sent), total(|it| it.lost)));
+            packets().unwrap_or((total(|settled| settled.sent), total(|settled| settled.lost)));
         let ledgers_identical = are_equal(&all);
         let measures = Measures { ledgers_identical, messages_sent, messages_lost, ..measures };
-        let digests = all.first().and_then(|it| it.digests).filter(|_| ledgers_identical);
+        let digests = all.first().and_then(|settled| settled.digests).filter(|_| ledgers_identical);
         Ok(End {
             outcome: measures.sentences(),
             measures,
-            digest: digests.map(|(it, _)| it.to_string()),
-            seat: all.into_iter().filter_map(|it| it.bill).reduce(Bill::plus),
+            digest: digests.map(|(id, _)| id.to_string()),
+            seat: all.into_iter().filter_map(|settled| settled.bill).reduce(Bill::plus),
         })
     }
 }

@@ -29,7 +29,6 @@ const MASKED: f64 = -1e9;
 
 /// What training gave.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Trained {
     /// A safetensors file, for [`crate::convoy::load_network`].
     pub weights: Vec<u8>,
@@ -51,9 +50,9 @@ struct Watched(Features, Arc<Mutex<Vec<Decision>>>);
 impl Seat for Watched {
     fn choose(&mut self, view: &View<'_>) -> std::result::Result<Choice, SeatError> {
         let choice = Planner.choose(view)?;
-        let index = self.0.actions.iter().position(|it| Some(it) == choice.tool.as_ref());
+        let index = self.0.actions.iter().position(|action| Some(action) == choice.tool.as_ref());
         let mut decisions = self.1.lock().unwrap_or_else(PoisonError::into_inner);
-        decisions.extend(index.map(|it| (self.0.input(view), it as u32)));
+        decisions.extend(index.map(|index| (self.0.input(view), index as u32)));
         Ok(choice)
     }
 }
@@ -86,7 +85,7 @@ pub fn train(
     let split = seeds.end - (seeds.end - seeds.start).div_ceil(10);
     let (taught, held_out) = (decisions(seeds.start..split)?, decisions(split..seeds.end)?);
     fit(taught, &held_out, epochs, on_epoch)
-        .map_err(|it| ConvoyError::other(format!("training failed: {it}")))
+        .map_err(|error| ConvoyError::other(format!("training failed: {error}")))
 }
 
 /// Each layer's weights and biases.
@@ -118,7 +117,7 @@ impl Layers {
         let moves = scores.dim(1)?;
         let offered = inputs.narrow(1, inputs.dim(1)? - moves, moves)?;
         let scores = (scores + offered.affine(-MASKED, MASKED)?)?;
-        let wanted = Tensor::from_iter(decisions.iter().map(|it| it.1), &Device::Cpu)?;
+        let wanted = Tensor::from_iter(decisions.iter().map(|decision| decision.1), &Device::Cpu)?;
         let chosen = scores.argmax(D::Minus1)?.to_vec1::<u32>()?;
         let right = chosen.iter().zip(decisions).filter(|(chosen, it)| **chosen == it.1).count();
         Ok((candle_nn::loss::cross_entropy(&scores, &wanted)?, right))

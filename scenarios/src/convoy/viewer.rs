@@ -43,9 +43,9 @@ impl Replay {
                 (Line::Header(it), None) => {
                     header = Some(it.check().map(|()| *it).map_err(|why| bad(&why))?)
                 }
-                (Line::Tick(it), Some(header)) => {
-                    it.check(header, frames.last()).map_err(|why| bad(&why))?;
-                    frames.push(it);
+                (Line::Tick(frame), Some(header)) => {
+                    frame.check(header, frames.last()).map_err(|why| bad(&why))?;
+                    frames.push(frame);
                 }
                 (Line::End(it), _) if !frames.is_empty() => end = Some(*it),
                 _ => return Err(bad(&"a tick was expected here")),
@@ -69,16 +69,16 @@ impl Replay {
 }
 
 fn parse(text: &str, is_first: bool) -> Result<Line, String> {
-    let value: serde_json::Value = serde_json::from_str(text).map_err(|it| match is_first {
+    let value: serde_json::Value = serde_json::from_str(text).map_err(|error| match is_first {
         true => "it is not JSON, so this is no convoy replay".to_owned(),
-        false => format!("it is damaged: its JSON breaks at column {}", it.column()),
+        false => format!("it is damaged: its JSON breaks at column {}", error.column()),
     })?;
     if is_first
         && (value["type"] != "header" || value["format"] != FORMAT || value["scenario"] != "convoy")
     {
         return Err(format!("it is not the header of a convoy's replay in the format {FORMAT}"));
     }
-    serde_json::from_value(value).map_err(|it| format!("it is damaged: {it}"))
+    serde_json::from_value(value).map_err(|error| format!("it is damaged: {error}"))
 }
 
 /// Fails with the first of `used` that is not `known`.
@@ -105,15 +105,15 @@ impl Header {
         }
         are_known(
             "place",
-            self.nodes.iter().map(|it| &it.id),
-            self.roads.iter().flat_map(|it| [&it.a, &it.b]),
+            self.nodes.iter().map(|node| &node.id),
+            self.roads.iter().flat_map(|link| [&link.a, &link.b]),
         )
     }
 }
 
 impl Frame {
     fn check(&self, header: &Header, before: Option<&Self>) -> Result<(), String> {
-        if let Some(before) = before.filter(|it| it.tick.checked_add(1) != Some(self.tick)) {
+        if let Some(before) = before.filter(|frame| frame.tick.checked_add(1) != Some(self.tick)) {
             return Err(format!(
                 "tick {} follows tick {}, so lines are missing or out of order",
                 self.tick, before.tick
@@ -122,8 +122,8 @@ impl Frame {
         if !self.trucks.iter().map(|it| &it.name).eq(header.trucks.iter().map(|it| &it.name)) {
             return Err("its trucks are not those of the header".into());
         }
-        let places = self.trucks.iter().map(|it| &it.at).chain(self.needs.keys());
-        are_known("place", header.nodes.iter().map(|it| &it.id), places)?;
-        are_known("road", header.roads.iter().map(|it| &it.id), &self.closed)
+        let places = self.trucks.iter().map(|state| &state.at).chain(self.needs.keys());
+        are_known("place", header.nodes.iter().map(|node| &node.id), places)?;
+        are_known("road", header.roads.iter().map(|link| &link.id), &self.closed)
     }
 }

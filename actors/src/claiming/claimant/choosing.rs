@@ -1,7 +1,9 @@
 //! What a claimant asks for: one key, or the best of the offers.
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Bid, CellKey, Denial, Ledger, Offered, State, Timestamp, VesselId, Work};
+use creatura_board::offers::Offered;
+use creatura_board::{Bid, Board, ClaimState, Denial, Work};
+use creatura_ledger::store::Result;
+use creatura_ledger::{CellKey, Timestamp, VesselId};
 
 use crate::api::{Terms, Wanted};
 
@@ -19,24 +21,30 @@ impl Choices {
     /// their `losses`.
     pub(super) fn of(
         wanted: &Wanted,
-        ledger: &Ledger,
+        board: &Board,
         cell: &CellKey,
         (chance, losses): (u64, u32),
         now: Timestamp,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self> {
         let (bids, denial) = match wanted {
             Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
             Wanted::Offer { key: Some(key), repo, terms } => {
                 let work = Work { key: key.clone(), repo: repo.clone() };
-                let offered = ledger.offered(&work, now)?;
-                (Vec::from_iter(offered.map(|it| terms.bid(it))), Denial::NoOffer(Some(work)))
+                let offered = board.offered(&work, now)?;
+                (
+                    Vec::from_iter(offered.map(|offered| bid_for(offered, terms))),
+                    Denial::NoOffer(Some(work)),
+                )
             }
             Wanted::Offer { key: None, repo, terms } => {
-                let mut offers = ledger.takeable(cell, repo.as_ref(), CHOICES_MAX, now)?;
-                offers.sort_by_key(|it| it.failures);
+                let mut offers = board.takeable(cell, repo.as_ref(), CHOICES_MAX, now)?;
+                offers.sort_by_key(|offered| offered.failures);
                 let spread = offers.len().clamp(1, 1 << (2 * losses).min(8));
                 offers.rotate_left(chance.rotate_left(8 * losses) as usize % spread);
-                (offers.into_iter().map(|it| terms.bid(it)).collect(), Denial::NoOffer(None))
+                (
+                    offers.into_iter().map(|offered| bid_for(offered, terms)).collect(),
+                    Denial::NoOffer(None),
+                )
             }
             Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
         };
@@ -47,13 +55,14 @@ impl Choices {
     /// after it. Gives that vessel.
     pub(super) fn stop_at_takeover(
         &mut self,
-        ledger: &Ledger,
+        board: &Board,
         me: VesselId,
         now: Timestamp,
-    ) -> Result<Option<VesselId>, StoreError> {
+    ) -> Result<Option<VesselId>> {
         for (index, bid) in self.bids.iter().enumerate() {
-            let held = ledger.standing(&bid.work, now)?.map(|it| it.standing);
-            if let Some(open) = held.filter(|it| it.state == State::Open && it.holder.vessel != me)
+            let held = board.row_of(&bid.work, now)?.map(|row| row.standing);
+            if let Some(open) =
+                held.filter(|claim| claim.state == ClaimState::Open && claim.holder.vessel != me)
             {
                 self.bids.truncate(index);
                 return Ok(Some(open.holder.vessel));
@@ -63,31 +72,9 @@ impl Choices {
     }
 }
 
-impl Wanted {
-    /// A renewal keeps those of its claim, and has none here.
-    pub(super) fn terms(&self) -> Terms {
-        match self {
-            Self::Key(bid) => {
-                let Bid { lease_ms, stall_ms, witness, offline, force, guarded, .. } = **bid;
-                Terms { lease_ms, stall_ms, witness, offline, force, guarded }
-            }
-            Self::Offer { terms, .. } => terms.clone(),
-            Self::Renewal(..) => Terms::default(),
-        }
-    }
-}
-
-impl Terms {
-    /// These terms, for `bid`.
-    pub fn apply(&self, mut bid: Bid) -> Bid {
-        (bid.lease_ms, bid.stall_ms, bid.witness) = (self.lease_ms, self.stall_ms, self.witness);
-        (bid.offline, bid.force, bid.guarded) = (self.offline, self.force, self.guarded);
-        bid
-    }
-
-    fn bid(&self, offered: Offered) -> Bid {
-        let mut bid = Bid::new(offered.offer.work);
-        (bid.goal, bid.offer) = (offered.offer.goal, Some(offered.id));
-        self.apply(bid)
-    }
+fn bid_for(offered: Offered, terms: &Terms) -> Bid {
+    let mut bid =
+        Bid { goal: offered.offer.goal, offer: Some(offered.id), ..Bid::new(offered.offer.work) };
+    terms.apply(&mut bid);
+    bid
 }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use creatura_ledger::store::StoreError;
-use creatura_ledger::{Bid, CellKey, EntryId, Ledger, Name, Timestamp, Turn, Work};
+use creatura_board::contest::QueuePlace;
+use creatura_board::{Bid, Board, Work};
+use creatura_ledger::store::Result;
+use creatura_ledger::{CellKey, EntryId, Name, Timestamp};
 
 /// How long free work is left to each waiter that is ahead, which may have died or been cut off.
 const CHANCE: Duration = Duration::from_secs(2);
@@ -11,20 +13,20 @@ const CHANCES_MAX: usize = 3;
 
 #[derive(Clone, Default)]
 pub(super) struct Queuing {
-    pub(super) turn: Option<Turn>,
+    pub(super) turn: Option<QueuePlace>,
     /// The waiter at the head, and since when it has been left the work.
     pub(super) head: Option<(EntryId, Duration)>,
 }
 
 impl Queuing {
     /// Has `bid` defer to those ahead, or pass them.
-    pub(super) fn place(&mut self, ledger: &Ledger, bid: &mut Bid) -> Result<(), StoreError> {
-        let (ahead, now) = (ledger.ahead(bid, self.turn)?, ledger.uptime());
+    pub(super) fn place(&mut self, board: &Board, bid: &mut Bid) -> Result<()> {
+        let (ahead, now) = (board.ahead(bid, self.turn)?, board.uptime());
         let since = |head: &EntryId| self.head.filter(|it| it.0 == *head).unwrap_or((*head, now));
         self.head = ahead.first().map(since);
         let patience = CHANCE * ahead.len().min(CHANCES_MAX) as u32;
         bid.defers = self.head.is_some_and(|(_, since)| now < since + patience);
-        bid.passes = ahead.into_iter().chain(self.turn.map(|it| it.entry)).collect();
+        bid.passes = ahead.into_iter().chain(self.turn.map(|place| place.entry)).collect();
         Ok(())
     }
 
@@ -35,23 +37,23 @@ impl Queuing {
 
     pub(super) fn join(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         cell: &CellKey,
         session: Option<&Name>,
         bid: &Bid,
         now: Timestamp,
-    ) -> Result<(), StoreError> {
-        self.turn = ledger.join_queue(cell, session, bid, self.turn, now)?;
+    ) -> Result<()> {
+        self.turn = board.join_queue(cell, session, bid, self.turn, now)?;
         Ok(())
     }
 
     pub(super) fn leave(
         &mut self,
-        ledger: &mut Ledger,
+        board: &mut Board,
         cell: &CellKey,
         work: &Work,
         now: Timestamp,
-    ) -> Result<(), StoreError> {
-        self.turn.take().map_or(Ok(()), |turn| ledger.leave_queue(cell, work, turn, now))
+    ) -> Result<()> {
+        self.turn.take().map_or(Ok(()), |turn| board.leave_queue(cell, work, turn, now))
     }
 }

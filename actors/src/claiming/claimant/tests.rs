@@ -1,32 +1,34 @@
+use creatura_board::Bid;
 use creatura_ledger::store::MemoryDisk;
-use creatura_ledger::{Bid, JoinRequest, OwnerKey, Uptime, VesselKeys, Witness};
+use creatura_ledger::trust::{JoinRequest, VesselKeys};
+use creatura_ledger::{OwnerKey, Uptime, Witness};
 
 use super::*;
 
 /// Sets the ledger's uptime, and gives the time of day then.
-fn at(ledger: &mut Ledger, seconds: u64) -> Timestamp {
+fn at(board: &mut Board, seconds: u64) -> Timestamp {
     let elapsed = Duration::from_secs(seconds);
-    ledger.set_uptime(Uptime { boot: 1, elapsed }, false);
+    board.set_uptime(Uptime { boot: 1, elapsed }, false);
     Timestamp::from_millis(1_800_000_000_000).after(elapsed)
 }
 
 /// A vessel, its ledger, and a round that its one witness has finished.
-fn fleet() -> (Identity, Ledger, Answers) {
+fn fleet() -> (Identity, Board, Answers) {
     let (owner, start) = (OwnerKey::from([1; 32]), Timestamp::from_millis(1_800_000_000_000));
     let keys = VesselKeys::from_seed([1; 32]);
     let me = Identity::found(owner.clone(), keys, "a".parse().unwrap(), start);
-    let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner()).unwrap();
-    ledger.enrol(me.article()).unwrap();
-    ledger.incarnate(1).unwrap();
+    let mut board = Board::open(MemoryDisk::default().open(), me.owner()).unwrap();
+    board.enrol(me.article()).unwrap();
+    board.incarnate(1).unwrap();
     let other = VesselKeys::from_seed([2; 32]);
     let request = JoinRequest::new(&other, "b".parse().unwrap()).verify(start).unwrap();
-    ledger.endorse(&owner, request).unwrap();
+    board.endorse(&owner, request).unwrap();
     let heard =
-        vec![Witness { node: other.node().id(), incarnation: ledger.incarnation().unwrap() }];
-    let set = ledger.propose_witnesses(&owner, heard.clone(), true, false).unwrap();
-    ledger.settle_witnesses(&owner, set).unwrap();
-    let poll = Poll { heard, ..ledger.poll().unwrap() };
-    (me, ledger, Answers { poll, ..Answers::default() })
+        vec![Witness { node: other.node().id(), incarnation: board.incarnation().unwrap() }];
+    let set = board.propose_witnesses(&owner, heard.clone(), true, false).unwrap();
+    board.settle_witnesses(&owner, set).unwrap();
+    let poll = Poll { heard, ..board.poll().unwrap() };
+    (me, board, Answers { poll, ..Answers::default() })
 }
 
 fn claimant(me: &Identity, cell: &str, session: Option<&str>, lease_ms: u64) -> Claimant {
@@ -39,45 +41,45 @@ fn claimant(me: &Identity, cell: &str, session: Option<&str>, lease_ms: u64) -> 
 
 #[test]
 fn a_retry_sends_a_confirmation_that_its_node_wrote_meanwhile_before_it_answers() {
-    let (me, mut ledger, heard) = fleet();
-    let (fresh, now) = (claimant(&me, "shell", Some("s"), 60_000), at(&mut ledger, 0));
-    fresh.clone().begin(&mut ledger, true, now).unwrap();
-    let unsettled = ledger.tend_claims(&me, &[], now).unwrap().unsettled;
+    let (me, mut board, heard) = fleet();
+    let (fresh, now) = (claimant(&me, "shell", Some("s"), 60_000), at(&mut board, 0));
+    fresh.clone().begin(&mut board, true, now).unwrap();
+    let unsettled = board.tend_claims(&me, &[], now).unwrap().unsettled;
 
     let mut retry = fresh.clone();
-    retry.begin(&mut ledger, true, now).unwrap();
-    ledger.settle(&me, &unsettled, (&heard.poll, Duration::ZERO), now).unwrap();
-    assert!(matches!(retry.resume(&mut ledger, &heard, now), Ok(Step::Round(..))));
-    assert!(matches!(retry.resume(&mut ledger, &heard, now), Ok(Step::Done(_))));
+    retry.begin(&mut board, true, now).unwrap();
+    board.settle(&me, &unsettled, (&heard.poll, Duration::ZERO), now).unwrap();
+    assert!(matches!(retry.resume(&mut board, &heard, now), Ok(Step::Round(..))));
+    assert!(matches!(retry.resume(&mut board, &heard, now), Ok(Step::Done(_))));
 
     let mut later = fresh;
-    later.begin(&mut ledger, true, now).unwrap();
-    assert!(matches!(later.resume(&mut ledger, &heard, now), Ok(Step::Done(_))));
+    later.begin(&mut board, true, now).unwrap();
+    assert!(matches!(later.resume(&mut board, &heard, now), Ok(Step::Done(_))));
 }
 
 #[test]
 fn a_confirmation_that_no_majority_has_is_taken_back() {
-    let (me, mut ledger, heard) = fleet();
-    let (mut claimant, now) = (claimant(&me, "shell", None, 60_000), at(&mut ledger, 0));
-    claimant.begin(&mut ledger, true, now).unwrap();
-    assert!(matches!(claimant.resume(&mut ledger, &heard, now), Ok(Step::Round(..))));
-    let nobody = Answers { poll: ledger.poll().unwrap(), ..Answers::default() };
-    let Ok(Step::Done(claimed)) = claimant.resume(&mut ledger, &nobody, now) else { panic!() };
+    let (me, mut board, heard) = fleet();
+    let (mut claimant, now) = (claimant(&me, "shell", None, 60_000), at(&mut board, 0));
+    claimant.begin(&mut board, true, now).unwrap();
+    assert!(matches!(claimant.resume(&mut board, &heard, now), Ok(Step::Round(..))));
+    let nobody = Answers { poll: board.poll().unwrap(), ..Answers::default() };
+    let Ok(Step::Done(claimed)) = claimant.resume(&mut board, &nobody, now) else { panic!() };
     assert!(matches!(claimed.outcome, Err(Denial::Unwitnessed(_))));
-    assert_eq!(ledger.tend_claims(&me, &[], now).unwrap().count, 0);
+    assert_eq!(board.tend_claims(&me, &[], now).unwrap().count, 0);
 }
 
 #[test]
 fn two_claimants_whose_leases_are_shorter_than_a_round_do_not_take_turns_for_ever() {
     for cells in [["shell", "shell"], ["shell", "codex"]] {
-        let (me, mut ledger, heard) = fleet();
+        let (me, mut board, heard) = fleet();
         let mut waiting = Vec::from(cells.map(|cell| claimant(&me, cell, None, 500)));
         let mut answers = Vec::new();
         // Each round takes two seconds, and theirs end in turn.
         for second in 0..30 {
-            let (mut claimant, now) = (waiting.remove(0), at(&mut ledger, second));
-            let heard = Answers { began: ledger.uptime(), ..heard.clone() };
-            match claimant.resume(&mut ledger, &heard, now).unwrap() {
+            let (mut claimant, now) = (waiting.remove(0), at(&mut board, second));
+            let heard = Answers { began: board.uptime(), ..heard.clone() };
+            match claimant.resume(&mut board, &heard, now).unwrap() {
                 Step::Done(claimed) => answers.push(claimed.outcome.is_ok()),
                 _ => waiting.push(claimant),
             }

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
+use creatura_front::output::{Bar, Output, table};
 use creatura_scenarios::Support;
 use creatura_scenarios::convoy::{self, Arm, Convoy, Measures, SeatKind};
 use serde_json::{Map, json};
 
 use crate::args::{Carriage, Driver};
-use crate::output::{Bar, Output, table};
 
 pub(super) fn battery(
     out: &mut Output,
@@ -45,21 +45,21 @@ pub(super) fn battery(
 
     let json = json!({
         "seeds": { "first": seeds.start, "count": seeds.len() },
-        "arms": Map::from_iter(results.arms.iter().map(|it| (it.arm.name.into(), it.totals().into()))),
-        "hypotheses": Map::from_iter(results.hypotheses.iter().map(|(id, _, it)| ((*id).into(), json!(it)))),
+        "arms": Map::from_iter(results.arms.iter().map(|runs| (runs.arm.name.into(), runs.totals().into()))),
+        "hypotheses": Map::from_iter(results.hypotheses.iter().map(|(id, _, support)| ((*id).into(), json!(support)))),
     });
     out.result(&json, || {
-        let demand = results.arms.first().map_or(0, |it| it.sum(|it| it.demand));
-        let rows = results.arms.iter().map(|it| {
-            let sum = |of: fn(&Measures) -> u64| it.sum(of).to_string();
+        let demand = results.arms.first().map_or(0, |runs| runs.sum(|measures| measures.demand));
+        let rows = results.arms.iter().map(|runs| {
+            let sum = |of: fn(&Measures) -> u64| runs.sum(of).to_string();
             [
-                it.arm.name.into(),
-                sum(|it| it.delivered),
-                sum(|it| it.wasted_trips),
-                sum(|it| it.lies_believed),
-                sum(|it| it.lying_road_repeats),
-                sum(|it| it.stranded),
-                it.mean_ticks().map_or("never".into(), |it| format!("{it:.1}")),
+                runs.arm.name.into(),
+                sum(|measures| measures.delivered),
+                sum(|measures| measures.wasted_trips),
+                sum(|measures| measures.lies_believed),
+                sum(|measures| measures.lying_road_repeats),
+                sum(|measures| measures.stranded),
+                runs.mean_ticks().map_or("never".into(), |it| format!("{it:.1}")),
             ]
         });
         let head = format!(
@@ -67,7 +67,7 @@ pub(super) fn battery(
             seeds.start,
             seeds.end - 1
         );
-        let scored = results.hypotheses.iter().filter(|(.., it)| *it != Support::NotRun);
+        let scored = results.hypotheses.iter().filter(|(.., support)| *support != Support::NotRun);
         [
             vec![head],
             table(
@@ -79,7 +79,7 @@ pub(super) fn battery(
                 .take(1)
                 .flat_map(|_| [String::new(), "Scored on these runs alone:".into()])
                 .collect(),
-            scored.map(|(id, claim, it)| format!("{id} {it}: {claim}.")).collect(),
+            scored.map(|(id, claim, support)| format!("{id} {support}: {claim}.")).collect(),
         ]
         .concat()
     });

@@ -7,11 +7,15 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use creatura_actors::api::Call;
-use creatura_actors::{Error, block_on, now};
+use creatura_actors::machine::now;
+use creatura_actors::{Error, block_on};
 use creatura_agent::Halt;
 use creatura_chaos::{Lockstep, Weather};
+use creatura_front::output::note;
 use creatura_hub::{Hub, Stepped};
-use creatura_ledger::{Contact, Digest, Shelf};
+use creatura_ledger::Digest;
+use creatura_ledger::files::FileStore;
+use creatura_ledger::trust::Contact;
 use creatura_mesh::is_loopback;
 use creatura_mesh::p2p::Libp2p;
 use creatura_scenarios::convoy::{
@@ -22,7 +26,6 @@ use tokio::sync::oneshot;
 
 use super::{HALT_POLL, Misuse};
 use crate::args::{Carriage, Driver, Mesh};
-use crate::output::note;
 
 type Result<T> = std::result::Result<T, ConvoyError>;
 
@@ -42,13 +45,14 @@ impl Carriage {
     }
 
     pub(super) fn check(&self, arms: &[&'static Arm]) -> std::result::Result<(), Misuse> {
-        arms.iter().try_for_each(|it| self.fits(it))
+        arms.iter().try_for_each(|arm| self.fits(arm))
     }
 
     fn plain(&self, arm: &'static Arm, seed: u32) -> Convoy {
-        let mut it = Convoy::new(arm, seed);
-        (it.loss, it.delay) = (self.loss.unwrap_or(arm.loss), self.delay.unwrap_or(arm.delay));
-        it
+        let mut convoy = Convoy::new(arm, seed);
+        (convoy.loss, convoy.delay) =
+            (self.loss.unwrap_or(arm.loss), self.delay.unwrap_or(arm.delay));
+        convoy
     }
 
     pub(super) fn convoy(
@@ -58,9 +62,9 @@ impl Carriage {
         driver: &Driver,
         halt: &Halt,
     ) -> anyhow::Result<Convoy> {
-        let mut it = self.plain(arm, seed);
-        (it.seating, it.halt) = (driver.seating(arm, halt)?, halt.clone());
-        Ok(it)
+        let mut convoy = self.plain(arm, seed);
+        (convoy.seating, convoy.halt) = (driver.seating(arm, halt)?, halt.clone());
+        Ok(convoy)
     }
 
     /// `is_told` is whether to say which processes the trucks are.
@@ -82,7 +86,7 @@ impl Carriage {
                 convoy.run_on(&Simulated(nodes), watch)
             }
             Mesh::Real => {
-                let failed = |it| ConvoyError::other(format!("can't start the trucks: {it}"));
+                let failed = |error| ConvoyError::other(format!("can't start the trucks: {error}"));
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
                 let world = listener.local_addr().map_err(failed)?.to_string();
                 let (mut venue, _hub) = venue(convoy, listener, self.hub)?;
@@ -142,18 +146,18 @@ struct Trucks {
 
 impl Trucks {
     fn start(world: &str, flags: Vec<std::ffi::OsString>) -> std::io::Result<Self> {
-        let mut it = Self { children: Vec::new(), folder: TempDir::with_prefix("convoy-")? };
+        let mut trucks = Self { children: Vec::new(), folder: TempDir::with_prefix("convoy-")? };
         for number in ["1", "2", "3"] {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["convoy", "truck", "--world", world, "--number", number]).args(&flags);
-            command.env("TMPDIR", it.folder.path()).stdin(Stdio::null()).stdout(Stdio::null());
+            command.env("TMPDIR", trucks.folder.path()).stdin(Stdio::null()).stdout(Stdio::null());
             // The world tells of their failures. Ctrl-C is for it alone, or they would seem to break down.
             if std::env::var_os("RUST_LOG").is_none() {
                 command.stderr(Stdio::null());
             }
-            it.children.push(command.process_group(0).spawn()?);
+            trucks.children.push(command.process_group(0).spawn()?);
         }
-        Ok(it)
+        Ok(trucks)
     }
 }
 
@@ -197,15 +201,15 @@ fn start_hub(convoy: &Convoy, ip: IpAddr) -> Result<(Contact, Relay)> {
     let (vessel, (said, heard)) = (key.id(), mpsc::channel());
     let driver = Libp2p::new(&key).listening(vec![super::truck::any_port(ip)?], None).relaying();
     let serve = async move {
-        // Trucks share no files, so nothing is ever put on its shelf.
-        let shelf = Arc::new(Shelf::new("/dev/null".into()));
+        // Trucks share no files, so nothing is ever put on its file store.
+        let file_store = Arc::new(FileStore::new("/dev/null".into()));
         let seed = Digest::of(
             "creatura convoy hub",
-            &[creatura_actors::fresh_session().as_str().as_bytes()],
+            &[creatura_actors::machine::fresh_session().as_str().as_bytes()],
         )
         .0;
         let served = async {
-            let mut hub = Hub::start(key, &mut ledger, shelf, &driver, now, seed)?;
+            let mut hub = Hub::start(key, &mut ledger, file_store, &driver, now, seed)?;
             loop {
                 tokio::select! {
                     _ = &mut stopped => return hub.stop().await,
@@ -215,15 +219,15 @@ fn start_hub(convoy: &Convoy, ip: IpAddr) -> Result<(Contact, Relay)> {
                 }
             }
         };
-        _ = served.await.map_err(|it| said.send(Err(it.to_string())));
+        _ = served.await.map_err(|error| said.send(Err(error.to_string())));
     };
     std::thread::spawn(move || block_on(serve));
-    let addresses = heard.recv().unwrap_or_else(|it| Err(it.to_string()));
+    let addresses = heard.recv().unwrap_or_else(|error| Err(error.to_string()));
     let mut addresses: Vec<String> =
         addresses.map_err(|it| ConvoyError::other(format!("can't start the hub: {it}")))?;
     // On another machine, a loopback address would mean that machine.
-    if !addresses.iter().all(|it| is_loopback(it)) {
-        addresses.retain(|it| !is_loopback(it));
+    if !addresses.iter().all(|address| is_loopback(address)) {
+        addresses.retain(|address| !is_loopback(address));
     }
     Ok((Contact { vessel, addresses }, Relay { _stop: stop }))
 }

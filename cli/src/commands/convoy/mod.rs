@@ -13,14 +13,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use creatura_actors::Home;
 use creatura_agent::Halt;
+use creatura_front::Outcome;
+use creatura_front::files::{self, Readers};
+use creatura_front::output::{Output, complain, note, table};
 use creatura_scenarios::convoy::{Arm, Convoy, ConvoyError, Line, Replay, SeatKind, Watcher};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::Outcome;
 use crate::args::{ConvoyCommand, Mesh, Outing};
-use crate::files::{self, Readers};
-use crate::output::{Output, complain, note, table};
 
 /// The exit code of a run that a signal has stopped.
 const STOPPED: u8 = 130;
@@ -90,11 +90,11 @@ impl Desk<'_> {
             ConvoyCommand::Train { out, seeds, epochs } => self.train(&out, seeds, epochs),
             ConvoyCommand::Arms => {
                 let arms =
-                    Arm::all().iter().map(|it| json!({ "name": it.name, "about": it.about }));
+                    Arm::all().iter().map(|arm| json!({ "name": arm.name, "about": arm.about }));
                 self.out.result(&json!({ "arms": Vec::from_iter(arms) }), || {
                     table(
                         ["ARM", "ABOUT"],
-                        Arm::all().iter().map(|it| [it.name, it.about].map(Into::into)),
+                        Arm::all().iter().map(|arm| [arm.name, arm.about].map(Into::into)),
                     )
                 });
                 Ok(())
@@ -169,8 +169,8 @@ impl Desk<'_> {
             .into_iter()
             .for_each(|it| it.extend(json!(replay.end).as_object().cloned().unwrap_or_default()));
         let watch = |path: &Path| {
-            let file = crate::words::shell_word(&path.to_string_lossy());
-            format!("Watch it with: {} convoy view {file}", crate::words::program())
+            let file = creatura_front::words::shell_word(&path.to_string_lossy());
+            format!("Watch it with: {} convoy view {file}", creatura_front::words::program())
         };
         if !is_piped {
             out.result(&json, || Vec::from_iter(outing.replay.as_deref().map(watch)));
@@ -182,19 +182,25 @@ impl Desk<'_> {
 /// Messages that arrive in time are left to the viewer.
 fn story(line: &Line) -> Vec<String> {
     match line {
-        Line::Header(it) => {
-            let head = format!("Arm {}, seed {}: {}.", it.arm, it.seed, it.arm_text);
-            [vec![head], it.faults.clone(), vec![String::new()]].concat()
+        Line::Header(header) => {
+            let head = format!("Arm {}, seed {}: {}.", header.arm, header.seed, header.arm_text);
+            [vec![head], header.faults.clone(), vec![String::new()]].concat()
         }
         Line::Tick(frame) => {
-            let events = frame.events.iter().filter(|it| it.kind != "message");
-            events.map(|it| format!("{:>3}  {}", frame.tick, it.text)).collect()
+            let events = frame.events.iter().filter(|event| event.kind != "message");
+            events.map(|event| format!("{:>3}  {}", frame.tick, event.text)).collect()
         }
         Line::End(end) => {
-            let bill = end.seat.as_ref().map(|it| {
+            let bill = end.seat.as_ref().map(|bill| {
                 crate::story::spending(
-                    [it.calls, it.failed, it.invalid, it.prompt_tokens, it.completion_tokens],
-                    it.seconds,
+                    [
+                        bill.calls,
+                        bill.failed,
+                        bill.invalid,
+                        bill.prompt_tokens,
+                        bill.completion_tokens,
+                    ],
+                    bill.seconds,
                 )
             });
             [String::new()].into_iter().chain(end.outcome.clone()).chain(bill).collect()

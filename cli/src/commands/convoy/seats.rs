@@ -8,11 +8,11 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use creatura_agent::Halt;
 use creatura_agent::seats::Model;
+use creatura_front::files;
 use creatura_scenarios::convoy::{Arm, SeatKind, Seating, load_network};
 
 use super::{Desk, Misuse};
 use crate::args::{Driver, SeatName};
-use crate::files;
 
 /// The convoy's own weights take 51 KB.
 const WEIGHTS_BYTES_MAX: u64 = 16 << 20;
@@ -26,7 +26,7 @@ impl Driver {
 
     /// Whether these flags are what those arms need.
     pub(super) fn check(&self, arms: &[&Arm]) -> Result<(), Misuse> {
-        let has = |kind| arms.iter().any(|it| it.seat == kind);
+        let has = |kind| arms.iter().any(|arm| arm.seat == kind);
         Err(Misuse(match () {
             () if has(SeatKind::Model) && !self.has_model() => NEEDS_MODEL.into(),
             () if !has(SeatKind::Model) && (self.has_model() || self.seat.endpoint.is_some()) => {
@@ -93,12 +93,12 @@ impl Desk<'_> {
 
     #[cfg(feature = "train")]
     pub(super) fn train(&mut self, path: &Path, seeds: Range<u32>, epochs: u32) -> Result<()> {
-        let it = files::write(self.home, path, files::Readers::Anyone, |file| {
-            crate::output::note(&format!(
+        let trained = files::write(self.home, path, files::Readers::Anyone, |file| {
+            creatura_front::output::note(&format!(
                 "Watching the planner under {} seeds, then training.",
                 seeds.len()
             ));
-            let bar = crate::output::Bar::new("training");
+            let bar = creatura_front::output::Bar::new("training");
             let it = creatura_scenarios::convoy::train(seeds, epochs, &mut |epoch, accuracy| {
                 bar.rename(format!("training, {:.2}% right", 100.0 * accuracy));
                 bar.show(epoch.into(), epochs.into());
@@ -107,23 +107,23 @@ impl Desk<'_> {
         })?;
         let json = serde_json::json!({
             "weights": path.to_string_lossy(),
-            "decisions": it.decisions,
-            "heldOut": it.held_out,
-            "epoch": it.epoch,
-            "accuracy": it.accuracy,
+            "decisions": trained.decisions,
+            "heldOut": trained.held_out,
+            "epoch": trained.epoch,
+            "accuracy": trained.accuracy,
         });
-        let file = crate::words::shell_word(&path.to_string_lossy());
+        let file = creatura_front::words::shell_word(&path.to_string_lossy());
         let lines = vec![
             format!(
                 "Of {} decisions, {} were held out. After epoch {} it makes {:.2}% of those as the planner does.",
-                it.decisions,
-                it.held_out,
-                it.epoch,
-                100.0 * it.accuracy
+                trained.decisions,
+                trained.held_out,
+                trained.epoch,
+                100.0 * trained.accuracy
             ),
             format!(
                 "Try it with: {} convoy battery --arms J,N --weights {file}",
-                crate::words::program()
+                creatura_front::words::program()
             ),
         ];
         if !files::is_stdio(path) {

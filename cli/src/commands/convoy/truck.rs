@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use creatura_actors::api::{Call, GetStatus, Stop};
-use creatura_actors::{Error, Home, Node, block_on};
+use creatura_actors::node::Node;
+use creatura_actors::{Client, Error, Home, block_on};
+use creatura_front::output::{Output, note};
 use creatura_mesh::p2p::{Address, Libp2p};
 use creatura_scenarios::convoy::{Applicant, ConvoyError, Nodes, Papers, join};
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::args::{Driver, WORLD_PORT};
-use crate::output::{Output, note};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -32,7 +33,7 @@ pub(super) fn truck(
     keep: Option<&Path>,
     driver: &Driver,
 ) -> Result<()> {
-    let is_free = |it: &Path| it.read_dir().map_or(!it.exists(), |mut it| it.next().is_none());
+    let is_free = |it: &Path| it.read_dir().map_or(!it.exists(), |mut dir| dir.next().is_none());
     ensure!(keep.is_none_or(is_free), "--keep needs a folder that is new or empty");
     let folder = TempDir::with_prefix("truck-").context("can't make a temporary folder")?;
     let home = Home::new(keep.unwrap_or(folder.path()))?;
@@ -40,11 +41,11 @@ pub(super) fn truck(
         format!("can't reach a world at {world}; start `creatura convoy world` first, with --listen 0.0.0.0 if it is on another machine. One whose run has begun takes no more trucks")
     })?;
     let (mut me, ip) = (Applicant::default(), stream.local_addr()?.ip());
-    (me.truck, me.halt) = (number.map(|it| usize::from(it) - 1), super::halt_on_signals()?);
+    (me.truck, me.halt) = (number.map(|number| usize::from(number) - 1), super::halt_on_signals()?);
     let start = |papers: Papers| {
         let seating = driver
             .seating(papers.arm, &me.halt)
-            .map_err(|it| ConvoyError::other(format!("{it:#}")))?;
+            .map_err(|error| ConvoyError::other(format!("{error:#}")))?;
         note(&format!(
             "This is {} of arm {}. Its home is {}.",
             papers.name,
@@ -57,8 +58,11 @@ pub(super) fn truck(
             vec![listen.map_or_else(|| any_port(ip), Ok)?]
         };
         let vessel = Vessel::start(home, papers, listen)?;
-        let addresses =
-            vessel.home.call(GetStatus::new())?.node.map(|it| it.listen).unwrap_or_default();
+        let addresses = Client::new(vessel.home.clone())
+            .call_blocking(GetStatus::new())?
+            .node
+            .map(|status| status.listen)
+            .unwrap_or_default();
         Ok((vessel, addresses, seating))
     };
     let outcome = join(stream, &me, start, &mut |tick, text| {
@@ -96,7 +100,7 @@ impl Vessel {
         let lock = home.lock_as_node()?;
         let me = home.provision(&lock, papers.keys, &papers.membership)?;
         let mut parts = home.parts(&lock, Libp2p::new(me.keys().node()).listening(listen, None))?;
-        (parts.mesh.hubs_only, parts.tends_claims) = (papers.hubs_only, false);
+        parts.mesh.hubs_only = papers.hubs_only;
         let (started, has_started) = mpsc::channel();
         let serve = async move {
             match Node::start(parts).await {
@@ -116,7 +120,7 @@ impl Vessel {
 
 impl Drop for Vessel {
     fn drop(&mut self) {
-        if self.home.call(Stop::new()).is_ok() {
+        if Client::new(self.home.clone()).call_blocking(Stop::new()).is_ok() {
             _ = self.node.take().map(JoinHandle::join);
         }
     }
@@ -124,7 +128,7 @@ impl Drop for Vessel {
 
 impl Nodes for Vessel {
     fn call<C: Call + Clone>(&self, _: usize, call: C) -> Result<C::Reply, Error> {
-        self.home.call(call)
+        Client::new(self.home.clone()).call_blocking(call)
     }
 
     fn elapsed(&self) -> Duration {

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use creatura_front::files::{self, Readers};
+use creatura_front::output::note;
 use creatura_scenarios::convoy::{Arm, Convoy, Replay};
 use serde_json::json;
 
 use super::Desk;
-use crate::files::{self, Readers};
-use crate::output::note;
 
 impl Desk<'_> {
     pub(super) fn view(&mut self, file: Option<&Path>, out: Option<&Path>) -> Result<()> {

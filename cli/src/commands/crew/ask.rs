@@ -4,24 +4,24 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context as _, Result, bail};
 use creatura_actors::api::{GetStatus, ReadLines};
-use creatura_actors::crew::{Ask, Client, Fate, Heard, Pending};
 use creatura_agent::Halt;
-use creatura_ledger::{CrewEntry, Filter, Line, Name, Payload, Presence};
+use creatura_crew::{Ask, CrewClient, CrewEntry, Fate, Heard, Pending, Presence};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome, words};
+use creatura_ledger::{Filter, Line, Name};
+use pollster::FutureExt;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::roster;
 use crate::args::Question;
-use crate::commands::{runner, sync};
-use crate::output::note;
-use crate::{Context, Outcome, words};
 
 const TEXT_BYTES_MAX: usize = 64 << 10;
 /// As a shell gives for Ctrl-C.
 const CANCELLED: u8 = 130;
 
-pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Result<Outcome> {
+pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> Result<Outcome> {
     let mut text = question.text.join(" ");
     if text == "-" {
         text.clear();
@@ -31,26 +31,25 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
     if text.len() > TEXT_BYTES_MAX {
         bail!("an ask has up to 64 KiB; shorten it");
     }
-    runner::refresh(cx)?;
-    let berth = roster::find(cx, client, &question.name)?.berth;
-    let (seat, is_own) = (berth.author.name, berth.author.vessel == cx.home.identity()?.vessel());
-    if !is_own && berth.state != Presence::Alive {
+    cx.client.refresh().block_on()?;
+    let status = roster::find(cx, client, &question.name)?.status;
+    let (seat, is_own) = (status.author.name, status.author.vessel == cx.home.identity()?.vessel());
+    if !is_own && status.state != Presence::Alive {
         bail!(
             "{seat} on {} is {}; start it there",
-            berth.author.vessel_name,
-            words::label(berth.state)
+            status.author.vessel_name,
+            words::label(status.state)
         );
     }
     if !is_own
         && !cx
-            .home
             .call(GetStatus::new())?
             .node
-            .is_some_and(|it| it.mesh.peers.iter().any(|(id, _)| *id == berth.author.vessel))
+            .is_some_and(|node| node.mesh.peers.iter().any(|(id, _)| *id == status.author.vessel))
     {
         note(&format!(
             "{} is not connected just now. It has a minute to take this up.",
-            berth.author.vessel_name
+            status.author.vessel_name
         ));
     }
     let mut ask = Ask::new(seat.clone(), question.asker.cell(), text);
@@ -67,8 +66,7 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
             on_signal.pull();
         }
     });
-    let (id, courier, approve) =
-        (ask.id.clone(), sync::courier(&cx.home), cx.command("crew approve"));
+    let (id, approve) = (ask.id.clone(), cx.command("crew approve"));
     let (out, mut journey) = (&mut cx.out, Vec::new());
     let hear = &mut |heard| match heard {
         Heard::Words(words) if !out.json => out.stream(&words),
@@ -76,7 +74,7 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
             if !is_own && step.starts_with("waits") {
                 note(&format!(
                     "{seat} {step}: run `creatura crew approve` on {}.",
-                    berth.author.vessel_name
+                    status.author.vessel_name
                 ));
             }
             journey.push(step);
@@ -89,7 +87,7 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
     };
     let ending = match is_own {
         true => client.ask(ask, &halt, hear),
-        false => client.ask_afar(ask, berth.author.vessel, &courier, &halt, hear),
+        false => client.ask_afar(ask, status.author.vessel, &halt, hear),
     };
     out.end_stream();
     let ending = ending?;
@@ -106,7 +104,7 @@ pub(super) fn ask(cx: &mut Context, client: &Client, question: Question) -> Resu
 }
 
 /// The answer may come from another terminal instead, so nothing waits for this one.
-fn put_to_person(client: &Client, Pending { id, seat, what, .. }: Pending, approve: &str) {
+fn put_to_person(client: &CrewClient, Pending { id, seat, what, .. }: Pending, approve: &str) {
     note(&format!("{seat} wants to: {what}"));
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return note(&format!("It waits for `{approve} {id}`, or that with --no."));
@@ -122,7 +120,7 @@ fn put_to_person(client: &Client, Pending { id, seat, what, .. }: Pending, appro
 
 pub(super) fn cancel(
     cx: &mut Context,
-    client: &Client,
+    client: &CrewClient,
     which: Option<String>,
     by: Name,
 ) -> Result<Outcome> {
@@ -131,28 +129,24 @@ pub(super) fn cancel(
         false => Vec::new(),
     };
     if let Some(which) = which.filter(|_| ids.is_empty()) {
-        let Some(id) = which.parse().ok().filter(|it| is_under_way(cx, it)) else {
+        let Some(id) = which.parse().ok().filter(|name| is_under_way(cx, name)) else {
             bail!("`{which}` names no ask that is under way, nor a seat here that has one");
         };
         client.cancel_afar(Name::clone(&id), &by)?;
-        sync::tell(&cx.home)?;
+        cx.client.tell().block_on()?;
         ids.push(id);
     }
     cx.out.result(&json!({ "cancelled": ids }), || match ids.is_empty() {
         true => vec!["No ask was under way.".into()],
-        false => ids.iter().map(|it| format!("Cancelled {it}.")).collect(),
+        false => ids.iter().map(|id| format!("Cancelled {id}.")).collect(),
     });
     Ok(Outcome::Done)
 }
 
 /// By the ledger, for an ask that another machine has.
 fn is_under_way(cx: &Context, ask: &Name) -> bool {
-    let mut filter = Filter::default();
-    filter.key = Some(CrewEntry::key_of(ask));
-    let lines = cx.home.call(ReadLines::new(filter, None)).map(|it| it.lines).unwrap_or_default();
-    let is_end = |it: &Line| {
-        let payload = Payload::read(&it.kind, &it.payload);
-        matches!(payload, Payload::Crew(CrewEntry::Journey { step, .. }) if Fate::is_named_by(&step))
-    };
+    let filter = Filter { list: Some(CrewEntry::journey_of(ask)), ..Filter::default() };
+    let lines = cx.call(ReadLines::new(filter, None)).map(|page| page.lines).unwrap_or_default();
+    let is_end = |line: &Line| matches!(CrewEntry::read(&line.kind, &line.payload), Some(CrewEntry::Journey { step, .. }) if Fate::is_named_by(&step));
     !lines.is_empty() && !lines.iter().any(is_end)
 }

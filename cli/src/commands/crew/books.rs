@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use creatura_actors::crew::Client;
+use creatura_crew::CrewClient;
+use creatura_front::output::table;
+use creatura_front::{Context, Outcome, words};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::output::table;
-use crate::{Context, Outcome, words};
-
 pub(super) fn order(
     cx: &mut Context,
-    client: &Client,
+    client: &CrewClient,
     tool: &str,
     order: impl Serialize,
     show: fn(&Value) -> Vec<String>,
@@ -35,102 +34,109 @@ pub(super) fn order(
 
 pub(super) fn minds(all: &Value) -> Vec<String> {
     let pairs = |name: &str| all[name].as_object().into_iter().flatten();
-    let mind = |it: &Value| {
+    let mind = |value: &Value| {
         let seats = pairs("assignments")
-            .filter(|(_, mind)| **mind == it["name"])
+            .filter(|(_, mind)| **mind == value["name"])
             .map(|(seat, _)| seat.as_str());
         let price = format!(
             "${} / ${}",
-            it["price_in"].as_f64().unwrap_or_default(),
-            it["price_out"].as_f64().unwrap_or_default()
+            value["price_in"].as_f64().unwrap_or_default(),
+            value["price_out"].as_f64().unwrap_or_default()
         );
         [
-            text(&it["name"]),
-            text(&it["endpoint"]),
-            text(&it["class"]),
+            text(&value["name"]),
+            text(&value["endpoint"]),
+            text(&value["class"]),
             price,
             Vec::from_iter(seats).join(" "),
-            state(it),
+            state(value),
         ]
     };
     let mut lines = table(
         ["MIND", "ENDPOINT", "CLASS", "PER MILLION IN / OUT", "ASSIGNED", "STATE"],
         each(&all["minds"]).map(mind),
     );
-    let dollars = |it: &Value| format!("${:.4}", it.as_f64().unwrap_or_default().max(0.0));
+    let dollars = |value: &Value| format!("${:.4}", value.as_f64().unwrap_or_default().max(0.0));
     let purse = |it: &Value| [text(&it["seat"]), dollars(&it["spent"]), dollars(&it["left"])];
     if each(&all["purses"]).next().is_some() {
         lines.push(String::new());
         lines.extend(table(["SEAT", "SPENT TODAY", "LEFT"], each(&all["purses"]).map(purse)));
     }
     lines.extend(
-        pairs("budgets").map(|(seat, it)| format!("{seat} may spend {} a day.", dollars(it))),
+        pairs("budgets").map(|(seat, value)| format!("{seat} may spend {} a day.", dollars(value))),
     );
     let is_free =
         |it: &&Value| it["retired"] == false && it["price_in"] == 0.0 && it["price_out"] == 0.0;
-    lines.extend(each(&all["minds"]).filter(is_free).map(|it| {
-        format!("{} has no price, so no budget limits it. If it costs money, add it with --price-in and --price-out.", text(&it["name"]))
+    lines.extend(each(&all["minds"]).filter(is_free).map(|value| {
+        format!("{} has no price, so no budget limits it. If it costs money, add it with --price-in and --price-out.", text(&value["name"]))
     }));
     lines
 }
 
 pub(super) fn services(all: &Value) -> Vec<String> {
-    let row = |it: &Value| {
+    let row = |value: &Value| {
         [
-            text(&it["name"]),
-            text(&it["version"]),
-            text(&it["tools"]),
-            text(&it["command"]),
-            state(it),
+            text(&value["name"]),
+            text(&value["version"]),
+            text(&value["tools"]),
+            text(&value["command"]),
+            state(value),
         ]
     };
     let mut lines =
         table(["SERVICE", "VERSION", "TOOLS", "COMMAND", "STATE"], each(&all["services"]).map(row));
     let clashes =
         each(&all["services"]).filter(|it| it["retired"] == false && it["shadowed"] != json!([]));
-    lines.extend(clashes.map(|it| {
+    lines.extend(clashes.map(|value| {
         format!(
             "{} also offers {}, but a name stays with whoever had it first.",
-            text(&it["name"]),
-            text(&it["shadowed"])
+            text(&value["name"]),
+            text(&value["shadowed"])
         )
     }));
     lines
 }
 
 pub(super) fn schedules(all: &Value) -> Vec<String> {
-    let row = |it: &Value| {
-        let every = words::span(Duration::from_secs(it["every_s"].as_u64().unwrap_or_default()));
-        let next = if it["active"] == true { text(&it["next"]) } else { "stopped".into() };
-        [text(&it["id"]), text(&it["seat"]), text(&it["kind"]), every, next, text(&it["text"])]
+    let row = |value: &Value| {
+        let every = words::span(Duration::from_secs(value["every_s"].as_u64().unwrap_or_default()));
+        let next = if value["active"] == true { text(&value["next"]) } else { "stopped".into() };
+        [
+            text(&value["id"]),
+            text(&value["seat"]),
+            text(&value["kind"]),
+            every,
+            next,
+            text(&value["text"]),
+        ]
     };
     let mut lines =
         table(["ID", "SEAT", "KIND", "EVERY", "NEXT", "TEXT"], each(&all["schedules"]).map(row));
-    for it in each(&all["schedules"]).filter(|it| it["reply"].is_string()) {
+    for value in each(&all["schedules"]).filter(|value| value["reply"].is_string()) {
         lines.extend([
             String::new(),
-            format!("{} last answered {}:", text(&it["seat"]), text(&it["id"])),
+            format!("{} last answered {}:", text(&value["seat"]), text(&value["id"])),
         ]);
-        lines.extend(text(&it["reply"]).lines().map(|line| format!("  {line}")));
+        lines.extend(text(&value["reply"]).lines().map(|line| format!("  {line}")));
     }
     lines
 }
 
 pub(super) fn watches(all: &Value) -> Vec<String> {
-    let row = |it: &Value| {
+    let row = |value: &Value| {
         let rule = format!(
             "{} {} {}",
-            text(&it["metric"]),
-            text(&it["op"]),
-            it["threshold"].as_f64().unwrap_or_default()
+            text(&value["metric"]),
+            text(&value["op"]),
+            value["threshold"].as_f64().unwrap_or_default()
         );
-        [text(&it["name"]), rule, if it["red"] == true { "red" } else { "green" }.into()]
+        [text(&value["name"]), rule, if value["red"] == true { "red" } else { "green" }.into()]
     };
     table(["WATCH", "RED WHILE", "STATE"], each(&all["watches"]).map(row))
 }
 
 fn state(it: &Value) -> String {
-    let now = creatura_actors::now().to_string();
+    let now = creatura_actors::machine::now().to_string();
     match it["retired"] == true {
         true => "retired".into(),
         false if it["expires"].as_str().is_some_and(|day| *day <= *now) => "expired".into(),

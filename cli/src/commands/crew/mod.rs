@@ -2,23 +2,22 @@
 
 mod ask;
 mod books;
-mod clock;
 mod muster;
-pub(super) mod roster;
+mod roster;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use creatura_actors::crew::{Client, Origin, Pending, live, write_default};
-use creatura_ledger::{Name, Presence};
+use creatura_crew::{CrewClient, Origin, Pending, Presence, live, write_default};
+use creatura_front::output::complain;
+use creatura_front::{Context, Outcome, words};
+use creatura_ledger::Name;
 use serde_json::json;
 
-use crate::args::{CrewCommand, MindOrder, ScheduleOrder, ServiceOrder, WatchOrder};
-use crate::output::complain;
-use crate::{Context, Outcome, words};
+use crate::args::{CrewCommand, MindCommand, ScheduleCommand, ServiceCommand, WatchCommand};
 
 pub(crate) fn crew(cx: &mut Context, command: CrewCommand) -> Result<Outcome> {
-    let client = &Client::new(cx.home.clone());
+    let client = &CrewClient::new(cx.home.clone());
     match command {
         CrewCommand::Up(args) => muster::up(cx, &args),
         CrewCommand::Down => muster::down(cx, client),
@@ -31,24 +30,24 @@ pub(crate) fn crew(cx: &mut Context, command: CrewCommand) -> Result<Outcome> {
         CrewCommand::Approve { id: None, .. } => pending(cx, client),
         CrewCommand::Restart { name } => restart(cx, client, name),
         CrewCommand::Minds { order } => {
-            books::order(cx, client, "minds", order.unwrap_or(MindOrder::List), books::minds)
+            books::order(cx, client, "minds", order.unwrap_or(MindCommand::List), books::minds)
         }
         CrewCommand::Services { order } => books::order(
             cx,
             client,
             "services",
-            order.unwrap_or(ServiceOrder::List),
+            order.unwrap_or(ServiceCommand::List),
             books::services,
         ),
         CrewCommand::Schedules { order } => books::order(
             cx,
             client,
             "schedules",
-            order.unwrap_or(ScheduleOrder::List),
+            order.unwrap_or(ScheduleCommand::List),
             books::schedules,
         ),
         CrewCommand::Watches { order } => {
-            books::order(cx, client, "watches", order.unwrap_or(WatchOrder::List), books::watches)
+            books::order(cx, client, "watches", order.unwrap_or(WatchCommand::List), books::watches)
         }
         CrewCommand::Body { template, binding, policy, ticket } => {
             for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
@@ -56,10 +55,10 @@ pub(crate) fn crew(cx: &mut Context, command: CrewCommand) -> Result<Outcome> {
                 signal_hook::flag::register_conditional_shutdown(signal, 0, always)?;
             }
             let parting = live(&cx.home, &Origin { template, binding, policy }, ticket).err();
-            parting.iter().for_each(|it| complain(&it.why.to_string()));
-            Ok(parting.map_or(Outcome::Done, |it| Outcome::Code(it.code)))
+            parting.iter().for_each(|parting| complain(&parting.why.to_string()));
+            Ok(parting.map_or(Outcome::Done, |parting| Outcome::Code(parting.code)))
         }
-        CrewCommand::Clock => clock::serve(),
+        CrewCommand::Clock => Ok(creatura_crew::serve_clock().map(|()| Outcome::Done)?),
     }
 }
 
@@ -72,10 +71,10 @@ fn init(cx: &mut Context, dir: &Path) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn pending(cx: &mut Context, client: &Client) -> Result<Outcome> {
+fn pending(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
     let (all, next) = (client.pending()?, cx.command("crew approve ID"));
     // Not a table, which would cut what the person must read whole.
-    let line = |it: &Pending| format!("{}  {}  {}", it.id, it.seat, it.what);
+    let line = |pending: &Pending| format!("{}  {}  {}", pending.id, pending.seat, pending.what);
     cx.out.result(&json!({ "pending": all }), || match all.is_empty() {
         true => vec!["Nothing waits for a yes.".into()],
         false => {
@@ -85,7 +84,7 @@ fn pending(cx: &mut Context, client: &Client) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-fn settle(cx: &mut Context, client: &Client, id: &str, is_yes: bool) -> Result<Outcome> {
+fn settle(cx: &mut Context, client: &CrewClient, id: &str, is_yes: bool) -> Result<Outcome> {
     let Pending { id, seat, what, .. } = client.settle(id, is_yes)?;
     let json = json!({ "id": id, "seat": seat, "what": what, "approved": is_yes });
     cx.out
@@ -93,18 +92,18 @@ fn settle(cx: &mut Context, client: &Client, id: &str, is_yes: bool) -> Result<O
     Ok(Outcome::Done)
 }
 
-fn restart(cx: &mut Context, client: &Client, name: Name) -> Result<Outcome> {
+fn restart(cx: &mut Context, client: &CrewClient, name: Name) -> Result<Outcome> {
     client.restart(name.clone())?;
     let me = cx.home.identity()?.vessel();
     let seat = roster::find(cx, client, &format!("{name}@{me}"))?;
-    if seat.berth.state != Presence::Alive {
+    if seat.status.state != Presence::Alive {
         bail!(
             "{name} is {}: {}",
-            words::label(seat.berth.state),
-            seat.berth.why.unwrap_or_default()
+            words::label(seat.status.state),
+            seat.status.why.unwrap_or_default()
         );
     }
-    cx.out.result(&roster::json(&seat.berth, seat.pid), || {
+    cx.out.result(&creatura_crew::SeatAnswer::new(&seat.status, seat.pid), || {
         roster::lines(std::slice::from_ref(&seat))
     });
     Ok(Outcome::Done)

@@ -6,22 +6,22 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use creatura_actors::crew::{Client, Kernel, Manifest, Setup};
 use creatura_actors::{Error, Home};
-use creatura_ledger::Presence;
+use creatura_crew::{CrewClient, Kernel, Manifest, Presence, Setup};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::roster;
 use crate::args::{Muster, Up};
-use crate::commands::{background, sync, up};
-use crate::output::note;
-use crate::{Context, Outcome, logging};
+use crate::commands::{background, up};
+use crate::logging;
 
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) fn up(cx: &mut Context, args: &Muster) -> Result<Outcome> {
-    let (home, client) = (cx.home.clone(), Client::new(cx.home.clone()));
+    let (home, client) = (cx.home.clone(), CrewClient::new(cx.home.clone()));
     let manifest = args.manifest.as_deref().map(Manifest::read).transpose();
     if args.detached {
         // Two processes can't rotate one file.
@@ -39,7 +39,7 @@ pub(super) fn up(cx: &mut Context, args: &Muster) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-pub(super) fn down(cx: &mut Context, client: &Client) -> Result<Outcome> {
+pub(super) fn down(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
     let pid = client.down()?;
     if pid.is_some() && pid == cx.home.node_pid() {
         cx.home.stop_node()?;
@@ -67,15 +67,14 @@ fn serve(
     start_log();
     let run = || -> Result<()> {
         let manifest = manifest.map_or_else(|| Manifest::default_in(home), Ok)?;
-        let mut setup =
-            Setup::new(manifest, crate::commands::background::this_program()?, sync::courier(home));
+        let mut setup = Setup::new(manifest, creatura_front::this_program()?);
         setup.in_process = args.in_process;
-        setup.weather = args.weather.clone().filter(|it| !it.is_empty());
+        setup.weather = args.weather.clone().filter(|weather| !weather.is_empty());
         let kernel = Kernel::start(home, setup)?;
         seated();
         while !kernel.is_dismissed()
             && !is_signalled.load(Ordering::Relaxed)
-            && node.as_ref().is_none_or(|it| !it.is_finished())
+            && node.as_ref().is_none_or(|handle| !handle.is_finished())
         {
             std::thread::sleep(POLL);
         }
@@ -105,22 +104,22 @@ fn ended(node: JoinHandle<Result<()>>) -> Result<()> {
     node.join().map_err(|_| anyhow!("the node has crashed"))?
 }
 
-fn greet(cx: &mut Context, client: &Client, detached: bool) -> Result<()> {
+fn greet(cx: &mut Context, client: &CrewClient, detached: bool) -> Result<()> {
     let me = cx.home.identity()?.vessel();
     let mut seats = client.roster()?;
     // Those that are dormant now belong to an earlier manifest.
-    seats.retain(|it| it.berth.author.vessel == me && it.berth.state != Presence::Dormant);
+    seats.retain(|seat| seat.status.author.vessel == me && seat.status.state != Presence::Dormant);
     for (seat, tool) in client.lacking_tools().unwrap_or_default() {
         let services = cx.command("crew services");
         note(&format!(
             "{seat} declares tools:{tool}, which is not built in, and which no service offers; mend the name, or add or restore its server with `{services}`."
         ));
     }
-    let alive = seats.iter().filter(|it| it.berth.state == Presence::Alive);
-    let first = alive.min_by_key(|it| it.berth.author.name.as_str() != "echo");
+    let alive = seats.iter().filter(|seat| seat.status.state == Presence::Alive);
+    let first = alive.min_by_key(|seat| seat.status.author.name.as_str() != "echo");
     let mut lines = roster::lines(&seats);
     if let Some(first) = first {
-        let ask = cx.command(&format!("crew ask {} hello", first.berth.author.name));
+        let ask = cx.command(&format!("crew ask {} hello", first.status.author.name));
         let heading = if detached { "Try:" } else { "Try, in another terminal:" };
         lines.extend([String::new(), heading.to_owned(), format!("  {ask}")]);
     }

@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 
-use creatura_actors::api::{
-    GetStatus, ReadBoard, ReadFleet, ReadLines, ReadOffers, ReadRoster, ReadWarnings,
-};
-use creatura_actors::{Error, Handle};
-use creatura_ledger::{BoardRow, Filter, Line, Repo, Stake, WorkKey};
+use creatura_actors::api::{GetStatus, ReadBoard, ReadFleet, ReadLines, ReadOffers, ReadWarnings};
+use creatura_actors::{Client, Result, machine};
+use creatura_board::session::ClaimKind;
+use creatura_board::{BoardRow, Repo, WorkKey};
+use creatura_crew::{SeatAnswer, read_seats};
+use creatura_front::answers::{EntryAnswer, FleetAnswer, OfferAnswer, RowAnswer, WitnessesAnswer};
+use creatura_front::roll::Roll;
+use creatura_front::words;
+use creatura_ledger::{Filter, Line};
 use serde_json::{Value, json};
 
-use crate::commands::witnesses::Roll;
-use crate::commands::{board, crew, fleet, ledger, offers};
-use crate::words;
+use crate::commands::ledger;
 
 /// Of claims, and of offers. It reads no page that begins past this.
 const ROWS_MAX: usize = 2000;
@@ -19,70 +21,51 @@ const ROWS_MAX: usize = 2000;
 const PATH_LINES_MAX: usize = 200;
 
 /// With `all`, also the work that has ended.
-pub(super) async fn fleet(node: &Handle, all: bool) -> Result<Value, Error> {
-    let (mut rows, mut is_cut) = claims(node, false).await?;
+pub(super) async fn fleet(client: &Client, all: bool) -> Result<Value> {
+    let (mut rows, mut is_whole) = client.read(ReadBoard::new(false, None), ROWS_MAX).await?;
     if all {
-        let (ended, has_more) = claims(node, true).await?;
+        let (ended, has_all) = client.read(ReadBoard::new(true, None), ROWS_MAX).await?;
         let is_shown =
-            |it: &BoardRow| it.standing.ended.is_some() && it.standing.stake() != Stake::File;
+            |row: &BoardRow| row.standing.ended.is_some() && row.standing.kind() != ClaimKind::File;
         rows.extend(ended.into_iter().filter(is_shown));
-        is_cut |= has_more;
+        is_whole &= has_all;
     }
-    rows.sort_by_key(|it| std::cmp::Reverse(it.standing.claim));
-    let (mut offered, mut after) = (Vec::new(), None);
-    while offered.len() < ROWS_MAX {
-        let page = node.call(ReadOffers::new(false, after.take())).await?;
-        offered.extend(page.offers);
-        let Some(next) = page.next else { break };
-        after = Some(next);
-    }
-    offered.sort_by_key(|it| (it.offer.time, it.id));
-    let status = node.call(GetStatus::new()).await?;
-    let mut json = fleet::json(&node.call(ReadFleet::new()).await?, status.vessel);
+    rows.sort_by_key(|row| std::cmp::Reverse(row.standing.claim));
+    let (mut offers, has_all) = client.read(ReadOffers::new(false, None), ROWS_MAX).await?;
+    offers.sort_by_key(|offered| (offered.offer.time, offered.id));
+    let status = client.call(GetStatus::new()).await?;
+    let mut json = json!(FleetAnswer::new(&client.call(ReadFleet::new()).await?, status.vessel));
     json["name"] = json!(status.name);
-    json["now"] = json!(creatura_actors::now().to_string());
-    json["cut"] = json!(is_cut || after.is_some());
-    json["claims"] = rows.iter().map(board::row_json).collect();
-    json["conflicts"] = rows.iter().flat_map(board::conflicts).collect();
-    json["offers"] = offered.iter().map(offers::offer_json).collect();
-    json["warnings"] = node.call(ReadWarnings::new()).await?.iter().map(line).collect();
+    json["now"] = json!(machine::now().to_string());
+    json["cut"] = json!(!is_whole || !has_all);
+    json["claims"] = rows.iter().map(|row| json!(RowAnswer::from(row))).collect();
+    json["conflicts"] = rows.iter().flat_map(words::conflicts).collect();
+    json["offers"] = offers.iter().map(|offered| json!(OfferAnswer::from(offered))).collect();
+    json["warnings"] = client.call(ReadWarnings::new()).await?.iter().map(line).collect();
     json["seats"] =
-        node.call(ReadRoster::new()).await?.iter().map(|it| crew::roster::json(it, None)).collect();
-    let roll = Roll { status: &status, witnesses: &status.witnesses };
-    json["witnesses"] = roll.json();
-    json["witnesses"]["text"] = json!(roll.summary());
+        read_seats(client).await?.iter().map(|seat| json!(SeatAnswer::new(seat, None))).collect();
+    json["witnesses"] = json!(WitnessesAnswer::from(&Roll::of(&status)));
+    json["witnesses"]["text"] = json!(Roll::of(&status).summary());
     json["forks"] = status.forks.iter().map(words::fork).collect();
     Ok(json)
 }
 
-pub(super) async fn path(node: &Handle, key: WorkKey, repo: Option<Repo>) -> Result<Value, Error> {
-    let (mut filter, mut lines, mut after) = (Filter::default(), VecDeque::new(), None);
-    (filter.key, filter.repos) = (Some(key), Some(Vec::from_iter(repo)));
-    loop {
-        let page = node.call(ReadLines::new(filter.clone(), after)).await?;
-        lines.extend(page.lines);
+pub(super) async fn path(client: &Client, key: WorkKey, repo: Option<Repo>) -> Result<Value> {
+    let (filter, mut lines) =
+        (Filter { list: Some(ledger::list_of(&key)), ..Filter::default() }, VecDeque::new());
+    let keep_last = |page| {
+        lines.extend(page);
         lines.drain(..lines.len().saturating_sub(PATH_LINES_MAX));
-        after = page.next;
-        if after.is_none() {
-            return Ok(json!({ "lines": Vec::from_iter(lines.iter().map(line)) }));
-        }
-    }
-}
-
-async fn claims(node: &Handle, all: bool) -> Result<(Vec<BoardRow>, bool), Error> {
-    let (mut rows, mut after) = (Vec::new(), None);
-    loop {
-        let page = node.call(ReadBoard::new(all, after)).await?;
-        rows.extend(page.rows);
-        after = page.next;
-        if after.is_none() || rows.len() >= ROWS_MAX {
-            return Ok((rows, after.is_some()));
-        }
-    }
+        true
+    };
+    client
+        .each_page(ReadLines { filter, after: None, repos: Some(Vec::from_iter(repo)) }, keep_last)
+        .await?;
+    Ok(json!({ "lines": Vec::from_iter(lines.iter().map(line)) }))
 }
 
 fn line(line: &Line) -> Value {
-    let mut json = json!(ledger::json(line));
+    let mut json = json!(EntryAnswer::from(line));
     (json["vessel_name"], json["text"]) =
         (json!(line.author.vessel_name), json!(ledger::what(line)));
     json

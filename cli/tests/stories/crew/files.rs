@@ -47,7 +47,7 @@ fn a_bom_crlf_and_unknown_fields_change_nothing_and_init_replaces_nothing() {
     assert_eq!(items(&policy["rules"]).len(), 13);
 
     let crew = Crew::on(vessel, "--manifest mine/crew.v0.json");
-    let hash = creatura_actors::crew::content_hash;
+    let hash = creatura_crew::content_hash;
     let join = crew.payloads("join").remove(0);
     assert_eq!(
         (&join["template"], &join["policy"]),

@@ -48,10 +48,10 @@ fn the_librarian_reads_the_weather_and_the_clock_and_is_refused_what_it_does_not
     has(crew.call("librarian", "weather", json!({ "latitude": 48.5 })), "17.5");
     has(model.heads(), "/forecast?longitude=2&latitude=48.5");
     has(crew.call("librarian", "weather", json!({ "latitude": 480 })), "from -90 to 90");
-    let before = creatura_actors::now().to_string();
+    let before = creatura_actors::machine::now().to_string();
     let told = crew.call("librarian", "now", json!({}));
     let time = told.split(' ').next_back().unwrap().to_owned();
-    assert!((before..=creatura_actors::now().to_string()).contains(&time), "{told}");
+    assert!((before..=creatura_actors::machine::now().to_string()).contains(&time), "{told}");
 
     let watch = json!({ "name": "w", "metric": "parked", "op": ">", "threshold": 0 });
     has(

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use super::*;
 
 fn has_ended(pid: u32) -> bool {
-    creatura_actors::process(pid).is_none()
+    creatura_actors::machine::process(pid).is_none()
 }
 
 #[test]

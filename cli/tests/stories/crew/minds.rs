@@ -65,8 +65,9 @@ fn the_stablekeeper_changes_minds_and_proposes_to_follow_a_change_of_terms() {
     crew.json("crew minds check");
     crew.say(true, "\"price_in\":3.0");
     until("the price is followed", || crew.json("crew minds")["minds"][0]["price_in"] == 3.0);
-    let soon =
-        creatura_actors::now().after(std::time::Duration::from_secs(20 * 86_400)).to_string();
+    let soon = creatura_actors::machine::now()
+        .after(std::time::Duration::from_secs(20 * 86_400))
+        .to_string();
     crew.json(&format!("crew minds add spare --endpoint {} --expires {}", model.url, &soon[..10]));
     has(crew.run("crew minds check").ok(), "spare ends on");
     has(

@@ -3,7 +3,8 @@
 mod nodes;
 mod radio;
 
-use creatura_ledger::{Batch, Digest};
+use creatura_ledger::Digest;
+use creatura_ledger::sync::Batch;
 
 pub(super) use self::nodes::Aerial;
 pub use self::nodes::{Nodes, TICK_TIME};

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use creatura_actors::Error;
 use creatura_actors::api::{Call, GetStatus, Import, ReadArrivals, ReadSigned};
-use creatura_ledger::{Batch, Digest, Filter, Item, Line};
+use creatura_ledger::sync::{Batch, Item};
+use creatura_ledger::{Digest, Filter, Line};
 
 use super::{Antenna, Message, pulse};
 use crate::convoy::error::Result;
@@ -94,7 +95,7 @@ impl<'a, N: Nodes> Aerial<'a, N> {
             (lines, self.cursor) = self.nodes.call(self.truck, call)?;
             let writer =
                 |it: &Line| truck_of(it.author.vessel_name.as_str()).filter(|it| *it != self.truck);
-            self.held.extend(lines.into_iter().filter_map(|it| Some((writer(&it)?, it))));
+            self.held.extend(lines.into_iter().filter_map(|line| Some((writer(&line)?, line))));
             // A node's own hellos bear the time of day, so they are never due.
             for (writer, line) in self.held.extract_if(.., |(_, it)| tick_of(it.order.time) < tick)
             {
@@ -105,7 +106,7 @@ impl<'a, N: Nodes> Aerial<'a, N> {
                 |it: usize| it == self.truck || written[it] <= self.read[it].max(self.given_up[it]);
             let is_whole = (0..TRUCKS).all(has);
             if is_whole || self.nodes.elapsed() >= deadline {
-                due.sort_by_key(|(_, it)| it.order);
+                due.sort_by_key(|(_, line)| line.order);
                 return Ok((due, is_whole));
             }
             self.nodes.wait(POLLS[0])?;
@@ -113,7 +114,7 @@ impl<'a, N: Nodes> Aerial<'a, N> {
     }
 
     fn fetch(&self, lines: &[(usize, Line)]) -> Result<Vec<Batch>> {
-        let items = Vec::from_iter(lines.iter().map(|(_, it)| Item::Entry(it.order.place)));
+        let items = Vec::from_iter(lines.iter().map(|(_, line)| Item::Entry(line.order.place)));
         let batch =
             (!items.is_empty()).then(|| self.nodes.call(self.truck, ReadSigned::new(items)));
         Ok(Vec::from_iter(batch.transpose()?))

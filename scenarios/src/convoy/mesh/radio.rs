@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use creatura_ledger::{Batch, Digest};
+use creatura_ledger::Digest;
+use creatura_ledger::sync::Batch;
 
 use super::{Antenna, Message, pulse};
 use crate::convoy::chance::Chance;

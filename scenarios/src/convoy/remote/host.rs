@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
-use creatura_ledger::Contact;
+use creatura_ledger::trust::Contact;
 
 use super::wire::{FromTruck, FromWorld, POLL, VERSION, Wire, gone, out_of_turn};
 use crate::convoy::error::{ConvoyError, Result};
@@ -20,7 +20,6 @@ const SETTLE_TIME_MAX: Duration = Duration::from_secs(45);
 type OnCall = dyn FnMut(SocketAddr, std::result::Result<&str, &ConvoyError>);
 
 /// Where a world waits for its trucks.
-#[non_exhaustive]
 pub struct Venue {
     listener: TcpListener,
     /// With one, the trucks reach each other only there. See [`crate::convoy::Fleet::hub`].
@@ -68,7 +67,7 @@ impl Convoy {
         }
         let (fleet, start, mut trucks) = (self.fleet()?, Instant::now(), [None, None, None]);
         venue.listener.set_nonblocking(true).map_err(ConvoyError::other)?;
-        while let missing @ 1.. = trucks.iter().filter(|it| it.is_none()).count() {
+        while let missing @ 1.. = trucks.iter().filter(|truck| truck.is_none()).count() {
             if self.halt.is_pulled() {
                 return Err(ConvoyError::Halted);
             }
@@ -85,7 +84,7 @@ impl Convoy {
             // One that has left gives up its place.
             trucks.iter_mut().for_each(|it| _ = it.take_if(|it: &mut Remote| it.wire.has_ended()));
             let admitted =
-                Wire::new(stream, &self.halt).and_then(|it| self.admit(it, &venue, &trucks));
+                Wire::new(stream, &self.halt).and_then(|wire| self.admit(wire, &venue, &trucks));
             (venue.on_call)(caller, admitted.as_ref().map(|(truck, _)| RIGS[*truck].name));
             match admitted {
                 Ok((truck, remote)) => trucks[truck] = Some(remote),
@@ -124,7 +123,7 @@ impl Convoy {
                 return wire.send(&FromWorld::Refused(why.into())).and(Err(gone(why)));
             }
         };
-        let contacts = trucks.iter().flatten().map(|it| it.contact.clone()).collect();
+        let contacts = trucks.iter().flatten().map(|remote| remote.contact.clone()).collect();
         let (arm, seed, hub) = (self.arm.name.into(), self.seed, venue.hub.clone());
         wire.send(&FromWorld::Welcome { truck, arm, seed, contacts, hub })?;
         match wire.receive(READY_TIME_MAX)? {
@@ -157,8 +156,8 @@ impl Crew for Remote {
         self.wire.send(&FromWorld::Turn(turn))?;
         loop {
             match self.wire.receive(self.turn_time)? {
-                FromTruck::Move { it, target } => {
-                    self.wire.send(&FromWorld::Felt(ground(it, target)?))?
+                FromTruck::Move { step, target } => {
+                    self.wire.send(&FromWorld::Felt(ground(step, target)?))?
                 }
                 FromTruck::Told(told) => return Ok(told),
                 other => return Err(self.fails(other)),

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use creatura_agent::Halt;
-use creatura_ledger::{Membership, VesselKeys};
+use creatura_ledger::trust::{Membership, VesselKeys};
 
 use super::wire::{FromTruck, FromWorld, VERSION, Wire, gone, out_of_turn};
 use crate::convoy::error::{ConvoyError, Result};
@@ -22,7 +22,6 @@ const ANSWER_TIME_MAX: Duration = Duration::from_secs(150);
 
 /// A truck that is about to call a world.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Applicant {
     /// Which to be, from 0; any that is free unless set.
     pub truck: Option<usize>,
@@ -31,7 +30,6 @@ pub struct Applicant {
 }
 
 /// What a truck needs to start its node.
-#[non_exhaustive]
 pub struct Papers {
     /// Such as `Truck 2`.
     pub name: &'static str,
@@ -99,15 +97,15 @@ fn serve(
     crew: &mut dyn Crew,
     tell: &mut dyn FnMut(u32, &str),
 ) -> Result<Vec<String>> {
-    let is_sane = |it: Senses| it.at < SITES.len();
+    let is_sane = |senses: Senses| senses.at < SITES.len();
     let (mut ticks, name) = (0..=TICKS_MAX, crew.roster().name);
     loop {
         let answer = match wire.receive(SILENCE_MAX)? {
             FromWorld::Turn(turn) if ticks.next() == Some(turn.tick) && is_sane(turn.senses) => {
                 let tick = turn.tick;
-                let told = crew.turn(turn, &mut |it, target| {
-                    tell(tick, &format!("{name} chooses {it}."));
-                    wire.send(&FromTruck::Move { it, target })?;
+                let told = crew.turn(turn, &mut |step, target| {
+                    tell(tick, &format!("{name} chooses {step}."));
+                    wire.send(&FromTruck::Move { step, target })?;
                     match wire.receive(ANSWER_TIME_MAX)? {
                         FromWorld::Felt(felt) if is_sane(felt.senses) => Ok(felt),
                         _ => Err(out_of_turn()),
@@ -115,8 +113,8 @@ fn serve(
                 })?;
                 told.events
                     .iter()
-                    .filter(|it| it.kind != "message")
-                    .for_each(|it| tell(tick, &it.text));
+                    .filter(|event| event.kind != "message")
+                    .for_each(|event| tell(tick, &event.text));
                 FromTruck::Told(told)
             }
             FromWorld::Settle(written) => FromTruck::Settled(crew.settle(written)?),

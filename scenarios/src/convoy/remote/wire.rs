@@ -1,11 +1,11 @@
 //! What a world and a truck say to each other: JSON lines over TCP. No entry of a truck passes here.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use creatura_agent::Halt;
-use creatura_ledger::Contact;
+use creatura_ledger::trust::Contact;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +36,8 @@ pub(super) enum FromTruck {
         addresses: Vec<String>,
     },
     Move {
-        it: Move,
+        #[serde(rename = "it")]
+        step: Move,
         target: Option<Place>,
     },
     Told(Told),
@@ -86,14 +87,14 @@ impl Wire {
     }
 
     pub(super) fn send(&self, message: &impl Serialize) -> Result<()> {
-        let line = serde_json::to_string(message).map_err(ConvoyError::other)? + "\n";
-        self.stream.get_ref().write_all(line.as_bytes()).map_err(|_| gone("its process has ended"))
+        creatura_actors::lines::send(self.stream.get_ref(), message)
+            .map_err(|_| gone("its process has ended"))
     }
 
     pub(super) fn has_ended(&mut self) -> bool {
         self.stream
             .fill_buf()
-            .map_or_else(|it| it.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
+            .map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
     }
 
     pub(super) fn receive<T: DeserializeOwned>(&mut self, patience: Duration) -> Result<T> {
@@ -113,9 +114,9 @@ impl Wire {
                 Ok(ready @ 1..) => {
                     _ = (&mut self.stream).take(ready as u64).read_until(b'\n', &mut line)
                 }
-                Err(it)
+                Err(error)
                     if matches!(
-                        it.kind(),
+                        error.kind(),
                         ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
                     ) => {}
                 _ => return Err(gone("its process has ended")),

@@ -34,7 +34,7 @@ fn haulers(view: &View<'_>) -> [Option<Hauler>; TRUCKS] {
         }
         Some(())
     };
-    view.facts.iter().for_each(|it| _ = take_in(it));
+    view.facts.iter().for_each(|fact| _ = take_in(fact));
     all
 }
 
@@ -49,7 +49,7 @@ impl Seat for Scheduler {
         else {
             return Ok(choose(view, Move::Wait, Intent::default(), "the others are quicker"));
         };
-        let it = match stop {
+        let step = match stop {
             Stop::None if me.at == village => Move::Unload(village),
             Stop::None => roads.head(me.at, village),
             _ if me.at != DEPOT => roads.head(me.at, DEPOT),
@@ -60,6 +60,6 @@ impl Seat for Scheduler {
             target: (stop == Stop::None).then_some(village),
             share: Some((village, units)),
         };
-        Ok(choose(view, it, intent, "it is its part of the quickest schedule"))
+        Ok(choose(view, step, intent, "it is its part of the quickest schedule"))
     }
 }

@@ -76,9 +76,9 @@ impl Search {
         self.steps += 1;
         let working = slots.iter().enumerate().filter_map(|(index, it)| Some((index, (*it)?)));
         let Some((index, mut slot)) =
-            working.filter(|(_, it)| !it.is_resting).min_by_key(|(_, it)| it.ends)
+            working.filter(|(_, slot)| !slot.is_resting).min_by_key(|(_, slot)| slot.ends)
         else {
-            let ends = || slots.iter().flatten().map(|it| it.ends);
+            let ends = || slots.iter().flatten().map(|slot| slot.ends);
             let cost = (needs.iter().sum(), ends().max().unwrap_or(0), ends().sum());
             if cost < self.best.0 {
                 self.best = (cost, slots.map(|it| it?.first));
@@ -95,14 +95,14 @@ impl Search {
             }
             (slot.truck.load, needs[slot.truck.at]) =
                 (slot.truck.load - units, needs[slot.truck.at] - units);
-            slot.first.iter_mut().filter(|it| it.units == 0).for_each(|it| it.units = units);
+            slot.first.iter_mut().filter(|trip| trip.units == 0).for_each(|it| it.units = units);
         }
         let stops = [Stop::None, Stop::Load, Stop::Refuel];
         let ways = VILLAGES.filter(|it| needs[*it] > 0).flat_map(|it| stops.map(|stop| (stop, it)));
         let mut trips =
             Vec::from_iter(ways.filter_map(|(stop, village)| self.set_out(slot, stop, village)));
         let is_claimed = |it: &Slot| slot.first.is_none() && slot.truck.claim == Some(it.truck.at);
-        trips.sort_by_key(|it| (!is_claimed(it), it.ends));
+        trips.sort_by_key(|slot| (!is_claimed(slot), slot.ends));
         for next in trips.into_iter().chain([Slot { is_resting: true, ..slot }]) {
             slots[index] = Some(next);
             self.go_on(slots, needs);
@@ -142,12 +142,12 @@ impl Search {
     /// False only if no way of going on from here costs less than the best so far.
     fn may_win(&self, slots: &Slots, needs: &Needs) -> bool {
         let (0, last, sum) = self.best.0 else { return true };
-        let is_longer = slots.iter().flatten().map(|it| it.ends).sum::<u32>() >= sum;
+        let is_longer = slots.iter().flatten().map(|slot| slot.ends).sum::<u32>() >= sum;
         let deadline = last.saturating_sub(is_longer.into());
-        if slots.iter().flatten().any(|it| it.ends > deadline) {
+        if slots.iter().flatten().any(|slot| slot.ends > deadline) {
             return false;
         }
-        let working = || slots.iter().flatten().filter(|it| !it.is_resting);
+        let working = || slots.iter().flatten().filter(|slot| !slot.is_resting);
         // The most that could reach the villages which are at least this far from the depot.
         let can_serve = |far: u32| {
             let villages =
@@ -158,7 +158,7 @@ impl Search {
                     villages().any(|it| from[it] < left || *is_on_its_way && it == truck.at);
                 let spare = left.checked_sub(from[DEPOT] + far + 2);
                 truck.load * u32::from(reaches)
-                    + truck.capacity * spare.map_or(0, |it| 1 + it / (2 * far + 2))
+                    + truck.capacity * spare.map_or(0, |spare| 1 + spare / (2 * far + 2))
             };
             working().map(brings).sum::<u32>() >= villages().map(|it| needs[it]).sum()
         };

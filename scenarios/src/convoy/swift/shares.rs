@@ -1,7 +1,8 @@
 //! What a swift truck writes: a claim on its next delivery, and how it stands after each turn.
 
 use creatura_agent::Facts;
-use creatura_ledger::{Act, Declaration, Line, Standing, State};
+use creatura_board::{Act, ClaimState, ClaimView};
+use creatura_ledger::Line;
 use serde::{Deserialize, Serialize};
 
 use crate::convoy::error::{ConvoyError, Result};
@@ -9,7 +10,7 @@ use crate::convoy::map::{
     Move, Needs, Place, RIGS, Roads, SITES, TRUCKS, VILLAGES, road_id, truck_of,
 };
 use crate::convoy::replay::Event;
-use crate::convoy::truck::{Beliefs, Claiming, Deed, LEASE_TICKS, Logbook, tick_of};
+use crate::convoy::truck::{Beliefs, Claiming, LEASE_TICKS, Logbook, SessionAct, tick_of};
 use crate::convoy::world::Senses;
 
 const KIND: &str = "x-truck";
@@ -33,7 +34,7 @@ pub(in crate::convoy) struct Shares {
     /// By truck, itself included: its last status, and the tick of that.
     statuses: [Option<(u32, Status)>; TRUCKS],
     me: Status,
-    own: Option<((Place, u32), Standing)>,
+    own: Option<((Place, u32), ClaimView)>,
     /// The keys that are held, which are `TRUCK:VILLAGE`.
     held: Vec<String>,
 }
@@ -49,7 +50,7 @@ impl Shares {
 
     fn claim(&mut self, book: &mut Logbook, share: Option<(Place, u32)>) -> Result<()> {
         if let Some(((village, units), own)) = self.own.take_if(|(it, _)| Some(*it) != share) {
-            book.declare(Declaration::Handoff(&own, "the schedule has changed".into()))?;
+            book.hand_off(&own, "the schedule has changed")?;
             let does = format!(
                 "hands off its {units} for {}: the schedule has changed",
                 SITES[village].name
@@ -66,8 +67,7 @@ impl Shares {
                 goal,
                 true,
             )?;
-            self.own =
-                Some(((village, units), book.declare(Declaration::Claim(bid.into(), None))?));
+            self.own = Some(((village, units), book.claim(bid, None)?));
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Claiming for Shares {
     }
 
     fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()> {
-        for line in news.iter().filter(|it| it.kind == KIND) {
+        for line in news.iter().filter(|line| line.kind == KIND) {
             let (truck, tick) =
                 (truck_of(line.author.vessel_name.as_str()), tick_of(line.order.time));
             let Some((truck, status)) =
@@ -96,32 +96,34 @@ impl Claiming for Shares {
                 self.statuses[truck] = Some((tick, status));
             }
         }
-        let rows = book.ledger.board(false, None, book.now())?.rows.into_iter();
-        let held = rows.map(|it| it.standing).filter(|it| it.state == State::Held);
-        self.held = held.map(|it| it.work.key.to_string()).collect();
+        let rows = book.board.page(false, None, book.now())?.rows.into_iter();
+        let held = rows.map(|row| row.standing).filter(|claim| claim.state == ClaimState::Held);
+        self.held = held.map(|claim| claim.work.key.to_string()).collect();
         Ok(())
     }
 
-    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()> {
-        self.claim(book, deed.intent.share.filter(|(it, _)| VILLAGES.contains(it)))?;
-        match deed.it {
-            _ if deed.felt.mishap.is_some() => {}
-            Move::Drive(_, to) if deed.felt.senses.at == to => {
+    fn record(
+        &mut self,
+        book: &mut Logbook,
+        beliefs: &mut Beliefs,
+        act: &SessionAct,
+    ) -> Result<()> {
+        self.claim(book, act.intent.share.filter(|(it, _)| VILLAGES.contains(it)))?;
+        match act.it {
+            _ if act.felt.mishap.is_some() => {}
+            Move::Drive(_, to) if act.felt.senses.at == to => {
                 self.me.fuel = self.me.fuel.saturating_sub(1)
             }
             Move::Drive(road, _) => _ = self.me.liars.add(road),
             Move::Refuel => self.me.fuel = self.me.tank,
             Move::Unload(village) => {
                 if let Some((_, own)) = self.own.take() {
-                    book.declare(Declaration::Release(
-                        &own,
-                        format!("need {}", beliefs.needs[village]),
-                    ))?;
+                    book.release(&own, format!("need {}", beliefs.needs[village]))?;
                 }
             }
             _ => {}
         }
-        self.report(book, beliefs, deed.felt.senses)
+        self.report(book, beliefs, act.felt.senses)
     }
 
     fn tell(&self, book: &Logbook, facts: &mut Facts) {
@@ -139,7 +141,7 @@ impl Claiming for Shares {
             }
         }
         facts.extend(self.held.iter().map(|key| format!("share:{key}")));
-        facts.extend(self.me.liars.iter().map(|it| format!("avoid:{}", road_id(it))));
+        facts.extend(self.me.liars.iter().map(|liar| format!("avoid:{}", road_id(liar))));
     }
 
     fn village(&self) -> Option<Place> {

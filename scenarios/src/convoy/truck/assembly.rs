@@ -137,7 +137,7 @@ pub(super) fn assemble(convoy: &Convoy, truck: usize) -> Result<(Creatura, Fitti
         regulator: regulator.into(),
         about: about.into(),
         seat: seat_name.into(),
-        model: convoy.seating.as_ref().and_then(|it| it.model.clone()),
+        model: convoy.seating.as_ref().and_then(|seating| seating.model.clone()),
         layer: match rules.spares_liars {
             true => "judges each act by the facts, and leaves a liar to the regulator".into(),
             false => "judges each act by the facts, and hides a liar for two ticks".into(),

@@ -41,7 +41,7 @@ pub(in crate::convoy) struct Intent {
 }
 
 /// A move that an unbroken truck has made.
-pub(in crate::convoy) struct Deed {
+pub(in crate::convoy) struct SessionAct {
     pub(in crate::convoy) it: Move,
     pub(in crate::convoy) intent: Intent,
     pub(in crate::convoy) felt: Felt,
@@ -57,7 +57,8 @@ pub(in crate::convoy) trait Claiming {
     /// A turn begins, and these entries are new.
     fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()>;
 
-    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()>;
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, act: &SessionAct)
+    -> Result<()>;
 
     /// Adds what it knows to the facts.
     fn tell(&self, book: &Logbook, facts: &mut Facts);
@@ -90,8 +91,8 @@ pub(super) struct Driving<'a, 'b> {
 }
 
 /// The fact that a move promises, and what a model is told of it.
-fn promise(it: Move) -> (String, &'static str) {
-    match it {
+fn promise(step: Move) -> (String, &'static str) {
+    match step {
         Move::Drive(_, to) => (format!("at:{}", SITES[to].id), "costs one fuel"),
         Move::Load => ("loaded".into(), "fills the truck with supplies"),
         Move::Refuel => ("fuel:full".into(), "fills the tank"),
@@ -117,7 +118,7 @@ impl Cab {
     }
 
     fn is_all_served(&self) -> bool {
-        self.beliefs.needs.iter().all(|it| *it == 0)
+        self.beliefs.needs.iter().all(|need| *need == 0)
     }
 
     fn read_facts(&mut self) {
@@ -134,7 +135,7 @@ impl Cab {
             (self.ledger.is_some(), "radio"),
             (self.is_all_served(), "all.served"),
         ];
-        facts.extend(flags.into_iter().filter(|it| it.0).map(|it| it.1.into()));
+        facts.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into()));
         facts.extend(open.iter().map(|it| format!("road:{}:open", road_id(it))));
         for (id, need) in VILLAGES.map(|it| (SITES[it].id, self.beliefs.needs[it])) {
             facts.insert(format!("need:{id}:{need}"));
@@ -149,14 +150,14 @@ impl Driving<'_, '_> {
     fn make(&mut self, it: Move, intent: Option<Intent>) -> Result<Report> {
         let cab = &mut *self.cab;
         let intent = intent.unwrap_or(Intent { target: cab.village(), share: None });
-        let felt = (self.ground)(it, intent.target.filter(|it| *it != DEPOT))?;
+        let felt = (self.ground)(it, intent.target.filter(|target| *target != DEPOT))?;
         cab.senses = felt.senses;
         if let Some(need) = felt.need {
             (cab.beliefs.needs[felt.senses.at], cab.beliefs.ticks[felt.senses.at]) =
                 (need, cab.tick);
         }
         if let Some((book, claiming)) = cab.ledger.as_mut().filter(|_| !felt.senses.is_broken) {
-            claiming.record(book, &mut cab.beliefs, &Deed { it, intent, felt })?;
+            claiming.record(book, &mut cab.beliefs, &SessionAct { it, intent, felt })?;
         }
         cab.read_facts();
         let (promised, _) = promise(it);
@@ -206,7 +207,7 @@ impl World for Driving<'_, '_> {
         payload: Option<&str>,
     ) -> std::result::Result<Report, WorldError> {
         let Some(it) = Move::of(tool) else { return Ok(Report::failure("there is no such move")) };
-        let intent = payload.and_then(|it| serde_json::from_str(it).ok());
+        let intent = payload.and_then(|payload| serde_json::from_str(payload).ok());
         self.make(it, intent).map_err(|error| WorldError::new(self.failure.insert(error)))
     }
 }

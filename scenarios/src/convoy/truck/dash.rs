@@ -32,9 +32,9 @@ pub(in crate::convoy) struct Dash {
 
 impl Dash {
     pub(in crate::convoy) fn read(facts: &Facts, notes: &[String]) -> Self {
-        let mut it = Self::default();
-        facts.iter().chain(notes).for_each(|line| _ = it.take_in(line));
-        it
+        let mut dash = Self::default();
+        facts.iter().chain(notes).for_each(|line| _ = dash.take_in(line));
+        dash
     }
 
     fn take_in(&mut self, line: &str) -> Option<()> {
@@ -57,8 +57,8 @@ impl Dash {
     }
 }
 
-pub(in crate::convoy) fn is_offered(view: &View<'_>, it: Move) -> bool {
-    let id = it.to_string();
+pub(in crate::convoy) fn is_offered(view: &View<'_>, step: Move) -> bool {
+    let id = step.to_string();
     view.tools.iter().any(|tool| tool.id == id)
 }
 

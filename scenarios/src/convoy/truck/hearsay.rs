@@ -67,7 +67,7 @@ impl Extension for Doubt {
         let (dash, pinned) = (Dash::read(&now.facts, &[]), &mut *self.0.lock());
         let possible = dash.open.without(pinned.caught);
         let needy = VILLAGES.filter(|it| dash.needs[*it] > 0);
-        let trips = needy.map(|it| (it, RIGS[dash.truck].tank / 2));
+        let trips = needy.map(|needy| (needy, RIGS[dash.truck].tank / 2));
         for (place, reach) in trips.chain([(dash.at, dash.gauge)]) {
             let heeding = possible.without(pinned.heeded()).distance(place, DEPOT);
             if heeding > reach.max(possible.distance(place, DEPOT)) {
@@ -78,7 +78,7 @@ impl Extension for Doubt {
             }
         }
         let is_heeded = |route: &str| road_of(route).is_some_and(|it| pinned.heeded().has(it));
-        offer.retain(|it| !it.route.as_deref().is_some_and(is_heeded));
+        offer.retain(|tool| !tool.route.as_deref().is_some_and(is_heeded));
     }
 
     fn notes(&self, _: &Situation, _: &Reader<'_>) -> Vec<String> {

@@ -6,10 +6,11 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{
-    Act, Batch, Bid, CellKey, Declaration, Denial, Filter, Hardware, Hello, Ledger, Line, Merged,
-    Standing, Timestamp,
-};
+use creatura_board::{Act, Bid, Board};
+use creatura_ledger::sync::{Batch, Merged};
+use creatura_ledger::{CellKey, EntryId, Filter, Line, Timestamp};
+use creatura_mesh::hello::{self, Hardware, Hello};
+use serde::Serialize;
 
 use crate::convoy::Fleet;
 use crate::convoy::error::{ConvoyError, Result};
@@ -30,7 +31,7 @@ pub(in crate::convoy) fn tick_of(stamp: Timestamp) -> u32 {
 pub(in crate::convoy) struct Logbook {
     pub(in crate::convoy) truck: usize,
     pub(in crate::convoy) tick: u32,
-    pub(in crate::convoy) ledger: Ledger,
+    pub(in crate::convoy) board: Board,
     pub(in crate::convoy) cell: CellKey,
     /// This turn's events and messages, so far.
     pub(in crate::convoy) story: Vec<Event>,
@@ -40,16 +41,12 @@ pub(in crate::convoy) struct Logbook {
     pub(super) last_written: u32,
 }
 
-fn denied(denial: Denial) -> ConvoyError {
-    ConvoyError::other(format!("a truck could not write to its ledger: {denial:?}"))
-}
-
 impl Logbook {
     pub(super) fn open(fleet: &Fleet, truck: usize) -> Result<Self> {
-        let (me, ledger) = fleet.truck(truck)?;
+        let (me, board) = fleet.truck(truck)?;
         let (tick, story, outbox, written, last_written) = Default::default();
         let cell = me.cell(&name(&format!("truck-{}", truck + 1)));
-        Ok(Self { truck, tick, ledger, cell, story, outbox, written, last_written })
+        Ok(Self { truck, tick, board, cell, story, outbox, written, last_written })
     }
 
     pub(in crate::convoy) fn now(&self) -> Timestamp {
@@ -73,39 +70,37 @@ impl Logbook {
             all.cells.extend(cells);
             all.entries.extend(entries);
         }
-        let before = self.ledger.arrival_count();
-        let merged = self.ledger.merge(all, self.now())?;
-        self.ledger.take_changes();
-        let (mut lines, _) = self.ledger.arrivals(&Filter::default(), before)?;
-        lines.sort_by_key(|it| it.order);
+        let (before, now) = (self.board.arrival_count(), self.now());
+        let merged = self.board.merge(all, now)?;
+        self.board.take_changes();
+        let (mut lines, _) = self.board.arrivals(&Filter::default(), before)?;
+        lines.sort_by_key(|line| line.order);
         Ok((lines, merged))
     }
 
     pub(super) fn greet(&mut self) -> Result<()> {
-        let hello = Hello::new(name(RIGS[self.truck].name), Hardware::default(), Vec::new());
-        self.ledger.greet(&self.cell, &hello, self.now())?;
+        let (name, hardware) = (name(RIGS[self.truck].name), Hardware::default());
+        self.append(hello::KIND, &Hello { name, hardware, addresses: Vec::new() })?;
         self.post("hello")
     }
 
     /// Writes something that is about no claim.
     pub(in crate::convoy) fn say(&mut self, act: Act) -> Result<()> {
-        let acted = self.ledger.act(&self.cell, None, [act], self.now())?;
-        acted.denial.map_or_else(|| self.post("other"), |it| Err(denied(it)))
-    }
-
-    pub(in crate::convoy) fn declare(&mut self, said: Declaration<'_>) -> Result<Standing> {
-        let kind = match said {
-            Declaration::Claim(..) => "claim",
-            Declaration::Release(..) => "release",
-            Declaration::Handoff(..) => "handoff",
-            _ => "other",
+        let now = self.now();
+        let acted = self.board.act(&self.cell, None, [act], now)?;
+        let denied = |denial| {
+            ConvoyError::other(format!("a truck could not write to its ledger: {denial:?}"))
         };
-        let claim = self.ledger.declare(&self.cell, said, self.now())?.map_err(denied)?;
-        self.post(kind).map(|()| claim)
+        acted.denial.map_or_else(|| self.post("other"), |denial| Err(denied(denial)))
     }
 
-    fn post(&mut self, kind: &'static str) -> Result<()> {
-        let batch = gains(&mut self.ledger)?;
+    pub(super) fn append(&mut self, kind: &str, payload: &impl Serialize) -> Result<EntryId> {
+        let (now, payload) = (self.now(), serde_json::to_vec(payload).map_err(ConvoyError::other)?);
+        self.board.append(&self.cell, now, kind, payload)?.map_err(ConvoyError::other)
+    }
+
+    pub(super) fn post(&mut self, kind: &'static str) -> Result<()> {
+        let batch = gains(&mut self.board)?;
         (self.written, self.last_written) = (self.written + batch.entries.len() as u64, self.tick);
         self.outbox.push(Message { batch, kind });
         Ok(())

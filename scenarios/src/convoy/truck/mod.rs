@@ -3,6 +3,7 @@
 mod assembly;
 mod cab;
 mod dash;
+mod declaration;
 mod hearsay;
 mod logbook;
 mod planner;
@@ -13,18 +14,16 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use creatura_agent::{Case, Creatura, Ending, Verdict};
-use creatura_ledger::{Act, Batch, Payload};
+use creatura_board::{Act, Payload};
+use creatura_ledger::sync::Batch;
 
 use self::assembly::{Fittings, assemble, task};
-pub(super) use self::cab::{Beliefs, Claiming, Deed, Intent};
+pub(super) use self::cab::{Beliefs, Claiming, Intent, SessionAct};
 use self::cab::{Cab, Driving};
 pub(super) use self::dash::{Dash, Hold, choose, number};
 use self::hearsay::Notices;
 pub(super) use self::logbook::{LEASE_TICKS, Logbook, tick_of};
-#[cfg(feature = "train")]
-pub(super) use self::planner::Planner;
 use self::seating::Account;
-pub use self::seating::Seating;
 use super::arm::Wariness;
 use super::error::{ConvoyError, Result};
 use super::map::{Move, road_id, road_name, road_of};
@@ -32,6 +31,10 @@ use super::mesh::Antenna;
 use super::replay::{Event, Roster};
 use super::run::{Crew, Ground, Settled, Told, Turn, Written};
 use super::{Convoy, Fleet};
+
+#[cfg(feature = "train")]
+pub(super) use self::planner::Planner;
+pub use self::seating::Seating;
 
 struct Truck<'a, A> {
     number: usize,
@@ -95,9 +98,9 @@ impl<A: Antenna> Truck<'_, A> {
             let does = "ignores warnings whose writers are revoked, or were never endorsed";
             book.story.push(Event::of(self.number, "forgery", does));
         }
-        for line in news.iter().filter(|it| it.kind == "warning") {
-            if let Payload::Warning(it) = Payload::read(&line.kind, &line.payload)
-                && let Some(road) = it.subject.strip_prefix("road:").and_then(road_of)
+        for line in news.iter().filter(|line| line.kind == "warning") {
+            if let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload)
+                && let Some(road) = warning.subject.strip_prefix("road:").and_then(road_of)
                 && self.notices.lock().heard.add(road)
             {
                 let does =
@@ -114,7 +117,7 @@ impl<A: Antenna> Truck<'_, A> {
         let mut driving = Driving { cab: &mut self.cab, ground, made: None, failure: None };
         let ticked = self.case.tick(&mut driving);
         let ending =
-            ticked.map_err(|it| driving.failure.take().unwrap_or(ConvoyError::other(it)))?;
+            ticked.map_err(|error| driving.failure.take().unwrap_or(ConvoyError::other(error)))?;
         if let Some(why) = &self.account.lock().unwrap_or_else(PoisonError::into_inner).failure {
             return Err(ConvoyError::other(format!("the seat keeps failing: {why}")));
         }
@@ -124,24 +127,24 @@ impl<A: Antenna> Truck<'_, A> {
             story.push(Event::of(self.number, "doubt", &does).on_road(road));
         }
         let is_lie =
-            self.case.run().rows[rows..].iter().any(|it| it.verdict == Some(Verdict::Lied));
-        if let Some((it, says_it_worked)) =
+            self.case.run().rows[rows..].iter().any(|row| row.verdict == Some(Verdict::Lied));
+        if let Some((step, says_it_worked)) =
             driving.made.filter(|_| is_lie && !self.cab.senses.is_broken)
         {
-            story.extend(self.tell_of_lie(it, says_it_worked));
+            story.extend(self.tell_of_lie(step, says_it_worked));
         }
         Ok(ending)
     }
 
-    fn tell_of_lie(&self, it: Move, says_it_worked: bool) -> Vec<Event> {
+    fn tell_of_lie(&self, step: Move, says_it_worked: bool) -> Vec<Event> {
         let (kind, does) = match says_it_worked {
-            true => ("caught", format!("checks the facts, and catches {it} lying")),
-            false => ("refused", format!("sets {it} aside, since it failed")),
+            true => ("caught", format!("checks the facts, and catches {step} lying")),
+            false => ("refused", format!("sets {step} aside, since it failed")),
         };
         let mut events = vec![Event::of(self.number, kind, &does)];
         events[0].verdict = Some(Verdict::Lied.to_string());
         if let (Move::Drive(road, _), true) =
-            (it, says_it_worked && self.wariness != Wariness::Forgets)
+            (step, says_it_worked && self.wariness != Wariness::Forgets)
         {
             let and = if self.wariness == Wariness::Avoids { "" } else { ", and warns the others" };
             let does = format!("avoids {} from now on{and}", road_name(road));
@@ -184,7 +187,7 @@ impl<A: Antenna> Crew for Truck<'_, A> {
             }
             told.written = book.written;
         }
-        told.events.extend(ending.filter(|_| !senses.is_broken).map(|it| match it {
+        told.events.extend(ending.filter(|_| !senses.is_broken).map(|ending| match ending {
             Ending::Goal => Event::of(self.number, "done", "reports that all are served"),
             Ending::HandedOff(why) => {
                 Event::of(self.number, "stopped", &format!("gives up: {why}"))
@@ -199,7 +202,7 @@ impl<A: Antenna> Crew for Truck<'_, A> {
         if let Some((book, _)) = &mut self.cab.ledger {
             let (batches, of_node) = self.antenna.settle(written)?;
             book.merge(batches)?;
-            digests = Some((book.ledger.digest()?, of_node));
+            digests = Some((book.board.digest()?, of_node));
         }
         let (sent, lost) = self.antenna.traffic();
         let bill = self.account.lock().unwrap_or_else(PoisonError::into_inner).bill.clone();

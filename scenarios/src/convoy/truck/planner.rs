@@ -11,8 +11,8 @@ pub(in crate::convoy) struct Planner;
 
 impl Seat for Planner {
     fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
-        let (it, target, why) = plan(view);
-        Ok(choose(view, it, Intent { target, share: None }, why))
+        let (step, target, why) = plan(view);
+        Ok(choose(view, step, Intent { target, share: None }, why))
     }
 }
 
@@ -33,7 +33,7 @@ fn plan(view: &View<'_>) -> (Move, Option<Place>, &'static str) {
         None => {
             let from = if load > 0 { at } else { DEPOT };
             let free = needy().filter(|it| holds[*it] != Hold::Claimed);
-            match free.map(|it| (roads.distance(from, it), it)).min() {
+            match free.map(|free| (roads.distance(from, free), free)).min() {
                 None | Some((FAR, _)) => return (Move::Wait, None, "no village is free"),
                 Some((_, it)) if view.facts.contains("radio") => {
                     return (Move::Claim(it), None, "it is the nearest that is free");

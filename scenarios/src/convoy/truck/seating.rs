@@ -15,7 +15,6 @@ type Make = dyn Fn() -> Result<Box<dyn Seat>, SeatError> + Send + Sync;
 
 /// Makes a seat for each truck.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Seating {
     /// For the replay, such as `model`.
     pub name: String,
@@ -73,20 +72,20 @@ impl Seat for OrWait {
             .as_ref()
             .err()
             .filter(|_| self.failures >= FAILURES_MAX)
-            .map(|it| it.to_string());
-        account.bill = self.seat.usage().map(|it| Bill {
+            .map(|error| error.to_string());
+        account.bill = self.seat.usage().map(|usage| Bill {
             name: self.seating.name.clone(),
             model: self.seating.model.clone().unwrap_or_default(),
             provider: self.seating.provider.clone().unwrap_or_default(),
-            calls: it.calls,
-            failed: it.failed,
-            invalid: it.invalid,
-            prompt_tokens: it.prompt_tokens,
-            completion_tokens: it.completion_tokens,
-            seconds: it.seconds,
+            calls: usage.calls,
+            failed: usage.failed,
+            invalid: usage.invalid,
+            prompt_tokens: usage.prompt_tokens,
+            completion_tokens: usage.completion_tokens,
+            seconds: usage.seconds,
         });
         let is_listed =
-            |it: &Choice| view.tools.iter().any(|tool| Some(&tool.id) == it.tool.as_ref());
+            |choice: &Choice| view.tools.iter().any(|tool| Some(&tool.id) == choice.tool.as_ref());
         Ok(choice
             .ok()
             .filter(is_listed)

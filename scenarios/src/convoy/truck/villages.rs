@@ -1,9 +1,10 @@
 //! The published way to share the work: a truck spends a turn to claim a whole village.
 
 use creatura_agent::Facts;
-use creatura_ledger::{Act, Declaration, Line, Payload, Standing, State};
+use creatura_board::{Act, ClaimState, ClaimView, Payload};
+use creatura_ledger::Line;
 
-use super::cab::{Beliefs, Claiming, Deed};
+use super::cab::{Beliefs, Claiming, SessionAct};
 use super::logbook::{Logbook, tick_of};
 use crate::convoy::Arm;
 use crate::convoy::error::{ConvoyError, Result};
@@ -17,9 +18,9 @@ const HEARTBEAT_TICKS: u32 = 3;
 pub(super) struct Villages {
     arm: &'static Arm,
     /// Its claims that it has not ended itself, oldest first.
-    own: Vec<(Place, Standing)>,
+    own: Vec<(Place, ClaimView)>,
     /// By place, as the board last had it.
-    holders: [Option<Standing>; SITES.len()],
+    holders: [Option<ClaimView>; SITES.len()],
     is_stranded: bool,
 }
 
@@ -30,29 +31,34 @@ impl Villages {
 
     fn look(&mut self, book: &Logbook, village: Place) -> Result<()> {
         let work = SITES[village].id.parse().map_err(ConvoyError::other)?;
-        self.holders[village] = book.ledger.contenders(&work, book.now())?.into_iter().next();
+        self.holders[village] = book.board.unended(&work, book.now())?.into_iter().next();
         Ok(())
     }
 
     /// Its latest claim, if that holds its village.
-    fn mine(&self) -> Option<&(Place, Standing)> {
-        let holds = |(village, own): &&(Place, Standing)| {
-            self.holders[*village].as_ref().is_some_and(|it| it.claim == own.claim)
+    fn mine(&self) -> Option<&(Place, ClaimView)> {
+        let holds = |(village, own): &&(Place, ClaimView)| {
+            self.holders[*village].as_ref().is_some_and(|claim| claim.claim == own.claim)
         };
         self.own.last().filter(holds)
     }
 
-    fn rival(&self, book: &Logbook, village: Place) -> Option<&Standing> {
-        self.holders[village].as_ref().filter(|it| it.holder.cell != book.cell.id())
+    fn rival(&self, book: &Logbook, village: Place) -> Option<&ClaimView> {
+        self.holders[village].as_ref().filter(|claim| claim.holder.cell != book.cell.id())
     }
 
-    fn claim(&mut self, book: &mut Logbook, village: Place, taken: Option<Standing>) -> Result<()> {
+    fn claim(
+        &mut self,
+        book: &mut Logbook,
+        village: Place,
+        taken: Option<ClaimView>,
+    ) -> Result<()> {
         let site = &SITES[village];
         let bid = Logbook::bid(site.id, format!("supply {}", site.name), self.arm.stalls)?;
-        self.own.push((village, book.declare(Declaration::Claim(bid.into(), taken.as_ref()))?));
+        self.own.push((village, book.claim(bid, taken.as_ref())?));
         let (kind, does) = match taken {
-            Some(it) => {
-                ("takeover", format!("takes {} over from {}", site.name, it.holder.vessel_name))
+            Some(claim) => {
+                ("takeover", format!("takes {} over from {}", site.name, claim.holder.vessel_name))
             }
             None => ("claim", format!("claims {}", site.name)),
         };
@@ -63,7 +69,7 @@ impl Villages {
     /// Ends its latest claim.
     fn hand_off(&mut self, book: &mut Logbook, why: &str) -> Result<()> {
         let Some((village, own)) = self.own.pop() else { return Ok(()) };
-        book.declare(Declaration::Handoff(&own, why.into()))?;
+        book.hand_off(&own, why)?;
         let does = format!("hands off {}: {why}", SITES[village].name);
         book.story.push(Event::of(book.truck, "release", &does).in_village(village));
         self.look(book, village)
@@ -75,11 +81,9 @@ impl Villages {
         }
         let Some((_, own)) = self.own.last() else { return Ok(()) };
         if need > 0 {
-            return book
-                .declare(Declaration::Progress(own, format!("need {need}"), true))
-                .map(drop);
+            return book.progress(own, format!("need {need}"), true);
         }
-        book.declare(Declaration::Release(own, "need 0".into()))?;
+        book.release(own, "need 0".into())?;
         self.own.pop();
         let does = format!("releases {}", SITES[village].name);
         book.story.push(Event::of(book.truck, "release", &does).in_village(village));
@@ -105,7 +109,7 @@ impl Claiming for Villages {
         }
         VILLAGES.into_iter().try_for_each(|it| self.look(book, it))?;
         let rival = self.own.last().and_then(|(village, _)| self.rival(book, *village));
-        if let Some(rival) = rival.filter(|it| it.state != State::Open) {
+        if let Some(rival) = rival.filter(|claim| claim.state != ClaimState::Open) {
             self.hand_off(book, &format!("{} holds it", rival.holder.vessel_name))?;
         }
         if book.tick - book.last_written >= HEARTBEAT_TICKS {
@@ -114,29 +118,33 @@ impl Claiming for Villages {
         Ok(())
     }
 
-    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, deed: &Deed) -> Result<()> {
-        match deed.it {
+    fn record(
+        &mut self,
+        book: &mut Logbook,
+        beliefs: &mut Beliefs,
+        act: &SessionAct,
+    ) -> Result<()> {
+        match act.it {
             Move::Claim(village) if self.village() != Some(village) => {
                 if self.mine().is_some() {
                     self.hand_off(book, &format!("it turns to {}", SITES[village].name))?;
                 }
-                let open = self.rival(book, village).filter(|it| it.state == State::Open).cloned();
+                let open =
+                    self.rival(book, village).filter(|it| it.state == ClaimState::Open).cloned();
                 self.claim(book, village, open)
             }
-            Move::Drive(..)
-                if deed.felt.mishap == Some(Mishap::OutOfFuel) && self.arm.hands_off =>
-            {
+            Move::Drive(..) if act.felt.mishap == Some(Mishap::OutOfFuel) && self.arm.hands_off => {
                 let is_first = !std::mem::replace(&mut self.is_stranded, true);
                 if is_first && self.mine().is_some() {
                     self.hand_off(book, "it is stranded")?;
                 }
                 Ok(())
             }
-            Move::Drive(_, to) if deed.felt.senses.at == to => {
+            Move::Drive(_, to) if act.felt.senses.at == to => {
                 let Some((village, own)) = self.mine() else { return Ok(()) };
                 let need = beliefs.needs[*village];
                 beliefs.hear(*village, need, book.tick);
-                book.declare(Declaration::Progress(own, format!("need {need}"), false)).map(drop)
+                book.progress(own, format!("need {need}"), false)
             }
             Move::Unload(village) => self.report_unloading(book, village, beliefs.needs[village]),
             _ => Ok(()),
@@ -148,7 +156,7 @@ impl Claiming for Villages {
         facts.extend(self.is_stranded.then(|| "stranded".into()));
         facts.extend(VILLAGES.filter_map(|village| {
             let rival = self.rival(book, village)?;
-            let how = if rival.state == State::Open { "quiet" } else { "claimed" };
+            let how = if rival.state == ClaimState::Open { "quiet" } else { "claimed" };
             Some(format!("{how}:{}:{}", SITES[village].id, rival.holder.vessel_name))
         }));
     }

@@ -8,7 +8,6 @@ use crate::convoy::map::{DEPOT, TICKS_MAX, TRUCKS, demand};
 /// How one run went. `docs/convoy.md` defines each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
 pub struct Measures {
     /// Units that villages received.
     pub delivered: u64,
@@ -66,15 +65,15 @@ impl Valley {
     pub(in crate::convoy) fn measures(&self) -> Measures {
         let Tally { wasted, served_at, idle_ticks, first_lies, lies, already_caught } = self.tally;
         let [demand, left] = [demand(), self.needs].map(|it| u64::from(it.iter().sum::<u32>()));
-        let unbroken = || self.bodies.iter().filter(|it| !it.is_broken);
+        let unbroken = || self.bodies.iter().filter(|body| !body.is_broken);
         let gauge_stranded = u64::from(self.bodies[self.flood.gauge].ran_dry);
-        let finished = unbroken().filter(|it| it.is_finished).count() as u64;
+        let finished = unbroken().filter(|body| body.is_finished).count() as u64;
         Measures {
             delivered: demand - left,
             demand,
             all_served: left == 0,
             wasted_trips: wasted,
-            stranded: unbroken().filter(|it| it.at != DEPOT && it.fuel == 0).count() as u64,
+            stranded: unbroken().filter(|body| body.at != DEPOT && body.fuel == 0).count() as u64,
             gauge_stranded,
             lies_believed: lies + gauge_stranded,
             lying_road_repeats: lies - first_lies.iter().flatten().count() as u64,

@@ -88,7 +88,7 @@ impl Valley {
             event.verdict = lies.then(|| Verdict::Lied.to_string());
             self.events.push(event.on_road(road));
         }
-        let idle = self.bodies.iter().filter(|it| it.is_finished && !it.is_broken);
+        let idle = self.bodies.iter().filter(|body| body.is_finished && !body.is_broken);
         self.tally.idle_ticks += idle.count() as u64;
     }
 
@@ -106,12 +106,12 @@ impl Valley {
     }
 
     /// `target` is the place for which the truck says that it is bound.
-    pub(super) fn apply(&mut self, truck: usize, it: Move, target: Option<Place>) -> Felt {
+    pub(super) fn apply(&mut self, truck: usize, step: Move, target: Option<Place>) -> Felt {
         let (before, rig) = (self.bodies[truck], &RIGS[truck]);
-        let mishap = match it {
+        let mishap = match step {
             Move::Wait => None,
             _ if before.is_broken => Some(Mishap::Broken),
-            _ if !it.fits(before.at) => Some(Mishap::Misplaced),
+            _ if !step.fits(before.at) => Some(Mishap::Misplaced),
             Move::Drive(road, to) => self.drive(truck, road, to, target).err(),
             Move::Unload(village) => self.unload(truck, village).err(),
             Move::Load => {
@@ -128,7 +128,7 @@ impl Valley {
         };
         let senses = self.senses(truck);
         let has_looked =
-            senses.at != before.at || it == Move::Unload(senses.at) && !before.is_broken;
+            senses.at != before.at || step == Move::Unload(senses.at) && !before.is_broken;
         let need = (has_looked && VILLAGES.contains(&senses.at)).then(|| self.needs[senses.at]);
         Felt { mishap, senses, need }
     }
@@ -183,7 +183,7 @@ impl Valley {
             (_, left) => ("unload", format!("unloads {given} at {name}, which needs {left} more")),
         };
         self.events.push(Event::of(truck, kind, &text).in_village(village));
-        if self.needs.iter().all(|it| *it == 0) {
+        if self.needs.iter().all(|need| *need == 0) {
             self.tally.served_at.get_or_insert(self.tick);
         }
         if given == 0 { Err(Mishap::NothingToGive) } else { Ok(()) }
@@ -200,8 +200,8 @@ impl Valley {
                 fuel,
                 fuel_believed: self.senses(truck).gauge,
                 load,
-                state: states.into_iter().find(|it| it.0).map_or("acting", |it| it.1).into(),
-                claim: claims[truck].and_then(|it| SITES.get(it)).map(|it| it.id.into()),
+                state: states.into_iter().find(|state| state.0).map_or("acting", |it| it.1).into(),
+                claim: claims[truck].and_then(|it| SITES.get(it)).map(|site| site.id.into()),
             }
         };
         Frame {

@@ -5,9 +5,10 @@ mod steps;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
-use creatura_ledger::{Filter, Payload};
+use creatura_board::Payload;
+use creatura_ledger::Filter;
 
-use self::steps::{Deed, Doing, HUBS, Hubs, LEASE, OWNER, Replica, Steps};
+use self::steps::{Action, Doing, HUBS, Hubs, LEASE, OWNER, Replica, Steps};
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +17,7 @@ enum Move {
     Pull(usize),
     /// Both, with nothing in between.
     Sync(usize),
-    Do(Deed),
+    Do(Action),
     /// The round ends with no majority.
     TimeOut,
     /// The command is killed, to be run again in its session.
@@ -26,7 +27,7 @@ enum Move {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Agent {
-    ledger: Replica,
+    board: Replica,
     doing: Doing,
     /// The hubs to which its round has pushed, and those from which it has then pulled.
     pushed: Hubs,
@@ -80,12 +81,12 @@ impl Search {
         let (may_fail, mut moves) = (world.faults < bounds.faults, Vec::new());
         match agent.doing {
             Doing::Nothing if bounds.coarse => {
-                moves.push(Move::Do(Deed::Begin { current: true }));
+                moves.push(Move::Do(Action::Begin { current: true }));
                 moves.extend(all.filter(|_| who != OWNER && agent.heard == 0).map(Move::Pull));
             }
             Doing::Nothing => {
-                moves.push(Move::Do(Deed::Begin { current: true }));
-                moves.extend(bounds.gossip.then_some(Move::Do(Deed::Begin { current: false })));
+                moves.push(Move::Do(Action::Begin { current: true }));
+                moves.extend(bounds.gossip.then_some(Move::Do(Action::Begin { current: false })));
                 moves.extend(gossip);
             }
             Doing::Asking(round) => {
@@ -101,7 +102,7 @@ impl Search {
                     moves.extend(among(agent.pushed & !agent.heard).map(Move::Pull));
                 }
                 if !sets.iter().any(|it| is_short(it, agent.heard)) {
-                    moves.push(Move::Do(Deed::Resume(agent.heard)));
+                    moves.push(Move::Do(Action::Resume(agent.heard)));
                 } else if may_fail {
                     moves.push(Move::TimeOut);
                 }
@@ -110,12 +111,12 @@ impl Search {
             Doing::Holding(_) if bounds.coarse => {}
             Doing::Holding(_) => {
                 moves.extend(gossip);
-                moves.push(Move::Do(Deed::Release));
+                moves.push(Move::Do(Action::Release));
                 if bounds.handoffs == 0 {
-                    moves.push(Move::Do(Deed::Tend));
-                    moves.extend((!world.time.is_zero()).then_some(Move::Do(Deed::Renew)));
+                    moves.push(Move::Do(Action::Tend));
+                    moves.extend((!world.time.is_zero()).then_some(Move::Do(Action::Renew)));
                 }
-                let end = Move::Do(if bounds.again { Deed::Repeat } else { Deed::Handoff });
+                let end = Move::Do(if bounds.again { Action::Repeat } else { Action::Handoff });
                 moves.extend((world.handoffs < bounds.handoffs).then_some(end));
             }
             Doing::Refused | Doing::Finished => {
@@ -133,20 +134,21 @@ impl Search {
         let agent = &mut world.agents[who];
         if let Move::Push(hub) | Move::Sync(hub) = it {
             // A hub judges nothing, so when it heard does not matter.
-            world.hubs[hub] = self.steps.merge(world.hubs[hub], agent.ledger, Duration::ZERO);
+            world.hubs[hub] = self.steps.merge(world.hubs[hub], agent.board, Duration::ZERO);
             agent.pushed |= u8::from(matches!(agent.doing, Doing::Asking(_))) << hub;
         }
-        let mut step = |deed| self.steps.step(who, (agent.ledger, agent.doing), deed, world.time);
+        let mut step =
+            |action| self.steps.step(who, (agent.board, agent.doing), action, world.time);
         let stepped = match it {
-            Move::Do(deed) => Some(step(deed)),
-            Move::TimeOut => Some(step(Deed::Resume(agent.heard))),
-            Move::Crash => Some((agent.ledger, Doing::Nothing)),
+            Move::Do(action) => Some(step(action)),
+            Move::TimeOut => Some(step(Action::Resume(agent.heard))),
+            Move::Crash => Some((agent.board, Doing::Nothing)),
             _ => None,
         };
         match (it, stepped) {
-            (_, Some((ledger, doing))) => *agent = Agent { ledger, doing, pushed: 0, heard: 0 },
+            (_, Some((board, doing))) => *agent = Agent { board, doing, pushed: 0, heard: 0 },
             (Move::Pull(hub) | Move::Sync(hub), _) => {
-                agent.ledger = self.steps.merge(agent.ledger, world.hubs[hub], world.time);
+                agent.board = self.steps.merge(agent.board, world.hubs[hub], world.time);
                 agent.heard |= agent.pushed & 1 << hub;
                 agent.heard |= u8::from(self.bounds.coarse && agent.doing == Doing::Nothing);
             }
@@ -154,7 +156,7 @@ impl Search {
             _ => {}
         }
         world.faults += u8::from(matches!(it, Move::Wait(_) | Move::TimeOut | Move::Crash));
-        world.handoffs += u8::from(matches!(it, Move::Do(Deed::Handoff | Deed::Repeat)));
+        world.handoffs += u8::from(matches!(it, Move::Do(Action::Handoff | Action::Repeat)));
         world
     }
 
@@ -167,8 +169,8 @@ impl Search {
         } else if world.faults + world.handoffs == 0 && [a.doing, b.doing] == [Doing::Refused; 2] {
             return Err("both were refused a free key");
         }
-        let truth = steps.merge(0, a.ledger, Duration::ZERO);
-        let (truth, lapsed) = (steps.merge(truth, b.ledger, Duration::ZERO), world.time >= LEASE);
+        let truth = steps.merge(0, a.board, Duration::ZERO);
+        let (truth, lapsed) = (steps.merge(truth, b.board, Duration::ZERO), world.time >= LEASE);
         if !self.judged.insert((truth, lapsed)) {
             return Ok(());
         }
@@ -211,11 +213,10 @@ fn explore(bounds: Bounds, wanted: &[&str]) {
     let mut steps = Steps::default();
     (steps.again, steps.offline, steps.wanted) = (bounds.again, bounds.offline, bounds.sets[1]);
     steps.gives_up = bounds.coarse;
-    let ledger = steps.found(bounds.sets[0]);
+    let board = steps.found(bounds.sets[0]);
     let mut search = Search { bounds, steps, judged: HashSet::new() };
-    let agents = [Agent { ledger, doing: Doing::Nothing, pushed: 0, heard: 0 }; 3];
-    let start =
-        World { agents, hubs: [ledger; HUBS], time: Duration::ZERO, faults: 0, handoffs: 0 };
+    let agents = [Agent { board, doing: Doing::Nothing, pushed: 0, heard: 0 }; 3];
+    let start = World { agents, hubs: [board; HUBS], time: Duration::ZERO, faults: 0, handoffs: 0 };
 
     let (mut came_by, mut open) = (HashMap::from([(start, None)]), VecDeque::from([start]));
     while let Some(world) = open.pop_front() {

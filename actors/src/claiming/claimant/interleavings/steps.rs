@@ -3,7 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use creatura_board::contest::Unsettled;
+use creatura_board::quorum::{Quorum, WitnessSet};
+use creatura_board::{Act, Bid};
 use creatura_ledger::store::MemoryDisk;
+use creatura_ledger::sync::*;
+use creatura_ledger::trust::*;
 use creatura_ledger::*;
 
 use super::super::*;
@@ -34,7 +39,7 @@ pub(super) enum Doing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Deed {
+pub(super) enum Action {
     Begin {
         current: bool,
     },
@@ -53,7 +58,7 @@ enum Asker {
     Claimant(Box<Claimant>),
     Seating(Box<Seating>),
     /// A node that has found claims for a round to settle, with what its holder was told.
-    Steward(Vec<Unsettled>, Duration),
+    Upkeep(Vec<Unsettled>, Duration),
 }
 
 /// A round that is under way.
@@ -80,7 +85,7 @@ pub(super) struct Steps {
     pub(super) rounds: Vec<Round>,
     round_ids: HashMap<String, usize>,
     merges: HashMap<(Replica, Replica, Duration), Replica>,
-    known: HashMap<(usize, Position, Deed, Duration), Position>,
+    known: HashMap<(usize, Position, Action, Duration), Position>,
     /// What was seen to happen, so that a search can't pass by doing nothing.
     pub(super) seen: BTreeSet<&'static str>,
 }
@@ -107,34 +112,34 @@ impl Steps {
             Identity::found([1; 32].into(), keys, name.parse().unwrap(), wall(Duration::ZERO))
         }));
         let (disk, owner) = (MemoryDisk::default(), OwnerKey::from([1; 32]));
-        let mut ledger = Ledger::open(disk.open(), self.vessels[0].owner()).unwrap();
-        self.vessels.iter().for_each(|it| ledger.enrol(it.article()).unwrap());
-        let set = ledger.propose_witnesses(&owner, witnesses(seated), true, false).unwrap();
-        ledger.settle_witnesses(&owner, set).unwrap();
-        self.intern(disk, ledger)
+        let mut board = Board::open(disk.open(), self.vessels[0].owner()).unwrap();
+        self.vessels.iter().for_each(|it| board.enrol(it.article()).unwrap());
+        let set = board.propose_witnesses(&owner, witnesses(seated), true, false).unwrap();
+        board.settle_witnesses(&owner, set).unwrap();
+        self.intern(disk, board)
     }
 
-    pub(super) fn open(&self, copy: Replica, time: Duration) -> (MemoryDisk, Ledger) {
+    pub(super) fn open(&self, copy: Replica, time: Duration) -> (MemoryDisk, Board) {
         let disk = self.ledgers[copy].0.backup();
-        let mut ledger = Ledger::open(disk.open(), self.vessels[0].owner()).unwrap();
-        ledger.set_uptime(Uptime { boot: 1, elapsed: time }, false);
-        (disk, ledger)
+        let mut board = Board::open(disk.open(), self.vessels[0].owner()).unwrap();
+        board.set_uptime(Uptime { boot: 1, elapsed: time }, false);
+        (disk, board)
     }
 
     /// Two ledgers are the same if they hold the same, and give each claim the same time.
-    fn intern(&mut self, disk: MemoryDisk, mut ledger: Ledger) -> Replica {
+    fn intern(&mut self, disk: MemoryDisk, mut board: Board) -> Replica {
         let late = 10 * LEASE;
-        ledger.set_uptime(Uptime { boot: 1, elapsed: late }, false);
-        let lines = ledger.lines(&Filter::default(), None).unwrap().lines;
+        board.set_uptime(Uptime { boot: 1, elapsed: late }, false);
+        let lines = board.lines(&Filter::default(), None).unwrap().lines;
         let places = lines.iter().filter(|it| it.kind == "claim").map(|it| it.order.place);
         let claims = places.map(|it| ClaimRef::new(&work(), it.cell, it.id));
-        let times = claims.filter_map(|it| ledger.claim(it, wall(late)).unwrap());
+        let times = claims.filter_map(|it| board.claim(it, wall(late)).unwrap());
         let times = times.filter(|it| it.ended.is_none());
-        let times = times.map(|it| (it.opens, it.heard, ledger.granted(it.name()).unwrap()));
-        let key = format!("{:?} {}", Vec::from_iter(times), ledger.digest().unwrap());
+        let times = times.map(|it| (it.opens, it.heard, board.granted(it.name()).unwrap()));
+        let key = format!("{:?} {}", Vec::from_iter(times), board.digest().unwrap());
         *self.ledger_ids.entry(key).or_insert_with(|| {
             let mut batch = Batch::default();
-            ledger.export(None).unwrap().records.into_iter().for_each(|it| batch.push(it));
+            board.export(None).unwrap().records.into_iter().for_each(|it| batch.push(it));
             self.ledgers.push((disk, batch));
             self.ledgers.len() - 1
         })
@@ -150,9 +155,9 @@ impl Steps {
         let merged = if news.entries.is_empty() && news.articles.is_empty() {
             into
         } else {
-            let (disk, mut ledger) = self.open(into, time);
-            ledger.merge(news, wall(time)).unwrap();
-            self.intern(disk, ledger)
+            let (disk, mut board) = self.open(into, time);
+            board.merge(news, wall(time)).unwrap();
+            self.intern(disk, board)
         };
         self.merges.insert((into, from, time), merged);
         merged
@@ -162,73 +167,75 @@ impl Steps {
         &mut self,
         who: usize,
         (replica, doing): (Replica, Doing),
-        deed: Deed,
+        action: Action,
         time: Duration,
     ) -> (Replica, Doing) {
-        if let Some(known) = self.known.get(&(who, (replica, doing), deed, time)) {
+        if let Some(known) = self.known.get(&(who, (replica, doing), action, time)) {
             return *known;
         }
-        let (disk, mut ledger) = self.open(replica, time);
-        let next = self.work_out(who, &mut ledger, doing, deed);
-        let stepped = (self.intern(disk, ledger), next);
-        self.known.insert((who, (replica, doing), deed, time), stepped);
+        let (disk, mut board) = self.open(replica, time);
+        let next = self.work_out(who, &mut board, doing, action);
+        let stepped = (self.intern(disk, board), next);
+        self.known.insert((who, (replica, doing), action, time), stepped);
         stepped
     }
 
-    fn work_out(&mut self, who: usize, ledger: &mut Ledger, doing: Doing, deed: Deed) -> Doing {
-        let (me, time) = (self.vessels[who].clone(), ledger.uptime());
+    fn work_out(&mut self, who: usize, board: &mut Board, doing: Doing, action: Action) -> Doing {
+        let (me, time) = (self.vessels[who].clone(), board.uptime());
         let (name, session): (Name, Name) = ("shell".parse().unwrap(), "s".parse().unwrap());
         let (cell, now) = (me.cell(&name), wall(time));
         let claimant = |wanted| {
             let call = crate::api::Claim::new(name.clone(), Some(session.clone()), wanted);
             Box::new(Claimant::new(call, &me, true, 0, time))
         };
-        match (deed, doing) {
-            (Deed::Begin { .. }, _) if who == OWNER => {
+        match (action, doing) {
+            (Action::Begin { .. }, _) if who == OWNER => {
                 let nodes = witnesses(self.wanted).into_iter().map(|it| it.node).collect();
                 let seating =
                     Seating::new([1; 32].into(), me.vessel(), Choice::Nodes(nodes), false);
                 // Its first round only finds out who is there, and nothing rests on it.
-                let poll = Poll { heard: witnesses(Hubs::MAX), ..ledger.poll().unwrap() };
+                let poll = Poll { heard: witnesses(Hubs::MAX), ..board.poll().unwrap() };
                 let answers = Answers { poll, ..Answers::default() };
-                self.resume(who, ledger, Asker::Seating(seating.into()), &answers)
+                self.resume(who, board, Asker::Seating(seating.into()), &answers)
             }
-            (Deed::Begin { current }, _) => {
+            (Action::Begin { current }, _) => {
                 let mut bid = Bid::new(work());
                 bid.lease_ms = Some(LEASE.as_millis() as u64);
                 (bid.again, bid.offline) = (self.again, self.offline);
                 let mut claimant = claimant(Wanted::Key(bid.into()));
-                let step = claimant.begin(ledger, current, now).unwrap();
-                self.follow(who, ledger, claimant, step)
+                let step = claimant.begin(board, current, now).unwrap();
+                self.follow(who, board, claimant, step)
             }
-            (Deed::Renew, _) => {
+            (Action::Renew, _) => {
                 let mut claimant = claimant(Wanted::Renewal(work(), Term::default()));
-                let step = claimant.begin(ledger, true, now).unwrap();
-                self.follow(who, ledger, claimant, step)
+                let step = claimant.begin(board, true, now).unwrap();
+                self.follow(who, board, claimant, step)
             }
-            (Deed::Resume(heard), Doing::Asking(round)) => {
+            (Action::Resume(heard), Doing::Asking(round)) => {
                 let Round { asker, quorum, began, .. } = self.rounds[round].clone();
                 let poll = Poll { quorum, heard: witnesses(heard), problems: Vec::new() };
-                self.resume(who, ledger, asker, &Answers { poll, began, resident: Vec::new() })
+                self.resume(who, board, asker, &Answers { poll, began, resident: Vec::new() })
             }
-            (Deed::Tend, Doing::Holding(until)) => {
-                match ledger.tend_claims(&me, &[], now).unwrap().unsettled {
-                    _ if ledger.claim_of(&cell, Some(&session), &work(), now) == Ok(None) => {
+            (Action::Tend, Doing::Holding(until)) => {
+                match board.tend_claims(&me, &[], now).unwrap().unsettled {
+                    _ if board.claim_of(&cell, Some(&session), &work(), now) == Ok(None) => {
                         Doing::Holding(Duration::ZERO)
                     }
                     none if none.is_empty() => doing,
-                    claims => self.ask(who, ledger, Asker::Steward(claims, until), None),
+                    claims => self.ask(who, board, Asker::Upkeep(claims, until), None),
                 }
             }
             _ => {
-                let (act, next) = match deed {
-                    Deed::Release => {
+                let (act, next) = match action {
+                    Action::Release => {
                         (Act::Release { work: work(), evidence: None }, Doing::Finished)
                     }
-                    Deed::Repeat => (Act::Release { work: work(), evidence: None }, Doing::Nothing),
+                    Action::Repeat => {
+                        (Act::Release { work: work(), evidence: None }, Doing::Nothing)
+                    }
                     _ => (Act::Handoff { work: work(), reason: None }, Doing::Nothing),
                 };
-                let denial = ledger.act(&cell, Some(&session), [act], now).unwrap().denial;
+                let denial = board.act(&cell, Some(&session), [act], now).unwrap().denial;
                 self.seen
                     .extend(matches!(denial, Some(Denial::Lost(_))).then_some("told of a loss"));
                 next
@@ -236,16 +243,16 @@ impl Steps {
         }
     }
 
-    fn resume(&mut self, who: usize, ledger: &mut Ledger, it: Asker, answers: &Answers) -> Doing {
-        let now = wall(ledger.uptime());
+    fn resume(&mut self, who: usize, board: &mut Board, it: Asker, answers: &Answers) -> Doing {
+        let now = wall(board.uptime());
         match it {
             Asker::Claimant(mut claimant) => {
-                let step = claimant.resume(ledger, answers, now).unwrap();
-                self.follow(who, ledger, claimant, step)
+                let step = claimant.resume(board, answers, now).unwrap();
+                self.follow(who, board, claimant, step)
             }
-            Asker::Seating(mut seating) => match seating.resume(ledger, answers, now).unwrap() {
+            Asker::Seating(mut seating) => match seating.resume(board, answers, now).unwrap() {
                 Step::Round(_, Goal::Sets(sets)) => {
-                    self.ask(who, ledger, Asker::Seating(seating), Some(sets))
+                    self.ask(who, board, Asker::Seating(seating), Some(sets))
                 }
                 Step::Done(Err(_)) => Doing::Nothing,
                 // Only to spread the settlement, which the owner goes on doing anyway.
@@ -254,9 +261,9 @@ impl Steps {
                     Doing::Finished
                 }
             },
-            Asker::Steward(claims, until) => {
-                let age = ledger.uptime() - answers.began;
-                ledger.settle(&self.vessels[who], &claims, (&answers.poll, age), now).unwrap();
+            Asker::Upkeep(claims, until) => {
+                let age = board.uptime() - answers.began;
+                board.settle(&self.vessels[who], &claims, (&answers.poll, age), now).unwrap();
                 Doing::Holding(until)
             }
         }
@@ -265,7 +272,7 @@ impl Steps {
     fn follow(
         &mut self,
         who: usize,
-        ledger: &Ledger,
+        board: &Board,
         claimant: Box<Claimant>,
         step: Step<Box<Claimed>>,
     ) -> Doing {
@@ -273,12 +280,12 @@ impl Steps {
             return Doing::Refused;
         }
         let Step::Done(claimed) = step else {
-            return self.ask(who, ledger, Asker::Claimant(claimant), None);
+            return self.ask(who, board, Asker::Claimant(claimant), None);
         };
         self.seen.insert(match &claimed.outcome {
-            Ok(own) if own.footing == Footing::Confirmed => "confirmed",
-            Ok(own) if own.footing == Footing::Unconfirmed && self.offline => "unconfirmed",
-            Err(Denial::Taken(by)) if by.state == State::Open => "takeover refused",
+            Ok(own) if own.certainty == Certainty::Confirmed => "confirmed",
+            Ok(own) if own.certainty == Certainty::Unconfirmed && self.offline => "unconfirmed",
+            Err(Denial::Taken(by)) if by.state == ClaimState::Open => "takeover refused",
             Err(Denial::Taken(_) | Denial::Lost(_) | Denial::Unclaimed(_)) => "taken",
             Err(Denial::Done(_)) => "done",
             Err(Denial::Unwitnessed(_)) => "unwitnessed",
@@ -295,11 +302,11 @@ impl Steps {
     fn ask(
         &mut self,
         who: usize,
-        ledger: &Ledger,
+        board: &Board,
         asker: Asker,
         sets: Option<Vec<WitnessSet>>,
     ) -> Doing {
-        let (quorum, began) = (ledger.quorum().unwrap(), ledger.uptime());
+        let (quorum, began) = (board.quorum().unwrap(), board.uptime());
         let sets = sets.unwrap_or_else(|| quorum.sets().cloned().collect());
         let bits = |set: &WitnessSet| set.members.iter().map(|it| 1 << it.node.0[0]).sum();
         let state = match &asker {
@@ -307,7 +314,7 @@ impl Steps {
                 format!("{:?}", (it.asking, it.losses.min(1), it.displaced, it.is_renewal()))
             }
             Asker::Seating(it) => it.state(),
-            Asker::Steward(claims, until) => format!("{claims:?} {until:?}"),
+            Asker::Upkeep(claims, until) => format!("{claims:?} {until:?}"),
         };
         let key = format!("{:?}", (who, state, &quorum, began));
         Doing::Asking(*self.round_ids.entry(key).or_insert_with(|| {

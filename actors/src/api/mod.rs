@@ -1,0 +1,408 @@
+//! What can be asked of a vessel. A running node answers over its socket, and a command with no
+//! node answers the same requests itself.
+//!
+//! On the socket each side sends JSON lines. The node sends a `Greeting`, the client one
+//! [`Request`], and the node one `Result` of a [`Response`].
+
+mod claims;
+mod fleet;
+mod pages;
+
+use std::time::Duration;
+
+use creatura_board::offers::{Offer, OfferPage, Offered};
+use creatura_board::quorum::Attendance;
+use creatura_board::session::{SessionEvent, SessionQuery, SessionReport};
+use creatura_board::{
+    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Process, Repo, Shared, Tenure,
+    Work,
+};
+use creatura_ledger::fleet::{Keep, Verdicts};
+use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
+use creatura_ledger::trust::{Contact, JoinRequest, Membership, Ticket};
+use creatura_ledger::{Blob, Digest, Filter, Line, Lines, Name, Order, OwnerId, VesselId};
+use creatura_mesh::{Operation, Report, Synced, Target};
+use serde::{Deserialize, Serialize};
+
+pub use self::claims::{Claimed, Deferral, Terms, Wait, Wanted};
+pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
+pub use self::pages::Paged;
+
+/// Raised when a request or response changes so that the other side could misread it.
+pub(crate) const API_VERSION: u32 = 3;
+/// The longest line that either side reads.
+pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
+
+/// The node's first line. Until a client has read it, it has asked nothing and can safely retry.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) api: u32,
+    pub(crate) pid: u32,
+}
+
+/// A request, and the type of its answer.
+pub trait Call: Into<Request> {
+    /// The answer.
+    type Reply;
+    /// The answer, if `response` is to this kind of request.
+    fn reply(response: Response) -> Option<Self::Reply>;
+}
+
+macro_rules! calls {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }
+        $(and { $($(#[$extra_doc:meta])* $extra:ident: $extra_type:ty,)* })? -> $reply:ty;
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Debug, Serialize, Deserialize)]
+            pub struct $name {
+                $($(#[$field_doc])* pub $field: $type,)*
+                $($($(#[$extra_doc])* pub $extra: $extra_type,)*)?
+            }
+
+            impl $name {
+                /// The request, with the default for each other field.
+                #[allow(clippy::new_without_default)]
+                pub fn new($($field: $type),*) -> Self {
+                    Self { $($field,)* $($($extra: Default::default(),)*)? }
+                }
+            }
+
+            impl From<$name> for Request {
+                fn from(call: $name) -> Self {
+                    Self::$name(call)
+                }
+            }
+
+            impl Call for $name {
+                type Reply = $reply;
+                fn reply(response: Response) -> Option<$reply> {
+                    if let Response::$name(reply) = response { Some(*reply) } else { None }
+                }
+            }
+        )*
+
+        /// Any request.
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        pub enum Request { $($(#[$doc])* $name($name),)* }
+
+        /// The answer to the request of the same name.
+        #[derive(Serialize, Deserialize)]
+        pub enum Response { $($(#[$doc])* $name(Box<$reply>),)* }
+    };
+}
+
+calls! {
+    /// The vessel at a glance.
+    GetStatus {} -> Status;
+    /// How the mesh is doing, without touching the ledger.
+    GetProgress {} -> Report;
+    /// The vessels, cells and forks.
+    ReadFleet {} -> Fleet;
+    /// A page of the board.
+    ReadBoard {
+        /// Whether to include keys that are done or handed off.
+        all: bool,
+        /// The last page's `next`.
+        after: Option<[u8; 16]>,
+    } -> BoardPage;
+    /// A page of entries.
+    ReadLines {
+        /// Which ones.
+        filter: Filter,
+        /// The last page's `next`.
+        after: Option<Order>,
+    } and {
+        /// Leaves out work that belongs to any repository but these.
+        repos: Option<Vec<Repo>>,
+    } -> Lines;
+    /// Writes entries, flushes them and spreads them. It stops, with no denial, before a claim that
+    /// needs a witness and so a [`Claim`].
+    Write {
+        /// The cell that writes.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// What it says.
+        acts: Vec<Act>,
+        /// What to report afterwards, from the same state of the ledger.
+        review: Review,
+    } and {
+        /// Whether the caller has just renewed all that [`Written::lapsed`] named.
+        is_renewed: bool,
+    } -> Written;
+    /// The entries that have arrived since a count of arrivals, and the count from which to go on.
+    ReadArrivals {
+        /// Which ones.
+        filter: Filter,
+        /// That count; `None` just asks for the present one.
+        from: Option<u64>,
+    } and {
+        /// See [`ReadLines::repos`].
+        repos: Option<Vec<Repo>>,
+    } -> (Vec<Line>, u64);
+    /// Claims work, and confirms that with witnesses.
+    Claim {
+        /// The cell that claims.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// What it wants.
+        wanted: Wanted,
+    } and {
+        /// The process that keeps the claim alive, from [`crate::machine::process`].
+        process: Option<Process>,
+        /// Given by a caller that will ask again until it has the work.
+        wait: Option<Wait>,
+        /// From the last [`Claimed::deferral`].
+        deferral: Option<Deferral>,
+    } -> Claimed;
+    /// A holder's claim, as far as this vessel knows. It heartbeats when one is due.
+    Hold {
+        /// The holder's cell.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The work.
+        work: Work,
+    } -> Result<ClaimView, Denial>;
+    /// Ends a claim, once any command under it has no process left.
+    Close {
+        /// The holder's cell.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The work.
+        work: Work,
+        /// How.
+        closing: Closing,
+    } -> Tenure;
+    /// Gives all that is written here to a majority of witnesses, or says who did not answer.
+    Tell {} -> Told;
+    /// Asks every witness, and says how each stands.
+    CallWitnesses {} -> Vec<Attendance>;
+    /// Changes the witness set. Needs the owner's key.
+    SeatWitnesses {
+        /// To what.
+        choice: Choice,
+        /// Go on without vessels that may hold claims which nobody else has heard of.
+        force: bool,
+    } -> Seated;
+    /// Syncs as [`Revoke`] would, and gives those that it could not do without but by force.
+    RehearseRevocation {
+        /// The vessel's or hub's key.
+        node: VesselId,
+    } -> Vec<Attendance>;
+    /// Tells a holder to stop, and gives its claim. Needs the owner's key.
+    Evict {
+        /// The work.
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    } -> Result<ClaimView, Denial>;
+    /// How one key stands.
+    ReadKey {
+        /// The work.
+        work: Work,
+    } -> Option<BoardRow>;
+    /// Records what sessions did, and then answers one.
+    Attend {
+        /// What they did.
+        events: Vec<SessionEvent>,
+        /// What is asked, if anything.
+        query: Option<SessionQuery>,
+    } -> SessionReport;
+    /// The last 256 warnings, newest first.
+    ReadWarnings {} -> Vec<Line>;
+    /// What one of [`crate::Home::with_views`] reports.
+    ReadView {
+        /// Its name.
+        name: String,
+    } -> serde_json::Value;
+    /// Offers work. Needs the owner's key.
+    MakeOffer {
+        /// The offer.
+        offer: Offer,
+        /// Whether to offer it even though it is done.
+        again: bool,
+    } -> Result<Offered, Denial>;
+    /// Takes an offer back. Needs the owner's key.
+    Withdraw {
+        /// The work.
+        work: Work,
+    } -> Result<Offered, Denial>;
+    /// A page of the offers.
+    ReadOffers {
+        /// Whether to include those that are done or withdrawn.
+        all: bool,
+        /// The last page's `next`.
+        after: Option<Blob>,
+    } -> OfferPage;
+    /// Issues a ticket. Needs the owner's running node.
+    Invite {
+        /// How long it is good for.
+        lifetime: Duration,
+        /// Whether it may name loopback addresses.
+        local: bool,
+    } -> Ticket;
+    /// Endorses a machine. Needs the owner's key.
+    Endorse {
+        /// What the machine asked.
+        request: JoinRequest,
+    } -> Membership;
+    /// Endorses the keys of a runner's secret. Needs the owner's key, and a hub with a URL.
+    EndorseRunner {
+        /// The keys' request.
+        request: JoinRequest,
+    } -> Membership;
+    /// Tells the fleet of a hub, in place of any addresses that it had. Needs the owner's key.
+    Announce {
+        /// Its key, and its multiaddrs and URLs.
+        hub: Contact,
+    } -> ();
+    /// What revoking a vessel or a hub would keep. Needs the owner's key.
+    WeighRevocation {
+        /// Its key.
+        node: VesselId,
+        /// How much to keep.
+        keep: Keep,
+    } -> Verdicts;
+    /// Shuts a vessel or a hub out for good, and gives what was kept. After an obstacle it is shut
+    /// out, and nothing of its is void yet. Needs the owner's key.
+    Revoke {
+        /// Its key.
+        node: VesselId,
+        /// Why.
+        reason: String,
+        /// How much to keep, of all that a majority of witnesses has.
+        keep: Keep,
+        /// See [`SeatWitnesses::force`].
+        force: bool,
+    } -> Result<Verdicts, Obstacle>;
+    /// Fails unless this vessel may give up its fleet for another.
+    CheckReplaceable {
+        /// The other fleet's owner, if known.
+        owner: Option<OwnerId>,
+    } -> ();
+    /// Makes a node leave its unused fleet for another.
+    Adopt {
+        /// The new fleet's endorsement of this vessel.
+        membership: Membership,
+    } -> ();
+    /// Syncs, or moves a file.
+    RunOperation {
+        /// What to do.
+        operation: Operation,
+        /// With whom; if empty, with the whole fleet.
+        targets: Vec<Target>,
+    } and {
+        /// Whether the owner's vessel then brings the witness set up to date.
+        keeps_witnesses: bool,
+    } -> (Synced, Digest);
+    /// The shared files, in ledger order.
+    ReadFiles {} -> Vec<Shared>;
+    /// Checks a page of the store.
+    Verify {
+        /// The last page's `next`.
+        after: Option<Blob>,
+    } -> Checked;
+    /// A page of the portable ledger.
+    Export {
+        /// The last page's `next`.
+        after: Option<Item>,
+    } -> Records;
+    /// Entries or articles as they were signed, with what proves them.
+    ReadSigned {
+        /// Which ones. Past 4 MiB, the rest are left out.
+        items: Vec<Item>,
+    } -> Batch;
+    /// Merges a batch.
+    Import {
+        /// What to merge.
+        batch: Batch,
+    } -> Merged;
+    /// Makes a node start afresh from its home's files.
+    Restart {} -> ();
+    /// Stops the node.
+    Stop {} -> ();
+}
+
+impl Request {
+    /// Whether it waits for the network, and so may take any time.
+    pub(crate) fn needs_rounds(&self) -> bool {
+        use Request::{
+            CallWitnesses, Claim, RehearseRevocation, Revoke, RunOperation, SeatWitnesses, Tell,
+        };
+        matches!(
+            self,
+            RunOperation(_)
+                | Claim(_)
+                | Tell(_)
+                | CallWitnesses(_)
+                | SeatWitnesses(_)
+                | RehearseRevocation(_)
+                | Revoke(_)
+        )
+    }
+}
+
+/// The answer to [`Tell`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    /// The nodes that finished the round.
+    pub heard: Vec<VesselId>,
+    /// [`Denial::Unwitnessed`], unless a majority did.
+    pub shortfall: Option<Denial>,
+}
+
+/// Which witnesses [`SeatWitnesses`] is to seat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Choice {
+    /// Those that the user chose before, if any, and otherwise as for [`Choice::Auto`].
+    Keep,
+    /// Those that the owner's vessel picks, now and from now on.
+    Auto,
+    /// These 1, 3 or 5.
+    Nodes(Vec<VesselId>),
+}
+
+/// Whether the set was changed, or why it could not be.
+pub type Seated = Result<bool, Obstacle>;
+
+/// Why the owner can't safely go on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// No majority answered, nor did these, which may hold claims that nobody else has heard of.
+    Missing(Vec<Attendance>),
+    /// These would be seated, and did not answer.
+    Unseatable(Vec<Attendance>),
+    /// Things kept changing meanwhile.
+    Contested,
+}
+
+/// What a [`Write`] reports besides its entries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Review {
+    /// Nothing.
+    Nothing,
+    /// Whether the writer has lost any claim.
+    Losses,
+}
+
+/// The answer to [`Write`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Written {
+    /// How far the acts got.
+    pub acted: Acted,
+    /// Nothing was written if any work is here. Its lease has lapsed, so first ask for a
+    /// [`Wanted::Renewal`] of each.
+    pub lapsed: Vec<Work>,
+    /// For [`Review::Losses`].
+    pub lost: Option<Denial>,
+    /// For [`Review::Losses`]: whether the writer has any claim.
+    pub holds: bool,
+    /// Whether the fleet has other vessels, and this one is not in step with any of them.
+    pub unheard: bool,
+}

@@ -1,0 +1,209 @@
+//! Running a command under a claim, once or for one offer after another.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use creatura_board::{Certainty, ClaimView, Closing, Denial, Tenure};
+use pollster::FutureExt;
+
+use super::{ClaimRequest, Client, Closed, Grant, HeldClaim, Signals};
+use crate::claiming::Stop;
+use crate::guard::{End, Guard};
+use crate::{Error, Result, machine};
+
+/// After a failure a worker holds back, so that a healthy one gets the next attempt.
+const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// As timeout(1) has it.
+const TIMED_OUT: u8 = 124;
+
+/// What is to run.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// It is stopped after this long.
+    pub timeout: Option<Duration>,
+    /// Whether to go on to the next offer afterwards.
+    pub repeats: bool,
+}
+
+/// What a worker's user may want to hear as it happens.
+pub enum Notice<'a> {
+    /// It waits, for this new reason.
+    Waiting(&'a Denial),
+    /// It has the work, and starts the command next.
+    Granted(&'a Grant),
+}
+
+/// One turn at work that was granted.
+pub struct Attempt {
+    /// The claim.
+    pub held: HeldClaim,
+    /// How the command ended.
+    pub ending: Ending,
+    /// How the claim then did. After an error, its lease ends it.
+    pub closed: Result<Closed>,
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub enum Ending {
+    /// With this exit status.
+    Exited(u8),
+    /// By this signal.
+    Killed(i32),
+    /// This process got that signal first, so the command never started.
+    Interrupted(i32),
+    /// It could not be started.
+    Unstarted(io::Error),
+    /// It was stopped. With no reason, its guard was killed.
+    Stopped(Option<Stop>),
+}
+
+impl Ending {
+    /// The code that a shell would give. `None` if it was stopped for its claim's sake.
+    pub fn code(&self) -> Option<u8> {
+        match self {
+            Self::Exited(code) => Some(*code),
+            Self::Killed(signal) | Self::Interrupted(signal) => Some(128 + *signal as u8),
+            Self::Unstarted(why) => Some(if why.kind() == ErrorKind::NotFound { 127 } else { 126 }),
+            Self::Stopped(stop) => (*stop == Some(Stop::TimedOut)).then_some(TIMED_OUT),
+        }
+    }
+
+    fn closing(&self) -> Closing {
+        let code = self.code().unwrap_or_default();
+        Closing::Handoff(match self {
+            Self::Exited(0) => return Closing::Release("exit status 0".into()),
+            Self::Exited(_) => format!("exit status {code}"),
+            Self::Killed(signal) => format!("killed by signal {signal}"),
+            Self::Interrupted(_) => "it was interrupted".into(),
+            Self::Unstarted(_) => format!("its command did not start (exit status {code})"),
+            Self::Stopped(stop) => stop.as_ref().unwrap_or(&Stop::Ended).reason(),
+        })
+    }
+}
+
+impl Attempt {
+    /// Why the claim was no longer its own at the end, if it was not.
+    pub fn loss(&self) -> Option<&Denial> {
+        if let Ok(Closed { tenure: Tenure::Lost(denial), .. }) = &self.closed {
+            Some(denial)
+        } else {
+            None
+        }
+    }
+
+    /// As [`Ending::code`], and `None` also if the claim was lost.
+    pub fn code(&self) -> Option<u8> {
+        self.ending.code().filter(|_| self.loss().is_none())
+    }
+}
+
+/// Runs a [`Job`] under claims. Its calls block, it takes over this process's signals, and the
+/// program must be one that can serve as a [`crate::guard`].
+pub struct Worker {
+    client: Client,
+    request: ClaimRequest,
+    job: Job,
+    /// What has asked this process to end.
+    pub signals: Signals,
+    /// At a terminal, job control works only for the group that the shell made.
+    shares_group: bool,
+}
+
+impl Client {
+    /// A worker that asks for `request`, each time in a session of its own.
+    pub fn worker(&self, mut request: ClaimRequest, job: Job) -> Result<Worker> {
+        request.waits_for_witnesses |= job.repeats;
+        let (signals, shares_group) =
+            (Signals::new().map_err(Error::other)?, std::fs::File::open("/dev/tty").is_ok());
+        Ok(Worker {
+            client: self.in_this_process(),
+            request: request.kept(true),
+            job,
+            signals,
+            shares_group,
+        })
+    }
+}
+
+impl Worker {
+    /// Claims, runs the command, and releases the work if that succeeds or else hands it off.
+    pub fn work(&mut self, mut notify: impl FnMut(Notice<'_>)) -> Result<Result<Attempt, Denial>> {
+        self.client.session = Some(machine::fresh_session());
+        // It gets ready while the witnesses are asked.
+        let mut guard = self
+            .guard()
+            .map_err(|why| Error::other(why).during("can't start the command's guard"))?;
+        let on_wait = |denial: &Denial| notify(Notice::Waiting(denial));
+        let grant =
+            match self.client.ask(&self.request, Some(&mut self.signals), on_wait).block_on()? {
+                Ok(grant) => grant,
+                Err(denial) => return Ok(Err(denial)),
+            };
+        notify(Notice::Granted(&grant));
+        let held = self.client.hold(grant, self.job.timeout, self.request.agent);
+        let ending = match self.signals.pause(Duration::ZERO) {
+            Some(signal) => Ending::Interrupted(signal),
+            None => self.supervise(&mut guard, &held),
+        };
+        let closed = held.close(ending.closing()).block_on();
+        Ok(Ok(Attempt { held, ending, closed }))
+    }
+
+    /// Whether a worker that repeats is to go on after `attempt`. It first pauses after a failure.
+    pub fn goes_on(&mut self, attempt: &Attempt) -> bool {
+        let pause = match (&attempt.ending, attempt.code()) {
+            (_, None) if self.request.agent.is_some_and(machine::has_ended) => return false,
+            (_, None | Some(0)) => Duration::ZERO,
+            (Ending::Interrupted(_) | Ending::Unstarted(_), _) => return false,
+            _ => FAILURE_PAUSE,
+        };
+        self.job.repeats && self.signals.pause(pause).is_none()
+    }
+
+    fn guard(&self) -> io::Result<Guard> {
+        let mut command = Command::new(&self.job.command[0]);
+        command.args(&self.job.command[1..]);
+        command.envs(self.client.connection.home().map(|home| ("CREATURA_HOME", home.path())));
+        Guard::new(
+            &command,
+            [Stdio::inherit(), Stdio::inherit()],
+            &self.client.guard_lock(),
+            self.shares_group,
+        )
+    }
+
+    fn supervise(&mut self, guard: &mut Guard, held: &HeldClaim) -> Ending {
+        let started = held
+            .guard(|deadline| guard.start(io::stdin().as_fd(), variables(held.claim()), deadline));
+        match started.map(|handle| self.signals.follow(guard, &handle, self.shares_group)) {
+            Ok(End::Exited(status)) => match status.code() {
+                Some(code) => Ending::Exited(code as u8),
+                None => Ending::Killed(status.signal().unwrap_or_default()),
+            },
+            Ok(End::Stopped) => Ending::Stopped(held.stop()),
+            Err(why) => Ending::Unstarted(why),
+        }
+    }
+}
+
+fn variables(own: &ClaimView) -> Vec<(String, String)> {
+    let text = |it: Option<&str>| it.unwrap_or_default().replace('\0', "\u{fffd}");
+    let variables = [
+        ("CREATURA_KEY", text(Some(own.work.key.as_str()))),
+        ("CREATURA_REPO", text(own.work.repo.as_ref().map(|repo| repo.as_str()))),
+        ("CREATURA_GOAL", text(own.goal.as_deref())),
+        ("CREATURA_GENERATION", own.generation.to_string()),
+        ("CREATURA_CONFIRMED", u8::from(own.certainty == Certainty::Confirmed).to_string()),
+        ("CREATURA_CLAIM", own.claim.place.id.to_string()),
+        ("CREATURA_CELL", own.holder.name.to_string()),
+        ("CREATURA_SESSION", text(own.session.as_ref().map(|session| session.as_str()))),
+    ];
+    variables.map(|(name, value)| (name.to_owned(), value)).into()
+}

@@ -1,0 +1,248 @@
+//! How a command reaches its vessel: through the node if one runs, and by itself if not.
+
+use std::io::{self, BufReader};
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use creatura_board::Denial;
+use creatura_mesh::Report;
+
+use super::{Home, Lock, Patience};
+use crate::api::{
+    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop,
+};
+use crate::node::{Exit, Node, Parts, interrupted};
+use crate::runtime::block_on;
+use crate::{Error, ErrorKind, Result, lines, machine, service};
+
+/// A node that says nothing for this long is taken to be hung.
+const GREETING_TIME_MAX: Duration = Duration::from_secs(15);
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
+/// How long to wait for a node that is restarting its keeper.
+const UNAVAILABLE_TIME_MAX: Duration = Duration::from_secs(8);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a claimant with no node leaves the home to others, while it is not its turn.
+const DEFERRAL_TIME: Duration = Duration::from_millis(100);
+
+/// Told how a long request is getting on.
+pub type Progress = Box<dyn FnMut(&Report) + Send>;
+
+/// Who ended up with a request.
+pub(crate) enum Reached {
+    /// The node, which gave this answer.
+    Node(Response),
+    /// Nobody: there is no node, and the caller now has the home.
+    Home(Lock),
+}
+
+impl Home {
+    pub(crate) fn call<C: Call>(&self, call: C) -> Result<C::Reply> {
+        C::reply(self.request(call.into(), None)?).ok_or_else(interrupted)
+    }
+
+    /// Asks the vessel. With no node this process answers, and for a request that needs the
+    /// network, it runs the node's actors meanwhile.
+    pub(crate) fn request(
+        &self,
+        mut request: Request,
+        mut progress: Option<Progress>,
+    ) -> Result<Response> {
+        loop {
+            let response = self.request_once(&request, &mut progress)?;
+            match (&mut request, response) {
+                (Request::Claim(call), Response::Claim(claimed)) if claimed.deferral.is_some() => {
+                    call.deferral = claimed.deferral;
+                    call.wait.iter_mut().for_each(|wait| wait.turn = claimed.turn);
+                    std::thread::sleep(DEFERRAL_TIME);
+                }
+                (_, response) => return Ok(response),
+            }
+        }
+    }
+
+    /// Stops the node and waits until the home is free. Returns its pid, if there was one.
+    pub fn stop_node(&self) -> Result<Option<u32>> {
+        let Some(pid) = self.node_pid() else { return Ok(None) };
+        self.reach(&Stop {}.into())?;
+        let patience = Patience::new();
+        while self.node_pid() == Some(pid) {
+            patience.pause(self)?;
+        }
+        Ok(Some(pid))
+    }
+
+    fn request_once(&self, request: &Request, progress: &mut Option<Progress>) -> Result<Response> {
+        let since = machine::now();
+        loop {
+            match self.reach_with_progress(request, progress)? {
+                Reached::Node(response) => return Ok(response),
+                Reached::Home(lock) if !request.needs_rounds() => {
+                    let me = self.identity()?;
+                    let board = &mut self.open_board(&lock, &me)?;
+                    return service::answer(
+                        board,
+                        &me,
+                        None,
+                        self.lives(),
+                        request.clone(),
+                        machine::now(),
+                    );
+                }
+                Reached::Home(_) => {}
+            }
+            // An operation may take long, and would hold up every claim.
+            let turn = (!matches!(request, Request::RunOperation(_)))
+                .then(|| self.await_turn())
+                .transpose()?;
+            if self.node_pid().is_some() {
+                continue;
+            }
+            let (tries, mut parts) = (
+                !turn.as_ref().is_some_and(|turn| turn.was_unheard(since)),
+                self.visiting_parts()?,
+            );
+            parts.witness_time *= u32::from(tries);
+            match block_on(visit(parts, request.clone(), progress))? {
+                // One started while the home was let go, so it takes over.
+                Err(error) if error.kind() == ErrorKind::NodeRunning => {}
+                outcome => {
+                    turn.filter(|_| tries && outcome.as_ref().is_ok_and(is_unheard))
+                        .inspect(|turn| turn.note_unheard());
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    fn reach_with_progress(
+        &self,
+        request: &Request,
+        progress: &mut Option<Progress>,
+    ) -> Result<Reached> {
+        let Some(progress) = progress else { return self.reach(request) };
+        std::thread::scope(|scope| {
+            let (done, outcome) = mpsc::channel();
+            scope.spawn(move || done.send(self.reach(request)).is_ok());
+            loop {
+                match outcome.recv_timeout(PROGRESS_INTERVAL) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    outcome => return outcome.map_err(|_| interrupted())?,
+                }
+                if let Ok(Some(Response::GetProgress(report))) =
+                    self.ask_node(&GetProgress {}.into())
+                {
+                    progress(&report);
+                }
+            }
+        })
+    }
+
+    /// Tries the socket and the lock in turn until one of them works.
+    pub(crate) fn reach(&self, request: &Request) -> Result<Reached> {
+        if !self.path().join("lock").exists() {
+            // Says so if the home is empty, before anything is made in it.
+            self.identity()?;
+        }
+        let patience = Patience::new();
+        loop {
+            match self.try_lock() {
+                Ok(Some(lock)) => return Ok(Reached::Home(lock)),
+                // From an agent's sandbox the home is read-only, but its node may be in reach.
+                Err(error) if self.node_pid().is_none() => return Err(error),
+                _ => {}
+            }
+            match self.ask_node(request) {
+                Ok(Some(response)) => return Ok(Reached::Node(response)),
+                Err(error)
+                    if error.kind() != ErrorKind::Unavailable
+                        || patience.waited() > UNAVAILABLE_TIME_MAX =>
+                {
+                    return Err(error);
+                }
+                Ok(None) | Err(_) => patience.pause(self)?,
+            }
+        }
+    }
+
+    /// `None` if no node took the request, so that it is safe to make again.
+    fn ask_node(&self, request: &Request) -> Result<Option<Response>> {
+        let stream = match UnixStream::connect(self.socket_path()?) {
+            Ok(stream) => stream,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(Error::other(
+                    "this process may not use the node's socket; from an agent's sandbox, use its \
+                     MCP tools from Creatura instead",
+                ));
+            }
+            Err(_) => return Ok(None),
+        };
+        let hung = || {
+            let pid = self.node_pid().map_or("PID".to_owned(), |pid| pid.to_string());
+            Error::other(format!(
+                "the node does not answer; if it is hung or suspended, end it with `kill -9 {pid}`, which loses nothing"
+            ))
+        };
+        let timed_out = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
+        };
+        let mut reader = BufReader::with_capacity(64 << 10, &stream);
+        _ = stream.set_read_timeout(Some(GREETING_TIME_MAX));
+        let Greeting { api, pid } = match lines::receive(&mut reader, LINE_BYTES_MAX) {
+            Ok(greeting) => greeting,
+            Err(error) if timed_out(&error) => return Err(hung()),
+            Err(_) => return Ok(None),
+        };
+        // Every version stops the same way, so that any command can replace any node.
+        if api != API_VERSION && !matches!(request, Request::Stop(_)) {
+            return Err(Error::other(format!(
+                "the running node (pid {pid}) is another version of Creatura; restart it with \
+                 `creatura down` and `creatura up`"
+            )));
+        }
+        if lines::send(&stream, request).is_err() {
+            return Ok(None);
+        }
+        // macOS refuses this once the other end has closed, when reading can no longer block.
+        _ = stream.set_read_timeout(Some(ANSWER_TIME_MAX).filter(|_| !request.needs_rounds()));
+        match lines::receive::<Result<Response>>(&mut reader, LINE_BYTES_MAX) {
+            Ok(response) => response.map(Some),
+            Err(error) if timed_out(&error) => Err(hung()),
+            Err(_) => Err(interrupted()),
+        }
+    }
+}
+
+/// Whether it found no majority, so that those who wait for their turn need not try.
+fn is_unheard(response: &Response) -> bool {
+    match response {
+        Response::Claim(claimed) => {
+            claimed.witnesses.is_empty() || matches!(claimed.outcome, Err(Denial::Unwitnessed(_)))
+        }
+        Response::Tell(told) => told.shortfall.is_some(),
+        _ => false,
+    }
+}
+
+/// Runs a node for as long as it takes to answer.
+async fn visit(
+    parts: Parts,
+    request: Request,
+    progress: &mut Option<Progress>,
+) -> Result<Response> {
+    let mut node = Node::start(parts).await?;
+    let handle = node.handle().clone();
+    let mut running = std::pin::pin!(handle.request(request));
+    let outcome = loop {
+        match (tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await, &mut *progress) {
+            (Ok(outcome), _) => break outcome,
+            (Err(_), Some(show)) => handle.call(GetProgress {}).await.iter().for_each(show),
+            (Err(_), None) => {}
+        }
+    };
+    node.stop();
+    match node.exited().await {
+        Exit::Failed(cause) if outcome.is_err() => Err(cause),
+        _ => outcome,
+    }
+}

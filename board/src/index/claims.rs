@@ -1,0 +1,234 @@
+//! Keeping the index of claims up as entries arrive.
+//!
+//! A claim's record is filed under the cell that wrote each entry, so a report by another cell
+//! lands in a record that never gets a claim. Only a confirmation reaches into others' records, to
+//! take them over.
+
+use std::ops::{Deref, DerefMut};
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Entry, EntryId, Ledger};
+
+use crate::index::records::{
+    ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, holder_key, overlaps_key,
+    reserved_key, sign_stamp,
+};
+use crate::index::tables::{self, Table};
+use crate::payload::session_in;
+use crate::{Certainty, ClaimRef, Payload, Work};
+
+/// A ledger, while the board's view takes something in.
+pub(crate) struct Indexer<'a> {
+    ledger: &'a mut Ledger,
+    /// Whether the holders have long since heard of any loss that it finds.
+    pub(crate) is_replay: bool,
+}
+
+impl Deref for Indexer<'_> {
+    type Target = Ledger;
+    fn deref(&self) -> &Ledger {
+        self.ledger
+    }
+}
+
+impl DerefMut for Indexer<'_> {
+    fn deref_mut(&mut self) -> &mut Ledger {
+        self.ledger
+    }
+}
+
+impl<'a> Indexer<'a> {
+    pub(crate) fn new(ledger: &'a mut Ledger) -> Self {
+        Self { ledger, is_replay: false }
+    }
+
+    /// Takes in an entry. One that `is_new` is also stamped by the steady clock.
+    pub(crate) fn index(&mut self, entry: &Entry, payload: &Payload, is_new: bool) -> Result<()> {
+        let (heard, cell) = (Heard::new(entry.order(), self.transaction_time()), entry.cell());
+        let stamps = is_new && self.uptime.is_some();
+        if payload.is_sign_of_life() {
+            let session = session_in(entry.payload());
+            let key = holder_key(Table::Heard, cell, session.as_ref());
+            if self.tables.get::<Heard>(&key)?.is_none_or(|known| known.last < heard.last) {
+                self.tables.put(key, &heard);
+                if stamps {
+                    self.stamp(sign_stamp(cell, session.as_ref()));
+                }
+            }
+        }
+        match payload {
+            Payload::Claim(claim)
+                if stamps && (claim.certainty == Certainty::Asking || claim.stall_ms.is_some()) =>
+            {
+                self.stamp(claim_stamp(ClaimRef::new(&claim.work, cell, heard.last.place.id)));
+            }
+            Payload::Progress(step) if stamps && step.delivered => {
+                self.stamp(claim_stamp(ClaimRef::new(&step.work, cell, step.claim)));
+            }
+            _ => {}
+        }
+        self.index_claims(payload, heard)
+    }
+
+    /// Works out again all that is known of a key, after some of its entries became void.
+    pub(crate) fn reindex(&mut self, work: &Work) -> Result<()> {
+        let (id, now) = (work.id(), self.transaction_time());
+        for claim in self.claims_under(&Table::Active.at(&id))? {
+            if let Some(terms) = self.claim_record(claim)?.terms {
+                self.unlist(claim, &terms)?;
+            }
+        }
+        use Table::{Claims, Declines, Failures, Intents, Keys, Overlaps};
+        for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
+            self.tables.clear(&table.at(&id))?;
+        }
+        let trail = self.tables.rows(work.key.trail().all());
+        let trail = trail.map(|row| tables::order_in(&row?.0)).collect::<Result<Vec<_>, _>>()?;
+        for order in trail {
+            let payload = self.payload(order.place)?;
+            if payload.works().any(|it| it == work) {
+                self.index_claims(&payload, Heard::new(order, now))?;
+            }
+        }
+        self.requeue(&id)
+    }
+
+    fn index_claims(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
+        let (order, cell) = (heard.last, heard.last.place.cell);
+        let named = |work: &Work, id: EntryId| ClaimRef::new(work, cell, id);
+        match payload {
+            Payload::Claim(claim) => {
+                let (it, vessel) = (named(&claim.work, order.place.id), self.author(cell)?.vessel);
+                let revoked = self.is_cut(vessel)?;
+                self.note_passed(&claim.passes)?;
+                self.tables.put(it.under(Table::Active.key()), &());
+                self.tables.put(it.under(Table::Holders.at(&vessel.0).and(&cell.0)), &());
+                if let Some(paths) = &claim.paths {
+                    self.tables.put(it.under(reserved_key(&paths.repo)), paths);
+                }
+                self.amend(it, |record| {
+                    record.terms = Some(ClaimEntry {
+                        made: heard,
+                        session: claim.session.clone(),
+                        vessel,
+                        cycle: claim.cycle,
+                        generation: claim.generation,
+                        offer: claim.offer,
+                        paths_in: claim.paths.as_ref().map(|paths| paths.repo.clone()),
+                    });
+                    record.certainty = record.certainty.max(Some(claim.certainty));
+                    record.handed_off = record.handed_off.max(revoked.then_some(order));
+                })
+            }
+            Payload::Progress(report) => {
+                let claim = named(&report.work, report.claim);
+                let mut record = self.claim_record(claim)?;
+                record.last_step = record.last_step.max(Some(order));
+                record.delivered = record.delivered.max(report.delivered.then_some(heard));
+                self.tables.put(claim.under(Table::Claims.key()), &record);
+                Ok(())
+            }
+            Payload::Release(report) => self.amend(named(&report.work, report.claim), |record| {
+                record.released = record.released.max(Some(order));
+            }),
+            Payload::Handoff(report) => self.amend(named(&report.work, report.claim), |record| {
+                record.handed_off = record.handed_off.max(Some(order));
+            }),
+            Payload::Stand(verdict) => self.amend(named(&verdict.work, verdict.claim), |record| {
+                record.certainty = record.certainty.max(Some(Certainty::Unconfirmed));
+            }),
+            Payload::Yield(verdict) => self.amend(named(&verdict.work, verdict.claim), |record| {
+                record.yielded = record.yielded.max(Some(order));
+                record.lost = record.lost.max(verdict.to.as_ref().map(|to| (order, to.name())));
+            }),
+            Payload::Confirm(verdict) => {
+                let winner = named(&verdict.work, verdict.claim);
+                for loser in &verdict.takes {
+                    self.amend(loser.name(), |record| {
+                        record.taken = record.taken.max(Some(order));
+                        record.lost = record.lost.max(Some((order, winner)));
+                    })?;
+                }
+                self.amend(winner, |record| record.certainty = Some(Certainty::Confirmed))
+            }
+            Payload::Intent(it) => {
+                self.note_intent(named(&it.report.work, it.report.claim), it.wish, order)
+            }
+            Payload::Roll(roll) => self.note_roll(cell, roll),
+            Payload::Wait(wait) => self.note_wait(order.place.id, wait),
+            Payload::Leave(leave) => self.note_passed(&[leave.wait]),
+            Payload::Decline(it) => {
+                self.tables
+                    .put(Table::Declines.at(&it.work.id()).and(&it.offer.0).and(&cell.0), &());
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Changes a claim's record, and all that follows from it.
+    fn amend(&mut self, claim: ClaimRef, change: impl FnOnce(&mut ClaimRecord)) -> Result<()> {
+        let mut record = self.claim_record(claim)?;
+        let had_lost = record.winner().is_some();
+        change(&mut record);
+        self.tables.put(claim.under(Table::Claims.key()), &record);
+        let Some(terms) = &record.terms else { return Ok(()) };
+
+        let mut key = self.key_record(&claim.work)?;
+        for other in overlaps(claim, &record, &key) {
+            self.tables.put(other.under(overlaps_key(&claim.work, terms.cycle)), &());
+        }
+        if record.end().is_some() || record.certainty == Some(Certainty::Confirmed) {
+            key.generation = key.generation.max(terms.generation);
+        }
+        key.ended = key.ended.max(record.end().map(|end| (terms.cycle, end, claim)));
+        key.lost = key.lost.max(record.lost.map(|(order, winner)| (order, winner, claim)));
+        self.tables.put(Table::Keys.at(&claim.work), &key);
+        if record.is_active() {
+            return Ok(());
+        }
+
+        if !record.is_only_revoked() || !self.tables.has(&Table::Lingering.at(&terms.vessel.0))? {
+            self.deactivate(claim, terms)?;
+        }
+        if record.winner().is_some() && !had_lost && !self.is_replay {
+            let losses = holder_key(Table::Losses, claim.cell, terms.session.as_ref());
+            self.tables.put(claim.under(losses), &false);
+        }
+        let failed = record.handed_off.or(record.taken).is_some();
+        if let Some(offer) =
+            terms.offer.filter(|_| failed && record.certainty > Some(Certainty::Asking))
+        {
+            self.tables.put(Table::Failures.at(&claim.work).and(&offer.0).and(&claim.id.0), &());
+        }
+        self.requeue(&claim.work)
+    }
+
+    /// Takes a claim out of the lists of those that are active.
+    fn unlist(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
+        let lists = [Table::Active.key(), Table::Holders.at(&terms.vessel.0).and(&claim.cell.0)];
+        let mut lists = lists.into_iter().chain(terms.paths_in.as_ref().map(reserved_key));
+        lists.try_for_each(|list| self.tables.remove(claim.under(list)).map(drop))
+    }
+
+    /// The same, for good.
+    pub(crate) fn deactivate(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
+        for table in [Table::Asked, Table::ClaimEntry, Table::ClaimStamps] {
+            self.tables.remove(claim.under(table.key()))?;
+        }
+        self.unlist(claim, terms)
+    }
+}
+
+/// The claims that `record` shows to have been held side by side: two that did the work of one
+/// cycle, or one that was granted and then gave way.
+fn overlaps(claim: ClaimRef, record: &ClaimRecord, key: &KeyRecord) -> Vec<ClaimRef> {
+    let cycle = record.terms.as_ref().map(|terms| terms.cycle);
+    let did_it_too = |(theirs, (done, _), other): &(u64, (bool, _), ClaimRef)| {
+        record.released.is_some() && *done && Some(*theirs) == cycle && *other != claim
+    };
+    match key.ended.filter(did_it_too) {
+        Some((.., other)) => vec![claim, other],
+        None => Vec::from_iter(record.yielded.and(record.lost).map(|_| claim)),
+    }
+}

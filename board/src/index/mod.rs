@@ -1,0 +1,97 @@
+//! The board as a view of the ledger: what it does with each entry, article and revocation.
+
+mod claims;
+mod notes;
+pub(crate) mod records;
+pub(crate) mod tables;
+
+use std::collections::BTreeMap;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::trust::Article;
+use creatura_ledger::view::{Arrival, Cut, View};
+use creatura_ledger::{Entry, Ledger, codec};
+
+pub(crate) use self::claims::Indexer;
+use crate::index::tables::{DERIVED, Key, LOCAL, Table, UNCOPIED};
+use crate::payload::articles::{EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES};
+use crate::{Payload, WorkKey};
+
+pub(crate) static VIEW: View = View {
+    name: "board",
+    derived: DERIVED,
+    local: LOCAL,
+    uncopied: UNCOPIED,
+    add_entry,
+    add_article,
+    take_back,
+    ..View::EMPTY
+};
+
+impl WorkKey {
+    /// The list of this key's claims and all that became of them, in any repository, and of the
+    /// warnings about it. See [`creatura_ledger::Filter::list`].
+    pub fn trail(&self) -> Key {
+        Table::Trails.at(&self.hash())
+    }
+}
+
+fn add_entry(ledger: &mut Ledger, entry: &Entry, arrival: Arrival) -> Result<()> {
+    let (payload, mut indexer) = (Payload::of(entry), Indexer::new(ledger));
+    indexer.is_replay = arrival.is_replay;
+    listings(entry, &payload).for_each(|key| indexer.tables.put(key, &arrival.number));
+    indexer.index(entry, &payload, !arrival.is_replay)
+}
+
+/// One that can't be read is a later release's.
+fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
+    let (id, mut indexer, (kind, bytes)) = (article.id(), Indexer::new(ledger), article.body());
+    let noted = match kind {
+        OFFER => serde_json::from_slice(bytes).ok().map(|offer| indexer.note_offer(id, &offer)),
+        WITHDRAWAL => serde_json::from_slice(bytes)
+            .ok()
+            .map(|withdrawal| indexer.note_withdrawal(&withdrawal)),
+        WITNESSES => codec::decode_start(bytes).map(|set| indexer.note_witnesses(id, &set)),
+        FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
+        EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(&eviction)),
+        _ => None,
+    };
+    noted.unwrap_or(Ok(()))
+}
+
+/// A maximum can't be lowered, so each key that the vessel has touched is worked out again.
+fn take_back(ledger: &mut Ledger, cut: Cut) -> Result<()> {
+    if cut.is_first {
+        Indexer::new(ledger).stamp(Table::Lingering.at(&cut.vessel.0));
+    }
+    for cell in ledger.cells_of(cut.vessel)? {
+        ledger.tables.clear(&Table::Heard.at(&cell.0))?;
+    }
+    let mut works = BTreeMap::new();
+    ledger.entries_of(cut.vessel, |ledger, entry, stays| {
+        let payload = Payload::of(entry);
+        works.extend(payload.works().map(|work| (work.id(), work.clone())));
+        match stays {
+            true => Indexer::new(ledger).index(entry, &payload, false),
+            false => {
+                listings(entry, &payload).try_for_each(|key| ledger.tables.remove(key).map(drop))
+            }
+        }
+    })?;
+    works.values().try_for_each(|work| Indexer::new(ledger).reindex(work))
+}
+
+/// The rows that name an entry in the board's lists.
+fn listings(entry: &Entry, payload: &Payload) -> impl Iterator<Item = Key> + use<> {
+    let mut lists = Vec::from_iter(payload.works().map(|work| work.key.trail()));
+    match payload {
+        Payload::File(_) => lists.push(Table::Files.key()),
+        Payload::Warning(warning) => {
+            lists.push(Table::Warnings.key());
+            lists.extend(warning.subject.parse().ok().as_ref().map(WorkKey::trail));
+        }
+        _ => {}
+    }
+    let order = entry.order();
+    lists.into_iter().map(move |list| list.order(order))
+}

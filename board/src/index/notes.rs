@@ -1,0 +1,117 @@
+//! The index of all but claims: offers, waiters, witness sets and what the owner has decreed.
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{ArticleId, CellId, EntryId, Order, Timestamp};
+
+use crate::index::Indexer;
+use crate::index::records::{OfferRecord, Records, Stamp, Waiter, intent_key};
+use crate::index::tables::{Key, Table};
+use crate::payload::articles::{Eviction, Floors, Withdrawal, json};
+use crate::payload::{EndKind, Roll, Wait};
+use crate::work::key::WorkId;
+use crate::{ClaimRef, Offer, WitnessSet};
+
+impl Indexer<'_> {
+    pub(crate) fn note_offer(&mut self, id: ArticleId, offer: &Offer) -> Result<()> {
+        let work = offer.work.id();
+        let record = OfferRecord { made: (offer.time, id), json: json(offer).into() };
+        if let Some(known) = self.tables.get::<OfferRecord>(&Table::Offers.at(&work))? {
+            if known.made > record.made {
+                return Ok(());
+            }
+            self.tables.remove(known.queue_key(&work))?;
+        }
+        self.tables.put(Table::Offers.at(&work), &record);
+        self.requeue(&work)
+    }
+
+    pub(crate) fn note_withdrawal(&mut self, withdrawal: &Withdrawal) -> Result<()> {
+        self.tables.put(Table::Withdrawn.at(&withdrawal.work.id()).and(&withdrawal.offer.0), &());
+        self.requeue(&withdrawal.work.id())
+    }
+
+    /// Keeps offers that are done or withdrawn out of the queue, so that taking never reads them.
+    pub(crate) fn requeue(&mut self, work: &WorkId) -> Result<()> {
+        let Some(record) = self.tables.get::<OfferRecord>(&Table::Offers.at(work))? else {
+            return Ok(());
+        };
+        let offer = record.offer()?;
+        let done = self.key_record(work)?.cycle() > offer.cycle;
+        if done || self.tables.has(&Table::Withdrawn.at(work).and(&record.made.1.0))? {
+            self.tables.remove(record.queue_key(work))?;
+        } else {
+            let failures = self.tables.rows(Table::Failures.at(work).and(&record.made.1.0).all());
+            let is_spent = failures.count() >= offer.max_attempts as usize;
+            let closes = if is_spent { Some(Timestamp::default()) } else { offer.expires };
+            self.tables.put(record.queue_key(work), &closes);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_wait(&mut self, entry: EntryId, wait: &Wait) -> Result<()> {
+        if !self.tables.has(&Table::Passed.at(&entry.0))? {
+            let waiter: Waiter = (wait.number, wait.work.id(), wait.paths.clone());
+            self.tables.put(Table::Waiters.at(&entry.0), &waiter);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_passed(&mut self, waits: &[EntryId]) -> Result<()> {
+        for entry in waits {
+            self.tables.put(Table::Passed.at(&entry.0), &());
+            self.tables.remove(Table::Waiters.at(&entry.0))?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the last that the command has said, and the last stop from outside.
+    pub(crate) fn note_intent(
+        &mut self,
+        claim: ClaimRef,
+        wish: EndKind,
+        order: Order,
+    ) -> Result<()> {
+        let key = intent_key(claim, wish == EndKind::Stop);
+        let known = self.tables.get::<Order>(&key)?;
+        self.tables.put(key, &known.map_or(order, |known| known.max(order)));
+        Ok(())
+    }
+
+    pub(crate) fn note_eviction(&mut self, eviction: &Eviction) -> Result<()> {
+        let key = eviction.claim.under(Table::Evictions.key());
+        if self.tables.get::<String>(&key)?.is_none_or(|known| known < eviction.reason) {
+            self.tables.put(key, &eviction.reason);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_witnesses(&mut self, id: ArticleId, set: &WitnessSet) -> Result<()> {
+        if !self.tables.has(&Table::Retired.at(&id.0))? {
+            self.tables.put(Table::Witnesses.at(&id.0), set);
+        }
+        for old in &set.retires {
+            self.tables.put(Table::Retired.at(&old.0), &());
+            self.tables.remove(Table::Witnesses.at(&old.0))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_roll(&mut self, cell: CellId, roll: &Roll) -> Result<()> {
+        let key = Table::Roll.at(&roll.set.0).and(&self.author(cell)?.vessel.0);
+        self.tables.put(key, &());
+        Ok(())
+    }
+
+    pub(crate) fn note_floors(&mut self, floors: Floors) -> Result<()> {
+        for (work, floor) in floors {
+            let known = self.tables.get::<u64>(&Table::Floors.at(&work))?.unwrap_or_default();
+            self.tables.put(Table::Floors.at(&work), &known.max(floor));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stamp(&mut self, key: Key) {
+        let stamp = Stamp { wall: self.transaction_time(), uptime: self.uptime };
+        self.tables.put(key, &stamp);
+    }
+}

@@ -1,0 +1,197 @@
+//! What the index keeps of each claim and each key.
+//!
+//! Every field only ever moves one way (to a maximum, or from unknown to known), so the index is
+//! the same whatever the order of arrival.
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{
+    ArticleId, Blob, CLOCK_SKEW_MAX, CellId, EntryId, Ledger, Name, Order, Place, Timestamp,
+    Uptime, VesselId,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::index::tables::{self, Key, Table};
+use crate::work::key::{WorkId, short_hash};
+use crate::{Certainty, ClaimRef, Offer, Paths, Payload, Repo};
+
+impl ClaimRef {
+    pub(crate) fn under(self, prefix: Key) -> Key {
+        prefix.and(&self.work).and(&self.cell.0).and(&self.id.0)
+    }
+
+    /// The claim with which a stored key ends.
+    pub(crate) fn ending(key: &[u8]) -> Result<Self> {
+        let split = || {
+            let (rest, id) = key.split_last_chunk()?;
+            let (rest, cell) = rest.split_last_chunk()?;
+            Some(Self { work: *rest.last_chunk()?, cell: CellId(*cell), id: EntryId(*id) })
+        };
+        split().ok_or_else(tables::dangling)
+    }
+}
+
+/// What the index keeps of a claim's own entry.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ClaimEntry {
+    pub(crate) made: Heard,
+    pub(crate) session: Option<Name>,
+    pub(crate) vessel: VesselId,
+    pub(crate) cycle: u64,
+    pub(crate) generation: u64,
+    pub(crate) offer: Option<ArticleId>,
+    pub(crate) paths_in: Option<Repo>,
+}
+
+/// The entries that concern one claim.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ClaimRecord {
+    pub(crate) terms: Option<ClaimEntry>,
+    pub(crate) certainty: Option<Certainty>,
+    pub(crate) last_step: Option<Order>,
+    pub(crate) delivered: Option<Heard>,
+    pub(crate) released: Option<Order>,
+    pub(crate) handed_off: Option<Order>,
+    pub(crate) taken: Option<Order>,
+    pub(crate) yielded: Option<Order>,
+    /// When it was taken over, or yielded after it had been granted, and to which claim.
+    pub(crate) lost: Option<(Order, ClaimRef)>,
+}
+
+impl ClaimRecord {
+    /// Whether it is done, and its end. A yield is none, since that claim never held.
+    pub(crate) fn end(&self) -> Option<(bool, Order)> {
+        let undone = self.handed_off.max(self.taken).map(|order| (false, order));
+        self.released.map(|order| (true, order)).or(undone)
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.terms.is_some() && self.end().is_none() && self.yielded.is_none()
+    }
+
+    /// Whether nothing has ended it but the revocation of its vessel, which counts as a hand-off
+    /// by the claim's own entry. It stays listed as active until its time is up.
+    pub(crate) fn is_only_revoked(&self) -> bool {
+        let made = self.terms.as_ref().map(|terms| (false, terms.made.last));
+        made.is_some() && self.end() == made && self.taken.or(self.yielded).is_none()
+    }
+
+    /// The claim to which it lost, unless its holder ended it too.
+    pub(crate) fn winner(&self) -> Option<ClaimRef> {
+        let own_end = self.released.or(self.handed_off);
+        self.lost.filter(|_| self.terms.is_some() && own_end.is_none()).map(|(_, winner)| winner)
+    }
+}
+
+/// What a key's claims add up to.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct KeyRecord {
+    /// The highest of any claim that was confirmed, or that ended other than by yielding.
+    pub(crate) generation: u64,
+    /// The cycle and the end of the ended claim that ranks highest.
+    pub(crate) ended: Option<(u64, (bool, Order), ClaimRef)>,
+    /// The claim that lost last, and the one to which it did.
+    pub(crate) lost: Option<(Order, ClaimRef, ClaimRef)>,
+}
+
+impl KeyRecord {
+    /// Claims of an earlier cycle than this are void: the work that they name is done.
+    pub(crate) fn cycle(&self) -> u64 {
+        self.ended.map_or(0, |(cycle, (done, _), _)| cycle + u64::from(done))
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.ended.is_some_and(|(_, (done, _), _)| done)
+    }
+}
+
+/// An entry, and from when the wait for the next one counts on this vessel.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Heard {
+    pub(crate) last: Order,
+    pub(crate) since: Timestamp,
+}
+
+impl Heard {
+    /// The entry's own time keeps an old entry that arrives late from passing for life.
+    pub(crate) fn new(last: Order, now: Timestamp) -> Self {
+        Self { last, since: now.min(last.time.after(CLOCK_SKEW_MAX)) }
+    }
+}
+
+/// The start of a holder's rows in `table`.
+pub(crate) fn holder_key(table: Table, cell: CellId, session: Option<&Name>) -> Key {
+    table.at(&cell.0).and(&short_hash("creatura session", session.map_or("", Name::as_str)))
+}
+
+pub(crate) fn reserved_key(repo: &Repo) -> Key {
+    Table::Reserved.at(&short_hash("creatura repository", repo.as_str()))
+}
+
+pub(crate) fn overlaps_key(work: &WorkId, cycle: u64) -> Key {
+    Table::Overlaps.at(work).number(cycle)
+}
+
+/// The reads that judging and indexing share.
+pub(crate) trait Records {
+    /// The claims with which the keys under `prefix` end.
+    fn claims_under(&self, prefix: &Key) -> Result<Vec<ClaimRef>>;
+    fn claim_record(&self, claim: ClaimRef) -> Result<ClaimRecord>;
+    fn key_record(&self, work: &WorkId) -> Result<KeyRecord>;
+    fn payload(&self, place: Place) -> Result<Payload>;
+}
+
+impl Records for Ledger {
+    fn claims_under(&self, prefix: &Key) -> Result<Vec<ClaimRef>> {
+        self.tables.rows(prefix.all()).map(|row| ClaimRef::ending(&row?.0)).collect()
+    }
+
+    fn claim_record(&self, claim: ClaimRef) -> Result<ClaimRecord> {
+        Ok(self.tables.get(&claim.under(Table::Claims.key()))?.unwrap_or_default())
+    }
+
+    fn key_record(&self, work: &WorkId) -> Result<KeyRecord> {
+        Ok(self.tables.get(&Table::Keys.at(work))?.unwrap_or_default())
+    }
+
+    fn payload(&self, place: Place) -> Result<Payload> {
+        Ok(Payload::of(&self.entry(place)?))
+    }
+}
+
+/// The latest offer of a key.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OfferRecord {
+    pub(crate) made: (Timestamp, ArticleId),
+    pub(crate) json: Blob,
+}
+
+impl OfferRecord {
+    pub(crate) fn offer(&self) -> Result<Offer> {
+        serde_json::from_slice(&self.json).map_err(|_| tables::dangling())
+    }
+
+    pub(crate) fn queue_key(&self, work: &WorkId) -> Key {
+        Table::Queue.key().number(self.made.0.millis()).and(work)
+    }
+}
+
+pub(crate) fn intent_key(claim: ClaimRef, is_stop: bool) -> Key {
+    claim.under(Table::Intents.key()).and(&[u8::from(is_stop)])
+}
+
+/// When something arrived.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub(crate) wall: Timestamp,
+    pub(crate) uptime: Option<Uptime>,
+}
+
+pub(crate) fn sign_stamp(cell: CellId, session: Option<&Name>) -> Key {
+    holder_key(Table::SignStamps, cell, session)
+}
+
+pub(crate) fn claim_stamp(claim: ClaimRef) -> Key {
+    claim.under(Table::ClaimStamps.key())
+}
+
+pub(crate) type Waiter = (u64, WorkId, Option<Paths>);

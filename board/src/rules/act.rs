@@ -1,0 +1,331 @@
+//! What a cell may write. Each act is judged against the board and written in the same step.
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{
+    CellKey, Digest, EntryId, Flaw, Name, PAYLOAD_BYTES_MAX, Revoked, Timestamp, VesselId,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::index::records::holder_key;
+use crate::index::tables::Table;
+use crate::payload::articles::json;
+use crate::payload::{EndKind, Heartbeat, Report, SealedFile, Warning};
+use crate::{Attendance, Bid, Board, Certainty, ClaimView, Offered, Payload, Repo, Work};
+
+/// Something that a cell wants to say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Act {
+    /// Take a key without asking any witness. A node confirms it later.
+    Claim(Bid),
+    /// Record a step on a held key.
+    Progress {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// The step.
+        text: String,
+        /// Whether it delivered something.
+        #[serde(default)]
+        delivered: bool,
+    },
+    /// Mark a held key done. With a command under it, that counts only if the command succeeds.
+    Release {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// What shows that it is done.
+        evidence: Option<String>,
+    },
+    /// Give a held key back. With a command under it, that counts once the command has ended.
+    Handoff {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    },
+    /// The same, and have any command under it stopped.
+    Stop {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    },
+    /// Ask not to be given an offer, and give it back if it is held.
+    Decline {
+        /// The work.
+        #[serde(flatten)]
+        work: Work,
+        /// Why.
+        reason: Option<String>,
+    },
+    /// Show that the holder is alive.
+    Heartbeat {},
+    /// Tell the others what was seen.
+    Warning {
+        /// What it is about.
+        subject: String,
+        /// What was seen.
+        evidence: String,
+    },
+    /// The same, of one repository.
+    LocalWarning {
+        /// The repository.
+        repo: Repo,
+        /// What it is about.
+        subject: String,
+        /// What was seen.
+        evidence: String,
+    },
+    /// Tell the others of a sealed file.
+    File {
+        /// The hash of the sealed bytes.
+        artifact: Digest,
+        /// How many there are.
+        size: u64,
+        /// The vessels that can open it.
+        recipients: Vec<VesselId>,
+    },
+    /// An entry of a kind that the board ignores, such as a user's or the crew's.
+    Custom {
+        /// The kind. A user's begins with `x-`, which no release will give a meaning.
+        name: String,
+        /// The payload.
+        fields: serde_json::Map<String, serde_json::Value>,
+    },
+}
+
+impl Act {
+    /// The work on which it speaks as the holder, and is to be told that it still is.
+    pub fn held_work(&self) -> Option<&Work> {
+        match self {
+            Self::Progress { work, .. } | Self::Release { work, .. } => Some(work),
+            _ => None,
+        }
+    }
+
+    /// A warning for those who work in `repo`, or with none, for the whole fleet.
+    pub fn warning(repo: Option<Repo>, subject: String, evidence: String) -> Self {
+        match repo {
+            Some(repo) => Self::LocalWarning { repo, subject, evidence },
+            None => Self::Warning { subject, evidence },
+        }
+    }
+}
+
+/// Why an act was not written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Denial {
+    /// This claim has the key or its paths. If it is open, a takeover needs a witness.
+    Taken(Box<ClaimView>),
+    /// The caller had a claim on the key, and lost to this one, which may since have ended.
+    Lost(Box<ClaimView>),
+    /// The owner evicted the caller from this claim.
+    Evicted(Box<ClaimView>),
+    /// This claim finished the work.
+    Done(Box<ClaimView>),
+    /// The caller's session has this claim on the key, which does not reserve those paths.
+    OtherPaths(Box<ClaimView>),
+    /// Nobody holds the key.
+    Unclaimed(Work),
+    /// This work is not offered, or nothing is that the caller could take.
+    NoOffer(Option<Work>),
+    /// This offer is over, or is for another vessel.
+    Unavailable(Box<Offered>),
+    /// No majority answered. These are the witnesses, if this vessel knows of any.
+    Unwitnessed(Vec<Attendance>),
+    /// Rivals kept meeting, and nothing was settled in time.
+    Contested,
+    /// There is too much text.
+    TooLarge {
+        /// How much it would take.
+        bytes: usize,
+        /// The limit.
+        bytes_max: usize,
+    },
+    /// A custom kind is one of the board's, or is not up to 32 of `a-z`, `0-9` and `-`.
+    BadKind(String),
+    /// This vessel was revoked, so nothing that it writes would count.
+    Revoked(Revoked),
+}
+
+impl Denial {
+    /// The claim that is in the way.
+    pub fn claim(&self) -> Option<&ClaimView> {
+        match self {
+            Self::Taken(claim)
+            | Self::OtherPaths(claim)
+            | Self::Lost(claim)
+            | Self::Evicted(claim)
+            | Self::Done(claim) => Some(claim),
+            Self::Unavailable(offered) => offered.claim.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whether waiting may change it.
+    pub fn may_pass(&self) -> bool {
+        use Denial::{Contested, Lost, NoOffer, Taken, Unwitnessed};
+        matches!(self, Taken(_) | Lost(_) | NoOffer(_) | Unwitnessed(_) | Contested)
+    }
+}
+
+/// How far a list of acts got.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Acted {
+    /// The entry for each act that succeeded, all flushed. A retried claim gives the first one's.
+    pub entries: Vec<EntryId>,
+    /// Why the next act was not written. None after it was tried.
+    pub denial: Option<Denial>,
+}
+
+/// Who is writing, and when.
+#[derive(Clone, Copy)]
+pub(crate) struct Writer<'a> {
+    pub(crate) cell: &'a CellKey,
+    pub(crate) session: Option<&'a Name>,
+    pub(crate) now: Timestamp,
+}
+
+impl Writer<'_> {
+    pub(crate) fn owns(&self, claim: &ClaimView) -> bool {
+        claim.is_by(self.cell.id(), self.session)
+    }
+
+    /// For an entry that must sort after the one that it responds to.
+    pub(crate) fn after(self, time: Option<Timestamp>) -> Self {
+        Self { now: self.now.following(time), ..self }
+    }
+}
+
+pub(crate) type Judged = Result<Result<EntryId, Denial>>;
+
+impl Board {
+    /// Writes `acts` in order, as `cell` in `session`, up to the first that the board denies.
+    pub fn act(
+        &mut self,
+        cell: &CellKey,
+        session: Option<&Name>,
+        acts: impl IntoIterator<Item = Act>,
+        now: Timestamp,
+    ) -> Result<Acted> {
+        if let Some(revoked) = self.revoked(cell.vessel)? {
+            return Ok(Acted { entries: Vec::new(), denial: Some(Denial::Revoked(revoked)) });
+        }
+        self.transact(now, |board| {
+            let mut acted = Acted::default();
+            for act in acts {
+                match board.stage_act(Writer { cell, session, now }, act)? {
+                    Ok(id) => acted.entries.push(id),
+                    Err(denial) => {
+                        acted.denial = Some(denial);
+                        break;
+                    }
+                }
+            }
+            Ok(acted)
+        })
+    }
+
+    pub(crate) fn stage_act(&mut self, writer: Writer<'_>, act: Act) -> Judged {
+        let session = writer.session.cloned();
+        match act {
+            Act::Claim(bid) => self.stage_bid(
+                writer,
+                Bid { offline: true, guarded: false, ..bid },
+                Certainty::Unconfirmed,
+            ),
+            Act::Progress { work, text, delivered } => {
+                let fill = |report| Report { text: Some(text), delivered, ..report };
+                self.stage_report(writer, None, work, fill)
+            }
+            Act::Release { work, evidence } => {
+                self.stage_report(writer, Some(EndKind::Release), work, |report| Report {
+                    evidence,
+                    ..report
+                })
+            }
+            Act::Handoff { work, reason } => {
+                self.stage_report(writer, Some(EndKind::Handoff), work, |report| Report {
+                    reason,
+                    ..report
+                })
+            }
+            Act::Stop { work, reason } => {
+                self.stage_report(writer, Some(EndKind::Stop), work, |it| Report { reason, ..it })
+            }
+            Act::Decline { work, reason } => self.stage_decline(writer, work, reason),
+            Act::Heartbeat {} => self.stage_payload(writer, "heartbeat", &Heartbeat { session }),
+            Act::Warning { subject, evidence } => self.stage_payload(
+                writer,
+                "warning",
+                &Warning { subject, evidence, repo: None, session },
+            ),
+            Act::LocalWarning { repo, subject, evidence } => {
+                let warning = Warning { subject, evidence, repo: Some(repo), session };
+                self.stage_payload(writer, "warning", &warning)
+            }
+            Act::File { artifact, size, recipients } => self.stage_payload(
+                writer,
+                "file",
+                &SealedFile { artifact, size, recipients, session },
+            ),
+            Act::Custom { name, mut fields } if Payload::read(&name, &[]) == Payload::Unknown => {
+                fields
+                    .extend(session.map(|session| ("session".to_owned(), session.as_str().into())));
+                self.stage_payload(writer, &name, &fields)
+            }
+            Act::Custom { name, .. } => Ok(Err(Denial::BadKind(name))),
+        }
+    }
+
+    fn stage_report(
+        &mut self,
+        writer: Writer<'_>,
+        end: Option<EndKind>,
+        mut work: Work,
+        fill: impl FnOnce(Report) -> Report,
+    ) -> Judged {
+        let mut tenure = self.stage_tenure(writer, &work)?;
+        if tenure.is_none() {
+            let view = self.view(&work.id(), writer.now)?;
+            if let Some(holder) = view.active.into_iter().next() {
+                return Ok(Err(Denial::Taken(Box::new(holder))));
+            }
+            // One who claimed a key for the whole fleet need not say so at every step.
+            tenure = self.stage_tenure(writer, &work.global())?;
+            if tenure.is_none() {
+                let done = self.ended(&view.record, writer.now)?.filter(|_| view.record.is_done());
+                return Ok(Err(done.map_or(Denial::Unclaimed(work), |it| Denial::Done(it.into()))));
+            }
+            work.repo = None;
+        }
+        match tenure.unwrap_or(Err(Denial::Unclaimed(work.clone()))) {
+            Ok(own) => match end {
+                Some(wish) => self.stage_end(writer, &own, wish, fill(Report::on(&own))),
+                None => self.stage_payload(writer, "progress", &fill(Report::on(&own))),
+            },
+            Err(lost) if matches!(end, Some(EndKind::Handoff | EndKind::Stop)) => {
+                let losses = holder_key(Table::Losses, writer.cell.id(), writer.session);
+                self.tables.clear(&losses.and(&work.id())).map(|()| Err(lost))
+            }
+            Err(lost) => Ok(Err(lost)),
+        }
+    }
+
+    pub(crate) fn stage_payload(
+        &mut self,
+        writer: Writer<'_>,
+        kind: &str,
+        payload: &impl Serialize,
+    ) -> Judged {
+        let payload = json(payload);
+        let too_large = Denial::TooLarge { bytes: payload.len(), bytes_max: PAYLOAD_BYTES_MAX };
+        let written = self.append(writer.cell, writer.now, kind, payload)?;
+        Ok(written.map_err(|flaw| {
+            if flaw == Flaw::Oversized { too_large } else { Denial::BadKind(kind.into()) }
+        }))
+    }
+}

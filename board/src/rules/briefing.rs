@@ -1,0 +1,103 @@
+//! What a new holder should know: where the last one left off, and what others have warned of.
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Line, Order, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::index::records::Records;
+use crate::index::tables::{self, Key, Table};
+use crate::{Board, Certainty, ClaimView, Glob, Payload, Warning};
+
+const LINES_MAX: usize = 5;
+/// How far back it looks among the key's own entries, and among all warnings.
+const LOOK_BACK_MAX: usize = 256;
+
+/// The state of a piece of work as its new holder finds it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Briefing {
+    /// The claim that held it last, unless that finished it.
+    pub previous: Option<ClaimView>,
+    /// The last steps that earlier holders took, oldest first.
+    pub steps: Vec<Line>,
+    /// The last warnings about the key and, if there was an earlier holder, those that mention
+    /// the key, are about its paths, or came from that holder as it worked.
+    pub warnings: Vec<Line>,
+}
+
+impl Board {
+    /// What the holder of `own` should know.
+    pub fn briefing(&self, own: &ClaimView, now: Timestamp) -> Result<Briefing> {
+        let view = self.view(&own.work.id(), now)?;
+        let has_held = |it: &ClaimView| it.claim != own.claim && it.certainty > Certainty::Asking;
+        let previous = match view.active.into_iter().find(has_held) {
+            None => self.ended(&view.record, now)?.filter(|_| !view.record.is_done()),
+            open => open,
+        };
+        let (mut steps, mut warnings, mut in_cycle) = (Vec::new(), Vec::new(), previous.is_some());
+        for order in self.latest(&own.work.key.trail())? {
+            match self.payload(order.place)? {
+                Payload::Release(report) if report.work == own.work => in_cycle = false,
+                Payload::Progress(it) if in_cycle && it.work == own.work => {
+                    steps.extend((it.claim != own.claim.place.id).then_some(order));
+                }
+                Payload::Warning(_) => warnings.push(order),
+                _ => {}
+            }
+        }
+        if let Some(previous) = &previous {
+            for order in self.latest(&Table::Warnings.key())? {
+                if let Payload::Warning(warning) = self.payload(order.place)?
+                    && (concerns(&warning, own)
+                        || concerns(&warning, previous)
+                        || is_by(&warning, order, previous))
+                {
+                    warnings.push(order);
+                }
+            }
+        }
+        Ok(Briefing {
+            previous,
+            steps: self.last_lines(steps)?,
+            warnings: self.last_lines(warnings)?,
+        })
+    }
+
+    /// The last 256 warnings, newest first.
+    pub fn warnings(&self) -> Result<Vec<Line>> {
+        self.latest(&Table::Warnings.key())?.iter().map(|order| self.line(order.place)).collect()
+    }
+
+    fn latest(&self, list: &Key) -> Result<Vec<Order>> {
+        let rows = self.tables.rows_back(list.all()).take(LOOK_BACK_MAX);
+        rows.map(|row| tables::order_in(&row?.0)).collect()
+    }
+
+    fn last_lines(&self, mut orders: Vec<Order>) -> Result<Vec<Line>> {
+        orders.sort();
+        orders.dedup();
+        orders[orders.len().saturating_sub(LINES_MAX)..]
+            .iter()
+            .map(|order| self.line(order.place))
+            .collect()
+    }
+}
+
+fn concerns(warning: &Warning, claim: &ClaimView) -> bool {
+    let key = claim.work.key.as_str().to_lowercase();
+    let text = format!("{}\n{}", warning.subject, warning.evidence).to_lowercase();
+    // So that issue-4 is not found in issue-42.
+    let goes_on = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let is_whole = |(at, _): (usize, &str)| {
+        !text[..at].ends_with(goes_on) && !text[at + key.len()..].starts_with(goes_on)
+    };
+    let subject = Glob::exactly(&warning.subject).ok();
+    let mut globs = claim.paths.iter().flat_map(|paths| &paths.globs);
+    text.match_indices(&key).any(is_whole)
+        || subject.is_some_and(|subject| globs.any(|glob| glob.overlaps(&subject)))
+}
+
+fn is_by(warning: &Warning, order: Order, claim: &ClaimView) -> bool {
+    claim.is_by(order.place.cell, warning.session.as_ref())
+        && order > claim.claim
+        && claim.ended.is_none_or(|end| order.time <= end)
+}

@@ -1,0 +1,159 @@
+//! Ending a claim under which a command may be running, and evicting a holder.
+//!
+//! Only the command's guard knows when its last process has gone. So a release, a hand-off or an
+//! eviction from anyone else is noted, and the guard acts on it.
+
+use creatura_ledger::fleet::REASON_BYTES_MAX;
+use creatura_ledger::store::Result;
+use creatura_ledger::{CellKey, Name, Order, OwnerKey, Timestamp, codec};
+use serde::{Deserialize, Serialize};
+
+use crate::index::records::{Records, holder_key, intent_key};
+use crate::index::tables::Table;
+use crate::payload::articles::{EVICTION, Eviction};
+use crate::payload::{EndKind, Intent};
+use crate::rules::act::{Judged, Writer};
+use crate::{Board, Certainty, ClaimRef, ClaimView, Denial, Payload, Report, Tenure, Work};
+
+/// How a holder ends its claim.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Closing {
+    /// The work is done, on this evidence.
+    Release(String),
+    /// It is given back, for this reason.
+    Handoff(String),
+}
+
+/// Why a holder must stop, though its claim has not ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recall {
+    /// Whether the owner evicted it. Otherwise it was handed off from outside its command.
+    pub is_eviction: bool,
+    /// What its hand-off is to say.
+    pub reason: String,
+}
+
+impl Board {
+    /// Ends the holder's claim on `work`, once any command under it has no process left. Gives
+    /// how the claim stood until then.
+    pub fn close(
+        &mut self,
+        cell: &CellKey,
+        session: Option<&Name>,
+        work: &Work,
+        closing: Closing,
+        now: Timestamp,
+    ) -> Result<Tenure> {
+        if let Some(revoked) = self.revoked(cell.vessel)? {
+            return Ok(Tenure::Lost(Denial::Revoked(revoked)));
+        }
+        let writer = Writer { cell, session, now };
+        self.transact(now, |board| {
+            let own = board.own_claim(writer, work)?;
+            let lost = match board.stage_tenure(writer, work)? {
+                None => return Ok(Tenure::Over),
+                Some(tenure) => tenure.err(),
+            };
+            let losses = holder_key(Table::Losses, cell.id(), session).and(&work.id());
+            let taken = board.claims_under(&losses)?.pop().map(|claim| board.claim(claim, now));
+            let own = own.or(taken.transpose()?.flatten());
+            if let Some(own) = own.filter(|claim| claim.is_guarded || lost.is_none()) {
+                board.stage_close(writer, &own, closing, lost.as_ref())?;
+            }
+            Ok(lost.map_or(Tenure::Holds, Tenure::Lost))
+        })
+    }
+
+    /// A command that succeeded has done the work even if its claim is lost, and the board says so.
+    fn stage_close(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+        closing: Closing,
+        lost: Option<&Denial>,
+    ) -> Result<()> {
+        let [said, stop] = [false, true].map(|is_stop| self.intent(own.name(), is_stop));
+        let (said, stop, on) = (said?, stop?, Report::on(own));
+        let wish = said.as_ref().map(|said| said.0);
+        let words = |it: Option<(EndKind, Option<String>)>| it.and_then(|it| it.1);
+        let (kind, report) = match (closing, lost) {
+            (Closing::Release(evidence), _) if wish != Some(EndKind::Handoff) => {
+                ("release", Report { evidence: words(said).or(Some(evidence)), ..on })
+            }
+            _ if own.ended.is_some() => return Ok(()),
+            (_, Some(Denial::Lost(winner))) => return self.stage_yield(writer, own, Some(winner)),
+            (Closing::Handoff(how) | Closing::Release(how), _) => {
+                let said = said.filter(|said| said.0 == EndKind::Handoff);
+                ("handoff", Report { reason: words(stop.or(said)).or(Some(how)), ..on })
+            }
+        };
+        self.stage_payload(writer, kind, &report).map(drop)
+    }
+
+    /// Writes `report` as the end of `own` or, if that has a command, as what its end should be.
+    pub(crate) fn stage_end(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+        wish: EndKind,
+        report: Report,
+    ) -> Judged {
+        match wish {
+            _ if own.is_guarded => self.stage_payload(writer, "intent", &Intent { report, wish }),
+            EndKind::Release => self.stage_payload(writer, "release", &report),
+            EndKind::Handoff | EndKind::Stop => self.stage_payload(writer, "handoff", &report),
+        }
+    }
+
+    fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<(EndKind, Option<String>)>> {
+        let known = self.tables.get::<Order>(&intent_key(claim, is_stop))?;
+        Ok(match known.map(|order| self.payload(order.place)).transpose()? {
+            Some(Payload::Intent(it)) => Some((it.wish, it.report.words().map(str::to_owned))),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn recall(&self, claim: ClaimRef) -> Result<Option<Recall>> {
+        if let Some(reason) = self.tables.get(&claim.under(Table::Evictions.key()))? {
+            return Ok(Some(Recall { is_eviction: true, reason }));
+        }
+        let stop = self.intent(claim, true)?;
+        let reason = stop.map(|(_, it)| it.unwrap_or("it was handed off from outside".into()));
+        Ok(reason.map(|reason| Recall { is_eviction: false, reason }))
+    }
+
+    /// Tells whoever has `work` to stop, and gives that claim. With no command it can be taken
+    /// over at once. With one it stays until its guard has stopped that, or its lease is over.
+    /// `reason` is cut to [`REASON_BYTES_MAX`].
+    pub fn evict(
+        &mut self,
+        owner: &OwnerKey,
+        work: &Work,
+        reason: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Result<ClaimView, Denial>> {
+        let views = [self.view(&work.id(), now)?, self.view(&work.global().id(), now)?];
+        let mut claims = views.into_iter().flat_map(|it| it.active.into_iter().chain(it.void));
+        let Some(held) = claims.find(|claim| claim.certainty > Certainty::Asking) else {
+            return Ok(Err(Denial::Unclaimed(work.clone())));
+        };
+        let why = reason.map(|it| format!(": {}", &it[..it.floor_char_boundary(REASON_BYTES_MAX)]));
+        let reason = format!("the owner evicted it{}", why.unwrap_or_default());
+        self.decree(owner, EVICTION, codec::encode(&Eviction { claim: held.name(), reason }))?;
+        Ok(Ok(self.claim(held.name(), now)?.unwrap_or(held)))
+    }
+
+    /// Hands off a claim with no command that was evicted, and keeps that for its holder to hear.
+    pub(crate) fn stage_eviction(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+    ) -> Result<Option<Denial>> {
+        let Some(recall) = own.recall.as_ref().filter(|_| !own.is_guarded) else { return Ok(None) };
+        let report = Report { reason: Some(recall.reason.clone()), ..Report::on(own) };
+        _ = self.stage_payload(writer, "handoff", &report)?;
+        let losses = holder_key(Table::Losses, own.holder.cell, own.session.as_ref());
+        self.tables.put(own.name().under(losses), &false);
+        Ok(Some(Denial::Evicted(Box::new(own.clone()))))
+    }
+}

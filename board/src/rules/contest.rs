@@ -1,0 +1,503 @@
+//! Who gets a key: writing a claim, and deciding it once witnesses have been heard.
+//!
+//! A claimant writes its claim and then syncs with a majority. Any two majorities share a witness,
+//! so of two claimants at least one sees the other, and whoever sees a live rival does not confirm.
+//! `docs/claims.md` has the rules, and
+//! the race that each one closes.
+
+use std::time::Duration;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{
+    ArticleId, CellKey, EntryId, NUMBER_MAX, Name, Timestamp, VesselId, Witness,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::index::tables::{self, Table};
+use crate::rules::act::{Judged, Writer};
+use crate::rules::rows::Reserved;
+use crate::{
+    Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Report,
+    Rival, Tally, Term, Verdict, Work,
+};
+
+/// The lease of a claim that names none.
+pub const LEASE_DEFAULT: Duration = Duration::from_secs(4 * 60 * 60);
+/// The same where something heartbeats for its holder.
+pub const LEASE_WATCHED: Duration = Duration::from_secs(10 * 60);
+/// How long a claim that is asking waits for later rivals to yield, before it does so itself.
+pub const RIVAL_TIME_MAX: Duration = Duration::from_secs(10);
+
+/// Witnesses that a confirmation names. More are heard, and left out.
+const WITNESSES_NAMED_MAX: usize = 64;
+
+/// The terms on which a cell asks for a key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bid {
+    /// The work.
+    #[serde(flatten)]
+    pub work: Work,
+    /// What the holder means to do.
+    pub goal: Option<String>,
+    /// The paths to reserve.
+    pub paths: Option<Paths>,
+    /// How long it may be silent; [`LEASE_DEFAULT`] if not given.
+    pub lease_ms: Option<u64>,
+    /// How long it may deliver nothing.
+    pub stall_ms: Option<u64>,
+    /// Take the key even if it is done.
+    #[serde(default)]
+    pub again: bool,
+    /// With no majority, take it unconfirmed, and go on.
+    #[serde(default)]
+    pub offline: bool,
+    /// The same, even if that takes over an open claim.
+    #[serde(default)]
+    pub force: bool,
+    /// A command will run under it, whose guard alone ends it.
+    #[serde(default)]
+    pub guarded: bool,
+    /// Let nothing confirm it unless this node has answered too.
+    pub witness: Option<VesselId>,
+    /// Take it only while this offer of it is open to the cell.
+    pub offer: Option<ArticleId>,
+    /// Others are ahead in the queue, so write nothing, and deny a free key as contested.
+    #[serde(skip)]
+    pub defers: bool,
+    /// See [`Claim::passes`].
+    #[serde(skip)]
+    pub passes: Vec<EntryId>,
+    /// See [`Claim::nonce`].
+    #[serde(skip)]
+    pub nonce: Option<u32>,
+}
+
+impl Bid {
+    /// For `work`, with no goal and the usual lease, unless it is done.
+    pub fn new(work: Work) -> Self {
+        Self {
+            work,
+            goal: None,
+            paths: None,
+            lease_ms: None,
+            stall_ms: None,
+            again: false,
+            offline: false,
+            force: false,
+            guarded: false,
+            witness: None,
+            offer: None,
+            defers: false,
+            passes: Vec::new(),
+            nonce: None,
+        }
+    }
+}
+
+impl Claim {
+    /// The entry for `bid`.
+    pub fn on(
+        bid: Bid,
+        session: Option<&Name>,
+        generation: u64,
+        cycle: u64,
+        certainty: Certainty,
+    ) -> Self {
+        Self {
+            work: bid.work,
+            goal: bid.goal,
+            session: session.cloned(),
+            paths: bid.paths,
+            lease_ms: bid.lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX),
+            stall_ms: bid.stall_ms.map(|stall_ms| stall_ms.min(NUMBER_MAX)),
+            generation: generation.min(NUMBER_MAX),
+            cycle: cycle.min(NUMBER_MAX),
+            certainty,
+            witness: bid.witness,
+            offer: bid.offer,
+            guarded: bid.guarded,
+            offline: (bid.offline || bid.force) && certainty != Certainty::Unconfirmed,
+            passes: bid.passes,
+            nonce: bid.nonce,
+        }
+    }
+}
+
+/// What a claimant knows as it decides.
+#[derive(Clone, Copy, Debug)]
+pub struct DecisionBasis<'a> {
+    /// A round that began after its claim was written.
+    pub poll: &'a Poll,
+    /// How long ago that was.
+    pub age: Duration,
+    /// If the claim was confirmed by then: the term that it had, from [`Board::term`].
+    pub term: Option<Term>,
+    /// Whether that round ended before anyone could take the claim for open, as far as the
+    /// claimant knows. A term that was granted here counts too.
+    pub in_time: bool,
+    /// Whether it can wait no longer for later rivals to yield.
+    pub late: bool,
+    /// Whether it may stand with no majority.
+    pub may_stand: bool,
+    /// Whether it may do so against an open claim.
+    pub force: bool,
+}
+
+impl<'a> DecisionBasis<'a> {
+    /// Just now, and with need of a majority.
+    pub fn new(poll: &'a Poll) -> Self {
+        let (age, term, in_time, late, may_stand, force) = Default::default();
+        Self { poll, age, term, in_time, late, may_stand, force }
+    }
+}
+
+/// What became of a claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// It holds the key, confirmed or not. A confirmation that is new needs one more round.
+    Holds,
+    /// It has ended, or has lost for good. The key may be free.
+    Ended,
+    /// Nothing was written. Rivals have yet to yield, or the sets have changed, so sync and decide
+    /// again.
+    Waits,
+    /// Nothing was written, since no majority answered.
+    Unwitnessed,
+    /// It holds unconfirmed, as this new claim with a higher generation. Sync and decide again.
+    Renewed(ClaimRef),
+}
+
+/// What stands in a claim's way.
+pub(crate) struct Rivals {
+    /// The release that has ended its cycle.
+    pub(crate) done: Option<ClaimView>,
+    /// Rivals for its key or its paths, best first.
+    pub(crate) live: Vec<ClaimView>,
+    open: Vec<ClaimView>,
+    /// The highest generation that it must be above.
+    floor: u64,
+}
+
+impl Rivals {
+    /// The claim to which `own` has lost for good. One that is still asking may yet yield.
+    pub(crate) fn winner(&self, own: &ClaimView) -> Option<&ClaimView> {
+        let beats = |it: &&ClaimView| it.certainty > Certainty::Asking && it.rank() < own.rank();
+        self.done.as_ref().or(self.live.first().filter(beats))
+    }
+}
+
+impl Board {
+    /// Writes a claim if nothing live is in its way, and watches `process` for it. With the
+    /// holder's session, it gives the claim that is already there.
+    ///
+    /// It is confirmed at once if this vessel is a majority by itself. Otherwise it is unconfirmed
+    /// or asking, as `footing` says, and one that is asking needs [`Board::decide`].
+    pub fn bid(
+        &mut self,
+        cell: &CellKey,
+        session: Option<&Name>,
+        bid: Bid,
+        certainty: Certainty,
+        process: Option<Process>,
+        now: Timestamp,
+    ) -> Result<Result<ClaimRef, Denial>> {
+        if let Some(revoked) = self.revoked(cell.vessel)? {
+            return Ok(Err(Denial::Revoked(revoked)));
+        }
+        self.transact(now, |board| {
+            let work = bid.work.clone();
+            let id = board.stage_bid(Writer { cell, session, now }, bid, certainty)?;
+            let claim = id.map(|id| ClaimRef::new(&work, cell.id(), id));
+            if let (Ok(claim), Some(process)) = (&claim, process) {
+                board.tables.put(claim.under(Table::Watches.key()), &process);
+            }
+            Ok(claim)
+        })
+    }
+
+    /// Yields `cell`'s claim, of which its holder has not been told.
+    pub fn retract(&mut self, cell: &CellKey, claim: ClaimRef, now: Timestamp) -> Result<()> {
+        let own = self.claim(claim, now)?.filter(|claim| claim.ended.is_none());
+        let Some(own) = own else { return Ok(()) };
+        let writer = Writer { cell, session: own.session.as_ref(), now };
+        self.transact(now, |board| board.stage_yield(writer, &own, None))
+    }
+
+    /// Confirms `cell`'s claim, yields it, lets it stand or leaves it, in one step with the write.
+    pub fn decide(
+        &mut self,
+        cell: &CellKey,
+        claim: ClaimRef,
+        basis: DecisionBasis<'_>,
+        now: Timestamp,
+    ) -> Result<Decision> {
+        self.transact(now, |board| board.stage_decision(cell, claim, basis, now))
+    }
+
+    pub(crate) fn stage_bid(
+        &mut self,
+        writer: Writer<'_>,
+        bid: Bid,
+        certainty: Certainty,
+    ) -> Judged {
+        let view = self.view(&bid.work.id(), writer.now)?;
+        // Without a session, two agents that share a cell would both be told yes.
+        if let Some(own) = view.active.iter().find(|it| writer.session.is_some() && writer.owns(it))
+        {
+            if let Some(lost) = self.stage_loss(writer, own)? {
+                return Ok(Err(lost));
+            }
+            let covers = |held: &Paths, wanted: &Paths| {
+                held.repo == wanted.repo && wanted.globs.iter().all(|it| held.globs.contains(it))
+            };
+            if bid.paths.is_some_and(|it| !own.paths.as_ref().is_some_and(|held| covers(held, &it)))
+            {
+                return Ok(Err(Denial::OtherPaths(Box::new(own.clone()))));
+            }
+            self.stage_heartbeat_if_due(writer, own)?;
+            return Ok(Ok(own.claim.place.id));
+        }
+        let mut cycle = view.record.cycle();
+        match bid.offer.map(|offer| self.admit_taker(writer, &bid.work, offer)).transpose()? {
+            Some(Ok(offered)) => cycle = cycle.max(offered),
+            Some(Err(denial)) => return Ok(Err(denial)),
+            None if view.record.is_done() && view.active.is_empty() && !bid.again => {
+                let done = self.ended(&view.record, writer.now)?.ok_or_else(tables::dangling)?;
+                return Ok(Err(Denial::Done(Box::new(done))));
+            }
+            None => {}
+        }
+        let certainty = match self.suffices(writer.cell.vessel, bid.witness)? {
+            true => Certainty::Confirmed,
+            false => certainty.min(Certainty::Unconfirmed),
+        };
+        let Rivals { live, open, floor, .. } =
+            self.rivals(writer, &bid.work, bid.paths.as_ref(), None, &mut Reserved::new())?;
+        if let Some(rival) = live.into_iter().next() {
+            return Ok(Err(Denial::Taken(Box::new(rival))));
+        }
+        // To a machine that is out of touch, every holder looks dead.
+        if let Some(rival) =
+            open.first().filter(|_| certainty == Certainty::Unconfirmed && !bid.force)
+        {
+            return Ok(Err(Denial::Taken(Box::new(rival.clone()))));
+        } else if bid.defers {
+            return Ok(Err(Denial::Contested));
+        }
+
+        let ended = view.record.ended.map(|(_, (_, end), _)| end.time);
+        let writer = writer.after(open.iter().map(|claim| claim.claim.time).chain(ended).max());
+        let claim = Claim::on(bid, writer.session, floor + 1, cycle, certainty);
+        let written = self.stage_payload(writer, "claim", &claim)?;
+        if let Ok(id) = written {
+            self.move_on(writer, &claim.work)?;
+            if certainty == Certainty::Asking {
+                let name = ClaimRef::new(&claim.work, writer.cell.id(), id);
+                self.tables.put(name.under(Table::Asked.key()), &());
+            }
+            // The new claim is a sign of life, which would revive the same holder's old ones.
+            let (own, open): (Vec<_>, _) = open.into_iter().partition(|claim| writer.owns(claim));
+            for old in &own {
+                let reason = Some("it was claimed anew".to_owned());
+                _ = self.stage_payload(writer, "handoff", &Report { reason, ..Report::on(old) })?;
+            }
+            if certainty == Certainty::Confirmed && !open.is_empty() {
+                self.stage_confirmation(
+                    writer,
+                    Verdict::on(claim.work, id, writer.session),
+                    &[],
+                    &open,
+                )?;
+            }
+        }
+        Ok(written)
+    }
+
+    pub(crate) fn stage_decision(
+        &mut self,
+        cell: &CellKey,
+        claim: ClaimRef,
+        basis: DecisionBasis<'_>,
+        now: Timestamp,
+    ) -> Result<Decision> {
+        let own =
+            self.claim(claim, now)?.filter(|it| it.ended.is_none() && claim.cell == cell.id());
+        let Some(own) = own else { return Ok(Decision::Ended) };
+        let writer = Writer { cell, session: own.session.as_ref(), now };
+        if self.stage_loss(writer, &own)?.is_some() {
+            return Ok(Decision::Ended);
+        }
+        let witnessed = match self.tally(cell.vessel, basis.poll, own.witness)? {
+            Tally::Changed => return Ok(Decision::Waits),
+            Tally::Short if !basis.may_stand => return Ok(Decision::Unwitnessed),
+            tally => tally == Tally::Majority,
+        };
+        let mut rivals = self.rivals_of(writer, &own, &mut Reserved::new())?;
+        // A rival that was live as the round began may have been renewed since, unseen.
+        let began = now.before(basis.age);
+        rivals.live.extend(rivals.open.extract_if(.., |claim| claim.opens > began));
+        let outdated = own.generation <= rivals.floor && own.generation < NUMBER_MAX;
+        match own.certainty {
+            Certainty::Confirmed if !witnessed => return Ok(Decision::Holds),
+            Certainty::Confirmed => return self.stage_term(writer, &own, &rivals, basis),
+            // Its holder has been told yes, so only a winner ends it.
+            Certainty::Unconfirmed if !witnessed || !rivals.live.is_empty() => {
+                return Ok(Decision::Holds);
+            }
+            Certainty::Unconfirmed if outdated => return self.stage_renewal(writer, &own),
+            Certainty::Unconfirmed => {}
+            Certainty::Asking => {
+                let earlier = rivals.live.iter().any(|claim| claim.claim < own.claim);
+                // A later rival that has not seen this claim may be confirming its own.
+                if witnessed && !rivals.live.is_empty() && !earlier && !basis.late {
+                    return Ok(Decision::Waits);
+                }
+                let may_stand = own.witness.is_none() && (rivals.open.is_empty() || basis.force);
+                let offer =
+                    own.offer.map(|id| self.admit_taker(writer, &own.work, id)).transpose()?;
+                let is_over = own.state == ClaimState::Open || offer.is_some_and(|it| it.is_err());
+                if !rivals.live.is_empty() || outdated || is_over || !(witnessed || may_stand) {
+                    return self.stage_yield(writer, &own, None).map(|()| Decision::Ended);
+                }
+                // Its lease counts from here on.
+                self.stage_heartbeat_if_due(writer, &own)?;
+            }
+        }
+        self.tables.remove(claim.under(Table::Asked.key()))?;
+        let verdict = Verdict::on(own.work.clone(), claim.id, writer.session);
+        if witnessed {
+            self.stage_confirmation(writer, verdict, &basis.poll.heard, &rivals.open)?;
+        } else {
+            self.stage_verdict(writer, "stand", &verdict)?;
+        }
+        Ok(Decision::Holds)
+    }
+
+    /// Gives a confirmed claim the term that a majority has heard of. If it had lapsed by then, a
+    /// rival that is asking may be taking it over, and must end first.
+    fn stage_term(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+        rivals: &Rivals,
+        basis: DecisionBasis<'_>,
+    ) -> Result<Decision> {
+        let Some(term) = basis.term else { return Ok(Decision::Holds) };
+        let in_time = basis.in_time || self.uptime() < self.granted(own.name())?.ends();
+        let may_take = |claim: &ClaimView| !in_time && claim.certainty == Certainty::Asking;
+        if rivals.live.iter().any(may_take) {
+            return Ok(Decision::Waits);
+        }
+        // One that fell silent may have confirmed, unseen.
+        if let Some(rival) = rivals.open.iter().find(|claim| may_take(claim)) {
+            return self.stage_yield(writer, own, Some(rival)).map(|()| Decision::Ended);
+        }
+        self.stage_grant(own, term).map(|()| Decision::Holds)
+    }
+
+    pub(crate) fn rivals_of(
+        &self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+        reserved: &mut Reserved,
+    ) -> Result<Rivals> {
+        self.rivals(writer, &own.work, own.paths.as_ref(), Some(own), reserved)
+    }
+
+    fn rivals(
+        &self,
+        writer: Writer<'_>,
+        work: &Work,
+        paths: Option<&Paths>,
+        own: Option<&ClaimView>,
+        reserved: &mut Reserved,
+    ) -> Result<Rivals> {
+        let view = self.view(&work.id(), writer.now)?;
+        let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
+        let done = if is_void { self.ended(&view.record, writer.now)? } else { None };
+        let (floor, mut rivals) = (self.floor(&work.id(), &view, own)?, view.active);
+        rivals.extend(view.void.into_iter().filter(ClaimView::outlasts_release));
+        rivals.retain(|claim| own.is_none_or(|own| own.claim != claim.claim));
+        let others = self.overlapping(work, paths, reserved, writer.now)?;
+        rivals.extend(others.into_iter().filter(|it| writer.session.is_none() || !writer.owns(it)));
+        rivals.sort_by_key(ClaimView::rank);
+        let (open, live) = rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
+        Ok(Rivals { done, live, open, floor })
+    }
+
+    /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.
+    pub(crate) fn stage_loss(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+    ) -> Result<Option<Denial>> {
+        let rivals = self.rivals_of(writer, own, &mut Reserved::new())?;
+        let Some(winner) = rivals.winner(own) else { return self.stage_eviction(writer, own) };
+        if !own.may_be_running() {
+            self.stage_yield(writer, own, Some(winner))?;
+        }
+        Ok(Some(Denial::Lost(Box::new(winner.clone()))))
+    }
+
+    pub(crate) fn stage_yield(
+        &mut self,
+        writer: Writer<'_>,
+        own: &ClaimView,
+        winner: Option<&ClaimView>,
+    ) -> Result<()> {
+        let mut verdict = Verdict::on(own.work.clone(), own.claim.place.id, writer.session);
+        verdict.to = winner.filter(|_| own.certainty > Certainty::Asking).map(Rival::from);
+        self.stage_verdict(writer.after(winner.map(|claim| claim.claim.time)), "yield", &verdict)
+    }
+
+    fn stage_confirmation(
+        &mut self,
+        writer: Writer<'_>,
+        mut verdict: Verdict,
+        witnesses: &[Witness],
+        open: &[ClaimView],
+    ) -> Result<()> {
+        let others = witnesses.iter().map(|it| it.node).filter(|node| *node != writer.cell.vessel);
+        verdict.witnesses = others.take(WITNESSES_NAMED_MAX).collect();
+        // As many as fit in a payload, however their keys and repositories are spelled.
+        for taken in open.chunks(6).chain(open.is_empty().then_some(open)) {
+            verdict.takes = taken.iter().map(Rival::from).collect();
+            self.stage_verdict(writer, "confirm", &verdict)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces a claim whose generation turned out to have been used, unseen by its holder.
+    fn stage_renewal(&mut self, writer: Writer<'_>, own: &ClaimView) -> Result<Decision> {
+        let millis = |span: Duration| span.as_millis() as u64;
+        let bid = Bid {
+            goal: own.goal.clone(),
+            paths: own.paths.clone(),
+            lease_ms: Some(millis(own.lease)),
+            stall_ms: own.stall.map(millis),
+            again: true,
+            force: true,
+            guarded: own.is_guarded,
+            witness: own.witness,
+            ..Bid::new(own.work.clone())
+        };
+        let offer = own.offer.map(|id| self.admit_taker(writer, &own.work, id)).transpose()?;
+        let bid = Bid { offer: own.offer.filter(|_| offer.is_some_and(|it| it.is_ok())), ..bid };
+        self.stage_yield(writer, own, None)?;
+        let Ok(id) = self.stage_bid(writer, bid, Certainty::Unconfirmed)? else {
+            return Ok(Decision::Ended);
+        };
+        let renewed = ClaimRef { id, ..own.name() };
+        if let Some(process) =
+            self.tables.get::<Process>(&own.name().under(Table::Watches.key()))?
+        {
+            self.tables.put(renewed.under(Table::Watches.key()), &process);
+        }
+        Ok(Decision::Renewed(renewed))
+    }
+
+    fn stage_verdict(&mut self, writer: Writer<'_>, kind: &str, verdict: &Verdict) -> Result<()> {
+        self.stage_payload(writer, kind, verdict).map(drop)
+    }
+}

@@ -1,0 +1,58 @@
+//! A ledger with the board's view attached. The other files add its rules.
+
+pub(crate) mod act;
+pub(crate) mod briefing;
+pub(crate) mod closing;
+pub(crate) mod contest;
+pub(crate) mod files;
+pub(crate) mod invariants;
+pub(crate) mod lease;
+pub(crate) mod offers;
+pub(crate) mod queue;
+pub(crate) mod revocation;
+pub(crate) mod rows;
+pub(crate) mod session;
+pub(crate) mod tend;
+pub(crate) mod witnesses;
+
+use std::ops::{Deref, DerefMut};
+
+use creatura_ledger::store::{Result, Store};
+use creatura_ledger::{Ledger, OwnerId, Timestamp};
+
+/// A ledger that knows who holds what. It can be used wherever a [`Ledger`] is.
+pub struct Board {
+    pub(crate) ledger: Ledger,
+    /// See [`Board::set_uptime`].
+    pub(crate) is_fresh: bool,
+}
+
+impl Board {
+    /// As [`Ledger::open`].
+    pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self> {
+        let mut ledger = Ledger::open(store, owner)?;
+        ledger.attach(&crate::index::VIEW).map(|()| Self { ledger, is_fresh: false })
+    }
+
+    /// Judging and writing in `work` are one step.
+    pub fn transact<T>(
+        &mut self,
+        now: Timestamp,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        Ledger::transact_in(self, now, work)
+    }
+}
+
+impl Deref for Board {
+    type Target = Ledger;
+    fn deref(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+impl DerefMut for Board {
+    fn deref_mut(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+}

@@ -1,0 +1,226 @@
+//! What a session's events write. No witness is asked, so a node settles these claims afterwards.
+
+use std::time::Duration;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Digest, Identity, Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{ClaimKind, LAPSED, RepoFile, SESSION_PREFIX};
+use crate::index::records::holder_key;
+use crate::index::tables::Table;
+use crate::rules::act::Writer;
+use crate::rules::rows::Reserved;
+use crate::{
+    Act, Bid, Board, Certainty, ClaimRef, ClaimView, LEASE_WATCHED, Process, Repo, Report, Work,
+    WorkKey,
+};
+
+/// Files that one session reserves at once. It is still warned of others' files after that.
+pub const RESERVATIONS_MAX: usize = 500;
+/// See [`SessionEvent::idle`].
+pub const IDLE_DEFAULT: Duration = Duration::from_secs(30 * 60);
+/// How long an event is remembered, so that it is not recorded twice. An older one is dropped.
+const DAYS_REMEMBERED: u64 = 7;
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+/// What a session does. Any text in it goes into the ledger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionAct {
+    /// It is at work, and no more.
+    Work,
+    /// It is given a prompt.
+    Prompt(Option<String>),
+    /// It is about to edit these. If another holds any, it will be stopped, and none is reserved.
+    Edit(Vec<RepoFile>),
+    /// It edits this though it has been warned.
+    Trespass(RepoFile),
+    /// It ends a turn.
+    Turn(Option<String>),
+    /// It ends, and gives back all but this key, which the program that started it holds.
+    End(Option<WorkKey>),
+}
+
+/// One event of a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionEvent {
+    /// Events with one id are recorded once.
+    pub id: Digest,
+    /// When it happened.
+    pub time: Timestamp,
+    /// The session's cell.
+    pub cell: Name,
+    /// The session.
+    pub session: Name,
+    /// What it does.
+    #[serde(rename = "deed")]
+    pub act: SessionAct,
+    /// The process with which its claims end.
+    pub process: Option<Process>,
+    /// Where it works.
+    pub repo: Option<Repo>,
+    /// The branch there.
+    pub branch: Option<String>,
+    /// Its reservations lapse within this time of its last event.
+    pub idle: Duration,
+}
+
+impl SessionEvent {
+    /// In no repository, with no process, and with [`IDLE_DEFAULT`].
+    pub fn new(id: Digest, time: Timestamp, cell: Name, session: Name, act: SessionAct) -> Self {
+        let idle = IDLE_DEFAULT;
+        Self { id, time, cell, session, act, process: None, repo: None, branch: None, idle }
+    }
+}
+
+/// A happening, as it is being written.
+#[derive(Clone, Copy)]
+struct Recording<'a> {
+    writer: Writer<'a>,
+    event: &'a SessionEvent,
+    is_watched: bool,
+}
+
+impl Board {
+    /// Records each that is new, in one transaction. `has_node` is whether a node will heartbeat.
+    pub fn record(
+        &mut self,
+        me: &Identity,
+        events: &[SessionEvent],
+        has_node: bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        if self.revoked(me.vessel())?.is_some() {
+            return Ok(());
+        }
+        let first_day = (now.millis() / DAY_MS).saturating_sub(DAYS_REMEMBERED);
+        self.transact(now, |board| {
+            board.tables.remove_rows(Table::Recorded.key().below(first_day), usize::MAX)?;
+            for event in events.iter().filter(|event| event.time.millis() / DAY_MS >= first_day) {
+                if event.act == SessionAct::Work || board.stage_first_sight(event)? {
+                    let cell = me.cell(&event.cell);
+                    let writer = Writer { cell: &cell, session: Some(&event.session), now };
+                    let is_watched = has_node && event.process.is_some();
+                    board.stage_event(Recording { writer, event, is_watched })?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A tool may tell of one event twice, a moment apart and either side of midnight.
+    fn stage_first_sight(&mut self, it: &SessionEvent) -> Result<bool> {
+        let (day, key) =
+            (it.time.millis() / DAY_MS, |day| Table::Recorded.key().number(day).and(&it.id.0));
+        if self.tables.has(&key(day))? || self.tables.has(&key(day.saturating_sub(1)))? {
+            return Ok(false);
+        }
+        self.tables.put(key(day), &());
+        Ok(true)
+    }
+
+    fn stage_event(&mut self, recording: Recording<'_>) -> Result<()> {
+        let (Recording { writer, event, .. }, mut own) = (recording, Vec::new());
+        for claim in self.claims_of(writer)? {
+            if matches!(&event.act, SessionAct::End(kept) if kept.as_ref() != Some(&claim.work.key))
+            {
+                self.stage_parting(writer, &claim, "its session ended")?;
+            } else if self.has_lapsed(&claim, writer.now)? {
+                self.stage_parting(writer, &claim, LAPSED)?;
+            } else {
+                own.push(claim);
+            }
+        }
+        let busy = holder_key(Table::Busy, writer.cell.id(), writer.session);
+        self.tables.put(busy.clone(), &(writer.now, event.idle));
+        let files = own.iter().filter(|claim| claim.kind() == ClaimKind::File).count();
+        match &event.act {
+            SessionAct::End(_) => return self.tables.remove(busy).map(drop),
+            SessionAct::Work => {}
+            SessionAct::Prompt(text) => {
+                _ = self.stage_presence(recording, &own, text.as_deref())?
+            }
+            SessionAct::Turn(text) => {
+                let work = self.stage_presence(recording, &own, None)?;
+                let text = text.clone().unwrap_or_else(|| "finished a turn".into());
+                _ = self.stage_act(writer, Act::Progress { work, text, delivered: false })?;
+            }
+            SessionAct::Edit(edited) => {
+                self.stage_presence(recording, &own, None)?;
+                if !self.file_holders(writer, edited, &mut Reserved::new())?.is_empty() {
+                    return Ok(());
+                }
+                let is_new = |work: &Work| own.iter().all(|claim| claim.work != *work);
+                let bids = edited.iter().filter_map(|it| {
+                    Some(Bid { paths: Some(it.paths()?), ..Bid::new(it.work().filter(is_new)?) })
+                });
+                for bid in bids.take(RESERVATIONS_MAX.saturating_sub(files)) {
+                    self.stage_own(recording, Bid { again: true, force: true, ..bid })?;
+                }
+            }
+            SessionAct::Trespass(RepoFile { repo, path }) => {
+                let evidence = "this warning's writer edited it, though it was reserved".into();
+                let (repo, subject) = (repo.clone(), path.clone());
+                _ = self.stage_act(writer, Act::LocalWarning { repo, subject, evidence })?;
+            }
+        }
+        let shortest =
+            own.iter().min_by_key(|claim| claim.lease).map(|it| self.claim(it.name(), writer.now));
+        match shortest.transpose()?.flatten() {
+            Some(claim) => self.stage_heartbeat_if_due(writer, &claim),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes sure that the session is on the board where it now works, and gives its key there.
+    fn stage_presence(
+        &mut self,
+        recording: Recording<'_>,
+        own: &[ClaimView],
+        prompt: Option<&str>,
+    ) -> Result<Work> {
+        let Recording { writer, event, .. } = recording;
+        let id = Digest::of(
+            "creatura session",
+            &[&writer.cell.id().0, event.session.as_str().as_bytes()],
+        );
+        let key = format!("{SESSION_PREFIX}{}", id.short()).parse().expect("this is a key");
+        let work = Work { key, repo: event.repo.clone() };
+        // A branch's name holds no colon.
+        let place = event.branch.as_ref().map_or("at work".into(), |it| format!("on branch {it}"));
+        let is_here = |claim: &ClaimView| {
+            claim.work == work
+                && claim.goal.as_ref().is_some_and(|goal| goal.split(':').next() == Some(&place))
+        };
+        for old in own.iter().filter(|it| it.kind() == ClaimKind::Session && !is_here(it)) {
+            self.stage_parting(writer, old, "its session moved to another branch or repository")?;
+        }
+        let goal = Some(prompt.map_or(place.clone(), |prompt| format!("{place}: {prompt}")));
+        self.stage_own(recording, Bid { goal, again: true, ..Bid::new(work.clone()) })?;
+        Ok(work)
+    }
+
+    /// Claims it unless it is another's, which the session learns from its outlook.
+    fn stage_own(&mut self, recording: Recording<'_>, bid: Bid) -> Result<()> {
+        let Recording { writer, event, is_watched } = recording;
+        let lease = if is_watched { LEASE_WATCHED } else { event.idle };
+        let (work, lease_ms) = (bid.work.clone(), Some(lease.as_millis() as u64));
+        let claimed = self.stage_act(writer, Act::Claim(Bid { lease_ms, ..bid }))?;
+        if let (Ok(id), Some(process)) = (claimed, event.process) {
+            let watch = ClaimRef::new(&work, writer.cell.id(), id).under(Table::Watches.key());
+            self.tables.put(watch, &process);
+        }
+        Ok(())
+    }
+
+    fn stage_parting(&mut self, writer: Writer<'_>, own: &ClaimView, why: &str) -> Result<()> {
+        if own.is_guarded {
+            return Ok(());
+        } else if own.certainty == Certainty::Asking {
+            return self.stage_yield(writer, own, None);
+        }
+        let report = Report { reason: Some(why.into()), ..Report::on(own) };
+        self.stage_payload(writer, "handoff", &report).map(drop)
+    }
+}

@@ -1,0 +1,175 @@
+//! What a session should know of the others.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Identity, Line, Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{ClaimKind, RepoFile};
+use crate::index::records::{Records, holder_key};
+use crate::index::tables::Table;
+use crate::rules::act::Writer;
+use crate::rules::rows::Reserved;
+use crate::{Board, Briefing, Certainty, ClaimRef, ClaimState, ClaimView, Offered, Payload, Repo};
+
+/// Of the fleet's active keys, how many a survey looks at.
+const KEYS_MAX: usize = 10_000;
+const OFFERS_MAX: usize = 1000;
+/// Older warnings are no news.
+const WARNING_AGE_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What a session asks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionQuery {
+    /// Its cell.
+    pub cell: Name,
+    /// The session.
+    pub session: Name,
+    /// Where it works. The whole fleet's keys, warnings and offers count everywhere.
+    pub repo: Option<Repo>,
+    /// Whether it wants all that concerns that place, and not only [`SessionReport::rivals`].
+    pub surveys: bool,
+    /// Claims that it believes to be held.
+    pub known: Vec<ClaimRef>,
+    /// Files that it means to edit.
+    pub files: Vec<RepoFile>,
+}
+
+impl SessionQuery {
+    /// One that asks nothing yet.
+    pub fn new(cell: Name, session: Name) -> Self {
+        Self { cell, session, repo: None, surveys: false, known: Vec::new(), files: Vec::new() }
+    }
+}
+
+/// The answer to an [`SessionQuery`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SessionReport {
+    /// Each of the files that another holds, with that claim.
+    pub rivals: Vec<(RepoFile, ClaimView)>,
+    /// The session's claims, but for those that have lost.
+    pub own: Vec<ClaimView>,
+    /// What it should know of each offer among those that is not yet known to it.
+    pub briefings: Vec<Briefing>,
+    /// Those that others hold there.
+    pub others: Vec<ClaimView>,
+    /// Its claims that have lost, and the known ones that have ended, each with the other's claim
+    /// that has the work now.
+    pub lost: Vec<(ClaimView, Option<ClaimView>)>,
+    /// Others' known claims that are no longer held there.
+    pub freed: Vec<ClaimView>,
+    /// Others' recent warnings, newest first.
+    pub warnings: Vec<Line>,
+    /// The offers that it could take, oldest first.
+    pub offers: Vec<Offered>,
+}
+
+impl Board {
+    /// Answers a session.
+    pub fn report_to(
+        &self,
+        me: &Identity,
+        query: &SessionQuery,
+        now: Timestamp,
+    ) -> Result<SessionReport> {
+        let (cell, mut reserved) = (me.cell(&query.cell), Reserved::new());
+        let (writer, mut report) =
+            (Writer { cell: &cell, session: Some(&query.session), now }, SessionReport::default());
+        report.rivals = self.file_holders(writer, &query.files, &mut reserved)?;
+        if query.surveys {
+            self.survey(writer, query, &mut report, &mut reserved)?;
+        }
+        Ok(report)
+    }
+
+    pub(super) fn file_holders(
+        &self,
+        writer: Writer<'_>,
+        files: &[RepoFile],
+        reserved: &mut Reserved,
+    ) -> Result<Vec<(RepoFile, ClaimView)>> {
+        let mut rivals = Vec::new();
+        for file in files {
+            let Some((work, paths)) = file.work().zip(file.paths()) else { continue };
+            let mut claims = self.view(&work.id(), writer.now)?.active;
+            claims.extend(self.overlapping(&work, Some(&paths), reserved, writer.now)?);
+            // Two paths that differ only in case have one key.
+            let has_it = |it: &ClaimView| {
+                is_held(it) && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
+            };
+            let holder = claims.into_iter().filter(has_it).min_by_key(ClaimView::rank);
+            rivals.extend(holder.filter(|claim| !writer.owns(claim)).map(|it| (file.clone(), it)));
+        }
+        Ok(rivals)
+    }
+
+    fn survey(
+        &self,
+        writer: Writer<'_>,
+        SessionQuery { repo, known, .. }: &SessionQuery,
+        report: &mut SessionReport,
+        reserved: &mut Reserved,
+    ) -> Result<()> {
+        let mut doubtful = BTreeSet::from_iter(known.iter().copied());
+        doubtful.extend(self.claims_under(&holder_key(
+            Table::Losses,
+            writer.cell.id(),
+            writer.session,
+        ))?);
+        for claim in self.claims_of(writer)? {
+            match self.rivals_of(writer, &claim, reserved)?.winner(&claim) {
+                Some(_) => _ = doubtful.insert(claim.name()),
+                None if claim.certainty == Certainty::Asking => {}
+                None => report.own.push(claim),
+            }
+        }
+        for taken in
+            report.own.iter().filter(|it| it.offer.is_some() && !known.contains(&it.name()))
+        {
+            report.briefings.push(self.briefing(taken, writer.now)?);
+        }
+        let is_near = |claim: &ClaimView| {
+            let place = claim.paths.as_ref().map(|paths| &paths.repo).or(claim.work.repo.as_ref());
+            place == repo.as_ref() || claim.work.repo.is_none() && claim.kind() == ClaimKind::Task
+        };
+        let mut work = None;
+        for _ in 0..KEYS_MAX {
+            work = self.next_work(Table::Active, work)?;
+            let Some(work) = work else { break };
+            let holder = self.view(&work, writer.now)?.active.into_iter().next();
+            report
+                .others
+                .extend(holder.filter(|it| is_held(it) && is_near(it) && !writer.owns(it)));
+        }
+        report.own.iter().chain(&report.others).for_each(|it| _ = doubtful.remove(&it.name()));
+        for name in doubtful {
+            match self.claim(name, writer.now)? {
+                Some(claim) if writer.owns(&claim) => {
+                    let rivals = self.rivals_of(writer, &claim, reserved)?;
+                    let heir = rivals.live.into_iter().next().or(rivals.done);
+                    report.lost.push((claim, heir.filter(|claim| !writer.owns(claim))));
+                }
+                claim => report.freed.extend(claim),
+            }
+        }
+        report.warnings = self.warnings()?;
+        report.warnings.retain(|line| match Payload::read(&line.kind, &line.payload) {
+            Payload::Warning(warning) => {
+                let is_own = line.author.cell == writer.cell.id()
+                    && warning.session.as_ref() == writer.session;
+                let is_recent = writer.now.since(line.order.time) < WARNING_AGE_MAX;
+                is_recent && !is_own && (warning.repo.is_none() || warning.repo == *repo)
+            }
+            _ => false,
+        });
+        report.offers = self.takeable(writer.cell, repo.as_ref(), OFFERS_MAX, writer.now)?;
+        Ok(())
+    }
+}
+
+/// One that is still asking has been told nothing, and may yield.
+fn is_held(claim: &ClaimView) -> bool {
+    claim.state == ClaimState::Held && claim.certainty > Certainty::Asking
+}

@@ -1,0 +1,184 @@
+mod board;
+mod contest;
+mod golden;
+mod offers;
+mod paths;
+mod properties;
+mod revocation;
+mod sessions;
+mod witnesses;
+
+use creatura_ledger::fleet::*;
+use creatura_ledger::store::{MemoryDisk, StoreError};
+use creatura_ledger::sync::*;
+use creatura_ledger::trust::*;
+use creatura_ledger::*;
+
+use crate::*;
+
+const T0: u64 = 1_800_000_000_000;
+
+fn at(seconds: u64) -> Timestamp {
+    Timestamp::from_millis(T0 + seconds * 1000)
+}
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+fn key(text: &str) -> Work {
+    text.parse().unwrap()
+}
+
+fn bid(work: &str) -> Bid {
+    Bid { lease_ms: Some(60_000), ..Bid::new(key(work)) }
+}
+
+fn claim(work: &str) -> Act {
+    Act::Claim(bid(work))
+}
+
+fn claim_again(work: &str) -> Act {
+    Act::Claim(Bid { again: true, ..bid(work) })
+}
+
+fn step(work: &str, text: &str) -> Act {
+    Act::Progress { work: key(work), text: text.into(), delivered: false }
+}
+
+fn release(work: &str) -> Act {
+    Act::Release { work: key(work), evidence: None }
+}
+
+fn handoff(work: &str) -> Act {
+    Act::Handoff { work: key(work), reason: None }
+}
+
+fn warning(subject: &str) -> Act {
+    Act::Warning { subject: subject.into(), evidence: "seen".into() }
+}
+
+/// The only witness of a fleet in which a claim is decided, unless a test has seated others.
+const HUB: Witness = Witness { node: VesselId([9; 32]), incarnation: Incarnation::MIGRATED };
+
+/// A vessel with its ledger.
+struct Machine {
+    me: Identity,
+    disk: MemoryDisk,
+    ledger: Board,
+}
+
+impl Machine {
+    fn new(me: Identity, disk: MemoryDisk) -> Self {
+        let mut ledger = Board::open(disk.open(), me.owner()).unwrap();
+        ledger.enrol(me.article()).unwrap();
+        Self { me, disk, ledger }
+    }
+
+    fn founder(seed: u8) -> Self {
+        let keys = VesselKeys::from_seed([seed; 32]);
+        let me = Identity::found([seed; 32].into(), keys, name("laptop"), at(0));
+        Self::new(me, MemoryDisk::default())
+    }
+
+    /// Puts the fleet's first witness set in force.
+    fn seat(&mut self, members: &[Witness]) {
+        self.ledger.write_first_set(self.me.owner_key().unwrap(), members.to_vec()).unwrap();
+    }
+
+    /// A round that `heard` finished.
+    fn poll(&self, heard: &[Witness]) -> Poll {
+        Poll { heard: heard.to_vec(), ..self.ledger.poll().unwrap() }
+    }
+
+    fn invite(&mut self, seed: u8, called: &str) -> Self {
+        let keys = VesselKeys::from_seed([seed; 32]);
+        let request = JoinRequest::new(&keys, name(called)).verify(at(0)).unwrap();
+        let endorsement = self.ledger.endorse(self.me.owner_key().unwrap(), request).unwrap();
+        let membership = self.me.welcome(endorsement, vec![], vec![]);
+        Self::new(Identity::new(keys, &membership).unwrap(), MemoryDisk::default())
+    }
+
+    /// The same machine, from a backup made now.
+    fn twin(&self) -> Self {
+        Self::new(self.me.clone(), self.disk.backup())
+    }
+
+    fn blank(&self) -> Board {
+        Board::open(MemoryDisk::default().open(), self.me.owner()).unwrap()
+    }
+
+    fn shell(&self) -> CellKey {
+        self.me.cell(&name("shell"))
+    }
+
+    fn act_in(&mut self, session: Option<&str>, act: Act, seconds: u64) -> Result<EntryId, Denial> {
+        let (cell, session) = (self.shell(), session.map(name));
+        let acted = self.ledger.act(&cell, session.as_ref(), [act], at(seconds)).unwrap();
+        self.ledger.assert_invariants().unwrap();
+        acted.denial.map_or_else(|| Ok(acted.entries[0]), Err)
+    }
+
+    fn act(&mut self, act: Act, seconds: u64) -> Result<EntryId, Denial> {
+        self.act_in(None, act, seconds)
+    }
+
+    fn ask(&mut self, bid: Bid, seconds: u64) -> Result<ClaimRef, Denial> {
+        self.ledger.bid(&self.shell(), None, bid, Certainty::Asking, None, at(seconds)).unwrap()
+    }
+
+    /// As if the hub had answered.
+    fn decide(&mut self, claim: ClaimRef, seconds: u64) -> Decision {
+        if self.ledger.quorum().unwrap().nodes().is_empty() {
+            let owner = OwnerKey::from([1; 32]);
+            self.ledger.write_first_set(&owner, vec![HUB]).unwrap();
+        }
+        let poll = self.poll(&[HUB]);
+        self.ledger.decide(&self.shell(), claim, DecisionBasis::new(&poll), at(seconds)).unwrap()
+    }
+
+    fn win(&mut self, bid: Bid, seconds: u64) -> ClaimView {
+        let claim = self.ask(bid, seconds).unwrap();
+        assert_eq!(self.decide(claim, seconds), Decision::Holds);
+        self.ledger.claim(claim, at(seconds)).unwrap().unwrap()
+    }
+
+    fn offer(&mut self, offer: Offer, seconds: u64) -> Result<Offered, Denial> {
+        self.ledger.offer(self.me.owner_key().unwrap(), offer, false, at(seconds)).unwrap()
+    }
+
+    /// Writes bytes that no command would.
+    fn scrawl(&mut self, kind: &str, payload: &[u8]) {
+        let cell = self.shell();
+        self.ledger.append(&cell, at(1), kind, payload.to_vec()).unwrap().unwrap();
+    }
+
+    fn hear(&mut self, other: &Self, seconds: u64) -> Merged {
+        let merged = self.ledger.merge(everything(&other.ledger), at(seconds)).unwrap();
+        self.ledger.assert_invariants().unwrap();
+        merged
+    }
+
+    fn row(&self, work: &str, seconds: u64) -> BoardRow {
+        self.ledger.row_of(&key(work), at(seconds)).unwrap().unwrap()
+    }
+}
+
+fn pair() -> (Machine, Machine) {
+    let mut laptop = Machine::founder(1);
+    let mut desk = laptop.invite(2, "desk");
+    desk.hear(&laptop, 0);
+    (laptop, desk)
+}
+
+fn everything(ledger: &Board) -> Batch {
+    let page = ledger.export(None).unwrap();
+    assert_eq!(page.next, None);
+    let mut batch = Batch::default();
+    page.records.into_iter().for_each(|record| batch.push(record));
+    batch
+}
+
+fn lines(ledger: &Board) -> Vec<Line> {
+    ledger.lines(&Filter::default(), None).unwrap().lines
+}

@@ -1,0 +1,129 @@
+//! The name of a piece of work.
+
+use std::fmt;
+use std::str::FromStr;
+
+use caseless::Caseless;
+use creatura_ledger::Digest;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::Repo;
+
+const KEY_BYTES_MAX: usize = 256;
+
+/// The text can't be a key.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadKey {
+    /// There is nothing but blank space.
+    #[error("the key is empty; name the work, such as issue-42")]
+    Empty,
+    /// It has this many bytes.
+    #[error("the key is {0} bytes long and the limit is {KEY_BYTES_MAX}; put details in the goal")]
+    TooLong(usize),
+}
+
+/// What a claim is on, such as `issue-42`. It is shown as typed, but keys that differ only in
+/// surrounding space, letter case or Unicode form are one key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WorkKey(String);
+
+impl WorkKey {
+    /// The key as it was typed.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The hash of its compatibility caseless form (Unicode 3.13, D146).
+    pub(crate) fn hash(&self) -> [u8; 16] {
+        let folded: String = if self.0.is_ascii() {
+            self.0.to_ascii_lowercase()
+        } else {
+            self.0
+                .chars()
+                .filter(|c| !is_invisible(*c))
+                .nfd()
+                .default_case_fold()
+                .nfkd()
+                .default_case_fold()
+                .nfkd()
+                .collect()
+        };
+        short_hash("creatura work key", &folded)
+    }
+}
+
+/// Soft hyphens, zero-width spaces and joiners, and marks of direction: pasted text brings them.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+}
+
+impl PartialEq for WorkKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash() == other.hash()
+    }
+}
+
+impl FromStr for WorkKey {
+    type Err = BadKey;
+    fn from_str(text: &str) -> Result<Self, BadKey> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || is_invisible(c));
+        match text.len() {
+            0 => Err(BadKey::Empty),
+            1..=KEY_BYTES_MAX => Ok(Self(text.to_owned())),
+            bytes => Err(BadKey::TooLong(bytes)),
+        }
+    }
+}
+
+impl TryFrom<String> for WorkKey {
+    type Error = BadKey;
+    fn try_from(text: String) -> Result<Self, BadKey> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for WorkKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a piece of work is filed under.
+pub(crate) type WorkId = [u8; 16];
+
+/// A piece of work: a key, in one repository or in the whole fleet. Text parses as the latter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// Its key.
+    pub key: WorkKey,
+    /// The repository to which the key belongs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repo: Option<Repo>,
+}
+
+impl Work {
+    pub(crate) fn id(&self) -> WorkId {
+        let Some(repo) = &self.repo else { return self.key.hash() };
+        let hash = Digest::of("creatura work", &[&self.key.hash(), repo.as_str().as_bytes()]).0;
+        std::array::from_fn(|i| hash[i])
+    }
+
+    /// The same key, outside any repository.
+    pub(crate) fn global(&self) -> Self {
+        Self { key: self.key.clone(), repo: None }
+    }
+}
+
+impl FromStr for Work {
+    type Err = BadKey;
+    fn from_str(text: &str) -> Result<Self, BadKey> {
+        Ok(Self { key: text.parse()?, repo: None })
+    }
+}
+
+pub(crate) fn short_hash(context: &str, text: &str) -> [u8; 16] {
+    let hash = Digest::of(context, &[text.as_bytes()]).0;
+    std::array::from_fn(|i| hash[i])
+}

@@ -1,0 +1,283 @@
+//! An ask from its arrival to its end.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use creatura_actors::{Error, Result};
+use creatura_agent::Halt;
+use creatura_ledger::{Digest, Name, VesselId};
+use serde_json::{Value, json};
+
+use super::recorder::Receipt;
+use super::{KernelState, lock, log};
+use crate::manifest::Plan;
+use crate::text::clip;
+use crate::wire::{self, Ask, Ending, Fate, Heard, Line, Service, ToBody};
+use crate::{CrewEntry, parcels};
+
+const TEXT_BYTES_MAX: usize = 64 << 10;
+/// Of one seat, at once.
+const ASKS_MAX: usize = 16;
+
+/// How an ask came about.
+#[derive(Clone, Default)]
+pub(super) struct Source {
+    /// The marker that it answers, and how many markers lie behind it.
+    pub(super) parent: Option<Name>,
+    pub(super) depth: u32,
+    /// Another vessel, which has recorded it.
+    pub(super) from: Option<VesselId>,
+    pub(super) is_scheduled: bool,
+}
+
+/// What is known of an ask from its start.
+#[derive(Clone)]
+pub(super) struct AskRecord {
+    pub(super) ask: Ask,
+    pub(super) source: Source,
+    pub(super) plan: Arc<Plan>,
+    pub(super) halt: Halt,
+}
+
+pub(super) struct Running {
+    pub(super) job: AskRecord,
+    pub(super) lease: Digest,
+    pub(super) began: Instant,
+    asker: Sender<Heard>,
+    pub(super) reply: String,
+    /// What is to be disclosed at its end.
+    pub(super) note: Option<String>,
+    /// The most that its request to a model, if one is under way, should cost.
+    pub(super) reserved: f64,
+    /// Whether it has purged a record, which its own words may repeat.
+    pub(super) is_off_record: bool,
+}
+
+/// The asks that are under way, and when each of the last hour failed.
+#[derive(Default)]
+pub(super) struct Asks {
+    running: Mutex<BTreeMap<Name, Running>>,
+    failures: Mutex<Vec<Instant>>,
+}
+
+impl Asks {
+    pub(super) fn tell(&self, ask: &Name, heard: Heard) {
+        self.change(ask, |running| running.tell(heard));
+    }
+
+    /// Does nothing to one that is over.
+    pub(super) fn change(&self, ask: &Name, change: impl FnOnce(&mut Running)) {
+        lock(&self.running).get_mut(ask).map(change);
+    }
+
+    /// What `read` finds in each.
+    pub(super) fn each<T>(&self, read: impl Fn(&Running) -> Option<T>) -> Vec<T> {
+        lock(&self.running).values().filter_map(read).collect()
+    }
+
+    pub(super) fn failures_within(&self, span: Duration) -> usize {
+        let mut failures = lock(&self.failures);
+        failures.retain(|time| time.elapsed() < span);
+        failures.len()
+    }
+}
+
+impl Running {
+    pub(super) fn tell(&mut self, heard: Heard) {
+        if let Heard::Words(words) = &heard {
+            self.reply += words;
+        }
+        _ = self.asker.send(heard);
+    }
+}
+
+impl KernelState {
+    /// An asker that goes away has cancelled.
+    pub(super) fn serve_asker(self: &Arc<Self>, line: Line, ask: Ask) -> Result<()> {
+        let (id, by) = (ask.id.to_string(), ask.by.clone());
+        let heard = self.begin(ask, Source::default());
+        _ = line.send(&heard.as_ref().map(drop));
+        let (heard, mut stream) = (heard?, line.stream().try_clone().map_err(Error::other)?);
+        _ = stream.set_read_timeout(None);
+        self.spawn(move |core| {
+            _ = stream.read(&mut [0]);
+            core.cancel(Some(&id), Some(&by));
+        });
+        let sent = heard.iter().try_for_each(|heard| line.send(&heard));
+        _ = line.stream().shutdown(std::net::Shutdown::Both);
+        sent
+    }
+
+    /// Records it and gives it to its seat. Nothing runs that the ledger has not taken.
+    pub(super) fn begin(&self, ask: Ask, source: Source) -> Result<Receiver<Heard>> {
+        let (seat, id, (asker, heard)) = (ask.seat.clone(), ask.id.clone(), mpsc::channel());
+        let ((plan, lease), mut asks) = (self.seats.serving(&seat)?, lock(&self.asks.running));
+        if !plan.capabilities.iter().any(|capability| capability == "ask") {
+            return Err(Error::other(format!(
+                "{seat} does not declare `ask`; add that to its capabilities"
+            )));
+        } else if ask.text.len() + ask.session.len() > TEXT_BYTES_MAX || ask.text.trim().is_empty()
+        {
+            return Err(Error::other("an ask has some words, and up to 64 KiB"));
+        } else if asks.contains_key(&id)
+            || asks.values().filter(|other| other.job.ask.seat == seat).count() >= ASKS_MAX
+        {
+            return Err(Error::other(format!(
+                "{seat} has {ASKS_MAX} asks under way; wait, or run `creatura crew cancel {seat}`"
+            )));
+        } else if self.halt.is_pulled() {
+            return Err(Error::other("the crew is stopping"));
+        }
+        let (to, parent) = (self.me.vessel(), source.parent.clone());
+        let entry =
+            CrewEntry::Ask { ask: id.clone(), seat: seat.clone(), to, parent, sealed: None };
+        let recorded = source.from.is_none().then(|| self.record(&ask.by, entry));
+        let (job, began) = (AskRecord { ask, source, plan, halt: Halt::default() }, Instant::now());
+        let (reply, note, reserved, is_off_record) = Default::default();
+        self.storage.open_ask(&id, &seat).unwrap_or_else(log);
+        asks.insert(
+            id.clone(),
+            Running {
+                job: job.clone(),
+                lease: lease.token,
+                began,
+                asker,
+                reply,
+                note,
+                reserved,
+                is_off_record,
+            },
+        );
+        drop(asks);
+        recorded.map_or(Ok(()), Receipt::wait).inspect_err(|_| {
+            lock(&self.asks.running).remove(&id);
+            self.storage.close_ask(&id);
+        })?;
+
+        self.step(&job, "received".into());
+        let sent = self.before(&job).and_then(|before| {
+            let operation = ToBody::Serve {
+                ask: id.clone(),
+                text: job.ask.text,
+                before,
+                functions: self.functions(&job.plan)?,
+            };
+            // Its lease may have lapsed before this ask was there to be ended with it.
+            self.seats.serving(&seat).and_then(|_| wire::send(&lock(&lease.line), &operation))
+        });
+        if let Err(why) = sent {
+            self.end_asks(|running| running.job.ask.id == id, Fate::Failed, &why.to_string());
+        }
+        Ok(heard)
+    }
+
+    /// `by` is `None` if the cancellation is on the record already.
+    pub(super) fn cancel(&self, which: Option<&str>, by: Option<&Name>) -> Vec<Name> {
+        let is_seat = self.seats.plans().iter().any(|plan| Some(plan.name.as_str()) == which);
+        let is_meant = |ask: &Ask| {
+            which.is_none_or(|it| {
+                if is_seat {
+                    ask.seat.as_str() == it
+                } else {
+                    !it.is_empty() && ask.id.as_str().starts_with(it)
+                }
+            })
+        };
+        let ids = self.asks.each(|Running { job, .. }| {
+            (is_meant(&job.ask) && !job.halt.is_pulled())
+                .then(|| job.halt.pull())
+                .map(|()| job.ask.id.clone())
+        });
+        for (by, ask) in by.into_iter().flat_map(|by| ids.iter().map(move |id| (by, id.clone()))) {
+            self.note(by, CrewEntry::Cancel { ask });
+        }
+        self.end_asks(|running| ids.contains(&running.job.ask.id), Fate::Cancelled, "");
+        ids
+    }
+
+    pub(super) fn end_asks(
+        &self,
+        is_meant: impl Fn(&Running) -> bool,
+        outcome: Fate,
+        last_words: &str,
+    ) {
+        // One that is being cancelled ends as that, whatever its body makes of being stopped.
+        let is_meant =
+            |it: &Running| is_meant(it) && (outcome == Fate::Cancelled || !it.job.halt.is_pulled());
+        let ended = Vec::from_iter(lock(&self.asks.running).extract_if(.., |_, it| is_meant(it)));
+        for (id, Running { job, asker, mut reply, note, is_off_record, .. }) in ended {
+            job.halt.pull();
+            let is_mute =
+                outcome == Fate::Replied && reply.trim().is_empty() && last_words.is_empty();
+            let (outcome, last_words) = if is_mute {
+                (Fate::Failed, "My mind gave no answer.")
+            } else {
+                (outcome, last_words)
+            };
+            let note = note.filter(|_| outcome == Fate::Replied).unwrap_or_default();
+            for words in [last_words, &note].into_iter().filter(|it| !it.is_empty()) {
+                let words = format!("{}{words}", if reply.is_empty() { "" } else { "\n\n" });
+                reply += &words;
+                _ = asker.send(Heard::Words(words));
+            }
+            if outcome == Fate::Failed {
+                lock(&self.asks.failures).push(Instant::now());
+            }
+            let ending = Ending { outcome, reply };
+            let sealed = job.source.from.map(|to| parcels::pack(&self.home, to, &id, &ending));
+            let (step, sealed) = (
+                json!(outcome).as_str().unwrap_or_default().to_owned(),
+                sealed.and_then(|sealed| sealed.map_err(log).ok()),
+            );
+            if !is_off_record {
+                self.storage.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
+            }
+            // A kill between these two leaves it with no ending, and not with two.
+            self.storage.close_ask(&id);
+            self.note(&job.ask.seat, CrewEntry::Journey { ask: id, step: step.clone(), sealed });
+            _ = asker.send(Heard::Step(step)).and(asker.send(Heard::Ended(ending)));
+        }
+    }
+
+    /// Records as failed what an earlier kernel had under way when it was killed.
+    pub(super) fn end_orphaned_asks(&self) {
+        for (ask, seat) in self.storage.open_asks() {
+            self.storage.close_ask(&ask);
+            self.note(&seat, CrewEntry::Journey { ask, step: "failed".into(), sealed: None });
+        }
+    }
+
+    pub(super) fn step(&self, job: &AskRecord, step: String) {
+        self.note(
+            &job.ask.seat,
+            CrewEntry::Journey { ask: job.ask.id.clone(), step: step.clone(), sealed: None },
+        );
+        self.asks.tell(&job.ask.id, Heard::Step(step));
+    }
+
+    pub(super) fn serve_body(
+        self: &Arc<Self>,
+        lease: Digest,
+        ask: &Name,
+        service: Service,
+    ) -> Result<Value> {
+        let job = lock(&self.asks.running)
+            .get(ask)
+            .filter(|running| running.lease == lease)
+            .map(|running| running.job.clone());
+        let job = job
+            .filter(|job| !job.halt.is_pulled())
+            .ok_or_else(|| Error::other("that ask is over"))?;
+        Ok(match service {
+            Service::Think(turns, functions) => self.think(&job, &turns, &functions)?,
+            Service::Use(tool, arguments) => json!(self.use_tool(&job, &tool, arguments)),
+            Service::Step(step) => json!(self.step(&job, clip(&step, 200))),
+            Service::End(fate, words) => {
+                json!(self.end_asks(|running| running.job.ask.id == *ask, fate, &words))
+            }
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! Asks on a cadence.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use creatura_actors::machine::now;
+use creatura_actors::{Error, Result};
+use creatura_ledger::{Name, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{ITEMS_MAX, Storage};
+use crate::manifest::{Duty, PERIOD_SECONDS_MAX};
+use crate::text::fresh_id;
+
+const BOOK: &str = "schedules";
+/// How the session of a schedule's asks begins.
+const SESSION: &str = "schedule:";
+/// The kernel's own, each with its period in seconds. They are not in the file, so nobody can edit them.
+pub(crate) const DUTIES: [(&str, u64, &str); 4] = [
+    ("leases", 5, "sweep the leases"),
+    ("watches", 5, "read the watches"),
+    ("minds", 600, "check the minds"),
+    ("services", 600, "check the shelf"),
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Schedule {
+    pub(crate) id: Name,
+    pub(crate) runner: Name,
+    kind: Kind,
+    pub(crate) text: String,
+    pub(crate) every_s: u64,
+    /// False if the person has stopped it.
+    is_active: bool,
+    /// Whether its seat's template no longer has it.
+    is_dropped: bool,
+    next: Timestamp,
+    pub(crate) last: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Human,
+    Role,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub(super) enum ScheduleOrder {
+    List,
+    Add { seat: Name, text: String, every_s: u64 },
+    Stop { id: String },
+    Start { id: String },
+    Remove { id: String },
+}
+
+impl Schedule {
+    pub(crate) fn session(&self) -> String {
+        format!("{SESSION}{}", self.id)
+    }
+
+    fn runs(&self) -> bool {
+        self.is_active && !self.is_dropped
+    }
+}
+
+impl Storage {
+    pub(super) fn schedules(&self, order: ScheduleOrder) -> Result<Value> {
+        let all = self.change(BOOK, |all: &mut Vec<Schedule>| {
+            match order {
+                ScheduleOrder::List => {}
+                ScheduleOrder::Add { seat, text, every_s } => {
+                    let known = crate::entries::roster(&self.0)?;
+                    let me = self.0.identity()?.vessel();
+                    if !known.iter().any(|it| it.author.name == seat && it.author.vessel == me) {
+                        return Err(Error::other(format!(
+                            "no seat here is named {seat}; `creatura crew roster` lists them"
+                        )));
+                    }
+                    register(all, &seat, Kind::Human, &Duty { text, every_s })?.is_active = true;
+                }
+                ScheduleOrder::Stop { ref id }
+                | ScheduleOrder::Start { ref id }
+                | ScheduleOrder::Remove { ref id } => {
+                    if DUTIES.iter().any(|it| it.0 == id) {
+                        return Err(Error::other(format!(
+                            "{id} is the kernel's own duty, and can't be changed"
+                        )));
+                    }
+                    let mut found =
+                        all.iter_mut().filter(|it| it.id.as_str().starts_with(id.as_str()));
+                    let (Some(schedule), None) = (found.next(), found.next()) else {
+                        return Err(Error::other(format!(
+                            "`{id}` names no one schedule; `creatura crew schedules` lists them"
+                        )));
+                    };
+                    if !matches!(order, ScheduleOrder::Remove { .. }) {
+                        (schedule.is_active, schedule.next) =
+                            (matches!(order, ScheduleOrder::Start { .. }), later(schedule.every_s));
+                    } else if schedule.kind == Kind::Role && !schedule.is_dropped {
+                        return Err(Error::other(
+                            "its template would bring it back; stop it instead",
+                        ));
+                    } else {
+                        all.retain(|it| !it.id.as_str().starts_with(id.as_str()));
+                    }
+                }
+            }
+            Ok(all.clone())
+        })?;
+        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null, "reply": null }));
+        let mut replies = BTreeMap::new();
+        for talk in self.talks().filter(|talk| talk.ask.session.starts_with(SESSION)) {
+            replies.entry(talk.ask.session).or_insert(talk.ending.reply);
+        }
+        let shown = |schedule: Schedule| {
+            let (next, last) = (
+                schedule.runs().then(|| schedule.next.to_string()),
+                schedule.last.map(|it| it.to_string()),
+            );
+            json!({ "id": schedule.id, "seat": schedule.runner, "kind": schedule.kind, "text": schedule.text, "every_s": schedule.every_s, "active": schedule.runs(), "next": next, "last": last, "reply": replies.get(&schedule.session()) })
+        };
+        Ok(
+            json!({ "schedules": Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown))) }),
+        )
+    }
+
+    /// A body has joined with these. One that its template no longer has is stopped.
+    pub(crate) fn register_duties(&self, seat: &Name, duties: &[Duty]) -> Result<()> {
+        self.change(BOOK, |all: &mut Vec<Schedule>| {
+            for it in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
+                it.is_dropped = !duties.iter().any(|duty| duty.text == it.text);
+            }
+            duties.iter().try_for_each(|duty| register(all, seat, Kind::Role, duty).map(drop))
+        })
+    }
+
+    /// Those that are due and whose runners `are_free`, as they were. Each is next due a period from now.
+    pub(crate) fn take_due(&self, is_free: impl Fn(&Schedule) -> bool) -> Result<Vec<Schedule>> {
+        self.change(BOOK, |all: &mut Vec<Schedule>| {
+            let due = all.iter_mut().filter(|it| it.runs() && it.next <= now() && is_free(it));
+            Ok(due
+                .map(|schedule| {
+                    std::mem::replace(
+                        schedule,
+                        Schedule {
+                            next: later(schedule.every_s),
+                            last: Some(now()),
+                            ..schedule.clone()
+                        },
+                    )
+                })
+                .collect())
+        })
+    }
+}
+
+fn register<'a>(
+    all: &'a mut Vec<Schedule>,
+    runner: &Name,
+    kind: Kind,
+    duty: &Duty,
+) -> Result<&'a mut Schedule> {
+    let Duty { text, every_s } = duty.clone();
+    let known =
+        all.iter().position(|it| it.runner == *runner && it.kind == kind && it.text == text);
+    if !(1..=PERIOD_SECONDS_MAX).contains(&every_s) || text.trim().is_empty() {
+        return Err(Error::other("a schedule needs words, and a period from 1 s to a year"));
+    } else if known.is_none() && all.len() >= ITEMS_MAX {
+        return Err(Error::other(format!("there are {ITEMS_MAX} schedules, which is the limit")));
+    } else if known.is_none() {
+        let (id, runner, next) = (fresh_id(), runner.clone(), later(every_s));
+        all.push(Schedule {
+            id,
+            runner,
+            kind,
+            text,
+            every_s,
+            is_active: true,
+            is_dropped: false,
+            next,
+            last: None,
+        });
+    }
+    let index = known.unwrap_or(all.len() - 1);
+    (all[index].every_s, all[index].next) = (every_s, all[index].next.min(later(every_s)));
+    Ok(&mut all[index])
+}
+
+fn later(seconds: u64) -> Timestamp {
+    now().after(Duration::from_secs(seconds))
+}

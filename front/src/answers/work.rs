@@ -1,0 +1,273 @@
+//! Claims, offers and entries.
+
+use creatura_actors::api::Wanted;
+use creatura_actors::client::Grant;
+use creatura_board::offers::{OfferState, Offered};
+use creatura_board::session::ClaimKind;
+use creatura_board::work::Glob;
+use creatura_board::{BoardRow, Certainty, ClaimState, ClaimView, Denial, Repo, Work, WorkKey};
+use creatura_ledger::{ArticleId, Author, Blob, CellId, EntryId, Line, Name, VesselId};
+use serde::Serialize;
+use serde_json::Value;
+
+/// Who holds a claim.
+#[derive(Serialize)]
+pub struct HolderAnswer<'a> {
+    #[serde(flatten)]
+    author: &'a Author,
+    session: &'a Option<Name>,
+}
+
+impl<'a> From<&'a ClaimView> for HolderAnswer<'a> {
+    fn from(claim: &'a ClaimView) -> Self {
+        Self { author: &claim.holder, session: &claim.session }
+    }
+}
+
+/// A claim. It leaves out when this vessel heard the holder, so that equal ledgers print equal boards.
+#[derive(Serialize)]
+pub struct ClaimAnswer<'a> {
+    key: &'a WorkKey,
+    repo: &'a Option<Repo>,
+    stake: ClaimKind,
+    state: ClaimState,
+    holder: HolderAnswer<'a>,
+    confirmed: bool,
+    claim: EntryId,
+    generation: u64,
+    goal: &'a Option<String>,
+    since: String,
+    lease_ms: u64,
+    stall_ms: Option<u64>,
+    paths: Option<&'a [Glob]>,
+    offer: Option<ArticleId>,
+    last_entry: String,
+    step: &'a Option<String>,
+    ended: Option<String>,
+    evidence: Option<&'a String>,
+    reason: Option<&'a String>,
+}
+
+impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
+    fn from(claim: &'a ClaimView) -> Self {
+        Self {
+            key: &claim.work.key,
+            repo: &claim.work.repo,
+            stake: claim.kind(),
+            state: claim.state,
+            holder: claim.into(),
+            confirmed: claim.certainty == Certainty::Confirmed,
+            claim: claim.claim.place.id,
+            generation: claim.generation,
+            goal: &claim.goal,
+            since: claim.claim.time.to_string(),
+            lease_ms: claim.lease.as_millis() as u64,
+            stall_ms: claim.stall.map(|stall| stall.as_millis() as u64),
+            paths: claim.paths.as_ref().map(|paths| &paths.globs[..]),
+            offer: claim.offer,
+            last_entry: claim.last_entry.to_string(),
+            step: &claim.step,
+            ended: claim.ended.map(|time| time.to_string()),
+            evidence: claim.closing.as_ref().filter(|_| claim.state == ClaimState::Done),
+            reason: claim.closing.as_ref().filter(|_| claim.state == ClaimState::HandedOff),
+        }
+    }
+}
+
+/// A key on the board.
+#[derive(Serialize)]
+pub struct RowAnswer<'a> {
+    #[serde(flatten)]
+    claim: ClaimAnswer<'a>,
+    rivals: Vec<ClaimAnswer<'a>>,
+    twice: bool,
+    displaced: Option<ClaimAnswer<'a>>,
+}
+
+impl<'a> From<&'a BoardRow> for RowAnswer<'a> {
+    fn from(row: &'a BoardRow) -> Self {
+        let (rivals, displaced) =
+            (row.rivals.iter().map(Into::into).collect(), row.displaced.as_ref().map(Into::into));
+        Self {
+            claim: (&row.standing).into(),
+            rivals,
+            twice: row.twice().next().is_some(),
+            displaced,
+        }
+    }
+}
+
+/// A yes.
+#[derive(Serialize)]
+pub struct GrantAnswer<'a> {
+    claim: EntryId,
+    key: &'a WorkKey,
+    repo: &'a Option<Repo>,
+    held: bool,
+    state: ClaimState,
+    confirmed: bool,
+    generation: u64,
+    holder: HolderAnswer<'a>,
+    goal: &'a Option<String>,
+    paths: Option<&'a [Glob]>,
+    lease_ms: u64,
+    previous: Option<ClaimAnswer<'a>>,
+    steps: Vec<EntryAnswer<'a>>,
+    warnings: Vec<EntryAnswer<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit: Option<u8>,
+}
+
+impl<'a> GrantAnswer<'a> {
+    /// After a command, with the `error` for which it no longer holds, and the `exit` code.
+    pub fn new(
+        Grant { claim, briefing, .. }: &'a Grant,
+        error: Option<String>,
+        exit: Option<u8>,
+    ) -> Self {
+        let ClaimAnswer {
+            claim,
+            key,
+            repo,
+            state,
+            confirmed,
+            generation,
+            holder,
+            goal,
+            paths,
+            lease_ms,
+            ..
+        } = claim.into();
+        let [steps, warnings] = [&briefing.steps, &briefing.warnings]
+            .map(|lines| lines.iter().map(Into::into).collect());
+        let (previous, held) = (briefing.previous.as_ref().map(Into::into), error.is_none());
+        Self {
+            claim,
+            key,
+            repo,
+            held,
+            state,
+            confirmed,
+            generation,
+            holder,
+            goal,
+            paths,
+            lease_ms,
+            previous,
+            steps,
+            warnings,
+            error,
+            exit,
+        }
+    }
+}
+
+/// A no, with the claim that is in the way.
+#[derive(Serialize)]
+pub struct RefusalAnswer<'a> {
+    claim: (),
+    key: Option<&'a WorkKey>,
+    repo: Option<&'a Repo>,
+    held: bool,
+    state: Option<ClaimState>,
+    confirmed: bool,
+    generation: Option<u64>,
+    holder: Option<HolderAnswer<'a>>,
+    rival: Option<ClaimAnswer<'a>>,
+}
+
+impl<'a> RefusalAnswer<'a> {
+    /// To one who `wanted` that.
+    pub fn new(wanted: &'a Wanted, denial: &'a Denial) -> Self {
+        let (key, repo) = match wanted {
+            Wanted::Key(bid) => (Some(&bid.work.key), &bid.work.repo),
+            Wanted::Offer { key, repo, .. } => (key.as_ref(), repo),
+            Wanted::Renewal(Work { key, repo }, _) => (Some(key), repo),
+        };
+        let rival = denial.claim();
+        Self {
+            claim: (),
+            key,
+            repo: repo.as_ref(),
+            held: false,
+            state: rival.map(|rival| rival.state),
+            confirmed: rival.is_some_and(|rival| rival.certainty == Certainty::Confirmed),
+            generation: rival.map(|rival| rival.generation),
+            holder: rival.map(Into::into),
+            rival: rival.map(Into::into),
+        }
+    }
+}
+
+/// An offer.
+#[derive(Serialize)]
+pub struct OfferAnswer<'a> {
+    offer: ArticleId,
+    key: &'a WorkKey,
+    repo: &'a Option<Repo>,
+    state: OfferState,
+    goal: &'a Option<String>,
+    to: Option<VesselId>,
+    time: String,
+    expires: Option<String>,
+    failures: u32,
+    max_attempts: u32,
+    claim: Option<ClaimAnswer<'a>>,
+    declined: &'a [Author],
+}
+
+impl<'a> From<&'a Offered> for OfferAnswer<'a> {
+    fn from(Offered { id, offer, state, failures, claim, declined }: &'a Offered) -> Self {
+        Self {
+            offer: *id,
+            key: &offer.work.key,
+            repo: &offer.work.repo,
+            state: *state,
+            goal: &offer.goal,
+            to: offer.to,
+            time: offer.time.to_string(),
+            expires: offer.expires.map(|time| time.to_string()),
+            failures: *failures,
+            max_attempts: offer.max_attempts,
+            claim: claim.as_ref().map(Into::into),
+            declined,
+        }
+    }
+}
+
+/// Only what an entry and its cell's id fix, so that every vessel prints the same bytes.
+#[derive(Serialize)]
+pub struct EntryAnswer<'a> {
+    id: EntryId,
+    time: String,
+    cell: CellId,
+    name: &'a Name,
+    vessel: VesselId,
+    seq: u64,
+    kind: &'a str,
+    payload: Option<Value>,
+    /// For a payload that is not JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_base64: Option<&'a Blob>,
+}
+
+impl<'a> From<&'a Line> for EntryAnswer<'a> {
+    fn from(line: &'a Line) -> Self {
+        let mut payload: Option<Value> = serde_json::from_slice(&line.payload).ok();
+        // These bytes must be the same in every release, whatever features serde_json is built with.
+        payload.iter_mut().for_each(Value::sort_all_objects);
+        Self {
+            id: line.order.place.id,
+            time: line.order.time.to_string(),
+            cell: line.author.cell,
+            name: &line.author.name,
+            vessel: line.author.vessel,
+            seq: line.order.place.seq,
+            kind: &line.kind,
+            payload_base64: payload.is_none().then_some(&line.payload),
+            payload,
+        }
+    }
+}

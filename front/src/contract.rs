@@ -1,0 +1,82 @@
+//! A contract's file and its claim, as `agent run`, `host` and `mcp proxy` all take them.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use creatura_actors::api::Wanted;
+use creatura_actors::client::{ClaimRequest, HeldClaim, Signals};
+use creatura_actors::creatura::SharedWarnings;
+use creatura_actors::machine;
+use creatura_agent::contract::{BadContract, CONTRACT_BYTES_MAX, Contract};
+use creatura_ledger::Name;
+
+use crate::context::{Context, Outcome};
+use crate::output::note;
+use crate::{claiming, files};
+
+/// The claim under which a contract is to be worked.
+pub struct Claiming {
+    /// Its goal is the contract's.
+    pub request: ClaimRequest,
+    /// The agent that writes, unless that is the contract's name.
+    pub cell: Option<Name>,
+}
+
+/// Reads one, and gives it with the name that agents know it by.
+pub fn read(
+    file: &Path,
+    approved: &[String],
+    parse: fn(&str) -> Result<Contract, BadContract>,
+) -> Result<(Contract, String)> {
+    let (name, text) = (file.display(), files::read_text(file, CONTRACT_BYTES_MAX)?);
+    let mut contract = parse(&text).map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
+    let releases =
+        Vec::from_iter(contract.tools().filter(|tool| tool.is_release).map(|tool| tool.id.clone()));
+    for tool in approved {
+        ensure!(
+            releases.contains(tool),
+            "{name} has no release named {tool}; it has [{}]",
+            releases.join(", ")
+        );
+        contract.approve(tool);
+    }
+    let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = contract.name.clone().unwrap_or_else(stem);
+    Ok((contract, name))
+}
+
+/// Where a contract's commands run.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// Claims for as long as this process lasts, or prints the refusal. With `signals`, the process
+/// guards the contract's commands too.
+pub fn hold(
+    cx: &mut Context,
+    Claiming { request, cell }: Claiming,
+    (contract, name): (&Contract, &str),
+    signals: Option<&mut Signals>,
+) -> Result<Result<HeldClaim, Outcome>> {
+    let cell = cell
+        .map_or_else(|| name.parse(), Ok)
+        .context("the file's name can't name an agent; give --as NAME")?;
+    cx.client = cx.client.speaking_as(cell, Some(machine::fresh_session())).in_this_process();
+    let mut request = request.kept(signals.is_some());
+    if let Wanted::Key(bid) = &mut request.wanted {
+        bid.goal = Some(contract.task.text.clone());
+    }
+    let grant = claiming::ask(cx, &request, signals)?.inspect(claiming::note_grant);
+    Ok(grant.map(|grant| cx.client.hold(grant, None, request.agent)))
+}
+
+/// The warnings about the contract of this `name`. Each that is heeded is said.
+pub fn warnings(held: &HeldClaim, name: &str, age_max: Duration) -> SharedWarnings {
+    SharedWarnings::new(held.clone(), name, age_max, |by, text| {
+        note(&format!(
+            "Heeding {} on {}: {text} (--heed 1ms ignores warnings)",
+            by.name, by.vessel_name
+        ));
+    })
+}

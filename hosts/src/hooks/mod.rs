@@ -1,0 +1,230 @@
+//! `cell hook` and `cell notify`. Whatever happens they exit 0, and in time.
+
+mod brief;
+mod event;
+
+use std::io::Read;
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use creatura_actors::Home;
+use creatura_actors::scope::{self, Scope};
+use creatura_front::output::note;
+use creatura_front::{Context, Outcome};
+use creatura_ledger::Name;
+use serde_json::{Value, json};
+
+use self::event::{Event, Kind};
+use crate::quote;
+use crate::session::{Arrival, Attendee, Session, Sessions, calling_agent};
+use crate::tool::{AgentTool, HookOptions, OnConflict};
+
+/// With the start and the end of the process, this stays under a second.
+const TIME_MAX: Duration = Duration::from_millis(750);
+/// For an event that a busy machine has not yet put in the spool, and for a claim on an offer.
+/// The tools are told to wait 3 s.
+const LATE_TIME_MAX: Duration = Duration::from_millis(2500);
+const SPOOLING_TIME: Duration = Duration::from_millis(150);
+const EVENT_BYTES_MAX: u64 = 64 << 20;
+/// Of a prompt or a message that the user has chosen to share.
+const SHARED_CHARS_MAX: usize = 200;
+/// Of one edit.
+const FILES_MAX: usize = 1000;
+/// Where each tool gives its shell commands its id for their session.
+const SESSION_VARIABLES: [(AgentTool, &str); 3] = [
+    (AgentTool::ClaudeCode, "CLAUDE_CODE_SESSION_ID"),
+    (AgentTool::Codex, "CODEX_THREAD_ID"),
+    (AgentTool::Hermes, "HERMES_SESSION_ID"),
+];
+
+/// One call of a hook.
+pub struct Hook {
+    /// Whose event it is.
+    pub tool: AgentTool,
+    /// How the user wants it to behave.
+    pub options: HookOptions,
+    /// The agent that writes, unless that is the tool's name.
+    pub cell: Option<Name>,
+    /// Its session, unless that is the tool's.
+    pub session: Option<Name>,
+    /// The event, unless it comes on standard input.
+    pub event: Option<String>,
+}
+
+#[derive(Default)]
+struct Answer {
+    model: Option<String>,
+    person: Option<String>,
+    /// Why the tool's call must not run.
+    refusal: Option<String>,
+}
+
+/// From the thread that does the work.
+enum Word {
+    Read(Kind),
+    /// The event goes to the spool next, and then to the ledger.
+    Placed,
+    /// The witnesses are asked for an offer that the prompt names.
+    Claiming,
+    Done(Result<Answer>),
+}
+
+/// Takes one event, and prints the answer that its tool expects.
+pub fn hook(cx: &mut Context, hook: Hook) -> Outcome {
+    let (start, (sender, words), tool) = (Instant::now(), mpsc::channel(), hook.tool);
+    let worker = cx.fork();
+    std::thread::spawn(move || _ = sender.send(Word::Done(hook.work(&worker, &sender))));
+    let (mut kind, mut deadline) = (Kind::Other, start + TIME_MAX);
+    let answer = loop {
+        match words.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Word::Read(read)) => (kind, deadline) = (read, start + LATE_TIME_MAX),
+            Ok(Word::Placed) => deadline = (start + TIME_MAX).max(Instant::now() + SPOOLING_TIME),
+            Ok(Word::Claiming) => deadline = start + LATE_TIME_MAX,
+            Ok(Word::Done(answer)) => break answer,
+            Err(_) if kind == Kind::Other => {
+                break Err(anyhow::anyhow!("no whole event came in time"));
+            }
+            Err(_) => {
+                let doctor = cx.command("doctor");
+                break Err(anyhow::anyhow!(
+                    "the ledger did not answer in time, so this agent has not been told of the others, and may have taken no offer; if that goes on, run `{doctor}`"
+                ));
+            }
+        }
+    };
+    let answer = answer.unwrap_or_else(|why| {
+        let why = format!("Creatura: {why:#}");
+        note(&why);
+        let is_heard = matches!(kind, Kind::Start | Kind::Prompt) || tool == AgentTool::Generic;
+        Answer {
+            person: is_heard.then(|| creatura_front::output::clean(&why)),
+            ..Answer::default()
+        }
+    });
+    answer.for_tool(tool, kind).iter().for_each(|value| cx.out.json_line(value));
+    Outcome::Done
+}
+
+impl Hook {
+    fn work(self, cx: &Context, words: &Sender<Word>) -> Result<Answer> {
+        let mut bytes = self.event.clone().unwrap_or_default().into_bytes();
+        if self.event.is_none() {
+            std::io::stdin().take(EVENT_BYTES_MAX + 1).read_to_end(&mut bytes)?;
+            ensure!(
+                bytes.len() as u64 <= EVENT_BYTES_MAX,
+                "the event is over 64 MiB, and is left out"
+            );
+        }
+        let event = Event::read(self.tool, &String::from_utf8_lossy(&bytes))?;
+        _ = words.send(Word::Read(event.kind));
+        // Nothing is left in a home that has no fleet.
+        cx.home.identity()?;
+        let who = Sessions(cx.home.clone()).register(self.arrival(&event)?)?;
+        if event.kind == Kind::Other || who.is_subagent && event.kind != Kind::Edit {
+            return Ok(Answer::default());
+        }
+        let (scope, mut session) =
+            (Scope::at(event.folder.clone(), false), Session::new(Sessions(cx.home.clone()), who));
+        session.idle = self.options.idle;
+        if event.kind != Kind::End && (event.kind != Kind::Edit || !event.files.is_empty()) {
+            (session.repo, session.branch) = (scope.repo()?, scope.branch());
+        }
+        let shared = Some(event.text.trim()).filter(|it| self.options.share_text && !it.is_empty());
+        let shared = shared.map(|shared| quote::clip(shared, SHARED_CHARS_MAX));
+        let files =
+            scope::repo_files(event.files.iter().take(FILES_MAX).map(|it| event.folder.join(it)))?;
+        _ = words.send(Word::Placed);
+        Ok(match event.kind {
+            Kind::Start => brief::start(cx, &session.start(event.is_mid_turn)?),
+            Kind::Prompt => brief::news(
+                cx,
+                &session.prompt(&event.text, shared, || _ = words.send(Word::Claiming))?,
+            ),
+            Kind::Edit => {
+                let refuses = self.options.on_conflict == Some(OnConflict::Refuse);
+                brief::stop(&session.edit(files, &event.call, refuses)?, refuses)
+            }
+            Kind::Turn => {
+                session.turn(event.turn.as_deref(), shared).map(|()| Answer::default())?
+            }
+            Kind::End | Kind::Other => {
+                // `cell run` ends its own claim, by how its command ends.
+                let running = std::env::var("CREATURA_KEY").ok().and_then(|it| it.parse().ok());
+                session.end(running).map(|()| Answer::default())?
+            }
+        })
+    }
+
+    fn arrival(&self, event: &Event) -> Result<Arrival> {
+        let cell = self.cell.clone().map_or_else(|| self.tool.name().parse(), Ok)?;
+        let mut arrival =
+            Arrival::new(self.tool.name(), &event.session, cell, event.folder.clone());
+        (arrival.parent, arrival.kinship) = (event.parent.clone(), event.kinship);
+        arrival.attendee.has_ended = event.kind == Kind::End;
+        arrival.session.clone_from(&self.session);
+        arrival.attendee.process = match self.tool {
+            AgentTool::Generic => event.pid.and_then(creatura_actors::machine::process),
+            // Codex does not wait for `notify`. If it has gone, its session ends with this process.
+            _ if self.event.is_some() => calling_agent("codex")
+                .or_else(|| creatura_actors::machine::process(std::process::id())),
+            _ => calling_agent(""),
+        };
+        Ok(arrival)
+    }
+}
+
+impl Answer {
+    /// To let a call through it says nothing, since "allow" would skip the person's own prompt.
+    fn for_tool(self, tool: AgentTool, kind: Kind) -> Option<Value> {
+        let Self { model, person, refusal } = self;
+        let fields = match tool {
+            AgentTool::Generic => {
+                return Some(json!({ "model": model, "person": person, "refusal": refusal }));
+            }
+            AgentTool::Hermes => {
+                // It has no way to the person but through the model.
+                let person = person.map(|it| format!("Tell the user: {}", quote::line(&json!(it))));
+                let context = Vec::from_iter(model.into_iter().chain(person)).join("\n");
+                vec![
+                    ("decision", refusal.as_ref().map(|_| json!("block"))),
+                    ("reason", refusal.map(Value::from)),
+                    ("context", (!context.is_empty()).then(|| json!(context))),
+                ]
+            }
+            AgentTool::ClaudeCode | AgentTool::Codex => {
+                let name = if kind == Kind::Start { "SessionStart" } else { "UserPromptSubmit" };
+                let context =
+                    model.map(|model| json!({ "hookEventName": name, "additionalContext": model }));
+                let denial = refusal.map(|why| {
+                    json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why })
+                });
+                vec![
+                    ("systemMessage", person.map(Value::from)),
+                    ("hookSpecificOutput", denial.or(context)),
+                ]
+            }
+        };
+        let fields = Vec::from_iter(fields.into_iter().filter_map(|(name, it)| Some((name, it?))));
+        (!fields.is_empty()).then(|| fields.into_iter().collect())
+    }
+}
+
+/// The session of the agent that runs this command in its shell, if one does.
+pub fn attendee(home: &Home) -> Option<Attendee> {
+    let sessions = Sessions(home.clone());
+    let above = sessions.attendee_above();
+    let realm = creatura_actors::machine::process(std::process::id()).map(|process| process.realm);
+    // One process may have many sessions, and from inside a sandbox no process can be seen.
+    let fits = |attendee: &Attendee| match &above {
+        _ if attendee.has_ended => false,
+        Some(above) => attendee.process == above.process,
+        None => attendee
+            .process
+            .is_some_and(|it| Some(it.realm) != realm || !creatura_actors::machine::has_ended(it)),
+    };
+    let named = |(tool, variable): &(AgentTool, &str)| {
+        sessions.attendee(tool.name(), &std::env::var(variable).ok()?).filter(fits)
+    };
+    SESSION_VARIABLES.iter().find_map(named).or(above.clone())
+}

@@ -1,0 +1,7 @@
+//! `mcp serve` and `mcp proxy`. Standard output belongs to the protocol.
+
+mod proxy;
+mod serve;
+
+pub use self::proxy::proxy;
+pub use self::serve::serve;

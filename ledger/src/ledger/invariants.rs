@@ -1,0 +1,46 @@
+//! What holds of a ledger after every transaction, whatever arrived in whatever order.
+
+use std::collections::BTreeSet;
+
+use crate::store::Result;
+use crate::tables::{self, Table};
+use crate::{Branch, Ledger, Place};
+
+impl Ledger {
+    /// Works out from the entries alone what the ledger keeps up step by step, and panics where
+    /// the two differ. It reads the whole store, so it is for tests and simulations.
+    pub fn assert_invariants(&mut self) -> Result<()> {
+        let places = |table: Table| -> Result<BTreeSet<Place>> {
+            self.tables.rows(table.key().all()).map(|row| tables::place_in(&row?.0)).collect()
+        };
+        let mut held = places(Table::Entries)?;
+        for place in &held {
+            let entry = self.entry(*place)?;
+            assert!(
+                self.is_endorsed(self.author(place.cell)?.vessel)?,
+                "merge: every writer is endorsed"
+            );
+            assert!(
+                self.tables.has(&Table::Timeline.key().order(entry.order()))?,
+                "merge: every entry is in the timeline"
+            );
+        }
+        let counts = [self.entries as usize, self.tables.rows(Table::Timeline.key().all()).count()];
+        assert_eq!(counts, [held.len(); 2], "merge: an entry counts once, however often it came");
+        // A void entry that some revocation reaches is relayed too.
+        held.extend(places(Table::Proofs)?);
+        let parents = held
+            .iter()
+            .filter_map(|place| self.entry(*place).map(|entry| entry.parent()).transpose());
+        let named = parents.collect::<Result<BTreeSet<_>>>()?;
+        assert_eq!(
+            places(Table::Tips)?,
+            &held - &named,
+            "frontier: a tip is held, and named by none"
+        );
+        assert_eq!(places(Table::Gaps)?, &named - &held, "frontier: a gap is named, and not held");
+        let stored = self.load_frontier()?.digest(Branch::ROOT);
+        assert_eq!(self.digest()?, stored, "frontier: the trie in memory is that of the store");
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! Views: indexes that give entries a meaning, which the ledger itself does not know.
+//!
+//! A view is told of each entry and article in the transaction that brings it, so it is never
+//! behind while the ledger is open. The store remembers each view's version and how far it has
+//! come in the order of arrival. On opening, a view that has missed entries catches up, and one
+//! that is new, has another version or has missed an article is built again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Result, StoreError};
+pub use crate::tables::{Key, Tables, dangling, id_in, order_in, value};
+use crate::tables::{LETTERS, Table};
+use crate::{Article, Entry, Ledger, Order, Signed, Timestamp, VesselId};
+
+/// Rows or entries in one transaction of a view that is being built.
+const STEP_ROWS_MAX: usize = 4096;
+
+/// An index over a ledger. Its functions stage rows in [`Ledger::tables`], and what they derive
+/// must not depend on the order of arrival.
+#[derive(Debug)]
+pub struct View {
+    /// What the store knows it by.
+    pub name: &'static str,
+    /// Raise it when rows that are stored would be wrong or lacking.
+    pub version: u32,
+    /// The letters of the tables that are emptied when it is built again.
+    pub derived: &'static [u8],
+    /// The letters of the tables that are kept then.
+    pub local: &'static [u8],
+    /// Those of them that are emptied when the store turns out to be a copy.
+    pub uncopied: &'static [u8],
+    /// Takes in an entry.
+    pub add_entry: fn(&mut Ledger, &Entry, Arrival) -> Result<()>,
+    /// Takes in an article.
+    pub add_article: fn(&mut Ledger, &Article) -> Result<()>,
+    /// Forgets what a revocation has made void. See [`Ledger::entries_of`].
+    pub take_back: fn(&mut Ledger, Cut) -> Result<()>,
+    /// What it shows to a process that can't open the ledger, and knows the view only by name.
+    pub report: fn(&Ledger) -> Result<serde_json::Value>,
+}
+
+impl View {
+    /// One that keeps nothing, from which to take what a view has no use for.
+    pub const EMPTY: Self = Self {
+        name: "",
+        version: 1,
+        derived: &[],
+        local: &[],
+        uncopied: &[],
+        add_entry: |_, _, _| Ok(()),
+        add_article: |_, _| Ok(()),
+        take_back: |_, _| Ok(()),
+        report: |_| Ok(serde_json::Value::Null),
+    };
+}
+
+/// How an entry comes to a view.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    /// How many arrived before it. The row that lists an entry has this as its value.
+    pub number: u64,
+    /// Whether it arrived long ago, and the view is catching up.
+    pub is_replay: bool,
+}
+
+/// A revocation that has just sorted a vessel's entries into those that stay and those that don't.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    /// The vessel.
+    pub vessel: VesselId,
+    /// Whether it had none before.
+    pub is_first: bool,
+}
+
+/// How far the views of a store have come.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Cursors {
+    /// Grows with each article.
+    pub(crate) articles: u64,
+    views: BTreeMap<String, Cursor>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Cursor {
+    version: u32,
+    articles: u64,
+    arrivals: u64,
+}
+
+impl Cursors {
+    pub(crate) fn advance(&mut self, view: &View, arrivals: u64) {
+        let cursor = Cursor { version: view.version, articles: self.articles, arrivals };
+        self.views.insert(view.name.to_owned(), cursor);
+    }
+}
+
+impl Ledger {
+    /// Brings `view` up to date, in steps that survive a crash, and keeps it so from now on.
+    pub fn attach(&mut self, view: &'static View) -> Result<()> {
+        let mut taken = self
+            .views
+            .iter()
+            .flat_map(|other| [other.derived, other.local])
+            .flatten()
+            .chain(LETTERS);
+        let is_own = |letter| view.derived.contains(letter) || view.local.contains(letter);
+        assert!(!taken.any(is_own), "the view {} has another's table", view.name);
+
+        let cursor = self.cursors.views.get(view.name).copied();
+        let mut from = match cursor
+            .filter(|at| (at.version, at.articles) == (view.version, self.cursors.articles))
+        {
+            Some(cursor) => cursor.arrivals,
+            None => self.restart_view(view).map(|()| 0)?,
+        };
+        while from < self.arrival_count() {
+            let end = self.arrival_count().min(from + STEP_ROWS_MAX as u64);
+            // When these arrived is not known, and to take it for late is safe.
+            self.transact(Timestamp::from_millis(u64::MAX), |ledger| {
+                (from..end).try_for_each(|number| ledger.replay(view, number))?;
+                ledger.stage_cursors(|cursors| cursors.advance(view, end));
+                Ok(())
+            })?;
+            from = end;
+        }
+        self.views.push(view);
+        Ok(())
+    }
+
+    /// What the view of that name reports; `None` if it is not attached.
+    pub fn report(&self, name: &str) -> Result<Option<serde_json::Value>> {
+        self.views.iter().find(|view| view.name == name).map(|view| (view.report)(self)).transpose()
+    }
+
+    /// Empties the view, and gives it every article. An empty ledger stays unwritten.
+    fn restart_view(&mut self, view: &View) -> Result<()> {
+        if !self.tables.has(&Table::Meta.key())? {
+            return Ok(());
+        }
+        for letter in view.derived {
+            while self.transact(Timestamp::default(), |ledger| {
+                ledger.stage_cursors(|cursors| _ = cursors.views.remove(view.name));
+                ledger.tables.remove_rows(Key::of(*letter).all(), STEP_ROWS_MAX)
+            })? == STEP_ROWS_MAX
+            {}
+        }
+        self.transact(Timestamp::default(), |ledger| {
+            for article in ledger.stored_articles()? {
+                (view.add_article)(ledger, &article)?;
+            }
+            ledger.stage_cursors(|cursors| cursors.advance(view, 0));
+            Ok(())
+        })
+    }
+
+    pub(crate) fn stored_articles(&self) -> Result<Vec<Article>> {
+        let read = |signed: Signed| {
+            Article::stored(signed, self.fleet)
+                .map_err(|_| StoreError::damaged("an article is unreadable"))
+        };
+        self.tables.rows(Table::Articles.key().all()).map(|row| read(value(&row?.1)?)).collect()
+    }
+
+    /// An entry that has become void is passed over, as is the first arrival of one that came back.
+    fn replay(&mut self, view: &View, number: u64) -> Result<()> {
+        let order: Order =
+            self.tables.get(&Table::Arrivals.key().number(number))?.ok_or_else(dangling)?;
+        if self.tables.get(&Table::Timeline.key().order(order))? == Some(number) {
+            let entry = self.entry(order.place)?;
+            (view.add_entry)(self, &entry, Arrival { number, is_replay: true })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn tell_views(
+        &mut self,
+        tell: impl Fn(&View, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        (0..self.views.len()).try_for_each(|index| tell(self.views[index], self))
+    }
+}
