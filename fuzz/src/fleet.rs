@@ -28,9 +28,8 @@ pub(crate) static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
     let request = JoinRequest::new(&keys, name("laptop")).verify(NOW).unwrap();
     let membership = owner.welcome(ledger.endorse(&key, request).unwrap(), Vec::new(), Vec::new());
     ledger.offer(&key, Offer::new(work("task")), false, NOW).unwrap().unwrap();
-    ledger
-        .act(&owner.cell(&name("shell")), None, [Act::Claim(Bid::new(work("job")))], NOW)
-        .unwrap();
+    let claim = Act::Claim(Bid::new(work("job")));
+    ledger.act(&owner.cell(&name("shell")), None, [claim], NOW).unwrap();
     Fleet { owner, sender: Identity::new(keys, &membership).unwrap(), membership, disk }
 });
 

@@ -70,18 +70,15 @@ impl Node {
         let (peer, mut accepted) = (FLEET.sender.vessel(), None);
         let lacking = Outline::Marks(vec![Mark::Article(creatura_ledger::ArticleId([7; 32]))]);
         let greeted = codec::encode(&(EPOCH, [1u8; 16], Some(FLEET.sender.article().signed())));
-        let lead = [
-            greeted,
-            codec::encode(&(2u8, vec![Some(lacking)])),
-            codec::encode(&(3u8, Page::default())),
-        ];
+        let compared = codec::encode(&(2u8, vec![Some(lacking)]));
+        let lead = [greeted, compared, codec::encode(&(3u8, Page::default()))];
         for steps in 1..=lead.len() {
             self.take(Event::Disconnected(peer));
             self.take(Event::Connected { peer, dialed: None });
             self.protocol.start(&mut self.ledger, Operation::Sync, vec![Target::Vessel(peer)], AT);
             let greeting = self.sent()?;
             let request =
-                lead[..steps].iter().try_fold(greeting, |it, body| self.answer(&it, body))?;
+                lead[..steps].iter().try_fold(greeting, |asked, body| self.answer(&asked, body))?;
             accepted = accepted.or(self.answer(&request, body).map(drop));
         }
         accepted

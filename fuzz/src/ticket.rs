@@ -11,16 +11,17 @@ use crate::fleet::{FLEET, NOW, name};
 
 /// A token that is read must be written as one that reads the same.
 fn read<T: Token>(input: &[u8]) -> Option<T> {
-    let it: T =
+    let token: T =
         T::from_token(&String::from_utf8_lossy(input)).ok().or_else(|| codec::decode(input))?;
-    assert_eq!(codec::encode(&T::from_token(&it.to_token()).unwrap()), codec::encode(&it));
-    Some(it)
+    assert_eq!(codec::encode(&T::from_token(&token.to_token()).unwrap()), codec::encode(&token));
+    Some(token)
 }
 
 /// Whether it is any kind of token.
 pub fn feed(input: &[u8]) -> bool {
     holds_secret(&String::from_utf8_lossy(input));
-    let dial = |it: &Contact| it.addresses.iter().for_each(|it| _ = it.parse::<Address>());
+    let dial =
+        |contact: &Contact| contact.addresses.iter().for_each(|it| _ = it.parse::<Address>());
     [
         read(input).map(|ticket: Ticket| {
             ticket.hubs.iter().chain([&ticket.inviter]).for_each(dial);
@@ -35,8 +36,8 @@ pub fn feed(input: &[u8]) -> bool {
 
 /// Each kind, both ways.
 pub fn seeds() -> Vec<Vec<u8>> {
-    fn both(it: impl Token) -> [Vec<u8>; 2] {
-        [format!("> {}\r\n", it.to_token()).into_bytes(), codec::encode(&it)]
+    fn both(token: impl Token) -> [Vec<u8>; 2] {
+        [format!("> {}\r\n", token.to_token()).into_bytes(), codec::encode(&token)]
     }
     let (keys, vessel) = (FLEET.sender.keys(), FLEET.owner.vessel());
     let at = |address: &str| Contact { vessel, addresses: vec![address.to_owned()] };

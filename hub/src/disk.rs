@@ -23,37 +23,25 @@ pub(crate) fn read_trust(path: &Path) -> Result<OwnerId> {
     OwnerId::from_token(&text).with_context(|| format!("can't trust {}", path.display()))
 }
 
-/// The hub's key, which no other hub on this machine may use while this lives.
-pub(crate) struct Key {
-    pub(crate) secret: NodeKey,
-    _lock: File,
-}
-
-impl Key {
-    pub(crate) fn open(given: Option<&Path>, data: &Path) -> Result<Self> {
-        let usual = || Some(dirs::config_dir()?.join("creatura/hub.key"));
-        let path = given.map(Path::to_owned).or_else(usual);
-        let path = resolve(&path.context("there is no config folder; give --key FILE")?)?;
-        ensure!(
-            !path.starts_with(resolve(data)?),
-            "the key {} would be lost with the data; give --key a file outside {}",
-            path.display(),
-            data.display()
-        );
-        if !path.exists() {
-            make_key(&path).with_context(|| {
-                format!("can't make the key {}; give --key another file", path.display())
-            })?;
-            tracing::info!("made a new key in {}", path.display());
-        }
-        let secret = NodeKey::from_token(&read(&path)?)
-            .with_context(|| format!("can't use {}", path.display()))?;
-        let busy = format!(
-            "another hub is running with the key {}; give this one its own --key",
-            path.display()
-        );
-        Ok(Self { secret, _lock: lock(&path, &busy)? })
+/// The hub's key, and a lock that keeps any other hub on this machine from using it.
+pub(crate) fn open_key(given: Option<&Path>, data: &Path) -> Result<(NodeKey, File)> {
+    let usual = || Some(dirs::config_dir()?.join("creatura/hub.key"));
+    let path = given.map(Path::to_owned).or_else(usual);
+    let path = resolve(&path.context("there is no config folder; give --key FILE")?)?;
+    let shown = path.display();
+    ensure!(
+        !path.starts_with(resolve(data)?),
+        "the key {shown} would be lost with the data; give --key a file outside {}",
+        data.display()
+    );
+    if !path.exists() {
+        let failed = || format!("can't make the key {shown}; give --key another file");
+        make_key(&path).with_context(failed)?;
+        tracing::info!("made a new key in {shown}");
     }
+    let key = NodeKey::from_token(&read(&path)?).with_context(|| format!("can't use {shown}"))?;
+    let busy = format!("another hub is running with the key {shown}; give this one its own --key");
+    Ok((key, lock(&path, &busy)?))
 }
 
 /// A temporary file is made with mode 0600, and keeps it.

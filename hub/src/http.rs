@@ -32,41 +32,30 @@ pub(crate) enum Call {
     Metrics(oneshot::Sender<String>),
 }
 
+type Caller = mpsc::Sender<Call>;
 type Shared = State<Arc<Server>>;
 
 struct Server {
     owner: OwnerId,
-    hub: mpsc::Sender<Call>,
+    hub: Caller,
     uploads: Semaphore,
 }
 
-pub(crate) async fn serve(
-    listener: TcpListener,
-    key: VesselId,
-    owner: OwnerId,
-    hub: mpsc::Sender<Call>,
-) {
+pub(crate) async fn serve(listener: TcpListener, key: VesselId, owner: OwnerId, hub: Caller) {
     let server = Arc::new(Server { owner, hub, uploads: Semaphore::new(UPLOADS_MAX) });
     let or_stopping =
         |answer: Option<Response>| answer.unwrap_or_else(|| text(503, "the hub is stopping"));
-    let metrics = |text: String| respond(200, "text/plain; version=0.0.4", None, text.into());
+    let page = |text: String| respond(200, "text/plain; version=0.0.4", None, text.into());
+    let ok = |_: String| text(200, "ok");
+    let sync = async move |hub: Shared, request| or_stopping(hub.sync(request).await);
+    // Healthy means that the loop answers.
+    let health = async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(ok));
+    let metrics = async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(page));
     let router = Router::new()
-        .route(
-            SYNC_PATH,
-            post(async move |hub: Shared, request| or_stopping(hub.sync(request).await)),
-        )
+        .route(SYNC_PATH, post(sync))
         .route(KEY_PATH, get(async move || text(200, &key.to_string())))
-        // Healthy means that the loop answers.
-        .route(
-            "/healthz",
-            get(async move |hub: Shared| {
-                or_stopping(hub.ask(Call::Metrics).await.map(|_| text(200, "ok")))
-            }),
-        )
-        .route(
-            "/metrics",
-            get(async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(metrics))),
-        )
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics))
         .method_not_allowed_fallback(async || text(405, "wrong method"))
         .fallback(async || text(404, "this is a Creatura hub, and it has no such page"));
     match server::serve(listener, router.with_state(server), LIMITS).await {}
@@ -89,22 +78,15 @@ impl Server {
         signed.body = match timeout(READ_TIME_MAX, Limited::new(body, bytes_max).collect()).await {
             Ok(Ok(body)) => Vec::from(body.to_bytes()).into(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                return Some(if large {
-                    refusal(413, "oversized")
-                } else {
-                    refusal(403, "unendorsed")
-                });
+                let (status, word) = if large { (413, "oversized") } else { (403, "unendorsed") };
+                return Some(refusal(status, word));
             }
             Ok(Err(_)) => return Some(refusal(400, "cut-short")),
             Err(_) => return Some(refusal(408, "too-slow")),
         };
         let answer = self.ask(|answer| Call::Sync(signed, answer)).await?;
-        Some(respond(
-            answer.status,
-            "application/octet-stream",
-            answer.refusal,
-            answer.body.to_vec().into(),
-        ))
+        let body = answer.body.to_vec().into();
+        Some(respond(answer.status, "application/octet-stream", answer.refusal, body))
     }
 
     async fn ask<T>(&self, call: impl FnOnce(oneshot::Sender<T>) -> Call) -> Option<T> {

@@ -83,9 +83,9 @@ impl<'a> Hub<'a> {
         seed: [u8; 32],
     ) -> Result<Self, HubError> {
         let (link, commands, events) = Link::new();
+        let chance = Digest::of("creatura incarnation", &[&seed]).number();
         // On a full disk it should still serve what it has.
-        if let Err(error) = ledger.incarnate(Digest::of("creatura incarnation", &[&seed]).number())
-        {
+        if let Err(error) = ledger.incarnate(chance) {
             tracing::error!("this hub can't be a witness until it is started again: {error}");
         }
         Ok(Self {

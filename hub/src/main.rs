@@ -32,8 +32,8 @@ fn main() -> ExitCode {
 fn run(args: &Args) -> Result<()> {
     args.check_addresses()?;
     let owner = disk::read_trust(&args.trust)?;
-    let key = disk::Key::open(args.key.as_deref(), &args.data)?;
+    let (key, _lock) = disk::open_key(args.key.as_deref(), &args.data)?;
     let data = disk::Data::open(&args.data, owner, args.quota.as_u64())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(serve::serve(args, &key.secret, data))
+    runtime.block_on(serve::serve(args, &key, data))
 }

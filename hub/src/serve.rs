@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval};
 
-use crate::disk::{Data, explain};
+use crate::disk::{Data, explain, random};
 use crate::http::{self, Call};
 use crate::metrics;
 
@@ -42,12 +42,11 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
         tokio::spawn(http::serve(listener, key.id(), owner, caller));
     }
     let mut sweeps = interval(SWEEP_INTERVAL_MAX.min(args.retention / 10));
-    // The first sweep counts what is on the file store, so it comes before any request.
+    // The first sweep counts what is in the file store, so it comes before any request.
     let sweep = || file_store.sweep(args.retention, now()).context("can't tidy the sealed files");
     sweep()?;
     let driver = Libp2p::new(key).listening(args.listen.clone(), None).relaying();
-    let hub =
-        Hub::start(key.clone(), ledger, file_store.clone(), &driver, now, crate::disk::random());
+    let hub = Hub::start(key.clone(), ledger, file_store.clone(), &driver, now, random());
     let (mut hub, mut serving) = (hub.map_err(explain)?, false);
     loop {
         tokio::select! {

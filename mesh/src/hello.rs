@@ -23,7 +23,9 @@ pub static VIEW: View = View {
         ledger.tables.remove(latest_key(cut.vessel))?;
         ledger.entries_of(
             cut.vessel,
-            |ledger, entry, stays| if stays { index(ledger, entry) } else { Ok(()) },
+            |ledger, entry, stays| {
+                if stays { index(ledger, entry) } else { Ok(()) }
+            },
         )
     },
     ..View::EMPTY
@@ -99,9 +101,8 @@ impl Hello {
             return Ok(());
         }
         let payload = serde_json::to_vec(self).expect("it has text for keys");
-        ledger
-            .append(cell, now.following(last.map(|(order, _)| order.time)), KIND, payload)
-            .map(drop)
+        let time = now.following(last.map(|(order, _)| order.time));
+        ledger.append(cell, time, KIND, payload).map(drop)
     }
 }
 
@@ -111,9 +112,8 @@ fn latest_key(vessel: VesselId) -> Key {
 
 fn latest(ledger: &Ledger, vessel: VesselId) -> Result<Option<(Order, Hello)>> {
     let Some(order) = ledger.tables.get::<Order>(&latest_key(vessel))? else { return Ok(None) };
-    Ok(serde_json::from_slice(ledger.entry(order.place)?.payload())
-        .ok()
-        .map(|hello| (order, hello)))
+    let hello = serde_json::from_slice(ledger.entry(order.place)?.payload()).ok();
+    Ok(hello.map(|hello| (order, hello)))
 }
 
 fn index(ledger: &mut Ledger, entry: &Entry) -> Result<()> {

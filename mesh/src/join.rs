@@ -44,11 +44,8 @@ pub async fn join(
     let (ran, asked) = futures::future::join(driver.run(link), asking).await;
     ran?;
     let membership = asked.map_err(|_| JoinError::Unreachable("no answer".to_owned()))??;
-    Ok(Membership {
-        owner: ticket.owner,
-        contacts: [std::slice::from_ref(&ticket.inviter), &ticket.hubs].concat(),
-        ..membership
-    })
+    let contacts = [std::slice::from_ref(&ticket.inviter), &ticket.hubs].concat();
+    Ok(Membership { owner: ticket.owner, contacts, ..membership })
 }
 
 async fn ask(

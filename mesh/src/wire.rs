@@ -126,8 +126,9 @@ pub(crate) enum Op {
 }
 
 /// What the receiver of a `Compare` should do about entries that only the sender has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Then {
+    #[default]
     Nothing,
     /// Start a round of its own if the ledgers differ.
     PullBack,

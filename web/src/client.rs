@@ -45,17 +45,15 @@ pub fn get(
 /// What went wrong at bottom. It leaves out the URL, which may hold a key.
 pub fn cause(error: Error) -> String {
     let error = error.without_url();
-    std::iter::successors(error.source(), |cause| (*cause).source())
-        .last()
-        .map_or_else(|| error.to_string(), ToString::to_string)
+    causes(&error).last().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 /// Whether the host has answered that nothing serves there.
 pub fn is_refused(error: &Error) -> bool {
-    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    causes.any(|cause| {
-        cause
-            .downcast_ref::<io::Error>()
-            .is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
-    })
+    let mut causes = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
+}
+
+fn causes(error: &Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(error.source(), |cause| (*cause).source())
 }

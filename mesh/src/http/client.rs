@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use creatura_ledger::{Blob, Flaw, FleetId, VesselId};
-use creatura_web::client as web;
+use creatura_web::client::{self as web, RequestBuilder, StatusCode};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -21,6 +21,9 @@ const CONNECT_TIME_MAX: Duration = Duration::from_secs(5);
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(20);
 const URL_BYTES_MAX: usize = 512;
 
+/// A failure is its cause, in words.
+type Result<T, E = String> = std::result::Result<T, E>;
+
 /// The text is not a hub's URL.
 #[derive(Debug, thiserror::Error)]
 #[error("expected a URL such as https://hub.example.org, with no password, query or fragment")]
@@ -30,11 +33,8 @@ pub struct BadUrl;
 pub fn parse_url(text: &str) -> Result<String, BadUrl> {
     let text = text.trim().trim_end_matches('/');
     let plain = !text.contains(['@', '?', '#']) && text.len() <= URL_BYTES_MAX;
-    if is_url(text) && plain && !text.contains(char::is_whitespace) && web::parse(text).is_some() {
-        Ok(text.to_owned())
-    } else {
-        Err(BadUrl)
-    }
+    let parses = is_url(text) && !text.contains(char::is_whitespace) && web::parse(text).is_some();
+    if plain && parses { Ok(text.to_owned()) } else { Err(BadUrl) }
 }
 
 /// Whether an address is one that HTTP reaches.
@@ -84,8 +84,8 @@ struct Dial {
 }
 
 enum Returned {
-    Key(Target, String, Result<VesselId, String>),
-    Answer(VesselId, Result<Blob, String>),
+    Key(Target, Result<VesselId>, String),
+    Answer(VesselId, Result<Blob>),
 }
 
 struct Client {
@@ -132,10 +132,8 @@ impl Client {
                 };
                 let request = HttpRequest::new(request, self.fleet).ok()?;
                 let client = self.client(&url);
-                self.calls.push(
-                    async move { Returned::Answer(peer, post(client, &url, request).await) }
-                        .boxed(),
-                );
+                let call = async move { Returned::Answer(peer, post(client, &url, request).await) };
+                self.calls.push(call.boxed());
             }
             Command::Disconnect(peer) if !self.direct.contains(&peer) => {
                 return self.urls.remove(&peer).map(|_| Event::Disconnected(peer));
@@ -158,16 +156,14 @@ impl Client {
         self.dials.insert(target.clone(), dial);
         for url in urls {
             let (target, client) = (target.clone(), self.client(&url));
-            self.calls.push(
-                async move { Returned::Key(target, url.clone(), ask_key(client, &url).await) }
-                    .boxed(),
-            );
+            let call = async move { Returned::Key(target, ask_key(client, &url).await, url) };
+            self.calls.push(call.boxed());
         }
         None
     }
 
     /// Each hub has a client of its own, which keeps its connection.
-    fn client(&mut self, url: &str) -> Result<web::Client, String> {
+    fn client(&mut self, url: &str) -> Result<web::Client> {
         if let Some(client) = self.clients.get(url) {
             return Ok(client.clone());
         }
@@ -178,19 +174,17 @@ impl Client {
     }
 
     fn returned(&mut self, returned: Returned) -> Vec<Event> {
+        let is_other = |target: &Target, peer| matches!(target, Target::Vessel(id) if *id != peer);
         match returned {
-            Returned::Key(target, url, Ok(peer)) if !matches!(target, Target::Vessel(node) if node != peer) =>
-            {
+            Returned::Key(target, Ok(peer), url) if !is_other(&target, peer) => {
                 self.urls.insert(peer, url);
                 self.settle(&target, None);
                 vec![Event::Connected { peer, dialed: Some(target) }]
             }
-            Returned::Key(target, url, outcome) => {
-                let other = || "another node answers, not the hub that was announced".to_owned();
-                Vec::from_iter(self.settle(
-                    &target,
-                    Some(format!("{url}: {}", outcome.err().unwrap_or_else(other))),
-                ))
+            Returned::Key(target, outcome, url) => {
+                let other = "another node answers, not the hub that was announced";
+                let cause = outcome.err().unwrap_or_else(|| other.to_owned());
+                Vec::from_iter(self.settle(&target, Some(format!("{url}: {cause}"))))
             }
             Returned::Answer(peer, Ok(frame)) => vec![Event::Answer(peer, frame)],
             Returned::Answer(peer, Err(cause)) => match self.urls.remove(&peer) {
@@ -232,18 +226,12 @@ impl Client {
 
 fn explain(error: web::Error) -> String {
     let cause = web::cause(error);
-    if cause.contains("UnknownIssuer") {
-        format!("{cause}; name your own CA in SSL_CERT_FILE")
-    } else {
-        cause
-    }
+    let is_untrusted = cause.contains("UnknownIssuer");
+    if is_untrusted { format!("{cause}; name your own CA in SSL_CERT_FILE") } else { cause }
 }
 
 /// The status, and the body unless it is over `bytes_max`.
-async fn fetch(
-    request: web::RequestBuilder,
-    bytes_max: usize,
-) -> Result<(web::StatusCode, Vec<u8>), String> {
+async fn fetch(request: RequestBuilder, bytes_max: usize) -> Result<(StatusCode, Vec<u8>)> {
     let (mut answer, mut body) = (request.send().await.map_err(explain)?, Vec::new());
     while let Some(chunk) = answer.chunk().await.map_err(explain)? {
         if body.len() + chunk.len() > bytes_max {
@@ -254,31 +242,22 @@ async fn fetch(
     Ok((answer.status(), body))
 }
 
-async fn ask_key(client: Result<web::Client, String>, url: &str) -> Result<VesselId, String> {
+async fn ask_key(client: Result<web::Client>, url: &str) -> Result<VesselId> {
     let (status, key) = fetch(client?.get(format!("{url}{KEY_PATH}")), 256).await?;
-    String::from_utf8_lossy(&key).trim().parse().map_err(|_| match status {
-        status if status.is_redirection() => {
-            format!("HTTP {status}; give the URL that it leads to")
-        }
-        status if status.is_server_error() => {
-            format!("HTTP {status}; its proxy can't reach the hub")
-        }
-        status => format!("it is not a Creatura hub (HTTP {status})"),
+    String::from_utf8_lossy(&key).trim().parse().map_err(|_| match status.as_u16() {
+        300..400 => format!("HTTP {status}; give the URL that it leads to"),
+        500..600 => format!("HTTP {status}; its proxy can't reach the hub"),
+        _ => format!("it is not a Creatura hub (HTTP {status})"),
     })
 }
 
-async fn post(
-    client: Result<web::Client, String>,
-    url: &str,
-    request: HttpRequest,
-) -> Result<Blob, String> {
-    let headers = HEADERS.iter().zip(request.headers);
-    let post = headers.fold(client?.post(format!("{url}{SYNC_PATH}")), |post, (name, value)| {
-        post.header(*name, value)
-    });
-    let post = post
-        .header(VERSION_HEADER.0, VERSION_HEADER.1.to_string())
-        .header("Content-Type", "application/octet-stream");
+async fn post(client: Result<web::Client>, url: &str, request: HttpRequest) -> Result<Blob> {
+    let mut post = client?.post(format!("{url}{SYNC_PATH}"));
+    for (name, value) in HEADERS.into_iter().zip(request.headers) {
+        post = post.header(name, value);
+    }
+    post = post.header(VERSION_HEADER.0, VERSION_HEADER.1.to_string());
+    post = post.header("Content-Type", "application/octet-stream");
     let (status, frame) = fetch(post.body(request.body.to_vec()), FRAME_BYTES_MAX).await?;
     match wire::unframe::<Answer>(&frame, FRAME_BYTES_MAX) {
         Ok(_) | Err(Flaw::Older) => Ok(frame.into()),

@@ -81,10 +81,8 @@ impl HttpRequest {
     pub(crate) fn open(self, fleet: FleetId) -> (Envelope, Result<VesselId, Flaw>) {
         let request = Envelope { head: self.head(), body: self.body };
         let sender = request.head.peek::<RequestHead>(Purpose::Request, fleet).and_then(|head| {
-            let agrees = Self::new(request.clone(), fleet)?
-                .headers
-                .iter()
-                .eq(self.headers.iter().map(|header| header.trim()));
+            let expected = Self::new(request.clone(), fleet)?.headers;
+            let agrees = expected.iter().eq(self.headers.iter().map(|header| header.trim()));
             if agrees { Ok(head.sender) } else { Err(Flaw::Tampered) }
         });
         (request, sender)

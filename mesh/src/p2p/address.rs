@@ -10,7 +10,7 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId};
 
 /// The port of an address that names none, unless it is to listen on loopback.
-pub const PORT_DEFAULT: u16 = 7557;
+pub(super) const PORT_DEFAULT: u16 = 7557;
 
 /// The text is not an address.
 #[derive(Debug, thiserror::Error)]
@@ -98,13 +98,8 @@ impl Address {
             let named = name.contains(char::is_alphabetic) && name.chars().all(plain);
             (named.then(|| Host::Name(name.to_owned()))?, Some(port.parse().ok()?))
         };
-        Some(Self {
-            text: text.to_owned(),
-            host,
-            port,
-            wires: &[Wire::Quic, Wire::Tcp],
-            peer: None,
-        })
+        let wires = &[Wire::Quic, Wire::Tcp];
+        Some(Self { text: text.to_owned(), host, port, wires, peer: None })
     }
 
     /// Its multiaddrs, once the system has looked up its host.
@@ -114,11 +109,8 @@ impl Address {
             Host::Ip(ip) => vec![SocketAddr::new(*ip, port)],
             Host::Name(name) => tokio::net::lookup_host((name.as_str(), port)).await?.collect(),
         };
-        Ok(self
-            .wires
-            .iter()
-            .flat_map(|wire| sockets.iter().map(|socket| wire.at(*socket)))
-            .collect())
+        let everywhere = |wire: Wire| sockets.iter().map(move |socket| wire.at(*socket));
+        Ok(self.wires.iter().copied().flat_map(everywhere).collect())
     }
 }
 

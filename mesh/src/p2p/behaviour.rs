@@ -10,8 +10,8 @@ use libp2p::request_response::{self, ProtocolSupport};
 use libp2p::swarm::NetworkBehaviour;
 use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::{
-    PeerId, StreamProtocol, Swarm, Transport, connection_limits, dcutr, gossipsub, identify, mdns,
-    noise, quic, relay, tcp, yamux,
+    PeerId, StreamProtocol, Transport, connection_limits, dcutr, gossipsub, identify, mdns, noise,
+    quic, relay, tcp, yamux,
 };
 
 use super::codec::Frames;
@@ -32,6 +32,9 @@ const REQUEST_TIME_MAX: Duration = Duration::from_secs(20);
 /// Broadcasts that wait for one slow peer. Later ones are dropped, and a round brings them.
 const NEWS_QUEUED_MAX: usize = 512;
 
+pub(super) type Swarm = libp2p::Swarm<Behaviour>;
+type Requests = request_response::Behaviour<Frames>;
+
 /// The fleet needs no topic of its own: only its members get gossipsub at all.
 pub(super) fn topic() -> gossipsub::IdentTopic {
     gossipsub::IdentTopic::new("creatura/1")
@@ -42,7 +45,7 @@ pub(super) fn topic() -> gossipsub::IdentTopic {
 pub(super) struct Behaviour {
     limits: connection_limits::Behaviour,
     /// Small requests, from anyone.
-    pub(super) door: request_response::Behaviour<Frames>,
+    pub(super) door: Requests,
     pub(super) inside: Gate<Inside>,
     lan: Toggle<mdns::tokio::Behaviour>,
 }
@@ -52,7 +55,7 @@ pub(super) struct Behaviour {
 pub(super) struct Inside {
     pub(super) gossip: gossipsub::Behaviour,
     /// Large requests.
-    pub(super) bulk: request_response::Behaviour<Frames>,
+    pub(super) bulk: Requests,
     /// A hub's side of circuits.
     relay: Toggle<relay::Behaviour>,
     /// A vessel's side.
@@ -62,17 +65,12 @@ pub(super) struct Inside {
     hole_punching: dcutr::Behaviour,
 }
 
-fn requests(
-    protocol: &'static str,
-    request_bytes_max: usize,
-) -> request_response::Behaviour<Frames> {
-    request_response::Behaviour::with_codec(
-        Frames { request_bytes_max },
-        [(StreamProtocol::new(protocol), ProtocolSupport::Full)],
-        request_response::Config::default()
-            .with_request_timeout(REQUEST_TIME_MAX)
-            .with_max_concurrent_streams(STREAMS_MAX),
-    )
+fn requests(protocol: &'static str, request_bytes_max: usize) -> Requests {
+    let protocols = [(StreamProtocol::new(protocol), ProtocolSupport::Full)];
+    let config = request_response::Config::default()
+        .with_request_timeout(REQUEST_TIME_MAX)
+        .with_max_concurrent_streams(STREAMS_MAX);
+    Requests::with_codec(Frames { request_bytes_max }, protocols, config)
 }
 
 /// Messages are unsigned, since entries prove themselves, and wait for the ledger's verdict.
@@ -107,11 +105,7 @@ fn relay(me: PeerId) -> relay::Behaviour {
     relay::Behaviour::new(me, config)
 }
 
-pub(super) fn swarm(
-    key: &Keypair,
-    lan: bool,
-    is_hub: bool,
-) -> Result<Swarm<Behaviour>, DriverError> {
+pub(super) fn swarm(key: &Keypair, lan: bool, is_hub: bool) -> Result<Swarm, DriverError> {
     let me = key.public().to_peer_id();
     let noise = noise::Config::new(key).map_err(|error| DriverError(error.to_string()))?;
     let (relayed, circuits) = relay::client::new(me);

@@ -60,14 +60,8 @@ impl Connections {
             }
         }
         let stranger_until = (!member).then_some(now + STRANGER_TIME_MAX);
-        self.0.push(Connection {
-            id,
-            peer,
-            stranger_until,
-            replaced_until,
-            relayed,
-            closing: false,
-        });
+        let new = Connection { id, peer, stranger_until, replaced_until, relayed, closing: false };
+        self.0.push(new);
         let strangers = self.0.iter_mut().rev().filter_map(|it| it.stranger_until.as_mut());
         strangers.skip(STRANGERS_MAX).for_each(|until| *until = now);
     }
@@ -94,11 +88,10 @@ impl Connections {
 
     pub(super) fn take_overdue(&mut self) -> impl Iterator<Item = ConnectionId> {
         let now = Instant::now();
-        self.0.iter_mut().filter(move |it| it.deadline().is_some_and(|at| at <= now)).map(
-            |connection| {
-                connection.closing = true;
-                connection.id
-            },
-        )
+        self.0.iter_mut().filter_map(move |connection| {
+            connection.deadline().filter(|at| *at <= now)?;
+            connection.closing = true;
+            Some(connection.id)
+        })
     }
 }

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError};
-use libp2p::{Multiaddr, PeerId, Swarm, TransportError};
+use libp2p::{Multiaddr, PeerId, TransportError};
+use tokio::time::sleep;
 
 use super::address::{Address, is_quic, peer_id, vessel_id};
-use super::behaviour::Behaviour;
+use super::behaviour::Swarm;
 use super::relays::Relays;
 use crate::{Event, Target};
 
@@ -38,7 +39,7 @@ pub(super) struct Dials {
     attempts: HashMap<u64, Attempt>,
     started: u64,
     connections: HashMap<ConnectionId, u64>,
-    waiting: FuturesUnordered<BoxFuture<'static, Ready>>,
+    pub(super) waiting: FuturesUnordered<BoxFuture<'static, Ready>>,
 }
 
 impl Dials {
@@ -46,9 +47,7 @@ impl Dials {
         let addresses: Vec<Address> = addresses.iter().filter_map(|it| it.parse().ok()).collect();
         let peer = match &target {
             Target::Vessel(vessel) => peer_id(*vessel),
-            Target::Address(_) | Target::Hub(_) | Target::HubWithKey(..) => {
-                addresses.first().and_then(|address| address.peer)
-            }
+            _ => addresses.first().and_then(|address| address.peer),
         };
         self.started += 1;
         let id = self.started;
@@ -59,33 +58,17 @@ impl Dials {
             _ => Some(Vec::new()),
         };
         self.attempts.insert(id, Attempt { target, peer, circuits, pending: 1, cause });
-        let resolve = async move {
-            Ready::Resolved(
-                id,
-                futures::future::join_all(addresses.iter().map(Address::resolve)).await,
-            )
-        };
-        self.waiting.push(resolve.boxed());
+        let resolve = async move { join_all(addresses.iter().map(Address::resolve)).await };
+        self.waiting.push(resolve.map(move |found| Ready::Resolved(id, found)).boxed());
     }
 
-    /// Never returns while nothing waits.
-    pub(super) async fn ready(&mut self) -> Ready {
-        match self.waiting.next().await {
-            Some(ready) => ready,
-            None => std::future::pending().await,
-        }
-    }
-
-    pub(super) fn proceed(&mut self, swarm: &mut Swarm<Behaviour>, ready: Ready) -> Option<Event> {
+    pub(super) fn proceed(&mut self, swarm: &mut Swarm, ready: Ready) -> Option<Event> {
         let (id, resolved) = match ready {
             Ready::Resolved(id, resolved) => (id, resolved),
             Ready::Delayed(id, address) => {
                 // Reusing the listening port makes two nodes that dial at once collide.
-                self.dial(
-                    swarm,
-                    id,
-                    DialOpts::unknown_peer_id().address(address).allocate_new_port().build(),
-                );
+                let opts = DialOpts::unknown_peer_id().address(address).allocate_new_port();
+                self.dial(swarm, id, opts.build());
                 return self.settle(id, None);
             }
         };
@@ -111,8 +94,7 @@ impl Dials {
                 for address in addresses {
                     let delay =
                         if has_quic && !is_quic(&address) { TCP_DELAY } else { Duration::ZERO };
-                    let delayed =
-                        tokio::time::sleep(delay).map(move |()| Ready::Delayed(id, address));
+                    let delayed = sleep(delay).map(move |()| Ready::Delayed(id, address));
                     self.waiting.push(delayed.boxed());
                 }
             }
@@ -120,7 +102,7 @@ impl Dials {
         self.settle(id, cause)
     }
 
-    fn dial(&mut self, swarm: &mut Swarm<Behaviour>, id: u64, opts: DialOpts) {
+    fn dial(&mut self, swarm: &mut Swarm, id: u64, opts: DialOpts) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         let connection = opts.connection_id();
         match swarm.dial(opts) {

@@ -25,7 +25,7 @@ pub(super) struct Gate<B> {
     to_gossip: fn(&mut B, FromSwarm),
 }
 
-impl<B> Gate<B> {
+impl<B: NetworkBehaviour> Gate<B> {
     pub(super) fn new(inner: B, to_gossip: fn(&mut B, FromSwarm)) -> Self {
         Self { inner, members: HashSet::new(), open: HashMap::new(), to_gossip }
     }
@@ -37,9 +37,11 @@ impl<B> Gate<B> {
     pub(super) fn open_to(&self, peer: PeerId) -> usize {
         self.open.values().filter(|other| **other == peer).count()
     }
-}
 
-impl<B: NetworkBehaviour> Gate<B> {
+    fn any_open_to(&self, peer: PeerId) -> Option<ConnectionId> {
+        self.open.iter().find(|(_, other)| **other == peer).map(|(connection, _)| *connection)
+    }
+
     fn handler(
         &mut self,
         connection: ConnectionId,
@@ -66,8 +68,8 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
         local: &Multiaddr,
         remote: &Multiaddr,
     ) -> Result<THandler<Self>, ConnectionDenied> {
-        self.handler(id, peer, |it| {
-            it.handle_established_inbound_connection(id, peer, local, remote)
+        self.handler(id, peer, |inner| {
+            inner.handle_established_inbound_connection(id, peer, local, remote)
         })
     }
 
@@ -79,8 +81,8 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
         role: Endpoint,
         port: PortUse,
     ) -> Result<THandler<Self>, ConnectionDenied> {
-        self.handler(id, peer, |it| {
-            it.handle_established_outbound_connection(id, peer, remote, role, port)
+        self.handler(id, peer, |inner| {
+            inner.handle_established_outbound_connection(id, peer, remote, role, port)
         })
     }
 
@@ -100,19 +102,15 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
                 self.inner.on_swarm_event(FromSwarm::ConnectionClosed(event));
                 // gossipsub tells a peer its topics once, on the first connection. That may be
                 // the one that just closed, from before the peer restarted, so have it do so again.
-                if let Some((&connection_id, _)) = self.open.iter().find(|(_, it)| **it == peer_id)
-                {
-                    (self.to_gossip)(
-                        &mut self.inner,
-                        FromSwarm::ConnectionEstablished(ConnectionEstablished {
-                            peer_id,
-                            connection_id,
-                            endpoint,
-                            failed_addresses: &[],
-                            other_established: 0,
-                        }),
-                    );
-                }
+                let Some(connection_id) = self.any_open_to(peer_id) else { return };
+                let again = ConnectionEstablished {
+                    peer_id,
+                    connection_id,
+                    endpoint,
+                    failed_addresses: &[],
+                    other_established: 0,
+                };
+                (self.to_gossip)(&mut self.inner, FromSwarm::ConnectionEstablished(again));
             }
             FromSwarm::AddressChange(event) if !self.is_open(event.connection_id) => {}
             FromSwarm::ConnectionEstablished(_) | FromSwarm::ConnectionClosed(_) => {}
@@ -134,14 +132,11 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Gate<B> {
         loop {
             let mut event = std::task::ready!(self.inner.poll(cx));
             // "Any connection" might be a stranger's, whose handler would panic at the message.
-            if let ToSwarm::NotifyHandler {
-                peer_id, handler: handler @ NotifyHandler::Any, ..
-            } = &mut event
+            if let ToSwarm::NotifyHandler { peer_id, handler, .. } = &mut event
+                && matches!(handler, NotifyHandler::Any)
             {
-                let Some((open, _)) = self.open.iter().find(|(_, peer)| *peer == peer_id) else {
-                    continue;
-                };
-                *handler = NotifyHandler::One(*open);
+                let Some(open) = self.any_open_to(*peer_id) else { continue };
+                *handler = NotifyHandler::One(open);
             }
             return Poll::Ready(event.map_in(Either::Left));
         }

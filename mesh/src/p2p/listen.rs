@@ -1,13 +1,13 @@
 //! Binding the addresses to listen on.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 
+use libp2p::TransportError;
 use libp2p::core::transport::ListenerId;
-use libp2p::{Swarm, TransportError};
 
 use super::address::{Address, PORT_DEFAULT, Wire};
-use super::behaviour::Behaviour;
+use super::behaviour::Swarm;
 use crate::DriverError;
 
 /// A port that is free for TCP may be taken for UDP.
@@ -16,7 +16,7 @@ const FREE_PORT_TRIES: usize = 16;
 /// Listens on `address`, on one port for both transports. Where it leaves the port open, `last`
 /// is tried first, so that the fleet still finds a node that restarts. Returns the port if so.
 pub(super) fn listen(
-    swarm: &mut Swarm<Behaviour>,
+    swarm: &mut Swarm,
     address: &Address,
     last: Option<u16>,
 ) -> Result<(Vec<ListenerId>, Option<u16>), DriverError> {
@@ -32,30 +32,22 @@ pub(super) fn listen(
     };
     let mut error = io::Error::from(io::ErrorKind::AddrInUse);
     for port in ports {
-        match bind(swarm, ip, port, address.wires) {
+        match bind(swarm, SocketAddr::new(ip, port), address.wires) {
             Ok((listeners, port)) => return Ok((listeners, fixed.is_none().then_some(port))),
             Err(latest) => error = latest,
         }
     }
-    Err(failed(
-        &error,
-        match error.kind() {
-            io::ErrorKind::AddrNotAvailable => {
-                "give --listen one of this machine's addresses, or 0.0.0.0"
-            }
-            _ => "give --listen another port, or port 0 for any free one",
-        },
-    ))
+    if error.kind() == io::ErrorKind::AddrNotAvailable {
+        return Err(failed(&error, "give --listen one of this machine's addresses, or 0.0.0.0"));
+    }
+    Err(failed(&error, "give --listen another port, or port 0 for any free one"))
 }
 
-fn bind(
-    swarm: &mut Swarm<Behaviour>,
-    ip: IpAddr,
-    port: u16,
-    wires: &[Wire],
-) -> io::Result<(Vec<ListenerId>, u16)> {
+/// The listeners on one address, and their port.
+type Bound = (Vec<ListenerId>, u16);
+
+fn bind(swarm: &mut Swarm, mut socket: SocketAddr, wires: &[Wire]) -> io::Result<Bound> {
     // libp2p sets SO_REUSEPORT, and would share a TCP port with another node without a word.
-    let mut socket = SocketAddr::new(ip, port);
     for wire in wires.iter().rev() {
         socket = match wire {
             Wire::Tcp => TcpListener::bind(socket)?.local_addr()?,

@@ -22,7 +22,7 @@ use libp2p::identity::Keypair;
 
 use self::pump::Pump;
 use crate::{Driver, DriverError, Link};
-pub use address::{Address, BadAddress, PORT_DEFAULT, pinned};
+pub use address::{Address, BadAddress, pinned};
 
 /// The real network.
 #[derive(Clone)]
@@ -72,8 +72,7 @@ impl Libp2p {
             chosen = chosen.or(port);
         }
         self.port.store(chosen.unwrap_or(0), Ordering::Relaxed);
-        let wildcard = self.listen.iter().filter_map(Address::ip).any(|ip| ip.is_unspecified());
-        Pump::new(swarm, listeners, wildcard, self.is_hub).run(link).await
+        Pump::new(swarm, listeners, &self).run(link).await
     }
 }
 
@@ -95,9 +94,7 @@ impl Driver for Libp2p {
         });
         async move {
             spawned.map_err(cant_start)?;
-            outcome
-                .await
-                .unwrap_or_else(|_| Err(DriverError("the network thread panicked".to_owned())))
+            outcome.await.map_err(|_| DriverError("the network thread panicked".to_owned()))?
         }
         .boxed()
     }

@@ -9,17 +9,18 @@ use libp2p::gossipsub::{self, MessageAcceptance, MessageId};
 use libp2p::multiaddr::Protocol;
 use libp2p::request_response::{self, Message, ResponseChannel};
 use libp2p::swarm::SwarmEvent;
-use libp2p::{Multiaddr, PeerId, Swarm, mdns};
+use libp2p::{Multiaddr, PeerId, mdns};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::address::{is_quic, is_relayed, peer_id, vessel_id};
-use super::behaviour::{Behaviour, BehaviourEvent, InsideEvent, topic};
+use super::Libp2p;
+use super::address::{Address, is_quic, is_relayed, peer_id, vessel_id};
+use super::behaviour::{BehaviourEvent, InsideEvent, Swarm, topic};
 use super::codec::Frame;
 use super::connections::Connections;
 use super::dial::{Dials, explain};
 use super::relays::Relays;
 use crate::wire::STRANGER_FRAME_BYTES_MAX;
-use crate::{Command, DriverError, Event, Link, Receipt};
+use crate::{Command, DriverError, Event, Link, Receipt, is_loopback};
 
 /// A wildcard listener reports its interfaces one by one. They are passed on together.
 const INTERFACES_SETTLE: Duration = Duration::from_millis(100);
@@ -29,7 +30,7 @@ const LISTEN_TIME_MAX: Duration = Duration::from_secs(3);
 const GOODBYE_MAX: Duration = Duration::from_millis(300);
 
 pub(super) struct Pump {
-    swarm: Swarm<Behaviour>,
+    swarm: Swarm,
     listeners: HashSet<ListenerId>,
     /// Listeners that have yet to report an address.
     starting: HashSet<ListenerId>,
@@ -46,23 +47,18 @@ pub(super) struct Pump {
 }
 
 impl Pump {
-    pub(super) fn new(
-        swarm: Swarm<Behaviour>,
-        listeners: HashSet<ListenerId>,
-        wildcard: bool,
-        is_hub: bool,
-    ) -> Self {
-        let settle = if wildcard { INTERFACES_SETTLE } else { Duration::ZERO };
+    pub(super) fn new(swarm: Swarm, listeners: HashSet<ListenerId>, driver: &Libp2p) -> Self {
+        let wildcard = driver.listen.iter().filter_map(Address::ip).any(|ip| ip.is_unspecified());
         let wait = if listeners.is_empty() { Duration::ZERO } else { LISTEN_TIME_MAX };
         Self {
             swarm,
             starting: listeners.clone(),
             listeners,
             announce: Some(Instant::now() + wait),
-            settle,
+            settle: if wildcard { INTERFACES_SETTLE } else { Duration::ZERO },
             dials: Dials::default(),
             relays: Relays::default(),
-            is_hub,
+            is_hub: driver.is_hub,
             connections: Connections::default(),
             receipts: 0,
             requests: HashMap::new(),
@@ -72,13 +68,8 @@ impl Pump {
 
     pub(super) async fn run(mut self, mut link: Link) -> Result<(), DriverError> {
         loop {
-            let deadline = self
-                .connections
-                .next_deadline()
-                .into_iter()
-                .chain(self.announce)
-                .chain(self.relays.retry_at)
-                .min();
+            let deadlines = [self.connections.next_deadline(), self.announce, self.relays.retry_at];
+            let deadline = deadlines.into_iter().flatten().min();
             let events = tokio::select! {
                 biased;
                 command = link.commands.recv() => {
@@ -86,7 +77,7 @@ impl Pump {
                     self.obey(command);
                     Vec::new()
                 }
-                ready = self.dials.ready() => Vec::from_iter(self.dials.proceed(&mut self.swarm, ready)),
+                Some(ready) = self.dials.waiting.next() => Vec::from_iter(self.dials.proceed(&mut self.swarm, ready)),
                 event = self.swarm.select_next_some() => self.translate(event)?,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => Vec::new(),
             };
@@ -119,11 +110,13 @@ impl Pump {
 
     /// QUIC before TCP, and loopback last. A link-local address is no use without its interface.
     fn listening(&self) -> Event {
-        let link_local = |address: &Multiaddr| matches!(address.iter().next(), Some(Protocol::Ip6(ip)) if ip.is_unicast_link_local());
-        let addresses = self.swarm.listeners().filter(|it| !link_local(it) && !is_relayed(it));
-        let ranked =
-            addresses.map(|it| (crate::is_loopback(&it.to_string()), !is_quic(it), it.to_string()));
-        Event::Listening(BTreeSet::from_iter(ranked).into_iter().map(|(_, _, it)| it).collect())
+        let link_local = |address: &Multiaddr| match address.iter().next() {
+            Some(Protocol::Ip6(ip)) => ip.is_unicast_link_local(),
+            _ => false,
+        };
+        let usable = self.swarm.listeners().filter(|it| !link_local(it) && !is_relayed(it));
+        let ranks = usable.map(|it| (is_loopback(&it.to_string()), !is_quic(it), it.to_string()));
+        Event::Listening(BTreeSet::from_iter(ranks).into_iter().map(|(_, _, it)| it).collect())
     }
 
     fn obey(&mut self, command: Command) {
@@ -243,13 +236,8 @@ impl Pump {
                 self.dials.failed(connection_id, explain(&error))
             }
             SwarmEvent::Behaviour(
-                BehaviourEvent::Door(request_response::Event::Message { peer, message, .. })
-                | BehaviourEvent::Inside(InsideEvent::Bulk(request_response::Event::Message {
-                    peer,
-                    message,
-                    ..
-                })),
-            ) => self.message(peer, message),
+                BehaviourEvent::Door(event) | BehaviourEvent::Inside(InsideEvent::Bulk(event)),
+            ) => self.message(event),
             SwarmEvent::Behaviour(BehaviourEvent::Inside(InsideEvent::Gossip(
                 gossipsub::Event::Message { propagation_source: from, message_id, message },
             ))) => vessel_id(from).map(|peer| {
@@ -268,8 +256,9 @@ impl Pump {
         Ok(Vec::from_iter(event))
     }
 
-    fn message(&mut self, from: PeerId, message: Message<Frame, Frame>) -> Option<Event> {
-        let peer = vessel_id(from)?;
+    fn message(&mut self, event: request_response::Event<Frame, Frame>) -> Option<Event> {
+        let request_response::Event::Message { peer, message, .. } = event else { return None };
+        let peer = vessel_id(peer)?;
         Some(match message {
             Message::Request { request: Ok(frame), channel, .. } => {
                 let receipt = self.receipt();

@@ -6,10 +6,10 @@ use std::time::Duration;
 use libp2p::core::transport::ListenerId;
 use libp2p::multiaddr::Protocol;
 use libp2p::swarm::ConnectionId;
-use libp2p::{Multiaddr, PeerId, Swarm};
+use libp2p::{Multiaddr, PeerId};
 use tokio::time::Instant;
 
-use super::behaviour::Behaviour;
+use super::behaviour::Swarm;
 
 /// A circuit listener that closes stays closed, so it is made again after this long.
 const RETRY: Duration = Duration::from_secs(2);
@@ -42,14 +42,12 @@ impl Relays {
     /// The way through each connected hub, to which a peer's id is to be added.
     pub(super) fn circuits(&self) -> HashMap<PeerId, Multiaddr> {
         let hubs = self.dialed.values().filter(|(peer, _)| self.hubs.contains(peer));
-        hubs.map(|(hub, address)| {
-            (*hub, address.clone().with(Protocol::P2p(*hub)).with(Protocol::P2pCircuit))
-        })
-        .collect()
+        let through = |hub, at: Multiaddr| at.with(Protocol::P2p(hub)).with(Protocol::P2pCircuit);
+        hubs.map(|(hub, address)| (*hub, through(*hub, address.clone()))).collect()
     }
 
     /// Listens through the hubs that are connected, and through no others.
-    pub(super) fn tend(&mut self, swarm: &mut Swarm<Behaviour>) {
+    pub(super) fn tend(&mut self, swarm: &mut Swarm) {
         let circuits = self.circuits();
         for (_, listener) in self.listeners.extract_if(|hub, _| !circuits.contains_key(hub)) {
             swarm.remove_listener(listener);

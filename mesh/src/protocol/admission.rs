@@ -79,7 +79,7 @@ pub(crate) fn introduce(ledger: &mut Ledger, peer: VesselId, shown: Signed) -> R
         return Ok(());
     }
     if ledger.revoked(peer)?.is_some() {
-        return Err(Failure::Outcast);
+        return Err(Failure::PeerRevoked);
     }
     let article = Article::verify(shown, ledger.owner()).ok();
     let article = article.filter(|it| it.endorsement().is_some_and(|it| it.vessel == peer));

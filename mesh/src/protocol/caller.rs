@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::trust::{Article, Purpose};
-use creatura_ledger::{Blob, Digest, Flaw, Ledger, VesselId, codec};
+use creatura_ledger::{Blob, Digest, Flaw, VesselId, codec};
 use rand::RngExt;
 
 use super::admission::introduce;
-use super::{Failure, Now, Shared};
+use super::shared::Result;
+use super::{Context, Failure, Now, Shared};
 use crate::Command;
 use crate::wire::{
     self, Answer, AnswerHead, Envelope, Epoch, FRAME_BYTES_MAX, Op, PAGE_BYTES_MAX, Refusal, Reply,
@@ -50,6 +51,9 @@ pub(super) struct Caller {
     /// When the first request since its last answer was sent, even if that was since given up.
     pub(super) silent_since: Option<Duration>,
 }
+
+/// The lane of a request, its reply, and the store that gave that.
+type Answered = (Lane, Reply, Option<Incarnation>);
 
 /// A request that has no answer yet.
 struct Exchange {
@@ -91,15 +95,11 @@ impl Caller {
 
     /// Someone waits for the round, so a request that has backed off is sent again soon.
     pub(super) fn urge(&mut self) {
-        if let Some(exchange) =
-            self.exchanges[Lane::Rounds as usize].as_mut().filter(|it| !it.is_large)
-        {
-            exchange.wait = exchange.wait.min(RETRY_MIN.max(4 * self.round_trip));
-            exchange.retry_at = exchange
-                .copies
-                .last()
-                .map_or(exchange.retry_at, |last| last.1 + exchange.wait)
-                .min(exchange.retry_at);
+        let exchange = self.exchanges[Lane::Rounds as usize].as_mut();
+        let Some(exchange) = exchange.filter(|exchange| !exchange.is_large) else { return };
+        exchange.wait = exchange.wait.min(RETRY_MIN.max(4 * self.round_trip));
+        if let Some(&(_, sent)) = exchange.copies.last() {
+            exchange.retry_at = exchange.retry_at.min(sent + exchange.wait);
         }
     }
 
@@ -118,12 +118,7 @@ impl Caller {
     }
 
     /// Whether the lane is free for the next request. It retries, or greets the peer, if not.
-    pub(super) fn ready(
-        &mut self,
-        shared: &mut Shared,
-        lane: Lane,
-        now: Now,
-    ) -> Result<bool, Failure> {
+    pub(super) fn ready(&mut self, shared: &mut Shared, lane: Lane, now: Now) -> Result<bool> {
         match &mut self.exchanges[lane as usize] {
             Some(exchange) if now.steady >= exchange.give_up_at => {
                 shared.out.push_back(Command::Disconnect(self.peer));
@@ -186,15 +181,10 @@ impl Caller {
         shared.out.push_back(Command::Request(self.peer, wire::frame(&Request::Sync(request))));
     }
 
-    /// The lane that `frame` answers, its reply, and the store that gave it. `None` if there is nothing for a task to do:
-    /// the answer was late, or concerned only the conversation itself.
-    pub(super) fn answered(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        frame: &Blob,
-        now: Now,
-    ) -> Result<Option<(Lane, Reply, Option<Incarnation>)>, Failure> {
+    /// `None` if there is nothing for a round or a transfer to do: the answer was late, or
+    /// concerned only the conversation itself.
+    pub(super) fn answered(&mut self, cx: &mut Context, frame: &Blob) -> Result<Option<Answered>> {
+        let (shared, ledger, now) = (&mut *cx.shared, &mut *cx.ledger, cx.now);
         self.silent_since = None;
         let answer = match wire::unframe(frame, FRAME_BYTES_MAX)? {
             Answer::Sync(answer) => answer,
@@ -216,7 +206,7 @@ impl Caller {
                 if exchange.epochs < EPOCHS_MAX =>
             {
                 if ledger.revoked(self.peer)?.is_some() {
-                    return Err(Failure::Outcast);
+                    return Err(Failure::PeerRevoked);
                 }
                 if !shared.hubs.contains(&self.peer) {
                     introduce(ledger, self.peer, endorsement.ok_or(Failure::UnknownHub)?)?;

@@ -7,6 +7,7 @@ use creatura_ledger::trust::Contact;
 use creatura_ledger::{Digest, VesselId};
 use rand::RngExt;
 
+use super::peer::Peers;
 use super::{Now, Shared};
 use crate::hello::Machine;
 use crate::http::is_url;
@@ -21,19 +22,17 @@ const PEERS_WANTED: usize = 32;
 const ADDRESSES_MAX: usize = 32;
 const ADDRESS_BYTES_MAX: usize = 512;
 
-/// Where the unrevoked `vessels` last said that they listen. With the `machine` of whoever will dial, loopback
-/// addresses of vessels on other machines are left out.
+/// Where the unrevoked `vessels` last said that they listen. With the `machine` of whoever will
+/// dial, loopback addresses of vessels on other machines are left out.
 pub fn contacts(vessels: &[Machine], machine: Option<Digest>) -> Vec<Contact> {
     let contact = |vessel: &Machine| {
         let hello = vessel.hello.as_ref().filter(|_| vessel.revoked.is_none())?;
         let remote = hello.hardware.machine.zip(machine).is_some_and(|(its, mine)| its != mine);
+        let misleads = |address: &str| remote && is_loopback(address);
         // Only the owner may name a URL, or any vessel could have the others send requests anywhere.
-        let usable = |it: &&String| {
-            it.len() <= ADDRESS_BYTES_MAX && !is_url(it) && !(remote && is_loopback(it))
-        };
-        let addresses =
-            hello.addresses.iter().filter(usable).take(ADDRESSES_MAX).cloned().collect();
-        Some(Contact { vessel: vessel.id, addresses })
+        let usable = |it: &&String| it.len() <= ADDRESS_BYTES_MAX && !is_url(it) && !misleads(it);
+        let addresses = hello.addresses.iter().filter(usable).take(ADDRESSES_MAX).cloned();
+        Some(Contact { vessel: vessel.id, addresses: addresses.collect() })
     };
     vessels.iter().filter_map(contact).collect()
 }
@@ -112,21 +111,17 @@ impl Dialer {
     /// A hub has connected, through which any vessel may now be in reach.
     pub(super) fn try_all(&mut self, now: Now) {
         for route in self.routes.values_mut() {
-            (route.next, route.backoff) =
-                (route.next.min(now.steady + BACKOFF_FIRST), Duration::ZERO);
+            route.next = route.next.min(now.steady + BACKOFF_FIRST);
+            route.backoff = Duration::ZERO;
         }
     }
 
     /// The node that is known to be at `address`.
     pub(super) fn node_at(&self, address: &str) -> Option<&Target> {
-        let at = |(_, route): &(&Target, &Route)| {
-            route.addresses.iter().flatten().any(|it| it == address)
-        };
-        self.routes
-            .iter()
-            .filter(at)
-            .map(|(target, _)| target)
-            .find(|target| matches!(target, Target::Vessel(_)))
+        self.routes.iter().find_map(|(target, route)| {
+            let is_there = route.addresses.iter().flatten().any(|known| known == address);
+            (is_there && matches!(target, Target::Vessel(_))).then_some(target)
+        })
     }
 
     fn vessel(&mut self, id: VesselId) -> &mut Route {
@@ -201,11 +196,7 @@ impl Dialer {
     }
 
     /// The next target to dial unasked, and when. A hub or a given address is always worth a dial.
-    pub(super) fn next<P>(
-        &self,
-        shared: &Shared,
-        peers: &BTreeMap<VesselId, P>,
-    ) -> Option<(Duration, &Target)> {
+    pub(super) fn next(&self, shared: &Shared, peers: &Peers) -> Option<(Duration, &Target)> {
         let members = peers.keys().filter(|peer| shared.members.contains(peer)).count();
         let relayed = shared.hubs.iter().any(|hub| peers.contains_key(hub));
         let links = members + self.routes.values().filter(|route| route.dialing).count();

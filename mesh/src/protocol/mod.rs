@@ -27,12 +27,13 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
 use self::admission::{Admission, Meter};
+use self::caller::Lane;
 use self::dialer::Dialer;
 use self::news::Hints;
 use self::operation::{Enough, Operation, RunningOperation, SyncId, Synced};
-use self::peer::{Ended, Peer};
+use self::peer::{Ended, Peer, Peers};
 pub use self::report::{Refused, Report};
-use self::shared::{Failure, Shared, Totals};
+use self::shared::{Context, Failure, Shared, Totals};
 use crate::{Command, Event, Target, wire};
 
 /// About this often, a node checks with the peer that it compared with longest ago…
@@ -78,7 +79,7 @@ pub struct Protocol {
     shared: Shared,
     pub(crate) admission: Admission,
     dialer: Dialer,
-    peers: BTreeMap<VesselId, Peer>,
+    peers: Peers,
     jobs: Vec<RunningOperation>,
     jobs_started: u64,
     synced: VecDeque<(SyncId, Synced)>,
@@ -105,13 +106,8 @@ impl Protocol {
         seed: [u8; 32],
         ledger: &Ledger,
     ) -> Result<Self> {
-        Self::with_key(
-            key,
-            None,
-            Config { file_store: Some(file_store), ..Config::default() },
-            seed,
-            ledger,
-        )
+        let config = Config { file_store: Some(file_store), ..Config::default() };
+        Self::with_key(key, None, config, seed, ledger)
     }
 
     fn with_key(
@@ -142,10 +138,9 @@ impl Protocol {
             bulk_last: None,
         };
         let mut dialer = Dialer::default();
-        config
-            .addresses
-            .into_iter()
-            .for_each(|address| _ = dialer.give(Target::Address(address), true));
+        for address in config.addresses {
+            dialer.give(Target::Address(address), true);
+        }
         let others = config.contacts.into_iter().filter(|it| it.vessel != shared.key.id());
         for Contact { vessel, addresses } in others {
             addresses.into_iter().for_each(|address| dialer.discover(vessel, address));
@@ -182,19 +177,17 @@ impl Protocol {
         };
         let span = about.and_then(|id| self.peers.get(id)).map(|peer| peer.span.clone().entered());
         match event {
-            Event::Listening(_) => {}
             Event::Connected { peer, dialed: Some(target @ Target::HubWithKey(_, key)) }
                 if peer != key =>
             {
-                self.shared
-                    .out
-                    .extend((!self.shared.trusts(peer)).then_some(Command::Disconnect(peer)));
+                if !self.shared.trusts(peer) {
+                    self.shared.out.push_back(Command::Disconnect(peer));
+                }
                 self.dial_failed(&target, &format!("another key answers there: {peer}"), now);
             }
             Event::Connected { peer, dialed } => {
-                if matches!(dialed, Some(Target::Hub(_) | Target::HubWithKey(..)))
-                    && !self.jobs.is_empty()
-                {
+                let is_named_hub = matches!(dialed, Some(Target::Hub(_) | Target::HubWithKey(..)));
+                if is_named_hub && !self.jobs.is_empty() {
                     _ = self.admit_guest(ledger, peer).inspect_err(log);
                 }
                 self.connect(peer, dialed.as_ref(), now);
@@ -211,19 +204,13 @@ impl Protocol {
                 let answer = self.answer(ledger, from, &frame, now);
                 self.shared.out.push_back(Command::Reply(receipt, wire::frame(&answer)));
             }
-            Event::Answer(from, frame) => {
-                let ended = self
-                    .peers
-                    .get_mut(&from)
-                    .map(|peer| peer.answered(&mut self.shared, ledger, &frame, now));
-                self.tell_jobs(from, &ended.unwrap_or_default());
+            Event::Answer(from, frame) if let Some(peer) = self.peers.get_mut(&from) => {
+                let ended = peer.answered(&mut self.shared.context(ledger, now), &frame);
+                self.tell_jobs(from, &ended);
             }
-            Event::Failed(from, cause) => {
-                let ended = self
-                    .peers
-                    .get_mut(&from)
-                    .map(|peer| peer.fail(&mut self.shared, &Failure::Carrier(cause), now));
-                self.tell_jobs(from, &ended.unwrap_or_default());
+            Event::Failed(from, cause) if let Some(peer) = self.peers.get_mut(&from) => {
+                let ended = peer.fail(&mut self.shared.context(ledger, now), &Failure::Link(cause));
+                self.tell_jobs(from, &ended);
             }
             Event::News(from, frame, receipt) => {
                 let forward = self.meter(from, now)
@@ -233,6 +220,7 @@ impl Protocol {
                     self.take_changes(ledger, now);
                 }
             }
+            Event::Listening(_) | Event::Answer(..) | Event::Failed(..) => {}
         }
         drop(span);
         self.settle(ledger, now);
@@ -305,9 +293,10 @@ impl Protocol {
         now: Now,
     ) -> SyncId {
         let targets: BTreeSet<Target> = if targets.is_empty() {
-            let mut fleet = self.fleet();
-            fleet.retain(|it| !matches!(operation, Operation::Stock(_)) || self.shared.is_hub(it));
-            fleet
+            let hubs = &self.shared.hubs;
+            let is_hub = |it: &Target| matches!(it, Target::Vessel(id) if hubs.contains(id));
+            let is_for_all = !matches!(operation, Operation::Stock(_));
+            self.fleet().into_iter().filter(|target| is_for_all || is_hub(target)).collect()
         } else {
             let known = |target: Target| match &target {
                 Target::Vessel(_) => target,
@@ -338,7 +327,8 @@ impl Protocol {
         }
         self.jobs_started += 1;
         let id = SyncId(self.jobs_started);
-        self.jobs.push(RunningOperation::new(id, operation, targets, enough, &self.shared, now));
+        let before = self.shared.totals;
+        self.jobs.push(RunningOperation::new(id, operation, targets, enough, before, now.steady));
         self.handle_timeout(ledger, now);
         id
     }
@@ -370,12 +360,8 @@ impl Protocol {
         let check = (!self.peers.is_empty()).then_some(self.next_check);
         let unasked = [dial, check].into_iter().filter(|_| self.shared.background);
         let peers = self.peers.values().map(|peer| peer.timeout(&self.shared));
-        unasked
-            .chain(peers)
-            .chain(self.jobs.iter().map(|job| job.timeout(&self.dialer, &self.peers)))
-            .chain([self.hints.due])
-            .flatten()
-            .min()
+        let jobs = self.jobs.iter().map(|job| job.timeout(&self.dialer, &self.peers));
+        unasked.chain(peers).chain(jobs).chain([self.hints.due]).flatten().min()
     }
 
     fn connect(&mut self, id: VesselId, dialed: Option<&Target>, now: Now) {
@@ -402,18 +388,19 @@ impl Protocol {
 
     fn dial_failed(&mut self, target: &Target, cause: &str, now: Now) {
         self.dialer.failed(&mut self.shared, target, cause, now);
-        for job in &mut self.jobs {
-            job.dial_failed(target, cause, &self.dialer, &self.peers);
+        let called_back = self.dialer.peer(target).is_some_and(|id| self.peers.contains_key(&id));
+        if !called_back {
+            self.jobs.iter_mut().for_each(|job| job.dial_failed(target, cause));
         }
     }
 
     fn disconnect(&mut self, id: VesselId, now: Now) {
-        let Some(peer) = self.peers.remove(&id) else { return };
+        let Some(mut peer) = self.peers.remove(&id) else { return };
         if self.shared.trusts(id) {
             tracing::info!("disconnected");
         }
         self.dialer.lost(&mut self.shared, id, now.steady - peer.since, now);
-        peer.hang_up(&mut self.shared);
+        peer.caller.cancel(&mut self.shared, Lane::Rounds);
         self.jobs.iter_mut().for_each(|job| job.disconnected(id, now));
     }
 
@@ -434,11 +421,9 @@ impl Protocol {
         self.next_check =
             now.steady + CHECK_INTERVAL.mul_f32(self.shared.rng.random_range(0.75..1.25));
         let members = self.peers.iter_mut().filter(|(id, _)| self.shared.members.contains(id));
-        let stale =
-            |peer: &&mut Peer| peer.is_idle() && peer.compared + CHECK_AGE_MIN <= now.steady;
-        if let Some(peer) =
-            members.map(|(_, peer)| peer).filter(stale).min_by_key(|peer| peer.compared)
-        {
+        let idle = members.map(|(_, peer)| peer).filter(|peer| peer.is_idle());
+        let stale = idle.filter(|peer| peer.compared + CHECK_AGE_MIN <= now.steady);
+        if let Some(peer) = stale.min_by_key(|peer| peer.compared) {
             peer.check(now.steady);
         }
     }
@@ -454,7 +439,7 @@ impl Protocol {
             let Some(peer) = self.peers.get_mut(&id) else { continue };
             let _span = peer.span.clone().entered();
             let merges = peer.merge_at().is_some_and(|at| at <= now.steady);
-            let ended = peer.advance(&mut self.shared, ledger, now);
+            let ended = peer.advance(&mut self.shared.context(ledger, now));
             self.tell_jobs(id, &ended);
             if merges {
                 let gained = self.take_changes(ledger, now);
@@ -483,12 +468,9 @@ impl Protocol {
             self.contacts_changed = true;
         }
         let gained = changes.wants();
-        // A hub never pulls, so it has to be brought whatever a broadcast may not.
-        let hubs = self
-            .peers
-            .iter_mut()
-            .filter(|(id, _)| self.shared.hubs.contains(id) && !gained.is_empty());
-        hubs.for_each(|(_, hub)| hub.nudge(None, now));
+        // A hub never pulls, so a round must push whatever a broadcast fails to bring it.
+        let hubs = self.peers.iter_mut().filter(|(id, _)| self.shared.hubs.contains(id));
+        hubs.filter(|_| !gained.is_empty()).for_each(|(_, hub)| hub.nudge(None, now));
         gained
     }
 }

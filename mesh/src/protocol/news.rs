@@ -80,14 +80,9 @@ impl Protocol {
             if page.more.len() > OFFERS_MAX { Err(Flaw::Oversized) } else { Ok(page) }
         });
         let news = if self.shared.trusts(from) { news } else { Err(Flaw::Unendorsed) };
-        let Page { batch, more } = match news {
-            Ok(page) => page,
-            Err(flaw) => {
-                self.shared.refuse_frame(flaw);
-                return Ok(false);
-            }
-        };
-        let merged = self.shared.merge(ledger, batch, now)?;
+        let news = news.inspect_err(|flaw| self.shared.refuse_frame(*flaw));
+        let Ok(Page { batch, more }) = news else { return Ok(false) };
+        let merged = self.shared.context(ledger, now).merge(batch)?;
         let mut lacking = Vec::new();
         for &item in &more {
             lacking.extend((!ledger.holds(item)?).then_some(item));
@@ -99,7 +94,7 @@ impl Protocol {
                 _ => peer.nudge(None, now),
             }
         }
-        // A hint is true only of its sender.
+        // A hint tells what its sender holds, so it is never passed on.
         Ok(merged.entries + merged.articles > 0 && merged.refused.total() == 0 && more.is_empty())
     }
 }

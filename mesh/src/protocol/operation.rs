@@ -1,6 +1,5 @@
 //! An operation that someone is waiting for, run with each of several targets.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creatura_ledger::fleet::Incarnation;
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Lane;
 use super::dialer::Dialer;
-use super::peer::{Ended, Peer};
+use super::peer::{Ended, Peer, Peers};
 use super::{Failure, Now, Shared, Totals};
 use crate::Target;
 
@@ -148,36 +147,23 @@ impl RunningOperation {
         operation: Operation,
         targets: impl IntoIterator<Item = Target>,
         enough: Enough,
-        shared: &Shared,
-        now: Now,
+        before: Totals,
+        began: Duration,
     ) -> Self {
         let attempt = |target| Attempt {
             incarnation: None,
-            quiet_since: now.steady,
+            quiet_since: began,
             target,
-            stage: Stage::Waiting(now.steady),
+            stage: Stage::Waiting(began),
             reconnects: 0,
         };
-        Self {
-            id,
-            operation,
-            attempts: targets.into_iter().map(attempt).collect(),
-            enough,
-            began: now.steady,
-            before: shared.totals,
-        }
+        let attempts = targets.into_iter().map(attempt).collect();
+        Self { id, operation, attempts, enough, began, before }
     }
 
-    pub(super) fn dial_failed(
-        &mut self,
-        target: &Target,
-        cause: &str,
-        dialer: &Dialer,
-        peers: &BTreeMap<VesselId, Peer>,
-    ) {
-        let called_back = dialer.peer(target).is_some_and(|peer| peers.contains_key(&peer));
-        for attempt in self.attempts.iter_mut().filter(|attempt| attempt.target == *target) {
-            if matches!(attempt.stage, Stage::Waiting(_)) && !called_back {
+    pub(super) fn dial_failed(&mut self, target: &Target, cause: &str) {
+        for attempt in &mut self.attempts {
+            if attempt.target == *target && matches!(attempt.stage, Stage::Waiting(_)) {
                 attempt.stage = Stage::Over(Some(cause.to_owned()));
             }
         }
@@ -198,8 +184,8 @@ impl RunningOperation {
             return;
         }
         for attempt in self.running_with(peer) {
-            (attempt.target, attempt.stage) =
-                (Target::Vessel(peer), Stage::Over(ended.problem.clone()));
+            attempt.target = Target::Vessel(peer);
+            attempt.stage = Stage::Over(ended.problem.clone());
             attempt.incarnation = ended.incarnation;
         }
         if self.takes_turns() && self.has_succeeded() {
@@ -209,8 +195,9 @@ impl RunningOperation {
 
     /// Gives up on a node that has been revoked.
     pub(super) fn exclude(&mut self, peer: VesselId) {
-        self.running_with(peer)
-            .for_each(|attempt| attempt.stage = Stage::Over(Some(Failure::Outcast.to_string())));
+        self.running_with(peer).for_each(|attempt| {
+            attempt.stage = Stage::Over(Some(Failure::PeerRevoked.to_string()))
+        });
     }
 
     fn takes_turns(&self) -> bool {
@@ -222,9 +209,8 @@ impl RunningOperation {
     }
 
     fn running_with(&mut self, peer: VesselId) -> impl Iterator<Item = &mut Attempt> {
-        self.attempts
-            .iter_mut()
-            .filter(move |attempt| matches!(attempt.stage, Stage::Running(id) if id == peer))
+        let attempts = self.attempts.iter_mut();
+        attempts.filter(move |attempt| matches!(attempt.stage, Stage::Running(id) if id == peer))
     }
 
     /// When an attempt is given up, unless more is heard from its peer, which may be connected.
@@ -234,20 +220,17 @@ impl RunningOperation {
         move |attempt, peer| match (operation, &attempt.stage, peer) {
             (_, Stage::Over(_), _) => None,
             (Operation::Witness { patience }, ..) => {
-                let is_at_it =
-                    attempt.quiet_since > began && peer.is_some_and(|it| it.caller.moves_much());
-                Some(attempt.quiet_since + patience * if is_at_it { LARGE_PAGE_FACTOR } else { 1 })
+                let is_large = peer.is_some_and(|peer| peer.caller.moves_much());
+                let has_answered = attempt.quiet_since > began;
+                let factor = if has_answered && is_large { LARGE_PAGE_FACTOR } else { 1 };
+                Some(attempt.quiet_since + patience * factor)
             }
             (_, Stage::Waiting(since), None) => Some(*since + dial),
             _ => None,
         }
     }
 
-    pub(super) fn timeout(
-        &self,
-        dialer: &Dialer,
-        peers: &BTreeMap<VesselId, Peer>,
-    ) -> Option<Duration> {
+    pub(super) fn timeout(&self, dialer: &Dialer, peers: &Peers) -> Option<Duration> {
         let (deadline, peer) = (self.deadline(), |target| peers.get(&dialer.peer(target)?));
         self.attempts.iter().filter_map(|attempt| deadline(attempt, peer(&attempt.target))).min()
     }
@@ -258,7 +241,7 @@ impl RunningOperation {
         &mut self,
         shared: &mut Shared,
         dialer: &mut Dialer,
-        peers: &mut BTreeMap<VesselId, Peer>,
+        peers: &mut Peers,
         begun: &mut Vec<VesselId>,
         now: Now,
     ) {
@@ -272,9 +255,8 @@ impl RunningOperation {
                 let heard = peer.silent_since().unwrap_or(now.steady);
                 attempt.quiet_since = attempt.quiet_since.max(heard);
             }
-            if deadline(attempt, linked.as_ref().map(|linked| &*linked.1))
-                .is_some_and(|at| at <= now.steady)
-            {
+            let peer = linked.as_ref().map(|(_, peer)| &**peer);
+            if deadline(attempt, peer).is_some_and(|at| at <= now.steady) {
                 let problem = linked.as_mut().map_or("no answer".to_owned(), |(_, peer)| {
                     peer.caught_up = false;
                     peer.problem.insert(Failure::Silent.to_string()).clone()
@@ -313,8 +295,8 @@ impl RunningOperation {
         // One node may have been tried both by key and by address. Success counts.
         legs.sort_by(|a, b| (&a.target, &a.problem).cmp(&(&b.target, &b.problem)));
         legs.dedup_by(|later, first| later.target == first.target);
-        let (sent, received) =
-            (totals.sent - self.before.sent, totals.received - self.before.received);
+        let sent = totals.sent - self.before.sent;
+        let received = totals.received - self.before.received;
         Some(Synced { sent, received, legs })
     }
 }

@@ -1,19 +1,21 @@
 //! One connected peer: which round and which transfer are under way with it, and when the next
 //! ones start.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::sync::Item;
-use creatura_ledger::{Blob, Ledger, VesselId};
+use creatura_ledger::{Blob, VesselId};
 
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
 use super::operation::Operation;
 use super::round::{Round, Step};
+use super::shared::Result;
 use super::transfer::Transfer;
-use super::{Failure, Now, Shared};
-use crate::wire::{Op, Then};
+use super::{Context, Failure, Now, Shared};
+use crate::wire::{Epoch, Op, Then};
 
 /// The side that dialed starts the first round. The other waits this long in case it does not.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(2);
@@ -27,6 +29,8 @@ const HUB_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const STOCK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 /// After a failure it is offered them again this soon, and then half as often each time.
 const STOCK_RETRY_FIRST: Duration = Duration::from_secs(2);
+
+pub(super) type Peers = BTreeMap<VesselId, Peer>;
 
 pub(super) struct Peer {
     id: VesselId,
@@ -46,7 +50,7 @@ pub(super) struct Peer {
     transfer: Option<Transfer>,
     due: Option<Due>,
     /// When it is next offered files, unless its epoch is no longer this one.
-    stocked: Option<(Duration, Option<crate::wire::Epoch>)>,
+    stocked: Option<(Duration, Option<Epoch>)>,
     stock_retry: Duration,
     /// When the two ledgers were last compared, by either side.
     pub(super) compared: Duration,
@@ -146,25 +150,21 @@ impl Peer {
     /// Starts what a job asks for.
     pub(super) fn begin(&mut self, shared: &mut Shared, operation: Operation, now: Now) {
         self.caller.cancel(shared, operation.lane());
-        match operation {
+        let transfer = match operation {
             Operation::Sync | Operation::Witness { .. } => {
-                (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None)
+                (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None);
+                return;
             }
-            Operation::Fetch { artifact, size } => {
-                self.transfer = Some(Transfer::fetch(artifact, size))
-            }
-            Operation::Stock(only) => self.transfer = Some(Transfer::stock(shared, only, now)),
-        }
+            Operation::Fetch { artifact, size } => Transfer::fetch(artifact, size),
+            Operation::Stock(only) => Transfer::stock(shared, only, now),
+        };
+        self.transfer = Some(transfer);
     }
 
     pub(super) fn timeout(&self, shared: &Shared) -> Option<Duration> {
         let due = self.due.as_ref().filter(|_| shared.background && self.round.is_none());
-        LANES
-            .into_iter()
-            .filter_map(|lane| self.caller.retry_at(lane))
-            .chain(due.map(|due| due.at))
-            .chain(self.merge_at())
-            .min()
+        let retries = LANES.into_iter().filter_map(|lane| self.caller.retry_at(lane));
+        retries.chain(due.map(|due| due.at)).chain(self.merge_at()).min()
     }
 
     /// When a page that has come from it is to be merged.
@@ -173,155 +173,116 @@ impl Peer {
     }
 
     /// Does whatever is due.
-    pub(super) fn advance(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        now: Now,
-    ) -> Vec<Ended> {
+    pub(super) fn advance(&mut self, cx: &mut Context) -> Vec<Ended> {
         let mut ended = Vec::new();
         for lane in LANES {
             let done = match lane {
-                Lane::Rounds => self.step_round(shared, ledger, now),
-                Lane::Files => self.step_transfer(shared, now),
+                Lane::Rounds => self.step_round(cx),
+                Lane::Files => self.step_transfer(cx),
             };
             if !matches!(done, Ok(false)) {
-                ended.extend(self.end(shared, lane, done.err().as_ref(), now));
+                ended.extend(self.end(cx, lane, done.err().as_ref()));
             }
         }
         ended
     }
 
-    pub(super) fn answered(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        frame: &Blob,
-        now: Now,
-    ) -> Vec<Ended> {
-        let (lane, reply, incarnation) = match self.caller.answered(shared, ledger, frame, now) {
+    pub(super) fn answered(&mut self, cx: &mut Context, frame: &Blob) -> Vec<Ended> {
+        let (lane, reply, incarnation) = match self.caller.answered(cx, frame) {
             Ok(Some(answer)) => answer,
             Ok(None) => return Vec::new(),
-            Err(failure) => return self.fail(shared, &failure, now),
+            Err(failure) => return self.fail(cx, &failure),
         };
         self.incarnation = incarnation;
-        self.round
-            .iter_mut()
-            .filter(|_| lane == Lane::Rounds)
-            .for_each(|round| round.note_store(incarnation));
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
-            (Lane::Rounds, Some(round), _) => round
-                .absorb(shared, ledger, reply, now)
-                .and_then(|()| self.ask_ahead_or_merge(shared, ledger, now)),
-            (Lane::Files, _, Some(transfer)) => transfer.absorb(shared, reply),
+            (Lane::Rounds, Some(round), _) => {
+                round.note_store(incarnation);
+                round.absorb(cx, reply).and_then(|()| self.ask_ahead_or_merge(cx))
+            }
+            (Lane::Files, _, Some(transfer)) => transfer.absorb(cx.shared, reply),
             _ => Ok(()),
         };
-        Vec::from_iter(
-            absorbed.err().and_then(|failure| self.end(shared, lane, Some(&failure), now)),
-        )
+        Vec::from_iter(absorbed.err().and_then(|failure| self.end(cx, lane, Some(&failure))))
     }
 
     /// Ends all that is under way.
-    pub(super) fn fail(&mut self, shared: &mut Shared, failure: &Failure, now: Now) -> Vec<Ended> {
+    pub(super) fn fail(&mut self, cx: &mut Context, failure: &Failure) -> Vec<Ended> {
         if let Failure::Flawed(flaw) = failure {
-            shared.refuse_frame(*flaw);
+            cx.shared.refuse_frame(*flaw);
         }
-        LANES.into_iter().filter_map(|lane| self.end(shared, lane, Some(failure), now)).collect()
-    }
-
-    pub(super) fn hang_up(mut self, shared: &mut Shared) {
-        self.caller.cancel(shared, Lane::Rounds);
+        LANES.into_iter().filter_map(|lane| self.end(cx, lane, Some(failure))).collect()
     }
 
     /// True when the round is complete.
-    fn step_round(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        now: Now,
-    ) -> Result<bool, Failure> {
+    fn step_round(&mut self, cx: &mut Context) -> Result<bool> {
         if self.round.is_none()
-            && shared.background
-            && let Some(due) = self.due.take_if(|due| due.at <= now.steady)
-            && !due.unless_held.map_or(Ok(false), |item| ledger.holds(item))?
+            && cx.shared.background
+            && let Some(due) = self.due.take_if(|due| due.at <= cx.now.steady)
+            && !due.unless_held.map_or(Ok(false), |item| cx.ledger.holds(item))?
         {
-            let then = if shared.hubs.contains(&self.id) { Then::AwaitPush } else { due.then };
+            let then = if cx.shared.hubs.contains(&self.id) { Then::AwaitPush } else { due.then };
             self.round = Some(Round::new(then));
         }
         let Some(round) = &mut self.round else { return Ok(false) };
-        if round.merge_at().is_some_and(|at| at <= now.steady) {
-            round.merge(shared, ledger, now)?;
+        if round.merge_at().is_some_and(|at| at <= cx.now.steady) {
+            round.merge(cx)?;
         }
-        if !self.caller.ready(shared, Lane::Rounds, now)? {
+        if !self.caller.ready(cx.shared, Lane::Rounds, cx.now)? {
             return Ok(false);
         }
-        let step = round.next(ledger, self.caller.page_bytes, shared.bulk.is_none())?;
+        let step = round.next(cx, self.caller.page_bytes)?;
         let Step::Ask { op, bulk } = step else { return Ok(matches!(step, Step::Done)) };
-        self.ask(shared, &op, bulk, now);
+        self.ask(cx, &op, bulk);
         Ok(false)
     }
 
     /// Asking ahead keeps the turn from other peers, so a slow one is never asked ahead.
-    fn ask_ahead_or_merge(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        now: Now,
-    ) -> Result<(), Failure> {
+    fn ask_ahead_or_merge(&mut self, cx: &mut Context) -> Result<()> {
         let Some(round) = &mut self.round else { return Ok(()) };
         if self.caller.is_at_full_pace
-            && shared.bulk.is_none()
-            && let Some(op) = round.next_ahead(ledger, self.caller.page_bytes)?
+            && cx.shared.bulk.is_none()
+            && let Some(op) = round.next_ahead(cx.ledger, self.caller.page_bytes)?
         {
-            self.ask(shared, &op, true, now);
+            self.ask(cx, &op, true);
             return Ok(());
         }
-        round.merge(shared, ledger, now)
+        round.merge(cx)
     }
 
-    fn ask(&mut self, shared: &mut Shared, op: &Op, bulk: bool, now: Now) {
+    fn ask(&mut self, cx: &mut Context, op: &Op, bulk: bool) {
         if bulk {
-            (shared.bulk, shared.bulk_last) = (Some(self.id), Some(self.id));
+            (cx.shared.bulk, cx.shared.bulk_last) = (Some(self.id), Some(self.id));
         }
-        self.caller.ask(shared, Lane::Rounds, op, bulk, now);
+        self.caller.ask(cx.shared, Lane::Rounds, op, bulk, cx.now);
     }
 
     /// True when the transfer is complete.
-    fn step_transfer(&mut self, shared: &mut Shared, now: Now) -> Result<bool, Failure> {
+    fn step_transfer(&mut self, cx: &mut Context) -> Result<bool> {
         let epoch = self.caller.epoch;
-        let stale = self.stocked.is_none_or(|(at, then)| then != epoch || at <= now.steady);
-        if shared.background
-            && self.caught_up
-            && stale
-            && self.transfer.is_none()
-            && shared.hubs.contains(&self.id)
-        {
-            self.stocked = Some((now.steady + STOCK_INTERVAL, epoch));
-            self.begin(shared, Operation::Stock(None), now);
+        let stale = self.stocked.is_none_or(|(at, then)| then != epoch || at <= cx.now.steady);
+        let stocks = cx.shared.background && cx.shared.hubs.contains(&self.id);
+        if stocks && stale && self.caught_up && self.transfer.is_none() {
+            self.stocked = Some((cx.now.steady + STOCK_INTERVAL, epoch));
+            self.begin(cx.shared, Operation::Stock(None), cx.now);
         }
         let Some(transfer) = &mut self.transfer else { return Ok(false) };
-        if !self.caller.ready(shared, Lane::Files, now)? {
+        if !self.caller.ready(cx.shared, Lane::Files, cx.now)? {
             return Ok(false);
         }
-        let Some(op) = transfer.next(shared, self.caller.page_bytes)? else { return Ok(true) };
-        self.caller.ask(shared, Lane::Files, &op, true, now);
+        let Some(op) = transfer.next(cx.shared, self.caller.page_bytes)? else { return Ok(true) };
+        self.caller.ask(cx.shared, Lane::Files, &op, true, cx.now);
         Ok(false)
     }
 
-    fn end(
-        &mut self,
-        shared: &mut Shared,
-        lane: Lane,
-        failure: Option<&Failure>,
-        now: Now,
-    ) -> Option<Ended> {
-        self.caller.cancel(shared, lane);
+    fn end(&mut self, cx: &mut Context, lane: Lane, failure: Option<&Failure>) -> Option<Ended> {
+        self.caller.cancel(cx.shared, lane);
         let problem = failure.map(Failure::to_string);
         if lane == Lane::Files {
             if !self.transfer.take()?.is_fetch() {
                 let retry = std::mem::replace(&mut self.stock_retry, STOCK_RETRY_FIRST);
                 if let (Some(_), Some((at, _))) = (failure, &mut self.stocked) {
-                    (*at, self.stock_retry) = (now.steady + retry, STOCK_INTERVAL.min(2 * retry));
+                    *at = cx.now.steady + retry;
+                    self.stock_retry = STOCK_INTERVAL.min(2 * retry);
                 }
             }
             problem.iter().for_each(|why| tracing::info!("can't move a file: {why}"));
@@ -332,11 +293,11 @@ impl Peer {
             Some(why) if problem != self.problem => tracing::warn!("can't sync: {why}"),
             _ => tracing::debug!(ok = problem.is_none(), "round ended"),
         }
-        self.compared = now.steady;
+        self.compared = cx.now.steady;
         self.caught_up |= problem.is_none();
         self.problem.clone_from(&problem);
-        if self.due.is_none() && shared.hubs.contains(&self.id) {
-            self.check(now.steady + HUB_POLL_INTERVAL);
+        if self.due.is_none() && cx.shared.hubs.contains(&self.id) {
+            self.check(cx.now.steady + HUB_POLL_INTERVAL);
         }
         round.pushes().then_some(Ended { lane, problem, incarnation: round.incarnation() })
     }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::trust::Contact;
 use creatura_ledger::{Ledger, VesselId};
 
-use super::{Now, Protocol, dialer};
+use super::{Failure, Now, Protocol, Shared, dialer};
 use crate::Command;
 use crate::hello::machines;
 
@@ -14,11 +13,11 @@ impl Protocol {
     pub(super) fn read_fleet(&mut self, ledger: &Ledger) -> Result<()> {
         let (me, vessels) = (self.shared.key.id(), machines(ledger)?);
         let hello = vessels.iter().find(|vessel| vessel.id == me).and_then(|it| it.hello.as_ref());
-        let mut contacts =
-            dialer::contacts(&vessels, hello.and_then(|hello| hello.hardware.machine));
+        let machine = hello.and_then(|hello| hello.hardware.machine);
+        let mut contacts = dialer::contacts(&vessels, machine);
         contacts.retain(|_| !self.hubs_only);
-        let mut revoked =
-            BTreeSet::from_iter(vessels.iter().filter(|it| it.revoked.is_some()).map(|it| it.id));
+        let mut revoked: BTreeSet<_> =
+            vessels.iter().filter(|it| it.revoked.is_some()).map(|it| it.id).collect();
         let mut hubs = BTreeSet::new();
         for hub in ledger.hubs()? {
             if ledger.is_hub(hub.vessel)? {
@@ -28,15 +27,11 @@ impl Protocol {
                 revoked.insert(hub.vessel);
             }
         }
-        contacts
-            .into_iter()
-            .filter(|contact| contact.vessel != me)
-            .for_each(|contact: Contact| self.dialer.learn(contact));
+        contacts.retain(|contact| contact.vessel != me);
+        contacts.into_iter().for_each(|contact| self.dialer.learn(contact));
         revoked.iter().for_each(|node| self.dialer.forget(*node));
         if revoked.contains(&me) && std::mem::take(&mut self.shared.background) {
-            tracing::error!(
-                "this machine was revoked; to join again, run `creatura cell leave` and get a new ticket"
-            );
+            tracing::error!("{}", Failure::Revoked);
         }
 
         let members = vessels.iter().map(|it| it.id).filter(|id| !revoked.contains(id)).collect();
@@ -74,22 +69,17 @@ impl Protocol {
         if self.jobs.is_empty() && !self.guests.is_empty() {
             let guests = std::mem::take(&mut self.guests);
             self.read_fleet(ledger)?;
-            let gone: Vec<_> =
-                guests.into_iter().filter(|guest| !self.shared.trusts(*guest)).collect();
+            let gone = Vec::from_iter(guests.into_iter().filter(|id| !self.shared.trusts(*id)));
             self.shared.out.extend(gone.into_iter().map(Command::Disconnect));
         }
         Ok(())
     }
 
     pub(super) fn announce_members(&mut self) {
-        let shared = &mut self.shared;
-        shared
-            .out
-            .push_back(Command::Members(shared.members.union(&shared.hubs).copied().collect()));
-        if shared.background {
-            shared.out.push_back(Command::Relays(
-                shared.hubs.difference(&self.guests).copied().collect(),
-            ));
+        let Shared { members, hubs, background, out, .. } = &mut self.shared;
+        out.push_back(Command::Members(members.union(hubs).copied().collect()));
+        if *background {
+            out.push_back(Command::Relays(hubs.difference(&self.guests).copied().collect()));
         }
     }
 }

@@ -18,7 +18,7 @@ use creatura_ledger::Ledger;
 use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::sync::{Batch, Branch, Item, Mark, Outline, Page, Want};
 
-use super::{Failure, Now, Shared};
+use super::shared::{Context, Failure, Result};
 use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
 
 /// Wanting more entries than this at once is a catch-up, which takes turns between peers.
@@ -32,13 +32,14 @@ const BARREN_PAGES_MAX: u32 = 32;
 /// Pages that a quick peer brings in one turn.
 const TURN_PAGES_MAX: u32 = 16;
 
+#[derive(Default)]
 pub(super) struct Round {
     then: Then,
     compare: Vec<Branch>,
     pull: BTreeSet<Item>,
     offer: BTreeSet<Item>,
     give: Vec<Want>,
-    asked: Asked,
+    asked: Option<Asked>,
     unmerged: Option<Pulled>,
     /// Pages that were asked for ahead, in this turn.
     ahead: u32,
@@ -59,7 +60,6 @@ pub(super) struct Round {
 
 /// The request in flight.
 enum Asked {
-    Nothing,
     Compare(Vec<Branch>),
     /// With the first item that was wanted.
     Pull(Item),
@@ -88,25 +88,7 @@ pub(super) enum Step {
 
 impl Round {
     pub(super) fn new(then: Then) -> Self {
-        Self {
-            then,
-            compare: vec![Branch::ROOT],
-            pull: BTreeSet::new(),
-            offer: BTreeSet::new(),
-            give: Vec::new(),
-            asked: Asked::Nothing,
-            unmerged: None,
-            ahead: 0,
-            look_again: false,
-            last_look: false,
-            refused: 0,
-            fork_span: FORK_SPAN_FIRST,
-            findings: 0,
-            barren: 0,
-            given: 0,
-            missing: 0,
-            store: None,
-        }
+        Self { then, compare: vec![Branch::ROOT], fork_span: FORK_SPAN_FIRST, ..Self::default() }
     }
 
     pub(super) fn pushes(&self) -> bool {
@@ -115,8 +97,8 @@ impl Round {
 
     /// Notes which store has given a reply.
     pub(super) fn note_store(&mut self, incarnation: Option<Incarnation>) {
-        self.store =
-            Some(incarnation.filter(|it| self.store.is_none_or(|first| first == Some(*it))));
+        let is_same = self.store.is_none_or(|first| first == incarnation);
+        self.store = Some(incarnation.filter(|_| is_same));
     }
 
     /// The one store that has given every reply. Only that can be counted as a witness.
@@ -125,29 +107,24 @@ impl Round {
     }
 
     /// What to ask next. Its reply must reach [`Round::absorb`] before this is called again.
-    pub(super) fn next(
-        &mut self,
-        ledger: &mut Ledger,
-        page_bytes: usize,
-        has_turn: bool,
-    ) -> Result<Step, Failure> {
+    pub(super) fn next(&mut self, cx: &mut Context, page_bytes: usize) -> Result<Step> {
         if !self.compare.is_empty() {
             let asked = self.compare.split_off(self.compare.len().saturating_sub(BRANCHES_MAX));
-            let frontier = ledger.frontier()?;
+            let frontier = cx.ledger.frontier()?;
             let branches = asked.iter().map(|&branch| (branch, frontier.digest(branch))).collect();
-            self.asked = Asked::Compare(asked);
+            self.asked = Some(Asked::Compare(asked));
             return Ok(Step::Ask { op: Op::Compare { branches, then: self.then }, bulk: false });
         }
         while !self.pull.is_empty() {
             let items = take(&mut self.pull);
-            let wants = ledger.wants(&items)?;
+            let wants = cx.ledger.wants(&items)?;
             if wants.is_empty() {
                 continue;
             }
             let count = total(&wants);
             self.missing = count.saturating_add(self.pull.len() as u64);
             let bulk = count > BULK_ENTRIES_MIN;
-            if bulk && !has_turn {
+            if bulk && cx.shared.bulk.is_some() {
                 self.pull.extend(items);
                 return Ok(Step::AwaitTurn);
             }
@@ -157,7 +134,7 @@ impl Round {
         if self.offer.is_empty() && self.give.is_empty() {
             if std::mem::take(&mut self.look_again) {
                 (self.last_look, self.compare) = (true, vec![Branch::ROOT]);
-                return self.next(ledger, page_bytes, has_turn);
+                return self.next(cx, page_bytes);
             }
             return match self.refused {
                 _ if self.findings > FINDINGS_MAX => Err(Failure::Stalled),
@@ -165,12 +142,12 @@ impl Round {
                 refused => Err(Failure::Partial(refused)),
             };
         }
-        let Page { batch, more } = ledger.serve(&std::mem::take(&mut self.give), page_bytes)?;
+        let Page { batch, more } = cx.ledger.serve(&std::mem::take(&mut self.give), page_bytes)?;
         let (entries, articles) = (batch.entries.len() as u64, batch.articles.len() as u64);
-        self.asked = Asked::Push(entries, articles);
+        self.asked = Some(Asked::Push(entries, articles));
         self.given += entries.max(articles);
         // A peer that claims to take everything and asks for it again would never be done.
-        if self.given > 4 * (ledger.entry_count() + ledger.frontier()?.mark_count()) {
+        if self.given > 4 * (cx.ledger.entry_count() + cx.ledger.frontier()?.mark_count()) {
             return Err(Failure::Stalled);
         }
         self.offer.extend(more);
@@ -179,11 +156,7 @@ impl Round {
 
     /// In a catch-up, what to ask before the page that has just come is merged, so that the peer
     /// packs and sends the next one meanwhile.
-    pub(super) fn next_ahead(
-        &mut self,
-        ledger: &Ledger,
-        page_bytes: usize,
-    ) -> Result<Option<Op>, Failure> {
+    pub(super) fn next_ahead(&mut self, ledger: &Ledger, page_bytes: usize) -> Result<Option<Op>> {
         let pages = std::mem::take(&mut self.ahead) + 1;
         if self.unmerged.is_none() || self.barren > 0 || pages >= TURN_PAGES_MAX {
             return Ok(None);
@@ -205,41 +178,30 @@ impl Round {
     }
 
     /// Merges the page that waits, if any. That must come before the next step or reply.
-    pub(super) fn merge(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        now: Now,
-    ) -> Result<(), Failure> {
+    pub(super) fn merge(&mut self, cx: &mut Context) -> Result<()> {
         let Some(page) = self.unmerged.take() else { return Ok(()) };
-        let merged = shared.merge(ledger, page.batch, now)?;
-        shared.totals.received += merged.entries;
+        let merged = cx.merge(page.batch)?;
+        cx.shared.totals.received += merged.entries;
         self.refused += merged.refused.total();
         // A revocation's proofs are progress too. Entries that are only set aside are not.
-        let proofs = if ledger.holds(page.first)? { merged.void } else { 0 };
+        let proofs = if cx.ledger.holds(page.first)? { merged.void } else { 0 };
         self.count_progress(merged.entries + merged.articles + proofs, page.promises_more)
     }
 
     /// A page that it brings is left for [`Round::merge`].
-    pub(super) fn absorb(
-        &mut self,
-        shared: &mut Shared,
-        ledger: &mut Ledger,
-        reply: Reply,
-        now: Now,
-    ) -> Result<(), Failure> {
-        self.merge(shared, ledger, now)?;
-        match (std::mem::replace(&mut self.asked, Asked::Nothing), reply) {
+    pub(super) fn absorb(&mut self, cx: &mut Context, reply: Reply) -> Result<()> {
+        self.merge(cx)?;
+        match (self.asked.take().ok_or(Failure::Nonsense)?, reply) {
             (Asked::Compare(branches), Reply::Compared(outlines))
                 if outlines.len() == branches.len() =>
             {
                 for (branch, outline) in branches.into_iter().zip(outlines) {
-                    outline.map_or(Ok(()), |outline| self.compare(ledger, branch, outline))?;
+                    outline.map_or(Ok(()), |outline| self.compare(cx.ledger, branch, outline))?;
                 }
                 // A thief may have flooded the peer, which must still hear of its revocation.
                 if self.findings > FINDINGS_MAX {
                     (self.compare, self.pull, self.look_again) = Default::default();
-                    let revocations = ledger.revocations()?.into_iter().map(Item::Article);
+                    let revocations = cx.ledger.revocations()?.into_iter().map(Item::Article);
                     self.offer = revocations.filter(|_| self.pushes()).collect();
                 }
                 Ok(())
@@ -251,7 +213,7 @@ impl Round {
                 more.iter().for_each(|item| _ = self.offer.remove(item));
                 self.pull.extend(&more);
                 let promises_more = !more.is_empty();
-                self.unmerged = Some(Pulled { first, batch, promises_more, at: now.steady });
+                self.unmerged = Some(Pulled { first, batch, promises_more, at: cx.now.steady });
                 Ok(())
             }
             (
@@ -259,7 +221,7 @@ impl Round {
                 Reply::Pushed { entries, articles, refused, mut wants },
             ) if wants.len() <= WANTS_MAX => {
                 let (entries, articles) = (entries.min(entries_max), articles.min(articles_max));
-                shared.totals.sent += entries;
+                cx.shared.totals.sent += entries;
                 self.refused += refused.min(entries_max + articles_max);
                 self.widen_forks(&mut wants);
                 self.give = wants;
@@ -271,22 +233,17 @@ impl Round {
 
     fn pull_op(&mut self, mut wants: Vec<Want>, page_bytes: usize) -> Op {
         self.widen_forks(&mut wants);
-        self.asked = Asked::Pull(wants[0].item);
+        self.asked = Some(Asked::Pull(wants[0].item));
         Op::Pull { wants, bytes_max: page_bytes as u32 }
     }
 
-    fn count_progress(&mut self, gained: u64, goes_on: bool) -> Result<(), Failure> {
+    fn count_progress(&mut self, gained: u64, goes_on: bool) -> Result<()> {
         self.barren = if gained > 0 { 0 } else { self.barren + u32::from(goes_on) };
         let endless = self.barren > BARREN_PAGES_MAX || self.pull.len() > FINDINGS_MAX;
         if endless { Err(Failure::Stalled) } else { Ok(()) }
     }
 
-    fn compare(
-        &mut self,
-        ledger: &mut Ledger,
-        branch: Branch,
-        theirs: Outline,
-    ) -> Result<(), Failure> {
+    fn compare(&mut self, ledger: &mut Ledger, branch: Branch, theirs: Outline) -> Result<()> {
         let offers = self.pushes() && !self.last_look;
         self.look_again = offers;
         let frontier = ledger.frontier()?;
@@ -294,19 +251,15 @@ impl Round {
             Outline::Children(digests) => {
                 self.findings += digests.len();
                 let children = branch.children().zip(*digests);
-                self.compare.extend(
-                    children
-                        .filter(|&(branch, theirs)| frontier.digest(branch) != theirs)
-                        .map(|(branch, _)| branch),
-                );
+                let unequal = children.filter(|&(child, theirs)| frontier.digest(child) != theirs);
+                self.compare.extend(unequal.map(|(child, _)| child));
             }
             Outline::Marks(marks) => {
                 self.findings += marks.len();
                 let theirs = BTreeSet::from_iter(marks);
                 let mine: BTreeSet<Mark> = frontier.marks(branch).collect();
-                for (&mark, is_mine) in
-                    mine.symmetric_difference(&theirs).map(|mark| (mark, mine.contains(mark)))
-                {
+                for &mark in mine.symmetric_difference(&theirs) {
+                    let is_mine = mine.contains(&mark);
                     // A tip or an article is held by the side that has the mark. A gap may be
                     // held by the other.
                     let (item, held_here) = match mark {
@@ -328,10 +281,8 @@ impl Round {
     /// Doubling finds where two branches part, and fetches at most as much again as was missing.
     fn widen_forks(&mut self, wants: &mut [Want]) {
         if wants.iter().any(|want| want.forked) {
-            wants
-                .iter_mut()
-                .filter(|want| want.forked)
-                .for_each(|want| want.count = self.fork_span);
+            let forked = wants.iter_mut().filter(|want| want.forked);
+            forked.for_each(|want| want.count = self.fork_span);
             self.fork_span = self.fork_span.saturating_mul(2);
         }
     }

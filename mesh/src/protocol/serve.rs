@@ -1,6 +1,7 @@
 //! The answering side. It keeps no state between requests, so any of them can be repeated.
 
 use creatura_ledger::files::Stock;
+use creatura_ledger::fleet::BadTicket;
 use creatura_ledger::store::StoreError;
 use creatura_ledger::sync::Branch;
 use creatura_ledger::trust::{JoinRequest, Membership};
@@ -32,8 +33,8 @@ impl Protocol {
             return Answer::Busy;
         }
         let member = self.shared.members.contains(&from);
-        match wire::unframe(frame, if member { FRAME_BYTES_MAX } else { STRANGER_FRAME_BYTES_MAX })
-        {
+        let bytes_max = if member { FRAME_BYTES_MAX } else { STRANGER_FRAME_BYTES_MAX };
+        match wire::unframe(frame, bytes_max) {
             Err(flaw) => {
                 self.shared.refuse_frame(flaw);
                 Answer::Unreadable
@@ -99,8 +100,8 @@ impl Protocol {
         // A stranger learns nothing of the store.
         let is_member = matches!(reply, Ok(_) | Err(Refusal::Epoch { .. }));
         let store = self.shared.store_state(ledger).filter(|_| is_member);
-        let (reply, Shared { key, fleet, .. }) =
-            (reply.unwrap_or_else(Reply::Refused), &self.shared);
+        let reply = reply.unwrap_or_else(Reply::Refused);
+        let Shared { key, fleet, .. } = &self.shared;
         (Answer::Sync(Envelope::answer(key, *fleet, request.head.hash(), store, &reply)), refusal)
     }
 
@@ -119,12 +120,10 @@ impl Protocol {
             Op::Greet => Ok(Reply::Greeted),
             Op::Compare { branches, then } if branches.len() <= BRANCHES_MAX => {
                 let frontier = ledger.frontier()?;
-                let outlines: Vec<_> = branches
-                    .iter()
-                    .map(|&(branch, theirs)| {
-                        (frontier.digest(branch) != theirs).then(|| frontier.outline(branch))
-                    })
-                    .collect();
+                let outline = |&(branch, theirs): &(Branch, _)| {
+                    (frontier.digest(branch) != theirs).then(|| frontier.outline(branch))
+                };
+                let outlines: Vec<_> = branches.iter().map(outline).collect();
                 let opens = matches!(branches[..], [(Branch::ROOT, _)]);
                 match (peer, then, &outlines[..]) {
                     (Some(peer), Then::AwaitPush, _) => peer.rest(now),
@@ -144,7 +143,7 @@ impl Protocol {
                 if let Some(peer) = peer {
                     peer.rest(now);
                 }
-                let merged = self.shared.merge(ledger, page.batch, now)?;
+                let merged = self.shared.context(ledger, now).merge(page.batch)?;
                 let wants = ledger.wants(&page.more)?;
                 let (entries, articles) = (merged.entries, merged.articles);
                 Ok(Reply::Pushed { entries, articles, refused: merged.refused.total(), wants })
@@ -159,9 +158,7 @@ impl Protocol {
                 Ok(Reply::Chunk(bytes.map(Blob::from).ok_or_else(|| file_store.stock(artifact, 0))))
             }
             Op::OfferFiles(files) if files.len() <= FILES_MAX => {
-                let stock = |(id, size)| {
-                    store.map_or(Stock::NoRoom, |file_store| file_store.stock(id, size))
-                };
+                let stock = |(id, size)| store.map_or(Stock::NoRoom, |store| store.stock(id, size));
                 Ok(Reply::Stocks(files.into_iter().map(stock).collect()))
             }
             Op::WriteFile { artifact, size, offset, bytes }
@@ -187,16 +184,15 @@ impl Protocol {
         if request.vessel != from {
             return Err(JoinRefusal::Flawed(Flaw::Tampered));
         }
-        let unknown = JoinRefusal::Ticket(creatura_ledger::fleet::BadTicket::Unknown);
+        let unknown = JoinRefusal::Ticket(BadTicket::Unknown);
         let me = self.shared.vessel.as_ref().ok_or(unknown)?;
         let owner = me.owner_key().ok_or(unknown)?;
-        let redeemed = ledger.redeem_ticket(owner, secret, request);
-        let (redeemed, hubs) = redeemed
-            .and_then(|redeemed| Ok((redeemed, ledger.hub_articles()?)))
-            .map_err(|error| {
-                tracing::error!(%error, "could not redeem a ticket");
-                JoinRefusal::Store
-            })?;
+        let failed = |error: StoreError| {
+            tracing::error!(%error, "could not redeem a ticket");
+            JoinRefusal::Store
+        };
+        let redeemed = ledger.redeem_ticket(owner, secret, request).map_err(failed)?;
+        let hubs = ledger.hub_articles().map_err(failed)?;
         let endorsement = redeemed.map_err(JoinRefusal::Ticket)?;
         // The ticket has this node's addresses, and the others' come with the ledger.
         Ok(me.welcome(endorsement, hubs, Vec::new()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use creatura_ledger::files::FileStore;
 use creatura_ledger::fleet::Incarnation;
-use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::store::{self, StoreError};
 use creatura_ledger::sync::{Batch, Merged};
 use creatura_ledger::trust::NodeKey;
 use creatura_ledger::{Flaw, FleetId, Identity, Ledger, VesselId};
@@ -14,8 +14,10 @@ use rand_chacha::ChaCha12Rng;
 
 use super::rollback::Memory;
 use super::{Now, Refused};
+use crate::Command;
 use crate::wire::Refusal;
-use crate::{Command, Target};
+
+pub(super) type Result<T> = std::result::Result<T, Failure>;
 
 /// Why a round ended early. "It" is the peer.
 #[derive(Debug, thiserror::Error)]
@@ -33,13 +35,13 @@ pub(crate) enum Failure {
     #[error("it is a hub that the owner has not announced; name it with --hub")]
     UnknownHub,
     #[error("it was revoked")]
-    Outcast,
+    PeerRevoked,
     #[error(
         "this machine was revoked; to join again, run `creatura cell leave` and get a new ticket"
     )]
     Revoked,
     #[error("{0}")]
-    Carrier(String),
+    Link(String),
     #[error("{0}")]
     File(&'static str),
     #[error("it stopped answering")]
@@ -93,18 +95,8 @@ impl Shared {
         self.members.contains(&node) || self.hubs.contains(&node)
     }
 
-    pub(super) fn is_hub(&self, target: &Target) -> bool {
-        matches!(target, Target::Vessel(id) if self.hubs.contains(id))
-    }
-
-    pub(super) fn merge(&mut self, ledger: &mut Ledger, batch: Batch, now: Now) -> Result<Merged> {
-        let merged = ledger.merge(batch, now.wall)?;
-        if merged.refused.total() > 0 {
-            tracing::warn!("refused from a batch: {}", merged.refused);
-            self.refused.entries.add(&merged.refused);
-        }
-        tracing::debug!(entries = merged.entries, articles = merged.articles, "merged");
-        Ok(merged)
+    pub(super) fn context<'a>(&'a mut self, ledger: &'a mut Ledger, now: Now) -> Context<'a> {
+        Context { shared: self, ledger, now }
     }
 
     pub(super) fn refuse_frame(&mut self, flaw: Flaw) {
@@ -121,5 +113,24 @@ impl Shared {
         if self.refused.requests.is_power_of_two() {
             tracing::warn!(count = self.refused.requests, "refused a request: {why}");
         }
+    }
+}
+
+/// What each step with a peer works on, and when.
+pub(super) struct Context<'a> {
+    pub(super) shared: &'a mut Shared,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) now: Now,
+}
+
+impl Context<'_> {
+    pub(super) fn merge(&mut self, batch: Batch) -> store::Result<Merged> {
+        let merged = self.ledger.merge(batch, self.now.wall)?;
+        if merged.refused.total() > 0 {
+            tracing::warn!("refused from a batch: {}", merged.refused);
+            self.shared.refused.entries.add(&merged.refused);
+        }
+        tracing::debug!(entries = merged.entries, articles = merged.articles, "merged");
+        Ok(merged)
     }
 }

@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
+use creatura_ledger::Digest;
 use creatura_ledger::files::{FileStore, Stock};
 use creatura_ledger::store::StoreError;
-use creatura_ledger::{Digest, Timestamp};
 
+use super::shared::Result;
 use super::{Failure, Now, Shared};
 use crate::wire::{FILES_MAX, Op, Reply};
 
@@ -45,9 +46,7 @@ impl Transfer {
     }
 
     pub(super) fn stock(shared: &Shared, only: Option<Digest>, now: Now) -> Self {
-        let since = Timestamp::from_millis(
-            now.wall.millis().saturating_sub(OFFER_AGE_MAX.as_millis() as u64),
-        );
+        let since = now.wall.before(OFFER_AGE_MAX);
         let own = shared.file_store.iter().flat_map(|file_store| file_store.own(since, FILES_MAX));
         let own = own.filter(|(id, _)| only.is_none_or(|only| only == *id));
         Self::new(own.map(|(id, size)| (id, size, 0)).collect(), Stage::Offer)
@@ -62,11 +61,7 @@ impl Transfer {
     }
 
     /// What to ask next; `None` when all is done.
-    pub(super) fn next(
-        &mut self,
-        shared: &Shared,
-        chunk_bytes: usize,
-    ) -> Result<Option<Op>, Failure> {
+    pub(super) fn next(&mut self, shared: &Shared, chunk_bytes: usize) -> Result<Option<Op>> {
         let Some((artifact, size, offset)) = self.files.last_mut() else {
             return self.trouble.take().map_or(Ok(None), Err);
         };
@@ -76,19 +71,14 @@ impl Transfer {
                 *offset = match file_store.stock(artifact, size) {
                     Stock::Part(have) => have,
                     Stock::Whole => return Ok(None),
-                    _ => {
-                        return Err(Failure::File(
-                            "the ledger gives it a size that is over the limit",
-                        ));
-                    }
+                    _ => return Err(Failure::File(OVERSIZED)),
                 };
                 *fresh |= *offset == 0;
                 Op::ReadFile { artifact, offset: *offset, bytes_max: chunk_bytes as u32 }
             }
             Stage::Offer => {
-                return Ok(Some(Op::OfferFiles(
-                    self.files.iter().map(|file| (file.0, file.1)).collect(),
-                )));
+                let files = self.files.iter().map(|&(artifact, size, _)| (artifact, size));
+                return Ok(Some(Op::OfferFiles(files.collect())));
             }
             Stage::Send { .. } => {
                 let bytes =
@@ -101,30 +91,25 @@ impl Transfer {
         Ok(Some(op))
     }
 
-    pub(super) fn absorb(&mut self, shared: &Shared, reply: Reply) -> Result<(), Failure> {
+    pub(super) fn absorb(&mut self, shared: &Shared, reply: Reply) -> Result<()> {
         let &(artifact, size, offset) = self.files.last().ok_or(Failure::Nonsense)?;
         match (&mut self.stage, reply) {
             (Stage::Fetch { .. }, Reply::Chunk(Err(Stock::Expired))) => Err(Failure::File(EXPIRED)),
-            (Stage::Fetch { .. }, Reply::Chunk(Err(_))) => {
-                Err(Failure::File("it does not have the file"))
-            }
+            (Stage::Fetch { .. }, Reply::Chunk(Err(_))) => Err(Failure::File(ABSENT)),
             (Stage::Fetch { .. }, Reply::Chunk(Ok(bytes)))
                 if (bytes.len() as u64) < CHUNK_BYTES_MIN.min(size.saturating_sub(offset)) =>
             {
                 Err(Failure::File(MISMATCH))
             }
             (Stage::Fetch { fresh }, Reply::Chunk(Ok(bytes))) => {
-                let stock = file_store(shared)?
-                    .append(artifact, size, offset, &bytes)
-                    .map_err(StoreError::from)?;
+                let stock = file_store(shared)?.append(artifact, size, offset, &bytes);
                 // A start that came from elsewhere may be what was wrong, so that is fetched again.
-                let bad = stock == Stock::Mismatch && *fresh;
+                let bad = stock.map_err(StoreError::from)? == Stock::Mismatch && *fresh;
                 if bad { Err(Failure::File(MISMATCH)) } else { Ok(()) }
             }
             (Stage::Offer, Reply::Stocks(stocks)) if stocks.len() == self.files.len() => {
-                for ((artifact, size, _), stock) in
-                    std::mem::take(&mut self.files).into_iter().zip(stocks)
-                {
+                let offered = std::mem::take(&mut self.files);
+                for ((artifact, size, _), stock) in offered.into_iter().zip(stocks) {
                     self.follow(artifact, size, stock);
                 }
                 self.stage = Stage::Send { setbacks: 0 };
@@ -150,17 +135,17 @@ impl Transfer {
             Stock::Whole | Stock::Expired => {}
             Stock::Part(have) if have <= size => self.files.push((artifact, size, have)),
             Stock::NoRoom => self.trouble = Some(Failure::File("its quota for files is used up")),
-            _ => {
-                self.trouble =
-                    Some(Failure::File("what it received does not match the file's hash"))
-            }
+            _ => self.trouble = Some(Failure::File(GARBLED)),
         }
     }
 }
 
 const MISMATCH: &str = "its copy does not match the ledger's hash";
+const GARBLED: &str = "what it received does not match the file's hash";
+const OVERSIZED: &str = "the ledger gives it a size that is over the limit";
+const ABSENT: &str = "it does not have the file";
 const EXPIRED: &str = "the file has expired there, at the end of its retention period";
 
-fn file_store(shared: &Shared) -> Result<&FileStore, Failure> {
+fn file_store(shared: &Shared) -> Result<&FileStore> {
     shared.file_store.as_deref().ok_or(Failure::File("this node keeps no files"))
 }
