@@ -7,8 +7,8 @@ use creatura_ledger::trust::{Contact, Endorsement, JoinRequest, Membership};
 use creatura_ledger::{Identity, OwnerKey, Timestamp, VesselId};
 use creatura_mesh::http::is_url;
 
-use crate::api::{Choice, Revoke};
-use crate::{Error, Result};
+use crate::api::{Choice, Revoke, hub_name};
+use crate::{Error, Result, bail};
 
 /// As many as a node keeps for one peer.
 const HUB_ADDRESSES_MAX: usize = 32;
@@ -38,11 +38,8 @@ pub(crate) fn endorse(
     let owner = owner_key(board, me)?;
     let request = check_request(board, request, now)?;
     let endorsement = board.endorse(owner, request)?;
-    let contacts = [
-        creatura_mesh::contacts(&creatura_mesh::hello::machines(board)?, None),
-        board.live_hubs()?,
-    ]
-    .concat();
+    let mut contacts = creatura_mesh::contacts(&creatura_mesh::hello::machines(board)?, None);
+    contacts.extend(board.live_hubs()?);
     Ok(me.welcome(endorsement, board.hub_articles()?, contacts))
 }
 
@@ -54,13 +51,12 @@ pub(crate) fn endorse_runner(
 ) -> Result<Membership> {
     let owner = owner_key(board, me)?;
     if !board.live_hubs()?.iter().flat_map(|hub| &hub.addresses).any(|it| is_url(it)) {
-        return Err(Error::other(
+        bail!(
             "runners reach the fleet through a hub's URL, and no hub has one; start `creatura-hub` \
-             with --http, then run `creatura cell add-hub URL`",
-        ));
+             with --http, then run `creatura cell add-hub URL`"
+        );
     }
-    let mut request = check_request(board, request, now)?;
-    request.runner = true;
+    let request = Endorsement { runner: true, ..check_request(board, request, now)? };
     let endorsement = board.endorse(owner, request)?;
     Ok(me.welcome(endorsement, board.hub_articles()?, Vec::new()))
 }
@@ -70,15 +66,13 @@ fn check_request(board: &Board, request: &JoinRequest, now: Timestamp) -> Result
         Error::other(format!("the request is {flaw}; make a new one with `creatura cell request`"))
     })?;
     if board.revoked(request.vessel)?.is_some() {
-        return Err(Error::other(
+        bail!(
             "the request is from a key that was revoked; on that machine, run `creatura cell leave` \
-             and make a new request",
-        ));
+             and make a new request"
+        );
     }
     if board.is_hub(request.vessel)? {
-        return Err(Error::other(
-            "the request is from a hub's key, and a hub must not be able to write",
-        ));
+        bail!("the request is from a hub's key, and a hub must not be able to write");
     }
     Ok(request)
 }
@@ -91,17 +85,15 @@ pub(crate) fn announce(
 ) -> Result<()> {
     let owner = owner_key(board, me)?;
     if board.revoked(hub.vessel)?.is_some() {
-        return Err(Error::other("that hub's key was revoked; start the hub with a new --key"));
+        bail!("that hub's key was revoked; start the hub with a new --key");
     }
     if board.is_member(hub.vessel)? {
-        return Err(Error::other(
-            "that is one of the fleet's machines, not a hub; give an address that `creatura-hub` printed",
-        ));
+        bail!(
+            "that is one of the fleet's machines, not a hub; give an address that `creatura-hub` printed"
+        );
     }
     if hub.addresses.len() > HUB_ADDRESSES_MAX {
-        return Err(Error::other(format!(
-            "a hub can have {HUB_ADDRESSES_MAX} addresses; drop its old ones with --replace"
-        )));
+        bail!("a hub can have {HUB_ADDRESSES_MAX} addresses; drop its old ones with --replace");
     }
     Ok(board.announce(owner, hub, now)?)
 }
@@ -123,9 +115,7 @@ pub(crate) fn check_revocation<'a>(
     call: &Revoke,
 ) -> Result<&'a OwnerKey> {
     if call.reason.len() > REASON_BYTES_MAX {
-        return Err(Error::other(format!(
-            "the reason is over {REASON_BYTES_MAX} bytes; shorten it"
-        )));
+        bail!("the reason is over {REASON_BYTES_MAX} bytes; shorten it");
     }
     weigh(board, me, call.node, &call.keep)?;
     owner_key(board, me)
@@ -141,9 +131,9 @@ pub(crate) fn check_choice<'a>(
     let Choice::Nodes(nodes) = choice else { return Ok(owner) };
     let distinct = std::collections::BTreeSet::from_iter(nodes).len();
     if distinct < nodes.len() || !WITNESS_COUNTS.contains(&distinct) {
-        return Err(Error::other(
-            "name 1, 3 or 5 different machines or hubs: with an even number, no more may fail than with one less",
-        ));
+        bail!(
+            "name 1, 3 or 5 different machines or hubs: with an even number, no more may fail than with one less"
+        );
     }
     let vessels = board.vessels()?;
     for node in nodes {
@@ -153,8 +143,8 @@ pub(crate) fn check_choice<'a>(
             _ if board.is_member(*node)? || board.is_hub(*node)? => continue,
             _ => "is revoked",
         };
-        let name = vessel.map_or(format!("hub {}", node.short()), |vessel| vessel.name.to_string());
-        return Err(Error::other(format!("{name} {why}; name another")));
+        let name = vessel.map_or(hub_name(*node), |vessel| vessel.name.to_string());
+        bail!("{name} {why}; name another");
     }
     Ok(owner)
 }
@@ -166,10 +156,10 @@ pub(crate) fn revoking_key<'a>(
 ) -> Result<&'a OwnerKey> {
     let owner = owner_key(board, me)?;
     if node == me.vessel() {
-        return Err(Error::other(
+        bail!(
             "a machine can't revoke itself, since nobody would then listen to it; bring the owner's \
-             key to another with `creatura cell owner-backup` and `owner-restore`, and revoke from there",
-        ));
+             key to another with `creatura cell owner-backup` and `owner-restore`, and revoke from there"
+        );
     }
     Ok(owner)
 }

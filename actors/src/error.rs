@@ -1,5 +1,6 @@
 //! The one error of this crate. It crosses the local socket, so it is a kind and a sentence.
 
+use std::io;
 use std::path::Path;
 
 use creatura_ledger::Revoked;
@@ -8,6 +9,12 @@ use serde::{Deserialize, Serialize};
 
 /// The outcome of a request, or of anything else that uses a home.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Returns an [`Error::other`] whose message is formatted as by [`format!`].
+macro_rules! bail {
+    ($($message:tt)*) => { return Err($crate::Error::other(format!($($message)*))) };
+}
+pub(crate) use bail;
 
 /// What a caller may want to do about an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,11 +73,9 @@ impl Error {
     }
 
     /// For `map_err` on an operation on `path`.
-    pub fn at(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+    pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| match error.kind() {
-            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
-                StoreError::Full.into()
-            }
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::Full.into(),
             _ => Self::other(format!("can't use {}: {error}", path.display())),
         }
     }

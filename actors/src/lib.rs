@@ -47,6 +47,7 @@ pub mod scope;
 mod service;
 
 pub use client::Client;
+use error::bail;
 pub use error::{Error, ErrorKind, Result};
 pub use home::Home;
 pub use runtime::{ActorResult, block_on};

@@ -62,14 +62,14 @@ pub(crate) fn hardware(fleet: FleetId) -> Hardware {
         system.total_memory()
     });
     let id = machine_uid::get().ok().filter(|id| !id.is_empty());
-    let mut hardware = Hardware::default();
-    hardware.os = std::env::consts::OS.to_owned();
-    hardware.arch = std::env::consts::ARCH.to_owned();
-    hardware.cpus = std::thread::available_parallelism().map_or(0, |cpus| cpus.get() as u32);
-    hardware.memory_gib = ((memory + (1 << 29)) >> 30) as u32;
-    hardware.machine = id.map(|id| Hardware::machine_tag(fleet, &id));
-    hardware.battery = has_battery();
-    hardware
+    Hardware {
+        os: std::env::consts::OS.to_owned(),
+        arch: std::env::consts::ARCH.to_owned(),
+        cpus: std::thread::available_parallelism().map_or(0, |cpus| cpus.get() as u32),
+        memory_gib: ((memory + (1 << 29)) >> 30) as u32,
+        machine: id.map(|id| Hardware::machine_tag(fleet, &id)),
+        battery: has_battery(),
+    }
 }
 
 fn has_battery() -> bool {
@@ -105,14 +105,12 @@ pub(crate) fn tag(process: Process) -> String {
 
 /// This process.
 pub fn this_process() -> Process {
-    process(std::process::id()).unwrap_or(Process {
-        pid: std::process::id(),
-        birth: 0,
-        realm: realm(),
-    })
+    let pid = std::process::id();
+    process(pid).unwrap_or(Process { pid, birth: 0, realm: realm() })
 }
 
-/// This process's ancestors, each with its command line, nearest first. Process 1 is left out, since it adopts any orphan.
+/// This process's ancestors, each with its command line, nearest first. Process 1 is left out,
+/// since it adopts any orphan.
 pub fn ancestors() -> impl Iterator<Item = (u32, Vec<OsString>)> {
     let (mut system, mut next) = (System::new().ok(), Some(std::os::unix::process::parent_id()));
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
@@ -132,8 +130,8 @@ pub fn has_ended(known: Process) -> bool {
 }
 
 /// Whether it is still there. `None` for a process in another container, whose id means nothing here.
-pub fn lives(it: Process) -> Option<bool> {
-    (it.realm == realm()).then(|| process(it.pid) == Some(it))
+pub fn lives(known: Process) -> Option<bool> {
+    (known.realm == realm()).then(|| !has_ended(known))
 }
 
 /// This process's PID namespace, where there are such things.
@@ -147,16 +145,14 @@ fn birth_on_linux(pid: u32) -> Option<u64> {
     // proc_pid_stat(5): the name may hold anything; then comes the state, and 19 later the start.
     let mut fields = stat.rsplit(|byte| *byte == b')').next()?.split(|byte| *byte == b' ').skip(1);
     fields.next().filter(|state| !matches!(*state, b"Z" | b"X"))?;
-    Some(
-        Digest::of("creatura process", &[fields.nth(18)?, &boot_id().unwrap_or_default()]).number(),
-    )
+    let start = fields.nth(18)?;
+    Some(Digest::of("creatura process", &[start, &boot_id().unwrap_or_default()]).number())
 }
 
 fn birth(pid: u32) -> Option<u64> {
     let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
     let only = ProcessesToUpdate::Some(&[pid]);
     system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
-    let process =
-        system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
-    Some(process.start_time())
+    let process = system.process(pid)?;
+    (process.status() != ProcessStatus::Zombie).then(|| process.start_time())
 }

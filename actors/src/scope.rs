@@ -9,12 +9,10 @@ use creatura_board::session::RepoFile;
 use creatura_board::work::{BadGlob, Glob, Paths};
 use creatura_board::{Repo, Work, WorkKey};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result, bail};
 
 /// Remotes that name the repository, best first. Failing these, the first that git lists does.
 const REMOTES: [&str; 2] = ["creatura", "origin"];
-
-type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A place from which work is named. It asks git once, when it first has to.
 pub struct Scope {
@@ -74,10 +72,8 @@ impl Scope {
         let misuse = |why| Error::new(ErrorKind::Misuse, why);
         let mut globs = Vec::new();
         for text in typed {
-            globs.extend(
-                tree.globs(text)
-                    .map_err(|why| misuse(why).during(format!("can't reserve `{text}`")))?,
-            );
+            let refuse = |why| misuse(why).during(format!("can't reserve `{text}`"));
+            globs.extend(tree.globs(text).map_err(refuse)?);
         }
         Ok(Some(Paths::new(tree.repo.clone(), globs).map_err(misuse)?))
     }
@@ -100,10 +96,9 @@ pub fn repo_files(paths: impl Iterator<Item = PathBuf>) -> Result<Vec<RepoFile>>
     let (mut trees, mut files) = (BTreeMap::new(), BTreeSet::new());
     for path in paths {
         let path = path.components().fold(PathBuf::new(), |mut path, part| {
-            if part == Component::ParentDir {
-                _ = path.pop()
-            } else {
-                path.push(part)
+            match part {
+                Component::ParentDir => _ = path.pop(),
+                _ => path.push(part),
             }
             path.canonicalize().unwrap_or(path)
         });
@@ -139,10 +134,8 @@ impl Tree {
             };
             let local = root.join(place.trim_end_matches('\n')).canonicalize();
             let place = local.map_or(place, |path| path.to_string_lossy().into_owned());
-            return Ok(Some(Self {
-                root: root.to_owned(),
-                repo: Repo::at(&place).map_err(Error::other)?,
-            }));
+            let repo = Repo::at(&place).map_err(Error::other)?;
+            return Ok(Some(Self { root: root.to_owned(), repo }));
         }
         Ok(None)
     }
@@ -158,11 +151,8 @@ impl Tree {
         let widen = |glob: Glob| {
             let name = glob.as_str().rsplit('/').next().unwrap_or_default();
             let is_file = name.trim_start_matches('.').contains('.') && !text.ends_with('/');
-            if is_file && !self.root.join(glob.as_str()).is_dir() {
-                Ok(glob)
-            } else {
-                glob.and_below()
-            }
+            let is_folder = !is_file || self.root.join(glob.as_str()).is_dir();
+            if is_folder { glob.and_below() } else { Ok(glob) }
         };
         Glob::expand(text)?.into_iter().map(widen).collect()
     }
@@ -194,7 +184,7 @@ fn git(root: &Path, args: &[&str]) -> Result<Option<String>> {
     let output = git.output().map_err(|why| Error::other(why).during("can't run git"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() && !complaint.contains("not a git repository") {
-        return Err(Error::other(format!("git says: {}", complaint.trim())));
+        bail!("git says: {}", complaint.trim());
     }
     Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
 }

@@ -8,15 +8,21 @@ use creatura_ledger::sync::Want;
 use creatura_ledger::{Filter, Identity, Line, Lines, OwnerId, Timestamp};
 use creatura_mesh::hello::{self, machines};
 
-use crate::api::{
-    Announce, Attend, CheckReplaceable, Close, Endorse, EndorseRunner, Evict, Export, Fleet, Hold,
-    Import, MakeOffer, NodeStatus, ReadArrivals, ReadBoard, ReadKey, ReadLines, ReadOffers,
-    ReadSigned, ReadView, Request, Response, Review, Status, Verify, WeighRevocation, Withdraw,
-    Write, Written,
-};
-use crate::{Error, Result, authority};
+use crate::api::{self, Fleet, NodeStatus, Request, Response, Review, Status, Write, Written};
+use crate::{Result, authority, bail};
 
 const SIGNED_BYTES_MAX: usize = 4 << 20;
+
+/// Matches a [`Request`] by name and fields, and puts the arm's value in the [`Response`] of the
+/// same name. The arms after `else` are ordinary ones.
+macro_rules! respond {
+    ($request:ident { $($name:ident $fields:tt => $reply:expr,)* } else { $($others:tt)* }) => {
+        match $request {
+            $(Request::$name(api::$name $fields) => Ok(Response::$name(Box::new($reply))),)*
+            $($others)*
+        }
+    };
+}
 
 /// `node` is the running node, if this is one.
 pub(crate) fn answer(
@@ -27,169 +33,134 @@ pub(crate) fn answer(
     request: Request,
     now: Timestamp,
 ) -> Result<Response> {
-    let connected = node.iter().flat_map(|node| &node.mesh.peers).map(|(id, _)| *id);
-    let is_other = |it: &Vessel| it.id != me.vessel() && it.revoked.is_none() && !it.runner;
-    Ok(match request {
-        Request::GetStatus(_) => Response::GetStatus(Box::new(Status {
-            vessel: me.vessel(),
-            name: me.name().clone(),
-            fleet: me.fleet(),
-            owner: me.owner_key().is_some(),
-            runner: me.is_runner(),
-            revoked: board.revoked(me.vessel())?,
-            others: board
-                .vessels()?
-                .into_iter()
-                .filter(is_other)
-                .map(|vessel| (vessel.id, vessel.name))
-                .collect(),
-            hubs: board.live_hubs()?,
-            quorum: board.quorum()?,
-            witnesses: witnesses(board, me, node.as_ref())?,
-            half_revoked: board.half_revoked()?,
-            entries: board.entry_count(),
-            digest: board.digest()?,
-            forks: board.forks()?,
-            node,
-        })),
-        Request::GetProgress(_) => {
-            Response::GetProgress(node.map(|status| status.mesh).unwrap_or_default().into())
-        }
-        Request::ReadFleet(_) => Response::ReadFleet(Box::new(Fleet {
-            vessels: machines(board)?,
-            hubs: board
-                .hubs()?
-                .into_iter()
-                .map(|hub| board.revoked(hub.vessel).map(|it| (hub, it)))
-                .collect::<Result<_, _>>()?,
-            cells: board.cells()?,
-            connected: connected.collect(),
-        })),
-        Request::ReadBoard(ReadBoard { all, after }) => {
-            Response::ReadBoard(board.page(all, after, now)?.into())
-        }
-        Request::ReadLines(ReadLines { filter, after, repos }) => {
+    let owner = |board: &Board| authority::owner_key(board, me);
+    respond!(request {
+        GetStatus {} => status(board, me, node)?,
+        GetProgress {} => node.map(|status| status.mesh).unwrap_or_default(),
+        ReadFleet {} => fleet(board, node)?,
+        ReadBoard { all, after } => board.page(all, after, now)?,
+        ReadLines { filter, after, repos } => {
             let mut page = board.lines(&filter, after)?;
             keep_within(&mut page.lines, repos);
-            Response::ReadLines(page.into())
-        }
-        Request::Write(Write { cell, session, mut acts, review, is_renewed }) => {
-            let (cell, session) = (me.cell(&cell), session.as_ref());
-            let works = Vec::from_iter(acts.iter().filter_map(Act::held_work));
-            let works = matches!(review, Review::Nothing).then_some(&works[..]);
-            let lapsed = board.lapsed(&cell, session, works, now)?;
-            if !is_renewed && !lapsed.is_empty() {
-                return Ok(Response::Write(Box::new(Written { lapsed, ..Written::default() })));
-            }
-            let unheard =
-                !node.as_ref().is_some_and(|node| node.mesh.current) && !board.is_alone()?;
-            let is_majority = board.suffices(me.vessel(), None)?;
-            let needs_witness = |act: &Act| match act {
-                Act::Claim(bid) => {
-                    bid.witness.is_some() || !(is_majority || bid.offline || bid.force)
-                }
-                _ => false,
-            };
-            acts.truncate(acts.iter().position(needs_witness).unwrap_or(acts.len()));
-            let acted = board.act(&cell, session, acts, now)?;
-            let (lost, holds) = match review {
-                Review::Nothing => (None, false),
-                Review::Losses => {
-                    (board.lost_claim(&cell, session, now)?, board.holds_any(&cell, session)?)
-                }
-            };
-            Response::Write(Box::new(Written { acted, lapsed: Vec::new(), lost, holds, unheard }))
-        }
-        Request::ReadArrivals(ReadArrivals { filter, from, repos }) => {
+            page
+        },
+        ReadArrivals { filter, from, repos } => {
             let from = from.unwrap_or(u64::MAX).min(board.arrival_count());
             let mut page = board.arrivals(&filter, from)?;
             keep_within(&mut page.0, repos);
-            Response::ReadArrivals(page.into())
-        }
-        Request::Hold(Hold { cell, session, work }) => {
-            Response::Hold(board.check_held(&me.cell(&cell), session.as_ref(), &work, now)?.into())
-        }
-        Request::Close(Close { cell, session, work, closing }) => Response::Close(
-            board.close(&me.cell(&cell), session.as_ref(), &work, closing, now)?.into(),
-        ),
-        Request::Evict(Evict { work, reason }) => {
-            let owner = authority::owner_key(board, me)?;
-            Response::Evict(board.evict(owner, &work, reason.as_deref(), now)?.into())
-        }
-        Request::ReadKey(ReadKey { work }) => Response::ReadKey(board.row_of(&work, now)?.into()),
-        Request::Attend(Attend { events, query }) => {
+            page
+        },
+        Hold { cell, session, work } => {
+            board.check_held(&me.cell(&cell), session.as_ref(), &work, now)?
+        },
+        Close { cell, session, work, closing } => {
+            board.close(&me.cell(&cell), session.as_ref(), &work, closing, now)?
+        },
+        Evict { work, reason } => board.evict(owner(board)?, &work, reason.as_deref(), now)?,
+        ReadKey { work } => board.row_of(&work, now)?,
+        Attend { events, query } => {
             if node.is_none() {
                 board.tend_watches(me, lives, now)?;
             }
             board.record(me, &events, node.is_some(), now)?;
-            let outlook = query.map(|query| board.report_to(me, &query, now)).transpose()?;
-            Response::Attend(outlook.unwrap_or_default().into())
-        }
-        Request::ReadWarnings(_) => Response::ReadWarnings(board.warnings()?.into()),
-        Request::ReadView(ReadView { name }) => {
-            let lacking = || {
-                Error::other(format!(
-                    "this node keeps no view named {name}; restart it with `creatura down` and `creatura up`"
-                ))
-            };
-            Response::ReadView(board.report(&name)?.ok_or_else(lacking)?.into())
-        }
-        Request::MakeOffer(MakeOffer { offer, again }) => {
-            let owner = authority::owner_key(board, me)?;
-            Response::MakeOffer(board.offer(owner, offer, again, now)?.into())
-        }
-        Request::Withdraw(Withdraw { work }) => {
-            let owner = authority::owner_key(board, me)?;
-            Response::Withdraw(board.withdraw(owner, &work, now)?.into())
-        }
-        Request::ReadOffers(ReadOffers { all, after }) => {
-            Response::ReadOffers(board.offers(all, after, now)?.into())
-        }
-        Request::ReadFiles(_) => Response::ReadFiles(board.files()?.into()),
-        Request::Endorse(Endorse { request }) => {
-            Response::Endorse(authority::endorse(board, me, &request, now)?.into())
-        }
-        Request::EndorseRunner(EndorseRunner { request }) => {
-            Response::EndorseRunner(authority::endorse_runner(board, me, &request, now)?.into())
-        }
-        Request::Announce(Announce { hub }) => {
-            Response::Announce(authority::announce(board, me, hub, now)?.into())
-        }
-        Request::WeighRevocation(WeighRevocation { node, keep }) => {
-            Response::WeighRevocation(authority::weigh(board, me, node, &keep)?.into())
-        }
-        Request::CheckReplaceable(CheckReplaceable { owner }) => {
-            Response::CheckReplaceable(check_replaceable(board, me, owner)?.into())
-        }
-        Request::Verify(Verify { after }) => Response::Verify(board.verify(after)?.into()),
-        Request::Export(Export { after }) => Response::Export(board.export(after)?.into()),
-        Request::ReadSigned(ReadSigned { items }) => {
+            query.map(|query| board.report_to(me, &query, now)).transpose()?.unwrap_or_default()
+        },
+        ReadWarnings {} => board.warnings()?,
+        ReadView { name } => match board.report(&name)? {
+            Some(report) => report,
+            None => bail!(
+                "this node keeps no view named {name}; restart it with `creatura down` and `creatura up`"
+            ),
+        },
+        MakeOffer { offer, again } => board.offer(owner(board)?, offer, again, now)?,
+        Withdraw { work } => board.withdraw(owner(board)?, &work, now)?,
+        ReadOffers { all, after } => board.offers(all, after, now)?,
+        ReadFiles {} => board.files()?,
+        Endorse { request } => authority::endorse(board, me, &request, now)?,
+        EndorseRunner { request } => authority::endorse_runner(board, me, &request, now)?,
+        Announce { hub } => authority::announce(board, me, hub, now)?,
+        WeighRevocation { node, keep } => authority::weigh(board, me, node, &keep)?,
+        CheckReplaceable { owner } => check_replaceable(board, me, owner)?,
+        Verify { after } => board.verify(after)?,
+        Export { after } => board.export(after)?,
+        ReadSigned { items } => {
             let wants = items.into_iter().map(|item| Want { item, count: 1, forked: false });
-            Response::ReadSigned(
-                board.serve(&Vec::from_iter(wants), SIGNED_BYTES_MAX)?.batch.into(),
+            board.serve(&Vec::from_iter(wants), SIGNED_BYTES_MAX)?.batch
+        },
+        Import { batch } => board.merge(batch, now)?,
+    } else {
+        Request::Write(call) => Ok(Response::Write(write(board, me, node, call, now)?.into())),
+        Request::Invite(_) => {
+            owner(board)?;
+            bail!(
+                "a ticket needs this machine's node to be running; start it with \
+                 `creatura up --listen 0.0.0.0`, or join by files with `creatura cell request`"
             )
         }
-        Request::Import(Import { batch }) => Response::Import(board.merge(batch, now)?.into()),
-        Request::Invite(_) => {
-            authority::owner_key(board, me)?;
-            return Err(Error::other(
-                "a ticket needs this machine's node to be running; start it with \
-                 `creatura up --listen 0.0.0.0`, or join by files with `creatura cell request`",
-            ));
-        }
-        Request::Adopt(_)
-        | Request::Claim(_)
-        | Request::Tell(_)
-        | Request::CallWitnesses(_)
-        | Request::SeatWitnesses(_)
-        | Request::RehearseRevocation(_)
-        | Request::Revoke(_)
-        | Request::RunOperation(_)
-        | Request::Restart(_)
-        | Request::Stop(_) => {
-            return Err(Error::other("the node is not running; start it with `creatura up`"));
+        Request::Adopt(_) | Request::Claim(_) | Request::Tell(_) | Request::CallWitnesses(_)
+        | Request::SeatWitnesses(_) | Request::RehearseRevocation(_) | Request::Revoke(_)
+        | Request::RunOperation(_) | Request::Restart(_) | Request::Stop(_) => {
+            bail!("the node is not running; start it with `creatura up`")
         }
     })
+}
+
+fn status(board: &mut Board, me: &Identity, node: Option<NodeStatus>) -> Result<Status> {
+    let is_other = |it: &Vessel| it.id != me.vessel() && it.revoked.is_none() && !it.runner;
+    Ok(Status {
+        vessel: me.vessel(),
+        name: me.name().clone(),
+        fleet: me.fleet(),
+        owner: me.owner_key().is_some(),
+        runner: me.is_runner(),
+        revoked: board.revoked(me.vessel())?,
+        others: board.vessels()?.into_iter().filter(is_other).map(|it| (it.id, it.name)).collect(),
+        hubs: board.live_hubs()?,
+        quorum: board.quorum()?,
+        witnesses: witnesses(board, me, node.as_ref())?,
+        half_revoked: board.half_revoked()?,
+        entries: board.entry_count(),
+        digest: board.digest()?,
+        forks: board.forks()?,
+        node,
+    })
+}
+
+fn fleet(board: &Board, node: Option<NodeStatus>) -> Result<Fleet> {
+    let vessels = machines(board)?;
+    let hubs = board.hubs()?.into_iter().map(|hub| board.revoked(hub.vessel).map(|it| (hub, it)));
+    let connected = node.iter().flat_map(|node| &node.mesh.peers).map(|(id, _)| *id).collect();
+    Ok(Fleet { vessels, hubs: hubs.collect::<Result<_, _>>()?, cells: board.cells()?, connected })
+}
+
+fn write(
+    board: &mut Board,
+    me: &Identity,
+    node: Option<NodeStatus>,
+    Write { cell, session, mut acts, review, is_renewed }: Write,
+    now: Timestamp,
+) -> Result<Written> {
+    let (cell, session) = (me.cell(&cell), session.as_ref());
+    let works = Vec::from_iter(acts.iter().filter_map(Act::held_work));
+    let works = matches!(review, Review::Nothing).then_some(&works[..]);
+    let lapsed = board.lapsed(&cell, session, works, now)?;
+    if !is_renewed && !lapsed.is_empty() {
+        return Ok(Written { lapsed, ..Written::default() });
+    }
+    let unheard = !node.is_some_and(|node| node.mesh.current) && !board.is_alone()?;
+    let is_majority = board.suffices(me.vessel(), None)?;
+    let needs_witness = |act: &Act| match act {
+        Act::Claim(bid) => bid.witness.is_some() || !(is_majority || bid.offline || bid.force),
+        _ => false,
+    };
+    acts.truncate(acts.iter().position(needs_witness).unwrap_or(acts.len()));
+    let acted = board.act(&cell, session, acts, now)?;
+    let mut written = Written { acted, unheard, ..Written::default() };
+    if matches!(review, Review::Losses) {
+        written.lost = board.lost_claim(&cell, session, now)?;
+        written.holds = board.holds_any(&cell, session)?;
+    }
+    Ok(written)
 }
 
 fn keep_within(lines: &mut Vec<Line>, repos: Option<Vec<Repo>>) {
@@ -226,17 +197,17 @@ pub(crate) fn check_replaceable(
 ) -> Result<()> {
     authority::check_unrevoked(board, me)?;
     if owner == Some(me.owner()) {
-        return Err(Error::other(format!(
+        bail!(
             "this home already belongs to that fleet, as {}; for a second vessel on this machine, \
              give it its own --home",
             me.name()
-        )));
+        );
     }
     if !is_unused(board)? {
-        return Err(Error::other(
+        bail!(
             "this home belongs to a fleet that is in use; archive it with `creatura cell leave` \
-             first, or give the new one its own --home",
-        ));
+             first, or give the new one its own --home"
+        );
     }
     Ok(())
 }

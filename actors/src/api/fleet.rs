@@ -8,7 +8,7 @@ use creatura_mesh::Report;
 use creatura_mesh::hello::Machine;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Result, bail};
 
 /// The answer to [`super::GetStatus`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,10 +101,8 @@ impl Fleet {
         cells.sort_by_key(|cell| (cell.author.vessel, &cell.author.name));
         vessels.into_iter().map(move |vessel| {
             let first = cells.partition_point(|cell| cell.author.vessel < vessel.id);
-            (
-                vessel,
-                cells[first..cells.partition_point(|it| it.author.vessel <= vessel.id)].to_vec(),
-            )
+            let end = cells.partition_point(|cell| cell.author.vessel <= vessel.id);
+            (vessel, cells[first..end].to_vec())
         })
     }
 
@@ -114,22 +112,17 @@ impl Fleet {
         let named = self.vessels.iter().filter(|machine| machine.name.as_str() == text);
         let mut found = Vec::from_iter(named.map(|machine| machine.id));
         if found.is_empty() && !text.is_empty() {
-            let ids = self
-                .vessels
-                .iter()
-                .map(|machine| machine.id)
-                .chain(self.hubs.iter().map(|(contact, _)| contact.vessel));
+            let hubs = self.hubs.iter().map(|(contact, _)| contact.vessel);
+            let ids = self.vessels.iter().map(|machine| machine.id).chain(hubs);
             found.extend(ids.filter(|id| id.to_string().starts_with(&text.to_lowercase())));
         }
         match found[..] {
             [one] => Ok(one),
-            [] => Err(Error::other(format!(
-                "no machine here is called `{text}`; `creatura cell vessels` lists them"
-            ))),
-            _ => Err(Error::other(format!(
+            [] => bail!("no machine here is called `{text}`; `creatura cell vessels` lists them"),
+            _ => bail!(
                 "`{text}` could be {}; give one of these ids, which `creatura cell vessels` tells apart",
                 Vec::from_iter(found.iter().map(|node| node.short())).join(" or ")
-            ))),
+            ),
         }
     }
 }

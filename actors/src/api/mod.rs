@@ -332,18 +332,15 @@ calls! {
 impl Request {
     /// Whether it waits for the network, and so may take any time.
     pub(crate) fn needs_rounds(&self) -> bool {
-        use Request::{
-            CallWitnesses, Claim, RehearseRevocation, Revoke, RunOperation, SeatWitnesses, Tell,
-        };
         matches!(
             self,
-            RunOperation(_)
-                | Claim(_)
-                | Tell(_)
-                | CallWitnesses(_)
-                | SeatWitnesses(_)
-                | RehearseRevocation(_)
-                | Revoke(_)
+            Self::RunOperation(_)
+                | Self::Claim(_)
+                | Self::Tell(_)
+                | Self::CallWitnesses(_)
+                | Self::SeatWitnesses(_)
+                | Self::RehearseRevocation(_)
+                | Self::Revoke(_)
         )
     }
 }

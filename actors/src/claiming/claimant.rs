@@ -139,10 +139,9 @@ impl Claimant {
 
     /// Its caller has gone, or has not come back to wait on.
     pub(crate) fn give_up(&mut self, board: &mut Board, now: Timestamp) -> Result<()> {
-        match &self.call.wanted {
-            Wanted::Key(bid) => self.queuing.leave(board, &self.cell, &bid.work, now),
-            _ => Ok(()),
-        }
+        let Wanted::Key(bid) = &self.call.wanted else { return Ok(()) };
+        let Some(turn) = self.queuing.turn.take() else { return Ok(()) };
+        board.leave_queue(&self.cell, &bid.work, turn, now)
     }
 
     fn renew(&mut self, board: &mut Board, work: &Work, known: Term, now: Timestamp) -> Next {
@@ -295,7 +294,7 @@ impl Claimant {
         Choices::of(&self.call.wanted, board, &self.cell, (self.chance, self.losses), now)
     }
 
-    /// Writes the claim that is wanted, or says what is in its way. With no `footing`, it only
+    /// Writes the claim that is wanted, or says what is in its way. With no `certainty`, it only
     /// finds the claim of a retry.
     fn bid(
         &mut self,
@@ -314,14 +313,8 @@ impl Claimant {
             bid.nonce = session.is_none().then_some(self.chance as u32);
             bid.defers |= certainty.is_none();
             let before = board.claim_of(&self.cell, session, &bid.work, now)?;
-            match board.bid(
-                &self.cell,
-                session,
-                bid,
-                certainty.unwrap_or_default(),
-                process,
-                now,
-            )? {
+            let certainty = certainty.unwrap_or_default();
+            match board.bid(&self.cell, session, bid, certainty, process, now)? {
                 Ok(claim) => {
                     let left = match before.filter(|it| it.name() == claim) {
                         None => Some(ASKING_TIME_MAX),
@@ -330,12 +323,8 @@ impl Claimant {
                         }
                     };
                     let since = board.uptime();
-                    return Ok(Ok(Asking {
-                        claim,
-                        since,
-                        deadline: left.map(|left| since + left),
-                        term: None,
-                    }));
+                    let deadline = left.map(|left| since + left);
+                    return Ok(Ok(Asking { claim, since, deadline, term: None }));
                 }
                 Err(why) => denial = why,
             }
@@ -353,11 +342,8 @@ impl Claimant {
     /// The work is free, and others are ahead in the queue for it.
     fn defer(&mut self, board: &mut Board, now: Timestamp) -> Next {
         self.join_queue(board, now)?;
-        Ok(if self.stays && !self.is_out_of_time(board) {
-            Step::Park(PARK_TIME)
-        } else {
-            self.stand_aside()
-        })
+        let may_park = self.stays && !self.is_out_of_time(board);
+        Ok(if may_park { Step::Park(PARK_TIME) } else { self.stand_aside() })
     }
 
     /// With no node, the one that it waits for may be a command of this home, and need that.
@@ -371,7 +357,8 @@ impl Claimant {
     }
 
     fn deny(&mut self, board: &mut Board, denial: Denial, now: Timestamp) -> Next {
-        self.queuing.note_held();
+        // The work is not free, so nobody's chance has begun.
+        self.queuing.head = None;
         match denial {
             _ if !denial.may_pass() => self.give_up(board, now)?,
             Denial::Taken(_) | Denial::Lost(_) => self.join_queue(board, now)?,
@@ -386,12 +373,11 @@ impl Claimant {
     }
 
     fn join_queue(&mut self, board: &mut Board, now: Timestamp) -> Result<()> {
-        match &self.call {
-            Claim { wanted: Wanted::Key(bid), wait: Some(_), session, .. } => {
-                self.queuing.join(board, &self.cell, session.as_ref(), bid, now)
-            }
-            _ => Ok(()),
+        if let Claim { wanted: Wanted::Key(bid), wait: Some(_), session, .. } = &self.call {
+            let turn = self.queuing.turn;
+            self.queuing.turn = board.join_queue(&self.cell, session.as_ref(), bid, turn, now)?;
         }
+        Ok(())
     }
 
     fn round<T>(&self) -> Step<T> {

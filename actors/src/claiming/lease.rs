@@ -86,14 +86,9 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    /// `term` is what came with the grant. The holder must stop after `timeout`.
-    pub(crate) fn new(
-        own: ClaimView,
-        term: Term,
-        timeout: Option<Duration>,
-        now: Duration,
-    ) -> Self {
-        Self { own, term, ordered: timeout.map(|timeout| (Stop::TimedOut, now + timeout)) }
+    /// `term` is what came with the grant. The holder must stop at `times_out`.
+    pub(crate) fn new(own: ClaimView, term: Term, times_out: Option<Duration>) -> Self {
+        Self { own, term, ordered: times_out.map(|at| (Stop::TimedOut, at)) }
     }
 
     /// The request that renews it.

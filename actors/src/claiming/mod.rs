@@ -39,7 +39,7 @@ impl<T> Step<T> {
         match self {
             Self::Round(pause, goal) => Step::Round(pause, goal),
             Self::Park(span) => Step::Park(span),
-            Self::Done(it) => Step::Done(change(it)),
+            Self::Done(outcome) => Step::Done(change(outcome)),
         }
     }
 }

@@ -103,12 +103,11 @@ impl Revoking {
         let mut missing =
             candidates.missing(&Vec::from_iter(quorum.sets().cloned()), Some(node))?;
         // The node itself is not asked, so witnesses that may yet answer can't be done without.
-        for seat in
-            quorum.nodes().into_iter().filter(|it| *it != node && candidates.find(*it).is_none())
-        {
-            missing.extend(
-                (!missing.contains(&seat) && board.revoked(seat)?.is_none()).then_some(seat),
-            );
+        for seat in quorum.nodes() {
+            let is_silent = seat != node && candidates.find(seat).is_none();
+            if is_silent && !missing.contains(&seat) && board.revoked(seat)?.is_none() {
+                missing.push(seat);
+            }
         }
         board.attendance(me, poll, missing)
     }

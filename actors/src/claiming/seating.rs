@@ -71,9 +71,8 @@ impl Seating {
             }
             Stage::Old(noted, new) => {
                 let candidates = Candidates { board, me: self.me, present: &present };
-                if let Some(obstacle) =
-                    self.check_old(&candidates, &old_sets(&noted, &new), &answers.poll)?
-                {
+                let old = old_sets(&noted, &new);
+                if let Some(obstacle) = self.check_old(&candidates, &old, &answers.poll)? {
                     return Ok(Step::Done(Err(obstacle)));
                 }
                 self.stage = Stage::New(noted, new.clone());
@@ -99,8 +98,8 @@ impl Seating {
         now: Timestamp,
     ) -> Next {
         let (quorum, missed) = (board.quorum()?, board.note_absences(present, now)?);
-        let (candidates, last) =
-            (Candidates { board, me: self.me, present }, quorum.sets().next_back());
+        let candidates = Candidates { board, me: self.me, present };
+        let last = quorum.sets().next_back();
         let sitting = last.map(|set| set.members.clone()).unwrap_or_default();
         let mut is_chosen = self.choice == Choice::Keep && last.is_some_and(|set| set.is_chosen);
         for seat in &sitting {
@@ -118,21 +117,18 @@ impl Seating {
         };
         is_chosen |= matches!(self.choice, Choice::Nodes(_));
         members.sort();
-        let is_it = |set: &WitnessSet| set.members == members && set.is_chosen == is_chosen;
-        if quorum.sets().count() == 1 && last.is_some_and(|set| set.is_settled && is_it(set)) {
+        let is_same = |set: &WitnessSet| set.members == members && set.is_chosen == is_chosen;
+        if quorum.sets().count() == 1 && last.is_some_and(|set| set.is_settled && is_same(set)) {
             return Ok(Step::Done(Ok(false)));
         } else if members.iter().filter(|it| present.contains(it)).count() <= members.len() / 2 {
             let hubs =
                 board.live_hubs()?.into_iter().map(|it| it.vessel).filter(|_| members.is_empty());
-            return self.unseatable(
-                board,
-                &answers.poll,
-                members.iter().map(|witness| witness.node).chain(hubs),
-            );
+            let nodes = members.iter().map(|witness| witness.node).chain(hubs);
+            return self.unseatable(board, &answers.poll, nodes);
         }
 
         // A proposal that could not be settled would stop claims that the old set can still confirm.
-        let old = Vec::from_iter(quorum.sets().filter(|it| it.is_settled || !is_it(it)).cloned());
+        let old = Vec::from_iter(quorum.sets().filter(|it| it.is_settled || !is_same(it)).cloned());
         let mut is_lost = false;
         for set in &old {
             is_lost |= candidates.is_lost(set)?;

@@ -7,8 +7,8 @@ use creatura_board::{Bid, Briefing, ClaimState, ClaimView, Denial, Process, Repo
 use creatura_ledger::Timestamp;
 
 use super::{Client, HeldClaim, Signals};
-use crate::api::{Claim, Evict, ReadKey, Terms, Wait, Wanted};
-use crate::{Error, Result, machine, runtime};
+use crate::api::{Claim, Claimed, Evict, ReadKey, Terms, Wait, Wanted};
+use crate::{Result, bail, machine, runtime};
 
 /// The least time between two requests of one who waits. A running node keeps each for longer than
 /// the first, and answers as soon as the work is free.
@@ -104,21 +104,17 @@ impl Client {
         let mut call = Claim::new(self.cell.clone(), self.session.clone(), request.wanted.clone());
         // A process that keeps the claim itself also watches the agent.
         let own = self.process.filter(|process| process.pid == std::process::id());
-        (call.process, call.wait) =
-            (own.or(request.agent).or(self.process), request.waits.then(Wait::default));
+        call.process = own.or(request.agent).or(self.process);
+        call.wait = request.waits.then(Wait::default);
         let mut last_was_short = None;
         loop {
-            let (asked, claimed) = (self.connection.uptime(), self.call(call.clone()).await?);
-            let denial = match claimed.outcome {
+            let asked = self.connection.uptime();
+            let Claimed { outcome, term, turn, briefing, witnesses, watched, .. } =
+                self.call(call.clone()).await?;
+            let denial = match outcome {
                 Ok(claim) => {
-                    let (is_heard, is_watched) = (!claimed.witnesses.is_empty(), claimed.watched);
-                    return Ok(Ok(Grant {
-                        claim,
-                        briefing: claimed.briefing,
-                        is_heard,
-                        is_watched,
-                        term: claimed.term,
-                    }));
+                    let (is_heard, is_watched) = (!witnesses.is_empty(), watched);
+                    return Ok(Ok(Grant { claim, briefing, is_heard, is_watched, term }));
                 }
                 Err(denial) => denial,
             };
@@ -129,12 +125,9 @@ impl Client {
                 on_wait(&denial);
             }
             let was_polling = call.wait.is_some_and(|wait| wait.is_polling);
-            call.wait = call.wait.map(|_| Wait { is_polling: true, turn: claimed.turn });
-            let least = if self.has_node() && !is_short {
-                POLL_NODE * u32::from(was_polling)
-            } else {
-                POLL_FLEET
-            };
+            call.wait = call.wait.map(|_| Wait { is_polling: true, turn });
+            let node_waits = self.has_node() && !is_short;
+            let least = if node_waits { POLL_NODE * u32::from(was_polling) } else { POLL_FLEET };
             let pause = (asked + least).saturating_sub(self.connection.uptime());
             match signals.as_mut().map(|signals| signals.pause(pause)) {
                 Some(Some(_)) => return Ok(Err(denial)),
@@ -142,7 +135,7 @@ impl Client {
                 None => runtime::sleep(pause).await,
             }
             if let Some(gone) = request.agent.filter(|agent| machine::has_ended(*agent)) {
-                return Err(Error::other(format!("process {} has ended", gone.pid)));
+                bail!("process {} has ended", gone.pid);
             }
         }
     }
@@ -164,9 +157,8 @@ impl Client {
         let opens = async || {
             self.tell().await?;
             let now = self.call(ReadKey::new(claim.work.clone())).await?.map(|row| row.standing);
-            Ok(now
-                .filter(|now| now.claim == claim.claim && now.state == ClaimState::Held)
-                .map(|now| now.opens))
+            let held = now.filter(|now| now.claim == claim.claim && now.state == ClaimState::Held);
+            Ok(held.map(|held| held.opens))
         };
         let opens = self.await_stop(opens).await?;
         Ok(Ok(Evicted { claim, opens }))

@@ -50,7 +50,8 @@ impl Client {
         timeout: Option<Duration>,
         agent: Option<Process>,
     ) -> HeldClaim {
-        let lease = Lease::new(grant.claim.clone(), grant.term, timeout, self.connection.uptime());
+        let times_out = timeout.map(|timeout| self.connection.uptime() + timeout);
+        let lease = Lease::new(grant.claim.clone(), grant.term, times_out);
         let renewal = Mutex::new(Renewal { lease, handle: None, trouble: None, is_closed: false });
         let held = HeldClaim(Arc::new(Held { client: self.clone(), grant, renewal }));
         let weak = Arc::downgrade(&held.0);
@@ -64,6 +65,12 @@ impl Client {
             }
         });
         held
+    }
+
+    /// Where a guard of this process shows that it is at work.
+    pub(crate) fn guard_lock(&self) -> PathBuf {
+        let home = self.connection.home();
+        home.map(|home| home.guard_lock(machine::this_process())).unwrap_or_default()
     }
 }
 
@@ -101,15 +108,12 @@ impl HeldClaim {
     /// Ends the claim, and tells a majority. No command may be running under it.
     pub async fn close(&self, closing: Closing) -> Result<Closed> {
         let tenure = self.end(closing).await?;
-        let told = self
-            .client()
-            .tell()
-            .await
-            .inspect_err(|why| tracing::warn!("can't tell the witnesses: {why}"));
+        let told = self.client().tell().await;
+        let told = told.inspect_err(|why| tracing::warn!("can't tell the witnesses: {why}"));
         Ok(Closed { tenure, is_told: told.is_ok_and(|told| told.shortfall.is_none()) })
     }
 
-    /// The same with no word to anyone, for a caller that ends many.
+    /// The same without telling the witnesses, for a caller that ends many.
     pub async fn end(&self, closing: Closing) -> Result<Tenure> {
         self.renewal().is_closed = true;
         let ClaimView { holder, session, work, .. } = self.claim().clone();
@@ -167,11 +171,8 @@ impl HeldClaim {
 
     pub(crate) async fn write(&self, act: Act) -> Result<Option<Denial>> {
         let ClaimView { holder, session, .. } = self.claim().clone();
-        let write = Write {
-            is_renewed: true,
-            ..Write::new(holder.name, session, vec![act], Review::Nothing)
-        };
-        Ok(self.client().call(write).await?.acted.denial)
+        let write = Write::new(holder.name, session, vec![act], Review::Nothing);
+        Ok(self.client().call(Write { is_renewed: true, ..write }).await?.acted.denial)
     }
 
     fn pace(&self) -> Duration {
@@ -209,15 +210,5 @@ impl HeldClaim {
 
     fn renewal(&self) -> MutexGuard<'_, Renewal> {
         self.0.renewal.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Client {
-    /// Where a guard of this process shows that it is at work.
-    pub(crate) fn guard_lock(&self) -> PathBuf {
-        self.connection
-            .home()
-            .map(|home| home.guard_lock(machine::this_process()))
-            .unwrap_or_default()
     }
 }

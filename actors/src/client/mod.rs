@@ -88,13 +88,8 @@ impl Client {
     /// A client of a [`Home`], or of a node in this process.
     pub fn new(connection: impl Connection + 'static) -> Self {
         let cell = "shell".parse().expect("this is a name");
-        Self {
-            connection: Arc::new(connection),
-            cell,
-            session: None,
-            process: None,
-            progress: None,
-        }
+        let connection = Arc::new(connection);
+        Self { connection, cell, session: None, process: None, progress: None }
     }
 
     /// The same, as another agent.

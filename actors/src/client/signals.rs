@@ -36,12 +36,10 @@ impl Signals {
         let (sender, events) = mpsc::channel();
         let heard = sender.clone();
         std::thread::spawn(move || {
-            let is_sent = |it: Option<signal_hook::low_level::siginfo::Process>| {
-                it.is_some_and(|process| process.pid != 0)
-            };
-            signals
-                .forever()
-                .try_for_each(|it| heard.send(Event::Signal(it.signal, is_sent(it.process))))
+            signals.forever().try_for_each(|origin| {
+                let is_sent = origin.process.is_some_and(|process| process.pid != 0);
+                heard.send(Event::Signal(origin.signal, is_sent))
+            })
         });
         Ok(Self { sender, events, interrupted: None, by_key: false })
     }
@@ -50,9 +48,8 @@ impl Signals {
     pub fn pause(&mut self, span: Duration) -> Option<i32> {
         let end = Instant::now() + span;
         while self.interrupted.is_none() {
-            let event =
-                self.events.recv_timeout(end.saturating_duration_since(Instant::now())).ok()?;
-            if let Event::Signal(signal, is_sent) = event {
+            let left = end.saturating_duration_since(Instant::now());
+            if let Event::Signal(signal, is_sent) = self.events.recv_timeout(left).ok()? {
                 self.note(signal, is_sent);
             }
         }
@@ -107,10 +104,6 @@ fn ignores_hang_up() -> io::Result<bool> {
     }
     // A shell inherits that, and so can tell.
     let mut shell = Command::new("/bin/sh");
-    shell
-        .args(["-c", "kill -s HUP $$"])
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    Ok(shell.status()?.success())
+    shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(shell.args(["-c", "kill -s HUP $$"]).status()?.success())
 }

@@ -5,7 +5,7 @@ use creatura_mesh::{Operation, Synced, Target};
 
 use super::Client;
 use crate::api::{GetStatus, RunOperation, Status, Tell, Told};
-use crate::{Error, Result};
+use crate::{Error, Result, bail};
 
 /// How an operation went.
 #[derive(Clone, Debug)]
@@ -51,9 +51,7 @@ impl Client {
             }
         };
         match (done.reached.is_empty(), done.missed.is_empty()) {
-            (true, false) => {
-                Err(Error::other(format!("can't sync with {}; {remedy}", done.causes())))
-            }
+            (true, false) => bail!("can't sync with {}; {remedy}", done.causes()),
             (true, true) if !done.status.others.is_empty() => Err(Error::other(
                 "no other machine of the fleet is connected or has a known address; name one with --peer, or a hub with --hub",
             )),
@@ -64,14 +62,13 @@ impl Client {
     /// Brings a runner's ledger up to date. Any other vessel has its own.
     pub async fn refresh(&self) -> Result<()> {
         if self.is_runner()? {
-            self.sync(Vec::new())
-                .await
-                .map_err(|why| why.during("a runner works through its hub"))?;
+            let synced = self.sync(Vec::new()).await;
+            synced.map_err(|why| why.during("a runner works through its hub"))?;
         }
         Ok(())
     }
 
-    /// Runs any errand. Fails only if this vessel can't run operations at all.
+    /// Runs any operation. Fails only if this vessel can't run operations at all.
     pub async fn run(&self, operation: Operation, targets: Vec<Target>) -> Result<Exchange> {
         let (synced, digest) =
             self.call(RunOperation { operation, targets, keeps_witnesses: true }).await?;

@@ -91,11 +91,8 @@ impl Ending {
 impl Attempt {
     /// Why the claim was no longer its own at the end, if it was not.
     pub fn loss(&self) -> Option<&Denial> {
-        if let Ok(Closed { tenure: Tenure::Lost(denial), .. }) = &self.closed {
-            Some(denial)
-        } else {
-            None
-        }
+        let Ok(Closed { tenure: Tenure::Lost(denial), .. }) = &self.closed else { return None };
+        Some(denial)
     }
 
     /// As [`Ending::code`], and `None` also if the claim was lost.
@@ -120,15 +117,10 @@ impl Client {
     /// A worker that asks for `request`, each time in a session of its own.
     pub fn worker(&self, mut request: ClaimRequest, job: Job) -> Result<Worker> {
         request.waits_for_witnesses |= job.repeats;
-        let (signals, shares_group) =
-            (Signals::new().map_err(Error::other)?, std::fs::File::open("/dev/tty").is_ok());
-        Ok(Worker {
-            client: self.in_this_process(),
-            request: request.kept(true),
-            job,
-            signals,
-            shares_group,
-        })
+        let signals = Signals::new().map_err(Error::other)?;
+        let shares_group = std::fs::File::open("/dev/tty").is_ok();
+        let client = self.in_this_process();
+        Ok(Worker { client, request: request.kept(true), job, signals, shares_group })
     }
 }
 
@@ -137,15 +129,14 @@ impl Worker {
     pub fn work(&mut self, mut notify: impl FnMut(Notice<'_>)) -> Result<Result<Attempt, Denial>> {
         self.client.session = Some(machine::fresh_session());
         // It gets ready while the witnesses are asked.
-        let mut guard = self
-            .guard()
-            .map_err(|why| Error::other(why).during("can't start the command's guard"))?;
+        let unguarded = |why| Error::other(format!("can't start the command's guard: {why}"));
+        let mut guard = self.guard().map_err(unguarded)?;
         let on_wait = |denial: &Denial| notify(Notice::Waiting(denial));
-        let grant =
-            match self.client.ask(&self.request, Some(&mut self.signals), on_wait).block_on()? {
-                Ok(grant) => grant,
-                Err(denial) => return Ok(Err(denial)),
-            };
+        let answer = self.client.ask(&self.request, Some(&mut self.signals), on_wait).block_on()?;
+        let grant = match answer {
+            Ok(grant) => grant,
+            Err(denial) => return Ok(Err(denial)),
+        };
         notify(Notice::Granted(&grant));
         let held = self.client.hold(grant, self.job.timeout, self.request.agent);
         let ending = match self.signals.pause(Duration::ZERO) {
@@ -171,12 +162,8 @@ impl Worker {
         let mut command = Command::new(&self.job.command[0]);
         command.args(&self.job.command[1..]);
         command.envs(self.client.connection.home().map(|home| ("CREATURA_HOME", home.path())));
-        Guard::new(
-            &command,
-            [Stdio::inherit(), Stdio::inherit()],
-            &self.client.guard_lock(),
-            self.shares_group,
-        )
+        let outputs = [Stdio::inherit(), Stdio::inherit()];
+        Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)
     }
 
     fn supervise(&mut self, guard: &mut Guard, held: &HeldClaim) -> Ending {
@@ -194,7 +181,7 @@ impl Worker {
 }
 
 fn variables(own: &ClaimView) -> Vec<(String, String)> {
-    let text = |it: Option<&str>| it.unwrap_or_default().replace('\0', "\u{fffd}");
+    let text = |text: Option<&str>| text.unwrap_or_default().replace('\0', "\u{fffd}");
     let variables = [
         ("CREATURA_KEY", text(Some(own.work.key.as_str()))),
         ("CREATURA_REPO", text(own.work.repo.as_ref().map(|repo| repo.as_str()))),

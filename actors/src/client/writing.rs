@@ -1,4 +1,4 @@
-//! A holder's words, and offers.
+//! Writing a holder's acts, and offers.
 
 use creatura_board::lease::Term;
 use creatura_board::offers::{Offer, Offered};
@@ -27,7 +27,7 @@ impl Client {
             if matches!(act, Act::Heartbeat {}) { Review::Losses } else { Review::Nothing };
         let Written { acted, mut lost, holds, unheard, .. } =
             self.write(vec![act.clone()], review).await?;
-        // With no node, a holder's word goes out now, or the others would take it for dead.
+        // With no node, what a holder writes is sent now, or the others would take it for dead.
         let is_holders =
             holds || matches!(act, Act::Progress { .. } | Act::Handoff { .. } | Act::Stop { .. });
         // Work is finished for the fleet only once a majority knows.
@@ -37,11 +37,10 @@ impl Client {
             is_unsent = self.tell().await?.shortfall.is_some();
             lost = match act {
                 Act::Heartbeat {} => self.write(Vec::new(), Review::Losses).await?.lost,
-                Act::Progress { work, .. } => self
-                    .check_held(work)
-                    .await?
-                    .err()
-                    .filter(|why| !matches!(why, Denial::Unclaimed(_))),
+                Act::Progress { work, .. } => match self.check_held(work).await? {
+                    Ok(_) | Err(Denial::Unclaimed(_)) => None,
+                    Err(denial) => Some(denial),
+                },
                 _ => None,
             };
         }
@@ -58,17 +57,13 @@ impl Client {
                 Act::Claim(bid) if asks_witnesses => {
                     let request = ClaimRequest::key(Bid { guarded: false, ..bid.clone() });
                     let grant = self.ask(&request, None, |_| {}).await?;
-                    Acted {
-                        entries: grant.iter().map(|grant| grant.claim.claim.place.id).collect(),
-                        denial: grant.err(),
-                    }
+                    let entries = grant.iter().map(|grant| grant.claim.claim.place.id).collect();
+                    Acted { entries, denial: grant.err() }
                 }
                 _ => {
-                    let claim =
-                        rest.iter().position(|act| asks_witnesses && matches!(act, Act::Claim(_)));
-                    self.write(rest[..claim.unwrap_or(rest.len())].to_vec(), Review::Nothing)
-                        .await?
-                        .acted
+                    let goes_along = |act: &&Act| !(asks_witnesses && matches!(act, Act::Claim(_)));
+                    let batch = rest.iter().take_while(goes_along).cloned().collect();
+                    self.write(batch, Review::Nothing).await?.acted
                 }
             };
             (rest, asks_witnesses, acted.denial) = (&rest[part.entries.len()..], true, part.denial);
@@ -123,16 +118,12 @@ impl Client {
         let mut written = self.call(call.clone()).await?;
         if !written.lapsed.is_empty() {
             for work in written.lapsed {
-                let renewal = Claim::new(
-                    self.cell.clone(),
-                    self.session.clone(),
-                    Wanted::Renewal(work, Term::default()),
-                );
+                let wanted = Wanted::Renewal(work, Term::default());
+                let renewal = Claim::new(self.cell.clone(), self.session.clone(), wanted);
+                let denial = self.call(renewal).await?.outcome.err();
                 // The write itself tells of a loss.
-                if let Err(denial @ (Denial::Unwitnessed(_) | Denial::Contested)) =
-                    self.call(renewal).await?.outcome
-                {
-                    let acted = Acted { entries: Vec::new(), denial: Some(denial) };
+                if matches!(denial, Some(Denial::Unwitnessed(_) | Denial::Contested)) {
+                    let acted = Acted { entries: Vec::new(), denial };
                     return Ok(Written { acted, ..Written::default() });
                 }
             }

@@ -104,7 +104,7 @@ impl Charge {
         }
         // What it has learned is kept, even if a probe has failed since.
         let mut run = case.close().map_err(Error::other)?;
-        // The facts have the last word, even over a design that gave up as they came to hold.
+        // If the goal holds, the run has reached it, even if its design gave up on that tick.
         if matches!(ticked, Ok(Some(_))) && task.is_met(world.facts()) {
             run.ending = Ending::Goal;
         }
@@ -121,10 +121,8 @@ impl Charge {
             // A tool's own words stay out of the ledger, which is permanent and may not hold secrets.
             if let (Some(held), Some(tool), Some(verdict)) = (&self.held, &row.action, row.verdict)
             {
-                match held
-                    .progress(format!("{tool} {verdict}"), verdict == Verdict::Landed)
-                    .block_on()
-                {
+                let delivered = verdict == Verdict::Landed;
+                match held.progress(format!("{tool} {verdict}"), delivered).block_on() {
                     Ok(None) => {}
                     Ok(Some(_)) => self.halt.pull(),
                     Err(error) => (self.on_event)(Event::Trouble(error)),
@@ -202,9 +200,8 @@ impl Actor for LoopSupervisor {
                 _ = me.send_after(BACKOFF_FIRST * (1 << (state.lives - 1)), || Message::Begin);
             }
             Message::Ended(ended) => {
-                let ended = ended.unwrap_or_else(|| {
-                    Err(Error::other("its loop keeps panicking; please report this"))
-                });
+                let panicked = || Err(Error::other("its loop keeps panicking; please report this"));
+                let ended = ended.unwrap_or_else(panicked);
                 let finish = spawn_blocking(move || charge.finish(ended)).await?;
                 if let Some(done) = state.done.take() {
                     _ = done.send(finish);
@@ -216,10 +213,9 @@ impl Actor for LoopSupervisor {
                 held.stop().into_iter().for_each(|_| charge.halt.pull());
                 let error = held.trouble().and_then(Result::err);
                 let was_failing = std::mem::replace(&mut state.is_failing, error.is_some());
-                error
-                    .filter(|_| !was_failing)
-                    .into_iter()
-                    .for_each(|error| (charge.on_event)(Event::Trouble(error)));
+                if !was_failing && let Some(error) = error {
+                    (charge.on_event)(Event::Trouble(error));
+                }
                 _ = me.send_after(HEED_INTERVAL, || Message::Heed);
             }
         }
@@ -252,9 +248,9 @@ impl World for Fenced {
             held.renew().block_on();
             held.stop().into_iter().for_each(|_| self.halt.pull());
         }
-        match self.halt.is_pulled() {
-            true => Err(WorldError::new("the run was stopped")),
-            false => self.world.act(tool, payload),
+        if self.halt.is_pulled() {
+            return Err(WorldError::new("the run was stopped"));
         }
+        self.world.act(tool, payload)
     }
 }

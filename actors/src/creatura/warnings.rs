@@ -36,26 +36,17 @@ impl SharedWarnings {
         let place = held.claim().work.repo.as_ref().map(|repo| format!(" in {repo}"));
         let subject = format!("contract:{contract}{}", place.unwrap_or_default());
         let subject = subject[..subject.floor_char_boundary(SUBJECT_BYTES_MAX)].parse();
-        Self {
-            held,
-            subject: subject.expect("this is a key"),
-            age_max,
-            on_adopt,
-            routes: BTreeSet::new(),
-        }
+        let subject = subject.expect("this is a key");
+        Self { held, subject, age_max, on_adopt, routes: BTreeSet::new() }
     }
 
     fn adopt(&mut self) -> Result<()> {
-        let filter = Filter {
-            list: Some(self.subject.trail()),
-            kind: Some("warning".into()),
-            ..Filter::default()
-        };
-        let (lines, _) =
-            self.held.client().read(ReadLines::new(filter, None), usize::MAX).block_on()?;
-        for line in lines.iter().filter(|line| machine::now().since(line.order.time) < self.age_max)
-        {
-            if let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload)
+        let (list, kind) = (Some(self.subject.trail()), Some("warning".into()));
+        let first = ReadLines::new(Filter { list, kind, ..Filter::default() }, None);
+        let (lines, _) = self.held.client().read(first, usize::MAX).block_on()?;
+        for line in lines {
+            if machine::now().since(line.order.time) < self.age_max
+                && let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload)
                 && let Some(route) = warning.evidence.split_whitespace().next()
                 && self.routes.insert(route.to_owned())
             {

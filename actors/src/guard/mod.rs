@@ -122,19 +122,11 @@ impl Guard {
         command.get_current_dir().map(|folder| guard.current_dir(folder));
         (!shares_group).then(|| guard.process_group(0));
         let [stdout, stderr] = outputs;
-        guard
-            .env(serve::LOCK_VARIABLE, lock)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(stdout)
-            .stderr(stderr);
+        guard.env(serve::LOCK_VARIABLE, lock);
+        guard.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
         let handle = GuardHandle(Arc::new(Mutex::new(ours.try_clone()?)));
-        Ok(Self {
-            process: guard.spawn()?,
-            reports: BufReader::new(ours),
-            handle,
-            shares_group,
-            tree: None,
-        })
+        let process = guard.spawn()?;
+        Ok(Self { process, reports: BufReader::new(ours), handle, shares_group, tree: None })
     }
 
     /// Starts the command, with more `variables`, unless its deadline has come. Fails as starting
@@ -145,8 +137,8 @@ impl Guard {
         variables: Vec<(String, String)>,
         deadline: Option<Deadline>,
     ) -> io::Result<GuardHandle> {
-        let (mut space, fds) =
-            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [stdin]);
+        let fds = [stdin];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&fds));
         sendmsg(self.reports.get_ref(), &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
@@ -173,10 +165,9 @@ impl Guard {
 
     /// Waits for the command's end. Call it once.
     pub fn wait(&mut self) -> End {
-        let report = receive(&mut self.reports);
-        match (report, self.tree.take()) {
-            (Some(FromGuard::Ended(Some(status))), _) => {
-                return End::Exited(ExitStatus::from_raw(status));
+        match (receive(&mut self.reports), self.tree.take()) {
+            (Some(FromGuard::Ended(Some(raw))), _) => {
+                return End::Exited(ExitStatus::from_raw(raw));
             }
             (None, Some(tree)) => tree.kill(),
             _ => {}

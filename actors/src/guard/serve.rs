@@ -47,9 +47,9 @@ pub fn serve() -> io::Result<()> {
     }
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let (parent, socket) =
-        (parent_id(), UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    let lock = std::env::var_os(LOCK_VARIABLE).and_then(|word| Lock::take(word.into()));
+    let parent = parent_id();
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let lock = std::env::var_os(LOCK_VARIABLE).and_then(|path| Lock::take(path.into()));
     let (stdin, mut orders) = (receive_input(&socket)?, BufReader::new(socket.try_clone()?));
     let (Some(stdin), Some(ToGuard::Start { variables, deadline, shares_group })) =
         (stdin, receive(&mut orders))
@@ -69,13 +69,8 @@ pub fn serve() -> io::Result<()> {
     lock.iter().for_each(|it| it.note(trace));
     let started = command.spawn().map(|child| child.id() as i32);
     drop(command);
-    let pid = match started {
-        Ok(pid) => pid,
-        Err(error) => {
-            send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
-            return Ok(());
-        }
-    };
+    let report = |error: &io::Error| send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
+    let Ok(pid) = started.inspect_err(report) else { return Ok(()) };
     lock.iter().for_each(|it| it.note(Trace { command: machine::process(pid as u32), ..trace }));
     // Ctrl-Z must stop the command, and not its deadline.
     _ = setpgid(None, None);
@@ -113,25 +108,23 @@ fn follow(mut tree: Tree, mut given: Option<Deadline>, events: &Receiver<Event>)
             tree.signal(Signal::KILL);
         }
         let next =
-            deadline.map(|it| if is_termed { it.kill } else { it.term }).filter(|span| *span > now);
-        let event = events.recv_timeout(next.map_or(TICK, |span| TICK.min(span - now)));
+            deadline.map(|it| if is_termed { it.kill } else { it.term }).filter(|at| *at > now);
+        let event = events.recv_timeout(next.map_or(TICK, |at| TICK.min(at - now)));
         let now = machine::uptime().elapsed;
+        let from_now = Deadline::at(now);
         match event {
             Ok(Event::ToGuard(Some(ToGuard::Deadline(deadline)))) => given = Some(deadline),
             Ok(Event::ToGuard(Some(ToGuard::Signal(signal, forwards)))) => {
                 is_interrupted |= ![SIGUSR1, SIGUSR2].contains(&signal);
-                Signal::from_named_raw(signal)
-                    .filter(|_| forwards)
-                    .into_iter()
-                    .for_each(|signal| tree.forward(signal));
+                if forwards && let Some(signal) = Signal::from_named_raw(signal) {
+                    tree.forward(signal);
+                }
             }
-            Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(Deadline::at(now))),
+            Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(from_now)),
             Ok(Event::ToGuard(None)) => ordered = Some(Deadline { term: now, kill: now }),
             // What a command that succeeds leaves running, it means to.
             Ok(Event::Exited(0)) if !is_termed && !is_interrupted => return Some(0),
-            Ok(Event::Exited(it)) => {
-                (status, ordered) = (Some(it), ordered.or(Some(Deadline::at(now))))
-            }
+            Ok(Event::Exited(raw)) => (status, ordered) = (Some(raw), ordered.or(Some(from_now))),
             Ok(Event::Childless) => is_childless = true,
             Err(mpsc::RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
             Err(_) => {}

@@ -47,11 +47,8 @@ impl Tree {
     pub(super) fn of_command(pid: i32, shares_group: bool) -> Option<Self> {
         let pid = Pid::from_raw(pid)?;
         let known = machine::process(pid.as_raw_pid() as u32).map(|process| (process.pid, process));
-        Some(Self {
-            group: (!shares_group).then_some(pid),
-            known: known.into_iter().collect(),
-            mark: None,
-        })
+        let group = (!shares_group).then_some(pid);
+        Some(Self { group, known: known.into_iter().collect(), mark: None })
     }
 
     pub(super) fn with(mut self, trace: Trace) -> Self {
@@ -76,18 +73,15 @@ impl Tree {
         let (all, as_pid) = (system.processes(), |pid: u32| Pid::from_raw(pid as i32));
         let marked =
             all.iter().filter(|(_, it)| self.mark.iter().any(|mark| it.environ().contains(mark)));
-        let roots = BTreeSet::from_iter(
-            marked.map(|(pid, _)| pid.as_u32()).chain(self.known.keys().copied()),
-        );
+        let mut roots = BTreeSet::from_iter(marked.map(|(pid, _)| pid.as_u32()));
+        roots.extend(self.known.keys());
         let is_root = |pid: sysinfo::Pid| roots.contains(&pid.as_u32());
         let parent = |pid: &sysinfo::Pid| all.get(pid)?.parent();
         let is_below = |pid: &&sysinfo::Pid| {
             std::iter::successors(Some(**pid), parent).take(all.len()).any(is_root)
         };
-        let found = Vec::from_iter(
-            all.keys().filter(is_below).filter_map(|pid| machine::process(pid.as_u32())),
-        );
-        self.known.extend(found.into_iter().map(|process| (process.pid, process)));
+        let found = all.keys().filter(is_below).filter_map(|pid| machine::process(pid.as_u32()));
+        self.known.extend(found.map(|process| (process.pid, process)));
         self.known.keys().filter_map(|it| as_pid(*it)).filter(|pid| *pid != getpid()).collect()
     }
 

@@ -8,7 +8,7 @@ use creatura_mesh::p2p::Libp2p;
 use super::reach::Reached;
 use crate::api::{Adopt, CheckReplaceable, GetStatus};
 use crate::runtime::block_on;
-use crate::{Error, Home, Result, machine};
+use crate::{Error, Home, Result, bail, machine};
 
 impl Home {
     /// Founds a fleet without starting a node. `name` defaults to the host's.
@@ -54,9 +54,7 @@ impl Home {
                 Reached::Home(lock) => lock,
                 Reached::Node(_) if self.call(GetStatus {})?.fleet == me.fleet() => return Ok(me),
                 Reached::Node(_) => {
-                    return Err(Error::other(
-                        "the node stopped before it changed fleets; run this again",
-                    ));
+                    bail!("the node stopped before it changed fleets; run this again")
                 }
             },
         };

@@ -13,7 +13,7 @@ use creatura_ledger::{Digest, Timestamp};
 
 use super::Home;
 use crate::files::{make_folder, open_lock};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, bail, machine};
 
 const LOCK: &str = "lock";
 const TURN: &str = "visit.lock";
@@ -47,14 +47,12 @@ impl VisitLock {
     pub(crate) fn was_unheard(&self, since: Timestamp) -> bool {
         let mut bytes = [0; 8];
         let time = self.0.read_exact_at(&mut bytes, 0).map(|()| u64::from_be_bytes(bytes));
-        time.is_ok_and(|time| {
-            (since..=crate::machine::now()).contains(&Timestamp::from_millis(time))
-        })
+        time.is_ok_and(|time| (since..=machine::now()).contains(&Timestamp::from_millis(time)))
     }
 
     /// Saves those who are queued from each waiting for the same silence.
     pub(crate) fn note_unheard(&self) {
-        _ = self.0.write_all_at(&crate::machine::now().millis().to_be_bytes(), 0);
+        _ = self.0.write_all_at(&machine::now().millis().to_be_bytes(), 0);
     }
 }
 
@@ -72,10 +70,10 @@ impl Patience {
 
     pub(crate) fn pause(&self, home: &Home) -> Result<()> {
         if self.waited() > WAIT_MAX {
-            return Err(Error::other(format!(
+            bail!(
                 "another process has kept {} for two minutes; end it and try again",
                 home.path.join(LOCK).display()
-            )));
+            );
         }
         std::thread::sleep(RETRY);
         Ok(())
@@ -154,10 +152,10 @@ impl Home {
         make_folder(&folder)?;
         let found = fs::symlink_metadata(&folder).map_err(Error::at(&folder))?;
         if !found.is_dir() || found.uid() != uid || found.mode() & 0o077 != 0 {
-            return Err(Error::other(format!(
+            bail!(
                 "{} is not private to this user; remove it, or use a --home with a shorter path",
                 folder.display()
-            )));
+            );
         }
         let hash = Digest::of("creatura socket", &[path.as_os_str().as_encoded_bytes()]);
         Ok(folder.join(format!("{}.sock", &hash.to_string()[..32])))

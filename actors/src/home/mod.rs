@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use self::reach::Progress;
 use crate::files::{self, make_folder, read, read_token, write};
 use crate::node::{Parts, open_board, prepare, say_hello};
-use crate::{Error, ErrorKind, Result, machine, service};
+use crate::{Error, ErrorKind, Result, bail, machine, service};
 pub use lock::Lock;
 pub(crate) use lock::Patience;
 
@@ -109,12 +109,12 @@ impl Home {
     /// Who this vessel is. Fails with [`ErrorKind::NoFleet`] if the home is empty.
     pub fn identity(&self) -> Result<Identity> {
         let membership = self.membership()?;
-        let keys = self.keys()?.ok_or_else(|| {
-            Error::other(format!(
+        let Some(keys) = self.keys()? else {
+            bail!(
                 "{} is missing; restore it from a backup, or run `creatura cell leave` and join again",
                 self.path.join(VESSEL_KEY).display()
-            ))
-        })?;
+            );
+        };
         let me = Identity::new(keys, &membership).map_err(Error::other)?;
         let owner_key = read_token(&self.path.join(OWNER_KEY)).map_err(|error| {
             Error::other(format!(
@@ -164,10 +164,8 @@ impl Home {
             // If these stay behind, nothing reads them.
             _ = fs::remove_file(self.path.join(OWNER_KEY));
             _ = fs::remove_file(self.path.join(BACKED_UP));
-            _ = fs::rename(
-                self.store_path(old.fleet()),
-                Self::new(&archive)?.store_path(old.fleet()),
-            );
+            let archived = Self::new(&archive)?.store_path(old.fleet());
+            _ = fs::rename(self.store_path(old.fleet()), archived);
         }
         Ok(me)
     }
@@ -200,7 +198,7 @@ impl Home {
         // With no store, an earlier repair may have set it aside and then been cut short.
         let earlier = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|it| it.path());
         let is_kept = |path: &PathBuf| {
-            path.file_name().is_some_and(|word| word.as_encoded_bytes().starts_with(b"damaged-"))
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"damaged-"))
         };
         let sources =
             if store.exists() { vec![store.clone()] } else { earlier.filter(is_kept).collect() };
@@ -232,11 +230,11 @@ impl Home {
         write(&self.path.join(SETTINGS), &text)
     }
 
-    /// The parts of this vessel's node, which listens on the home's socket. `lock` must outlive it.
-    pub fn parts(&self, lock: &Lock, libp2p: Libp2p) -> Result<Parts> {
+    /// The parts of this vessel's node, which listens on the home's socket. The lock must outlive it.
+    pub fn parts(&self, _lock: &Lock, libp2p: Libp2p) -> Result<Parts> {
         let me = self.identity()?;
         let hardware = machine::hardware(me.fleet());
-        let mut parts = self.parts_with(me, storage::HomeStorage::resident(self, lock), libp2p)?;
+        let mut parts = self.parts_with(me, libp2p, false)?;
         (parts.socket, parts.hardware) = (Some(self.socket_path()?), hardware);
         Ok(parts)
     }
@@ -245,23 +243,19 @@ impl Home {
     fn visiting_parts(&self) -> Result<Parts> {
         let me = self.identity()?;
         let libp2p = Libp2p::new(me.keys().node());
-        let mut parts = self.parts_with(me, storage::HomeStorage::visiting(self), libp2p)?;
+        let mut parts = self.parts_with(me, libp2p, true)?;
         (parts.mesh.background, parts.mesh.addresses) = (false, self.settings()?.peers);
         Ok(parts)
     }
 
-    fn parts_with(
-        &self,
-        me: Identity,
-        storage: storage::HomeStorage,
-        libp2p: Libp2p,
-    ) -> Result<Parts> {
+    fn parts_with(&self, me: Identity, libp2p: Libp2p, visiting: bool) -> Result<Parts> {
+        let storage = storage::HomeStorage { home: self.clone(), visiting };
         // A runner's machines share one key, so they would replace each other's libp2p connections.
         let hubs_only = me.is_runner();
         let driver = WithHttp::new(me.fleet(), Some(libp2p).filter(|_| !hubs_only));
         let mut parts = Parts::new(me, storage, driver, machine::now, machine::random());
-        (parts.mesh.hubs_only, parts.mesh.file_store) =
-            (hubs_only, Some(Arc::new(self.file_store())));
+        parts.mesh.hubs_only = hubs_only;
+        parts.mesh.file_store = Some(Arc::new(self.file_store()));
         (parts.lives, parts.uptime) = (Box::new(self.lives()), Box::new(machine::uptime));
         // Only a cache: without it the ledger and the membership still name addresses.
         let kept = read(&self.path.join(CONTACTS)).ok().flatten();
@@ -316,12 +310,12 @@ impl Home {
     }
 
     pub(crate) fn check_membership(&self, membership: &Membership) -> Result<Identity> {
-        let keys = self.keys()?.ok_or_else(|| {
-            Error::other(
+        let Some(keys) = self.keys()? else {
+            bail!(
                 "this home never asked to join, so the endorsement is for another machine's key; \
-                 use the --home that made the request, or run `creatura cell request` here",
-            )
-        })?;
+                 use the --home that made the request, or run `creatura cell request` here"
+            );
+        };
         Identity::new(keys, membership).map_err(Error::other)
     }
 
@@ -384,8 +378,8 @@ impl Home {
 
     /// `stem` and the time, to the millisecond.
     fn unused_path(&self, stem: &str) -> PathBuf {
-        self.path
-            .join(format!("{stem}-{}", machine::now().to_string().replace([':', '-', '.'], "")))
+        let time = machine::now().to_string().replace([':', '-', '.'], "");
+        self.path.join(format!("{stem}-{time}"))
     }
 }
 

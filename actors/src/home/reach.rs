@@ -14,7 +14,7 @@ use crate::api::{
 };
 use crate::node::{Exit, Node, Parts, interrupted};
 use crate::runtime::block_on;
-use crate::{Error, ErrorKind, Result, lines, machine, service};
+use crate::{Error, ErrorKind, Result, bail, lines, machine, service};
 
 /// A node that says nothing for this long is taken to be hung.
 const GREETING_TIME_MAX: Duration = Duration::from_secs(15);
@@ -80,28 +80,19 @@ impl Home {
                 Reached::Home(lock) if !request.needs_rounds() => {
                     let me = self.identity()?;
                     let board = &mut self.open_board(&lock, &me)?;
-                    return service::answer(
-                        board,
-                        &me,
-                        None,
-                        self.lives(),
-                        request.clone(),
-                        machine::now(),
-                    );
+                    let now = machine::now();
+                    return service::answer(board, &me, None, self.lives(), request.clone(), now);
                 }
                 Reached::Home(_) => {}
             }
             // An operation may take long, and would hold up every claim.
-            let turn = (!matches!(request, Request::RunOperation(_)))
-                .then(|| self.await_turn())
-                .transpose()?;
+            let is_operation = matches!(request, Request::RunOperation(_));
+            let turn = if is_operation { None } else { Some(self.await_turn()?) };
             if self.node_pid().is_some() {
                 continue;
             }
-            let (tries, mut parts) = (
-                !turn.as_ref().is_some_and(|turn| turn.was_unheard(since)),
-                self.visiting_parts()?,
-            );
+            let tries = !turn.as_ref().is_some_and(|turn| turn.was_unheard(since));
+            let mut parts = self.visiting_parts()?;
             parts.witness_time *= u32::from(tries);
             match block_on(visit(parts, request.clone(), progress))? {
                 // One started while the home was let go, so it takes over.
@@ -129,9 +120,8 @@ impl Home {
                     Err(RecvTimeoutError::Timeout) => {}
                     outcome => return outcome.map_err(|_| interrupted())?,
                 }
-                if let Ok(Some(Response::GetProgress(report))) =
-                    self.ask_node(&GetProgress {}.into())
-                {
+                let answer = self.ask_node(&GetProgress {}.into());
+                if let Ok(Some(Response::GetProgress(report))) = answer {
                     progress(&report);
                 }
             }
@@ -152,14 +142,12 @@ impl Home {
                 Err(error) if self.node_pid().is_none() => return Err(error),
                 _ => {}
             }
+            let may_retry = |error: &Error| {
+                error.kind() == ErrorKind::Unavailable && patience.waited() <= UNAVAILABLE_TIME_MAX
+            };
             match self.ask_node(request) {
                 Ok(Some(response)) => return Ok(Reached::Node(response)),
-                Err(error)
-                    if error.kind() != ErrorKind::Unavailable
-                        || patience.waited() > UNAVAILABLE_TIME_MAX =>
-                {
-                    return Err(error);
-                }
+                Err(error) if !may_retry(&error) => return Err(error),
                 Ok(None) | Err(_) => patience.pause(self)?,
             }
         }
@@ -170,10 +158,10 @@ impl Home {
         let stream = match UnixStream::connect(self.socket_path()?) {
             Ok(stream) => stream,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                return Err(Error::other(
+                bail!(
                     "this process may not use the node's socket; from an agent's sandbox, use its \
-                     MCP tools from Creatura instead",
-                ));
+                     MCP tools from Creatura instead"
+                );
             }
             Err(_) => return Ok(None),
         };
@@ -195,10 +183,10 @@ impl Home {
         };
         // Every version stops the same way, so that any command can replace any node.
         if api != API_VERSION && !matches!(request, Request::Stop(_)) {
-            return Err(Error::other(format!(
+            bail!(
                 "the running node (pid {pid}) is another version of Creatura; restart it with \
                  `creatura down` and `creatura up`"
-            )));
+            );
         }
         if lines::send(&stream, request).is_err() {
             return Ok(None);

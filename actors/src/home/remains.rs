@@ -10,7 +10,7 @@ use creatura_ledger::trust::{Membership, Token};
 
 use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY};
 use crate::files::write;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Home {
     /// Writes a lost `membership` again from the ledger. False if there is none to write.
@@ -22,23 +22,17 @@ impl Home {
         for folder in fs::read_dir(self.path.join(LEDGERS)).into_iter().flatten().flatten() {
             let Ok(store) = SledStore::open(&folder.path()) else { continue };
             let owner = creatura_ledger::Ledger::owner_in(&store)?;
-            let Some(owner) = owner.filter(|id| self.store_path(id.fleet()) == folder.path())
-            else {
-                continue;
-            };
+            let owner = owner.filter(|id| self.store_path(id.fleet()) == folder.path());
+            let Some(owner) = owner else { continue };
             let board = Board::open(store, owner)?;
             let Some(endorsement) = board.endorsement_of(keys.id())? else { continue };
             let (introductions, contacts) = (board.hub_articles()?, Vec::new());
-            found.push((
-                crate::service::is_unused(&board)?,
-                Membership { owner, endorsement, introductions, contacts },
-            ));
+            let membership = Membership { owner, endorsement, introductions, contacts };
+            found.push((crate::service::is_unused(&board)?, membership));
         }
         // A fleet that was never used may have stayed behind as this machine joined another.
-        let Some((_, membership)) = found.into_iter().min_by_key(|(is_unused, _)| *is_unused)
-        else {
-            return Ok(false);
-        };
+        let best = found.into_iter().min_by_key(|(is_unused, _)| *is_unused);
+        let Some((_, membership)) = best else { return Ok(false) };
         Identity::new(keys, &membership).map_err(Error::other)?;
         write(&self.path.join(MEMBERSHIP), &membership.to_token()).map(|()| true)
     }
@@ -51,10 +45,7 @@ impl Home {
     }
 
     pub(super) fn check_no_remains(&self) -> Result<()> {
-        match self.has_remains() {
-            true => Err(Error::new(ErrorKind::Other, self.explain_remains())),
-            false => Ok(()),
-        }
+        if self.has_remains() { Err(Error::other(self.explain_remains())) } else { Ok(()) }
     }
 
     pub(super) fn explain_remains(&self) -> String {

@@ -10,7 +10,7 @@ use super::reach::Reached;
 use super::{BACKED_UP, Home, Lock, OWNER_KEY, VESSEL_KEY};
 use crate::api::{Endorse, EndorseRunner, GetStatus, Restart};
 use crate::files::{read_token, write};
-use crate::{Error, Result, authority, machine};
+use crate::{Error, Result, authority, bail, machine};
 
 impl Home {
     /// The owner's private key, if this vessel has it.
@@ -39,11 +39,8 @@ impl Home {
     /// The key files that other users may read or change.
     pub fn exposed_keys(&self) -> Vec<PathBuf> {
         let exposed = |path: &PathBuf| path.metadata().is_ok_and(|meta| meta.mode() & 0o077 != 0);
-        [VESSEL_KEY, OWNER_KEY]
-            .into_iter()
-            .map(|name| self.path.join(name))
-            .filter(exposed)
-            .collect()
+        let paths = [VESSEL_KEY, OWNER_KEY].map(|name| self.path.join(name));
+        paths.into_iter().filter(exposed).collect()
     }
 
     /// Makes this vessel the owner of its fleet, also under a running node. An empty home becomes
@@ -65,17 +62,14 @@ impl Home {
         match self.identity_if_any()? {
             Some(me) if me.owner() != key.id() => return Err(other_fleet()),
             Some(me) if me.is_runner() => {
-                return Err(Error::other(
-                    "this home is a runner's; unset CREATURA_RUNNER, and give another --home",
-                ));
+                bail!("this home is a runner's; unset CREATURA_RUNNER, and give another --home")
             }
             _ if read_token::<OwnerKey>(&path)?.is_some_and(|here| here.id() != key.id()) => {
                 return Err(other_fleet());
             }
             Some(_) => {
                 write(&path, &key.to_token())?;
-                let restarted = matches!(self.reach(&Restart {}.into())?, Reached::Node(_));
-                if restarted {
+                if matches!(self.reach(&Restart {}.into())?, Reached::Node(_)) {
                     self.call(GetStatus {})?;
                 }
             }
@@ -86,11 +80,8 @@ impl Home {
                 // It must not take itself for the fleet's only machine.
                 let known = [vec![fleet.endorsement], fleet.introductions].concat();
                 let me = self.owner_identity(&lock, name)?;
-                self.enter(
-                    &me,
-                    &me.welcome(me.article().signed().clone(), known, fleet.contacts),
-                    false,
-                )?;
+                let membership = me.welcome(me.article().signed().clone(), known, fleet.contacts);
+                self.enter(&me, &membership, false)?;
                 self.say_hello(&lock, &me)?;
             }
         }

@@ -3,24 +3,14 @@
 use creatura_ledger::Identity;
 use creatura_ledger::trust::Contact;
 
-use super::{CONTACTS, Home, Lock};
+use super::{CONTACTS, Home};
 use crate::node::{Opened, Storage};
 use crate::{Error, Result, files};
 
 pub(super) struct HomeStorage {
-    home: Home,
+    pub(super) home: Home,
     /// Whether the lock is taken with each opening, and not held by the caller throughout.
-    visiting: bool,
-}
-
-impl HomeStorage {
-    pub(super) fn resident(home: &Home, _: &Lock) -> Self {
-        Self { home: home.clone(), visiting: false }
-    }
-
-    pub(super) fn visiting(home: &Home) -> Self {
-        Self { home: home.clone(), visiting: true }
-    }
+    pub(super) visiting: bool,
 }
 
 impl Storage for HomeStorage {

@@ -34,10 +34,8 @@ impl Actor for TaskActor {
         (task, stop): Self::Arguments,
     ) -> ActorResult<Self::State> {
         let ended = AssertUnwindSafe(task).catch_unwind();
-        let report = move |why: Result<_, _>| {
-            _ = me.cast(why.unwrap_or_else(|_| Error::other("it panicked")))
-        };
-        Ok((tokio::spawn(ended.map(report)), Some(stop)))
+        let why = ended.map(|why| why.unwrap_or_else(|_| Error::other("it panicked")));
+        Ok((tokio::spawn(why.map(move |why| _ = me.cast(why))), Some(stop)))
     }
 
     async fn handle(&self, _: ActorRef<Error>, why: Error, _: &mut Self::State) -> ActorResult {

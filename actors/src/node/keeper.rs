@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use creatura_board::Board;
 use creatura_ledger::Identity;
 use creatura_ledger::trust::{Contact, Ticket};
 use creatura_mesh::{Command, Event, Now, Operation, Protocol, Target, is_loopback};
@@ -20,7 +19,7 @@ use super::supervisor::ToSupervisor;
 use super::waiting::Waiting;
 use super::{Exit, Opened, Parts, prepare, say_hello, unavailable};
 use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation};
-use crate::{ActorResult, Error, Result, authority, service};
+use crate::{ActorResult, Error, Result, authority, bail, service};
 
 /// A ledger that other commands wait for is closed after this long without work, or this long
 /// in any case, and is then left free for long enough that they get their turn.
@@ -73,12 +72,8 @@ impl Actor for Keeper {
     type State = KeeperState;
     type Arguments = Arguments;
 
-    async fn pre_start(
-        &self,
-        _: ActorRef<ToKeeper>,
-        arguments: Arguments,
-    ) -> ActorResult<KeeperState> {
-        let Arguments { parts, supervisor, seed } = arguments;
+    async fn pre_start(&self, _: ActorRef<ToKeeper>, args: Arguments) -> ActorResult<KeeperState> {
+        let Arguments { parts, supervisor, seed } = args;
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut opened = parts.storage.open(&parts.me)?;
         opened.board.enrol(parts.me.article()).map_err(Error::from)?;
@@ -87,7 +82,7 @@ impl Actor for Keeper {
             Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.board);
         Ok(KeeperState {
             protocol: protocol.map_err(Error::from)?,
-            waiting: Waiting::new(parts.clone()),
+            waiting: Waiting::new(&parts),
             parts,
             supervisor,
             rng,
@@ -124,7 +119,7 @@ impl Actor for Keeper {
             ToKeeper::Wake => {
                 state.timer = None;
                 if state.timeout().is_some_and(|at| at <= state.now().steady) {
-                    state.with_board(|protocol, board, now| protocol.handle_timeout(board, now))?;
+                    state.step(|_, cx| cx.protocol.handle_timeout(cx.board, cx.now))?;
                 }
             }
         }
@@ -149,13 +144,6 @@ impl KeeperState {
         Now { wall: (self.parts.clock)(), steady: self.started.elapsed() }
     }
 
-    fn with_board<T>(
-        &mut self,
-        work: impl FnOnce(&mut Protocol, &mut Board, Now) -> T,
-    ) -> Result<T> {
-        self.step(|_, cx| work(cx.protocol, cx.board, cx.now))
-    }
-
     /// Opens the ledger if it is closed. Whatever `work` does may let something that waits go on.
     fn step<T>(&mut self, work: impl FnOnce(&mut Waiting, &mut StepContext<'_>) -> T) -> Result<T> {
         let open = match self.open.take() {
@@ -166,8 +154,8 @@ impl KeeperState {
                 (opened, Instant::now())
             }
         };
-        let (now, protocol) = (self.now(), &mut self.protocol);
-        let mut cx = StepContext { protocol, board: &mut self.open.insert(open).0.board, now };
+        let (now, board) = (self.now(), &mut self.open.insert(open).0.board);
+        let mut cx = StepContext { parts: &self.parts, protocol: &mut self.protocol, board, now };
         cx.board.set_uptime((self.parts.uptime)(), self.parts.me.is_runner());
         let outcome = work(&mut self.waiting, &mut cx);
         if !self.leaving {
@@ -185,21 +173,18 @@ impl KeeperState {
 
     fn event(&mut self, event: Event) -> Result<()> {
         let Event::Listening(mut addresses) = event else {
-            return self
-                .with_board(|protocol, board, now| protocol.handle_event(board, event, now));
+            return self.step(|_, cx| cx.protocol.handle_event(cx.board, event, cx.now));
         };
         addresses.truncate(ADDRESSES_MAX);
         self.listen = addresses.clone();
-        let parts = self.parts.clone();
-        if parts.mesh.background {
-            self.with_board(|protocol, board, now| {
+        if self.parts.mesh.background {
+            self.step(|_, cx| {
+                let (me, hardware) = (&cx.parts.me, cx.parts.hardware.clone());
                 // On a full disk the node should still serve what it has.
-                if let Err(error) =
-                    say_hello(board, &parts.me, parts.hardware.clone(), addresses, now.wall)
-                {
+                if let Err(error) = say_hello(cx.board, me, hardware, addresses, cx.now.wall) {
                     tracing::error!("can't tell the fleet where this node listens: {error}");
                 }
-                protocol.handle_written(board, now);
+                cx.protocol.handle_written(cx.board, cx.now);
             })?;
         }
         _ = self.supervisor.cast(ToSupervisor::Serving);
@@ -219,9 +204,8 @@ impl KeeperState {
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
-                let free = self.with_board(|_, board, _| {
-                    service::check_replaceable(board, me, Some(membership.owner))
-                })?;
+                let owner = Some(membership.owner);
+                let free = self.step(|_, cx| service::check_replaceable(cx.board, me, owner))?;
                 fits.and(free).map(|()| {
                     self.leaving = true;
                     _ = self.supervisor.cast(ToSupervisor::Exit(Exit::Adopt(membership)));
@@ -235,14 +219,13 @@ impl KeeperState {
             }
             Request::Invite(invite) => {
                 let (secret, listen) = (self.rng.random(), self.listen.clone());
-                let ticket = self
-                    .with_board(|_, board, now| issue(board, me, &invite, listen, secret, now))?;
+                let ticket = self.step(|_, cx| issue(cx, &invite, listen, secret))?;
                 ticket.map(|ticket| Response::Invite(ticket.into()))
             }
             request => {
                 let (listen, page) = (self.listen.clone(), parts.page.as_ref().map(|it| it.url()));
                 self.step(|waiting, cx| {
-                    let StepContext { protocol, board, now } = cx;
+                    let StepContext { protocol, board, now, .. } = cx;
                     if matches!(request, Request::Attend(_)) {
                         waiting.watch_soon(*now);
                     }
@@ -298,25 +281,23 @@ impl KeeperState {
 }
 
 fn issue(
-    board: &mut Board,
-    me: &Identity,
+    StepContext { parts, board, now, .. }: &mut StepContext<'_>,
     invite: &Invite,
     mut addresses: Vec<String>,
     secret: [u8; 16],
-    now: Now,
 ) -> Result<Ticket> {
-    authority::owner_key(board, me)?;
+    authority::owner_key(board, &parts.me)?;
     let listens = if addresses.is_empty() { "nowhere" } else { "only on loopback" };
     addresses.retain(|address| invite.local || !is_loopback(address));
     if addresses.is_empty() {
-        return Err(Error::other(format!(
+        bail!(
             "this node listens {listens}, so no other machine can reach it; run `creatura down`, \
              then `creatura up --listen 0.0.0.0`, or use `creatura cell invite --local` for a \
              second home on this machine"
-        )));
+        );
     }
     let expires = now.wall.after(invite.lifetime);
     board.issue_ticket(&secret, expires)?;
-    let inviter = Contact { vessel: me.vessel(), addresses };
-    Ok(Ticket { owner: me.owner(), inviter, hubs: board.live_hubs()?, secret, expires })
+    let inviter = Contact { vessel: parts.me.vessel(), addresses };
+    Ok(Ticket { owner: parts.me.owner(), inviter, hubs: board.live_hubs()?, secret, expires })
 }

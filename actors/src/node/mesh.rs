@@ -17,10 +17,8 @@ pub(super) fn start(parts: &Parts, node: &Handle) -> Result<Serving> {
     let (keeper, (link, commands, events)) = (node.keeper()?, Link::new());
     keeper.cast(ToKeeper::Attach(commands)).map_err(|_| unavailable("it is restarting"))?;
     let both = futures::future::join(parts.driver.run(link), forward(events, keeper));
-    let why = |outcome: Result<_, _>| {
-        outcome.map_or_else(Error::other, |()| Error::other("its keeper is gone"))
-    };
-    Ok(Box::pin(async move { why(both.await.0) }))
+    let keeper_is_gone = |()| Error::other("its keeper is gone");
+    Ok(Box::pin(async move { both.await.0.map_or_else(Error::other, keeper_is_gone) }))
 }
 
 async fn forward(mut events: mpsc::Receiver<Event>, keeper: ActorRef<ToKeeper>) {

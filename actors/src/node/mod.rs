@@ -100,10 +100,8 @@ impl Parts {
         clock: impl Fn() -> Timestamp + Send + Sync + 'static,
         seed: [u8; 32],
     ) -> Self {
-        let mut mesh = creatura_mesh::Config::default();
-        mesh.background = true;
-        let (boot, started) =
-            (Digest::of("creatura boot", &[&seed]).number(), tokio::time::Instant::now());
+        let boot = Digest::of("creatura boot", &[&seed]).number();
+        let started = tokio::time::Instant::now();
         Self {
             witness_time: WITNESS_TIME,
             lives: Box::new(|_| None),
@@ -114,7 +112,7 @@ impl Parts {
             driver: Box::new(driver),
             clock: Box::new(clock),
             seed,
-            mesh,
+            mesh: creatura_mesh::Config { background: true, ..Default::default() },
             hardware: Hardware::default(),
             page: None,
             socket: None,
@@ -148,7 +146,7 @@ pub enum Exit {
     Failed(Error),
 }
 
-/// Reaches the keeper, whichever life of it is the current one.
+/// Reaches the keeper, also after that has been restarted.
 #[derive(Clone)]
 pub struct Handle {
     keeper: Arc<Mutex<Result<ActorRef<ToKeeper>>>>,
@@ -169,9 +167,8 @@ impl Handle {
             return Ok(Response::Stop(().into()));
         }
         let (reply, replied) = oneshot::channel();
-        self.keeper()?
-            .cast(ToKeeper::Call(Box::new(request), reply))
-            .map_err(|_| unavailable("it is restarting"))?;
+        let call = ToKeeper::Call(Box::new(request), reply);
+        self.keeper()?.cast(call).map_err(|_| unavailable("it is restarting"))?;
         replied.await.unwrap_or_else(|_| Err(interrupted()))
     }
 
@@ -243,9 +240,8 @@ impl Node {
 
     /// Waits until it has ended and closed its store. Once this has returned, don't call it again.
     pub async fn exited(&mut self) -> Exit {
-        (&mut self.exit)
-            .await
-            .unwrap_or_else(|_| Exit::Failed(Error::other("the node's supervisor failed")))
+        let exit = (&mut self.exit).await;
+        exit.unwrap_or_else(|_| Exit::Failed(Error::other("the node's supervisor failed")))
     }
 }
 

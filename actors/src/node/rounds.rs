@@ -19,6 +19,7 @@ const COURTESY_PEERS_MAX: usize = 4;
 
 /// What the keeper lends for one step.
 pub(super) struct StepContext<'a> {
+    pub(super) parts: &'a Parts,
     pub(super) protocol: &'a mut Protocol,
     pub(super) board: &'a mut Board,
     pub(super) now: Now,
@@ -37,11 +38,11 @@ impl StepContext<'_> {
 
     /// Starts a round. One with no node asks the whole fleet, since it has no other way to hear
     /// that the witnesses have changed.
-    pub(super) fn start(&mut self, parts: &Parts, goal: Goal) -> Result<(SyncId, RoundStart)> {
-        let (me, stays, round_start) =
-            (parts.me.vessel(), parts.mesh.background, self.round_start()?);
+    pub(super) fn start(&mut self, goal: Goal) -> Result<(SyncId, RoundStart)> {
+        let (me, stays) = (self.parts.me.vessel(), self.parts.mesh.background);
+        let round_start = self.round_start()?;
         let (quorum, own) = (round_start.quorum.clone(), self.board.present(me, &[])?);
-        let (mut targets, mut patience) = (self.protocol.fleet(), parts.witness_time);
+        let (mut targets, mut patience) = (self.protocol.fleet(), self.parts.witness_time);
         let with_own = move |heard: &[Witness]| [heard, &own].concat();
         let seats = Vec::from_iter(quorum.nodes().into_iter().map(Target::Vessel));
         let enough: Enough = match goal {
@@ -76,17 +77,14 @@ impl StepContext<'_> {
                 targets.remove(&Target::Vessel(node));
                 targets.extend(seats);
                 Box::new(move |heard| {
-                    quorum.is_met(&Vec::from_iter(
-                        with_own(heard).into_iter().filter(|witness| witness.node != node),
-                    ))
+                    let others = with_own(heard).into_iter().filter(|witness| witness.node != node);
+                    quorum.is_met(&Vec::from_iter(others))
                 })
             }
         };
         let operation = Operation::Witness { patience };
-        Ok((
-            self.protocol.start_until(self.board, operation, targets, enough, self.now),
-            round_start,
-        ))
+        let id = self.protocol.start_until(self.board, operation, targets, enough, self.now);
+        Ok((id, round_start))
     }
 
     /// Starts a short round with just `nodes`.
@@ -96,40 +94,32 @@ impl StepContext<'_> {
         self.protocol.start_until(self.board, operation, targets, Box::new(|_| false), self.now)
     }
 
-    pub(super) fn answers(
-        &self,
-        parts: &Parts,
-        round_start: RoundStart,
-        synced: &Synced,
-    ) -> Answers {
+    pub(super) fn answers(&self, start: RoundStart, synced: &Synced) -> Answers {
         let problems = synced.legs.iter().filter_map(|leg| match (&leg.target, &leg.problem) {
             (Target::Vessel(id), Some(why)) => Some((*id, why.clone())),
             _ => None,
         });
-        let poll = Poll {
-            quorum: round_start.quorum,
-            heard: synced.heard(),
-            problems: problems.collect(),
-        };
-        Answers { poll, began: round_start.uptime, resident: self.resident(parts) }
+        let poll =
+            Poll { quorum: start.quorum, heard: synced.heard(), problems: problems.collect() };
+        Answers { poll, began: start.uptime, resident: self.resident() }
     }
 
     /// What a round with the connected nodes would bring, if all stayed as it is.
-    pub(super) fn outlook(&self, parts: &Parts) -> Result<Answers> {
+    pub(super) fn outlook(&self) -> Result<Answers> {
         let poll = Poll { heard: self.protocol.report().in_step, ..self.board.poll()? };
-        Ok(Answers { poll, began: self.board.uptime(), resident: self.resident(parts) })
+        Ok(Answers { poll, began: self.board.uptime(), resident: self.resident() })
     }
 
     /// Whether it is in step with a majority, and with the node that is `also` needed.
-    pub(super) fn is_current(&self, me: VesselId, also: Option<VesselId>) -> Result<bool> {
-        let report = self.protocol.report();
+    pub(super) fn is_current(&self, also: Option<VesselId>) -> Result<bool> {
+        let (me, report) = (self.parts.me.vessel(), self.protocol.report());
         let poll = Poll { heard: report.in_step, ..self.board.poll()? };
         Ok(report.missing == 0 && self.board.tally(me, &poll, also)? == Tally::Majority)
     }
 
-    fn resident(&self, parts: &Parts) -> Vec<Witness> {
-        let own = self.board.incarnation().filter(|_| parts.mesh.background);
-        let own = own.map(|incarnation| Witness { node: parts.me.vessel(), incarnation });
+    fn resident(&self) -> Vec<Witness> {
+        let own = self.board.incarnation().filter(|_| self.parts.mesh.background);
+        let own = own.map(|incarnation| Witness { node: self.parts.me.vessel(), incarnation });
         own.into_iter().chain(self.protocol.report().in_step).collect()
     }
 }

@@ -73,9 +73,8 @@ impl Actor for Supervisor {
     async fn pre_start(
         &self,
         me: ActorRef<ToSupervisor>,
-        arguments: Arguments,
+        Arguments { parts, ready, exit }: Arguments,
     ) -> ActorResult<SupervisorState> {
-        let Arguments { parts, ready, exit } = arguments;
         me.cast(ToSupervisor::Start(Role::Keeper))?;
         me.cast(ToSupervisor::Start(Role::Mesh))?;
         Ok(SupervisorState {
@@ -90,30 +89,28 @@ impl Actor for Supervisor {
 
     async fn handle(
         &self,
-        me: ActorRef<ToSupervisor>,
+        _: ActorRef<ToSupervisor>,
         message: ToSupervisor,
         state: &mut SupervisorState,
     ) -> ActorResult {
         match message {
-            ToSupervisor::Start(role) => state.start(&me, role).await,
+            ToSupervisor::Start(role) => state.start(role).await,
             ToSupervisor::Serving if state.ready.is_some() => {
-                state.start(&me, Role::Socket).await;
-                state.start(&me, Role::Page).await;
-                _ = state
-                    .ready
-                    .take()
-                    .filter(|_| state.exit.is_some())
-                    .map(|ready| ready.send(state.handle.clone()));
+                state.start(Role::Socket).await;
+                state.start(Role::Page).await;
+                if let Some(ready) = state.ready.take().filter(|_| state.exit.is_some()) {
+                    _ = ready.send(state.handle.clone());
+                }
             }
             ToSupervisor::Serving => {}
-            ToSupervisor::Exit(exit) => state.finish(&me, exit).await,
+            ToSupervisor::Exit(exit) => state.finish(exit).await,
         }
         Ok(())
     }
 
     async fn handle_supervisor_evt(
         &self,
-        me: ActorRef<ToSupervisor>,
+        _: ActorRef<ToSupervisor>,
         event: SupervisionEvent,
         state: &mut SupervisorState,
     ) -> ActorResult {
@@ -122,34 +119,27 @@ impl Actor for Supervisor {
             SupervisionEvent::ActorTerminated(cell, ..) => (cell, Error::other("it stopped")),
             _ => return Ok(()),
         };
-        let is_it = |role: &Role| {
-            state.children[*role as usize].running.as_ref().is_some_and(|(it, _)| *it == cell)
-        };
-        if let Some(role) = ROLES.into_iter().find(is_it) {
-            state.failed(&me, role, error).await;
+        let has_ended = |child: &Child| child.running.as_ref().is_some_and(|(it, _)| *it == cell);
+        if let Some(role) = ROLES.into_iter().find(|it| has_ended(&state.children[*it as usize])) {
+            state.failed(role, error).await;
         }
         Ok(())
     }
 }
 
 impl SupervisorState {
-    async fn start(&mut self, me: &ActorRef<ToSupervisor>, role: Role) {
-        match self.spawn(me, role).await {
-            Ok(cell) => {
-                self.children[role as usize].running = cell.map(|cell| (cell, Instant::now()))
-            }
-            Err(SpawnErr::StartupFailed(error)) => self.failed(me, role, unbox(error)).await,
-            Err(error) => self.failed(me, role, Error::other(error)).await,
+    async fn start(&mut self, role: Role) {
+        match self.spawn(role).await {
+            Ok(cell) => self.children[role as usize].running = cell.map(|it| (it, Instant::now())),
+            Err(SpawnErr::StartupFailed(error)) => self.failed(role, unbox(error)).await,
+            Err(error) => self.failed(role, Error::other(error)).await,
         }
     }
 
     /// Actors stay unnamed: names are global to a process, and a simulation runs many nodes in one.
-    async fn spawn(
-        &mut self,
-        me: &ActorRef<ToSupervisor>,
-        role: Role,
-    ) -> Result<Option<ActorCell>, SpawnErr> {
+    async fn spawn(&mut self, role: Role) -> Result<Option<ActorCell>, SpawnErr> {
         let (parts, handle) = (self.parts.clone(), self.handle.clone());
+        let me = &self.handle.supervisor;
         let (stop, stopped) = oneshot::channel();
         let task = match (role, &parts.page, &parts.socket) {
             (Role::Keeper, ..) => {
@@ -171,28 +161,25 @@ impl SupervisorState {
         Ok(Some(me.spawn_linked(None, TaskActor, (task, stop)).await?.0.get_cell()))
     }
 
-    async fn failed(&mut self, me: &ActorRef<ToSupervisor>, role: Role, error: Error) {
+    async fn failed(&mut self, role: Role, error: Error) {
         let child = &mut self.children[role as usize];
         let healthy = child.running.take().is_some_and(|(_, since)| since.elapsed() >= HEALTHY_AGE);
         // A node that only visits has someone waiting for its answer.
         if self.ready.is_some() || error.kind() == ErrorKind::Damaged || !self.parts.mesh.background
         {
-            return self.finish(me, Exit::Failed(error)).await;
+            return self.finish(Exit::Failed(error)).await;
         }
-        child.backoff = if healthy {
-            BACKOFF_FIRST
-        } else {
-            (child.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX)
-        };
+        let doubled = (child.backoff * 2).clamp(BACKOFF_FIRST, BACKOFF_MAX);
+        child.backoff = if healthy { BACKOFF_FIRST } else { doubled };
         tracing::error!(?role, after = ?child.backoff, "restarting an actor: {error}");
         (self.parts.on_restart)(&error);
         if role == Role::Keeper {
             self.handle.set(Err(unavailable(error)));
         }
-        me.send_after(child.backoff, move || ToSupervisor::Start(role));
+        self.handle.supervisor.send_after(child.backoff, move || ToSupervisor::Start(role));
     }
 
-    async fn finish(&mut self, me: &ActorRef<ToSupervisor>, exit: Exit) {
+    async fn finish(&mut self, exit: Exit) {
         self.handle.set(Err(unavailable("it is stopping")));
         for role in ROLES {
             if let Some((cell, _)) = self.children[role as usize].running.take() {
@@ -200,7 +187,7 @@ impl SupervisorState {
             }
         }
         _ = self.exit.take().map(|waiting| waiting.send(exit));
-        me.stop(None);
+        self.handle.supervisor.stop(None);
     }
 }
 

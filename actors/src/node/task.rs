@@ -1,12 +1,11 @@
 //! What can wait for a round, and what each does with one.
 
-use creatura_board::Denial;
 use creatura_board::contest::Unsettled;
 use creatura_board::quorum::{Attendance, Tally};
-use creatura_ledger::{Identity, VesselId};
+use creatura_board::{Board, Denial};
+use creatura_ledger::VesselId;
 use creatura_mesh::Synced;
 
-use super::Parts;
 use super::rounds::StepContext;
 use crate::api::{Choice, Claimed, Request, Response, SeatWitnesses, Told};
 use crate::claiming::{Answers, Claimant, Goal, Revoking, Seating, Step};
@@ -39,11 +38,8 @@ pub(super) type Next = Result<Step<Option<Response>>>;
 
 impl Task {
     /// The task for `request`, which is neither a claim nor an operation, and its first round.
-    pub(super) fn begin(
-        cx: &mut StepContext<'_>,
-        me: &Identity,
-        request: Request,
-    ) -> Result<(Self, Goal)> {
+    pub(super) fn begin(cx: &mut StepContext<'_>, request: Request) -> Result<(Self, Goal)> {
+        let me = &cx.parts.me;
         Ok(match request {
             Request::CallWitnesses(_) => (Self::CallWitnesses, Goal::Sets(Vec::new())),
             Request::SeatWitnesses(SeatWitnesses { choice, force }) => {
@@ -57,17 +53,18 @@ impl Task {
             }
             Request::Revoke(call) => {
                 let owner = authority::check_revocation(cx.board, me, &call)?.clone();
-                let (it, goal) = Revoking::begin(owner, me.vessel(), call, cx.board, cx.now.wall)?;
-                (Self::Revoke(it.into()), goal)
+                let (task, goal) =
+                    Revoking::begin(owner, me.vessel(), call, cx.board, cx.now.wall)?;
+                (Self::Revoke(task.into()), goal)
             }
             _ => (Self::Tell(false), Goal::Majority(None)),
         })
     }
 
     /// Keeps the witness set, if this vessel is the owner's.
-    pub(super) fn seating(cx: &StepContext<'_>, me: &Identity) -> Option<Box<Seating>> {
-        let owner = authority::owner_key(cx.board, me).ok()?.clone();
-        Some(Seating::new(owner, me.vessel(), Choice::Keep, false).into())
+    pub(super) fn seating(cx: &StepContext<'_>) -> Option<Box<Seating>> {
+        let owner = authority::owner_key(cx.board, &cx.parts.me).ok()?.clone();
+        Some(Seating::new(owner, cx.parts.me.vessel(), Choice::Keep, false).into())
     }
 
     pub(super) fn claimant(&self) -> Option<&Claimant> {
@@ -77,25 +74,21 @@ impl Task {
         }
     }
 
-    pub(super) fn resume(
-        &mut self,
-        cx: &mut StepContext<'_>,
-        parts: &Parts,
-        answers: &Answers,
-    ) -> Next {
-        let (me, now, poll) = (parts.me.vessel(), cx.now.wall, &answers.poll);
+    pub(super) fn resume(&mut self, cx: &mut StepContext<'_>, answers: &Answers) -> Next {
+        let (me, now, poll) = (cx.parts.me.vessel(), cx.now.wall, &answers.poll);
+        let attendance = |board: &Board| board.attendance(me, poll, poll.quorum.nodes());
         let done = |response| Ok(Step::Done(Some(response)));
         match self {
             Self::Claim(claimant) => match claimant.resume(cx.board, answers, now)? {
                 // With no node, nothing else would replace a witness that is gone.
                 Step::Done(claimed)
-                    if !parts.mesh.background
+                    if !cx.parts.mesh.background
                         && needs_seating(&claimed)
-                        && let Some(mut seating) = Self::seating(cx, &parts.me) =>
+                        && let Some(mut seating) = Self::seating(cx) =>
                 {
                     seating.is_hasty = true;
                     *self = Self::Seat(seating, After::Claim(claimant.clone(), Some(claimed)));
-                    self.resume(cx, parts, answers)
+                    self.resume(cx, answers)
                 }
                 step => Ok(step.map(|claimed| Some(Response::Claim(claimed)))),
             },
@@ -105,19 +98,15 @@ impl Task {
                         return Ok(Step::round(Goal::Majority(None)));
                     }
                     Tally::Majority => None,
-                    _ => Some(cx.board.attendance(me, poll, poll.quorum.nodes())?),
+                    _ => Some(Denial::Unwitnessed(attendance(cx.board)?)),
                 };
                 let heard = poll.heard.iter().map(|witness| witness.node).collect();
-                done(Response::Tell(
-                    Told { heard, shortfall: shortfall.map(Denial::Unwitnessed) }.into(),
-                ))
+                done(Response::Tell(Told { heard, shortfall }.into()))
             }
             Self::CallWitnesses if poll.quorum != cx.board.quorum()? => {
                 Ok(Step::round(Goal::Sets(Vec::new())))
             }
-            Self::CallWitnesses => done(Response::CallWitnesses(
-                cx.board.attendance(me, poll, poll.quorum.nodes())?.into(),
-            )),
+            Self::CallWitnesses => done(Response::CallWitnesses(attendance(cx.board)?.into())),
             Self::Seat(seating, after) => {
                 let step = seating.resume(cx.board, answers, now)?;
                 if let (Step::Done(Ok(true)), After::Claim(claimant, _)) = (&step, &*after) {
@@ -138,12 +127,13 @@ impl Task {
             Self::Rehearse(node) => done(Response::RehearseRevocation(
                 Revoking::at_risk(cx.board, me, *node, answers)?.into(),
             )),
-            Self::Revoke(it) => {
-                Ok(it.resume(cx.board, answers, now)?.map(|it| Some(Response::Revoke(it.into()))))
+            Self::Revoke(revoking) => {
+                let step = revoking.resume(cx.board, answers, now)?;
+                Ok(step.map(|outcome| Some(Response::Revoke(outcome.into()))))
             }
             Self::Settle(claims) => {
                 let age = cx.board.uptime().saturating_sub(answers.began);
-                cx.board.settle(&parts.me, claims, (poll, age), now)?;
+                cx.board.settle(&cx.parts.me, claims, (poll, age), now)?;
                 Ok(Step::Done(None))
             }
         }

@@ -2,7 +2,7 @@
 //! vessel's claims and of the witness set. Each goes one step further whenever its round ends.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use creatura_board::ClaimRef;
@@ -28,13 +28,13 @@ const RETURN_TIME_MAX: Duration = Duration::from_millis(1500);
 /// How often the owner's node looks at the witness set if anything has changed, and if nothing has.
 const SEATING_INTERVALS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
+#[derive(Default)]
 pub(super) struct Waiting {
-    parts: Arc<Parts>,
     /// A node that only visits has none.
     upkeep: Option<Upkeep>,
     /// On the owner's node.
     watch: Option<SeatWatch>,
-    operations: BTreeMap<SyncId, RunningOperation>,
+    operations: BTreeMap<SyncId, (RunningOperation, RoundStart)>,
     /// Tasks whose rounds are under way, and those that wait for a time or for news.
     asking: BTreeMap<SyncId, (PendingTask, RoundStart)>,
     paused: Vec<(Duration, PendingTask, Resume)>,
@@ -69,10 +69,9 @@ struct SeatWatch {
 struct RunningOperation {
     call: RunOperation,
     reply: Reply,
-    round_start: RoundStart,
     unsettled: Vec<Unsettled>,
-    passes: u32,
-    so_far: Option<Synced>,
+    /// How many rounds it has finished, and what they moved.
+    so_far: Option<(u32, Synced)>,
 }
 
 impl PendingTask {
@@ -82,17 +81,12 @@ impl PendingTask {
 }
 
 impl Waiting {
-    pub(super) fn new(parts: Arc<Parts>) -> Self {
+    pub(super) fn new(parts: &Parts) -> Self {
         let tends = parts.mesh.background;
         Self {
             upkeep: tends.then(Upkeep::new),
             watch: (tends && parts.me.owner_key().is_some()).then(SeatWatch::default),
-            parts,
-            operations: BTreeMap::new(),
-            asking: BTreeMap::new(),
-            paused: Vec::new(),
-            parting: BTreeMap::new(),
-            queued: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
@@ -114,13 +108,11 @@ impl Waiting {
         match request {
             Request::RunOperation(call) => {
                 let unsettled = if call.operation.is_round() { self.tend(cx) } else { Vec::new() };
-                self.run(cx, call, reply, unsettled, (0, None));
+                self.run(cx, RunningOperation { call, reply, unsettled, so_far: None });
             }
             Request::Claim(call) => self.claim(cx, call, chance, reply),
-            request => match Task::begin(cx, &self.parts.me, request) {
-                Ok((task, goal)) => {
-                    self.follow(cx, PendingTask::new(task, Some(reply)), Ok(Step::round(goal)))
-                }
+            request => match Task::begin(cx, request) {
+                Ok((task, goal)) => self.ask(cx, PendingTask::new(task, Some(reply)), goal),
                 Err(error) => _ = reply.send(Err(error)),
             },
         }
@@ -133,15 +125,15 @@ impl Waiting {
         }
         call.wait.and_then(|wait| self.queued.remove(&wait.turn?));
         // The caller may be in a container, where that number means another process.
-        call.process = call.process.filter(|process| (self.parts.lives)(*process) == Some(true));
-        let claimant = Claimant::new(call, &self.parts.me, stays, chance, cx.board.uptime());
+        call.process = call.process.filter(|process| (cx.parts.lives)(*process) == Some(true));
+        let claimant = Claimant::new(call, &cx.parts.me, stays, chance, cx.board.uptime());
         self.begin_claim(cx, PendingTask::new(Task::Claim(claimant.into()), Some(reply)));
     }
 
     fn begin_claim(&mut self, cx: &mut StepContext<'_>, mut job: PendingTask) {
         let Task::Claim(claimant) = &mut job.task else { return };
         // Without a majority at hand it would write a claim only to yield it.
-        let current = cx.is_current(self.parts.me.vessel(), claimant.needed());
+        let current = cx.is_current(claimant.needed());
         let step = current.and_then(|current| claimant.begin(cx.board, current, cx.now.wall));
         let step = step.map(|step| step.map(|claimed| Some(Response::Claim(claimed))));
         self.follow(cx, job, step.map_err(Error::from));
@@ -166,7 +158,7 @@ impl Waiting {
         for (_, job, resume) in Vec::from_iter(self.paused.extract_if(.., is_due)) {
             match (self.check_caller(cx, job), resume) {
                 (None, _) => {}
-                (Some(job), Resume::Round(goal)) => self.follow(cx, job, Ok(Step::round(goal))),
+                (Some(job), Resume::Round(goal)) => self.ask(cx, job, goal),
                 (Some(job), Resume::Begin(_)) => self.begin_claim(cx, job),
             }
         }
@@ -176,7 +168,7 @@ impl Waiting {
 
     /// What a running node does unasked.
     fn look_after(&mut self, cx: &mut StepContext<'_>) {
-        let (parts, now) = (self.parts.clone(), cx.now.steady);
+        let (parts, now) = (cx.parts, cx.now.steady);
         let attended = self.attended();
         let Some(upkeep) = &mut self.upkeep else { return };
         let is_due = upkeep.is_due(cx.board, cx.now);
@@ -188,32 +180,25 @@ impl Waiting {
             upkeep.retry(cx.now);
         }
         if is_due && !self.tasks().any(|task| matches!(task, Task::Settle(_))) {
-            let can_settle =
-                !unsettled.is_empty() && cx.is_current(parts.me.vessel(), None) == Ok(true);
+            let can_settle = !unsettled.is_empty() && cx.is_current(None) == Ok(true);
             unsettled.truncate(SETTLED_MAX);
             let goal =
                 roll.map(|it| Goal::Sets(vec![it])).or(can_settle.then_some(Goal::Majority(None)));
             if let Some(goal) = goal {
-                self.follow(
-                    cx,
-                    PendingTask::new(Task::Settle(unsettled), None),
-                    Ok(Step::round(goal)),
-                );
+                self.ask(cx, PendingTask::new(Task::Settle(unsettled), None), goal);
             }
         }
 
         let is_seating = self.tasks().any(|task| matches!(task, Task::Seat(..) | Task::Revoke(_)));
         let Some(watch) = self.watch.as_mut().filter(|watch| watch.next <= now) else { return };
         watch.next = now + SEATING_INTERVALS[0];
-        let (Ok(answers), revision) = (cx.outlook(&parts), cx.board.revision()) else {
-            return;
-        };
+        let (Ok(answers), revision) = (cx.outlook(), cx.board.revision()) else { return };
         let is_stale = |(at, seen, there): &(Duration, u64, Vec<Witness>)| {
             *at + SEATING_INTERVALS[1] <= now || *seen != revision || *there != answers.resident
         };
         if !is_seating
             && watch.seen.as_ref().is_none_or(is_stale)
-            && let Some(seating) = Task::seating(cx, &parts.me)
+            && let Some(seating) = Task::seating(cx)
         {
             watch.seen = Some((now, revision, answers.resident.clone()));
             self.resume(cx, PendingTask::new(Task::Seat(seating, After::Report), None), &answers);
@@ -222,19 +207,16 @@ impl Waiting {
 
     fn finish_rounds(&mut self, cx: &mut StepContext<'_>) {
         while let Some((id, synced)) = cx.protocol.poll_synced() {
-            if let Some(running) = self.operations.remove(&id) {
-                self.finish(cx, running, synced);
+            if let Some((running, round_start)) = self.operations.remove(&id) {
+                self.finish(cx, running, round_start, synced);
             } else if let Some((reply, response)) = self.parting.remove(&id) {
                 _ = reply.send(Ok(response));
             } else if let Some((job, round_start)) = self.asking.remove(&id)
                 && let Some(mut job) = self.check_caller(cx, job)
             {
-                let answers = cx.answers(&self.parts, round_start, &synced);
+                let answers = cx.answers(round_start, &synced);
                 job.heard = (answers.poll.heard.clone(), cx.board.revision());
-                _ = cx
-                    .board
-                    .answer_roll(&self.parts.me, &answers.poll, cx.now.wall)
-                    .inspect_err(log);
+                _ = cx.board.answer_roll(&cx.parts.me, &answers.poll, cx.now.wall).inspect_err(log);
                 self.resume(cx, job, &answers);
             }
         }
@@ -248,7 +230,7 @@ impl Waiting {
     ) -> Option<PendingTask> {
         let Task::Claim(claimant) = &mut job.task else { return Some(job) };
         // Each claim that it went on to write would be yielded for that, and written again.
-        let dead = claimant.process().filter(|process| (self.parts.lives)(*process) == Some(false));
+        let dead = claimant.process().filter(|process| (cx.parts.lives)(*process) == Some(false));
         if dead.is_none() && !job.reply.as_ref().is_some_and(Reply::is_closed) {
             return Some(job);
         }
@@ -264,8 +246,12 @@ impl Waiting {
     }
 
     fn resume(&mut self, cx: &mut StepContext<'_>, mut job: PendingTask, answers: &Answers) {
-        let step = job.task.resume(cx, &self.parts, answers);
+        let step = job.task.resume(cx, answers);
         self.follow(cx, job, step);
+    }
+
+    fn ask(&mut self, cx: &mut StepContext<'_>, job: PendingTask, goal: Goal) {
+        self.follow(cx, job, Ok(Step::round(goal)));
     }
 
     fn follow(&mut self, cx: &mut StepContext<'_>, job: PendingTask, step: Next) {
@@ -275,7 +261,7 @@ impl Waiting {
         }
         let now = cx.now.steady;
         let outcome = match step {
-            Ok(Step::Round(Duration::ZERO, goal)) => match cx.start(&self.parts, goal) {
+            Ok(Step::Round(Duration::ZERO, goal)) => match cx.start(goal) {
                 Ok((id, round_start)) => return drop(self.asking.insert(id, (job, round_start))),
                 Err(error) => Err(error.into()),
             },
@@ -313,75 +299,65 @@ impl Waiting {
         }
     }
 
-    fn run(
-        &mut self,
-        cx: &mut StepContext<'_>,
-        call: RunOperation,
-        reply: Reply,
-        mut unsettled: Vec<Unsettled>,
-        (passes, so_far): (u32, Option<Synced>),
-    ) {
+    fn run(&mut self, cx: &mut StepContext<'_>, mut running: RunningOperation) {
         let round_start = match cx.round_start() {
             Ok(round_start) => round_start,
-            Err(error) => return drop(reply.send(Err(error.into()))),
+            Err(error) => return drop(running.reply.send(Err(error.into()))),
         };
-        unsettled.truncate(SETTLED_MAX);
-        let id = cx.protocol.start(cx.board, call.operation, call.targets.clone(), cx.now);
-        self.operations
-            .insert(id, RunningOperation { call, reply, round_start, unsettled, passes, so_far });
+        running.unsettled.truncate(SETTLED_MAX);
+        let RunOperation { operation, targets, .. } = running.call.clone();
+        let id = cx.protocol.start(cx.board, operation, targets, cx.now);
+        self.operations.insert(id, (running, round_start));
     }
 
-    fn finish(&mut self, cx: &mut StepContext<'_>, running: RunningOperation, mut synced: Synced) {
-        let RunningOperation { mut call, reply, round_start, mut unsettled, passes, so_far } =
-            running;
-        let (parts, reached) = (self.parts.clone(), Vec::from_iter(synced.reached()));
-        let (answers, before) = (cx.answers(&parts, round_start, &synced), cx.board.revision());
+    fn finish(
+        &mut self,
+        cx: &mut StepContext<'_>,
+        running: RunningOperation,
+        round_start: RoundStart,
+        mut synced: Synced,
+    ) {
+        let RunningOperation { mut call, reply, mut unsettled, so_far } = running;
+        let (me, reached) = (&cx.parts.me, Vec::from_iter(synced.reached()));
+        let (answers, before) = (cx.answers(round_start, &synced), cx.board.revision());
         let mut is_stale = false;
         if call.operation.is_round() {
             let (poll, age) = (&answers.poll, cx.board.uptime().saturating_sub(answers.began));
-            _ = cx.board.settle(&parts.me, &unsettled, (poll, age), cx.now.wall).inspect_err(log);
-            _ = cx.board.answer_roll(&parts.me, poll, cx.now.wall).inspect_err(log);
+            _ = cx.board.settle(me, &unsettled, (poll, age), cx.now.wall).inspect_err(log);
+            _ = cx.board.answer_roll(me, poll, cx.now.wall).inspect_err(log);
             unsettled = self.tend(cx);
-            let has_work =
-                !unsettled.is_empty() || cx.board.roll_call(&parts.me).is_ok_and(|it| it.is_some());
+            let has_work = !unsettled.is_empty() || matches!(cx.board.roll_call(me), Ok(Some(_)));
             is_stale = has_work && cx.board.quorum().is_ok_and(|quorum| quorum != poll.quorum);
         }
-        if let Some(first) = so_far {
+        let passes = so_far.as_ref().map_or(1, |(passes, _)| passes + 1);
+        if let Some((_, first)) = so_far {
             let (sent, received) = (first.sent + synced.sent, first.received + synced.received);
-            synced = first;
-            (synced.sent, synced.received) = (sent, received);
+            synced = Synced { sent, received, ..first };
         }
-        if (is_stale || cx.board.revision() > before)
-            && passes + 1 < PASSES_MAX
-            && !reached.is_empty()
+        if (is_stale || cx.board.revision() > before) && passes < PASSES_MAX && !reached.is_empty()
         {
             if call.operation == Operation::Sync && call.targets.is_empty() {
                 call.targets = reached.into_iter().map(Target::Vessel).collect();
             }
-            return self.run(cx, call, reply, unsettled, (passes + 1, Some(synced)));
+            let so_far = Some((passes, synced));
+            return self.run(cx, RunningOperation { call, reply, unsettled, so_far });
         }
-        match Task::seating(cx, &parts.me)
-            .filter(|_| call.operation == Operation::Sync && call.keeps_witnesses)
-        {
-            Some(seating) => {
-                let task = Task::Seat(seating, After::Sync(Some(synced)));
-                self.resume(cx, PendingTask::new(task, Some(reply)), &answers);
-            }
-            None => {
-                let response =
-                    cx.board.digest().map(|id| Response::RunOperation((synced, id).into()));
-                _ = reply.send(response.map_err(Into::into));
-            }
+        let may_seat = call.operation == Operation::Sync && call.keeps_witnesses;
+        if let Some(seating) = Task::seating(cx).filter(|_| may_seat) {
+            let task = Task::Seat(seating, After::Sync(Some(synced)));
+            return self.resume(cx, PendingTask::new(task, Some(reply)), &answers);
         }
+        let response = cx.board.digest().map(|it| Response::RunOperation((synced, it).into()));
+        _ = reply.send(response.map_err(Into::into));
     }
 
     /// Ends this vessel's claims that have lost, and gives those that a round could settle.
     fn tend(&self, cx: &mut StepContext<'_>) -> Vec<Unsettled> {
-        let StepContext { protocol, board, now } = cx;
+        let StepContext { parts, protocol, board, now } = cx;
         if self.upkeep.is_none() {
-            _ = board.tend_watches(&self.parts.me, &self.parts.lives, now.wall).inspect_err(log);
+            _ = board.tend_watches(&parts.me, &parts.lives, now.wall).inspect_err(log);
         }
-        let tended = board.tend_claims(&self.parts.me, &self.attended(), now.wall);
+        let tended = board.tend_claims(&parts.me, &self.attended(), now.wall);
         protocol.handle_written(board, *now);
         tended.inspect_err(log).unwrap_or_default().unsettled
     }

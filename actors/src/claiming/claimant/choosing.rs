@@ -31,20 +31,16 @@ impl Choices {
             Wanted::Offer { key: Some(key), repo, terms } => {
                 let work = Work { key: key.clone(), repo: repo.clone() };
                 let offered = board.offered(&work, now)?;
-                (
-                    Vec::from_iter(offered.map(|offered| bid_for(offered, terms))),
-                    Denial::NoOffer(Some(work)),
-                )
+                let bid = offered.map(|offered| bid_for(offered, terms));
+                (Vec::from_iter(bid), Denial::NoOffer(Some(work)))
             }
             Wanted::Offer { key: None, repo, terms } => {
                 let mut offers = board.takeable(cell, repo.as_ref(), CHOICES_MAX, now)?;
                 offers.sort_by_key(|offered| offered.failures);
                 let spread = offers.len().clamp(1, 1 << (2 * losses).min(8));
                 offers.rotate_left(chance.rotate_left(8 * losses) as usize % spread);
-                (
-                    offers.into_iter().map(|offered| bid_for(offered, terms)).collect(),
-                    Denial::NoOffer(None),
-                )
+                let bids = offers.into_iter().map(|offered| bid_for(offered, terms));
+                (bids.collect(), Denial::NoOffer(None))
             }
             Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
         };
@@ -61,9 +57,8 @@ impl Choices {
     ) -> Result<Option<VesselId>> {
         for (index, bid) in self.bids.iter().enumerate() {
             let held = board.row_of(&bid.work, now)?.map(|row| row.standing);
-            if let Some(open) =
-                held.filter(|claim| claim.state == ClaimState::Open && claim.holder.vessel != me)
-            {
+            let open = held.filter(|claim| claim.state == ClaimState::Open);
+            if let Some(open) = open.filter(|claim| claim.holder.vessel != me) {
                 self.bids.truncate(index);
                 return Ok(Some(open.holder.vessel));
             }
