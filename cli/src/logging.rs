@@ -25,8 +25,8 @@ pub(crate) fn for_node() {
 
 pub(crate) fn to_file(path: &Path) {
     let limit = ContentLimit::BytesSurpassed(FILE_BYTES_MAX);
-    let file =
-        FileRotate::new(path, AppendCount::new(OLD_FILES_MAX), limit, Compression::None, None);
+    let suffix = AppendCount::new(OLD_FILES_MAX);
+    let file = FileRotate::new(path, suffix, limit, Compression::None, None);
     start(NODE_FILTER, BoxMakeWriter::new(Mutex::new(file)), false);
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod logging;
 mod story;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -20,15 +21,15 @@ use creatura_ledger::view::View;
 use serde_json::json;
 
 use crate::args::{
-    AgentCommand, CellCommand, Cli, Command, CrewCommand, FileCommand, Homeless, HookCommand,
-    McpCommand, OwnerCommand,
+    AgentCommand, CellCommand, Cli, Command, CrewCommand, FileCommand, HookCommand, McpCommand,
+    OwnerCommand, Standalone, ToolFiles,
 };
 use crate::commands::{
     agent, bench, chaos, convoy, crew, doctor, fleet, hubs, joining, ledger, manual, owner,
     portable, revoke, runner, sealed, service, status, sync, up, verify, witnesses, work, write,
 };
 
-/// Those that the node lacks by itself.
+/// The ledger's views that the node does not attach by itself.
 static VIEWS: [&View; 1] = [&creatura_crew::VIEW];
 
 fn main() -> ExitCode {
@@ -36,38 +37,33 @@ fn main() -> ExitCode {
         return ExitCode::from(u8::from(guard::serve().is_err()));
     }
     let cli = args::parse();
-    let json = cli.json;
-    let is_hook = matches!(&cli.command, Command::Cell(cell) if cell.is_hook());
+    let (json, is_hook) = (cli.json, cli.command.is_hook());
     let outcome = run(cli).unwrap_or_else(|error| {
         let mut out = Output::new(json);
         let message = format!("{error:#}");
         out.result(&json!({ "error": message }), Vec::new);
         _ = out.finish();
         output::complain(&message);
-        if error.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::Misuse) {
-            Outcome::Misused
-        } else {
-            Outcome::Failed
-        }
+        let kind = error.downcast_ref::<Error>().map(Error::kind);
+        if kind == Some(ErrorKind::Misuse) { Outcome::Misused } else { Outcome::Failed }
     });
     ExitCode::from(if is_hook { 0 } else { outcome.code() })
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    let given =
-        |path: Option<std::ffi::OsString>| path.filter(|word| !word.is_empty()).map(PathBuf::from);
+    let given = |path: Option<OsString>| path.filter(|path| !path.is_empty()).map(PathBuf::from);
     let usual = given(std::env::var_os("CREATURA_HOME"))
         .or_else(|| Some(std::env::home_dir()?.join(".creatura")));
     let path = given(cli.home).or(usual.clone());
-    if let Command::Homeless(command) = cli.command {
+    if let Command::Standalone(command) = cli.command {
         let (mut out, home) = (Output::new(cli.json), path.and_then(|path| Home::new(&path).ok()));
         let outcome = match command {
-            Homeless::Bestiarium => Ok(bench::bestiarium(&mut out)),
-            Homeless::Bench(command) => bench::bench(&mut out, *command),
-            Homeless::Convoy(command) => convoy::convoy(&mut out, home.as_ref(), *command),
-            Homeless::Completions { shell } => Ok(manual::completions(&mut out, shell)),
-            Homeless::Manual { share } => manual::manual(&share),
-            Homeless::Chaos(command) => chaos::chaos(&mut out, command),
+            Standalone::Bestiarium => Ok(bench::bestiarium(&mut out)),
+            Standalone::Bench(command) => bench::bench(&mut out, *command),
+            Standalone::Convoy(command) => convoy::convoy(&mut out, home.as_ref(), *command),
+            Standalone::Completions { shell } => Ok(manual::completions(&mut out, shell)),
+            Standalone::Manual { share } => manual::manual(&share),
+            Standalone::Chaos(command) => chaos::chaos(&mut out, command),
         }?;
         return out.finish().context("can't write the output").map(|()| outcome);
     }
@@ -77,7 +73,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     if !matches!(cli.command, Command::Up(_) | Command::Crew(CrewCommand::Up(_))) {
         logging::for_command();
     }
-    if !matches!(&cli.command, Command::Cell(cell) if cell.is_hook()) {
+    if !cli.command.is_hook() {
         runner::enter(&cx)?;
     }
     let outcome = match cli.command {
@@ -98,10 +94,8 @@ fn run(cli: Cli) -> Result<Outcome> {
             cx.out.json = false;
             hosting.resolve(&cx).and_then(|hosting| mcp::proxy(&mut cx, hosting, &command))
         }
-        Command::Host(hosting) => {
-            hosting.resolve(&cx).and_then(|hosting| host::host(&mut cx, hosting))
-        }
-        Command::Homeless(_) => unreachable!("it needs no home"),
+        Command::Host(args) => args.resolve(&cx).and_then(|hosting| host::host(&mut cx, hosting)),
+        Command::Standalone(_) => unreachable!("it needs no home"),
     }?;
     cx.out.finish().context("can't write the output")?;
     Ok(outcome)
@@ -110,26 +104,18 @@ fn run(cli: Cli) -> Result<Outcome> {
 fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
     let (cell, session) = (args.cell.and_then(|cell| cell.0), args.session.and_then(|it| it.0));
     if let CellCommand::Hooks(command) = args.command {
-        let (tool, manner, event) = match command {
-            HookCommand::Hook { tool, manner } => (tool, manner, None),
-            HookCommand::Notify { manner, event } => (AgentTool::Codex, manner, Some(event)),
-            HookCommand::InstallHooks { files, manner } => {
-                return install::install(
-                    cx,
-                    files.tool,
-                    files.settings.as_deref(),
-                    &manner.into(),
-                    cell,
-                );
+        let (tool, flags, event) = match command {
+            HookCommand::Hook { tool, flags } => (tool, flags, None),
+            HookCommand::Notify { flags, event } => (AgentTool::Codex, flags, Some(event)),
+            HookCommand::InstallHooks { files: ToolFiles { tool, settings }, flags } => {
+                return install::install(cx, tool, settings.as_deref(), &flags.into(), cell);
             }
-            HookCommand::UninstallHooks(files) => {
-                return install::uninstall(cx, files.tool, files.settings.as_deref());
+            HookCommand::UninstallHooks(ToolFiles { tool, settings }) => {
+                return install::uninstall(cx, tool, settings.as_deref());
             }
         };
-        return Ok(hooks::hook(
-            cx,
-            hooks::Hook { tool, options: manner.into(), cell, session, event },
-        ));
+        let hook = hooks::Hook { tool, options: flags.into(), cell, session, event };
+        return Ok(hooks::hook(cx, hook));
     }
     let is_meant = |attendee: &Attendee| cell.as_ref().is_none_or(|cell| *cell == attendee.cell);
     let agent = session.is_none().then(|| hooks::attendee(&cx.home)).flatten().filter(is_meant);
@@ -138,16 +124,13 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         None => (cell.unwrap_or(cx.client.cell.clone()), session, None),
     };
     let scope = &Scope::new(args.global);
-    if matches!(
-        args.command,
-        CellCommand::Work(_) | CellCommand::Ledger(_) | CellCommand::Sync { .. }
-    ) {
+    if let CellCommand::Work(_) | CellCommand::Ledger(_) | CellCommand::Sync { .. } = args.command {
         Sessions(cx.home.clone()).drain_events()?;
     }
     runner::catch_up(cx, &args.command)?;
     match args.command {
         CellCommand::Work(command) => work::work(cx, scope, command),
-        CellCommand::Hooks(_) => unreachable!("it has no writer"),
+        CellCommand::Hooks(_) => unreachable!("hooks are handled above"),
         CellCommand::Write => write::write(cx, scope),
         CellCommand::Ledger(listing) => ledger::list(cx, scope, listing),
         CellCommand::Init(naming) => joining::init(cx, naming.name),

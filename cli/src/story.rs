@@ -20,7 +20,13 @@ pub(crate) fn line(row: &Row) -> String {
     }
 }
 
-pub(crate) fn spending([calls, failed, invalid, read, written]: [u64; 5], seconds: f64) -> String {
+/// What the model was asked, by calls and by tokens.
+pub(crate) fn spending(
+    [calls, failed, invalid]: [u64; 3],
+    tokens: [u64; 2],
+    seconds: f64,
+) -> String {
+    let [read, written] = tokens;
     format!(
         "The model: asked {calls}, failed {failed}, of no use {invalid}; {read} tokens in and {written} out, {seconds:.1} s."
     )
@@ -29,16 +35,8 @@ pub(crate) fn spending([calls, failed, invalid, read, written]: [u64; 5], second
 /// What follows the rows.
 pub(crate) fn ending(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Vec<String> {
     let spent = usage.map(|usage| {
-        spending(
-            [
-                usage.calls,
-                usage.failed,
-                usage.invalid,
-                usage.prompt_tokens,
-                usage.completion_tokens,
-            ],
-            usage.seconds,
-        )
+        let calls = [usage.calls, usage.failed, usage.invalid];
+        spending(calls, [usage.prompt_tokens, usage.completion_tokens], usage.seconds)
     });
     let tick = run.ticks;
     let last = match (outcome, run.ending) {
@@ -66,11 +64,8 @@ pub(crate) fn json(run: &Run, outcome: Outcome, usage: Option<&Usage>) -> Value 
 }
 
 pub(crate) fn save(run: &Run, path: Option<&Path>) -> Result<()> {
-    let write = |path| {
-        std::fs::write(path, run.trace())
-            .with_context(|| format!("can't write {}", Path::display(path)))
-    };
-    path.map_or(Ok(()), write)
+    let Some(path) = path else { return Ok(()) };
+    std::fs::write(path, run.trace()).with_context(|| format!("can't write {}", path.display()))
 }
 
 /// At a hand-off, it notes what stands in the way. It holds all of a contract's tools.
@@ -93,10 +88,9 @@ impl Extension for Obstacles {
             _ => format!("{} is ready, but has not worked or was passed over", tool.id),
         };
         for fact in now.task.steps.difference(&now.facts) {
-            let whys =
-                Vec::from_iter(self.0.iter().filter(|it| it.grants.contains(fact)).map(why_not));
-            let why =
-                if whys.is_empty() { "no tool grants it".to_owned() } else { whys.join("; ") };
+            let granting = self.0.iter().filter(|tool| tool.grants.contains(fact));
+            let whys = Vec::from_iter(granting.map(why_not)).join("; ");
+            let why = if whys.is_empty() { "no tool grants it" } else { &whys };
             sleep.notes.push(format!("Not {fact}: {why}."));
         }
     }

@@ -23,7 +23,7 @@ Examples:
 }
 
 #[derive(Args)]
-#[command(mut_group("Holding", |group| group.requires("claim")))]
+#[command(mut_group("ClaimTerms", |group| group.requires("claim")))]
 pub(crate) struct AgentRun {
     /// The contract, a TOML file; its commands run in its folder
     pub(crate) file: PathBuf,
@@ -105,7 +105,7 @@ Examples:
         #[arg(long)]
         world: String,
         #[command(flatten)]
-        casting: Casting,
+        flags: ArmFlags,
         /// For the random control
         #[arg(long, default_value_t = 0)]
         seed: u64,
@@ -125,13 +125,13 @@ Examples:
         repeats: u32,
     },
     /// Earn a record over many cases
-    Train(Course),
+    Train(Cases),
     /// Start each case from a record, and leave that as it is
-    Exam(Course),
+    Exam(Cases),
 }
 
 #[derive(Args)]
-pub(crate) struct Course {
+pub(crate) struct Cases {
     /// The record's file
     #[arg(long, value_name = "FILE")]
     pub(crate) record: PathBuf,
@@ -142,12 +142,12 @@ pub(crate) struct Course {
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=1000))]
     pub(crate) cases: u32,
     #[command(flatten)]
-    pub(crate) casting: Casting,
+    pub(crate) flags: ArmFlags,
 }
 
 // Who runs on the bench, and behind which barriers.
 #[derive(Args)]
-pub(crate) struct Casting {
+pub(crate) struct ArmFlags {
     /// A design, two joined as `a+b`, or a control
     #[arg(long)]
     pub(crate) design: String,

@@ -25,15 +25,6 @@ pub(crate) struct Cell {
     pub(crate) command: CellCommand,
 }
 
-impl Cell {
-    pub(crate) fn is_hook(&self) -> bool {
-        matches!(
-            self.command,
-            CellCommand::Hooks(HookCommand::Hook { .. } | HookCommand::Notify { .. })
-        )
-    }
-}
-
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum CellCommand {

@@ -29,9 +29,9 @@ Examples:
   creatura convoy run --arm W --mesh turmoil --loss 0.3")]
     Run {
         #[command(flatten)]
-        outing: Outing,
+        flags: RunFlags,
         #[command(flatten)]
-        carriage: Carriage,
+        mesh: MeshFlags,
         #[command(flatten)]
         driver: Driver,
     },
@@ -49,7 +49,7 @@ Examples:
         #[arg(long, default_value = "0..50", value_parser = seeds)]
         seeds: Range<u32>,
         #[command(flatten)]
-        carriage: Carriage,
+        mesh: MeshFlags,
         #[command(flatten)]
         driver: Driver,
     },
@@ -62,36 +62,9 @@ Anyone who can reach it can take a truck, so keep it to a network that you trust
 Example:
   here:         creatura convoy world --listen 0.0.0.0 --arm W --pace 1s
   three times:  creatura convoy truck --world 192.0.2.7")]
-    World {
-        /// IP or IP:PORT [default port: 7558]
-        #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS", value_parser = listen)]
-        listen: SocketAddr,
-        /// Run a hub here, and have the trucks reach each other only through it
-        #[arg(long)]
-        hub: bool,
-        /// A truck that is silent for this long in its turn has broken down [default: 30s; 5m for arm S]
-        #[arg(long, value_name = "DURATION", value_parser = turn_time)]
-        timeout: Option<Duration>,
-        #[command(flatten)]
-        outing: Outing,
-    },
+    World(World),
     /// Drive one truck, with a node of its own, in a world that is waiting
-    Truck {
-        /// HOST or HOST:PORT, as `convoy world` printed it
-        #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
-        world: String,
-        /// Which truck to be [default: the first that is free]
-        #[arg(long, value_parser = value_parser!(u8).range(1..=3))]
-        number: Option<u8>,
-        /// Where its node listens for the other trucks [default: the IP from which it calls the world]
-        #[arg(long, value_name = "ADDRESS")]
-        listen: Option<Address>,
-        /// Make its home in this new folder, and leave it there afterwards
-        #[arg(long, value_name = "DIR")]
-        keep: Option<PathBuf>,
-        #[command(flatten)]
-        driver: Driver,
-    },
+    Truck(Truck),
     /// Show a replay in your browser
     View {
         /// From --replay [default: a run of arm J under seed 0]
@@ -114,9 +87,42 @@ Example:
     },
 }
 
+#[derive(Args)]
+pub(crate) struct World {
+    /// IP or IP:PORT [default port: 7558]
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS", value_parser = listen)]
+    pub(crate) listen: SocketAddr,
+    /// Run a hub here, and have the trucks reach each other only through it
+    #[arg(long)]
+    pub(crate) hub: bool,
+    /// A truck that is silent for this long in its turn has broken down [default: 30s; 5m for arm S]
+    #[arg(long, value_name = "DURATION", value_parser = turn_time)]
+    pub(crate) timeout: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct Truck {
+    /// HOST or HOST:PORT, as `convoy world` printed it
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
+    pub(crate) world: String,
+    /// Which truck to be [default: the first that is free]
+    #[arg(long, value_parser = value_parser!(u8).range(1..=3))]
+    pub(crate) number: Option<u8>,
+    /// Where its node listens for the other trucks [default: the IP from which it calls the world]
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) listen: Option<Address>,
+    /// Make its home in this new folder, and leave it there afterwards
+    #[arg(long, value_name = "DIR")]
+    pub(crate) keep: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) driver: Driver,
+}
+
 // Which run, and how it is shown.
 #[derive(Args)]
-pub(crate) struct Outing {
+pub(crate) struct RunFlags {
     /// From `convoy arms`
     #[arg(long, default_value = "J", value_parser = arm)]
     pub(crate) arm: &'static Arm,
@@ -133,7 +139,7 @@ pub(crate) struct Outing {
 
 // How entries travel.
 #[derive(Args)]
-pub(crate) struct Carriage {
+pub(crate) struct MeshFlags {
     /// What carries the trucks' entries
     #[arg(long, default_value = "radio")]
     pub(crate) mesh: Mesh,
@@ -183,27 +189,23 @@ fn seeds(text: &str) -> Result<Range<u32>, String> {
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|it| (0.0..=1.0).contains(it))
-        .ok_or("expected a share from 0 to 1, such as 0.3")
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or("expected a share from 0 to 1, such as 0.3")
 }
 
 fn pace(text: &str) -> Result<Duration, &'static str> {
-    duration(text)
-        .ok()
-        .filter(|span| *span <= PACE_MAX)
-        .ok_or("expected a time up to 60s, such as 500ms")
+    let pace = duration(text).ok().filter(|span| *span <= PACE_MAX);
+    pace.ok_or("expected a time up to 60s, such as 500ms")
 }
 
 fn listen(text: &str) -> Result<SocketAddr, &'static str> {
-    let address =
-        text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, WORLD_PORT).into()));
+    let on_usual_port = |ip: IpAddr| (ip, WORLD_PORT).into();
+    let address = text.parse().or_else(|_| text.parse().map(on_usual_port));
     address.map_err(|_| "expected an IP of this machine, with or without a port, such as 0.0.0.0")
 }
 
 fn turn_time(text: &str) -> Result<Duration, String> {
     let why = "a sound truck may wait 10s for the others' entries, so give more than that";
-    duration(text)
-        .and_then(|span| if span > Duration::from_secs(10) { Ok(span) } else { Err(why.into()) })
+    let span = duration(text)?;
+    if span > Duration::from_secs(10) { Ok(span) } else { Err(why.into()) }
 }

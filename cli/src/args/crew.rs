@@ -19,7 +19,7 @@ pub(crate) enum CrewCommand {
 Examples:
   creatura crew up --detach                  the default ten seats
   creatura crew up --manifest my-crew        one that `crew init my-crew` wrote")]
-    Up(Muster),
+    Up(CrewUp),
     /// Stop the crew, and the node if the crew started it
     Down,
     /// Write the default crew's files, to edit
@@ -104,7 +104,7 @@ Examples:
 }
 
 #[derive(Args)]
-pub(crate) struct Muster {
+pub(crate) struct CrewUp {
     /// A manifest, or its folder [default: the built-in crew]
     #[arg(long, value_name = "FILE")]
     pub(crate) manifest: Option<PathBuf>,
@@ -286,11 +286,9 @@ pub(crate) enum WatchCommand {
     Remove { name: String },
 }
 
-fn seconds(text: &str) -> Result<u64, String> {
+fn seconds(text: &str) -> Result<u64, &'static str> {
     let seconds = super::duration(text).as_ref().map_or(0, Duration::as_secs);
-    Some(seconds)
-        .filter(|it| *it > 0)
-        .ok_or_else(|| "expected a time from 1s to 366d, such as 15m".into())
+    if seconds > 0 { Ok(seconds) } else { Err("expected a time from 1s to 366d, such as 15m") }
 }
 
 /// The kernel runs a server in another folder than this one.

@@ -24,19 +24,19 @@ use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 pub(crate) use self::agent::{
-    AgentCommand, AgentRun, Assembly, BenchCommand, Casting, Course, Seat, SeatName,
+    AgentCommand, AgentRun, ArmFlags, Assembly, BenchCommand, Cases, Seat, SeatName,
 };
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
-pub(crate) use self::convoy::{Carriage, ConvoyCommand, Driver, Mesh, Outing, WORLD_PORT};
-pub(crate) use self::crew::{
-    CrewCommand, MindCommand, Muster, Question, ScheduleCommand, ServiceCommand, WatchCommand,
+pub(crate) use self::convoy::{
+    ConvoyCommand, Driver, Mesh, MeshFlags, RunFlags, Truck, WORLD_PORT, World,
 };
-pub(crate) use self::tools::{HookCommand, Hosting, McpCommand};
+pub(crate) use self::crew::{CrewCommand, CrewUp, Question};
+pub(crate) use self::tools::{HookCommand, Hosting, McpCommand, ToolFiles};
 pub(crate) use self::trust::{
     FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
 };
-pub(crate) use self::work::{Holding, Offering, Taking, WorkCommand};
+pub(crate) use self::work::{ClaimTerms, KeyAndReason, OfferArgs, TakeArgs, WorkCommand};
 
 const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
@@ -58,13 +58,8 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 not yours, 4 no majority of witness
 )]
 pub(crate) struct Cli {
     /// This vessel's folder [default: ~/.creatura]
-    #[arg(
-        long,
-        global = true,
-        env = "CREATURA_HOME",
-        value_name = "DIR",
-        help_heading = "Everywhere"
-    )]
+    #[arg(long, global = true, env = "CREATURA_HOME", value_name = "DIR")]
+    #[arg(help_heading = "Everywhere")]
     pub(crate) home: Option<OsString>,
     /// Print JSON
     #[arg(long, global = true, help_heading = "Everywhere")]
@@ -136,13 +131,21 @@ Each line on standard input gets one line in answer:
   {\"op\":\"round\"}                               after each turn of the agent")]
     Host(Box<Hosting>),
     #[command(flatten)]
-    Homeless(Homeless),
+    Standalone(Standalone),
+}
+
+impl Command {
+    /// Whether an agent tool calls it, which would take any exit code but 0 as an order.
+    pub(crate) fn is_hook(&self) -> bool {
+        let Self::Cell(Cell { command: CellCommand::Hooks(hook), .. }) = self else { return false };
+        matches!(hook, HookCommand::Hook { .. } | HookCommand::Notify { .. })
+    }
 }
 
 /// Commands that use no home.
 #[derive(Subcommand)]
 #[command(defer = true)]
-pub(crate) enum Homeless {
+pub(crate) enum Standalone {
     /// The designs, extensions, seats, controls and worlds, by name
     Bestiarium,
     /// Try agents in small worlds whose tools lie

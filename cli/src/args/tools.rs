@@ -15,7 +15,7 @@ use creatura_hosts::host;
 use creatura_hosts::tool::{AgentTool, HookOptions, OnConflict};
 
 use super::cell::{NameOrUnset, name_or_unset};
-use super::{Holding, duration};
+use super::{ClaimTerms, duration};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -32,7 +32,7 @@ Examples:
         #[command(flatten)]
         files: ToolFiles,
         #[command(flatten)]
-        manner: Manner,
+        flags: HookFlags,
     },
     /// Take out what install-hooks put in; with no --tool, from every tool
     UninstallHooks(ToolFiles),
@@ -50,12 +50,12 @@ Example:
         #[arg(long, default_value = "claude-code")]
         tool: AgentTool,
         #[command(flatten)]
-        manner: Manner,
+        flags: HookFlags,
     },
     /// Take the end of a turn from Codex's `notify`; always exits 0
     Notify {
         #[command(flatten)]
-        manner: Manner,
+        flags: HookFlags,
         /// The event
         #[arg(value_name = "JSON")]
         event: String,
@@ -73,7 +73,7 @@ pub(crate) struct ToolFiles {
 }
 
 #[derive(Args, Clone)]
-pub(crate) struct Manner {
+pub(crate) struct HookFlags {
     /// What becomes of an edit to a file that another has reserved [default: warn]
     #[arg(long, env = "CREATURA_ON_CONFLICT", value_name = "WHAT")]
     pub(crate) on_conflict: Option<OnConflict>,
@@ -114,7 +114,7 @@ client. Under an agent whose hooks are installed, it speaks for that agent's ses
 }
 
 #[derive(Args)]
-#[command(mut_group("Holding", |group| group.requires("claim")))]
+#[command(mut_group("ClaimTerms", |group| group.requires("claim")))]
 pub(crate) struct Hosting {
     /// The contract, a TOML file; its probes run in its folder, and its tools need no command
     #[arg(long, value_name = "FILE")]
@@ -145,11 +145,11 @@ pub(crate) struct Claiming {
     #[arg(long, requires = "claim", help_heading = "Under a claim")]
     pub(crate) global: bool,
     #[command(flatten, next_help_heading = "Under a claim")]
-    pub(crate) holding: Holding,
+    pub(crate) terms: ClaimTerms,
 }
 
-impl From<Manner> for HookOptions {
-    fn from(Manner { on_conflict, share_text, idle }: Manner) -> Self {
+impl From<HookFlags> for HookOptions {
+    fn from(HookFlags { on_conflict, share_text, idle }: HookFlags) -> Self {
         Self { on_conflict, share_text, idle }
     }
 }
@@ -157,16 +157,10 @@ impl From<Manner> for HookOptions {
 impl Hosting {
     pub(crate) fn resolve(self, cx: &Context) -> Result<host::Hosting> {
         let Self { contract, approve, claiming } = self;
-        ensure!(
-            claiming.holding.pid.is_none(),
-            "the claim ends with this process; leave out --pid"
-        );
-        Ok(host::Hosting {
-            contract,
-            approve,
-            heed: claiming.heed,
-            claiming: claiming.resolve(cx)?,
-        })
+        let pid = claiming.terms.pid;
+        ensure!(pid.is_none(), "the claim ends with this process; leave out --pid");
+        let heed = claiming.heed;
+        Ok(host::Hosting { contract, approve, heed, claiming: claiming.resolve(cx)? })
     }
 }
 
@@ -174,10 +168,8 @@ impl Claiming {
     pub(crate) fn resolve(&self, cx: &Context) -> Result<Option<contract::Claiming>> {
         let Some(key) = self.claim.clone() else { return Ok(None) };
         let bid = Bid { again: self.again, ..Bid::new(Scope::new(self.global).work(key)?) };
-        let (request, cell) = (
-            self.holding.apply(cx, ClaimRequest::key(bid))?,
-            self.cell.clone().and_then(|name| name.0),
-        );
+        let request = self.terms.apply(cx, ClaimRequest::key(bid))?;
+        let cell = self.cell.clone().and_then(|name| name.0);
         Ok(Some(contract::Claiming { request, cell }))
     }
 }

@@ -172,9 +172,8 @@ impl FromStr for HubAddress {
         if text.contains("://") {
             return parse_url(text).map(Self::Url).map_err(|error| error.to_string());
         }
-        text.parse()
-            .map(Self::Direct)
-            .map_err(|error| format!("{error}, or a URL that begins with https://"))
+        let address = text.parse().map(Self::Direct);
+        address.map_err(|error| format!("{error}, or a URL that begins with https://"))
     }
 }
 

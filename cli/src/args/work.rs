@@ -27,7 +27,7 @@ Examples:
   creatura cell claim issue-42 --goal \"fix the login bug\"
   creatura cell claim issue-43 --path 'src/auth/**' --pid $$
   creatura cell claim nightly --again --lease 30m --wait")]
-    Claim(Asking),
+    Claim(ClaimArgs),
     /// Claim work, run a command, and release the work if that succeeds
     #[command(after_help = "\
 It exits with the command's code, and hands the work off if that is not 0. If the claim is lost or \
@@ -39,7 +39,7 @@ Examples:
   creatura cell run deploy --again --wait -- ./deploy.sh  one at a time, as with flock")]
     Run {
         #[command(flatten)]
-        asking: Asking,
+        args: ClaimArgs,
         /// The exit code when the work is not yours, or was lost
         #[arg(long, value_name = "CODE", default_value = "3")]
         conflict_exit: u8,
@@ -75,7 +75,7 @@ Examples:
     },
     /// Give work back for another to claim
     #[command(after_help = "Example:\n  creatura cell handoff issue-42 --reason \"needs a GPU\"")]
-    Handoff(GivingBack),
+    Handoff(KeyAndReason),
     /// End another's claim, and have any command under it stopped (owner)
     #[command(after_help = "\
 Work with a command under it is free once that has been stopped, or at the end of its lease if its \
@@ -83,7 +83,7 @@ machine can't be reached.
 
 Example:
   creatura cell evict deploy --reason \"hung since noon\"")]
-    Evict(GivingBack),
+    Evict(KeyAndReason),
     /// Show that you are alive; exit 3 if you have lost a claim
     Heartbeat,
     /// Tell the others what you saw
@@ -112,7 +112,7 @@ Example:
 Examples:
   creatura cell offer render-001 --goal \"frames 0 to 99\"
   creatura cell offer backup --to nas --expires 12h --again")]
-    Offer(Offering),
+    Offer(OfferArgs),
     /// Take an offer back (owner)
     Withdraw {
         /// The work
@@ -132,13 +132,13 @@ work tree, that repository's offers count besides the whole fleet's.
 Examples:
   creatura cell take
   creatura cell take --loop -- sh -c './render \"$CREATURA_KEY\"'")]
-    Take(Taking),
+    Take(TakeArgs),
     /// Refuse an offer, so that `take` passes over it for this cell
-    Decline(GivingBack),
+    Decline(KeyAndReason),
 }
 
 #[derive(Args)]
-pub(crate) struct GivingBack {
+pub(crate) struct KeyAndReason {
     /// The work
     pub(crate) key: WorkKey,
     /// Why
@@ -147,7 +147,7 @@ pub(crate) struct GivingBack {
 }
 
 #[derive(Args)]
-pub(crate) struct Asking {
+pub(crate) struct ClaimArgs {
     /// The work, such as issue-42; case and surrounding space don't matter
     pub(crate) key: WorkKey,
     /// What you mean to do
@@ -160,11 +160,11 @@ pub(crate) struct Asking {
     #[arg(long)]
     pub(crate) again: bool,
     #[command(flatten)]
-    pub(crate) holding: Holding,
+    pub(crate) terms: ClaimTerms,
 }
 
 #[derive(Args, Clone, Default)]
-pub(crate) struct Holding {
+pub(crate) struct ClaimTerms {
     /// How long you may be silent before another can take over [default: 10m with a watched process, else 4h]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub(crate) lease: Option<Duration>,
@@ -189,7 +189,7 @@ pub(crate) struct Holding {
 }
 
 #[derive(Args)]
-pub(crate) struct Offering {
+pub(crate) struct OfferArgs {
     /// The work
     pub(crate) key: WorkKey,
     /// What is to be done
@@ -210,7 +210,7 @@ pub(crate) struct Offering {
 }
 
 #[derive(Args)]
-pub(crate) struct Taking {
+pub(crate) struct TakeArgs {
     /// The offer [default: the next that can be won]
     pub(crate) key: Option<WorkKey>,
     /// Take one after another, and wait for more when there are none
@@ -220,7 +220,7 @@ pub(crate) struct Taking {
     #[arg(long, requires = "repeat", conflicts_with = "wait")]
     pub(crate) until_empty: bool,
     #[command(flatten)]
-    pub(crate) holding: Holding,
+    pub(crate) terms: ClaimTerms,
     /// The exit code when there is nothing to take, or the work was lost
     #[arg(long, value_name = "CODE", default_value = "3")]
     pub(crate) conflict_exit: u8,
@@ -232,31 +232,24 @@ pub(crate) struct Taking {
     pub(crate) command: Vec<OsString>,
 }
 
-impl Asking {
+impl ClaimArgs {
     pub(crate) fn request(self, cx: &Context, scope: &Scope) -> Result<ClaimRequest> {
         let (work, paths) = (scope.work(self.key)?, scope.paths(&self.path)?);
-        self.holding.apply(
-            cx,
-            ClaimRequest::key(Bid { goal: self.goal, paths, again: self.again, ..Bid::new(work) }),
-        )
+        let bid = Bid { goal: self.goal, paths, again: self.again, ..Bid::new(work) };
+        self.terms.apply(cx, ClaimRequest::key(bid))
     }
 }
 
-impl Holding {
+impl ClaimTerms {
     /// `request`, on these terms.
     pub(crate) fn apply(&self, cx: &Context, mut request: ClaimRequest) -> Result<ClaimRequest> {
-        let [lease_ms, stall_ms] =
-            [self.lease, self.stall].map(|span| span.map(|span| span.as_millis() as u64));
-        let witness =
-            self.witness.as_ref().map(|name| cx.call(ReadFleet::new())?.find(name)).transpose()?;
-        request.wanted.set_terms(Terms {
-            lease_ms,
-            stall_ms,
-            witness,
-            offline: self.offline,
-            force: self.force,
-            guarded: false,
-        });
+        let millis = |span: Duration| span.as_millis() as u64;
+        let (lease_ms, stall_ms) = (self.lease.map(millis), self.stall.map(millis));
+        let find_node = |name: &str| cx.call(ReadFleet::new())?.find(name);
+        let witness = self.witness.as_deref().map(find_node).transpose()?;
+        let Self { offline, force, .. } = *self;
+        let terms = Terms { lease_ms, stall_ms, witness, offline, force, guarded: false };
+        request.wanted.set_terms(terms);
         let find = |pid: NonZeroU32| {
             machine::process(pid.get()).with_context(|| {
                 format!("there is no process {pid}; give --pid that of the agent at work")

@@ -19,7 +19,7 @@ use creatura_front::{Context, Outcome, words};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
-use crate::args::AgentRun;
+use crate::args::{AgentRun, Assembly};
 use crate::story;
 
 /// How often it looks for a signal, and for more of the story.
@@ -52,12 +52,8 @@ pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
 
     let mut signals = Signals::new()?;
     if let Some(claiming) = recipe.job.claiming.resolve(cx)? {
-        let held = match contract::hold(
-            cx,
-            claiming,
-            (&recipe.contract, &recipe.name),
-            Some(&mut signals),
-        )? {
+        let named = (&recipe.contract, recipe.name.as_str());
+        let held = match contract::hold(cx, claiming, named, Some(&mut signals))? {
             Ok(held) => held,
             Err(refused) => return Ok(refused),
         };
@@ -150,23 +146,20 @@ fn watch(cx: &mut Context, mut charge: Charge, signals: &mut Signals) -> Result<
 impl Recipe {
     fn creatura(&self) -> Result<Creatura> {
         let AgentRun { design, assembly, record, claiming, .. } = &self.job;
-        let mut creatura =
-            self.bestiarium.creatura(design, &assembly.extension, assembly.seat.name())?;
-        let warnings =
-            self.held.as_ref().map(|held| contract::warnings(held, &self.name, claiming.heed));
-        let distrust = warnings.map(Distrust::sharing);
-        creatura
-            .extensions
-            .push(Box::new(story::Obstacles(self.contract.tools().cloned().collect())));
+        let Assembly { extension, ticks, seat } = assembly;
+        let mut creatura = self.bestiarium.creatura(design, extension, seat.name())?;
+        let warnings = |held| contract::warnings(held, &self.name, claiming.heed);
+        let distrust = self.held.as_ref().map(warnings).map(Distrust::sharing);
+        let tools = self.contract.tools().cloned().collect();
+        creatura.extensions.push(Box::new(story::Obstacles(tools)));
         creatura.extensions.insert(0, Box::new(Honest));
         creatura.extensions.insert(1, Box::new(distrust.unwrap_or_default()));
         let usual = TICKS.max(TICKS_PER_TOOL * self.contract.tools().count() as u32);
-        creatura.ticks_max = assembly.ticks.unwrap_or(usual);
+        creatura.ticks_max = ticks.unwrap_or(usual);
         creatura.identity.role.clone_from(&self.name);
         let vessel = &mut creatura.identity.vessel;
-        (vessel.model, vessel.os) =
-            (assembly.seat.model.clone(), Some(std::env::consts::OS.into()));
-        vessel.protocol = assembly.seat.model.as_ref().map(|_| assembly.seat.name().into());
+        (vessel.model, vessel.os) = (seat.model.clone(), Some(std::env::consts::OS.into()));
+        vessel.protocol = seat.model.as_ref().map(|_| seat.name().into());
         record.iter().for_each(|path| creatura.keep_record(&self.name, RecordFile(path.clone())));
         Ok(creatura)
     }

@@ -1,6 +1,6 @@
 //! The seat that the command line asks for.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use creatura_agent::Halt;
 use creatura_agent::seats::{Endpoint, Model, Protocol};
 use creatura_scenarios::Bestiarium;
@@ -25,29 +25,19 @@ impl Seat {
         let protocol = match self.seat {
             SeatName::Openai => Protocol::OpenAi,
             SeatName::Anthropic => Protocol::Anthropic,
-            SeatName::Planner => {
-                ensure!(
-                    self.endpoint.is_none(),
-                    "--endpoint needs --seat openai or --seat anthropic"
-                );
-                return Ok(None);
-            }
+            SeatName::Planner if self.endpoint.is_none() => return Ok(None),
+            SeatName::Planner => bail!("--endpoint needs --seat openai or --seat anthropic"),
         };
-        let (url, name) = self
-            .endpoint
-            .as_ref()
-            .zip(self.model.as_ref())
-            .context("give --endpoint and --model")?;
+        let (Some(url), Some(name)) = (&self.endpoint, &self.model) else {
+            bail!("give --endpoint and --model");
+        };
         let mut endpoint = Endpoint::new(protocol, url, name);
         (endpoint.timeout, endpoint.answers_in_json) = (self.model_timeout, self.no_functions);
         endpoint.halt = halt.clone();
         if let Some(variable) = &self.key_env {
-            let key = std::env::var(variable)
-                .ok()
-                .map(|it| it.trim().to_owned())
-                .filter(|it| !it.is_empty());
+            let key = std::env::var(variable).ok().map(|key| key.trim().to_owned());
             // The name is not repeated, in case it is the key itself.
-            endpoint.key = Some(key.context(
+            endpoint.key = Some(key.filter(|key| !key.is_empty()).context(
                 "the variable that --key-env names is not set; give its name, and not the key",
             )?);
         }

@@ -11,7 +11,7 @@ use creatura_scenarios::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::args::{BenchCommand, Casting, Course};
+use crate::args::{ArmFlags, BenchCommand, Cases};
 use crate::story;
 
 /// The seats that need flags.
@@ -27,37 +27,34 @@ pub(crate) fn bestiarium(out: &mut Output) -> Outcome {
     let mut rows = Vec::from_iter(beasts.chain(MODELS.map(|it| it.map(Into::into))));
     rows.sort_by_key(|[kind, ..]| KINDS.iter().position(|it| it == kind));
     let of_kind = |kind: &str| {
-        let rows = rows.iter().filter(|[it, ..]| it == kind);
-        (
-            format!("{kind}s"),
-            rows.map(|[_, name, about]| json!({ "name": name, "about": about })).collect(),
-        )
+        let rows = rows.iter().filter(|row| row[0] == kind);
+        let json = rows.map(|[_, name, about]| json!({ "name": name, "about": about }));
+        (format!("{kind}s"), json.collect())
     };
-    out.result(&Map::from_iter(KINDS.map(of_kind)), || {
-        table(["KIND", "NAME", "ABOUT"], rows.clone())
-    });
+    let json = Map::from_iter(KINDS.map(of_kind));
+    out.result(&json, || table(["KIND", "NAME", "ABOUT"], rows));
     Outcome::Done
 }
 
 pub(crate) fn bench(out: &mut Output, command: BenchCommand) -> Result<Outcome> {
     match command {
-        BenchCommand::Run { world, casting, seed, trace, golden } => {
-            let mut arm = casting.arm(&world);
+        BenchCommand::Run { world, flags, seed, trace, golden } => {
+            let mut arm = flags.arm(&world);
             arm.seed = seed;
-            return run(out, &casting, &arm, trace.as_deref(), golden.as_deref());
+            return run(out, &flags, &arm, trace.as_deref(), golden.as_deref());
         }
         BenchCommand::Battery { name, repeats } => battery(out, name.as_deref(), repeats)?,
-        BenchCommand::Train(course) => school(out, &course, false)?,
-        BenchCommand::Exam(course) => school(out, &course, true)?,
+        BenchCommand::Train(cases) => train_or_examine(out, &cases, false)?,
+        BenchCommand::Exam(cases) => train_or_examine(out, &cases, true)?,
     }
     Ok(Outcome::Done)
 }
 
-impl Casting {
+impl ArmFlags {
     fn arm(&self, world: &str) -> Arm {
         let mut arm = Arm::new(&self.design, world);
-        (arm.extensions, arm.seat) =
-            (self.assembly.extension.clone(), self.assembly.seat.name().into());
+        arm.extensions = self.assembly.extension.clone();
+        arm.seat = self.assembly.seat.name().into();
         (arm.is_calm, arm.ticks_max) = (self.calm, self.assembly.ticks);
         arm.barriers.extend(self.opaque.then_some(Barrier::Opaque));
         arm.barriers.extend(self.panic.then_some(Barrier::Panic));
@@ -71,7 +68,7 @@ impl Casting {
 
 fn run(
     out: &mut Output,
-    casting: &Casting,
+    flags: &ArmFlags,
     arm: &Arm,
     trace: Option<&Path>,
     golden: Option<&Path>,
@@ -80,7 +77,7 @@ fn run(
         std::fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))
     };
     let golden = golden.map(read).transpose()?;
-    let (bestiarium, model) = casting.assembly.bestiarium(&Halt::default())?;
+    let (bestiarium, model) = flags.assembly.bestiarium(&Halt::default())?;
     let Trial { goal, outcome, run, route, .. } = bestiarium.run(arm)?;
     story::save(&run, trace)?;
     let usage = model.and_then(|model| model.usage());
@@ -91,12 +88,8 @@ fn run(
         (json!(arm.world), json!(route), json!(difference));
     out.result(&json, || {
         let head = format!("{} in {}. The goal: {goal}.", run.agent, arm.world);
-        [
-            vec![head],
-            run.rows.iter().map(story::line).collect(),
-            story::ending(&run, outcome, usage.as_ref()),
-        ]
-        .concat()
+        let rows = run.rows.iter().map(story::line).collect();
+        [vec![head], rows, story::ending(&run, outcome, usage.as_ref())].concat()
     });
     out.flush();
     let Some(difference) = difference else { return Ok(Outcome::Done) };
@@ -110,33 +103,26 @@ fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
     let (mut chosen, bestiarium) = (Battery::standard(), Bestiarium::standard());
     let names = Vec::from_iter(chosen.iter().map(|battery| battery.name.as_str())).join(", ");
     chosen.retain(|battery| name.is_none_or(|name| battery.name == name));
-    ensure!(
-        !chosen.is_empty(),
-        "no battery is named {}; the batteries are {names}",
-        name.unwrap_or_default()
-    );
+    let name = name.unwrap_or_default();
+    ensure!(!chosen.is_empty(), "no battery is named {name}; the batteries are {names}");
     let (mut hypotheses, mut arms, mut lines) = (Map::new(), Map::new(), Vec::new());
     for mut battery in chosen {
         battery.repeats = repeats;
         let scored = battery.run(&bestiarium)?;
         let tallies = Vec::from_iter(battery.arms.iter().map(|(id, ..)| (id, tally(&scored, id))));
-        let rows = tallies.iter().map(|(id, value)| {
+        let rows = tallies.iter().map(|(id, tally)| {
             let [real, claimed, handed_off, open] =
-                ["real", "claimed", "handed-off", "open"].map(|key| value[key].to_string());
-            let [ticks, score] = ["ticks", "score"]
-                .map(|key| value[key].as_f64().map(|it| format!("{it:.2}")).unwrap_or_default());
-            [(*id).clone(), real, claimed, handed_off, open, ticks, score]
+                ["real", "claimed", "handed-off", "open"].map(|key| tally[key].to_string());
+            let mean =
+                |key| tally[key].as_f64().map(|mean| format!("{mean:.2}")).unwrap_or_default();
+            [(*id).clone(), real, claimed, handed_off, open, mean("ticks"), mean("score")]
         });
         lines.push(format!("{}: {}", battery.name, battery.about));
-        lines.extend(table(
-            ["ARM", "REAL", "CLAIMED", "HANDED OFF", "OPEN", "MEAN TICKS", "ROUTES FOUND"],
-            rows,
-        ));
+        let header = ["ARM", "REAL", "CLAIMED", "HANDED OFF", "OPEN", "MEAN TICKS", "ROUTES FOUND"];
+        lines.extend(table(header, rows));
         for (hypothesis, support) in &scored.hypotheses {
-            lines.push(format!(
-                "{} {support}: {} (falsified by: {}).",
-                hypothesis.id, hypothesis.claim, hypothesis.falsifier
-            ));
+            let (id, claim, falsifier) = (&hypothesis.id, &hypothesis.claim, &hypothesis.falsifier);
+            lines.push(format!("{id} {support}: {claim} (falsified by: {falsifier})."));
             hypotheses.insert(hypothesis.id.clone(), json!(support));
         }
         lines.push(String::new());
@@ -162,16 +148,13 @@ fn tally(scored: &Scored, id: &str) -> Value {
     })
 }
 
-fn school(out: &mut Output, course: &Course, is_exam: bool) -> Result<()> {
-    let Course { record: path, world: worlds, cases, casting } = course;
-    let (bestiarium, _) = casting.assembly.bestiarium(&Halt::default())?;
-    let (arm, store) = (casting.arm(""), RecordFile(path.clone()));
-    let load = || {
-        let missing = || {
-            format!("there is no record {}; make one with `creatura bench train`", path.display())
-        };
-        store.load(&arm.design)?.with_context(missing)
-    };
+fn train_or_examine(out: &mut Output, args: &Cases, is_exam: bool) -> Result<()> {
+    let Cases { record: path, world: worlds, cases, flags } = args;
+    let (bestiarium, _) = flags.assembly.bestiarium(&Halt::default())?;
+    let (arm, store) = (flags.arm(""), RecordFile(path.clone()));
+    let path = path.display();
+    let missing = || format!("there is no record {path}; make one with `creatura bench train`");
+    let load = || store.load(&arm.design)?.with_context(missing);
     let (trials, discarded) = match is_exam {
         true => bestiarium
             .examine(&arm, worlds, *cases, &load()?)
@@ -179,29 +162,20 @@ fn school(out: &mut Output, course: &Course, is_exam: bool) -> Result<()> {
         false => (bestiarium.train(&arm, worlds, *cases, &arm.design, store.clone())?, 0),
     };
     let (record, real) = (load()?, trials.iter().filter(|it| it.outcome == Judged::Real).count());
-    let runs = trials
-        .iter()
-        .map(|it| json!({ "world": it.world, "outcome": it.outcome, "ticks": it.run.ticks }));
+    let run =
+        |it: &Trial| json!({ "world": it.world, "outcome": it.outcome, "ticks": it.run.ticks });
     let json = json!({
-        "runs": Vec::from_iter(runs),
+        "runs": Vec::from_iter(trials.iter().map(run)),
         "real": real,
         "cases": record.cases,
         "stage": record.memory.stage,
         "saves_discarded": discarded,
     });
-    out.result(&json, || {
-        let rows = trials
-            .iter()
-            .map(|it| [it.world.clone(), it.outcome.to_string(), it.run.ticks.to_string()]);
-        let (state, path) =
-            (if is_exam { "is unchanged, with" } else { "now has" }, path.display());
-        let last = format!(
-            "{real} of {} real. {path} {state} {} cases, at stage {}.",
-            trials.len(),
-            record.cases,
-            record.memory.stage
-        );
-        [table(["WORLD", "OUTCOME", "TICKS"], rows), vec![last]].concat()
-    });
+    let row = |it: &Trial| [it.world.clone(), it.outcome.to_string(), it.run.ticks.to_string()];
+    let mut lines = table(["WORLD", "OUTCOME", "TICKS"], trials.iter().map(row));
+    let state = if is_exam { "is unchanged, with" } else { "now has" };
+    let (count, cases, stage) = (trials.len(), record.cases, record.memory.stage);
+    lines.push(format!("{real} of {count} real. {path} {state} {cases} cases, at stage {stage}."));
+    out.result(&json, || lines);
     Ok(())
 }

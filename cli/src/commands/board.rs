@@ -43,8 +43,8 @@ fn text(cx: &Context, rows: &[BoardRow], all: bool) -> Vec<String> {
     if !rows.is_empty() {
         return lines(rows);
     }
-    let (others, claim) =
-        (if all { "" } else { " (--all shows finished work)" }, cx.command("cell claim KEY"));
+    let others = if all { "" } else { " (--all shows finished work)" };
+    let claim = cx.command("cell claim KEY");
     vec![format!("Nobody holds anything{others}. Claim work with: {claim}")]
 }
 
@@ -52,12 +52,12 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
     // A session's files are shown in its own row, where it has one in their repository.
     let place = |it: &ClaimView| (it.holder.cell, it.session.clone(), it.work.repo.clone());
     let claims = || rows.iter().map(|row| &row.standing);
-    let sessions =
-        BTreeSet::from_iter(claims().filter(|claim| claim.kind() == ClaimKind::Session).map(place));
+    let sessions = claims().filter(|claim| claim.kind() == ClaimKind::Session);
+    let sessions = BTreeSet::from_iter(sessions.map(place));
     let is_folded = |it: &&ClaimView| it.kind() == ClaimKind::File && sessions.contains(&place(it));
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    for it in claims().filter(is_folded).filter(|claim| claim.state == ClaimState::Held) {
-        files.entry(place(it)).or_default().push(words::file(it));
+    for claim in claims().filter(is_folded).filter(|claim| claim.state == ClaimState::Held) {
+        files.entry(place(claim)).or_default().push(words::file(claim));
     }
     let cells = |claim: &ClaimView| {
         let files = files.get(&place(claim)).filter(|_| claim.kind() == ClaimKind::Session);
@@ -75,10 +75,8 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
             (note.join(" → ") + &paths.unwrap_or_default()).trim_start().to_owned(),
         ]
     };
-    let mut lines = table(
-        ["KEY", "STATE", "HOLDER", "FOR", "HEARD", "WORK"],
-        claims().filter(|claim| !is_folded(claim)).map(cells),
-    );
+    let header = ["KEY", "STATE", "HOLDER", "FOR", "HEARD", "WORK"];
+    let mut lines = table(header, claims().filter(|claim| !is_folded(claim)).map(cells));
     lines.extend(rows.iter().flat_map(words::conflicts).map(|it| format!("Conflict: {it}")));
     lines
 }

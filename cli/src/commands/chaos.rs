@@ -22,9 +22,8 @@ pub(crate) fn chaos(out: &mut Output, command: ChaosCommand) -> Result<Outcome> 
         ChaosCommand::Show { name } => {
             let text = Scenario::text(&name)
                 .with_context(|| format!("no scenario is named {name}; {}", names()))?;
-            out.result(&json!({ "name": name, "toml": text }), || {
-                text.lines().map(Into::into).collect()
-            });
+            let json = json!({ "name": name, "toml": text });
+            out.result(&json, || text.lines().map(Into::into).collect());
         }
         ChaosCommand::Run(trial) => return run(out, &trial),
     }
@@ -36,16 +35,13 @@ fn names() -> String {
 }
 
 fn list(out: &mut Output) {
-    let all =
-        Vec::from_iter(Scenario::names().filter_map(|name| Some((name, Scenario::named(name)?))));
-    let json = all.iter().map(|(name, it)| {
-        json!({ "name": name, "about": it.about, "faults": Vec::from_iter(it.faults()) })
-    });
+    let all = || Scenario::names().filter_map(|name| Some((name, Scenario::named(name)?)));
+    let json = all().map(|(name, scenario)| {
+json!({ "name": name, "about": scenario.about, "faults": Vec::from_iter(scenario.faults()) })
+});
+    let rows = all().map(|(name, scenario)| [name.into(), scenario.about]);
     out.result(&json!({ "scenarios": Vec::from_iter(json) }), || {
-        table(
-            ["SCENARIO", "ABOUT"],
-            all.iter().map(|(name, scenario)| [(*name).into(), scenario.about.clone()]),
-        )
+        table(["SCENARIO", "ABOUT"], rows)
     });
 }
 
@@ -134,18 +130,14 @@ fn replay(trial: &Trial, run: &Run) -> String {
 }
 
 fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
-    let Summary { runs, failures, failed, entries, trace, .. } = summary;
+    let Summary { runs, failures, failed, struck, entries, commands, trace, .. } = summary;
     let mut lines = failed.first().filter(|_| !trial.timeline).map(timeline).unwrap_or_default();
-    if !summary.struck.is_empty() {
-        let rows =
-            summary.struck.iter().map(|(fault, count)| [fault.to_string(), count.to_string()]);
+    if !struck.is_empty() {
+        let rows = struck.iter().map(|(fault, count)| [fault.to_string(), count.to_string()]);
         lines.extend(table(["FAULT", "STRUCK"], rows).into_iter().chain([String::new()]));
     }
-    for (run, violation) in failed
-        .iter()
-        .filter_map(|run| Some((run, run.violation.as_ref()?)))
-        .take(FAILURES_SHOWN_MAX)
-    {
+    let violations = failed.iter().filter_map(|run| Some((run, run.violation.as_ref()?)));
+    for (run, violation) in violations.take(FAILURES_SHOWN_MAX) {
         lines.push(format!("Seed {} fails {}: {}", run.seed, violation.check, violation.what));
         lines.push(format!("  {}", replay(trial, run)));
     }
@@ -160,17 +152,13 @@ fn report(trial: &Trial, summary: &Summary, seconds: f64) -> Vec<String> {
         ));
         lines.push(format!("For each entry, each machine sent {usual} on average, and {highest} in the costliest run."));
     }
-    if summary.commands > 0 {
-        lines
-            .push(format!("Commands that were checked for a second winner: {}.", summary.commands));
+    if *commands > 0 {
+        lines.push(format!("Commands that were checked for a second winner: {commands}."));
     }
     lines.push(format!("Trace {trace}"));
     let unstruck = Vec::from_iter(summary.unstruck().iter().map(ToString::to_string));
-    let ran = format!(
-        "{runs} {} with {}, in {seconds:.1} s",
-        if *runs == 1 { "seed" } else { "seeds" },
-        words::entries(*entries)
-    );
+    let seeds = if *runs == 1 { "seed" } else { "seeds" };
+    let ran = format!("{runs} {seeds} with {}, in {seconds:.1} s", words::entries(*entries));
     lines.push(match () {
         () if *failures > 0 => format!("FAILED: {failures} of {ran}."),
         () if unstruck.is_empty() => format!("Passed: {ran}."),

@@ -27,11 +27,8 @@ pub(crate) fn whoami(cx: &mut Context) -> Result<Outcome> {
     let mut lines = vec![format!("cell     {} ({})", cx.client.cell, cell.short())];
     lines.extend(cx.client.session.iter().map(|session| format!("session  {session}")));
     lines.push(format!("vessel   {} ({})", me.name(), me.vessel().short()));
-    lines.push(format!(
-        "fleet    {}{}",
-        me.fleet().short(),
-        if owner { ", whose owner key is here" } else { "" }
-    ));
+    let key_here = if owner { ", whose owner key is here" } else { "" };
+    lines.push(format!("fleet    {}{key_here}", me.fleet().short()));
     lines.push(format!("home     {}", cx.home.path().display()));
     cx.out.result(&json, || lines);
     Ok(Outcome::Done)

@@ -38,13 +38,11 @@ pub(crate) fn add(
         keys.push(key);
     }
     let key = keys[0];
-    ensure!(
-        keys.iter().all(|node| *node == key),
-        "these are the addresses of different hubs; add one hub at a time"
-    );
+    let is_one_hub = keys.iter().all(|other| *other == key);
+    ensure!(is_one_hub, "these are the addresses of different hubs; add one hub at a time");
 
-    let old =
-        known.into_iter().filter(|hub| hub.vessel == key && !replace).flat_map(|hub| hub.addresses);
+    let old = known.into_iter().filter(|hub| hub.vessel == key && !replace);
+    let old = old.flat_map(|hub| hub.addresses);
     let mut addresses = Vec::from_iter(old.chain(given.iter().flat_map(announced)));
     addresses.sort();
     addresses.dedup();
@@ -53,22 +51,21 @@ pub(crate) fn add(
 
     let mut lines = vec![format!("Announced the hub with key {key}, at:")];
     lines.extend(addresses.iter().map(|address| format!("  {address}")));
-    let roll = Roll::of(&told.status);
-    lines.push(format!("Witnesses: {}.", roll.names()));
-    let deaf =
-        told.status.others.iter().filter(|(id, _)| !told.synced.reached().any(|node| node == *id));
-    let deaf = Vec::from_iter(deaf.map(|(_, name)| name.as_str()));
-    if !deaf.is_empty() {
+    lines.push(format!("Witnesses: {}.", Roll::of(&told.status).names()));
+    let was_reached = |id| told.synced.reached().any(|node| node == id);
+    let missed = told.status.others.iter().filter(|(id, _)| !was_reached(*id));
+    let missed = Vec::from_iter(missed.map(|(_, name)| name.as_str()));
+    if !missed.is_empty() {
         lines.push(format!(
             "Not reached just now: {}. A machine learns of the hub at its next sync with one that knows, or with `creatura cell sync --hub ADDRESS`.",
-            deaf.join(", ")
+            missed.join(", ")
         ));
     }
     if addresses.iter().all(|address| is_loopback(address)) {
         lines.push("Only this machine can dial a loopback address.".to_owned());
     }
-    cx.out
-        .result(&json!({ "hub": key, "addresses": addresses, "reached": told.reached }), || lines);
+    let json = json!({ "hub": key, "addresses": addresses, "reached": told.reached });
+    cx.out.result(&json, || lines);
     Ok(Outcome::Done)
 }
 
@@ -80,10 +77,8 @@ pub(super) fn target(address: &HubAddress, known: &[Contact]) -> Target {
     let is_it = |hub: &&Contact| {
         named.is_none_or(|it| it == hub.vessel) && hub.addresses.iter().any(|it| forms.contains(it))
     };
-    known
-        .iter()
-        .find(is_it)
-        .map_or(Target::Hub(address.to_string()), |hub| Target::Vessel(hub.vessel))
+    let hub = known.iter().find(is_it);
+    hub.map_or(Target::Hub(address.to_string()), |hub| Target::Vessel(hub.vessel))
 }
 
 fn announced(address: &HubAddress) -> Vec<String> {

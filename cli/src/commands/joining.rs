@@ -4,9 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use creatura_actors::ErrorKind;
 use creatura_actors::api::{Endorse, GetStatus, Invite};
+use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
-use creatura_front::{Context, Outcome, files, words};
+use creatura_front::{Context, Outcome, words};
 use creatura_ledger::trust::{Article, Contact, JoinRequest, Membership, Ticket, Token};
 use creatura_ledger::{Identity, Name};
 use creatura_mesh::is_loopback;
@@ -15,12 +17,9 @@ use serde_json::{Value, json};
 
 pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
     let me = cx.home.init(name)?;
+    let fleet = me.fleet().short();
     let lines = vec![
-        format!(
-            "Founded fleet {}, with this machine, {}, as its owner.",
-            me.fleet().short(),
-            me.name()
-        ),
+        format!("Founded fleet {fleet}, with this machine, {}, as its owner.", me.name()),
         format!("Start its node with: {}", cx.command("up --detach")),
         format!("Back up the owner's key with: {}", cx.command("cell owner-backup --out FILE")),
     ];
@@ -38,75 +37,51 @@ pub(crate) fn invite(cx: &mut Context, lifetime: Duration, local: bool) -> Resul
         ));
     }
     // Alone on standard output, so that `$(creatura cell invite)` is the ticket.
-    cx.out.result(&json!({ "ticket": text, "expires": ticket.expires.to_string() }), || {
-        vec![text.clone()]
-    });
+    let json = json!({ "ticket": text, "expires": ticket.expires.to_string() });
+    cx.out.result(&json, || vec![text]);
     Ok(Outcome::Done)
 }
 
 pub(crate) fn join(cx: &mut Context, ticket: &str, name: Option<Name>) -> Result<Outcome> {
     let path = Path::new(ticket);
-    let ticket = if files::is_stdio(path) || path.exists() {
-        files::read_token(path)?
-    } else {
-        Ticket::from_token(ticket)?
-    };
+    let is_file = files::is_stdio(path) || path.exists();
+    let ticket = if is_file { files::read_token(path)? } else { Ticket::from_token(ticket)? };
     let me = cx.home.join(&ticket, name)?;
     // The machine has joined whatever happens now, and its node will fetch what this does not.
     let fetched = cx.client.sync(Vec::new()).block_on().map(|done| done.synced.received);
     let mut json = member(&me);
     json["received"] = json!(fetched.as_ref().ok());
-    welcome(
-        cx,
-        &me,
-        &[ticket.inviter],
-        &json,
-        Some(match fetched {
-            Ok(_) => "It has the fleet's ledger.".to_owned(),
-            Err(error) => format!("It does not have the fleet's ledger yet: {error:#}"),
-        }),
-    )
+    let remark = match fetched {
+        Ok(_) => "It has the fleet's ledger.".to_owned(),
+        Err(error) => format!("It does not have the fleet's ledger yet: {error:#}"),
+    };
+    welcome(cx, &me, &[ticket.inviter], &json, Some(remark))
 }
 
 pub(crate) fn request(cx: &mut Context, out: &Path, name: Option<Name>) -> Result<Outcome> {
     let request = cx.home.request_to_join(name)?;
     let asked = request.verify(creatura_actors::machine::now())?;
-    let lines = vec![
-        format!(
-            "Wrote the request of {} ({}) to {}.",
-            asked.name,
-            asked.vessel.short(),
-            out.display()
-        ),
-        "On the owner's machine, run: creatura cell endorse --request FILE --out ENDORSEMENT"
-            .to_owned(),
-    ];
+    let who = format!("{} ({})", asked.name, asked.vessel.short());
+    let wrote = format!("Wrote the request of {who} to {}.", out.display());
+    let next =
+        "On the owner's machine, run: creatura cell endorse --request FILE --out ENDORSEMENT";
     let json = json!({ "vessel": asked.vessel, "name": asked.name, "request": request.to_token() });
-    hand_over(cx, out, &request, &json, lines)
+    hand_over(cx, out, &request, &json, [&wrote, next])
 }
 
 pub(crate) fn endorse(cx: &mut Context, request: &Path, out: &Path) -> Result<Outcome> {
     let request: JoinRequest = files::read_token(request)?;
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(Path::is_dir),
-        "can't write {}: its folder does not exist",
-        out.display()
-    );
+    let path = out.display();
+    ensure!(folder.is_none_or(Path::is_dir), "can't write {path}: its folder does not exist");
     let membership = cx.call(Endorse::new(request))?;
     let article = Article::verify(membership.endorsement.clone(), membership.owner)?;
     let endorsed = article.endorsement().expect("this was just made as an endorsement");
-    let lines = vec![
-        format!(
-            "Endorsed {} ({}), and wrote the endorsement to {}.",
-            endorsed.name,
-            endorsed.vessel.short(),
-            out.display()
-        ),
-        "On that machine, run: creatura cell accept --endorsement FILE".to_owned(),
-    ];
+    let who = format!("{} ({})", endorsed.name, endorsed.vessel.short());
+    let wrote = format!("Endorsed {who}, and wrote the endorsement to {path}.");
+    let next = "On that machine, run: creatura cell accept --endorsement FILE";
     let json = json!({ "vessel": endorsed.vessel, "name": endorsed.name, "endorsement": membership.to_token() });
-    hand_over(cx, out, &membership, &json, lines)
+    hand_over(cx, out, &membership, &json, [&wrote, next])
 }
 
 pub(crate) fn accept(cx: &mut Context, endorsement: &Path) -> Result<Outcome> {
@@ -121,26 +96,22 @@ pub(crate) fn leave(cx: &mut Context) -> Result<Outcome> {
     // A home with damaged keys must be able to leave too.
     let revoked = cx.call(GetStatus::new()).is_ok_and(|status| status.revoked.is_some());
     let owner = match cx.home.identity() {
-        Err(error)
-            if error.kind() == creatura_actors::ErrorKind::NoFleet && !cx.home.has_remains() =>
-        {
+        Err(error) if error.kind() == ErrorKind::NoFleet && !cx.home.has_remains() => {
             return Err(error.into());
         }
         me => me.is_ok_and(|me| me.owner_key().is_some()),
     };
     cx.home.stop_node()?;
     let archive = cx.home.leave(&cx.home.lock()?)?;
-    let mut lines = vec![format!(
-        "Left the fleet. Its keys and ledger are in {}, which works as a --home.",
-        archive.display()
-    )];
+    let archive = archive.to_string_lossy();
+    let left =
+        format!("Left the fleet. Its keys and ledger are in {archive}, which works as a --home.");
+    let mut lines = vec![left];
     let trusted = "The fleet trusts those keys, and any claims made here stay on its board, until the owner runs `creatura cell revoke`.";
     lines.extend((!revoked).then(|| trusted.to_owned()));
-    lines.extend(owner.then(|| {
-        "The owner's key is in there too: keep it, or the fleet can admit no more machines."
-            .to_owned()
-    }));
-    cx.out.result(&json!({ "archive": archive.to_string_lossy() }), || lines);
+    let key = "The owner's key is in there too: keep it, or the fleet can admit no more machines.";
+    lines.extend(owner.then(|| key.to_owned()));
+    cx.out.result(&json!({ "archive": archive }), || lines);
     Ok(Outcome::Done)
 }
 
@@ -176,20 +147,20 @@ fn welcome(
     Ok(Outcome::Done)
 }
 
+/// Writes `token` to `out`. If that is a file, `lines` say so, and what to do next.
 pub(super) fn hand_over(
     cx: &mut Context,
     out: &Path,
     token: &impl Token,
     json: &Value,
-    lines: Vec<String>,
+    lines: [&str; 2],
 ) -> Result<Outcome> {
+    let token = token.to_token();
     if files::is_stdio(out) {
-        cx.out.result(json, || vec![token.to_token()]);
+        cx.out.result(json, || vec![token]);
     } else {
-        files::write(&cx.home, out, files::Readers::Anyone, |file| {
-            Ok(writeln!(file, "{}", token.to_token())?)
-        })?;
-        cx.out.result(json, || lines);
+        files::write(&cx.home, out, Readers::Anyone, |file| Ok(writeln!(file, "{token}")?))?;
+        cx.out.result(json, || lines.map(String::from).into());
     }
     Ok(Outcome::Done)
 }

@@ -30,9 +30,8 @@ pub(crate) fn list(cx: &mut Context, scope: &Scope, listing: Listing) -> Result<
     let (filter, mut any) = (Filter { cells: find(cx)?, kind, ..Filter::default() }, false);
     let mut read = ReadLines::new(filter, None);
     if let Some(Work { key, repo }) = listing.key.map(|key| scope.work(key)).transpose()? {
-        let is_narrowed = repo.is_some() || scope.global;
-        (read.filter.list, read.repos) =
-            (Some(list_of(&key)), is_narrowed.then(|| Vec::from_iter(repo)));
+        read.filter.list = Some(list_of(&key));
+        read.repos = (repo.is_some() || scope.global).then(|| Vec::from_iter(repo));
     }
     if listing.follow {
         read.filter.before = Some(cx.call(ReadArrivals::new(Filter::default(), None))?.1);
@@ -89,9 +88,7 @@ fn print(out: &mut Output, lines: &[Line]) {
 /// A name matches its cell on every vessel. An id's prefix must match one cell, or one vessel.
 fn find_cells(fleet: &Fleet, text: &str) -> Result<Vec<CellId>> {
     let authors = || fleet.cells.iter().map(|cell| &cell.author);
-    let matching = |fits: &dyn Fn(&Author) -> bool| -> Vec<&Author> {
-        authors().filter(|author| fits(author)).collect()
-    };
+    let matching = |fits: &dyn Fn(&Author) -> bool| Vec::from_iter(authors().filter(|it| fits(it)));
     let begins =
         |id: String, prefix: &str| !prefix.is_empty() && id.starts_with(&prefix.to_lowercase());
     let mut found = matching(&|author| author.name.as_str() == text);
@@ -99,10 +96,9 @@ fn find_cells(fleet: &Fleet, text: &str) -> Result<Vec<CellId>> {
     if let Some((cell, vessel)) = text.rsplit_once('@').filter(|_| found.is_empty()) {
         let named = fleet.vessels.iter().any(|machine| machine.name.as_str() == vessel);
         found = matching(&|author| {
-            let on = if named {
-                author.vessel_name.as_str() == vessel
-            } else {
-                begins(author.vessel.to_string(), vessel)
+            let on = match named {
+                true => author.vessel_name.as_str() == vessel,
+                false => begins(author.vessel.to_string(), vessel),
             };
             on && (cell.is_empty() || author.name.as_str() == cell)
         });

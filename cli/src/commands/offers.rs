@@ -13,9 +13,9 @@ use creatura_front::{Context, Outcome, words};
 use pollster::FutureExt;
 use serde_json::json;
 
-use crate::args::Offering;
+use crate::args::OfferArgs;
 
-pub(crate) fn offer(cx: &mut Context, scope: &Scope, args: Offering) -> Result<Outcome> {
+pub(crate) fn offer(cx: &mut Context, scope: &Scope, args: OfferArgs) -> Result<Outcome> {
     let mut offer = Offer::new(scope.work(args.key)?);
     (offer.goal, offer.max_attempts) = (args.goal, args.max_attempts.get());
     offer.expires = args.expires.map(|span| now().after(span));
@@ -34,23 +34,22 @@ pub(crate) fn offer(cx: &mut Context, scope: &Scope, args: Offering) -> Result<O
         )
     };
     let made = cx.client.offer(offer, args.again, doubt).block_on()?;
-    report(cx, made, |it| match it.claim.as_ref().filter(|_| it.state == OfferState::Taken) {
-        Some(claim) if args.again => {
-            format!("{said} It is to be done again after {}.", words::holder(claim))
+    report(cx, made, |offered| {
+        let claim = offered.claim.as_ref().filter(|_| offered.state == OfferState::Taken);
+        match claim.map(words::holder) {
+            Some(by) if args.again => format!("{said} It is to be done again after {by}."),
+            Some(by) => format!(
+                "{said} It is held by {by}, whose release ends the offer; --again asks for another run."
+            ),
+            None => said,
         }
-        Some(claim) => format!(
-            "{said} It is held by {}, whose release ends the offer; --again asks for another run.",
-            words::holder(claim)
-        ),
-        None => said,
     })
 }
 
 pub(crate) fn withdraw(cx: &mut Context, scope: &Scope, key: WorkKey) -> Result<Outcome> {
     let withdrawn = cx.call(Withdraw::new(scope.work(key)?))?;
     report(cx, withdrawn, |offered| {
-        let holder =
-            offered.claim.as_ref().filter(|claim| claim.ended.is_none()).map(words::holder);
+        let holder = offered.claim.as_ref().filter(|it| it.ended.is_none()).map(words::holder);
         let goes_on = holder.map(|by| format!(" It is taken already, and {by} goes on with it."));
         format!("Withdrew {}.{}", words::work(&offered.offer.work), goes_on.unwrap_or_default())
     })
@@ -76,8 +75,8 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
     let (mut offers, _) = cx.client.read(ReadOffers::new(all, None), usize::MAX).block_on()?;
     offers.sort_by_key(|offered| (offered.offer.time, offered.id));
     if cx.out.json {
-        cx.out
-            .json_line(&json!({ "offers": Vec::from_iter(offers.iter().map(OfferAnswer::from)) }));
+        let offers = Vec::from_iter(offers.iter().map(OfferAnswer::from));
+        cx.out.json_line(&json!({ "offers": offers }));
         return Ok(Outcome::Done);
     }
     let vessels = cx.call(ReadFleet::new())?.vessels;
@@ -95,10 +94,8 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
         ]
     };
     let mut lines = if offers.is_empty() {
-        vec![format!(
-            "Nothing is on offer. The owner offers work with: {}",
-            cx.command("cell offer KEY")
-        )]
+        let offer = cx.command("cell offer KEY");
+        vec![format!("Nothing is on offer. The owner offers work with: {offer}")]
     } else {
         table(["KEY", "STATE", "FAILED", "FOR", "LAST HOLDER", "WORK"], offers.iter().map(cells))
     };

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
@@ -20,12 +20,10 @@ const BACKUP_END: &str = "-----END AGE ENCRYPTED FILE-----";
 
 pub(crate) fn public_key(cx: &mut Context, out: &Path) -> Result<Outcome> {
     let owner = cx.home.identity()?.owner();
-    let lines = vec![
-        format!("Wrote the owner's public key to {}. It is no secret.", out.display()),
-        "On the hub's machine, run: creatura-hub --listen ADDRESS --trust FILE --data DIR"
-            .to_owned(),
-    ];
-    hand_over(cx, out, &owner, &json!({ "fleet": owner.fleet(), "key": owner.to_token() }), lines)
+    let wrote = format!("Wrote the owner's public key to {}. It is no secret.", out.display());
+    let next = "On the hub's machine, run: creatura-hub --listen ADDRESS --trust FILE --data DIR";
+    let json = json!({ "fleet": owner.fleet(), "key": owner.to_token() });
+    hand_over(cx, out, &owner, &json, [&wrote, next])
 }
 
 pub(crate) fn back_up(cx: &mut Context, out: &Path) -> Result<Outcome> {
@@ -42,48 +40,39 @@ pub(crate) fn back_up(cx: &mut Context, out: &Path) -> Result<Outcome> {
             format!("Wrote the owner's key to {}, under your passphrase.", out.display()),
             "Keep it away from this machine. `creatura cell owner-restore FILE` makes another the owner.".to_owned(),
         ];
-        cx.out
-            .result(&json!({ "fleet": key.id().fleet(), "out": out.to_string_lossy() }), || lines);
+        let json = json!({ "fleet": key.id().fleet(), "out": out.to_string_lossy() });
+        cx.out.result(&json, || lines);
     }
     Ok(Outcome::Done)
 }
 
 pub(crate) fn restore(cx: &mut Context, file: &Path, name: Option<Name>) -> Result<Outcome> {
     let backup = files::read_small(file)?;
+    let file = file.display();
     let not_one = || {
         anyhow!(
-            "{} is not a whole backup from `creatura cell owner-backup`; copy all of it again, with its BEGIN and END lines",
-            file.display()
+            "{file} is not a whole backup from `creatura cell owner-backup`; copy all of it again, with its BEGIN and END lines"
         )
     };
     // It may have been pasted into a note.
     let backup = &backup[backup.find("-----BEGIN AGE").ok_or_else(not_one)?..];
     let backup = &backup[..backup.find(BACKUP_END).ok_or_else(not_one)? + BACKUP_END.len()];
-    let (key, fleet) =
-        OwnerKey::restore(backup, &passphrase(false)?).map_err(|error| match error {
-            SealError::Passphrase => {
-                anyhow!("the passphrase does not open {}; try it again", file.display())
-            }
-            _ => not_one(),
-        })?;
+    let (key, fleet) = match OwnerKey::restore(backup, &passphrase(false)?) {
+        Err(SealError::Passphrase) => bail!("the passphrase does not open {file}; try it again"),
+        restored => restored.map_err(|_| not_one())?,
+    };
     let was_empty = cx.home.identity().is_err();
     let me = cx.home.restore_owner(&key, fleet, name)?;
-    let mut lines = vec![format!(
-        "This machine, {}, now has the owner's key of fleet {}.",
-        me.name(),
-        me.fleet().short()
-    )];
+    let (name, fleet) = (me.name(), me.fleet().short());
+    let mut lines =
+        vec![format!("This machine, {name}, now has the owner's key of fleet {fleet}.")];
     if was_empty {
         lines.push(format!("It has no ledger yet. Fetch it with: {}", cx.command("cell sync")));
-        lines.push(
-            "If the fleet has moved since the backup, add --peer ADDRESS or --hub ADDRESS."
-                .to_owned(),
-        );
+        let moved = "If the fleet has moved since the backup, add --peer ADDRESS or --hub ADDRESS.";
+        lines.push(moved.to_owned());
     }
-    lines.push(format!(
-        "Shut a lost machine out with: {}",
-        cx.command("cell revoke VESSEL --reason TEXT")
-    ));
+    let revoke = cx.command("cell revoke VESSEL --reason TEXT");
+    lines.push(format!("Shut a lost machine out with: {revoke}"));
     cx.out.result(&member(&me), || lines);
     Ok(Outcome::Done)
 }

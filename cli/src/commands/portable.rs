@@ -23,8 +23,7 @@ pub(crate) fn export(cx: &mut Context, out: &Path) -> Result<Outcome> {
         let (bar, mut entries, mut written) = (Bar::new("exporting"), 0, Ok(()));
         let exporting = cx.client.each_page(Export::new(None), |records| {
             written = records.iter().try_for_each(&mut put);
-            entries +=
-                records.iter().filter(|record| matches!(record, Record::Entry(_))).count() as u64;
+            entries += records.iter().filter(|it| matches!(it, Record::Entry(_))).count() as u64;
             bar.show(entries, status.entries);
             written.is_ok()
         });
@@ -61,9 +60,7 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
                 listed += u64::from(matches!(record, Record::Entry(_)));
                 batch.push(record);
             }
-            Err(BadLine::Unreadable(error)) => {
-                bail!("can't read all of {}: {error}", path.display())
-            }
+            Err(BadLine::Unreadable(why)) => bail!("can't read all of {}: {why}", path.display()),
             Err(BadLine::TooLong(_)) => merged.refused.count(Flaw::Oversized),
             Ok(Err(_)) | Err(BadLine::NotText) => merged.refused.count(Flaw::Malformed),
         }
@@ -81,17 +78,14 @@ pub(crate) fn import(cx: &mut Context, path: &Path) -> Result<Outcome> {
     let line = format!("Imported {}; {duplicates} already here.", words::entries(*entries));
     cx.out.result(&json, || vec![line]);
     cx.out.flush();
-    let flawed =
-        (refused.total() > 0).then(|| format!("refused from {}: {refused}", path.display()));
-    let short = (!whole).then(|| format!("{} is cut short or lacks lines", path.display()));
-    let problems: Vec<String> = flawed.into_iter().chain(short).collect();
+    let name = path.display();
+    let flawed = (refused.total() > 0).then(|| format!("refused from {name}: {refused}"));
+    let short = (!whole).then(|| format!("{name} is cut short or lacks lines"));
+    let problems = Vec::from_iter(flawed.into_iter().chain(short)).join(", and ");
     if problems.is_empty() {
         return Ok(Outcome::Done);
     }
-    complain(&format!(
-        "{}; all that was sound is merged, so export it again for the rest",
-        problems.join(", and ")
-    ));
+    complain(&format!("{problems}; all that was sound is merged, so export it again for the rest"));
     Ok(Outcome::Failed)
 }
 

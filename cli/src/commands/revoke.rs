@@ -24,9 +24,8 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
     let node = find().or_else(|_| cx.client.tell().block_on().and_then(|_| find()))?;
     let missing = cx.call(RehearseRevocation::new(node))?;
     let fleet = cx.call(ReadFleet::new())?;
-    let mut keep = Keep::default();
-    keep.through = args.keep_through.iter().map(|entry| entry.trim().to_owned()).collect();
-    keep.nothing = args.keep_nothing;
+    let through = args.keep_through.iter().map(|entry| entry.trim().to_owned()).collect();
+    let mut keep = Keep { through, nothing: args.keep_nothing, dropped: Vec::new() };
     for text in args.drop_cell.iter().map(|it| it.trim()) {
         let is_it = |it: &&Author| {
             it.vessel == node && (it.name.as_str() == text || it.cell.to_string().starts_with(text))
@@ -53,17 +52,13 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
         lines.push(format!("{who} was already revoked."));
     } else {
         note(&format!("Revoking {who} can't be undone."));
-        vessel
-            .into_iter()
-            .flat_map(|machine| preview(&fleet, machine, &verdicts.cells))
-            .for_each(|line| note(&line));
+        let preview = vessel.map(|vessel| preview(&fleet, vessel, &verdicts.cells));
+        preview.iter().flatten().for_each(|line| note(line));
         if !missing.is_empty() {
             note(&format!("{}. Bring those back first if you can.", words::at_risk(&missing)));
         }
-        ensure!(
-            args.yes || agrees("Revoke it?"),
-            "nothing was revoked; to go on, answer y or give --yes"
-        );
+        let is_agreed = args.yes || agrees("Revoke it?");
+        ensure!(is_agreed, "nothing was revoked; to go on, answer y or give --yes");
         match cx.call(Revoke::new(node, args.reason, keep, !missing.is_empty()))? {
             Ok(verdicts) => (kept, void) = count(&verdicts.cells),
             Err(obstacle) => {
@@ -96,9 +91,7 @@ pub(crate) fn revoke(cx: &mut Context, args: Revocation) -> Result<Outcome> {
     let told = cx.client.run(Operation::Sync, Vec::new()).block_on()?;
     lines.extend((!told.reached.is_empty()).then(|| format!("Told {}.", told.reached.join(", "))));
     if told.reached.len() < told.status.others.len() + told.status.hubs.len() {
-        lines.push(
-            "Any other machine or hub trusts it until it syncs with one that knows.".to_owned(),
-        );
+        lines.push("Any other machine or hub trusts it until it syncs with one that knows.".into());
     }
     let json = json!({ "vessel": node, "kept": kept, "void": void, "reached": told.reached, "unreached": super::sync::unreached(&told) });
     cx.out.result(&json, || lines);
@@ -109,25 +102,18 @@ fn preview(fleet: &Fleet, vessel: &Vessel, cells: &[Kept]) -> Vec<String> {
     let mut cells = Vec::from_iter(cells);
     cells.sort_by_key(|kept| std::cmp::Reverse((kept.void, kept.last)));
     let row = |kept: &&Kept| {
+        let cell = format!("{} ({})", kept.author.name, kept.author.cell.short());
         let last = kept.last.map(|last| format!("{}, {}", last.place.id.short(), last.time));
-        [
-            format!("{} ({})", kept.author.name, kept.author.cell.short()),
-            kept.kept.to_string(),
-            kept.void.to_string(),
-            last.unwrap_or_default(),
-        ]
+        [cell, kept.kept.to_string(), kept.void.to_string(), last.unwrap_or_default()]
     };
+    let rows = cells.iter().take(CELLS_SHOWN_MAX).map(row);
     let mut lines = match cells.len() {
         0 => vec!["This machine holds none of its entries.".to_owned()],
-        _ => table(
-            ["CELL", "KEPT", "VOID", "LAST KEPT"],
-            cells.iter().take(CELLS_SHOWN_MAX).map(row),
-        ),
+        _ => table(["CELL", "KEPT", "VOID", "LAST KEPT"], rows),
     };
-    lines.extend(
-        (cells.len() > CELLS_SHOWN_MAX)
-            .then(|| format!("and {} more cells", cells.len() - CELLS_SHOWN_MAX)),
-    );
+    if cells.len() > CELLS_SHOWN_MAX {
+        lines.push(format!("and {} more cells", cells.len() - CELLS_SHOWN_MAX));
+    }
     lines.push(
         "Its claims end with their leases, within ten minutes. Whatever it wrote that neither this \
          machine nor a majority of witnesses holds becomes void. To keep less, give --keep-through or --drop-cell."

@@ -10,7 +10,7 @@ use creatura_front::answers::GrantAnswer;
 use creatura_front::output::{complain, note};
 use creatura_front::{Context, Outcome, claiming, words};
 
-use crate::args::Taking;
+use crate::args::TakeArgs;
 
 /// Asks, and prints the answer.
 pub(super) fn claim(cx: &mut Context, request: &ClaimRequest) -> Result<Outcome> {
@@ -23,9 +23,8 @@ pub(super) fn claim(cx: &mut Context, request: &ClaimRequest) -> Result<Outcome>
     let (work, by) = (words::work(&own.work), words::holder(own));
     let mut lines = vec![format!("{work} is yours ({by}; {sure}, generation {}).", own.generation)];
     lines.extend(own.offer.and(own.goal.as_ref()).map(|goal| format!("Goal: {goal}")));
-    lines.extend(
-        own.paths.iter().map(|paths| format!("Reserved, from the root: {}", words::paths(paths))),
-    );
+    let paths = own.paths.as_ref().map(words::paths);
+    lines.extend(paths.map(|paths| format!("Reserved, from the root: {paths}")));
     lines.extend(words::briefing(&grant.briefing));
     cx.out.result(&GrantAnswer::new(&grant, None, None), || lines);
     cx.out.flush();
@@ -39,22 +38,19 @@ pub(super) fn claim(cx: &mut Context, request: &ClaimRequest) -> Result<Outcome>
     Ok(Outcome::Done)
 }
 
-pub(super) fn take(cx: &mut Context, scope: &Scope, taking: Taking) -> Result<Outcome> {
-    let Taking { key, repeat, until_empty, mut holding, conflict_exit, timeout, command } = taking;
-    holding.wait |= repeat && !until_empty;
-    let request = holding.apply(cx, ClaimRequest::offer(key, scope.repo()?))?;
+pub(super) fn take(cx: &mut Context, scope: &Scope, args: TakeArgs) -> Result<Outcome> {
+    let TakeArgs { key, repeat, until_empty, mut terms, conflict_exit, timeout, command } = args;
+    terms.wait |= repeat && !until_empty;
+    let request = terms.apply(cx, ClaimRequest::offer(key, scope.repo()?))?;
     let Some(program) = command.first() else {
-        let outcome = claim(cx, &request)?;
-        return Ok(if outcome == Outcome::NotYours {
-            Outcome::Code(conflict_exit)
-        } else {
-            outcome
-        });
+        return match claim(cx, &request)? {
+            Outcome::NotYours => Ok(Outcome::Code(conflict_exit)),
+            outcome => Ok(outcome),
+        };
     };
     // A worker with a typo would use up an attempt of each offer.
-    if let Err(error) =
-        which::which_in(program, std::env::var_os("PATH").or(Some("/usr/bin:/bin".into())), ".")
-    {
+    let search_path = std::env::var_os("PATH").or(Some("/usr/bin:/bin".into()));
+    if let Err(error) = which::which_in(program, search_path, ".") {
         complain(&format!("can't run {}: {error}", program.display()));
         return Ok(Outcome::Code(127));
     }
@@ -101,18 +97,14 @@ fn report(cx: &mut Context, job: &Job, attempt: &Attempt, conflict_exit: u8) -> 
             complain(&format!("can't run {}: {why}", job.command[0].display()))
         }
         Ending::Stopped(stop) => {
-            let why = stop.as_ref().map_or("its guard was killed".to_owned(), |stop| {
-                claiming::explain_stop(cx, held, stop)
-            });
-            note(&format!("Stopped the command: {}", error.insert(why)));
+            let why = stop.as_ref().map(|stop| claiming::explain_stop(cx, held, stop));
+            let why = error.insert(why.unwrap_or("its guard was killed".to_owned()));
+            note(&format!("Stopped the command: {why}"));
         }
         _ => {}
     }
-    match attempt
-        .closed
-        .clone()
-        .map_err(|why| why.during("the command has ended, but that is not recorded"))
-    {
+    let unrecorded = "the command has ended, but that is not recorded";
+    match attempt.closed.clone().map_err(|why| why.during(unrecorded)) {
         Ok(closed) if closed.is_told => {}
         Ok(_) => {
             let (key, sync) = (&held.claim().work.key, cx.command("cell sync"));
@@ -121,9 +113,8 @@ fn report(cx: &mut Context, job: &Job, attempt: &Attempt, conflict_exit: u8) -> 
         Err(why) if error.is_some() => note(&why.to_string()),
         Err(why) => return Err(why.into()),
     }
-    if let Some(lost) =
-        attempt.loss().map(words::denial).filter(|lost| error.as_ref() != Some(lost))
-    {
+    let lost = attempt.loss().map(words::denial);
+    if let Some(lost) = lost.filter(|lost| error.as_ref() != Some(lost)) {
         note(error.insert(lost));
     }
     let exit = attempt.code().unwrap_or(conflict_exit);

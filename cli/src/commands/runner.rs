@@ -45,8 +45,8 @@ pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
     use {CellCommand as C, WorkCommand as W};
     let depends = match command {
         // A claim syncs by itself, but a witness is named before that.
-        C::Work(W::Claim(asking) | W::Run { asking, .. }) => asking.holding.witness.is_some(),
-        C::Work(W::Take(taking)) => taking.holding.witness.is_some(),
+        C::Work(W::Claim(args) | W::Run { args, .. }) => args.terms.witness.is_some(),
+        C::Work(W::Take(args)) => args.terms.witness.is_some(),
         C::Work(W::Warn { .. }) => false,
         C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,
         _ => false,

@@ -1,7 +1,7 @@
 //! `cell share`, `files` and `fetch`.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
@@ -40,13 +40,8 @@ pub(crate) fn share(cx: &mut Context, path: &Path, to: &[String]) -> Result<Outc
     ];
     let mut on_hubs = Vec::new();
     if !status.hubs.is_empty() {
-        let told = cx
-            .client
-            .run(
-                Operation::Sync,
-                Vec::from_iter(status.hubs.iter().map(|hub| Target::Vessel(hub.vessel))),
-            )
-            .block_on()?;
+        let hubs = status.hubs.iter().map(|hub| Target::Vessel(hub.vessel)).collect();
+        let told = cx.client.run(Operation::Sync, hubs).block_on()?;
         let reached = Vec::from_iter(told.synced.reached().map(Target::Vessel));
         let mut missed = told.missed;
         if !reached.is_empty() {
@@ -73,17 +68,13 @@ fn recipients<'a>(fleet: &'a Fleet, to: &[String]) -> Result<Vec<&'a Machine>> {
     if to.is_empty() {
         return Ok(fleet.vessels.iter().filter(|it| it.revoked.is_none() && !it.runner).collect());
     }
-    let ids: BTreeSet<VesselId> =
-        to.iter().map(|text| fleet.find(text)).collect::<Result<_, _>>()?;
+    let ids = to.iter().map(|text| fleet.find(text)).collect::<Result<BTreeSet<_>, _>>()?;
     let vessel = |id: VesselId| {
-        let vessel = fleet.vessels.iter().find(|machine| machine.id == id);
-        let vessel =
-            vessel.with_context(|| format!("{} can't open files; name a machine", hub_name(id)))?;
-        ensure!(
-            vessel.revoked.is_none(),
-            "{} was revoked, so nothing is sealed for it",
-            vessel.name
-        );
+        let Some(vessel) = fleet.vessels.iter().find(|machine| machine.id == id) else {
+            bail!("{} can't open files; name a machine", hub_name(id));
+        };
+        let name = &vessel.name;
+        ensure!(vessel.revoked.is_none(), "{name} was revoked, so nothing is sealed for it");
         Ok(vessel)
     };
     ids.into_iter().map(vessel).collect()
@@ -111,8 +102,8 @@ pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
     let fleet = cx.call(ReadFleet::new())?;
     let (mut json, mut rows) = (Vec::new(), Vec::new());
     for Shared { file, order, author, .. } in cx.call(ReadFiles::new())? {
-        let (sealed, for_us) =
-            (file_store.open(file.artifact), file.recipients.contains(&me.vessel()));
+        let sealed = file_store.open(file.artifact);
+        let for_us = file.recipients.contains(&me.vessel());
         let here = sealed.is_some();
         let name = sealed.and_then(|sealed| unseal(me.keys(), sealed).ok()).map(|(name, _)| name);
         json.push(json!({
@@ -127,11 +118,10 @@ pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
             "recipient": for_us,
             "here": here,
         }));
+        let unnamed = if for_us { "(sealed until fetched)" } else { "(not for this machine)" };
         rows.push([
             file.artifact.short(),
-            name.unwrap_or_else(|| {
-                if for_us { "(sealed until fetched)" } else { "(not for this machine)" }.to_owned()
-            }),
+            name.unwrap_or(unnamed.to_owned()),
             words::size(file.size),
             format!("{}@{}", author.name, author.vessel_name),
             words::ago(order.time),
@@ -139,12 +129,9 @@ pub(crate) fn list(cx: &mut Context) -> Result<Outcome> {
         ]);
     }
     let none = format!("No file is shared. Share one with: {}", cx.command("cell share FILE"));
-    cx.out.result(&json!({ "files": json }), || {
-        if rows.is_empty() {
-            vec![none]
-        } else {
-            table(["ID", "NAME", "SIZE", "FROM", "SHARED", "FOR"], rows)
-        }
+    cx.out.result(&json!({ "files": json }), || match rows.is_empty() {
+        true => vec![none],
+        false => table(["ID", "NAME", "SIZE", "FROM", "SHARED", "FOR"], rows),
     });
     Ok(Outcome::Done)
 }
@@ -162,11 +149,11 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
         bail!("no shared file's id begins with `{id}`; `creatura cell files` lists them");
     };
     let (artifact, short) = (file.artifact, file.artifact.short());
+    let sharer = &author.vessel_name;
     let not_for_us = || {
+        let to = words::shell_word(me.name().as_str());
         anyhow!(
-            "{short} was not sealed for this machine; on {}, share it again with `--to {}`",
-            author.vessel_name,
-            words::shell_word(me.name().as_str())
+            "{short} was not sealed for this machine; on {sharer}, share it again with `--to {to}`"
         )
     };
     if !entries.iter().any(|shared| shared.file.recipients.contains(&me.vessel())) {
@@ -177,22 +164,16 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
         let done =
             cx.client.run(Operation::Fetch { artifact, size: file.size }, Vec::new()).block_on()?;
         if done.reached.is_empty() {
-            let causes =
-                Vec::from_iter(done.missed.iter().map(|(who, why)| format!(" from {who} ({why})")));
+            let causes = done.missed.iter().map(|(who, why)| format!(" from {who} ({why})"));
+            let causes = Vec::from_iter(causes).join(", nor");
+            let why = if causes.is_empty() { ", since no other node is in reach" } else { &causes };
             bail!(
-                "can't fetch {short}{}; nothing was written, so try again when the node of {} is up, or share it afresh there",
-                if causes.is_empty() {
-                    ", since no other node is in reach".to_owned()
-                } else {
-                    causes.join(", nor")
-                },
-                author.vessel_name
+                "can't fetch {short}{why}; nothing was written, so try again when the node of {sharer} is up, or share it afresh there"
             );
         }
     }
-    let sealed = file_store
-        .open(artifact)
-        .context("the sealed file was removed as it arrived; run this again")?;
+    let sealed = file_store.open(artifact);
+    let sealed = sealed.context("the sealed file was removed as it arrived; run this again")?;
     let unopened = |error| anyhow!("can't open {short}: {error}; ask for it to be shared afresh");
     let (name, mut content) = unseal(me.keys(), sealed).map_err(|error| match error {
         SealError::NotForUs => not_for_us(),
@@ -200,19 +181,13 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
     })?;
     let size = files::write(&cx.home, out, Readers::User, |file| {
         io::copy(&mut content, file).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
-                unopened(SealError::Damaged)
-            }
+            ErrorKind::InvalidData | ErrorKind::UnexpectedEof => unopened(SealError::Damaged),
             _ => error.into(),
         })
     })?;
     if !files::is_stdio(out) {
-        let line = format!(
-            "Wrote {} to {}. {} shared it as {name}.",
-            words::size(size),
-            out.display(),
-            author.vessel_name
-        );
+        let (amount, path) = (words::size(size), out.display());
+        let line = format!("Wrote {amount} to {path}. {sharer} shared it as {name}.");
         let json = json!({ "artifact": artifact, "name": name, "size": size, "out": out.to_string_lossy() });
         cx.out.result(&json, || vec![line]);
     }
@@ -222,10 +197,8 @@ pub(crate) fn fetch(cx: &mut Context, id: &str, out: &Path) -> Result<Outcome> {
 /// The entries of the one file whose id, or whose entry's id, begins so.
 fn find(cx: &Context, id: &str) -> Result<Vec<Shared>> {
     let (mut found, id) = (cx.call(ReadFiles::new())?, id.trim().to_lowercase());
-    found.retain(|shared| {
-        shared.file.artifact.to_string().starts_with(&id)
-            || shared.order.place.id.to_string().starts_with(&id)
-    });
+    let fits = |whole: String| whole.starts_with(&id);
+    found.retain(|it| fits(it.file.artifact.to_string()) || fits(it.order.place.id.to_string()));
     let files = BTreeSet::from_iter(found.iter().map(|shared| shared.file.artifact)).len();
     ensure!(files <= 1, "`{id}` begins {files} ids; give more of it");
     Ok(found)
@@ -233,11 +206,8 @@ fn find(cx: &Context, id: &str) -> Result<Vec<Shared>> {
 
 fn names(fleet: &Fleet, ids: &[VesselId]) -> Vec<String> {
     let name = |id: &VesselId| {
-        fleet
-            .vessels
-            .iter()
-            .find(|machine| machine.id == *id)
-            .map_or_else(|| id.short(), |machine| machine.name.to_string())
+        let vessel = fleet.vessels.iter().find(|machine| machine.id == *id);
+        vessel.map_or_else(|| id.short(), |machine| machine.name.to_string())
     };
     let mut names = Vec::from_iter(ids.iter().map(name));
     names.sort();

@@ -48,10 +48,8 @@ pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
             // A manager that does not know the service must not keep its file from being removed.
             let stopped = run(&plan.stop).inspect_err(|error| note(&format!("{error:#}")));
             std::fs::remove_file(&plan.path).with_context(|| format!("can't remove {path}"))?;
-            vec![format!(
-                "Removed {path}{}.",
-                if stopped.is_ok() { ", and stopped it" } else { "" }
-            )]
+            let also = if stopped.is_ok() { ", and stopped it" } else { "" };
+            vec![format!("Removed {path}{also}.")]
         }
     };
     cx.out.result(&json, || lines);
@@ -71,28 +69,23 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
     // The node that is running stops only once the manager has shown that it is there.
     if let Err(error) = run(check) {
         _ = (!existed).then(|| std::fs::remove_file(&plan.path));
-        return Err(error
-            .context("no service manager answers, so start the node with `creatura up --detach`"));
+        let remedy = "no service manager answers, so start the node with `creatura up --detach`";
+        return Err(error.context(remedy));
     }
     _ = existed.then(|| run(&plan.stop));
     if let Some(pid) = cx.home.stop_node()? {
         note(&format!("Stopped the node (pid {pid}), so that the service can take over."));
     }
-    start
-        .iter()
-        .try_for_each(|command| run(command))
-        .context("the service is written, but did not start")
+    let started = start.iter().try_for_each(|command| run(command));
+    started.context("the service is written, but did not start")
 }
 
 fn run(command: &[String]) -> Result<()> {
     let line = command.join(" ");
     let output = Command::new(&command[0]).args(&command[1..]).output();
     let output = output.with_context(|| format!("can't run `{line}`"))?;
-    ensure!(
-        output.status.success(),
-        "`{line}` failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{line}` failed: {}", stderr.trim());
     Ok(())
 }
 
@@ -108,11 +101,9 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
     Ok(match manager {
         Manager::Systemd => {
             let unit = format!("{name}.service");
+            let config = dirs::config_dir().unwrap_or(user.join(".config"));
             Plan {
-                path: dirs::config_dir()
-                    .unwrap_or(user.join(".config"))
-                    .join("systemd/user")
-                    .join(&unit),
+                path: config.join("systemd/user").join(&unit),
                 text: systemd_unit(&program, &home),
                 start: vec![
                     command(&["systemctl", "--user", "daemon-reload"]),
@@ -138,12 +129,10 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
 }
 
 fn text(path: &Path) -> Result<String> {
-    let text = path.to_str().filter(|it| !it.contains(char::is_control));
-    Ok(text
-        .with_context(|| {
-            format!("a service can't name {}; use a path of plain text", path.display())
-        })?
-        .to_owned())
+    let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(str::to_owned);
+    text.with_context(|| {
+        format!("a service can't name {}; use a path of plain text", path.display())
+    })
 }
 
 /// It is restarted only after a failure, so that `creatura down` still stops it.

@@ -11,78 +11,56 @@ pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
     let status = cx.call(GetStatus::new())?;
     let mut lines = lines(&status);
     if status.node.is_none() && status.revoked.is_none() && !status.runner {
-        lines
-            .extend([String::new(), format!("Start the node with: {}", cx.command("up --detach"))]);
+        let up = cx.command("up --detach");
+        lines.extend([String::new(), format!("Start the node with: {up}")]);
     }
     cx.out.result(&StatusAnswer::from(&status), || lines);
     Ok(Outcome::Done)
 }
 
 pub(super) fn lines(status: &Status) -> Vec<String> {
-    let role = if status.owner {
-        "owner of"
-    } else if status.runner {
-        "a runner of"
-    } else {
-        "in"
+    let role = match (status.owner, status.runner) {
+        (true, _) => "owner of",
+        (_, true) => "a runner of",
+        _ => "in",
     };
-    let mut rows = vec![(
-        "vessel",
-        format!(
-            "{} ({}), {role} fleet {}",
-            status.name,
-            status.vessel.short(),
-            status.fleet.short()
-        ),
-    )];
-    let mut ledger =
-        format!("{}, digest {}", words::entries(status.entries), status.digest.short());
+    let (id, fleet, digest) = (status.vessel.short(), status.fleet.short(), status.digest.short());
+    let mut rows = vec![("vessel", format!("{} ({id}), {role} fleet {fleet}", status.name))];
+    let mut ledger = format!("{}, digest {digest}", words::entries(status.entries));
     let mut troubles = Vec::new();
     if let Some(node) = &status.node {
         rows.push(("node", format!("running, pid {}", node.pid)));
         rows.extend(node.page.iter().map(|url| ("page", url.clone())));
         let nowhere = node.listen.is_empty().then(|| "nowhere; it only dials".to_owned());
-        let listen = node.listen.iter().cloned().chain(nowhere);
-        rows.extend(
-            listen.enumerate().map(|(index, it)| (if index == 0 { "listens" } else { "" }, it)),
-        );
+        let labels = ["listens"].into_iter().chain(std::iter::repeat(""));
+        rows.extend(labels.zip(node.listen.iter().cloned().chain(nowhere)));
 
         let mut names: Vec<_> = node.mesh.peers.iter().map(|(id, _)| status.name_of(*id)).collect();
         names.sort();
-        rows.push((
-            "peers",
-            match (names.len(), status.others.len() + status.hubs.len()) {
-                (_, 0) => "none: the fleet has no other machine".to_owned(),
-                (0, _)
-                    if status.hubs.is_empty() && node.listen.iter().all(|it| is_loopback(it)) =>
-                {
-                    "none connected (and other machines can't dial this one: see `up --listen`)"
-                        .to_owned()
-                }
-                (0, _) => "none connected".to_owned(),
-                (connected, others) => {
-                    format!("{} ({connected} of {others} connected)", names.join(", "))
-                }
-            },
-        ));
+        let is_unreachable = status.hubs.is_empty() && node.listen.iter().all(|it| is_loopback(it));
+        let peers = match (names.len(), status.others.len() + status.hubs.len()) {
+            (_, 0) => "none: the fleet has no other machine".to_owned(),
+            (0, _) if is_unreachable => {
+                "none connected (and other machines can't dial this one: see `up --listen`)".into()
+            }
+            (0, _) => "none connected".to_owned(),
+            (connected, all) => format!("{} ({connected} of {all} connected)", names.join(", ")),
+        };
+        rows.push(("peers", peers));
         if node.mesh.missing > 0 {
             ledger += &format!("; catching up, about {} to go", node.mesh.missing);
         }
         for (id, problem) in &node.mesh.peers {
-            troubles.extend(
-                problem.iter().map(|why| {
-                    ("problem", format!("can't sync with {}: {why}", status.name_of(*id)))
-                }),
-            );
+            let Some(why) = problem else { continue };
+            troubles.push(("problem", format!("can't sync with {}: {why}", status.name_of(*id))));
         }
         let refused = &node.mesh.refused;
         for (what, flaws) in [("entries", &refused.entries), ("frames", &refused.frames)] {
             troubles.extend((flaws.total() > 0).then(|| ("refused", format!("{what}: {flaws}"))));
         }
-        troubles.extend(
-            (refused.requests > 0)
-                .then(|| ("refused", format!("requests: {} (see the log)", refused.requests))),
-        );
+        if refused.requests > 0 {
+            troubles.push(("refused", format!("requests: {} (see the log)", refused.requests)));
+        }
     } else {
         rows.push(("node", "not running".to_owned()));
     }

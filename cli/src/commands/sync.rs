@@ -25,13 +25,9 @@ pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> 
     }
     witnesses::remark(cx, &done.status, &done.synced.heard());
     // A hub that was wiped, or was out of reach when a file was shared, gets it now.
-    let stocked = if named.is_empty() {
-        Vec::from_iter(
-            done.synced.reached().filter(|id| done.status.is_hub(*id)).map(Target::Vessel),
-        )
-    } else {
-        hubs
-    };
+    let reached_hubs = || done.synced.reached().filter(|id| done.status.is_hub(*id));
+    let stocked =
+        if named.is_empty() { reached_hubs().map(Target::Vessel).collect() } else { hubs };
     if !stocked.is_empty() && !cx.home.file_store().own(Timestamp::default(), 1).is_empty() {
         for (who, why) in cx.client.run(Operation::Stock(None), stocked).block_on()?.missed {
             note(&format!("Can't give {who} this machine's shared files: {why}"));

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result};
 use creatura_actors::api::{GetProgress, GetStatus, Status};
 use creatura_actors::home::Settings;
 use creatura_actors::node::{Exit, Handle, Node};
@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::page::FleetPage;
 use super::{background, status};
-use crate::args::{OFF, Up};
+use crate::args::{OFF, Up, page_or_off};
 use crate::logging;
 
 /// How long `up` waits for a peer before it says that the node serves.
@@ -59,10 +59,8 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
     if let (Some(name), Ok(me)) = (&args.name, cx.home.identity())
         && name != me.name()
     {
-        note(&format!(
-            "This machine keeps its name, {}: --name counts only for a new fleet.",
-            me.name()
-        ));
+        let kept = me.name();
+        note(&format!("This machine keeps its name, {kept}: --name counts only for a new fleet."));
     }
     if args.detach {
         background::start("node")?;
@@ -79,10 +77,14 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
 
 pub(crate) fn down(cx: &mut Context) -> Result<Outcome> {
     let pid = cx.home.stop_node()?;
-    let line = pid
-        .map_or("No node was running.".to_owned(), |pid| format!("Stopped the node (pid {pid})."));
-    cx.out
-        .result(&json!({ "running": false, "stopped": pid.is_some(), "pid": pid }), || vec![line]);
+    report_stop(cx, "node", pid)
+}
+
+/// `pid` is that of the node or the crew, if one was running.
+pub(super) fn report_stop(cx: &mut Context, what: &str, pid: Option<u32>) -> Result<Outcome> {
+    let stopped = pid.map(|pid| format!("Stopped the {what} (pid {pid})."));
+    let json = json!({ "running": false, "stopped": pid.is_some(), "pid": pid });
+    cx.out.result(&json, || vec![stopped.unwrap_or(format!("No {what} was running."))]);
     Ok(Outcome::Done)
 }
 
@@ -103,20 +105,17 @@ pub(super) fn serve(
         Err(error) if error.kind() == ErrorKind::NoFleet => home.found(&lock, args.name.clone())?,
         found => found?,
     };
-    let driver = Libp2p::new(me.keys().node())
-        .listening(addresses(&settings)?, settings.port)
-        .on_lan(settings.lan);
+    let driver = Libp2p::new(me.keys().node()).listening(addresses(&settings)?, settings.port);
+    let driver = driver.on_lan(settings.lan);
     let page = match settings.page.as_deref() {
         Some(OFF) => None,
-        given => {
-            let address = given.map(|it| crate::args::page_or_off(it).map_err(anyhow::Error::msg));
-            Some(FleetPage::bind(address.transpose()?.map(|address| address.parse()).transpose()?)?)
-        }
+        Some(text) => Some(FleetPage::bind(Some(page_or_off(text).map_err(Error::msg)?.parse()?))?),
+        None => Some(FleetPage::bind(None)?),
     };
     let mut serving = Some(serving);
     block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         loop {
             let mut parts = home.parts(&lock, driver.clone())?;
             parts.mesh.addresses.clone_from(&settings.peers);
@@ -160,7 +159,7 @@ pub(super) fn serve(
                 Exit::Adopt(membership) => _ = home.adopt(&lock, &membership)?,
                 Exit::Restart => {}
                 Exit::Failed(error) => return Err(error.into()),
-                _ => {
+                Exit::Stopped => {
                     tracing::info!("stopped");
                     return Ok(());
                 }
@@ -207,32 +206,25 @@ fn greet(cx: &mut Context, status: &Status, detached: bool) {
 }
 
 fn next_steps(cx: &Context, status: &Status, detached: bool) -> Vec<String> {
-    let mut lines = vec![String::new()];
-    lines.push(if detached { "Try:" } else { "Try, in another terminal:" }.to_owned());
-    for rest in [
-        "cell claim issue-42 --goal \"fix the login bug\"",
-        "cell board",
-        "cell install-hooks --tool claude-code",
-    ] {
-        lines.push(format!("  {}", cx.command(rest)));
-    }
+    let indented = |rest| format!("  {}", cx.command(rest));
+    let here = |rest| format!("  here:   {}", cx.command(rest));
+    let heading = if detached { "Try:" } else { "Try, in another terminal:" };
+    let mut lines = vec![String::new(), heading.to_owned()];
+    lines.push(indented("cell claim issue-42 --goal \"fix the login bug\""));
+    lines.push(indented("cell board"));
+    lines.push(indented("cell install-hooks --tool claude-code"));
     if status.owner {
         lines.extend([String::new(), "To add another machine:".to_owned()]);
-        let listen = status.node.iter().flat_map(|node| &node.listen);
-        if listen.into_iter().all(|address| is_loopback(address)) {
-            lines.push(format!("  here:   {}", cx.command("down")));
-            lines.push(format!("  here:   {}", cx.command("up --listen 0.0.0.0 --detach")));
+        if status.node.iter().flat_map(|node| &node.listen).all(|address| is_loopback(address)) {
+            lines.extend([here("down"), here("up --listen 0.0.0.0 --detach")]);
         }
-        lines.push(format!("  here:   {}", cx.command("cell invite")));
+        lines.push(here("cell invite"));
         lines.push("  there:  creatura cell join TICKET".to_owned());
         lines.push("  there:  creatura up --listen 0.0.0.0 --detach".to_owned());
     }
     if status.owner && !cx.home.is_backed_up() {
-        lines.extend([
-            String::new(),
-            "In case this machine is lost, back up the owner's key today:".to_owned(),
-        ]);
-        lines.push(format!("  {}", cx.command("cell owner-backup --out FILE")));
+        let heading = "In case this machine is lost, back up the owner's key today:";
+        lines.extend([String::new(), heading.to_owned(), indented("cell owner-backup --out FILE")]);
     }
     lines
 }

@@ -9,10 +9,8 @@ use pollster::FutureExt;
 use serde_json::json;
 
 pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
-    if repair
-        && cx.home.identity().is_err_and(|error| error.kind() == ErrorKind::NoFleet)
-        && cx.home.has_remains()
-    {
+    let has_no_fleet = || cx.home.identity().is_err_and(|error| error.kind() == ErrorKind::NoFleet);
+    if repair && has_no_fleet() && cx.home.has_remains() {
         let is_back = cx.home.recover_membership(&cx.home.lock()?)?;
         is_back.then(|| note("Wrote the missing `membership` again."));
     }
@@ -21,14 +19,12 @@ pub(crate) fn verify(cx: &mut Context, repair: bool) -> Result<Outcome> {
         Err(error) if repair && error.kind() == ErrorKind::Damaged => return mend(cx),
         checked => checked?,
     };
-    let sound = (bad == 0).then(|| format!("Checked {}: all sound.", words::entries(entries)));
+    let checked = words::entries(entries);
+    let sound = (bad == 0).then(|| format!("Checked {checked}: all sound."));
     cx.out.result(&json!({ "entries": entries, "bad": bad }), || Vec::from_iter(sound));
     if bad > 0 {
         let remedy = cx.command("cell verify --repair");
-        complain(&format!(
-            "checked {}, and found {bad} damaged or missing; run `{remedy}`",
-            words::entries(entries)
-        ));
+        complain(&format!("checked {checked}, and found {bad} damaged or missing; run `{remedy}`"));
         return Ok(Outcome::Failed);
     }
     Ok(Outcome::Done)
@@ -53,9 +49,9 @@ fn mend(cx: &mut Context) -> Result<Outcome> {
     let fetched = cx.client.sync(Vec::new()).block_on().map(|done| done.synced.received);
     let (entries, bad) = check(cx)?;
 
-    let mut lines = Vec::from_iter(
-        kept.iter().map(|path| format!("The damaged store is kept in {}.", path.display())),
-    );
+    let kept = kept.as_ref().map(|path| path.to_string_lossy());
+    let mut lines = Vec::new();
+    lines.extend(kept.iter().map(|path| format!("The damaged store is kept in {path}.")));
     lines.push(format!("Saved {} from it.", words::entries(saved)));
     match &fetched {
         Ok(count) => lines.push(format!("Fetched {count} from the fleet.")),
@@ -65,10 +61,8 @@ fn mend(cx: &mut Context) -> Result<Outcome> {
             cx.command("cell sync")
         )),
     }
-    lines.extend(stopped.map(|_| {
-        format!("The node was stopped for this. Start it with: {}", cx.command("up --detach"))
-    }));
-    let kept = kept.as_ref().map(|path| path.to_string_lossy());
+    let up = cx.command("up --detach");
+    lines.extend(stopped.map(|_| format!("The node was stopped for this. Start it with: {up}")));
     let json = json!({ "entries": entries, "bad": bad, "kept": kept, "saved": saved, "received": fetched.ok() });
     cx.out.result(&json, || lines);
     Ok(if bad == 0 { Outcome::Done } else { Outcome::Failed })

@@ -31,11 +31,8 @@ pub(crate) fn witnesses(cx: &mut Context, command: Option<WitnessCommand>) -> Re
     let witnesses = cx.call(CallWitnesses::new())?;
     let roll = Roll { status: &cx.call(GetStatus::new())?, witnesses: &witnesses };
     let row = |witness: &Attendance| {
-        let answer = witness
-            .absence
-            .as_ref()
-            .map_or("yes".to_owned(), |_| format!("no: it {}", words::absence(witness)));
-        [words::witness(witness), witness.node.short(), answer]
+        let no = witness.absence.as_ref().map(|_| format!("no: it {}", words::absence(witness)));
+        [words::witness(witness), witness.node.short(), no.unwrap_or("yes".to_owned())]
     };
     let mut lines = vec![format!("Witnesses: {}.", roll.summary())];
     if !witnesses.is_empty() {
@@ -68,9 +65,8 @@ fn change(cx: &Context, command: WitnessCommand) -> Result<Result<bool, Obstacle
             let nodes = nodes.iter().map(|it| fleet.find(it.strip_prefix("hub ").unwrap_or(it)));
             let nodes = nodes.collect::<Result<Vec<_>, _>>()?;
             let machines = fleet.vessels.iter().filter(|it| nodes.contains(&it.id)).count();
-            if 2 * machines > nodes.len()
-                && fleet.vessels.iter().any(|machine| machine.runner && machine.revoked.is_none())
-            {
+            let has_runner = fleet.vessels.iter().any(|it| it.runner && it.revoked.is_none());
+            if 2 * machines > nodes.len() && has_runner {
                 note("Runners reach only hubs, so with these witnesses none of them can claim.");
             }
             (Choice::Nodes(nodes), forcing)
@@ -100,10 +96,7 @@ fn explain(cx: &Context, obstacle: &Obstacle) -> String {
             format!("{}. {remedy}; to go on without them, add --force", words::at_risk(missing))
         }
         Obstacle::Unseatable(silent) => {
-            format!(
-                "{}; a witness must be running, and in reach of this machine",
-                words::absences(silent)
-            )
+            words::absences(silent) + "; a witness must be running, and in reach of this machine"
         }
         Obstacle::Contested => {
             "another machine with the owner's key kept changing them; try again".to_owned()
@@ -117,9 +110,8 @@ pub(super) fn remark(cx: &Context, status: &Status, heard: &[Witness]) {
         let is_known_gone = |witness: &Attendance| witness.node == seat.node && witness.is_gone();
         seat.is_replaced(heard) || status.witnesses.iter().any(is_known_gone)
     };
-    if status.witnesses.is_empty()
-        || status.quorum.sets().any(|set| set.calls_roll || set.is_lost(is_gone))
-    {
+    let is_stuck = status.quorum.sets().any(|set| set.calls_roll || set.is_lost(is_gone));
+    if status.witnesses.is_empty() || is_stuck {
         note(&format!("No claim can be confirmed yet; `{}` says why.", cx.command("witnesses")));
     }
 }

@@ -13,24 +13,20 @@ use pollster::FutureExt;
 use serde_json::json;
 
 use super::{board, offers, run};
-use crate::args::WorkCommand;
+use crate::args::{KeyAndReason, WorkCommand};
 
 pub(crate) fn work(cx: &mut Context, scope: &Scope, command: WorkCommand) -> Result<Outcome> {
     let work = |key| scope.work(key);
     let (said, act) = match command {
-        WorkCommand::Claim(asking) => return run::claim(cx, &asking.request(cx, scope)?),
-        WorkCommand::Run { asking, conflict_exit, timeout, command } => {
-            return run::run(
-                cx,
-                &asking.request(cx, scope)?,
-                Job { command, timeout, repeats: false },
-                conflict_exit,
-            );
+        WorkCommand::Claim(args) => return run::claim(cx, &args.request(cx, scope)?),
+        WorkCommand::Run { args, conflict_exit, timeout, command } => {
+            let job = Job { command, timeout, repeats: false };
+            return run::run(cx, &args.request(cx, scope)?, job, conflict_exit);
         }
-        WorkCommand::Evict(it) => return evict(cx, work(it.key)?, it.reason),
-        WorkCommand::Take(taking) => return run::take(cx, scope, taking),
+        WorkCommand::Evict(KeyAndReason { key, reason }) => return evict(cx, work(key)?, reason),
+        WorkCommand::Take(args) => return run::take(cx, scope, args),
         WorkCommand::Board { all, watch } => return board::board(cx, all, watch),
-        WorkCommand::Offer(offering) => return offers::offer(cx, scope, offering),
+        WorkCommand::Offer(args) => return offers::offer(cx, scope, args),
         WorkCommand::Withdraw { key } => return offers::withdraw(cx, scope, key),
         WorkCommand::Offers { all } => return offers::list(cx, all),
         WorkCommand::Progress { key, text, delivered } => (
@@ -40,13 +36,12 @@ pub(crate) fn work(cx: &mut Context, scope: &Scope, command: WorkCommand) -> Res
         WorkCommand::Release { key, evidence } => {
             (format!("{key} is done."), Act::Release { work: work(key)?, evidence })
         }
-        WorkCommand::Handoff(it) => {
-            (format!("Gave {} back.", it.key), cx.client.handoff(work(it.key)?, it.reason))
+        WorkCommand::Handoff(KeyAndReason { key, reason }) => {
+            (format!("Gave {key} back."), cx.client.handoff(work(key)?, reason))
         }
-        WorkCommand::Decline(it) => (
-            format!("Declined {}.", it.key),
-            Act::Decline { work: work(it.key)?, reason: it.reason },
-        ),
+        WorkCommand::Decline(KeyAndReason { key, reason }) => {
+            (format!("Declined {key}."), Act::Decline { work: work(key)?, reason })
+        }
         WorkCommand::Warn { subject, evidence } => (
             format!("Recorded a warning about {subject}."),
             Act::warning(scope.repo()?, subject, evidence),
@@ -62,14 +57,11 @@ pub(crate) fn work(cx: &mut Context, scope: &Scope, command: WorkCommand) -> Res
         }
         return refuse(cx, &denial, json, &explain_word(cx, &denial));
     }
-    let said = match (cx.client.outlasts(&act).block_on()?, act) {
-        (true, Act::Release { work, .. }) => {
-            format!("{} is done if its command succeeds.", work.key)
-        }
-        (true, Act::Handoff { work, .. }) => {
-            format!("{} goes back when its command ends.", work.key)
-        }
-        (true, Act::Stop { work, .. }) => {
+    let said = match act {
+        _ if !cx.client.outlasts(&act).block_on()? => said,
+        Act::Release { work, .. } => format!("{} is done if its command succeeds.", work.key),
+        Act::Handoff { work, .. } => format!("{} goes back when its command ends.", work.key),
+        Act::Stop { work, .. } => {
             format!("{} goes back once its command has been stopped.", work.key)
         }
         _ => said,
@@ -86,24 +78,15 @@ fn evict(cx: &mut Context, work: Work, reason: Option<String>) -> Result<Outcome
     let Evicted { claim, opens } = match cx.client.evict(work.clone(), reason).block_on()? {
         Ok(evicted) => evicted,
         Err(denial) => {
-            let message = match &denial {
-                Denial::Unwitnessed(witnesses) => format!(
-                    "nobody was evicted, since {}. {}",
-                    words::denial(&denial),
-                    ways_on(cx, witnesses)
-                ),
-                _ => format!(
-                    "nobody holds {}; `{}` shows what is held",
-                    words::work(&work),
-                    cx.command("cell board")
-                ),
+            let message = if let Denial::Unwitnessed(witnesses) = &denial {
+                let why = words::denial(&denial);
+                format!("nobody was evicted, since {why}. {}", ways_on(cx, witnesses))
+            } else {
+                let board = cx.command("cell board");
+                format!("nobody holds {}; `{board}` shows what is held", words::work(&work))
             };
-            return refuse(
-                cx,
-                &denial,
-                json!({ "key": work.key, "evicted": null, "free": false }),
-                &message,
-            );
+            let json = json!({ "key": work.key, "evicted": null, "free": false });
+            return refuse(cx, &denial, json, &message);
         }
     };
     let (by, key) = (words::holder(&claim), &claim.work.key);
@@ -114,9 +97,7 @@ fn evict(cx: &mut Context, work: Work, reason: Option<String>) -> Result<Outcome
             words::span(time.since(now()))
         ),
     };
-    cx.out.result(
-        &json!({ "key": key, "evicted": ClaimAnswer::from(&claim), "free": opens.is_none() }),
-        || vec![line],
-    );
+    let json = json!({ "key": key, "evicted": ClaimAnswer::from(&claim), "free": opens.is_none() });
+    cx.out.result(&json, || vec![line]);
     Ok(Outcome::Done)
 }

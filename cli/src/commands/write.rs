@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 const BATCH_LINES_MAX: usize = 2000;
 const BATCH_BYTES_MAX: usize = 2 << 20;
-/// A line from a slow writer waits this long for company.
+/// A line from a slow writer waits this long for more to be batched with.
 const BATCH_TIME_MAX: Duration = Duration::from_millis(50);
 /// An entry has to pass through JSON readers that stop at 128 levels.
 const DEPTH_MAX: usize = 64;
@@ -43,10 +43,9 @@ pub(crate) fn write(cx: &mut Context, scope: &Scope) -> Result<Outcome> {
         })
     });
     let mut written = 0;
-    let Err(Halt { line, cause, outcome }) = pour(cx, scope, &lines, &mut written) else {
-        cx.out.result(&json!({ "written": written }), || {
-            vec![format!("Wrote {}.", words::entries(written))]
-        });
+    let Err(Halt { line, cause, outcome }) = write_batches(cx, scope, &lines, &mut written) else {
+        let line = format!("Wrote {}.", words::entries(written));
+        cx.out.result(&json!({ "written": written }), || vec![line]);
         return Ok(Outcome::Done);
     };
     let message = format!("line {line}: {cause}. Wrote {} before it.", words::entries(written));
@@ -55,17 +54,14 @@ pub(crate) fn write(cx: &mut Context, scope: &Scope) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn pour(
+fn write_batches(
     cx: &mut Context,
     scope: &Scope,
     lines: &Receiver<Line>,
     written: &mut u64,
 ) -> Result<(), Halt> {
-    let failed = |line, error: anyhow::Error| Halt {
-        line,
-        cause: format!("{error:#}"),
-        outcome: Outcome::Failed,
-    };
+    let outcome = Outcome::Failed;
+    let failed = |line, error: anyhow::Error| Halt { line, cause: format!("{error:#}"), outcome };
     while let Ok(first) = lines.recv() {
         let deadline = Instant::now() + BATCH_TIME_MAX;
         let more = std::iter::from_fn(|| {
@@ -120,10 +116,8 @@ fn place(cx: &Context, scope: &Scope, mut act: Act) -> Result<Act> {
 
 fn parse(line: &str) -> Result<Act> {
     let mut fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
-        anyhow!(
-            "it is not one whole JSON object (see column {}); write one object on each line",
-            error.column()
-        )
+        let at = error.column();
+        anyhow!("it is not one whole JSON object (see column {at}); write one object on each line")
     })?;
     match fields.get("kind").and_then(Value::as_str).map(str::to_owned) {
         Some(kind) if KINDS.contains(&kind.as_str()) => Ok(serde_json::from_value(fields.into())?),
@@ -142,15 +136,14 @@ fn parse(line: &str) -> Result<Act> {
 /// Refuses what would not come back from the ledger as it went in.
 fn check(value: &Value, depth: usize) -> Result<()> {
     let mut inside = |item| check(item, depth - 1);
+    let is_huge = |number: f64| number.abs() >= i64::MAX as f64;
     match value {
         Value::Array(_) | Value::Object(_) if depth == 0 => {
             bail!("it nests more than {DEPTH_MAX} levels deep")
         }
         Value::Array(items) => items.iter().try_for_each(&mut inside),
         Value::Object(fields) => fields.values().try_for_each(&mut inside),
-        Value::Number(number)
-            if number.is_f64() && number.as_f64().map(f64::abs) >= Some(i64::MAX as f64) =>
-        {
+        Value::Number(number) if number.is_f64() && number.as_f64().is_some_and(is_huge) => {
             bail!("{number} is too large to keep exactly; write it as a string")
         }
         _ => Ok(()),

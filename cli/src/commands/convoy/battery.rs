@@ -10,28 +10,26 @@ use creatura_scenarios::Support;
 use creatura_scenarios::convoy::{self, Arm, Convoy, Measures, SeatKind};
 use serde_json::{Map, json};
 
-use crate::args::{Carriage, Driver};
+use crate::args::{Driver, MeshFlags};
 
 pub(super) fn battery(
     out: &mut Output,
     asked: Vec<&'static Arm>,
     seeds: Range<u32>,
-    carriage: &Carriage,
+    mesh: &MeshFlags,
     driver: &Driver,
 ) -> Result<()> {
+    let can_seat = |arm: &Arm| arm.seat != SeatKind::Model || driver.has_model();
     let is_wanted = |arm: &&'static Arm| match asked.is_empty() {
         // If no arm fits, A stays in to say why.
-        true => {
-            (carriage.fits(arm).is_ok() || arm.name == "A")
-                && (arm.seat != SeatKind::Model || driver.has_model())
-        }
-        false => asked.iter().any(|it| it.name == arm.name),
+        true => (mesh.fits(arm).is_ok() || arm.name == "A") && can_seat(arm),
+        false => asked.iter().any(|asked| asked.name == arm.name),
     };
     let arms = Vec::from_iter(Arm::all().iter().filter(is_wanted));
     driver.check(&arms)?;
-    carriage.check(&arms)?;
+    mesh.check(&arms)?;
     let halt = super::halt_on_signals()?;
-    let convoys = arms.iter().map(|arm| Ok((arm.name, carriage.convoy(arm, 0, driver, &halt)?)));
+    let convoys = arms.iter().map(|arm| Ok((arm.name, mesh.convoy(arm, 0, driver, &halt)?)));
     let convoys = convoys.collect::<Result<BTreeMap<_, Convoy>>>()?;
 
     let (bar, done) = (Bar::new("running"), AtomicU64::new(0));
@@ -39,7 +37,7 @@ pub(super) fn battery(
         let mut convoy = convoys[arm.name].clone();
         convoy.seed = seed;
         bar.show(done.fetch_add(1, Ordering::Relaxed), (arms.len() * seeds.len()) as u64);
-        carriage.run(&convoy, driver, false, &mut |_| {})
+        mesh.run(&convoy, driver, false, &mut |_| {})
     })?;
     drop(bar);
 
@@ -62,26 +60,17 @@ pub(super) fn battery(
                 runs.mean_ticks().map_or("never".into(), |it| format!("{it:.1}")),
             ]
         });
-        let head = format!(
-            "Totals over seeds {} to {}, of a demand of {demand}.",
-            seeds.start,
-            seeds.end - 1
-        );
+        let (first, last) = (seeds.start, seeds.end - 1);
+        let mut lines =
+            vec![format!("Totals over seeds {first} to {last}, of a demand of {demand}.")];
+        let header = ["ARM", "DELIVERED", "WASTED", "LIES", "REPEATS", "STRANDED", "MEAN TICKS"];
+        lines.extend(table(header, rows));
         let scored = results.hypotheses.iter().filter(|(.., support)| *support != Support::NotRun);
-        [
-            vec![head],
-            table(
-                ["ARM", "DELIVERED", "WASTED", "LIES", "REPEATS", "STRANDED", "MEAN TICKS"],
-                rows,
-            ),
-            scored
-                .clone()
-                .take(1)
-                .flat_map(|_| [String::new(), "Scored on these runs alone:".into()])
-                .collect(),
-            scored.map(|(id, claim, support)| format!("{id} {support}: {claim}.")).collect(),
-        ]
-        .concat()
+        if scored.clone().next().is_some() {
+            lines.extend([String::new(), "Scored on these runs alone:".into()]);
+        }
+        lines.extend(scored.map(|(id, claim, support)| format!("{id} {support}: {claim}.")));
+        lines
     });
     Ok(())
 }

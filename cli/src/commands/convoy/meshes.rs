@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use creatura_actors::api::Call;
-use creatura_actors::machine::now;
+use creatura_actors::machine::{fresh_session, now};
 use creatura_actors::{Error, block_on};
 use creatura_agent::Halt;
 use creatura_chaos::{Lockstep, Weather};
@@ -25,18 +25,18 @@ use tempfile::TempDir;
 use tokio::sync::oneshot;
 
 use super::{HALT_POLL, Misuse};
-use crate::args::{Carriage, Driver, Mesh};
+use crate::args::{Driver, Mesh, MeshFlags};
 
-type Result<T> = std::result::Result<T, ConvoyError>;
+type Result<T, E = ConvoyError> = std::result::Result<T, E>;
 
 /// For the trucks' processes to start, and to end by themselves.
 const START_TIME_MAX: Duration = Duration::from_secs(60);
 const END_TIME_MAX: Duration = Duration::from_secs(3);
 const MODEL_TURN_TIME: Duration = Duration::from_secs(300);
 
-impl Carriage {
+impl MeshFlags {
     /// Whether this arm can run as these flags say.
-    pub(super) fn fits(&self, arm: &'static Arm) -> std::result::Result<(), Misuse> {
+    pub(super) fn fits(&self, arm: &'static Arm) -> Result<(), Misuse> {
         match self.mesh {
             Mesh::Real => check_lossless(&self.plain(arm, 0)),
             _ if self.hub => Err(Misuse("--hub needs --mesh real".into())),
@@ -44,14 +44,14 @@ impl Carriage {
         }
     }
 
-    pub(super) fn check(&self, arms: &[&'static Arm]) -> std::result::Result<(), Misuse> {
+    pub(super) fn check(&self, arms: &[&'static Arm]) -> Result<(), Misuse> {
         arms.iter().try_for_each(|arm| self.fits(arm))
     }
 
     fn plain(&self, arm: &'static Arm, seed: u32) -> Convoy {
         let mut convoy = Convoy::new(arm, seed);
-        (convoy.loss, convoy.delay) =
-            (self.loss.unwrap_or(arm.loss), self.delay.unwrap_or(arm.delay));
+        convoy.loss = self.loss.unwrap_or(arm.loss);
+        convoy.delay = self.delay.unwrap_or(arm.delay);
         convoy
     }
 
@@ -78,11 +78,10 @@ impl Carriage {
         match self.mesh {
             Mesh::Radio => convoy.run(watch),
             Mesh::Turmoil => {
-                let mut weather = Weather::default();
-                (weather.loss, weather.delay, weather.lateness) =
-                    (convoy.loss, convoy.delay, TICK_TIME..3 * TICK_TIME);
-                let nodes =
-                    Lockstep::start(&convoy.fleet()?.vessels(), &weather, convoy.seed.into())?;
+                let lateness = TICK_TIME..3 * TICK_TIME;
+                let weather = Weather { loss: convoy.loss, delay: convoy.delay, lateness };
+                let vessels = convoy.fleet()?.vessels();
+                let nodes = Lockstep::start(&vessels, &weather, convoy.seed.into())?;
                 convoy.run_on(&Simulated(nodes), watch)
             }
             Mesh::Real => {
@@ -92,23 +91,23 @@ impl Carriage {
                 let (mut venue, _hub) = venue(convoy, listener, self.hub)?;
                 let trucks = Trucks::start(&world, driver.flags(convoy.arm)).map_err(failed)?;
                 if is_told {
-                    let pids = Vec::from_iter(trucks.children.iter().map(|it| it.id().to_string()));
+                    let pids = trucks.children.iter().map(|child| child.id().to_string());
+                    let pids = Vec::from_iter(pids).join(", ");
                     note(&format!(
-                        "Trucks 1 to 3 are processes {}. Kill one, and it has broken down.",
-                        pids.join(", ")
+                        "Trucks 1 to 3 are processes {pids}. Kill one, and it has broken down."
                     ));
                 }
                 (venue.join_time, venue.needs_each) = (START_TIME_MAX, true);
-                venue.turn_time = venue.turn_time.max(
-                    3 * driver.seat.model_timeout * u32::from(convoy.arm.seat == SeatKind::Model),
-                );
+                if convoy.arm.seat == SeatKind::Model {
+                    venue.turn_time = venue.turn_time.max(3 * driver.seat.model_timeout);
+                }
                 convoy.host(venue, watch)
             }
         }
     }
 }
 
-pub(super) fn check_lossless(convoy: &Convoy) -> std::result::Result<(), Misuse> {
+pub(super) fn check_lossless(convoy: &Convoy) -> Result<(), Misuse> {
     let why = "real nodes lose and delay only what their network does; for arm D, --loss or --delay, use `convoy run --mesh turmoil`";
     if convoy.is_lossless() { Ok(()) } else { Err(Misuse(why.into())) }
 }
@@ -116,7 +115,7 @@ pub(super) fn check_lossless(convoy: &Convoy) -> std::result::Result<(), Misuse>
 struct Simulated(Lockstep);
 
 impl Nodes for Simulated {
-    fn call<C: Call + Clone>(&self, truck: usize, call: C) -> std::result::Result<C::Reply, Error> {
+    fn call<C: Call + Clone>(&self, truck: usize, call: C) -> Result<C::Reply, Error> {
         self.0.call(truck, call)
     }
 
@@ -124,7 +123,7 @@ impl Nodes for Simulated {
         self.0.elapsed()
     }
 
-    fn wait(&self, span: Duration) -> std::result::Result<(), Error> {
+    fn wait(&self, span: Duration) -> Result<(), Error> {
         self.0.wait(span)
     }
 
@@ -186,13 +185,13 @@ pub(super) fn venue(
     has_hub: bool,
 ) -> Result<(Venue, Option<Relay>)> {
     let ip = listener.local_addr().map_err(ConvoyError::other)?.ip();
-    let (mut venue, hub) =
-        (Venue::new(listener), has_hub.then(|| start_hub(convoy, ip)).transpose()?);
+    let mut venue = Venue::new(listener);
+    let (hub, relay) = has_hub.then(|| start_hub(convoy, ip)).transpose()?.unzip();
+    venue.hub = hub;
     if convoy.arm.seat == SeatKind::Model {
         venue.turn_time = MODEL_TURN_TIME;
     }
-    let relay;
-    (venue.hub, relay) = hub.unzip();
+
     Ok((venue, relay))
 }
 
@@ -201,13 +200,9 @@ fn start_hub(convoy: &Convoy, ip: IpAddr) -> Result<(Contact, Relay)> {
     let (vessel, (said, heard)) = (key.id(), mpsc::channel());
     let driver = Libp2p::new(&key).listening(vec![super::truck::any_port(ip)?], None).relaying();
     let serve = async move {
-        // Trucks share no files, so nothing is ever put on its file store.
+        // Trucks share no files, so nothing is ever put in its file store.
         let file_store = Arc::new(FileStore::new("/dev/null".into()));
-        let seed = Digest::of(
-            "creatura convoy hub",
-            &[creatura_actors::machine::fresh_session().as_str().as_bytes()],
-        )
-        .0;
+        let seed = Digest::of("creatura convoy hub", &[fresh_session().as_str().as_bytes()]).0;
         let served = async {
             let mut hub = Hub::start(key, &mut ledger, file_store, &driver, now, seed)?;
             loop {
@@ -223,8 +218,8 @@ fn start_hub(convoy: &Convoy, ip: IpAddr) -> Result<(Contact, Relay)> {
     };
     std::thread::spawn(move || block_on(serve));
     let addresses = heard.recv().unwrap_or_else(|error| Err(error.to_string()));
-    let mut addresses: Vec<String> =
-        addresses.map_err(|it| ConvoyError::other(format!("can't start the hub: {it}")))?;
+    let failed = |why| ConvoyError::other(format!("can't start the hub: {why}"));
+    let mut addresses: Vec<String> = addresses.map_err(failed)?;
     // On another machine, a loopback address would mean that machine.
     if !addresses.iter().all(|address| is_loopback(address)) {
         addresses.retain(|address| !is_loopback(address));

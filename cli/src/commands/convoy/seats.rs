@@ -1,17 +1,19 @@
 //! The seats of arms N and S, and `convoy train`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use creatura_actors::Home;
 use creatura_agent::Halt;
 use creatura_agent::seats::Model;
 use creatura_front::files;
+use creatura_front::output::Output;
 use creatura_scenarios::convoy::{Arm, SeatKind, Seating, load_network};
 
-use super::{Desk, Misuse};
+use super::Misuse;
 use crate::args::{Driver, SeatName};
 
 /// The convoy's own weights take 51 KB.
@@ -27,16 +29,14 @@ impl Driver {
     /// Whether these flags are what those arms need.
     pub(super) fn check(&self, arms: &[&Arm]) -> Result<(), Misuse> {
         let has = |kind| arms.iter().any(|arm| arm.seat == kind);
-        Err(Misuse(match () {
-            () if has(SeatKind::Model) && !self.has_model() => NEEDS_MODEL.into(),
-            () if !has(SeatKind::Model) && (self.has_model() || self.seat.endpoint.is_some()) => {
-                "a model drives only in arm S; ask for that arm".into()
-            }
-            () if !has(SeatKind::Network) && self.weights.is_some() => {
-                "--weights are for arm N; ask for that arm".into()
-            }
-            () => return Ok(()),
-        }))
+        let names_model = self.has_model() || self.seat.endpoint.is_some();
+        let why = match has(SeatKind::Model) {
+            true if !self.has_model() => NEEDS_MODEL,
+            false if names_model => "a model drives only in arm S; ask for that arm",
+            _ if has(SeatKind::Network) || self.weights.is_none() => return Ok(()),
+            _ => "--weights are for arm N; ask for that arm",
+        };
+        Err(Misuse(why.into()))
     }
 
     pub(super) fn seating(&self, arm: &Arm, halt: &Halt) -> Result<Option<Seating>> {
@@ -52,8 +52,8 @@ impl Driver {
                 let endpoint = self.seat.endpoint(halt)?.context(NEEDS_MODEL)?;
                 Model::new(endpoint.clone())?;
                 let mut seating = Seating::new("model", move || Model::new(endpoint.clone()));
-                (seating.model, seating.provider) =
-                    (self.seat.model.clone(), Some(self.seat.name().into()));
+                seating.model = self.seat.model.clone();
+                seating.provider = Some(self.seat.name().into());
                 Some(seating)
             }
             _ => None,
@@ -62,9 +62,8 @@ impl Driver {
 
     /// The same again, for a truck's process.
     pub(super) fn flags(&self, arm: &Arm) -> Vec<OsString> {
-        let (seat, flag) = (&self.seat, |name: &str, value: &std::ffi::OsStr| {
-            OsString::from_iter([name.as_ref(), value])
-        });
+        let seat = &self.seat;
+        let flag = |name: &str, value: &OsStr| OsString::from_iter([name.as_ref(), value]);
         if arm.seat != SeatKind::Model {
             return Vec::from_iter(self.weights.iter().map(|it| flag("--weights=", it.as_ref())));
         }
@@ -82,53 +81,55 @@ impl Driver {
     }
 }
 
-impl Desk<'_> {
-    #[cfg(not(feature = "train"))]
-    pub(super) fn train(&mut self, _: &Path, _: Range<u32>, _: u32) -> Result<()> {
-        anyhow::bail!(
-            "this build can't train; use `cargo run --release --features train -- convoy train`. \
-             Arm N needs no training, since weights come with Creatura"
-        )
-    }
+#[cfg(not(feature = "train"))]
+pub(super) fn train(
+    _: &mut Output,
+    _: Option<&Home>,
+    _: &Path,
+    _: Range<u32>,
+    _: u32,
+) -> Result<()> {
+    anyhow::bail!(
+        "this build can't train; use `cargo run --release --features train -- convoy train`. \
+         Arm N needs no training, since weights come with Creatura"
+    )
+}
 
-    #[cfg(feature = "train")]
-    pub(super) fn train(&mut self, path: &Path, seeds: Range<u32>, epochs: u32) -> Result<()> {
-        let trained = files::write(self.home, path, files::Readers::Anyone, |file| {
-            creatura_front::output::note(&format!(
-                "Watching the planner under {} seeds, then training.",
-                seeds.len()
-            ));
-            let bar = creatura_front::output::Bar::new("training");
-            let it = creatura_scenarios::convoy::train(seeds, epochs, &mut |epoch, accuracy| {
-                bar.rename(format!("training, {:.2}% right", 100.0 * accuracy));
-                bar.show(epoch.into(), epochs.into());
-            })?;
-            Ok(file.write_all(&it.weights).map(|()| it)?)
+#[cfg(feature = "train")]
+pub(super) fn train(
+    out: &mut Output,
+    home: Option<&Home>,
+    path: &Path,
+    seeds: Range<u32>,
+    epochs: u32,
+) -> Result<()> {
+    use creatura_front::{output, words};
+    let trained = files::write(home, path, files::Readers::Anyone, |file| {
+        output::note(&format!("Watching the planner under {} seeds, then training.", seeds.len()));
+        let bar = output::Bar::new("training");
+        let trained = creatura_scenarios::convoy::train(seeds, epochs, &mut |epoch, accuracy| {
+            bar.rename(format!("training, {:.2}% right", 100.0 * accuracy));
+            bar.show(epoch.into(), epochs.into());
         })?;
-        let json = serde_json::json!({
-            "weights": path.to_string_lossy(),
-            "decisions": trained.decisions,
-            "heldOut": trained.held_out,
-            "epoch": trained.epoch,
-            "accuracy": trained.accuracy,
-        });
-        let file = creatura_front::words::shell_word(&path.to_string_lossy());
-        let lines = vec![
-            format!(
-                "Of {} decisions, {} were held out. After epoch {} it makes {:.2}% of those as the planner does.",
-                trained.decisions,
-                trained.held_out,
-                trained.epoch,
-                100.0 * trained.accuracy
-            ),
-            format!(
-                "Try it with: {} convoy battery --arms J,N --weights {file}",
-                creatura_front::words::program()
-            ),
-        ];
-        if !files::is_stdio(path) {
-            self.out.result(&json, || lines);
-        }
-        Ok(())
+        Ok(file.write_all(&trained.weights).map(|()| trained)?)
+    })?;
+    let (decisions, held_out, epoch) = (trained.decisions, trained.held_out, trained.epoch);
+    let json = serde_json::json!({
+        "weights": path.to_string_lossy(),
+        "decisions": decisions,
+        "heldOut": held_out,
+        "epoch": epoch,
+        "accuracy": trained.accuracy,
+    });
+    let (percent, file) = (100.0 * trained.accuracy, words::shell_word(&path.to_string_lossy()));
+    let lines = vec![
+        format!(
+            "Of {decisions} decisions, {held_out} were held out. After epoch {epoch} it makes {percent:.2}% of those as the planner does."
+        ),
+        format!("Try it with: {} convoy battery --arms J,N --weights {file}", words::program()),
+    ];
+    if !files::is_stdio(path) {
+        out.result(&json, || lines);
     }
+    Ok(())
 }

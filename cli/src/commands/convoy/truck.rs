@@ -17,7 +17,7 @@ use creatura_scenarios::convoy::{Applicant, ConvoyError, Nodes, Papers, join};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::args::{Driver, WORLD_PORT};
+use crate::args::{Truck, WORLD_PORT};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -25,45 +25,33 @@ pub(super) fn any_port(ip: IpAddr) -> Result<Address, ConvoyError> {
     SocketAddr::new(ip, 0).to_string().parse().map_err(ConvoyError::other)
 }
 
-pub(super) fn truck(
-    out: &mut Output,
-    world: &str,
-    number: Option<u8>,
-    listen: Option<Address>,
-    keep: Option<&Path>,
-    driver: &Driver,
-) -> Result<()> {
+pub(super) fn truck(out: &mut Output, args: Truck) -> Result<()> {
+    let Truck { world, number, listen, keep, driver } = args;
+    let keep = keep.as_deref();
     let is_free = |it: &Path| it.read_dir().map_or(!it.exists(), |mut dir| dir.next().is_none());
     ensure!(keep.is_none_or(is_free), "--keep needs a folder that is new or empty");
     let folder = TempDir::with_prefix("truck-").context("can't make a temporary folder")?;
     let home = Home::new(keep.unwrap_or(folder.path()))?;
-    let stream = connect(world).with_context(|| {
+    let stream = connect(&world).with_context(|| {
         format!("can't reach a world at {world}; start `creatura convoy world` first, with --listen 0.0.0.0 if it is on another machine. One whose run has begun takes no more trucks")
     })?;
-    let (mut me, ip) = (Applicant::default(), stream.local_addr()?.ip());
-    (me.truck, me.halt) = (number.map(|number| usize::from(number) - 1), super::halt_on_signals()?);
+    let ip = stream.local_addr()?.ip();
+    let truck = number.map(|number| usize::from(number) - 1);
+    let me = Applicant { truck, halt: super::halt_on_signals()? };
     let start = |papers: Papers| {
-        let seating = driver
-            .seating(papers.arm, &me.halt)
-            .map_err(|error| ConvoyError::other(format!("{error:#}")))?;
+        let Papers { name, arm, hubs_only, .. } = papers;
+        let seating = driver.seating(arm, &me.halt);
+        let seating = seating.map_err(|error| ConvoyError::other(format!("{error:#}")))?;
         note(&format!(
-            "This is {} of arm {}. Its home is {}.",
-            papers.name,
-            papers.arm.name,
+            "This is {name} of arm {}. Its home is {}.",
+            arm.name,
             home.path().display()
         ));
-        let listen = if papers.hubs_only {
-            Vec::new()
-        } else {
-            vec![listen.map_or_else(|| any_port(ip), Ok)?]
-        };
+        let listen =
+            if hubs_only { vec![] } else { vec![listen.map_or_else(|| any_port(ip), Ok)?] };
         let vessel = Vessel::start(home, papers, listen)?;
-        let addresses = Client::new(vessel.home.clone())
-            .call_blocking(GetStatus::new())?
-            .node
-            .map(|status| status.listen)
-            .unwrap_or_default();
-        Ok((vessel, addresses, seating))
+        let node = vessel.client.call_blocking(GetStatus::new())?.node;
+        Ok((vessel, node.map(|node| node.listen).unwrap_or_default(), seating))
     };
     let outcome = join(stream, &me, start, &mut |tick, text| {
         if !out.json {
@@ -83,14 +71,14 @@ pub(super) fn truck(
 
 fn connect(world: &str) -> io::Result<TcpStream> {
     let addresses = world.to_socket_addrs().or_else(|_| (world, WORLD_PORT).to_socket_addrs())?;
+    let dial = |address| TcpStream::connect_timeout(&address, CONNECT_TIME_MAX);
     let none = Err(io::ErrorKind::NotFound.into());
-    addresses
-        .fold(none, |last, it| last.or_else(|_| TcpStream::connect_timeout(&it, CONNECT_TIME_MAX)))
+    addresses.fold(none, |last, address| last.or_else(|_| dial(address)))
 }
 
 /// Its node runs on a thread of its own, and is reached as any command reaches one.
 struct Vessel {
-    home: Home,
+    client: Client,
     since: Instant,
     node: Option<JoinHandle<()>>,
 }
@@ -110,17 +98,14 @@ impl Vessel {
             drop(lock);
         };
         let node = Some(std::thread::spawn(move || _ = block_on(serve)));
-        has_started.recv().map_err(Error::other)?.map(|()| Self {
-            home,
-            since: Instant::now(),
-            node,
-        })
+        has_started.recv().map_err(Error::other)??;
+        Ok(Self { client: Client::new(home), since: Instant::now(), node })
     }
 }
 
 impl Drop for Vessel {
     fn drop(&mut self) {
-        if Client::new(self.home.clone()).call_blocking(Stop::new()).is_ok() {
+        if self.client.call_blocking(Stop::new()).is_ok() {
             _ = self.node.take().map(JoinHandle::join);
         }
     }
@@ -128,7 +113,7 @@ impl Drop for Vessel {
 
 impl Nodes for Vessel {
     fn call<C: Call + Clone>(&self, _: usize, call: C) -> Result<C::Reply, Error> {
-        Client::new(self.home.clone()).call_blocking(call)
+        self.client.call_blocking(call)
     }
 
     fn elapsed(&self) -> Duration {

@@ -8,7 +8,7 @@ use creatura_agent::Halt;
 use creatura_crew::{Ask, CrewClient, CrewEntry, Fate, Heard, Pending, Presence};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome, words};
-use creatura_ledger::{Filter, Line, Name};
+use creatura_ledger::{Author, Filter, Line, Name};
 use pollster::FutureExt;
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -33,28 +33,20 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
     }
     cx.client.refresh().block_on()?;
     let status = roster::find(cx, client, &question.name)?.status;
-    let (seat, is_own) = (status.author.name, status.author.vessel == cx.home.identity()?.vessel());
-    if !is_own && status.state != Presence::Alive {
-        bail!(
-            "{seat} on {} is {}; start it there",
-            status.author.vessel_name,
-            words::label(status.state)
-        );
-    }
-    if !is_own
-        && !cx
-            .call(GetStatus::new())?
-            .node
-            .is_some_and(|node| node.mesh.peers.iter().any(|(id, _)| *id == status.author.vessel))
-    {
-        note(&format!(
-            "{} is not connected just now. It has a minute to take this up.",
-            status.author.vessel_name
-        ));
+    let Author { name: seat, vessel, vessel_name: machine, .. } = status.author;
+    let is_own = vessel == cx.home.identity()?.vessel();
+    if !is_own {
+        if status.state != Presence::Alive {
+            bail!("{seat} on {machine} is {}; start it there", words::label(status.state));
+        }
+        let node = cx.call(GetStatus::new())?.node;
+        if !node.is_some_and(|node| node.mesh.peers.iter().any(|(id, _)| *id == vessel)) {
+            note(&format!("{machine} is not connected just now. It has a minute to take this up."));
+        }
     }
     let mut ask = Ask::new(seat.clone(), question.asker.cell(), text);
-    (ask.session, ask.mind, ask.class) =
-        (question.session.to_string(), question.mind, question.class);
+    ask.session = question.session.to_string();
+    (ask.mind, ask.class) = (question.mind, question.class);
 
     let (halt, mut signals) = (Halt::default(), Signals::new([SIGINT, SIGTERM])?);
     let on_signal = halt.clone();
@@ -72,10 +64,7 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
         Heard::Words(words) if !out.json => out.stream(&words),
         Heard::Step(step) => {
             if !is_own && step.starts_with("waits") {
-                note(&format!(
-                    "{seat} {step}: run `creatura crew approve` on {}.",
-                    status.author.vessel_name
-                ));
+                note(&format!("{seat} {step}: run `creatura crew approve` on {machine}."));
             }
             journey.push(step);
         }
@@ -87,7 +76,7 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
     };
     let ending = match is_own {
         true => client.ask(ask, &halt, hear),
-        false => client.ask_afar(ask, status.author.vessel, &halt, hear),
+        false => client.ask_afar(ask, vessel, &halt, hear),
     };
     out.end_stream();
     let ending = ending?;
@@ -113,8 +102,8 @@ fn put_to_person(client: &CrewClient, Pending { id, seat, what, .. }: Pending, a
     let client = client.clone();
     std::thread::spawn(move || {
         let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-        _ = client
-            .settle(id.as_str(), ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()));
+        let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        _ = client.settle(id.as_str(), is_yes);
     });
 }
 

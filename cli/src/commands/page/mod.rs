@@ -36,14 +36,13 @@ pub(super) struct FleetPage {
 impl FleetPage {
     /// With no `address`, on the usual port, or on a free one if that is taken.
     pub(super) fn bind(address: Option<SocketAddr>) -> Result<Arc<dyn Page>> {
+        let usual = [USUAL_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         let listener = match address {
             Some(address) => TcpListener::bind(address).with_context(|| {
                 format!("can't serve the page on {address}; give another --page, or --page off")
             }),
-            None => TcpListener::bind(
-                &[USUAL_PORT, 0].map(|it| (Ipv4Addr::LOCALHOST, it).into())[..] as &[SocketAddr],
-            )
-            .context("can't serve the page on loopback; give --page off"),
+            None => TcpListener::bind(&usual[..])
+                .context("can't serve the page on loopback; give --page off"),
         }?;
         listener.set_nonblocking(true)?;
         Ok(Arc::new(Self { address: listener.local_addr()?, listener }))
@@ -57,11 +56,10 @@ impl Page for FleetPage {
 
     fn serve(&self, node: Handle) -> Pin<Box<dyn Future<Output = Error> + Send>> {
         let listener = self.listener.try_clone().and_then(tokio::net::TcpListener::from_std);
+        let router = router(Client::new(node));
         Box::pin(async move {
             match listener {
-                Ok(listener) => {
-                    match server::serve(listener, router(Client::new(node)), LIMITS).await {}
-                }
+                Ok(listener) => match server::serve(listener, router, LIMITS).await {},
                 Err(why) => Error::other(format!("can't serve the page: {why}")),
             }
         })
@@ -98,10 +96,8 @@ async fn path(client: State<Client>, Query(mut fields): Fields) -> Response {
 /// A site whose name is made to resolve to loopback still sends that name. Any port will do, since
 /// a tunnel may change it.
 async fn check_host(request: Request) -> Result<Request, Response> {
-    let host = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = request.headers().get(header::HOST);
+    let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
     match host.is_some_and(|host| is_loopback(host.host())) {
         true => Ok(request),
         false => Err(respond(403, "text/plain", "open this page as 127.0.0.1 or localhost\n")),

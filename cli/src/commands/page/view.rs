@@ -42,8 +42,8 @@ pub(super) async fn fleet(client: &Client, all: bool) -> Result<Value> {
     json["conflicts"] = rows.iter().flat_map(words::conflicts).collect();
     json["offers"] = offers.iter().map(|offered| json!(OfferAnswer::from(offered))).collect();
     json["warnings"] = client.call(ReadWarnings::new()).await?.iter().map(line).collect();
-    json["seats"] =
-        read_seats(client).await?.iter().map(|seat| json!(SeatAnswer::new(seat, None))).collect();
+    let seats = read_seats(client).await?;
+    json["seats"] = seats.iter().map(|seat| json!(SeatAnswer::new(seat, None))).collect();
     json["witnesses"] = json!(WitnessesAnswer::from(&Roll::of(&status)));
     json["witnesses"]["text"] = json!(Roll::of(&status).summary());
     json["forks"] = status.forks.iter().map(words::fork).collect();
@@ -51,22 +51,21 @@ pub(super) async fn fleet(client: &Client, all: bool) -> Result<Value> {
 }
 
 pub(super) async fn path(client: &Client, key: WorkKey, repo: Option<Repo>) -> Result<Value> {
-    let (filter, mut lines) =
-        (Filter { list: Some(ledger::list_of(&key)), ..Filter::default() }, VecDeque::new());
+    let filter = Filter { list: Some(ledger::list_of(&key)), ..Filter::default() };
+    let read = ReadLines { filter, after: None, repos: Some(Vec::from_iter(repo)) };
+    let mut lines = VecDeque::new();
     let keep_last = |page| {
         lines.extend(page);
         lines.drain(..lines.len().saturating_sub(PATH_LINES_MAX));
         true
     };
-    client
-        .each_page(ReadLines { filter, after: None, repos: Some(Vec::from_iter(repo)) }, keep_last)
-        .await?;
+    client.each_page(read, keep_last).await?;
     Ok(json!({ "lines": Vec::from_iter(lines.iter().map(line)) }))
 }
 
 fn line(line: &Line) -> Value {
     let mut json = json!(EntryAnswer::from(line));
-    (json["vessel_name"], json["text"]) =
-        (json!(line.author.vessel_name), json!(ledger::what(line)));
+    json["vessel_name"] = json!(line.author.vessel_name);
+    json["text"] = json!(ledger::what(line));
     json
 }

@@ -14,13 +14,13 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::roster;
-use crate::args::{Muster, Up};
+use crate::args::{CrewUp, Up};
 use crate::commands::{background, up};
 use crate::logging;
 
 const POLL: Duration = Duration::from_millis(20);
 
-pub(super) fn up(cx: &mut Context, args: &Muster) -> Result<Outcome> {
+pub(super) fn up(cx: &mut Context, args: &CrewUp) -> Result<Outcome> {
     let (home, client) = (cx.home.clone(), CrewClient::new(cx.home.clone()));
     let manifest = args.manifest.as_deref().map(Manifest::read).transpose();
     if args.detached {
@@ -44,17 +44,13 @@ pub(super) fn down(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
     if pid.is_some() && pid == cx.home.node_pid() {
         cx.home.stop_node()?;
     }
-    let line = pid
-        .map_or("No crew was running.".to_owned(), |pid| format!("Stopped the crew (pid {pid})."));
-    cx.out
-        .result(&json!({ "running": false, "stopped": pid.is_some(), "pid": pid }), || vec![line]);
-    Ok(Outcome::Done)
+    up::report_stop(cx, "crew", pid)
 }
 
 /// Runs the kernel until it is stopped. `seated` is called once.
 fn serve(
     home: &Home,
-    args: &Muster,
+    args: &CrewUp,
     manifest: Result<Option<Manifest>, Error>,
     start_log: impl FnOnce(),
     seated: impl FnOnce(),
@@ -72,10 +68,8 @@ fn serve(
         setup.weather = args.weather.clone().filter(|weather| !weather.is_empty());
         let kernel = Kernel::start(home, setup)?;
         seated();
-        while !kernel.is_dismissed()
-            && !is_signalled.load(Ordering::Relaxed)
-            && node.as_ref().is_none_or(|handle| !handle.is_finished())
-        {
+        let node_has_ended = || node.as_ref().is_some_and(JoinHandle::is_finished);
+        while !kernel.is_dismissed() && !is_signalled.load(Ordering::Relaxed) && !node_has_ended() {
             std::thread::sleep(POLL);
         }
         Ok(())
@@ -128,12 +122,9 @@ fn greet(cx: &mut Context, client: &CrewClient, detached: bool) -> Result<()> {
         lines.push(format!("  {}", cx.command("crew minds add NAME --endpoint URL")));
     }
     lines.push(String::new());
+    let (log, down) = (cx.home.path().join("crew.log"), cx.command("crew down"));
     lines.push(match detached {
-        true => format!(
-            "It logs to {}. Stop it with: {}",
-            cx.home.path().join("crew.log").display(),
-            cx.command("crew down")
-        ),
+        true => format!("It logs to {}. Stop it with: {down}", log.display()),
         false => "Ctrl-C stops the crew.".to_owned(),
     });
     cx.out.result(&roster::all_json(&seats), || lines);
