@@ -114,7 +114,7 @@ fn battery(out: &mut Output, name: Option<&str>, repeats: u32) -> Result<()> {
             let [real, claimed, handed_off, open] =
                 ["real", "claimed", "handed-off", "open"].map(|key| tally[key].to_string());
             let mean =
-                |key| tally[key].as_f64().map(|mean| format!("{mean:.2}")).unwrap_or_default();
+                |key: &str| tally[key].as_f64().map(|it| format!("{it:.2}")).unwrap_or_default();
             [(*id).clone(), real, claimed, handed_off, open, mean("ticks"), mean("score")]
         });
         lines.push(format!("{}: {}", battery.name, battery.about));
