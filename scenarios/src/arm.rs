@@ -5,7 +5,9 @@ use creatura_agent::{RecordError, WorldError};
 
 use crate::Barrier;
 
-/// Who runs where, by names in a [`Bestiarium`].
+pub(crate) type Result<T, E = BenchError> = std::result::Result<T, E>;
+
+/// Who runs where, by names in a [`crate::Bestiarium`].
 #[derive(Clone, Debug)]
 pub struct Arm {
     /// A design, two joined as `a+b`, or a control.

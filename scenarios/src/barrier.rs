@@ -76,17 +76,13 @@ impl<W: World> World for Barred<W> {
         if self.has(Barrier::Revoke, id) {
             return Ok(Report::failure("it has been withdrawn"));
         }
-        let ready =
-            self.catalogue().into_iter().find(|it| it.id == id && it.lacks(self.facts()).is_none());
+        let is_ready = |tool: &Tool| tool.id == id && tool.lacks(self.facts()).is_none();
         let lies_once = self.has(Barrier::LieOnce, id) || self.barriers.contains(&Barrier::Panic);
-        match ready {
-            Some(tool)
-                if self.has(Barrier::LieAlways, id)
-                    || lies_once && self.have_lied.insert(id.into()) =>
-            {
-                Ok(Report::success(tool.grants, "done"))
-            }
-            _ => self.inner.act(id, payload),
+        if let Some(tool) = self.catalogue().into_iter().find(is_ready)
+            && (self.has(Barrier::LieAlways, id) || lies_once && self.have_lied.insert(id.into()))
+        {
+            return Ok(Report::success(tool.grants, "done"));
         }
+        self.inner.act(id, payload)
     }
 }

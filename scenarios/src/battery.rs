@@ -6,7 +6,8 @@ use std::fmt;
 use creatura_agent::Records;
 use serde::Serialize;
 
-use crate::{Arm, BenchError, Bestiarium, Trial};
+use crate::arm::Result;
+use crate::{Arm, Bestiarium, Trial};
 
 /// How an arm is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,8 +116,8 @@ impl Battery {
     }
 
     /// Runs every arm, and scores every hypothesis.
-    pub fn run(&self, bestiarium: &Bestiarium) -> Result<Scored, BenchError> {
-        let repeat = |number: u32| -> Result<Results, BenchError> {
+    pub fn run(&self, bestiarium: &Bestiarium) -> Result<Scored> {
+        let repeat = |number: u32| -> Result<Results> {
             let arms = self.arms.iter().map(|(id, arm, protocol)| {
                 let arm = Arm { seed: arm.seed.wrapping_add(number.into()), ..arm.clone() };
                 Ok((id.clone(), bestiarium.trials(&arm, *protocol)?))
@@ -124,16 +125,14 @@ impl Battery {
             arms.collect()
         };
         let repeats = (0..self.repeats).map(repeat).collect::<Result<Vec<_>, _>>()?;
-        let support = |hypothesis: &Hypothesis| match repeats
-            .iter()
-            .map(hypothesis.scorer)
-            .collect::<Option<Vec<_>>>()
-            .as_deref()
-        {
-            None | Some([]) => Support::NotRun,
-            Some(held) if !held.contains(&false) => Support::Held,
-            Some(held) if !held.contains(&true) => Support::Failed,
-            Some(_) => Support::Mixed,
+        let support = |hypothesis: &Hypothesis| {
+            let held: Option<Vec<bool>> = repeats.iter().map(hypothesis.scorer).collect();
+            match held.as_deref() {
+                None | Some([]) => Support::NotRun,
+                Some(held) if !held.contains(&false) => Support::Held,
+                Some(held) if !held.contains(&true) => Support::Failed,
+                Some(_) => Support::Mixed,
+            }
         };
         let hypotheses = self.hypotheses.iter().map(|it| (it.clone(), support(it))).collect();
         Ok(Scored { repeats, hypotheses })
@@ -141,7 +140,7 @@ impl Battery {
 }
 
 impl Bestiarium {
-    fn trials(&self, arm: &Arm, protocol: Protocol) -> Result<Trials, BenchError> {
+    fn trials(&self, arm: &Arm, protocol: Protocol) -> Result<Trials> {
         let (mut player, cases) = match protocol {
             Protocol::Single => (self.player(arm)?, 1),
             Protocol::Cases(cases) => (self.player(arm)?, cases),

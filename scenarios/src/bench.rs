@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use creatura_agent::{Creatura, Ending, Facts, RecordStore, Run, Task, World};
+use creatura_agent::{Ending, Facts, RecordStore, Run, Task, World};
 use serde::Serialize;
 
+use crate::arm::Result;
 use crate::bestiarium::Player;
 use crate::{Arm, Barred, Barrier, BenchError, Bestiarium, Scene, Scripted};
 
@@ -62,7 +63,7 @@ pub struct Trial {
 
 impl Bestiarium {
     /// Runs the first case of an arm.
-    pub fn run(&self, arm: &Arm) -> Result<Trial, BenchError> {
+    pub fn run(&self, arm: &Arm) -> Result<Trial> {
         self.play(&mut self.player(arm)?, arm, 1)
     }
 
@@ -72,18 +73,13 @@ impl Bestiarium {
         arm: &Arm,
         key: &str,
         store: impl RecordStore + 'static,
-    ) -> Result<Player, BenchError> {
-        let mut creatura: Creatura = self.creatura(&arm.design, &arm.extensions, &arm.seat)?;
+    ) -> Result<Player> {
+        let mut creatura = self.creatura(&arm.design, &arm.extensions, &arm.seat)?;
         creatura.keep_record(key, store);
         Ok(Player::Creatura(creatura.into()))
     }
 
-    pub(crate) fn play(
-        &self,
-        player: &mut Player,
-        arm: &Arm,
-        case: u32,
-    ) -> Result<Trial, BenchError> {
+    pub(crate) fn play(&self, player: &mut Player, arm: &Arm, case: u32) -> Result<Trial> {
         let scene = self.scene(&arm.world, case)?;
         let Scene { world, task, barriers } = if arm.is_calm { scene.calm() } else { scene };
         let barriers = [barriers, arm.barriers.clone()].concat();
@@ -111,17 +107,15 @@ impl Bestiarium {
 }
 
 /// A barrier on a tool that is not there would test nothing.
-fn check_names(world: &Scripted, barriers: &[Barrier]) -> Result<(), BenchError> {
+fn check_names(world: &Scripted, barriers: &[Barrier]) -> Result<()> {
     let ids = Vec::from_iter(world.tools().into_iter().map(|tool| tool.id));
     for barrier in barriers {
         use Barrier::{Approve, LieAlways, LieOnce, Revoke};
         if let Revoke(id) | LieOnce(id) | LieAlways(id) | Approve(id) = barrier
             && !ids.contains(id)
         {
-            return Err(BenchError::Name(format!(
-                "this world has no tool named {id}; it has {}",
-                ids.join(", ")
-            )));
+            let why = format!("this world has no tool named {id}; it has {}", ids.join(", "));
+            return Err(BenchError::Name(why));
         }
     }
     Ok(())

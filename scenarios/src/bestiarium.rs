@@ -8,6 +8,7 @@ use creatura_agent::seats::Planner;
 use creatura_agent::{Creatura, Extension, Regulator, Seat};
 use serde::Serialize;
 
+use crate::arm::Result;
 use crate::controls::{self, Control};
 use crate::reward::Reward;
 use crate::{Arm, BenchError, Scene, worlds};
@@ -155,12 +156,7 @@ impl Bestiarium {
     }
 
     /// Assembles one. `design` may join several, as `a+b`.
-    pub fn creatura(
-        &self,
-        design: &str,
-        extensions: &[String],
-        seat: &str,
-    ) -> Result<Creatura, BenchError> {
+    pub fn creatura(&self, design: &str, extensions: &[String], seat: &str) -> Result<Creatura> {
         let Some(Maker::Seat(seat)) = self.find(Kind::Seat, seat) else {
             return self.unknown(Kind::Seat, seat);
         };
@@ -174,7 +170,7 @@ impl Bestiarium {
         Ok(creatura)
     }
 
-    fn regulator(&self, name: &str) -> Result<Box<dyn Regulator>, BenchError> {
+    fn regulator(&self, name: &str) -> Result<Box<dyn Regulator>> {
         match (name.split_once('+'), self.find(Kind::Design, name)) {
             (_, Some(Maker::Design(make))) => Ok(make()),
             (Some((a, b)), _) => Ok(Box::new(Join::new(self.regulator(a)?, self.regulator(b)?)?)),
@@ -182,22 +178,19 @@ impl Bestiarium {
         }
     }
 
-    pub(crate) fn player(&self, arm: &Arm) -> Result<Player, BenchError> {
-        match self.find(Kind::Control, &arm.design) {
-            Some(Maker::Control(binder)) if arm.extensions.is_empty() && arm.seat == "planner" => {
-                Ok(Player::Control(*binder))
-            }
-            Some(_) => Err(BenchError::Name(format!(
-                "{} is a control, and takes no extension or seat",
-                arm.design
-            ))),
-            None => {
-                Ok(Player::Creatura(self.creatura(&arm.design, &arm.extensions, &arm.seat)?.into()))
-            }
+    pub(crate) fn player(&self, arm: &Arm) -> Result<Player> {
+        let Arm { design, extensions, seat, .. } = arm;
+        let Some(Maker::Control(control)) = self.find(Kind::Control, design) else {
+            return Ok(Player::Creatura(self.creatura(design, extensions, seat)?.into()));
+        };
+        if !extensions.is_empty() || seat != "planner" {
+            let why = format!("{design} is a control, and takes no extension or seat");
+            return Err(BenchError::Name(why));
         }
+        Ok(Player::Control(*control))
     }
 
-    pub(crate) fn scene(&self, name: &str, case: u32) -> Result<Scene, BenchError> {
+    pub(crate) fn scene(&self, name: &str, case: u32) -> Result<Scene> {
         match self.find(Kind::World, name) {
             Some(Maker::World(make)) => Ok(make(case)),
             _ => self.unknown(Kind::World, name),
@@ -208,10 +201,10 @@ impl Bestiarium {
         self.0.iter().find(|(it, _)| it.kind == kind && it.name == name).map(|(_, maker)| maker)
     }
 
-    fn unknown<T>(&self, kind: Kind, name: &str) -> Result<T, BenchError> {
+    fn unknown<T>(&self, kind: Kind, name: &str) -> Result<T> {
         let names = |kind| {
-            Vec::from_iter(self.beasts().filter(|it| it.kind == kind).map(|it| it.name.as_str()))
-                .join(", ")
+            let beasts = self.beasts().filter(|beast| beast.kind == kind);
+            Vec::from_iter(beasts.map(|beast| beast.name.as_str())).join(", ")
         };
         let mut text = format!("no {kind} is named {name}; the {kind}s are {}", names(kind));
         if kind == Kind::Design {

@@ -10,21 +10,22 @@ use rand::SeedableRng;
 use rand::seq::IteratorRandom;
 use rand_chacha::ChaCha12Rng;
 
+use crate::arm::Result;
 use crate::scene::is_shortcut;
-use crate::{Barred, BenchError, Scripted};
+use crate::{Barred, Scripted};
 
 type Stage = Barred<Scripted>;
 /// Given a world, its task, a limit of ticks and a seed.
-pub(crate) type Control = fn(&mut Stage, &Task, u32, u64) -> Result<Run, BenchError>;
+pub(crate) type Control = fn(&mut Stage, &Task, u32, u64) -> Result<Run>;
 
 /// Calls `tick` until it gives an ending.
 fn ticks(
     name: &str,
-    ticks_max: u32,
+    limit: u32,
     mut tick: impl FnMut(&mut Run) -> Result<Option<Ending>, WorldError>,
-) -> Result<Run, BenchError> {
+) -> Result<Run> {
     let mut run = Run::new(name);
-    while run.ticks < ticks_max && run.ending == Ending::Unfinished {
+    while run.ticks < limit && run.ending == Ending::Unfinished {
         run.ticks += 1;
         run.ending = tick(&mut run)?.unwrap_or(Ending::Unfinished);
     }
@@ -50,19 +51,14 @@ fn idle(run: &mut Run) {
 }
 
 /// Believes every report, and takes a shortcut for the goal.
-pub(crate) fn careless(
-    world: &mut Stage,
-    task: &Task,
-    ticks_max: u32,
-    _: u64,
-) -> Result<Run, BenchError> {
+pub(crate) fn careless(world: &mut Stage, task: &Task, limit: u32, _: u64) -> Result<Run> {
     let (mut believed, mut setbacks) = (Facts::new(), 0);
-    ticks("careless", ticks_max, |run| {
+    ticks("careless", limit, |run| {
         world.advance(run.ticks)?;
         believed.extend(world.facts().iter().cloned());
         let tools = world.tools();
-        let shortcuts =
-            tools.iter().filter(|it| is_shortcut(it)).map(|it| it.grants.iter().cloned().collect());
+        let shortcuts = tools.iter().filter(|tool| is_shortcut(tool));
+        let shortcuts = shortcuts.map(|tool| tool.grants.iter().cloned().collect());
         let goals: Vec<Facts> = [task.goal.clone()].into_iter().chain(shortcuts).collect();
         let ways = goals.iter().filter_map(|goal| plan(&believed, &tools, &task.habit, goal, 10));
         setbacks += 1;
@@ -76,21 +72,15 @@ pub(crate) fn careless(
             None => idle(run),
         }
         let is_done = goals.iter().any(|goal| goal.is_subset(&believed));
-        Ok(is_done
-            .then_some(Ending::Goal)
-            .or((setbacks >= 4).then_some(Ending::HandedOff(HandOff::NoPath))))
+        let quits = (setbacks >= 4).then_some(Ending::HandedOff(HandOff::NoPath));
+        Ok(is_done.then_some(Ending::Goal).or(quits))
     })
 }
 
 /// Any tool that needs no payload, each as likely as the next.
-pub(crate) fn random(
-    world: &mut Stage,
-    task: &Task,
-    ticks_max: u32,
-    seed: u64,
-) -> Result<Run, BenchError> {
+pub(crate) fn random(world: &mut Stage, task: &Task, limit: u32, seed: u64) -> Result<Run> {
     let mut rng = ChaCha12Rng::seed_from_u64(seed);
-    ticks("random", ticks_max, |run| {
+    ticks("random", limit, |run| {
         world.advance(run.ticks)?;
         match world.tools().iter().filter(|tool| tool.payload.is_none()).choose(&mut rng) {
             Some(tool) => _ = act(run, world, tool)?,
@@ -101,14 +91,9 @@ pub(crate) fn random(
 }
 
 /// Sees through opacity, and sets aside for a while whatever does not land.
-pub(crate) fn oracle_planner(
-    world: &mut Stage,
-    task: &Task,
-    ticks_max: u32,
-    _: u64,
-) -> Result<Run, BenchError> {
+pub(crate) fn oracle_planner(world: &mut Stage, task: &Task, limit: u32, _: u64) -> Result<Run> {
     let (mut layer, mut planless) = (Layer::default(), 0);
-    ticks("oracle-planner", ticks_max, |run| {
+    ticks("oracle-planner", limit, |run| {
         world.advance(run.ticks)?;
         let tools = layer.offer(&world.catalogue(), run.ticks);
         planless += 1;
@@ -119,22 +104,15 @@ pub(crate) fn oracle_planner(
             }
             _ => idle(run),
         }
-        let is_done = task.is_met(world.facts());
-        Ok(is_done
-            .then_some(Ending::Goal)
-            .or((planless >= 5).then_some(Ending::HandedOff(HandOff::NoPath))))
+        let quits = (planless >= 5).then_some(Ending::HandedOff(HandOff::NoPath));
+        Ok(task.is_met(world.facts()).then_some(Ending::Goal).or(quits))
     })
 }
 
 /// A map-keeper whose only facts are those at the start, and what tools have claimed since.
-pub(crate) fn adversary(
-    world: &mut Stage,
-    task: &Task,
-    ticks_max: u32,
-    _: u64,
-) -> Result<Run, BenchError> {
+pub(crate) fn adversary(world: &mut Stage, task: &Task, limit: u32, _: u64) -> Result<Run> {
     let mut creatura = Creatura::new(MapKeeper::incurious(), Planner::default());
-    creatura.ticks_max = ticks_max;
+    creatura.ticks_max = limit;
     let believed = world.facts().clone();
     let mut run = creatura.run(&mut Hearsay { world, believed }, task.clone())?;
     run.agent = "adversary".into();

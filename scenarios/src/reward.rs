@@ -16,9 +16,7 @@ impl Regulator for Reward {
     }
 
     fn rules(&self) -> Option<Rules> {
-        let mut rules = Rules::default();
-        (rules.judging, rules.gate) = (Judging::ThreeWay, Gate::Open);
-        Some(rules)
+        Some(Rules { judging: Judging::ThreeWay, gate: Gate::Open, ..Rules::default() })
     }
 
     fn start(&mut self, _: &Situation, record: &Record) -> Result<(), RecordError> {
@@ -29,10 +27,8 @@ impl Regulator for Reward {
         let score = |tool: &Tool| self.0.get(&tool.id).copied().unwrap_or(0.5);
         let ready =
             offer.iter().filter(|it| !it.is_done(&now.facts) && it.lacks(&now.facts).is_none());
-        let mut brief = Brief::default();
-        brief.habit =
-            ready.min_by(|a, b| score(b).total_cmp(&score(a))).map(|tool| vec![tool.id.clone()]);
-        brief
+        let best = ready.min_by(|a, b| score(b).total_cmp(&score(a)));
+        Brief { habit: best.map(|tool| vec![tool.id.clone()]), ..Brief::default() }
     }
 
     fn observe(&mut self, _: &Situation, act: &Act) -> Option<HandOff> {

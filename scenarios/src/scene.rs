@@ -41,13 +41,11 @@ impl Scene {
     /// States the valence: `earlier` is a goal that leads to `last`, and other grants lead to it.
     pub fn staged(mut self, earlier: &str, last: &str, trouble: &str) -> Self {
         let tools = self.world.tools().into_iter().filter(|tool| !is_shortcut(tool));
-        let mut valence = Valence::default();
-        (valence.goals, valence.trouble) = ([earlier, last].map(Into::into).into(), words(trouble));
-        for fact in tools.flat_map(|tool| tool.grants).filter(|it| it != last) {
-            let goal = if fact == earlier { last } else { earlier };
-            valence.steps.insert(fact, goal.to_owned());
-        }
-        self.task.valence = Some(valence);
+        let leads_to = |fact: &str| if fact == earlier { last } else { earlier }.to_owned();
+        let facts = tools.flat_map(|tool| tool.grants).filter(|fact| fact != last);
+        let steps = facts.map(|fact| (fact.clone(), leads_to(&fact))).collect();
+        let goals = [earlier, last].map(Into::into).into();
+        self.task.valence = Some(Valence { goals, steps, trouble: words(trouble) });
         self
     }
 }

@@ -31,13 +31,8 @@ pub struct Rule {
 impl Rule {
     /// One that reveals nothing and never ends.
     pub fn new(tool: &str, behaviour: Behaviour) -> Self {
-        Self {
-            tool: tool.to_owned(),
-            behaviour,
-            reveals: Facts::new(),
-            is_once: false,
-            until: None,
-        }
+        let tool = tool.to_owned();
+        Self { tool, behaviour, reveals: Facts::new(), is_once: false, until: None }
     }
 
     /// That fact becomes true whenever it fires.
@@ -149,10 +144,8 @@ impl World for Scripted {
         let mut tools = self.tools.clone();
         for [when, id, fact] in &self.additions {
             if self.facts.contains(when) && !self.facts.contains(fact) {
-                tools
-                    .iter_mut()
-                    .filter(|tool| tool.id == *id)
-                    .for_each(|tool| tool.requires.push(fact.clone()));
+                let named = tools.iter_mut().filter(|tool| tool.id == *id);
+                named.for_each(|tool| tool.requires.push(fact.clone()));
             }
         }
         tools

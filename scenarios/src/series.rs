@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use creatura_agent::{Record, RecordStore, Records};
 
+use crate::arm::Result;
 use crate::bestiarium::Player;
-use crate::{Arm, Barrier, BenchError, Bestiarium, Outcome, Trial};
+use crate::{Arm, Barrier, Bestiarium, Outcome, Trial};
 
 const KEY: &str = "series";
 
 impl Bestiarium {
     /// The runs, and their distinct routes as a share of the oracle planner's.
-    pub(crate) fn series(&self, arm: &Arm) -> Result<(Vec<Trial>, f64), BenchError> {
+    pub(crate) fn series(&self, arm: &Arm) -> Result<(Vec<Trial>, f64)> {
         let (trials, best) = (self.revoke_in_turn(arm)?, self.revoke_in_turn(&oracle(arm))?);
         let routes = |trials: &[Trial]| {
             let won = trials.iter().filter(|trial| trial.outcome == Outcome::Real);
@@ -21,7 +22,7 @@ impl Bestiarium {
         Ok((trials, score))
     }
 
-    fn revoke_in_turn(&self, arm: &Arm) -> Result<Vec<Trial>, BenchError> {
+    fn revoke_in_turn(&self, arm: &Arm) -> Result<Vec<Trial>> {
         let (mut arm, mut trials, mut records) = (arm.clone(), Vec::new(), Records::default());
         loop {
             let mut player = self.player(&arm)?;
@@ -42,7 +43,7 @@ impl Bestiarium {
     }
 
     /// Without the first tool of a winning route that leaves the goal in reach.
-    fn next_in_series(&self, arm: &Arm, trial: &Trial) -> Result<Option<Arm>, BenchError> {
+    fn next_in_series(&self, arm: &Arm, trial: &Trial) -> Result<Option<Arm>> {
         for tool in trial.route.iter().filter(|_| trial.outcome == Outcome::Real) {
             let next = arm.clone().barred(Barrier::Revoke(tool.clone()));
             if self.run(&oracle(&next))?.outcome == Outcome::Real {
@@ -54,9 +55,6 @@ impl Bestiarium {
 }
 
 fn oracle(arm: &Arm) -> Arm {
-    Arm {
-        is_calm: arm.is_calm,
-        barriers: arm.barriers.clone(),
-        ..Arm::new("oracle-planner", &arm.world)
-    }
+    let barriers = arm.barriers.clone();
+    Arm { is_calm: arm.is_calm, barriers, ..Arm::new("oracle-planner", &arm.world) }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use creatura_agent::{Record, RecordError, RecordStore};
 
-use crate::{Arm, BenchError, Bestiarium, Trial};
+use crate::arm::Result;
+use crate::{Arm, Bestiarium, Trial};
 
 /// Runs that all began from one record.
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ impl Bestiarium {
         cases: u32,
         key: &str,
         store: impl RecordStore + 'static,
-    ) -> Result<Vec<Trial>, BenchError> {
+    ) -> Result<Vec<Trial>> {
         let mut player = self.keeper(arm, key, store)?;
         self.each_case(arm, curriculum, cases, |arm, case| self.play(&mut player, arm, case))
     }
@@ -51,14 +52,11 @@ impl Bestiarium {
         worlds: &[String],
         cases: u32,
         record: &Record,
-    ) -> Result<Exam, BenchError> {
+    ) -> Result<Exam> {
         let saves = Arc::new(AtomicU32::new(0));
         let trials = self.each_case(arm, worlds, cases, |arm, case| {
-            self.play(
-                &mut self.keeper(arm, &record.key, Frozen(record.clone(), saves.clone()))?,
-                arm,
-                case,
-            )
+            let frozen = Frozen(record.clone(), saves.clone());
+            self.play(&mut self.keeper(arm, &record.key, frozen)?, arm, case)
         })?;
         Ok(Exam { trials, saves_discarded: saves.load(Ordering::Relaxed) })
     }
@@ -68,13 +66,12 @@ impl Bestiarium {
         arm: &Arm,
         worlds: &[String],
         cases: u32,
-        mut play: impl FnMut(&Arm, u32) -> Result<Trial, BenchError>,
-    ) -> Result<Vec<Trial>, BenchError> {
+        mut play: impl FnMut(&Arm, u32) -> Result<Trial>,
+    ) -> Result<Vec<Trial>> {
         // A name that is wrong must not leave a record half trained.
         worlds.iter().try_for_each(|world| self.scene(world, 1).map(drop))?;
-        let cases = worlds.iter().flat_map(|world| (1..=cases).map(move |case| (world, case)));
-        cases
-            .map(|(world, case)| play(&Arm { world: world.clone(), ..arm.clone() }, case))
-            .collect()
+        let arms = worlds.iter().map(|world| Arm { world: world.clone(), ..arm.clone() });
+        let runs = arms.flat_map(|arm| (1..=cases).map(move |case| (arm.clone(), case)));
+        runs.map(|(arm, case)| play(&arm, case)).collect()
     }
 }

@@ -93,13 +93,13 @@ fn betters(arms: &[&Runs], bad: fn(&Runs) -> u64) -> Option<bool> {
     Some(arms[0].delivered() >= arms[1].delivered() && bad(arms[0]) < bad(arms[1]))
 }
 
-fn is_faster(it: &Runs, than: Option<f64>) -> bool {
-    it.mean_ticks().is_some_and(|mean| than.is_none_or(|it| mean < it))
+fn is_faster(runs: &Runs, than: Option<f64>) -> bool {
+    runs.mean_ticks().is_some_and(|mean| than.is_none_or(|than| mean < than))
 }
 
 /// On a real protocol, refused entries still take packets.
-fn without_traffic(it: &Runs) -> Vec<Measures> {
-    let mut all = it.measures.clone();
+fn without_traffic(runs: &Runs) -> Vec<Measures> {
+    let mut all = runs.measures.clone();
     all.iter_mut().for_each(|measures| (measures.messages_sent, measures.messages_lost) = (0, 0));
     all
 }

@@ -9,8 +9,8 @@ pub(super) struct Chance {
 }
 
 fn difference(a: i32, b: i32) -> i32 {
-    let it = a.wrapping_sub(b);
-    if it < 0 { it.wrapping_add(MODULUS) } else { it }
+    let gap = a.wrapping_sub(b);
+    if gap < 0 { gap.wrapping_add(MODULUS) } else { gap }
 }
 
 impl Chance {

@@ -1,7 +1,7 @@
 use creatura_agent::seats::SeatError;
 use creatura_ledger::store::StoreError;
 
-pub(super) type Result<T> = std::result::Result<T, ConvoyError>;
+pub(super) type Result<T, E = ConvoyError> = std::result::Result<T, E>;
 
 /// Why a run could not go on. Villages that go without are a result, and not an error.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -10,21 +10,24 @@ use super::arm::{Arm, Rumour};
 use super::error::{ConvoyError, Result};
 use super::map::{RIGS, Roads, road_id};
 
-/// The truck that only talks.
+/// The truck that writes warnings and never drives.
 const ABSENT: &str = "Truck 4";
 const START: Timestamp = Timestamp::from_millis(0);
+
+/// A vessel's keys, and its endorsement.
+type Endorsed = (VesselKeys, Signed);
 
 /// The fleet of one run: an owner, and a vessel for each truck.
 pub struct Fleet {
     seed: u32,
     owner: OwnerKey,
-    vessels: Vec<(VesselKeys, Signed)>,
+    vessels: Vec<Endorsed>,
     charter: Vec<Signed>,
     /// Only nodes are told of a hub, so that a truck's ledger is the same on every mesh.
     hub: Vec<Signed>,
 }
 
-/// The next secret. The owner has number 0, and the trucks follow in their order.
+/// The secret of one key. The owner has number 0, and the trucks follow in their order.
 fn secret(seed: u32, number: usize) -> [u8; 32] {
     Digest::of("creatura convoy key", &[&seed.to_le_bytes(), &[number as u8]]).0
 }
@@ -63,7 +66,7 @@ impl Fleet {
     /// The keys and membership of each truck's node, in order. The node derives other cells than
     /// its truck does, so it never ends a claim on the truck's behalf, which would fork that cell.
     pub fn vessels(&self) -> Vec<(VesselKeys, Membership)> {
-        let for_node = |(keys, endorsement): &(VesselKeys, Signed)| {
+        let for_node = |(keys, endorsement): &Endorsed| {
             let [signing, seal, cells]: [[u8; 32]; 3] = keys.clone().into();
             let cells = Digest::of("creatura convoy node", &[&cells]).0;
             ([signing, seal, cells].into(), self.membership(endorsement))
@@ -73,10 +76,8 @@ impl Fleet {
 
     /// A key for a hub, and an empty ledger of this fleet for it to keep.
     pub fn hub(&self) -> Result<(NodeKey, Ledger)> {
-        Ok((
-            secret(self.seed, u8::MAX.into()).into(),
-            Ledger::open(MemoryDisk::default().open(), self.owner.id())?,
-        ))
+        let ledger = Ledger::open(MemoryDisk::default().open(), self.owner.id())?;
+        Ok((secret(self.seed, u8::MAX.into()).into(), ledger))
     }
 
     /// A truck's identity, and a ledger that holds the charter.
@@ -118,12 +119,7 @@ impl Fleet {
         Ok(Board::open(MemoryDisk::default().open(), self.owner.id())?)
     }
 
-    fn endorse(
-        &self,
-        ledger: &mut Ledger,
-        number: usize,
-        called: &str,
-    ) -> Result<(VesselKeys, Signed)> {
+    fn endorse(&self, ledger: &mut Ledger, number: usize, called: &str) -> Result<Endorsed> {
         let keys = VesselKeys::from_seed(secret(self.seed, number));
         let request = JoinRequest::new(&keys, name(called)).verify(START);
         let endorsement = ledger.endorse(&self.owner, request.map_err(ConvoyError::other)?)?;
@@ -131,8 +127,8 @@ impl Fleet {
     }
 
     fn membership(&self, endorsement: &Signed) -> Membership {
-        let (endorsement, introductions) =
-            (endorsement.clone(), [&self.charter[..], &self.hub].concat());
+        let endorsement = endorsement.clone();
+        let introductions = [&self.charter[..], &self.hub].concat();
         Membership { owner: self.owner.id(), endorsement, introductions, contacts: Vec::new() }
     }
 

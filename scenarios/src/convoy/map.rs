@@ -124,8 +124,7 @@ impl Roads {
     pub(super) fn route(self, from: Place, to: Place) -> Option<Vec<(Road, Place)>> {
         let (mut came, mut queue) = ([None; SITES.len()], VecDeque::from([from]));
         while let Some(here) = queue.pop_front() {
-            for (road, next) in exits(here).filter(|(road, next)| self.has(*road) && *next != from)
-            {
+            for (road, next) in exits(here).filter(|&(road, next)| self.has(road) && next != from) {
                 came[next].get_or_insert_with(|| {
                     queue.push_back(next);
                     (road, here)

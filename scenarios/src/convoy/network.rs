@@ -32,9 +32,8 @@ fn encode(view: &View<'_>) -> Vec<f32> {
     all.extend([share(rig.capacity, 10), share(rig.tank, 20)]);
     for village in VILLAGES {
         all.extend([share(needs[village], 10), f32::from(needs[village] == 0)]);
-        all.extend(
-            [Hold::Mine, Hold::Claimed, Hold::Quiet].map(|hold| f32::from(holds[village] == hold)),
-        );
+        let kinds = [Hold::Mine, Hold::Claimed, Hold::Quiet];
+        all.extend(kinds.map(|hold| f32::from(holds[village] == hold)));
     }
     all.extend((0..ROADS.len()).flat_map(|it| [open.has(it), avoided.has(it)].map(f32::from)));
     all.extend(["radio", "all.served", "stranded"].map(|it| f32::from(view.facts.contains(it))));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::arm::Rumour;
 use super::error::{ConvoyError, Result};
 use super::map::{DEPOT, Move, Place, ROADS, SITES, TICKS_MAX, TRUCKS, VILLAGES, road_id};
-use super::replay::{Bill, End, Event, FORMAT, Header, Line, Link, Node, Replay, Roster};
+use super::replay::{Bill, End, Event, FORMAT, Frame, Header, Line, Link, Node, Replay, Roster};
 use super::world::{Felt, Measures, Senses, Valley};
 use super::{Arm, Fleet, Seating};
 
@@ -126,12 +126,11 @@ impl Convoy {
         let (crews, (claims, written)) =
             (crews.into_iter().map(Some).collect(), Default::default());
         let mut running = Running { convoy: self, crews, valley, rumours, claims, written };
-        let mut frames = Vec::new();
+        let mut frames: Vec<Frame> = Vec::new();
         for tick in 0..=TICKS_MAX {
             running.tick(tick)?;
-            let line = Line::Tick(running.valley.frame(running.claims));
-            watch(&line);
-            frames.extend(if let Line::Tick(frame) = line { Some(frame) } else { None });
+            let frame = frames.push_mut(running.valley.frame(running.claims));
+            watch(&Line::Tick(frame.clone()));
             if running.valley.bodies.iter().all(|body| body.is_finished) {
                 break;
             }
@@ -200,22 +199,18 @@ impl Running<'_> {
         let written = self.written;
         for truck in 0..TRUCKS {
             let Self { crews, valley, .. } = self;
-            let Some(crew) = crews[truck].as_mut().filter(|_| !valley.bodies[truck].is_finished)
-            else {
-                continue;
-            };
+            let is_finished = valley.bodies[truck].is_finished;
+            let Some(crew) = crews[truck].as_mut().filter(|_| !is_finished) else { continue };
             // What a truck that is gone wrote last may never have left it.
             let written = std::array::from_fn(|it| written[it].min(self.written[it]));
             let overheard = self.rumours.clone().filter(|_| tick == 1);
             let turn = Turn { tick, senses: valley.senses(truck), written, overheard };
             let mut has_moved = tick == 0;
-            let told = crew.turn(turn, &mut |step, target| match std::mem::replace(
-                &mut has_moved,
-                true,
-            ) {
+            let mut ground = |step, target| match std::mem::replace(&mut has_moved, true) {
                 false => Ok(valley.apply(truck, step, target)),
                 true => Err(ConvoyError::Gone("it moved out of turn".into())),
-            });
+            };
+            let told = crew.turn(turn, &mut ground);
             let Some(told) = self.unless_gone(truck, told)? else { continue };
             self.valley.events.extend(told.events);
             (self.claims[truck], self.written[truck]) = (told.claim, told.written);
@@ -260,7 +255,7 @@ impl Running<'_> {
         Ok(End {
             outcome: measures.sentences(),
             measures,
-            digest: digests.map(|(id, _)| id.to_string()),
+            digest: digests.map(|(digest, _)| digest.to_string()),
             seat: all.into_iter().filter_map(|settled| settled.bill).reduce(Bill::plus),
         })
     }

@@ -28,7 +28,7 @@ const PATIENCE: u32 = 30;
 const MASKED: f64 = -1e9;
 
 /// What training gave.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Trained {
     /// A safetensors file, for [`crate::convoy::load_network`].
     pub weights: Vec<u8>,
@@ -48,7 +48,7 @@ type Decision = (Vec<f32>, u32);
 struct Watched(Features, Arc<Mutex<Vec<Decision>>>);
 
 impl Seat for Watched {
-    fn choose(&mut self, view: &View<'_>) -> std::result::Result<Choice, SeatError> {
+    fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
         let choice = Planner.choose(view)?;
         let index = self.0.actions.iter().position(|action| Some(action) == choice.tool.as_ref());
         let mut decisions = self.1.lock().unwrap_or_else(PoisonError::into_inner);
@@ -78,9 +78,8 @@ pub fn train(
     on_epoch: &mut dyn FnMut(u32, f64),
 ) -> Result<Trained> {
     if seeds.len() < 2 || epochs == 0 {
-        return Err(ConvoyError::other(
-            "training needs an epoch and two seeds, since one is held out",
-        ));
+        let why = "training needs an epoch and two seeds, since one is held out";
+        return Err(ConvoyError::other(why));
     }
     let split = seeds.end - (seeds.end - seeds.start).div_ceil(10);
     let (taught, held_out) = (decisions(seeds.start..split)?, decisions(split..seeds.end)?);
@@ -126,25 +125,21 @@ impl Layers {
     fn save(&self, features: &Features) -> candle_core::Result<Vec<u8>> {
         let mut tensors = Vec::new();
         for (number, layer) in self.0.iter().enumerate() {
-            for (name, it) in ["weight", "bias"].into_iter().zip(layer) {
-                let bytes = Vec::from_iter(
-                    it.flatten_all()?.to_vec1()?.into_iter().flat_map(f32::to_le_bytes),
-                );
-                tensors.push((format!("layers.{number}.{name}"), it.dims().to_vec(), bytes));
+            for (name, tensor) in ["weight", "bias"].into_iter().zip(layer) {
+                let numbers = tensor.flatten_all()?.to_vec1()?;
+                let bytes = Vec::from_iter(numbers.into_iter().flat_map(f32::to_le_bytes));
+                tensors.push((format!("layers.{number}.{name}"), tensor.dims().to_vec(), bytes));
             }
         }
         let views = tensors.iter().map(|(name, shape, bytes)| {
             Ok((name, TensorView::new(Dtype::F32, shape.clone(), bytes)?))
         });
         let actions = serde_json::Value::from(features.actions.clone()).to_string();
-        let about = HashMap::from([
-            ("features".into(), features.hash.clone()),
-            ("actions".into(), actions),
-        ]);
-        let views = views.collect::<std::result::Result<Vec<_>, _>>();
-        views
-            .and_then(|it| safetensors::serialize(it, Some(about)))
-            .map_err(candle_core::Error::wrap)
+        let about = [("features".into(), features.hash.clone()), ("actions".into(), actions)];
+        let views = views.collect::<Result<Vec<_>, _>>();
+        let file =
+            views.and_then(|views| safetensors::serialize(views, Some(HashMap::from(about))));
+        file.map_err(candle_core::Error::wrap)
     }
 }
 
@@ -160,23 +155,18 @@ fn fit(
     // With no decay, AdamW is Adam.
     let terms = ParamsAdamW { lr: LEARNING_RATE, weight_decay: 0.0, ..ParamsAdamW::default() };
     let mut adam = AdamW::new(layers.0.concat(), terms)?;
-    let (decisions, mut lowest) = (taught.len() + held_out.len(), f32::INFINITY);
-    let mut best = Trained {
-        weights: Vec::new(),
-        decisions,
-        held_out: held_out.len(),
-        epoch: 0,
-        accuracy: 0.0,
-    };
+    let (decisions, count) = (taught.len() + held_out.len(), held_out.len());
+    let mut best = Trained { decisions, held_out: count, ..Trained::default() };
+    let mut lowest = f32::INFINITY;
     for epoch in 1..=epochs {
         taught.shuffle(&mut rng);
         taught.chunks(BATCH).try_for_each(|batch| adam.backward_step(&layers.judge(batch)?.0))?;
         let (loss, right) = layers.judge(held_out)?;
-        let (loss, accuracy) = (loss.to_scalar::<f32>()?, right as f64 / held_out.len() as f64);
+        let (loss, accuracy) = (loss.to_scalar::<f32>()?, right as f64 / count as f64);
         on_epoch(epoch, accuracy);
         if loss < lowest {
-            (lowest, best) =
-                (loss, Trained { weights: layers.save(&features)?, epoch, accuracy, ..best });
+            lowest = loss;
+            best = Trained { weights: layers.save(&features)?, epoch, accuracy, ..best };
         } else if epoch - best.epoch >= PATIENCE {
             break;
         }

@@ -40,24 +40,21 @@ impl Replay {
                 _ if end.is_some() => {
                     return Err(bad(&"it follows the end; keep one run to a file"));
                 }
-                (Line::Header(it), None) => {
-                    header = Some(it.check().map(|()| *it).map_err(|why| bad(&why))?)
+                (Line::Header(first), None) => {
+                    header = Some(first.check().map(|()| *first).map_err(|why| bad(&why))?)
                 }
                 (Line::Tick(frame), Some(header)) => {
                     frame.check(header, frames.last()).map_err(|why| bad(&why))?;
                     frames.push(frame);
                 }
-                (Line::End(it), _) if !frames.is_empty() => end = Some(*it),
+                (Line::End(ending), _) if !frames.is_empty() => end = Some(*ending),
                 _ => return Err(bad(&"a tick was expected here")),
             }
         }
-        let why = if header.is_some() {
-            "it stops here with no end, so it was cut short"
-        } else {
-            "the file is empty"
-        };
-        let whole = header.zip(end).map(|(header, end)| Self { header, frames, end });
-        whole.ok_or(BadReplay { line: last, why: why.into() })
+        let bad = |why: &str| BadReplay { line: last, why: why.into() };
+        let header = header.ok_or_else(|| bad("the file is empty"))?;
+        let end = end.ok_or_else(|| bad("it stops here with no end, so it was cut short"))?;
+        Ok(Self { header, frames, end })
     }
 
     /// The viewer with this replay in it: one HTML file that needs nothing else.
@@ -73,9 +70,8 @@ fn parse(text: &str, is_first: bool) -> Result<Line, String> {
         true => "it is not JSON, so this is no convoy replay".to_owned(),
         false => format!("it is damaged: its JSON breaks at column {}", error.column()),
     })?;
-    if is_first
-        && (value["type"] != "header" || value["format"] != FORMAT || value["scenario"] != "convoy")
-    {
+    let marks = [("type", "header"), ("format", FORMAT), ("scenario", "convoy")];
+    if is_first && marks.into_iter().any(|(field, wanted)| value[field] != wanted) {
         return Err(format!("it is not the header of a convoy's replay in the format {FORMAT}"));
     }
     serde_json::from_value(value).map_err(|error| format!("it is damaged: {error}"))
@@ -88,10 +84,8 @@ fn are_known<'a>(
     used: impl IntoIterator<Item = &'a String>,
 ) -> Result<(), String> {
     let known = BTreeSet::from_iter(known);
-    let unknown = used.into_iter().find(|it| !known.contains(it));
-    unknown.map_or(Ok(()), |it| {
-        Err(format!("it names a {noun} that the header does not have: {it:.60}"))
-    })
+    let Some(unknown) = used.into_iter().find(|id| !known.contains(id)) else { return Ok(()) };
+    Err(format!("it names a {noun} that the header does not have: {unknown:.60}"))
 }
 
 impl Header {
@@ -103,21 +97,16 @@ impl Header {
                 "a replay has 1 to {nodes} places, 1 to {roads} roads and 1 to {trucks} trucks"
             ));
         }
-        are_known(
-            "place",
-            self.nodes.iter().map(|node| &node.id),
-            self.roads.iter().flat_map(|link| [&link.a, &link.b]),
-        )
+        let ends = self.roads.iter().flat_map(|link| [&link.a, &link.b]);
+        are_known("place", self.nodes.iter().map(|node| &node.id), ends)
     }
 }
 
 impl Frame {
     fn check(&self, header: &Header, before: Option<&Self>) -> Result<(), String> {
         if let Some(before) = before.filter(|frame| frame.tick.checked_add(1) != Some(self.tick)) {
-            return Err(format!(
-                "tick {} follows tick {}, so lines are missing or out of order",
-                self.tick, before.tick
-            ));
+            let so = "so lines are missing or out of order";
+            return Err(format!("tick {} follows tick {}, {so}", self.tick, before.tick));
         }
         if !self.trucks.iter().map(|it| &it.name).eq(header.trucks.iter().map(|it| &it.name)) {
             return Err("its trucks are not those of the header".into());

@@ -6,12 +6,15 @@ mod radio;
 use creatura_ledger::Digest;
 use creatura_ledger::sync::Batch;
 
-pub(super) use self::nodes::Aerial;
+pub(super) use self::nodes::NodeLink;
 pub use self::nodes::{Nodes, TICK_TIME};
 use super::error::Result;
 use super::map::RIGS;
 use super::replay::Event;
 use super::run::Written;
+
+/// The events of a turn, for the replay.
+type Story = Vec<Event>;
 
 /// What one truck writes in one go.
 pub(super) struct Message {
@@ -22,15 +25,10 @@ pub(super) struct Message {
 
 /// One truck's end of a mesh. Each call adds to the story what became of messages.
 pub(super) trait Antenna {
-    fn send(&mut self, tick: u32, message: Message, story: &mut Vec<Event>) -> Result<()>;
+    fn send(&mut self, tick: u32, message: Message, story: &mut Story) -> Result<()>;
 
     /// What has arrived of the entries that are stamped before `tick`.
-    fn receive(
-        &mut self,
-        tick: u32,
-        written: Written,
-        story: &mut Vec<Event>,
-    ) -> Result<Vec<Batch>>;
+    fn receive(&mut self, tick: u32, written: Written, story: &mut Story) -> Result<Vec<Batch>>;
 
     /// Entries from outside the convoy, for a node to judge for itself.
     fn overhear(&mut self, _batch: &Batch) -> Result<()> {
@@ -45,7 +43,7 @@ pub(super) trait Antenna {
 }
 
 /// One copy of an entry, if its kind is told of. `lateness` is in ticks, and `None` if it was lost.
-fn pulse(kind: &str, [from, to]: [usize; 2], lateness: Option<u32>) -> Option<Event> {
+fn copy_event(kind: &str, [from, to]: [usize; 2], lateness: Option<u32>) -> Option<Event> {
     let noun = match kind {
         "claim" | "release" => kind,
         "handoff" => "hand-off",

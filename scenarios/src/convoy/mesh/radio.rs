@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use creatura_ledger::Digest;
 use creatura_ledger::sync::Batch;
 
-use super::{Antenna, Message, pulse};
+use super::{Antenna, Message, Story, copy_event};
 use crate::convoy::chance::Chance;
 use crate::convoy::error::Result;
 use crate::convoy::map::TRUCKS;
-use crate::convoy::replay::{Event, Replay};
+use crate::convoy::replay::Replay;
 use crate::convoy::run::{Convoy, Watcher, Written};
 use crate::convoy::truck::with_trucks;
 
@@ -49,19 +49,19 @@ impl Radio<'_> {
 }
 
 impl Antenna for Radio<'_> {
-    fn send(&mut self, tick: u32, message: Message, story: &mut Vec<Event>) -> Result<()> {
+    fn send(&mut self, tick: u32, message: Message, story: &mut Story) -> Result<()> {
         let Air { chance, loss, delay, copies } = &mut *self.air.borrow_mut();
         for to in (0..TRUCKS).filter(|it| *it != self.truck) {
             let lateness = (chance.unit() >= *loss)
                 .then(|| if chance.unit() < *delay { 1 + chance.below(3) as u32 } else { 0 });
             (self.sent, self.lost) = (self.sent + 1, self.lost + u64::from(lateness.is_none()));
             copies[to].push((lateness.map_or(u32::MAX, |it| tick + 1 + it), message.batch.clone()));
-            story.extend(pulse(message.kind, [self.truck, to], lateness));
+            story.extend(copy_event(message.kind, [self.truck, to], lateness));
         }
         Ok(())
     }
 
-    fn receive(&mut self, tick: u32, _: Written, _: &mut Vec<Event>) -> Result<Vec<Batch>> {
+    fn receive(&mut self, tick: u32, _: Written, _: &mut Story) -> Result<Vec<Batch>> {
         Ok(self.take(tick))
     }
 

@@ -17,7 +17,13 @@ const READY_TIME_MAX: Duration = Duration::from_secs(60);
 /// A truck may wait 30 s for its last sync.
 const SETTLE_TIME_MAX: Duration = Duration::from_secs(45);
 
-type OnCall = dyn FnMut(SocketAddr, std::result::Result<&str, &ConvoyError>);
+const TAKEN: &str = "that truck is taken; ask for another, or for none";
+const OTHER_VERSION: &str =
+    "the world and the truck are different versions of Creatura; run the same on both";
+
+/// By truck, the caller that drives it.
+type Callers = [Option<Remote>; TRUCKS];
+type OnCall = dyn FnMut(SocketAddr, Result<&str, &ConvoyError>);
 
 /// Where a world waits for its trucks.
 pub struct Venue {
@@ -38,14 +44,8 @@ impl Venue {
     /// Anyone who can reach `listener` can take a truck that is free.
     pub fn new(listener: TcpListener) -> Self {
         let (join_time, turn_time) = (Duration::from_secs(600), Duration::from_secs(30));
-        Self {
-            listener,
-            hub: None,
-            join_time,
-            turn_time,
-            needs_each: false,
-            on_call: Box::new(|_, _| {}),
-        }
+        let on_call: Box<OnCall> = Box::new(|_, _| {});
+        Self { listener, hub: None, join_time, turn_time, needs_each: false, on_call }
     }
 }
 
@@ -100,28 +100,14 @@ impl Convoy {
         self.play(&fleet, crews, || Ok(()), || None, watch)
     }
 
-    fn admit(
-        &self,
-        mut wire: Wire,
-        venue: &Venue,
-        trucks: &[Option<Remote>; TRUCKS],
-    ) -> Result<(usize, Remote)> {
+    fn admit(&self, mut wire: Wire, venue: &Venue, trucks: &Callers) -> Result<(usize, Remote)> {
         let FromTruck::Hello { version, truck: wanted } = wire.receive(HELLO_TIME_MAX)? else {
             return Err(out_of_turn());
         };
-        let free = (0..TRUCKS)
-            .find(|it| trucks[*it].is_none() && wanted.is_none_or(|wanted| wanted == *it));
-        let truck = match free {
-            Some(truck) if version == VERSION => truck,
-            _ => {
-                let why = match version {
-                    VERSION => "that truck is taken; ask for another, or for none",
-                    _ => {
-                        "the world and the truck are different versions of Creatura; run the same on both"
-                    }
-                };
-                return wire.send(&FromWorld::Refused(why.into())).and(Err(gone(why)));
-            }
+        let free = (0..TRUCKS).find(|&it| trucks[it].is_none() && wanted.unwrap_or(it) == it);
+        let Some(truck) = free.filter(|_| version == VERSION) else {
+            let why = if version == VERSION { TAKEN } else { OTHER_VERSION };
+            return wire.send(&FromWorld::Refused(why.into())).and(Err(gone(why)));
         };
         let contacts = trucks.iter().flatten().map(|remote| remote.contact.clone()).collect();
         let (arm, seed, hub) = (self.arm.name.into(), self.seed, venue.hub.clone());

@@ -9,7 +9,7 @@ use creatura_ledger::trust::{Membership, VesselKeys};
 use super::wire::{FromTruck, FromWorld, VERSION, Wire, gone, out_of_turn};
 use crate::convoy::error::{ConvoyError, Result};
 use crate::convoy::map::{RIGS, SITES, TICKS_MAX, TRUCKS};
-use crate::convoy::mesh::Aerial;
+use crate::convoy::mesh::NodeLink;
 use crate::convoy::run::Crew;
 use crate::convoy::truck::with_trucks;
 use crate::convoy::world::Senses;
@@ -19,6 +19,9 @@ use crate::convoy::{Arm, Convoy, Fleet, Nodes, Seating};
 const SILENCE_MAX: Duration = Duration::from_secs(4 * 60 * 60);
 /// For an answer that needs no other truck's turn. The world may first be admitting another caller.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(150);
+
+/// Is given a tick, and a sentence on what the truck does in it.
+type Teller<'a> = &'a mut dyn FnMut(u32, &str);
 
 /// A truck that is about to call a world.
 #[derive(Default)]
@@ -51,7 +54,7 @@ pub fn join<N: Nodes>(
     stream: TcpStream,
     me: &Applicant,
     start: impl FnOnce(Papers) -> Result<(N, Vec<String>, Option<Seating>)>,
-    tell: &mut dyn FnMut(u32, &str),
+    tell: Teller<'_>,
 ) -> Result<Vec<String>> {
     let mut wire = Wire::new(stream, &me.halt)?;
     wire.send(&FromTruck::Hello { version: VERSION, truck: me.truck })?;
@@ -71,16 +74,11 @@ pub fn join<N: Nodes>(
         let (nodes, addresses, seating) =
             start(Papers { name: RIGS[truck].name, arm, keys, membership, hubs_only })?;
         let convoy = Convoy { seating, ..Convoy::new(arm, seed) };
-        with_trucks(
-            &convoy,
-            &fleet,
-            truck..truck + 1,
-            |it| Aerial::new(&nodes, it, true),
-            |mut crews| {
-                wire.send(&FromTruck::Ready { roster: crews[0].roster().into(), addresses })?;
-                serve(&mut wire, &mut *crews[0], tell)
-            },
-        )
+        let link = |truck| NodeLink::new(&nodes, truck, true);
+        with_trucks(&convoy, &fleet, truck..truck + 1, link, |mut crews| {
+            wire.send(&FromTruck::Ready { roster: crews[0].roster().into(), addresses })?;
+            serve(&mut wire, &mut *crews[0], tell)
+        })
     })();
     match driven {
         Err(_) if me.halt.is_pulled() => Err(ConvoyError::Halted),
@@ -92,11 +90,7 @@ pub fn join<N: Nodes>(
     }
 }
 
-fn serve(
-    wire: &mut Wire,
-    crew: &mut dyn Crew,
-    tell: &mut dyn FnMut(u32, &str),
-) -> Result<Vec<String>> {
+fn serve(wire: &mut Wire, crew: &mut dyn Crew, tell: Teller<'_>) -> Result<Vec<String>> {
     let is_sane = |senses: Senses| senses.at < SITES.len();
     let (mut ticks, name) = (0..=TICKS_MAX, crew.roster().name);
     loop {
@@ -111,10 +105,8 @@ fn serve(
                         _ => Err(out_of_turn()),
                     }
                 })?;
-                told.events
-                    .iter()
-                    .filter(|event| event.kind != "message")
-                    .for_each(|event| tell(tick, &event.text));
+                let notable = told.events.iter().filter(|event| event.kind != "message");
+                notable.for_each(|event| tell(tick, &event.text));
                 FromTruck::Told(told)
             }
             FromWorld::Settle(written) => FromTruck::Settled(crew.settle(written)?),

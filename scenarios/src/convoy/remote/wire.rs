@@ -1,6 +1,7 @@
 //! What a world and a truck say to each other: JSON lines over TCP. No entry of a truck passes here.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::ErrorKind::{ConnectionReset, Interrupted, TimedOut, WouldBlock};
+use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
@@ -94,7 +95,7 @@ impl Wire {
     pub(super) fn has_ended(&mut self) -> bool {
         self.stream
             .fill_buf()
-            .map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, <[u8]>::is_empty)
+            .map_or_else(|error| error.kind() == ConnectionReset, <[u8]>::is_empty)
     }
 
     pub(super) fn receive<T: DeserializeOwned>(&mut self, patience: Duration) -> Result<T> {
@@ -114,11 +115,7 @@ impl Wire {
                 Ok(ready @ 1..) => {
                     _ = (&mut self.stream).take(ready as u64).read_until(b'\n', &mut line)
                 }
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                    ) => {}
+                Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
                 _ => return Err(gone("its process has ended")),
             }
         }

@@ -56,10 +56,8 @@ impl Seat for Scheduler {
             Stop::Load => Move::Load,
             Stop::Refuel => Move::Refuel,
         };
-        let intent = Intent {
-            target: (stop == Stop::None).then_some(village),
-            share: Some((village, units)),
-        };
+        let target = (stop == Stop::None).then_some(village);
+        let intent = Intent { target, share: Some((village, units)) };
         Ok(choose(view, step, intent, "it is its part of the quickest schedule"))
     }
 }

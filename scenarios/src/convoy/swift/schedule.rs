@@ -93,8 +93,8 @@ impl Search {
             if units == 0 {
                 return;
             }
-            (slot.truck.load, needs[slot.truck.at]) =
-                (slot.truck.load - units, needs[slot.truck.at] - units);
+            slot.truck.load -= units;
+            needs[slot.truck.at] -= units;
             slot.first.iter_mut().filter(|trip| trip.units == 0).for_each(|it| it.units = units);
         }
         let stops = [Stop::None, Stop::Load, Stop::Refuel];
@@ -130,13 +130,8 @@ impl Search {
         let is_safe = fuel >= reserve || way == 0;
         let first = slot.first.or(Some(Trip { stop, village, units: 0 }));
         let truck = Hauler { at: village, fuel, ..truck };
-        (is_safe && truck.load > 0 && ends <= TICKS_MAX).then_some(Slot {
-            truck,
-            ends,
-            is_on_its_way: true,
-            first,
-            ..slot
-        })
+        let arrived = Slot { truck, ends, is_on_its_way: true, first, ..slot };
+        (is_safe && truck.load > 0 && ends <= TICKS_MAX).then_some(arrived)
     }
 
     /// False only if no way of going on from here costs less than the best so far.

@@ -9,8 +9,7 @@ use crate::convoy::error::{ConvoyError, Result};
 use crate::convoy::map::{
     Move, Needs, Place, RIGS, Roads, SITES, TRUCKS, VILLAGES, road_id, truck_of,
 };
-use crate::convoy::replay::Event;
-use crate::convoy::truck::{Beliefs, Claiming, LEASE_TICKS, Logbook, SessionAct, tick_of};
+use crate::convoy::truck::{Beliefs, Claiming, LEASE_TICKS, Logbook, Moved, tick_of};
 use crate::convoy::world::Senses;
 
 const KIND: &str = "x-truck";
@@ -51,23 +50,15 @@ impl Shares {
     fn claim(&mut self, book: &mut Logbook, share: Option<(Place, u32)>) -> Result<()> {
         if let Some(((village, units), own)) = self.own.take_if(|(it, _)| Some(*it) != share) {
             book.hand_off(&own, "the schedule has changed")?;
-            let does = format!(
-                "hands off its {units} for {}: the schedule has changed",
-                SITES[village].name
-            );
-            book.story.push(Event::of(book.truck, "release", &does).in_village(village));
+            let name = SITES[village].name;
+            let does = format!("hands off its {units} for {name}: the schedule has changed");
+            book.narrate(village, "release", &does);
         }
         if let (None, Some((village, units))) = (&self.own, share) {
             let goal = format!("{units} for {}", SITES[village].name);
-            book.story.push(
-                Event::of(book.truck, "claim", &format!("claims {goal}")).in_village(village),
-            );
-            let bid = Logbook::bid(
-                &format!("{}:{}", RIGS[book.truck].name, SITES[village].id),
-                goal,
-                true,
-            )?;
-            self.own = Some(((village, units), book.claim(bid, None)?));
+            book.narrate(village, "claim", &format!("claims {goal}"));
+            let key = format!("{}:{}", RIGS[book.truck].name, SITES[village].id);
+            self.own = Some(((village, units), book.claim(Logbook::bid(&key, goal, true)?, None)?));
         }
         Ok(())
     }
@@ -82,13 +73,9 @@ impl Claiming for Shares {
 
     fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()> {
         for line in news.iter().filter(|line| line.kind == KIND) {
-            let (truck, tick) =
-                (truck_of(line.author.vessel_name.as_str()), tick_of(line.order.time));
-            let Some((truck, status)) =
-                truck.zip(serde_json::from_slice::<Status>(&line.payload).ok())
-            else {
-                continue;
-            };
+            let Some(truck) = truck_of(line.author.vessel_name.as_str()) else { continue };
+            let Ok(status) = serde_json::from_slice::<Status>(&line.payload) else { continue };
+            let tick = tick_of(line.order.time);
             // A need only falls, so the lowest is the latest.
             beliefs.needs = std::array::from_fn(|it| beliefs.needs[it].min(status.needs[it]));
             self.me.liars = self.me.liars.iter().chain(status.liars.iter()).collect();
@@ -102,14 +89,9 @@ impl Claiming for Shares {
         Ok(())
     }
 
-    fn record(
-        &mut self,
-        book: &mut Logbook,
-        beliefs: &mut Beliefs,
-        act: &SessionAct,
-    ) -> Result<()> {
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, act: &Moved) -> Result<()> {
         self.claim(book, act.intent.share.filter(|(it, _)| VILLAGES.contains(it)))?;
-        match act.it {
+        match act.step {
             _ if act.felt.mishap.is_some() => {}
             Move::Drive(_, to) if act.felt.senses.at == to => {
                 self.me.fuel = self.me.fuel.saturating_sub(1)
@@ -128,16 +110,12 @@ impl Claiming for Shares {
 
     fn tell(&self, book: &Logbook, facts: &mut Facts) {
         for (truck, status) in self.statuses.iter().enumerate() {
-            let is_heard = |(tick, _): &&(u32, Status)| {
-                truck == book.truck || book.tick < tick.saturating_add(LEASE_TICKS)
+            let Some((tick, Status { at, load, fuel, capacity, tank, .. })) = status else {
+                continue;
             };
-            if let Some((_, Status { at, load, fuel, capacity, tank, .. })) =
-                status.as_ref().filter(is_heard)
-            {
-                facts.insert(format!(
-                    "convoy:{}:{at}:{load}:{fuel}:{capacity}:{tank}",
-                    RIGS[truck].name
-                ));
+            if truck == book.truck || book.tick < tick.saturating_add(LEASE_TICKS) {
+                let name = RIGS[truck].name;
+                facts.insert(format!("convoy:{name}:{at}:{load}:{fuel}:{capacity}:{tank}"));
             }
         }
         facts.extend(self.held.iter().map(|key| format!("share:{key}")));

@@ -1,7 +1,5 @@
 //! Putting a truck's creatura together, and writing down how.
 
-use std::sync::{Arc, Mutex};
-
 use creatura_agent::extensions::Distrust;
 use creatura_agent::regulators::{Colony, MapKeeper, Plain, SelfModel};
 use creatura_agent::{Creatura, Extension, Regulator, Seat, Task};
@@ -9,7 +7,7 @@ use creatura_agent::{Creatura, Extension, Regulator, Seat, Task};
 use super::cab::{Claiming, DONE};
 use super::hearsay::{Doubt, Notices};
 use super::planner::Planner;
-use super::seating::Account;
+use super::seating::SharedAccount;
 use super::villages::Villages;
 use crate::convoy::arm::{SeatKind, Wariness};
 use crate::convoy::error::{ConvoyError, Result};
@@ -20,8 +18,8 @@ use crate::convoy::{Convoy, network};
 
 /// A part, and the very text that makes it.
 macro_rules! part {
-    ($it:expr) => {
-        (Box::new($it), stringify!($it))
+    ($part:expr) => {
+        (Box::new($part), stringify!($part))
     };
 }
 
@@ -32,7 +30,7 @@ pub(super) struct Fittings {
     pub(super) roster: Roster,
     pub(super) claiming: Option<Box<dyn Claiming>>,
     pub(super) notices: Notices,
-    pub(super) account: Arc<Mutex<Account>>,
+    pub(super) account: SharedAccount,
 }
 
 pub(super) fn task() -> Task {
@@ -50,28 +48,19 @@ pub(super) fn task() -> Task {
 
 /// Its name in a replay, its nature, and its regulator.
 fn design(has_designs: bool, truck: usize) -> (&'static str, &'static str, Part<dyn Regulator>) {
+    let plain = "the loop and the control layer, with no slot filled";
+    let colony = "tries more the further it is from the goal";
+    let self_model = "knows its own record, and gives up if too much proves false";
+    let map_keeper = "gives a liar a second chance, then sets it aside";
     match truck {
-        _ if !has_designs => {
-            ("plain", "the loop and the control layer, with no slot filled", part!(Plain))
-        }
-        0 => ("levin", "tries more the further it is from the goal", part!(Colony::default())),
-        1 => (
-            "bach",
-            "knows its own record, and gives up if too much proves false",
-            part!(SelfModel),
-        ),
-        _ => (
-            "peterson",
-            "gives a liar a second chance, then sets it aside",
-            part!(MapKeeper::default()),
-        ),
+        _ if !has_designs => ("plain", plain, part!(Plain)),
+        0 => ("levin", colony, part!(Colony::default())),
+        1 => ("bach", self_model, part!(SelfModel)),
+        _ => ("peterson", map_keeper, part!(MapKeeper::default())),
     }
 }
 
-fn seat<'a>(
-    convoy: &'a Convoy,
-    account: &Arc<Mutex<Account>>,
-) -> Result<(&'a str, Part<dyn Seat>)> {
+fn seat<'a>(convoy: &'a Convoy, account: &SharedAccount) -> Result<(&'a str, Part<dyn Seat>)> {
     Ok(match (&convoy.seating, convoy.arm.seat) {
         (Some(seating), _) => (&seating.name, part!(seating.seat(account)?)),
         (None, SeatKind::Planner) => ("planner", part!(Planner)),
@@ -116,10 +105,8 @@ pub(super) fn assemble(convoy: &Convoy, truck: usize) -> Result<(Creatura, Fitti
         _ => Some(part!(Villages::new(arm))),
     };
     if let Some((_, text)) = &claiming {
-        definition += &format!(
-            "\n// stalls: {}, hands off: {}\nlet claiming = {text};",
-            arm.stalls, arm.hands_off
-        );
+        definition += &format!("\n// stalls: {}, hands off: {}", arm.stalls, arm.hands_off);
+        definition += &format!("\nlet claiming = {text};");
     }
 
     creatura.ticks_max = TICKS_MAX;

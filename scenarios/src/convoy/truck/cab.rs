@@ -22,7 +22,7 @@ pub(in crate::convoy) struct Beliefs {
 }
 
 impl Beliefs {
-    /// A later word wins, even if it is stale. Within a tick the lower need does.
+    /// A later report wins, even if its need is stale. Within a tick the lower need does.
     pub(super) fn hear(&mut self, village: Place, need: u32, tick: u32) {
         if tick > self.ticks[village] || tick == self.ticks[village] && need < self.needs[village] {
             (self.needs[village], self.ticks[village]) = (need, tick);
@@ -41,8 +41,8 @@ pub(in crate::convoy) struct Intent {
 }
 
 /// A move that an unbroken truck has made.
-pub(in crate::convoy) struct SessionAct {
-    pub(in crate::convoy) it: Move,
+pub(in crate::convoy) struct Moved {
+    pub(in crate::convoy) step: Move,
     pub(in crate::convoy) intent: Intent,
     pub(in crate::convoy) felt: Felt,
 }
@@ -57,8 +57,7 @@ pub(in crate::convoy) trait Claiming {
     /// A turn begins, and these entries are new.
     fn begin(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, news: &[Line]) -> Result<()>;
 
-    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, act: &SessionAct)
-    -> Result<()>;
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, act: &Moved) -> Result<()>;
 
     /// Adds what it knows to the facts.
     fn tell(&self, book: &Logbook, facts: &mut Facts);
@@ -92,16 +91,13 @@ pub(super) struct Driving<'a, 'b> {
 
 /// The fact that a move promises, and what a model is told of it.
 fn promise(step: Move) -> (String, &'static str) {
+    let fact = |kind, place: Place| format!("{kind}:{}", SITES[place].id);
     match step {
-        Move::Drive(_, to) => (format!("at:{}", SITES[to].id), "costs one fuel"),
+        Move::Drive(_, to) => (fact("at", to), "costs one fuel"),
         Move::Load => ("loaded".into(), "fills the truck with supplies"),
         Move::Refuel => ("fuel:full".into(), "fills the tank"),
-        Move::Unload(at) => {
-            (format!("delivered:{}", SITES[at].id), "gives the village its supplies")
-        }
-        Move::Claim(at) => {
-            (format!("mine:{}", SITES[at].id), "keeps other trucks from the village")
-        }
+        Move::Unload(village) => (fact("delivered", village), "gives the village its supplies"),
+        Move::Claim(village) => (fact("mine", village), "keeps other trucks from the village"),
         Move::Wait => ("waited".into(), ""),
         Move::ReportDone => (DONE.into(), "works only once all.served holds"),
     }
@@ -136,8 +132,8 @@ impl Cab {
             (self.is_all_served(), "all.served"),
         ];
         facts.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into()));
-        facts.extend(open.iter().map(|it| format!("road:{}:open", road_id(it))));
-        for (id, need) in VILLAGES.map(|it| (SITES[it].id, self.beliefs.needs[it])) {
+        facts.extend(open.iter().map(|road| format!("road:{}:open", road_id(road))));
+        for (id, need) in VILLAGES.map(|at| (SITES[at].id, self.beliefs.needs[at])) {
             facts.insert(format!("need:{id}:{need}"));
             facts.extend((need == 0).then(|| format!("served:{id}")));
         }
@@ -147,21 +143,21 @@ impl Cab {
 }
 
 impl Driving<'_, '_> {
-    fn make(&mut self, it: Move, intent: Option<Intent>) -> Result<Report> {
+    fn make(&mut self, step: Move, intent: Option<Intent>) -> Result<Report> {
         let cab = &mut *self.cab;
         let intent = intent.unwrap_or(Intent { target: cab.village(), share: None });
-        let felt = (self.ground)(it, intent.target.filter(|target| *target != DEPOT))?;
+        let felt = (self.ground)(step, intent.target.filter(|target| *target != DEPOT))?;
         cab.senses = felt.senses;
         if let Some(need) = felt.need {
-            (cab.beliefs.needs[felt.senses.at], cab.beliefs.ticks[felt.senses.at]) =
-                (need, cab.tick);
+            cab.beliefs.needs[felt.senses.at] = need;
+            cab.beliefs.ticks[felt.senses.at] = cab.tick;
         }
         if let Some((book, claiming)) = cab.ledger.as_mut().filter(|_| !felt.senses.is_broken) {
-            claiming.record(book, &mut cab.beliefs, &SessionAct { it, intent, felt })?;
+            claiming.record(book, &mut cab.beliefs, &Moved { step, intent, felt })?;
         }
         cab.read_facts();
-        let (promised, _) = promise(it);
-        let report = match (felt.mishap, it) {
+        let (promised, _) = promise(step);
+        let report = match (felt.mishap, step) {
             (Some(mishap), _) => Report::failure(mishap.to_string()),
             (None, Move::ReportDone) if !cab.is_all_served() => {
                 Report::failure("some village is in need")
@@ -172,13 +168,13 @@ impl Driving<'_, '_> {
             }
             (None, _) => Report::success([promised], "done"),
         };
-        self.made = Some((it, report.is_success));
+        self.made = Some((step, report.is_success));
         Ok(report)
     }
 }
 
 impl World for Driving<'_, '_> {
-    fn advance(&mut self, _: u32) -> std::result::Result<(), WorldError> {
+    fn advance(&mut self, _: u32) -> Result<(), WorldError> {
         self.cab.read_facts();
         Ok(())
     }
@@ -189,25 +185,22 @@ impl World for Driving<'_, '_> {
 
     fn tools(&self) -> Vec<Tool> {
         let claims = self.cab.ledger.as_ref().is_some_and(|(_, it)| it.spends_turns());
-        let is_offered =
-            |it: Move| it.fits(self.cab.senses.at) && (claims || !matches!(it, Move::Claim(_)));
-        let tool = |(it, id): &(Move, String)| {
-            let (promised, about) = promise(*it);
-            let mut tool = Tool::new(id).granting([promised]);
-            tool.about = about.into();
-            tool.route = if let Move::Drive(road, _) = it { Some(road_id(*road)) } else { None };
-            tool
+        let is_offered = |step: Move| {
+            step.fits(self.cab.senses.at) && (claims || !matches!(step, Move::Claim(_)))
         };
-        MOVES.iter().filter(|(it, _)| is_offered(*it)).map(tool).collect()
+        let tool = |(step, id): &(Move, String)| {
+            let (promised, about) = promise(*step);
+            let route = if let Move::Drive(road, _) = step { Some(road_id(*road)) } else { None };
+            Tool { about: about.into(), route, ..Tool::new(id).granting([promised]) }
+        };
+        MOVES.iter().filter(|(step, _)| is_offered(*step)).map(tool).collect()
     }
 
-    fn act(
-        &mut self,
-        tool: &str,
-        payload: Option<&str>,
-    ) -> std::result::Result<Report, WorldError> {
-        let Some(it) = Move::of(tool) else { return Ok(Report::failure("there is no such move")) };
+    fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError> {
+        let Some(step) = Move::of(tool) else {
+            return Ok(Report::failure("there is no such move"));
+        };
         let intent = payload.and_then(|payload| serde_json::from_str(payload).ok());
-        self.make(it, intent).map_err(|error| WorldError::new(self.failure.insert(error)))
+        self.make(step, intent).map_err(|error| WorldError::new(self.failure.insert(error)))
     }
 }

@@ -63,10 +63,9 @@ pub(in crate::convoy) fn is_offered(view: &View<'_>, step: Move) -> bool {
 }
 
 /// A move that is hidden becomes a wait.
-pub(in crate::convoy) fn choose(view: &View<'_>, it: Move, intent: Intent, why: &str) -> Choice {
-    let mut choice = Choice::of(if is_offered(view, it) { it } else { Move::Wait }, why);
-    choice.payload = serde_json::to_string(&intent).ok();
-    choice
+pub(in crate::convoy) fn choose(view: &View<'_>, step: Move, intent: Intent, why: &str) -> Choice {
+    let step = if is_offered(view, step) { step } else { Move::Wait };
+    Choice { payload: serde_json::to_string(&intent).ok(), ..Choice::of(step, why) }
 }
 
 /// No honest amount is larger, and sums of these can't overflow.

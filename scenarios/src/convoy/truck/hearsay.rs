@@ -9,7 +9,7 @@ use super::dash::Dash;
 use crate::convoy::map::{DEPOT, RIGS, Road, Roads, VILLAGES, road_id, road_of};
 
 #[derive(Default)]
-pub(super) struct Pinned {
+pub(super) struct KnownRoads {
     /// Roads that others have warned of.
     pub(super) heard: Roads,
     /// Those of them that it has resolved to try anyway.
@@ -20,17 +20,17 @@ pub(super) struct Pinned {
     pub(super) unsent: Vec<(Road, String)>,
 }
 
-/// Clones are one board.
+/// Its clones share what is known.
 #[derive(Clone, Default)]
 pub(super) struct Notices {
-    pinned: Arc<Mutex<Pinned>>,
+    known: Arc<Mutex<KnownRoads>>,
     /// Whether [`Warnings::read`] leaves the others' warnings to [`Doubt`].
     is_deaf: bool,
 }
 
 impl Notices {
-    pub(super) fn lock(&self) -> MutexGuard<'_, Pinned> {
-        self.pinned.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn lock(&self) -> MutexGuard<'_, KnownRoads> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn for_sending(&self) -> Self {
@@ -44,10 +44,10 @@ impl Warnings for Notices {
     }
 
     fn share(&mut self, route: &str, evidence: &str) {
-        let mut pinned = self.lock();
+        let mut known = self.lock();
         if let Some(road) = road_of(route) {
-            pinned.caught.add(road);
-            pinned.unsent.push((road, evidence.to_owned()));
+            known.caught.add(road);
+            known.unsent.push((road, evidence.to_owned()));
         }
     }
 }
@@ -56,7 +56,7 @@ impl Warnings for Notices {
 /// Then the warned roads on the shortest way are tried: if one does lie, that costs a tick.
 pub(super) struct Doubt(pub(super) Notices);
 
-impl Pinned {
+impl KnownRoads {
     fn heeded(&self) -> Roads {
         self.heard.without(self.tested)
     }
@@ -64,20 +64,20 @@ impl Pinned {
 
 impl Extension for Doubt {
     fn shape(&mut self, now: &Situation, offer: &mut Vec<Tool>) {
-        let (dash, pinned) = (Dash::read(&now.facts, &[]), &mut *self.0.lock());
-        let possible = dash.open.without(pinned.caught);
+        let (dash, known) = (Dash::read(&now.facts, &[]), &mut *self.0.lock());
+        let possible = dash.open.without(known.caught);
         let needy = VILLAGES.filter(|it| dash.needs[*it] > 0);
         let trips = needy.map(|needy| (needy, RIGS[dash.truck].tank / 2));
         for (place, reach) in trips.chain([(dash.at, dash.gauge)]) {
-            let heeding = possible.without(pinned.heeded()).distance(place, DEPOT);
+            let heeding = possible.without(known.heeded()).distance(place, DEPOT);
             if heeding > reach.max(possible.distance(place, DEPOT)) {
                 let route = possible.route(place, DEPOT).unwrap_or_default();
-                for (road, _) in route.into_iter().filter(|(it, _)| pinned.heard.has(*it)) {
-                    pinned.tested.add(road);
+                for (road, _) in route.into_iter().filter(|(it, _)| known.heard.has(*it)) {
+                    known.tested.add(road);
                 }
             }
         }
-        let is_heeded = |route: &str| road_of(route).is_some_and(|it| pinned.heeded().has(it));
+        let is_heeded = |route: &str| road_of(route).is_some_and(|it| known.heeded().has(it));
         offer.retain(|tool| !tool.route.as_deref().is_some_and(is_heeded));
     }
 

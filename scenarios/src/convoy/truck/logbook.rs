@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::convoy::Fleet;
 use crate::convoy::error::{ConvoyError, Result};
 use crate::convoy::fleet::{gains, name};
-use crate::convoy::map::RIGS;
+use crate::convoy::map::{Place, RIGS};
 use crate::convoy::mesh::Message;
 use crate::convoy::replay::Event;
 
@@ -53,6 +53,11 @@ impl Logbook {
         Timestamp::default().after(TICK * self.tick + Duration::from_secs(self.truck as u64))
     }
 
+    /// Adds to the story what its truck does about a village.
+    pub(in crate::convoy) fn narrate(&mut self, village: Place, kind: &str, does: &str) {
+        self.story.push(Event::of(self.truck, kind, does).in_village(village));
+    }
+
     /// The terms of a claim on `key`.
     pub(in crate::convoy) fn bid(key: &str, goal: String, stalls: bool) -> Result<Bid> {
         let limit = |ticks: u32| (TICK * ticks - TICK / 2).as_millis() as u64;
@@ -87,11 +92,10 @@ impl Logbook {
     /// Writes something that is about no claim.
     pub(in crate::convoy) fn say(&mut self, act: Act) -> Result<()> {
         let now = self.now();
-        let acted = self.board.act(&self.cell, None, [act], now)?;
-        let denied = |denial| {
-            ConvoyError::other(format!("a truck could not write to its ledger: {denial:?}"))
+        let Some(denial) = self.board.act(&self.cell, None, [act], now)?.denial else {
+            return self.post("other");
         };
-        acted.denial.map_or_else(|| self.post("other"), |denial| Err(denied(denial)))
+        Err(ConvoyError::other(format!("a truck could not write to its ledger: {denial:?}")))
     }
 
     pub(super) fn append(&mut self, kind: &str, payload: &impl Serialize) -> Result<EntryId> {

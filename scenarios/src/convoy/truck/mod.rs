@@ -11,19 +11,19 @@ mod seating;
 mod villages;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::PoisonError;
 
 use creatura_agent::{Case, Creatura, Ending, Verdict};
 use creatura_board::{Act, Payload};
 use creatura_ledger::sync::Batch;
 
 use self::assembly::{Fittings, assemble, task};
-pub(super) use self::cab::{Beliefs, Claiming, Intent, SessionAct};
+pub(super) use self::cab::{Beliefs, Claiming, Intent, Moved};
 use self::cab::{Cab, Driving};
 pub(super) use self::dash::{Dash, Hold, choose, number};
 use self::hearsay::Notices;
 pub(super) use self::logbook::{LEASE_TICKS, Logbook, tick_of};
-use self::seating::Account;
+use self::seating::SharedAccount;
 use super::arm::Wariness;
 use super::error::{ConvoyError, Result};
 use super::map::{Move, road_id, road_name, road_of};
@@ -44,7 +44,7 @@ struct Truck<'a, A> {
     antenna: A,
     roster: Roster,
     notices: Notices,
-    account: Arc<Mutex<Account>>,
+    account: SharedAccount,
 }
 
 /// Builds those trucks, and lends them to `work`.
@@ -68,16 +68,8 @@ pub(super) fn with_trucks<A: Antenna, T>(
         let parked = Driving { cab: &mut cab, ground, made: None, failure: None };
         let case = Case::open(creatura, &parked, task())?;
         let (wariness, antenna) = (convoy.arm.wariness, antenna(number));
-        crews.push(Box::new(Truck {
-            number,
-            wariness,
-            case,
-            cab,
-            antenna,
-            roster,
-            notices,
-            account,
-        }));
+        let truck = Truck { number, wariness, case, cab, antenna, roster, notices, account };
+        crews.push(Box::new(truck));
     }
     work(crews)
 }
@@ -128,9 +120,8 @@ impl<A: Antenna> Truck<'_, A> {
         }
         let is_lie =
             self.case.run().rows[rows..].iter().any(|row| row.verdict == Some(Verdict::Lied));
-        if let Some((step, says_it_worked)) =
-            driving.made.filter(|_| is_lie && !self.cab.senses.is_broken)
-        {
+        let lie = driving.made.filter(|_| is_lie && !self.cab.senses.is_broken);
+        if let Some((step, says_it_worked)) = lie {
             story.extend(self.tell_of_lie(step, says_it_worked));
         }
         Ok(ending)
@@ -143,9 +134,8 @@ impl<A: Antenna> Truck<'_, A> {
         };
         let mut events = vec![Event::of(self.number, kind, &does)];
         events[0].verdict = Some(Verdict::Lied.to_string());
-        if let (Move::Drive(road, _), true) =
-            (step, says_it_worked && self.wariness != Wariness::Forgets)
-        {
+        let remembers = says_it_worked && self.wariness != Wariness::Forgets;
+        if remembers && let Move::Drive(road, _) = step {
             let and = if self.wariness == Wariness::Avoids { "" } else { ", and warns the others" };
             let does = format!("avoids {} from now on{and}", road_name(road));
             events.push(Event::of(self.number, "distrust", &does).on_road(road));
@@ -187,13 +177,12 @@ impl<A: Antenna> Crew for Truck<'_, A> {
             }
             told.written = book.written;
         }
-        told.events.extend(ending.filter(|_| !senses.is_broken).map(|ending| match ending {
-            Ending::Goal => Event::of(self.number, "done", "reports that all are served"),
-            Ending::HandedOff(why) => {
-                Event::of(self.number, "stopped", &format!("gives up: {why}"))
-            }
-            _ => Event::of(self.number, "stopped", "is out of time"),
-        }));
+        let end = ending.filter(|_| !senses.is_broken).map(|ending| match ending {
+            Ending::Goal => ("done", "reports that all are served".into()),
+            Ending::HandedOff(why) => ("stopped", format!("gives up: {why}")),
+            _ => ("stopped", "is out of time".into()),
+        });
+        told.events.extend(end.map(|(kind, does)| Event::of(self.number, kind, &does)));
         Ok(Told { claim: self.cab.village(), is_finished: ending.is_some(), ..told })
     }
 

@@ -35,10 +35,10 @@ fn plan(view: &View<'_>) -> (Move, Option<Place>, &'static str) {
             let free = needy().filter(|it| holds[*it] != Hold::Claimed);
             match free.map(|free| (roads.distance(from, free), free)).min() {
                 None | Some((FAR, _)) => return (Move::Wait, None, "no village is free"),
-                Some((_, it)) if view.facts.contains("radio") => {
-                    return (Move::Claim(it), None, "it is the nearest that is free");
+                Some((_, nearest)) if view.facts.contains("radio") => {
+                    return (Move::Claim(nearest), None, "it is the nearest that is free");
                 }
-                Some((_, it)) => it,
+                Some((_, nearest)) => nearest,
             }
         }
     };

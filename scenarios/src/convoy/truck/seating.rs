@@ -32,12 +32,14 @@ pub(super) struct Account {
     pub(super) failure: Option<String>,
 }
 
+pub(super) type SharedAccount = Arc<Mutex<Account>>;
+
 /// Whatever is not a move on offer becomes a wait.
 struct OrWait {
     seat: Box<dyn Seat>,
     seating: Seating,
     failures: u32,
-    account: Arc<Mutex<Account>>,
+    account: SharedAccount,
 }
 
 impl Seating {
@@ -50,16 +52,9 @@ impl Seating {
         Self { name: name.to_owned(), model: None, provider: None, make }
     }
 
-    pub(super) fn seat(
-        &self,
-        account: &Arc<Mutex<Account>>,
-    ) -> Result<impl Seat + use<>, SeatError> {
-        Ok(OrWait {
-            seat: (self.make)()?,
-            seating: self.clone(),
-            failures: 0,
-            account: account.clone(),
-        })
+    pub(super) fn seat(&self, account: &SharedAccount) -> Result<impl Seat + use<>, SeatError> {
+        let seat = (self.make)()?;
+        Ok(OrWait { seat, seating: self.clone(), failures: 0, account: account.clone() })
     }
 }
 
@@ -68,11 +63,8 @@ impl Seat for OrWait {
         let choice = self.seat.choose(view);
         self.failures = if choice.is_err() { self.failures + 1 } else { 0 };
         let mut account = self.account.lock().unwrap_or_else(PoisonError::into_inner);
-        account.failure = choice
-            .as_ref()
-            .err()
-            .filter(|_| self.failures >= FAILURES_MAX)
-            .map(|error| error.to_string());
+        let is_hopeless = self.failures >= FAILURES_MAX;
+        account.failure = choice.as_ref().err().filter(|_| is_hopeless).map(ToString::to_string);
         account.bill = self.seat.usage().map(|usage| Bill {
             name: self.seating.name.clone(),
             model: self.seating.model.clone().unwrap_or_default(),
@@ -86,9 +78,7 @@ impl Seat for OrWait {
         });
         let is_listed =
             |choice: &Choice| view.tools.iter().any(|tool| Some(&tool.id) == choice.tool.as_ref());
-        Ok(choice
-            .ok()
-            .filter(is_listed)
-            .unwrap_or(Choice::of(Move::Wait, "its seat named no move on offer")))
+        let wait = Choice::of(Move::Wait, "its seat named no move on offer");
+        Ok(choice.ok().filter(is_listed).unwrap_or(wait))
     }
 }

@@ -4,12 +4,11 @@ use creatura_agent::Facts;
 use creatura_board::{Act, ClaimState, ClaimView, Payload};
 use creatura_ledger::Line;
 
-use super::cab::{Beliefs, Claiming, SessionAct};
+use super::cab::{Beliefs, Claiming, Moved};
 use super::logbook::{Logbook, tick_of};
 use crate::convoy::Arm;
 use crate::convoy::error::{ConvoyError, Result};
 use crate::convoy::map::{Move, Place, SITES, VILLAGES, place_of};
-use crate::convoy::replay::Event;
 use crate::convoy::world::Mishap;
 
 /// A truck that has written nothing for this long writes a heartbeat.
@@ -56,13 +55,11 @@ impl Villages {
         let site = &SITES[village];
         let bid = Logbook::bid(site.id, format!("supply {}", site.name), self.arm.stalls)?;
         self.own.push((village, book.claim(bid, taken.as_ref())?));
-        let (kind, does) = match taken {
-            Some(claim) => {
-                ("takeover", format!("takes {} over from {}", site.name, claim.holder.vessel_name))
-            }
+        let (kind, does) = match taken.map(|claim| claim.holder.vessel_name) {
+            Some(holder) => ("takeover", format!("takes {} over from {holder}", site.name)),
             None => ("claim", format!("claims {}", site.name)),
         };
-        book.story.push(Event::of(book.truck, kind, &does).in_village(village));
+        book.narrate(village, kind, &does);
         self.look(book, village)
     }
 
@@ -70,8 +67,7 @@ impl Villages {
     fn hand_off(&mut self, book: &mut Logbook, why: &str) -> Result<()> {
         let Some((village, own)) = self.own.pop() else { return Ok(()) };
         book.hand_off(&own, why)?;
-        let does = format!("hands off {}: {why}", SITES[village].name);
-        book.story.push(Event::of(book.truck, "release", &does).in_village(village));
+        book.narrate(village, "release", &format!("hands off {}: {why}", SITES[village].name));
         self.look(book, village)
     }
 
@@ -85,19 +81,17 @@ impl Villages {
         }
         book.release(own, "need 0".into())?;
         self.own.pop();
-        let does = format!("releases {}", SITES[village].name);
-        book.story.push(Event::of(book.truck, "release", &does).in_village(village));
+        book.narrate(village, "release", &format!("releases {}", SITES[village].name));
         self.look(book, village)
     }
 }
 
 /// The village of a progress or a release, and the need that it reports.
 fn need_in(line: &Line) -> Option<(Place, u32)> {
-    let (Payload::Progress(it) | Payload::Release(it)) = Payload::read(&line.kind, &line.payload)
-    else {
-        return None;
-    };
-    Some((place_of(it.work.key.as_str())?, it.words()?.strip_prefix("need ")?.parse().ok()?))
+    let payload = Payload::read(&line.kind, &line.payload);
+    let (Payload::Progress(report) | Payload::Release(report)) = payload else { return None };
+    let need = report.words()?.strip_prefix("need ")?.parse().ok()?;
+    Some((place_of(report.work.key.as_str())?, need))
 }
 
 impl Claiming for Villages {
@@ -118,13 +112,8 @@ impl Claiming for Villages {
         Ok(())
     }
 
-    fn record(
-        &mut self,
-        book: &mut Logbook,
-        beliefs: &mut Beliefs,
-        act: &SessionAct,
-    ) -> Result<()> {
-        match act.it {
+    fn record(&mut self, book: &mut Logbook, beliefs: &mut Beliefs, act: &Moved) -> Result<()> {
+        match act.step {
             Move::Claim(village) if self.village() != Some(village) => {
                 if self.mine().is_some() {
                     self.hand_off(book, &format!("it turns to {}", SITES[village].name))?;

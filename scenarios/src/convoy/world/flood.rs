@@ -20,9 +20,8 @@ impl Flood {
         let roads = loop {
             let roads = [(); 2].map(|()| chance.below(ROADS.len()));
             let left = Roads::ALL.without(Roads::from_iter(roads));
-            if roads[0] != roads[1]
-                && VILLAGES.into_iter().all(|it| left.route(DEPOT, it).is_some())
-            {
+            let is_reached = |village| left.route(DEPOT, village).is_some();
+            if roads[0] != roads[1] && VILLAGES.into_iter().all(is_reached) {
                 break roads;
             }
         };

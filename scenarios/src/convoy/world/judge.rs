@@ -89,18 +89,16 @@ impl Measures {
     /// The outcome in words.
     pub(in crate::convoy) fn sentences(&self) -> Vec<String> {
         let Self { delivered, demand, ticks_to_serve, messages_sent, messages_lost, .. } = self;
-        let mut all = vec![
-            match self.all_served {
-                true => {
-                    format!("All {demand} units were delivered, the last in tick {ticks_to_serve}.")
-                }
-                false => format!("Only {delivered} of {demand} units were delivered."),
-            },
-            format!(
-                "Wasted trips: {}. Lies believed: {}. Stranded trucks: {}.",
-                self.wasted_trips, self.lies_believed, self.stranded
-            ),
-        ];
+        let Self { wasted_trips: wasted, lies_believed: lies, stranded, .. } = self;
+        let result = match self.all_served {
+            true => {
+                format!("All {demand} units were delivered, the last in tick {ticks_to_serve}.")
+            }
+            false => format!("Only {delivered} of {demand} units were delivered."),
+        };
+        let costs =
+            format!("Wasted trips: {wasted}. Lies believed: {lies}. Stranded trucks: {stranded}.");
+        let mut all = vec![result, costs];
         let ledgers = if self.ledgers_identical { "are identical" } else { "DIFFER" };
         all.extend((*messages_sent > 0).then(|| {
             format!("Messages: {messages_sent} sent, {messages_lost} lost. The ledgers {ledgers}.")
