@@ -13,7 +13,7 @@ pub const WITNESS_COUNTS: [usize; 3] = [1, 3, 5];
 
 /// The owner's word on who confirms claims. It holds no time, so that two copies of the owner's
 /// key that take the same step write the same article.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WitnessSet {
     /// Above that of every set that its writer knew.
     pub number: u64,

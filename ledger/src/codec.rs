@@ -25,18 +25,13 @@ pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 
 /// Decodes exactly one `T`; `None` if the bytes are short, too long or something else.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (value, used) = decode_front(bytes)?;
+    let (value, used) = bincode::serde::decode_from_slice(bytes, config()).ok()?;
     (used == bytes.len()).then_some(value)
 }
 
 /// Decodes a `T` that may be followed by a later release's fields.
 pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    decode_front(bytes).map(|(value, _)| value)
-}
-
-/// Decodes the `T` with which `bytes` begin, and tells its length.
-pub(crate) fn decode_front<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
-    bincode::serde::decode_from_slice(bytes, config()).ok()
+    bincode::serde::decode_from_slice(bytes, config()).ok().map(|(value, _)| value)
 }
 
 /// `mark`, then pairs of bytes. They skip serde, which would visit each byte.

@@ -137,16 +137,15 @@ impl Frontier {
     /// The hash of a branch's marks.
     pub fn digest(&mut self, branch: Branch) -> Digest {
         if self.is_leaf(branch) {
-            let hashes: Vec<&[u8]> =
-                self.marks.range(branch.range()).map(|((_, hash), _)| &hash.0[..]).collect();
-            return Digest::of("creatura leaf", &hashes);
+            let hashes = self.marks.range(branch.range()).map(|((_, hash), _)| &hash.0[..]);
+            return Digest::of("creatura leaf", &Vec::from_iter(hashes));
         }
         // Only inner branches are remembered, so what a peer asks for can't grow the map.
         if let Some(digest) = self.digests.get(&branch) {
             return *digest;
         }
-        let digest =
-            Digest::of("creatura branch", &[self.children(branch).map(|d| d.0).as_flattened()]);
+        let children = self.children(branch).map(|child| child.0);
+        let digest = Digest::of("creatura branch", &[children.as_flattened()]);
         self.digests.insert(branch, digest);
         digest
     }

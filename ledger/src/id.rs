@@ -13,8 +13,8 @@ use crate::Timestamp;
 #[error("an id is 64 hex digits")]
 pub struct BadId;
 
-macro_rules! id {
-    ($(#[$doc:meta])* $name:ident) => {
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub [u8; 32]);
@@ -61,36 +61,24 @@ macro_rules! id {
                 }
             }
         }
-    };
+    )*};
 }
 
-id! {
+ids! {
     /// The owner's Ed25519 public key: all that is needed to check a fleet's ledger.
-    OwnerId
-}
-id! {
+    OwnerId,
     /// A hash of the owner's public key. Every signature covers it.
-    FleetId
-}
-id! {
+    FleetId,
     /// A machine's Ed25519 public key, which is also its libp2p identity.
-    VesselId
-}
-id! {
+    VesselId,
     /// A hash of a cell's vessel, its key and its name.
-    CellId
-}
-id! {
+    CellId,
     /// The hash of an entry's header.
-    EntryId
-}
-id! {
+    EntryId,
     /// The hash of something that the owner signed.
-    ArticleId
-}
-id! {
+    ArticleId,
     /// A BLAKE3 hash. Two ledgers with one digest hold the same entries.
-    Digest
+    Digest,
 }
 
 impl Digest {

@@ -14,66 +14,78 @@ use crate::{CellId, EntryId, Order, Place, Timestamp, codec};
 /// Room for most keys, so that building one allocates once.
 const KEY_BYTES_USUAL: usize = 104;
 
-/// The ledger's own tables. Each [`crate::view::View`] has others, under other letters.
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u8)]
-pub(crate) enum Table {
-    /// Nothing → the format version, the owner, the counts, and how far each view has come.
-    Meta = b'M',
-    /// Article id → the article.
-    Articles = b'A',
-    /// Cell id → the cell's endorsement.
-    Cells = b'C',
-    /// Place → the entry.
-    Entries = b'E',
-    /// Place → an entry that only some of its vessel's revocations reach.
-    Proofs = b'P',
-    /// Place → an entry that none of its vessel's revocations reaches.
-    Aside = b'S',
-    /// Hash of a ticket's secret → when it expires and who used it.
-    Tickets = b'T',
-    /// Nothing → the store's incarnation, and the site at which it took that.
-    Incarnation = b'I',
-    /// Vessel id → its earliest endorsement.
-    Vessels = b'v',
-    /// Vessel id, decree → the revocation's time and reason.
-    Revocations = b'r',
-    /// Vessel id or hub's key → its earliest ban.
-    Bans = b'3',
-    /// Hash of vessel and decree, place → nothing.
-    Reached = b'e',
-    /// Hub's key, time, article id → the announcement.
-    Hubs = b'u',
-    /// Cell id → its count of entries and its latest time.
-    Chains = b'n',
-    /// Place → nothing.
-    Tips = b't',
-    /// Place → nothing.
-    Gaps = b'g',
-    /// Cell id → the lowest sequence number at which it has two entries.
-    Forks = b'f',
-    /// Order → the entry's number of arrival.
-    Timeline = b'o',
-    /// Number of arrival → order. The entry may since have become void.
-    Arrivals = b'i',
+/// Declares an enum `Table`, and for each group of tables a constant that lists their letters.
+/// [`Key`] must be in scope.
+#[macro_export]
+macro_rules! declare_tables {
+    ($($(#[$about:meta])* $group:ident { $($(#[$doc:meta])* $table:ident = $letter:literal,)* })*) => {
+        #[derive(Clone, Copy, PartialEq)]
+        #[repr(u8)]
+        pub(crate) enum Table { $($($(#[$doc])* $table = $letter,)*)* }
+
+        $($(#[$about])* pub(crate) const $group: &[u8] = &[$($letter),*];)*
+
+        impl Table {
+            pub(crate) fn key(self) -> Key {
+                Key::of(self as u8)
+            }
+
+            pub(crate) fn at(self, id: &[u8]) -> Key {
+                self.key().and(id)
+            }
+        }
+    };
 }
 
-/// The letters of [`Table`].
-pub(crate) const LETTERS: &[u8] = b"MACEPSTIvr3euntgfoi";
+declare_tables! {
+    /// The ledger's own tables. Each [`crate::view::View`] has others, under other letters.
+    LETTERS {
+        /// Nothing → the format version, the owner, the counts, and how far each view has come.
+        Meta = b'M',
+        /// Article id → the article.
+        Articles = b'A',
+        /// Cell id → the cell's endorsement.
+        Cells = b'C',
+        /// Place → the entry.
+        Entries = b'E',
+        /// Place → an entry that only some of its vessel's revocations reach.
+        Proofs = b'P',
+        /// Place → an entry that none of its vessel's revocations reaches.
+        Aside = b'S',
+        /// Hash of a ticket's secret → when it expires and who used it.
+        Tickets = b'T',
+        /// Nothing → the store's incarnation, and the site at which it took that.
+        Incarnation = b'I',
+        /// Vessel id → its earliest endorsement.
+        Vessels = b'v',
+        /// Vessel id, decree → the revocation's time and reason.
+        Revocations = b'r',
+        /// Vessel id or hub's key → its earliest ban.
+        Bans = b'3',
+        /// Hash of vessel and decree, place → nothing.
+        Reached = b'e',
+        /// Hub's key, time, article id → the announcement.
+        Hubs = b'u',
+        /// Cell id → its count of entries and its latest time.
+        Chains = b'n',
+        /// Place → nothing.
+        Tips = b't',
+        /// Place → nothing.
+        Gaps = b'g',
+        /// Cell id → the lowest sequence number at which it has two entries.
+        Forks = b'f',
+        /// Order → the entry's number of arrival.
+        Timeline = b'o',
+        /// Number of arrival → order. The entry may since have become void.
+        Arrivals = b'i',
+    }
+}
 
 /// A key, or the beginning of several.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key(Vec<u8>);
 
 impl Table {
-    pub(crate) fn key(self) -> Key {
-        Key::of(self as u8)
-    }
-
-    pub(crate) fn at(self, id: &[u8]) -> Key {
-        self.key().and(id)
-    }
-
     pub(crate) fn place(self, place: Place) -> Key {
         self.key().place(place)
     }
@@ -171,7 +183,7 @@ fn unreadable() -> StoreError {
 
 /// A ledger's rows. Change them only within [`crate::Ledger::transact`].
 pub struct Tables {
-    store: Box<dyn Store>,
+    pub(crate) store: Box<dyn Store>,
     staged: Writes,
     spare: Vec<u8>,
 }
@@ -179,14 +191,6 @@ pub struct Tables {
 impl Tables {
     pub(crate) fn new(store: Box<dyn Store>) -> Self {
         Self { store, staged: Writes::new(), spare: Vec::new() }
-    }
-
-    pub(crate) fn failure(&self) -> Option<StoreError> {
-        self.store.failure()
-    }
-
-    pub(crate) fn site(&self) -> u64 {
-        self.store.site()
     }
 
     /// Has the store keep a second copy of a value that is staged. See [`Store::keep_spare`].
@@ -211,6 +215,25 @@ impl Tables {
         self.bytes(key)?.map(|bytes| value(&bytes)).transpose()
     }
 
+    /// The value at a key that an index names.
+    pub fn require<T: DeserializeOwned>(&self, key: &Key) -> Result<T> {
+        self.get(key)?.ok_or_else(dangling)
+    }
+
+    /// What `read` makes of each key that begins with `prefix`.
+    pub fn keys<T>(&self, prefix: &Key, read: impl Fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
+        self.rows(prefix.all()).map(|row| read(&row?.0)).collect()
+    }
+
+    /// The same, each with its value.
+    pub fn pairs<K, V>(&self, prefix: &Key, read: fn(&[u8]) -> Result<K>) -> Result<Vec<(K, V)>>
+    where
+        V: DeserializeOwned,
+    {
+        let pair = |(key, bytes): Row| Ok((read(&key)?, value(&bytes)?));
+        self.rows(prefix.all()).map(|row| pair(row?)).collect()
+    }
+
     /// Stages a value.
     pub fn put(&mut self, key: Key, value: &impl Serialize) {
         self.staged.insert(key.0, Some(codec::encode(value)));
@@ -231,9 +254,8 @@ impl Tables {
 
     /// Removes up to `count` of the rows in `range`, and says how many that was.
     pub fn remove_rows(&mut self, range: KeyRange, count: usize) -> Result<usize> {
-        let keys = self.rows(range).take(count).map(|row| Ok(Key(row?.0)));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
-        keys.into_iter().try_fold(0, |removed, key| self.remove(key).map(|_| removed + 1))
+        let rows: Vec<Row> = self.rows(range).take(count).collect::<Result<_>>()?;
+        rows.into_iter().try_fold(0, |removed, row| self.remove(Key(row.0)).map(|_| removed + 1))
     }
 
     /// The rows in `range`, lowest key first.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-#[serde(try_from = "u64", into = "u64")]
+#[serde(try_from = "u64")]
 pub struct Timestamp(u64);
 
 /// How far two honest clocks may differ.
@@ -57,12 +57,6 @@ impl TryFrom<u64> for Timestamp {
     type Error = &'static str;
     fn try_from(millis: u64) -> Result<Self, Self::Error> {
         if millis <= MILLIS_MAX { Ok(Self(millis)) } else { Err("a time after the year 9999") }
-    }
-}
-
-impl From<Timestamp> for u64 {
-    fn from(time: Timestamp) -> u64 {
-        time.0
     }
 }
 

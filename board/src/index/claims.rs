@@ -10,11 +10,11 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Entry, EntryId, Ledger};
 
 use crate::index::records::{
-    ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, holder_key, overlaps_key,
-    reserved_key, sign_stamp,
+    ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, held_key, holder_key,
+    intent_key, overlaps_key, reserved_key, sign_stamp,
 };
 use crate::index::tables::{self, Table};
-use crate::payload::session_in;
+use crate::payload::{Decline, EndKind, Intent, session_in};
 use crate::{Certainty, ClaimRef, Payload, Work};
 
 /// A ledger, while the board's view takes something in.
@@ -82,9 +82,7 @@ impl<'a> Indexer<'a> {
         for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
             self.tables.clear(&table.at(&id))?;
         }
-        let trail = self.tables.rows(work.key.trail().all());
-        let trail = trail.map(|row| tables::order_in(&row?.0)).collect::<Result<Vec<_>, _>>()?;
-        for order in trail {
+        for order in self.tables.keys(&work.key.trail(), tables::order_in)? {
             let payload = self.payload(order.place)?;
             if payload.works().any(|it| it == work) {
                 self.index_claims(&payload, Heard::new(order, now))?;
@@ -98,15 +96,16 @@ impl<'a> Indexer<'a> {
         let named = |work: &Work, id: EntryId| ClaimRef::new(work, cell, id);
         match payload {
             Payload::Claim(claim) => {
-                let (it, vessel) = (named(&claim.work, order.place.id), self.author(cell)?.vessel);
+                let name = named(&claim.work, order.place.id);
+                let vessel = self.author(cell)?.vessel;
                 let revoked = self.is_cut(vessel)?;
                 self.note_passed(&claim.passes)?;
-                self.tables.put(it.under(Table::Active.key()), &());
-                self.tables.put(it.under(Table::Holders.at(&vessel.0).and(&cell.0)), &());
+                self.tables.put(name.under(Table::Active.key()), &());
+                self.tables.put(name.under(held_key(vessel, cell)), &());
                 if let Some(paths) = &claim.paths {
-                    self.tables.put(it.under(reserved_key(&paths.repo)), paths);
+                    self.tables.put(name.under(reserved_key(&paths.repo)), paths);
                 }
-                self.amend(it, |record| {
+                self.amend(name, |record| {
                     record.terms = Some(ClaimEntry {
                         made: heard,
                         session: claim.session.clone(),
@@ -151,15 +150,20 @@ impl<'a> Indexer<'a> {
                 }
                 self.amend(winner, |record| record.certainty = Some(Certainty::Confirmed))
             }
-            Payload::Intent(it) => {
-                self.note_intent(named(&it.report.work, it.report.claim), it.wish, order)
+            // Keeps the last that the command has said, and the last stop from outside.
+            Payload::Intent(Intent { report, wish }) => {
+                let claim = named(&report.work, report.claim);
+                self.raise(intent_key(claim, *wish == EndKind::Stop), order)
             }
-            Payload::Roll(roll) => self.note_roll(cell, roll),
+            Payload::Roll(roll) => {
+                let vessel = self.author(cell)?.vessel;
+                self.tables.put(Table::Roll.at(&roll.set.0).and(&vessel.0), &());
+                Ok(())
+            }
             Payload::Wait(wait) => self.note_wait(order.place.id, wait),
             Payload::Leave(leave) => self.note_passed(&[leave.wait]),
-            Payload::Decline(it) => {
-                self.tables
-                    .put(Table::Declines.at(&it.work.id()).and(&it.offer.0).and(&cell.0), &());
+            Payload::Decline(Decline { work, offer, .. }) => {
+                self.tables.put(Table::Declines.at(&work.id()).and(&offer.0).and(&cell.0), &());
                 Ok(())
             }
             _ => Ok(()),
@@ -196,9 +200,8 @@ impl<'a> Indexer<'a> {
             self.tables.put(claim.under(losses), &false);
         }
         let failed = record.handed_off.or(record.taken).is_some();
-        if let Some(offer) =
-            terms.offer.filter(|_| failed && record.certainty > Some(Certainty::Asking))
-        {
+        let was_granted = record.certainty > Some(Certainty::Asking);
+        if let Some(offer) = terms.offer.filter(|_| failed && was_granted) {
             self.tables.put(Table::Failures.at(&claim.work).and(&offer.0).and(&claim.id.0), &());
         }
         self.requeue(&claim.work)
@@ -206,14 +209,14 @@ impl<'a> Indexer<'a> {
 
     /// Takes a claim out of the lists of those that are active.
     fn unlist(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
-        let lists = [Table::Active.key(), Table::Holders.at(&terms.vessel.0).and(&claim.cell.0)];
+        let lists = [Table::Active.key(), held_key(terms.vessel, claim.cell)];
         let mut lists = lists.into_iter().chain(terms.paths_in.as_ref().map(reserved_key));
         lists.try_for_each(|list| self.tables.remove(claim.under(list)).map(drop))
     }
 
     /// The same, for good.
     pub(crate) fn deactivate(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
-        for table in [Table::Asked, Table::ClaimEntry, Table::ClaimStamps] {
+        for table in [Table::Asked, Table::Terms, Table::ClaimStamps] {
             self.tables.remove(claim.under(table.key()))?;
         }
         self.unlist(claim, terms)

@@ -11,6 +11,7 @@ use creatura_ledger::store::Result;
 use creatura_ledger::trust::Article;
 use creatura_ledger::view::{Arrival, Cut, View};
 use creatura_ledger::{Entry, Ledger, codec};
+use serde_json::from_slice;
 
 pub(crate) use self::claims::Indexer;
 use crate::index::tables::{DERIVED, Key, LOCAL, Table, UNCOPIED};
@@ -47,13 +48,11 @@ fn add_entry(ledger: &mut Ledger, entry: &Entry, arrival: Arrival) -> Result<()>
 fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
     let (id, mut indexer, (kind, bytes)) = (article.id(), Indexer::new(ledger), article.body());
     let noted = match kind {
-        OFFER => serde_json::from_slice(bytes).ok().map(|offer| indexer.note_offer(id, &offer)),
-        WITHDRAWAL => serde_json::from_slice(bytes)
-            .ok()
-            .map(|withdrawal| indexer.note_withdrawal(&withdrawal)),
+        OFFER => from_slice(bytes).ok().map(|offer| indexer.note_offer(id, &offer)),
+        WITHDRAWAL => from_slice(bytes).ok().map(|withdrawn| indexer.note_withdrawal(&withdrawn)),
         WITNESSES => codec::decode_start(bytes).map(|set| indexer.note_witnesses(id, &set)),
         FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
-        EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(&eviction)),
+        EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(eviction)),
         _ => None,
     };
     noted.unwrap_or(Ok(()))
@@ -71,12 +70,10 @@ fn take_back(ledger: &mut Ledger, cut: Cut) -> Result<()> {
     ledger.entries_of(cut.vessel, |ledger, entry, stays| {
         let payload = Payload::of(entry);
         works.extend(payload.works().map(|work| (work.id(), work.clone())));
-        match stays {
-            true => Indexer::new(ledger).index(entry, &payload, false),
-            false => {
-                listings(entry, &payload).try_for_each(|key| ledger.tables.remove(key).map(drop))
-            }
+        if stays {
+            return Indexer::new(ledger).index(entry, &payload, false);
         }
+        listings(entry, &payload).try_for_each(|key| ledger.tables.remove(key).map(drop))
     })?;
     works.values().try_for_each(|work| Indexer::new(ledger).reindex(work))
 }

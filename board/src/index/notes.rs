@@ -1,21 +1,22 @@
 //! The index of all but claims: offers, waiters, witness sets and what the owner has decreed.
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{ArticleId, CellId, EntryId, Order, Timestamp};
+use creatura_ledger::{ArticleId, EntryId, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::index::Indexer;
-use crate::index::records::{OfferRecord, Records, Stamp, Waiter, intent_key};
+use crate::index::records::{OfferRecord, Records, Stamp, Waiter};
 use crate::index::tables::{Key, Table};
 use crate::payload::articles::{Eviction, Floors, Withdrawal, json};
-use crate::payload::{EndKind, Roll, Wait};
 use crate::work::key::WorkId;
-use crate::{ClaimRef, Offer, WitnessSet};
+use crate::{Offer, Wait, WitnessSet};
 
 impl Indexer<'_> {
     pub(crate) fn note_offer(&mut self, id: ArticleId, offer: &Offer) -> Result<()> {
         let work = offer.work.id();
         let record = OfferRecord { made: (offer.time, id), json: json(offer).into() };
-        if let Some(known) = self.tables.get::<OfferRecord>(&Table::Offers.at(&work))? {
+        if let Some(known) = self.offer_record(&work)? {
             if known.made > record.made {
                 return Ok(());
             }
@@ -32,9 +33,7 @@ impl Indexer<'_> {
 
     /// Keeps offers that are done or withdrawn out of the queue, so that taking never reads them.
     pub(crate) fn requeue(&mut self, work: &WorkId) -> Result<()> {
-        let Some(record) = self.tables.get::<OfferRecord>(&Table::Offers.at(work))? else {
-            return Ok(());
-        };
+        let Some(record) = self.offer_record(work)? else { return Ok(()) };
         let offer = record.offer()?;
         let done = self.key_record(work)?.cycle() > offer.cycle;
         if done || self.tables.has(&Table::Withdrawn.at(work).and(&record.made.1.0))? {
@@ -64,27 +63,6 @@ impl Indexer<'_> {
         Ok(())
     }
 
-    /// Keeps the last that the command has said, and the last stop from outside.
-    pub(crate) fn note_intent(
-        &mut self,
-        claim: ClaimRef,
-        wish: EndKind,
-        order: Order,
-    ) -> Result<()> {
-        let key = intent_key(claim, wish == EndKind::Stop);
-        let known = self.tables.get::<Order>(&key)?;
-        self.tables.put(key, &known.map_or(order, |known| known.max(order)));
-        Ok(())
-    }
-
-    pub(crate) fn note_eviction(&mut self, eviction: &Eviction) -> Result<()> {
-        let key = eviction.claim.under(Table::Evictions.key());
-        if self.tables.get::<String>(&key)?.is_none_or(|known| known < eviction.reason) {
-            self.tables.put(key, &eviction.reason);
-        }
-        Ok(())
-    }
-
     pub(crate) fn note_witnesses(&mut self, id: ArticleId, set: &WitnessSet) -> Result<()> {
         if !self.tables.has(&Table::Retired.at(&id.0))? {
             self.tables.put(Table::Witnesses.at(&id.0), set);
@@ -96,16 +74,21 @@ impl Indexer<'_> {
         Ok(())
     }
 
-    pub(crate) fn note_roll(&mut self, cell: CellId, roll: &Roll) -> Result<()> {
-        let key = Table::Roll.at(&roll.set.0).and(&self.author(cell)?.vessel.0);
-        self.tables.put(key, &());
-        Ok(())
+    pub(crate) fn note_floors(&mut self, floors: Floors) -> Result<()> {
+        floors.into_iter().try_for_each(|(work, floor)| self.raise(Table::Floors.at(&work), floor))
     }
 
-    pub(crate) fn note_floors(&mut self, floors: Floors) -> Result<()> {
-        for (work, floor) in floors {
-            let known = self.tables.get::<u64>(&Table::Floors.at(&work))?.unwrap_or_default();
-            self.tables.put(Table::Floors.at(&work), &known.max(floor));
+    pub(crate) fn note_eviction(&mut self, eviction: Eviction) -> Result<()> {
+        self.raise(eviction.claim.under(Table::Evictions.key()), eviction.reason)
+    }
+
+    /// Keeps the greater of `value` and what is there.
+    pub(crate) fn raise<T>(&mut self, key: Key, value: T) -> Result<()>
+    where
+        T: Ord + Serialize + DeserializeOwned,
+    {
+        if self.tables.get::<T>(&key)?.is_none_or(|known| known < value) {
+            self.tables.put(key, &value);
         }
         Ok(())
     }

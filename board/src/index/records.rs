@@ -64,6 +64,10 @@ impl ClaimRecord {
         self.released.map(|order| (true, order)).or(undone)
     }
 
+    pub(crate) fn is_of(&self, session: Option<&Name>) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.session.as_ref() == session)
+    }
+
     pub(crate) fn is_active(&self) -> bool {
         self.terms.is_some() && self.end().is_none() && self.yielded.is_none()
     }
@@ -123,6 +127,11 @@ pub(crate) fn holder_key(table: Table, cell: CellId, session: Option<&Name>) -> 
     table.at(&cell.0).and(&short_hash("creatura session", session.map_or("", Name::as_str)))
 }
 
+/// The start of the list of a cell's active claims.
+pub(crate) fn held_key(vessel: VesselId, cell: CellId) -> Key {
+    Table::Holders.at(&vessel.0).and(&cell.0)
+}
+
 pub(crate) fn reserved_key(repo: &Repo) -> Key {
     Table::Reserved.at(&short_hash("creatura repository", repo.as_str()))
 }
@@ -137,12 +146,13 @@ pub(crate) trait Records {
     fn claims_under(&self, prefix: &Key) -> Result<Vec<ClaimRef>>;
     fn claim_record(&self, claim: ClaimRef) -> Result<ClaimRecord>;
     fn key_record(&self, work: &WorkId) -> Result<KeyRecord>;
+    fn offer_record(&self, work: &WorkId) -> Result<Option<OfferRecord>>;
     fn payload(&self, place: Place) -> Result<Payload>;
 }
 
 impl Records for Ledger {
     fn claims_under(&self, prefix: &Key) -> Result<Vec<ClaimRef>> {
-        self.tables.rows(prefix.all()).map(|row| ClaimRef::ending(&row?.0)).collect()
+        self.tables.keys(prefix, ClaimRef::ending)
     }
 
     fn claim_record(&self, claim: ClaimRef) -> Result<ClaimRecord> {
@@ -151,6 +161,10 @@ impl Records for Ledger {
 
     fn key_record(&self, work: &WorkId) -> Result<KeyRecord> {
         Ok(self.tables.get(&Table::Keys.at(work))?.unwrap_or_default())
+    }
+
+    fn offer_record(&self, work: &WorkId) -> Result<Option<OfferRecord>> {
+        self.tables.get(&Table::Offers.at(work))
     }
 
     fn payload(&self, place: Place) -> Result<Payload> {

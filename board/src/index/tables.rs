@@ -2,128 +2,80 @@
 
 pub(crate) use creatura_ledger::view::{Key, dangling, id_in, order_in, value};
 
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u8)]
-pub(crate) enum Table {
-    /// Order of a `file` entry → its number of arrival.
-    Files = b's',
-    /// Hash of a key, in whichever repository; order → its number of arrival.
-    Trails = b'k',
-    /// Order of a warning → its number of arrival.
-    Warnings = b'x',
-    /// Work's id → its highest generation and its last ended claim.
-    Keys = b'w',
-    /// Claim (work's id, cell id, entry id) → what is known of it.
-    Claims = b'c',
-    /// Claim that has not ended → nothing.
-    Active = b'a',
-    /// Vessel id, cell id, such a claim → nothing.
-    Holders = b'm',
-    /// Hash of a repository, such a claim → its paths.
-    Reserved = b'p',
-    /// Work's id → its latest offer.
-    Offers = b'b',
-    /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
-    Queue = b'q',
-    /// Work's id, offer → nothing.
-    Withdrawn = b'y',
-    /// Work's id, offer, the entry of a claim that failed it → nothing.
-    Failures = b'z',
-    /// Work's id, offer, a cell that declined it → nothing.
-    Declines = b'd',
-    /// Article id of a witness set in force → the set.
-    Witnesses = b'1',
-    /// Article id of one that is no longer → nothing.
-    Retired = b'2',
-    /// Article id of a set that calls the roll, a vessel that has answered → nothing.
-    Roll = b'0',
-    /// Work's id → the highest generation of any claim that a revocation made void.
-    Floors = b'4',
-    /// Claim with a command, and whether it is a stop → the entry that says how to end it.
-    Intents = b'5',
-    /// Claim → why the owner evicted it.
-    Evictions = b'6',
-    /// Entry id of a waiter → its number, its work's id and its paths.
-    Waiters = b'7',
-    /// Entry id of one that waits no longer → nothing.
-    Passed = b'8',
-    /// Work's id, cycle, a claim that was held beside another → nothing.
-    Overlaps = b'9',
-
-    /// Cell id, hash of a session → the holder's last entry and when it arrived.
-    Heard = b'h',
-    /// Cell id, hash of a session, a claim that lost → whether its holder has claimed other work since.
-    Losses = b'l',
-    /// Claim of this vessel's → the process that keeps it alive.
-    Watches = b'W',
-    /// Cell id, hash of a session of this vessel's → the time of its last event, and how long it may be idle.
-    Busy = b'B',
-    /// Day, id of a session's event that has been recorded → nothing.
-    Recorded = b'R',
-    /// Nothing → the witnesses that this vessel has missed, any store in their place, and since when.
-    Missed = b'N',
-    /// Cell id, hash of a session → when the holder's last entry arrived.
-    SignStamps = b'H',
-    /// Claim that is asking or can stall → when it or its last delivery arrived.
-    ClaimStamps = b'D',
-    /// Vessel id → when its first revocation arrived.
-    Lingering = b'L',
-    /// Claim that was written here, and is asking → nothing.
-    Asked = b'K',
-    /// Claim of this vessel's with no command → the term that a majority gave it.
-    ClaimEntry = b'G',
-}
-
-use Table::*;
-
-/// Those that follow from the entries and articles alone.
-pub(crate) const DERIVED: &[u8] = &[
-    Files as u8,
-    Trails as u8,
-    Warnings as u8,
-    Keys as u8,
-    Claims as u8,
-    Active as u8,
-    Holders as u8,
-    Reserved as u8,
-    Offers as u8,
-    Queue as u8,
-    Withdrawn as u8,
-    Failures as u8,
-    Declines as u8,
-    Witnesses as u8,
-    Retired as u8,
-    Roll as u8,
-    Floors as u8,
-    Intents as u8,
-    Evictions as u8,
-    Waiters as u8,
-    Passed as u8,
-    Overlaps as u8,
-];
-/// Those that hold when things arrived here, and what only this vessel knows.
-pub(crate) const LOCAL: &[u8] = &[
-    Heard as u8,
-    Losses as u8,
-    Watches as u8,
-    Busy as u8,
-    Recorded as u8,
-    Missed as u8,
-    SignStamps as u8,
-    ClaimStamps as u8,
-    Lingering as u8,
-    Asked as u8,
-    ClaimEntry as u8,
-];
-/// Those of them about claims that a copy of the store must leave to its original.
-pub(crate) const UNCOPIED: &[u8] = &[Watches as u8, Asked as u8, ClaimEntry as u8];
-
-impl Table {
-    pub(crate) fn key(self) -> Key {
-        Key::of(self as u8)
+creatura_ledger::declare_tables! {
+    /// Those that follow from the entries and articles alone.
+    DERIVED {
+        /// Order of a `file` entry → its number of arrival.
+        Files = b's',
+        /// Hash of a key, in whichever repository; order → its number of arrival.
+        Trails = b'k',
+        /// Order of a warning → its number of arrival.
+        Warnings = b'x',
+        /// Work's id → its highest generation and its last ended claim.
+        Keys = b'w',
+        /// Claim (work's id, cell id, entry id) → what is known of it.
+        Claims = b'c',
+        /// Claim that has not ended → nothing.
+        Active = b'a',
+        /// Vessel id, cell id, such a claim → nothing.
+        Holders = b'm',
+        /// Hash of a repository, such a claim → its paths.
+        Reserved = b'p',
+        /// Work's id → its latest offer.
+        Offers = b'b',
+        /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
+        Queue = b'q',
+        /// Work's id, offer → nothing.
+        Withdrawn = b'y',
+        /// Work's id, offer, the entry of a claim that failed it → nothing.
+        Failures = b'z',
+        /// Work's id, offer, a cell that declined it → nothing.
+        Declines = b'd',
+        /// Article id of a witness set in force → the set.
+        Witnesses = b'1',
+        /// Article id of one that is no longer → nothing.
+        Retired = b'2',
+        /// Article id of a set that calls the roll, a vessel that has answered → nothing.
+        Roll = b'0',
+        /// Work's id → the highest generation of any claim that a revocation made void.
+        Floors = b'4',
+        /// Claim with a command, and whether it is a stop → the entry that says how to end it.
+        Intents = b'5',
+        /// Claim → why the owner evicted it.
+        Evictions = b'6',
+        /// Entry id of a waiter → its number, its work's id and its paths.
+        Waiters = b'7',
+        /// Entry id of one that waits no longer → nothing.
+        Passed = b'8',
+        /// Work's id, cycle, a claim that was held beside another → nothing.
+        Overlaps = b'9',
     }
-
-    pub(crate) fn at(self, id: &[u8]) -> Key {
-        self.key().and(id)
+    /// Those that hold when things arrived here, and what only this vessel knows.
+    LOCAL {
+        /// Cell id, hash of a session → the holder's last entry and when it arrived.
+        Heard = b'h',
+        /// Cell id, hash of a session, a claim that lost → whether its holder has claimed other work since.
+        Losses = b'l',
+        /// Claim of this vessel's → the process that keeps it alive.
+        Watches = b'W',
+        /// Cell id, hash of a session of this vessel's → the time of its last event, and how long it may be idle.
+        Busy = b'B',
+        /// Day, id of a session's event that has been recorded → nothing.
+        Recorded = b'R',
+        /// Nothing → the witnesses that this vessel has missed, any store in their place, and since when.
+        Missed = b'N',
+        /// Cell id, hash of a session → when the holder's last entry arrived.
+        SignStamps = b'H',
+        /// Claim that is asking or can stall → when it or its last delivery arrived.
+        ClaimStamps = b'D',
+        /// Vessel id → when its first revocation arrived.
+        Lingering = b'L',
+        /// Claim that was written here, and is asking → nothing.
+        Asked = b'K',
+        /// Claim of this vessel's with no command → the term that a majority gave it.
+        Terms = b'G',
     }
 }
+
+/// The local tables about claims that a copy of the store must leave to its original.
+pub(crate) const UNCOPIED: &[u8] = &[Table::Watches as u8, Table::Asked as u8, Table::Terms as u8];

@@ -47,11 +47,8 @@ pub struct Claim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
     /// The paths that it reserves.
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        deserialize_with = "Paths::at_least"
-    )]
+    #[serde(default, deserialize_with = "Paths::at_least")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub paths: Option<Paths>,
     /// How long the holder may be silent before the claim is open.
     pub lease_ms: u64,
@@ -96,11 +93,8 @@ pub struct Wait {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
     /// The paths that it will reserve.
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        deserialize_with = "Paths::at_least"
-    )]
+    #[serde(default, deserialize_with = "Paths::at_least")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub paths: Option<Paths>,
     /// One above that of every waiter that its writer knew.
     pub number: u64,
@@ -114,12 +108,6 @@ pub struct Leave {
     pub work: Work,
     /// The `wait` entry.
     pub wait: EntryId,
-}
-
-impl Leave {
-    pub(crate) fn of(work: &Work, wait: EntryId) -> Self {
-        Self { work: work.clone(), wait }
-    }
 }
 
 /// How a claim is to end once its command has.
@@ -339,11 +327,8 @@ impl Payload {
             _ => return Self::Unknown,
         };
         match read {
-            Ok(Self::Claim(claim)) if claim.generation.max(claim.cycle) > NUMBER_MAX => {
-                Self::Unreadable
-            }
-            Ok(payload) => payload,
-            Err(_) => Self::Unreadable,
+            Ok(Self::Claim(it)) if it.generation.max(it.cycle) > NUMBER_MAX => Self::Unreadable,
+            read => read.unwrap_or(Self::Unreadable),
         }
     }
 
@@ -360,18 +345,15 @@ impl Payload {
 
     /// The work that it concerns, and then any that it takes over.
     pub fn works(&self) -> impl Iterator<Item = &Work> {
+        use Payload::{Confirm, Handoff, Progress, Release, Stand, Yield};
         let work = match self {
             Self::Claim(claim) => Some(&claim.work),
             Self::Decline(decline) => Some(&decline.work),
             Self::Intent(intent) => Some(&intent.report.work),
             Self::Wait(wait) => Some(&wait.work),
             Self::Leave(leave) => Some(&leave.work),
-            Self::Progress(report) | Self::Release(report) | Self::Handoff(report) => {
-                Some(&report.work)
-            }
-            Self::Confirm(verdict) | Self::Stand(verdict) | Self::Yield(verdict) => {
-                Some(&verdict.work)
-            }
+            Progress(report) | Release(report) | Handoff(report) => Some(&report.work),
+            Confirm(verdict) | Stand(verdict) | Yield(verdict) => Some(&verdict.work),
             _ => None,
         };
         let takes = if let Self::Confirm(verdict) = self { &verdict.takes[..] } else { &[] };

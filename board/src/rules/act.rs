@@ -7,9 +7,9 @@ use creatura_ledger::{
 use serde::{Deserialize, Serialize};
 
 use crate::index::records::holder_key;
-use crate::index::tables::Table;
+use crate::index::tables::{Key, Table};
 use crate::payload::articles::json;
-use crate::payload::{EndKind, Heartbeat, Report, SealedFile, Warning};
+use crate::payload::{Decline, EndKind, Heartbeat, Intent, Report, SealedFile, Warning};
 use crate::{Attendance, Bid, Board, Certainty, ClaimView, Offered, Payload, Repo, Work};
 
 /// Something that a cell wants to say.
@@ -154,12 +154,9 @@ pub enum Denial {
 impl Denial {
     /// The claim that is in the way.
     pub fn claim(&self) -> Option<&ClaimView> {
+        use Denial::{Done, Evicted, Lost, OtherPaths, Taken};
         match self {
-            Self::Taken(claim)
-            | Self::OtherPaths(claim)
-            | Self::Lost(claim)
-            | Self::Evicted(claim)
-            | Self::Done(claim) => Some(claim),
+            Taken(it) | OtherPaths(it) | Lost(it) | Evicted(it) | Done(it) => Some(it),
             Self::Unavailable(offered) => offered.claim.as_ref(),
             _ => None,
         }
@@ -194,13 +191,19 @@ impl Writer<'_> {
         claim.is_by(self.cell.id(), self.session)
     }
 
+    /// The start of this holder's rows in `table`.
+    pub(crate) fn key(&self, table: Table) -> Key {
+        holder_key(table, self.cell.id(), self.session)
+    }
+
     /// For an entry that must sort after the one that it responds to.
     pub(crate) fn after(self, time: Option<Timestamp>) -> Self {
         Self { now: self.now.following(time), ..self }
     }
 }
 
-pub(crate) type Judged = Result<Result<EntryId, Denial>>;
+/// What the board grants, or why it does not.
+pub(crate) type Judged<T = EntryId> = Result<Result<T, Denial>>;
 
 impl Board {
     /// Writes `acts` in order, as `cell` in `session`, up to the first that the board denies.
@@ -219,71 +222,73 @@ impl Board {
             for act in acts {
                 match board.stage_act(Writer { cell, session, now }, act)? {
                     Ok(id) => acted.entries.push(id),
-                    Err(denial) => {
-                        acted.denial = Some(denial);
-                        break;
-                    }
+                    Err(denial) => return Ok(Acted { denial: Some(denial), ..acted }),
                 }
             }
             Ok(acted)
         })
     }
 
-    pub(crate) fn stage_act(&mut self, writer: Writer<'_>, act: Act) -> Judged {
+    pub(crate) fn stage_act(&mut self, writer: Writer, act: Act) -> Judged {
+        use EndKind::{Handoff, Release, Stop};
         let session = writer.session.cloned();
         match act {
-            Act::Claim(bid) => self.stage_bid(
-                writer,
-                Bid { offline: true, guarded: false, ..bid },
-                Certainty::Unconfirmed,
-            ),
+            Act::Claim(bid) => {
+                let bid = Bid { offline: true, guarded: false, ..bid };
+                self.stage_bid(writer, bid, Certainty::Unconfirmed)
+            }
             Act::Progress { work, text, delivered } => {
                 let fill = |report| Report { text: Some(text), delivered, ..report };
                 self.stage_report(writer, None, work, fill)
             }
             Act::Release { work, evidence } => {
-                self.stage_report(writer, Some(EndKind::Release), work, |report| Report {
-                    evidence,
-                    ..report
-                })
+                self.stage_report(writer, Some(Release), work, |it| Report { evidence, ..it })
             }
             Act::Handoff { work, reason } => {
-                self.stage_report(writer, Some(EndKind::Handoff), work, |report| Report {
-                    reason,
-                    ..report
-                })
+                self.stage_report(writer, Some(Handoff), work, |it| Report { reason, ..it })
             }
             Act::Stop { work, reason } => {
-                self.stage_report(writer, Some(EndKind::Stop), work, |it| Report { reason, ..it })
+                self.stage_report(writer, Some(Stop), work, |it| Report { reason, ..it })
             }
             Act::Decline { work, reason } => self.stage_decline(writer, work, reason),
             Act::Heartbeat {} => self.stage_payload(writer, "heartbeat", &Heartbeat { session }),
-            Act::Warning { subject, evidence } => self.stage_payload(
-                writer,
-                "warning",
-                &Warning { subject, evidence, repo: None, session },
-            ),
+            Act::Warning { subject, evidence } => {
+                let warning = Warning { subject, evidence, repo: None, session };
+                self.stage_payload(writer, "warning", &warning)
+            }
             Act::LocalWarning { repo, subject, evidence } => {
                 let warning = Warning { subject, evidence, repo: Some(repo), session };
                 self.stage_payload(writer, "warning", &warning)
             }
-            Act::File { artifact, size, recipients } => self.stage_payload(
-                writer,
-                "file",
-                &SealedFile { artifact, size, recipients, session },
-            ),
+            Act::File { artifact, size, recipients } => {
+                let file = SealedFile { artifact, size, recipients, session };
+                self.stage_payload(writer, "file", &file)
+            }
             Act::Custom { name, mut fields } if Payload::read(&name, &[]) == Payload::Unknown => {
-                fields
-                    .extend(session.map(|session| ("session".to_owned(), session.as_str().into())));
+                fields.extend(session.map(|name| ("session".to_owned(), name.as_str().into())));
                 self.stage_payload(writer, &name, &fields)
             }
             Act::Custom { name, .. } => Ok(Err(Denial::BadKind(name))),
         }
     }
 
+    fn stage_decline(&mut self, writer: Writer, work: Work, reason: Option<String>) -> Judged {
+        let Some(Offered { id, offer, .. }) = self.offered(&work, writer.now)? else {
+            return Ok(Err(Denial::NoOffer(Some(work))));
+        };
+        let decline =
+            Decline { work: offer.work, offer: id, session: writer.session.cloned(), reason };
+        let written = self.stage_payload(writer, "decline", &decline)?;
+        if written.is_ok() && matches!(self.stage_tenure(writer, &decline.work)?, Some(Ok(_))) {
+            let reason = Some("it declined the offer".to_owned());
+            _ = self.stage_act(writer, Act::Handoff { work: decline.work, reason })?;
+        }
+        Ok(written)
+    }
+
     fn stage_report(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         end: Option<EndKind>,
         mut work: Work,
         fill: impl FnOnce(Report) -> Report,
@@ -303,13 +308,17 @@ impl Board {
             work.repo = None;
         }
         match tenure.unwrap_or(Err(Denial::Unclaimed(work.clone()))) {
-            Ok(own) => match end {
-                Some(wish) => self.stage_end(writer, &own, wish, fill(Report::on(&own))),
-                None => self.stage_payload(writer, "progress", &fill(Report::on(&own))),
+            Ok(own) => match (end, fill(Report::on(&own))) {
+                (None, report) => self.stage_payload(writer, "progress", &report),
+                // Only its guard ends a claim with a command, so this says what that end should be.
+                (Some(wish), report) if own.is_guarded => {
+                    self.stage_payload(writer, "intent", &Intent { report, wish })
+                }
+                (Some(EndKind::Release), report) => self.stage_payload(writer, "release", &report),
+                (Some(_), report) => self.stage_payload(writer, "handoff", &report),
             },
             Err(lost) if matches!(end, Some(EndKind::Handoff | EndKind::Stop)) => {
-                let losses = holder_key(Table::Losses, writer.cell.id(), writer.session);
-                self.tables.clear(&losses.and(&work.id())).map(|()| Err(lost))
+                self.tables.clear(&writer.key(Table::Losses).and(&work.id())).map(|()| Err(lost))
             }
             Err(lost) => Ok(Err(lost)),
         }
@@ -317,7 +326,7 @@ impl Board {
 
     pub(crate) fn stage_payload(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         kind: &str,
         payload: &impl Serialize,
     ) -> Judged {
@@ -327,5 +336,11 @@ impl Board {
         Ok(written.map_err(|flaw| {
             if flaw == Flaw::Oversized { too_large } else { Denial::BadKind(kind.into()) }
         }))
+    }
+
+    /// Gives `own` back, on its holder's behalf.
+    pub(crate) fn hand_off(&mut self, writer: Writer, own: &ClaimView, why: &str) -> Result<()> {
+        let report = Report { reason: Some(why.into()), ..Report::on(own) };
+        self.stage_payload(writer, "handoff", &report).map(drop)
     }
 }

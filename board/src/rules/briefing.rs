@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::records::Records;
 use crate::index::tables::{self, Key, Table};
-use crate::{Board, Certainty, ClaimView, Glob, Payload, Warning};
+use crate::{Board, ClaimView, Glob, Payload, Warning};
 
 const LINES_MAX: usize = 5;
 /// How far back it looks among the key's own entries, and among all warnings.
@@ -28,7 +28,7 @@ impl Board {
     /// What the holder of `own` should know.
     pub fn briefing(&self, own: &ClaimView, now: Timestamp) -> Result<Briefing> {
         let view = self.view(&own.work.id(), now)?;
-        let has_held = |it: &ClaimView| it.claim != own.claim && it.certainty > Certainty::Asking;
+        let has_held = |it: &ClaimView| it.claim != own.claim && it.is_granted();
         let previous = match view.active.into_iter().find(has_held) {
             None => self.ended(&view.record, now)?.filter(|_| !view.record.is_done()),
             open => open,
@@ -46,20 +46,15 @@ impl Board {
         }
         if let Some(previous) = &previous {
             for order in self.latest(&Table::Warnings.key())? {
-                if let Payload::Warning(warning) = self.payload(order.place)?
-                    && (concerns(&warning, own)
-                        || concerns(&warning, previous)
-                        || is_by(&warning, order, previous))
-                {
+                let Payload::Warning(warning) = self.payload(order.place)? else { continue };
+                let is_about = concerns(&warning, own) || concerns(&warning, previous);
+                if is_about || is_by(&warning, order, previous) {
                     warnings.push(order);
                 }
             }
         }
-        Ok(Briefing {
-            previous,
-            steps: self.last_lines(steps)?,
-            warnings: self.last_lines(warnings)?,
-        })
+        let steps = self.last_lines(steps)?;
+        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)? })
     }
 
     /// The last 256 warnings, newest first.
@@ -75,10 +70,8 @@ impl Board {
     fn last_lines(&self, mut orders: Vec<Order>) -> Result<Vec<Line>> {
         orders.sort();
         orders.dedup();
-        orders[orders.len().saturating_sub(LINES_MAX)..]
-            .iter()
-            .map(|order| self.line(order.place))
-            .collect()
+        let last = &orders[orders.len().saturating_sub(LINES_MAX)..];
+        last.iter().map(|order| self.line(order.place)).collect()
     }
 }
 

@@ -8,12 +8,12 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{CellKey, Name, Order, OwnerKey, Timestamp, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::{Records, holder_key, intent_key};
+use crate::index::records::{Records, intent_key};
 use crate::index::tables::Table;
+use crate::payload::EndKind;
 use crate::payload::articles::{EVICTION, Eviction};
-use crate::payload::{EndKind, Intent};
 use crate::rules::act::{Judged, Writer};
-use crate::{Board, Certainty, ClaimRef, ClaimView, Denial, Payload, Report, Tenure, Work};
+use crate::{Board, ClaimRef, ClaimView, Denial, Payload, Report, Tenure, Work};
 
 /// How a holder ends its claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,12 +49,10 @@ impl Board {
         }
         let writer = Writer { cell, session, now };
         self.transact(now, |board| {
-            let own = board.own_claim(writer, work)?;
-            let lost = match board.stage_tenure(writer, work)? {
-                None => return Ok(Tenure::Over),
-                Some(tenure) => tenure.err(),
-            };
-            let losses = holder_key(Table::Losses, cell.id(), session).and(&work.id());
+            let own = board.claim_of(cell, session, work, now)?;
+            let Some(tenure) = board.stage_tenure(writer, work)? else { return Ok(Tenure::Over) };
+            let lost = tenure.err();
+            let losses = writer.key(Table::Losses).and(&work.id());
             let taken = board.claims_under(&losses)?.pop().map(|claim| board.claim(claim, now));
             let own = own.or(taken.transpose()?.flatten());
             if let Some(own) = own.filter(|claim| claim.is_guarded || lost.is_none()) {
@@ -67,7 +65,7 @@ impl Board {
     /// A command that succeeded has done the work even if its claim is lost, and the board says so.
     fn stage_close(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         own: &ClaimView,
         closing: Closing,
         lost: Option<&Denial>,
@@ -88,21 +86,6 @@ impl Board {
             }
         };
         self.stage_payload(writer, kind, &report).map(drop)
-    }
-
-    /// Writes `report` as the end of `own` or, if that has a command, as what its end should be.
-    pub(crate) fn stage_end(
-        &mut self,
-        writer: Writer<'_>,
-        own: &ClaimView,
-        wish: EndKind,
-        report: Report,
-    ) -> Judged {
-        match wish {
-            _ if own.is_guarded => self.stage_payload(writer, "intent", &Intent { report, wish }),
-            EndKind::Release => self.stage_payload(writer, "release", &report),
-            EndKind::Handoff | EndKind::Stop => self.stage_payload(writer, "handoff", &report),
-        }
     }
 
     fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<(EndKind, Option<String>)>> {
@@ -131,29 +114,15 @@ impl Board {
         work: &Work,
         reason: Option<&str>,
         now: Timestamp,
-    ) -> Result<Result<ClaimView, Denial>> {
+    ) -> Judged<ClaimView> {
         let views = [self.view(&work.id(), now)?, self.view(&work.global().id(), now)?];
         let mut claims = views.into_iter().flat_map(|it| it.active.into_iter().chain(it.void));
-        let Some(held) = claims.find(|claim| claim.certainty > Certainty::Asking) else {
+        let Some(held) = claims.find(|claim| claim.is_granted()) else {
             return Ok(Err(Denial::Unclaimed(work.clone())));
         };
         let why = reason.map(|it| format!(": {}", &it[..it.floor_char_boundary(REASON_BYTES_MAX)]));
         let reason = format!("the owner evicted it{}", why.unwrap_or_default());
         self.decree(owner, EVICTION, codec::encode(&Eviction { claim: held.name(), reason }))?;
         Ok(Ok(self.claim(held.name(), now)?.unwrap_or(held)))
-    }
-
-    /// Hands off a claim with no command that was evicted, and keeps that for its holder to hear.
-    pub(crate) fn stage_eviction(
-        &mut self,
-        writer: Writer<'_>,
-        own: &ClaimView,
-    ) -> Result<Option<Denial>> {
-        let Some(recall) = own.recall.as_ref().filter(|_| !own.is_guarded) else { return Ok(None) };
-        let report = Report { reason: Some(recall.reason.clone()), ..Report::on(own) };
-        _ = self.stage_payload(writer, "handoff", &report)?;
-        let losses = holder_key(Table::Losses, own.holder.cell, own.session.as_ref());
-        self.tables.put(own.name().under(losses), &false);
-        Ok(Some(Denial::Evicted(Box::new(own.clone()))))
     }
 }

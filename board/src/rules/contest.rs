@@ -2,8 +2,7 @@
 //!
 //! A claimant writes its claim and then syncs with a majority. Any two majorities share a witness,
 //! so of two claimants at least one sees the other, and whoever sees a live rival does not confirm.
-//! `docs/claims.md` has the rules, and
-//! the race that each one closes.
+//! `docs/claims.md` has the rules, and the race that each one closes.
 
 use std::time::Duration;
 
@@ -13,12 +12,13 @@ use creatura_ledger::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::index::records::holder_key;
 use crate::index::tables::{self, Table};
 use crate::rules::act::{Judged, Writer};
 use crate::rules::rows::Reserved;
 use crate::{
-    Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Report,
-    Rival, Tally, Term, Verdict, Work,
+    Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Rival,
+    Tally, Term, Verdict, Work,
 };
 
 /// The lease of a claim that names none.
@@ -182,7 +182,7 @@ pub(crate) struct Rivals {
 impl Rivals {
     /// The claim to which `own` has lost for good. One that is still asking may yet yield.
     pub(crate) fn winner(&self, own: &ClaimView) -> Option<&ClaimView> {
-        let beats = |it: &&ClaimView| it.certainty > Certainty::Asking && it.rank() < own.rank();
+        let beats = |it: &&ClaimView| it.is_granted() && it.rank() < own.rank();
         self.done.as_ref().or(self.live.first().filter(beats))
     }
 }
@@ -192,7 +192,7 @@ impl Board {
     /// holder's session, it gives the claim that is already there.
     ///
     /// It is confirmed at once if this vessel is a majority by itself. Otherwise it is unconfirmed
-    /// or asking, as `footing` says, and one that is asking needs [`Board::decide`].
+    /// or asking, as `certainty` says, and one that is asking needs [`Board::decide`].
     pub fn bid(
         &mut self,
         cell: &CellKey,
@@ -201,7 +201,7 @@ impl Board {
         certainty: Certainty,
         process: Option<Process>,
         now: Timestamp,
-    ) -> Result<Result<ClaimRef, Denial>> {
+    ) -> Judged<ClaimRef> {
         if let Some(revoked) = self.revoked(cell.vessel)? {
             return Ok(Err(Denial::Revoked(revoked)));
         }
@@ -209,10 +209,7 @@ impl Board {
             let work = bid.work.clone();
             let id = board.stage_bid(Writer { cell, session, now }, bid, certainty)?;
             let claim = id.map(|id| ClaimRef::new(&work, cell.id(), id));
-            if let (Ok(claim), Some(process)) = (&claim, process) {
-                board.tables.put(claim.under(Table::Watches.key()), &process);
-            }
-            Ok(claim)
+            Ok(claim.inspect(|claim| board.stage_watch(*claim, process)))
         })
     }
 
@@ -235,24 +232,18 @@ impl Board {
         self.transact(now, |board| board.stage_decision(cell, claim, basis, now))
     }
 
-    pub(crate) fn stage_bid(
-        &mut self,
-        writer: Writer<'_>,
-        bid: Bid,
-        certainty: Certainty,
-    ) -> Judged {
+    pub(crate) fn stage_bid(&mut self, writer: Writer, bid: Bid, certainty: Certainty) -> Judged {
         let view = self.view(&bid.work.id(), writer.now)?;
         // Without a session, two agents that share a cell would both be told yes.
-        if let Some(own) = view.active.iter().find(|it| writer.session.is_some() && writer.owns(it))
-        {
+        let is_retried = |claim: &&ClaimView| writer.session.is_some() && writer.owns(claim);
+        if let Some(own) = view.active.iter().find(is_retried) {
             if let Some(lost) = self.stage_loss(writer, own)? {
                 return Ok(Err(lost));
             }
             let covers = |held: &Paths, wanted: &Paths| {
                 held.repo == wanted.repo && wanted.globs.iter().all(|it| held.globs.contains(it))
             };
-            if bid.paths.is_some_and(|it| !own.paths.as_ref().is_some_and(|held| covers(held, &it)))
-            {
+            if bid.paths.is_some_and(|wanted| !own.paths.iter().any(|held| covers(held, &wanted))) {
                 return Ok(Err(Denial::OtherPaths(Box::new(own.clone()))));
             }
             self.stage_heartbeat_if_due(writer, own)?;
@@ -274,13 +265,9 @@ impl Board {
         };
         let Rivals { live, open, floor, .. } =
             self.rivals(writer, &bid.work, bid.paths.as_ref(), None, &mut Reserved::new())?;
-        if let Some(rival) = live.into_iter().next() {
-            return Ok(Err(Denial::Taken(Box::new(rival))));
-        }
         // To a machine that is out of touch, every holder looks dead.
-        if let Some(rival) =
-            open.first().filter(|_| certainty == Certainty::Unconfirmed && !bid.force)
-        {
+        let spares_open = certainty == Certainty::Unconfirmed && !bid.force;
+        if let Some(rival) = live.first().or(open.first().filter(|_| spares_open)) {
             return Ok(Err(Denial::Taken(Box::new(rival.clone()))));
         } else if bid.defers {
             return Ok(Err(Denial::Contested));
@@ -298,17 +285,10 @@ impl Board {
             }
             // The new claim is a sign of life, which would revive the same holder's old ones.
             let (own, open): (Vec<_>, _) = open.into_iter().partition(|claim| writer.owns(claim));
-            for old in &own {
-                let reason = Some("it was claimed anew".to_owned());
-                _ = self.stage_payload(writer, "handoff", &Report { reason, ..Report::on(old) })?;
-            }
+            own.iter().try_for_each(|old| self.hand_off(writer, old, "it was claimed anew"))?;
             if certainty == Certainty::Confirmed && !open.is_empty() {
-                self.stage_confirmation(
-                    writer,
-                    Verdict::on(claim.work, id, writer.session),
-                    &[],
-                    &open,
-                )?;
+                let verdict = Verdict::on(claim.work, id, writer.session);
+                self.stage_confirmation(writer, verdict, &[], &open)?;
             }
         }
         Ok(written)
@@ -369,7 +349,7 @@ impl Board {
         if witnessed {
             self.stage_confirmation(writer, verdict, &basis.poll.heard, &rivals.open)?;
         } else {
-            self.stage_verdict(writer, "stand", &verdict)?;
+            _ = self.stage_payload(writer, "stand", &verdict)?;
         }
         Ok(Decision::Holds)
     }
@@ -378,7 +358,7 @@ impl Board {
     /// rival that is asking may be taking it over, and must end first.
     fn stage_term(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         own: &ClaimView,
         rivals: &Rivals,
         basis: DecisionBasis<'_>,
@@ -398,7 +378,7 @@ impl Board {
 
     pub(crate) fn rivals_of(
         &self,
-        writer: Writer<'_>,
+        writer: Writer,
         own: &ClaimView,
         reserved: &mut Reserved,
     ) -> Result<Rivals> {
@@ -407,7 +387,7 @@ impl Board {
 
     fn rivals(
         &self,
-        writer: Writer<'_>,
+        writer: Writer,
         work: &Work,
         paths: Option<&Paths>,
         own: Option<&ClaimView>,
@@ -416,7 +396,7 @@ impl Board {
         let view = self.view(&work.id(), writer.now)?;
         let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
         let done = if is_void { self.ended(&view.record, writer.now)? } else { None };
-        let (floor, mut rivals) = (self.floor(&work.id(), &view, own)?, view.active);
+        let (floor, mut rivals) = (self.floor(&view, own)?, view.active);
         rivals.extend(view.void.into_iter().filter(ClaimView::outlasts_release));
         rivals.retain(|claim| own.is_none_or(|own| own.claim != claim.claim));
         let others = self.overlapping(work, paths, reserved, writer.now)?;
@@ -427,33 +407,37 @@ impl Board {
     }
 
     /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.
-    pub(crate) fn stage_loss(
-        &mut self,
-        writer: Writer<'_>,
-        own: &ClaimView,
-    ) -> Result<Option<Denial>> {
+    pub(crate) fn stage_loss(&mut self, writer: Writer, own: &ClaimView) -> Result<Option<Denial>> {
         let rivals = self.rivals_of(writer, own, &mut Reserved::new())?;
-        let Some(winner) = rivals.winner(own) else { return self.stage_eviction(writer, own) };
-        if !own.may_be_running() {
-            self.stage_yield(writer, own, Some(winner))?;
+        if let Some(winner) = rivals.winner(own) {
+            if !own.may_be_running() {
+                self.stage_yield(writer, own, Some(winner))?;
+            }
+            return Ok(Some(Denial::Lost(Box::new(winner.clone()))));
         }
-        Ok(Some(Denial::Lost(Box::new(winner.clone()))))
+        // An evicted one with no command is handed off, which is kept for its holder to hear.
+        let Some(recall) = own.recall.as_ref().filter(|_| !own.is_guarded) else { return Ok(None) };
+        self.hand_off(writer, own, &recall.reason)?;
+        let losses = holder_key(Table::Losses, own.holder.cell, own.session.as_ref());
+        self.tables.put(own.name().under(losses), &false);
+        Ok(Some(Denial::Evicted(Box::new(own.clone()))))
     }
 
     pub(crate) fn stage_yield(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         own: &ClaimView,
         winner: Option<&ClaimView>,
     ) -> Result<()> {
         let mut verdict = Verdict::on(own.work.clone(), own.claim.place.id, writer.session);
-        verdict.to = winner.filter(|_| own.certainty > Certainty::Asking).map(Rival::from);
-        self.stage_verdict(writer.after(winner.map(|claim| claim.claim.time)), "yield", &verdict)
+        verdict.to = winner.filter(|_| own.is_granted()).map(Rival::from);
+        let writer = writer.after(winner.map(|claim| claim.claim.time));
+        self.stage_payload(writer, "yield", &verdict).map(drop)
     }
 
     fn stage_confirmation(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         mut verdict: Verdict,
         witnesses: &[Witness],
         open: &[ClaimView],
@@ -463,14 +447,15 @@ impl Board {
         // As many as fit in a payload, however their keys and repositories are spelled.
         for taken in open.chunks(6).chain(open.is_empty().then_some(open)) {
             verdict.takes = taken.iter().map(Rival::from).collect();
-            self.stage_verdict(writer, "confirm", &verdict)?;
+            _ = self.stage_payload(writer, "confirm", &verdict)?;
         }
         Ok(())
     }
 
     /// Replaces a claim whose generation turned out to have been used, unseen by its holder.
-    fn stage_renewal(&mut self, writer: Writer<'_>, own: &ClaimView) -> Result<Decision> {
+    fn stage_renewal(&mut self, writer: Writer, own: &ClaimView) -> Result<Decision> {
         let millis = |span: Duration| span.as_millis() as u64;
+        let offer = own.offer.map(|id| self.admit_taker(writer, &own.work, id)).transpose()?;
         let bid = Bid {
             goal: own.goal.clone(),
             paths: own.paths.clone(),
@@ -480,24 +465,22 @@ impl Board {
             force: true,
             guarded: own.is_guarded,
             witness: own.witness,
+            offer: own.offer.filter(|_| offer.is_some_and(|it| it.is_ok())),
             ..Bid::new(own.work.clone())
         };
-        let offer = own.offer.map(|id| self.admit_taker(writer, &own.work, id)).transpose()?;
-        let bid = Bid { offer: own.offer.filter(|_| offer.is_some_and(|it| it.is_ok())), ..bid };
         self.stage_yield(writer, own, None)?;
         let Ok(id) = self.stage_bid(writer, bid, Certainty::Unconfirmed)? else {
             return Ok(Decision::Ended);
         };
         let renewed = ClaimRef { id, ..own.name() };
-        if let Some(process) =
-            self.tables.get::<Process>(&own.name().under(Table::Watches.key()))?
-        {
-            self.tables.put(renewed.under(Table::Watches.key()), &process);
-        }
+        self.stage_watch(renewed, self.tables.get(&own.name().under(Table::Watches.key()))?);
         Ok(Decision::Renewed(renewed))
     }
 
-    fn stage_verdict(&mut self, writer: Writer<'_>, kind: &str, verdict: &Verdict) -> Result<()> {
-        self.stage_payload(writer, kind, verdict).map(drop)
+    /// Keeps `claim` alive for as long as `process` lives, if there is one.
+    pub(crate) fn stage_watch(&mut self, claim: ClaimRef, process: Option<Process>) {
+        if let Some(process) = process {
+            self.tables.put(claim.under(Table::Watches.key()), &process);
+        }
     }
 }

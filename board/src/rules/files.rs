@@ -22,13 +22,13 @@ pub struct Shared {
 impl Board {
     /// The shared files, in ledger order.
     pub fn files(&self) -> Result<Vec<Shared>> {
-        let shared = |key: Vec<u8>| {
-            let order = tables::order_in(&key)?;
+        let shared = |key: &[u8]| {
+            let order = tables::order_in(key)?;
             let Payload::File(file) = self.payload(order.place)? else {
                 return Err(tables::dangling());
             };
             Ok(Shared { file, order, author: self.author(order.place.cell)? })
         };
-        self.tables.rows(Table::Files.key().all()).map(|row| shared(row?.0)).collect()
+        self.tables.keys(&Table::Files.key(), shared)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::store::Result;
 use creatura_ledger::{CLOCK_SKEW_MAX, CellKey, Name, Timestamp, Uptime, VesselId};
 use serde::{Deserialize, Serialize};
 
@@ -83,29 +83,20 @@ impl Board {
     }
 
     /// From when the wait for the entry after `heard` counts.
-    pub(crate) fn waited_since(
-        &self,
-        key: &Key,
-        heard: Heard,
-        now: Timestamp,
-    ) -> Result<Timestamp> {
+    pub(crate) fn wait_start(&self, key: &Key, heard: Heard, now: Timestamp) -> Result<Timestamp> {
         let stamped = self.uptime.map_or(Ok(None), |_| self.stamped(key, now))?;
         Ok(stamped.map_or(heard.since, |it| if self.is_fresh { it.min(heard.since) } else { it }))
     }
 
     /// When this vessel heard that `vessel` was revoked, if its claims were then left to stay.
-    pub(crate) fn lingers_since(
-        &self,
-        vessel: VesselId,
-        now: Timestamp,
-    ) -> Result<Option<Timestamp>> {
+    pub(crate) fn revoked_at(&self, vessel: VesselId, now: Timestamp) -> Result<Option<Timestamp>> {
         self.stamped(&Table::Lingering.at(&vessel.0), now)
     }
 
     /// The term that this vessel's claim has once a majority holds all that is here now.
     pub fn term(&self, own: &ClaimView) -> Result<Term> {
-        let ends = |key: Key, span: Duration| {
-            Ok::<_, StoreError>(self.stamped_at(&key)?.map_or(Duration::ZERO, |at| at + span))
+        let ends = |key: Key, span: Duration| -> Result<_> {
+            Ok(self.stamped_at(&key)?.map_or(Duration::ZERO, |at| at + span))
         };
         let stall = own.stall.map(|stall| stall_limit(stall, own.is_guarded));
         Ok(Term {
@@ -116,7 +107,7 @@ impl Board {
 
     /// The term that a majority last gave a claim with no command. A command's guard keeps its own.
     pub fn granted(&self, claim: ClaimRef) -> Result<Term> {
-        let stored = self.tables.get::<(u64, Term)>(&claim.under(Table::ClaimEntry.key()))?;
+        let stored = self.tables.get::<(u64, Term)>(&claim.under(Table::Terms.key()))?;
         let boot = self.uptime.map(|uptime| uptime.boot);
         Ok(stored.filter(|stored| Some(stored.0) == boot).map(|it| it.1).unwrap_or_default())
     }
@@ -124,7 +115,7 @@ impl Board {
     pub(crate) fn stage_grant(&mut self, own: &ClaimView, term: Term) -> Result<()> {
         if self.answers_for(own)? && term.ends() > self.granted(own.name())?.ends() {
             let boot = self.uptime.unwrap_or_default().boot;
-            self.tables.put(own.name().under(Table::ClaimEntry.key()), &(boot, term));
+            self.tables.put(own.name().under(Table::Terms.key()), &(boot, term));
         }
         Ok(())
     }

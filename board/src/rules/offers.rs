@@ -6,12 +6,12 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{ArticleId, Author, Blob, CellId, CellKey, OwnerKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::{OfferRecord, Records};
+use crate::index::records::Records;
 use crate::index::tables::{self, Table};
 use crate::payload::articles::{OFFER, WITHDRAWAL, Withdrawal, json};
 use crate::rules::act::{Judged, Writer};
 use crate::work::key::WorkId;
-use crate::{Board, Certainty, ClaimState, ClaimView, Decline, Denial, Offer, Repo, Work};
+use crate::{Board, ClaimState, ClaimView, Denial, Offer, Repo, Work};
 
 /// The longest an offer may be, as JSON.
 pub const OFFER_BYTES_MAX: usize = 32 << 10;
@@ -63,15 +63,14 @@ pub struct OfferPage {
 
 impl Board {
     /// Offers work, in place of any earlier offer of it. Work that is done needs `again`, as
-    /// does another run of work that is held. If the same
-    /// offer already stands, nothing is written.
+    /// does another run of work that is held. If the same offer stands, nothing is written.
     pub fn offer(
         &mut self,
         owner: &OwnerKey,
         mut offer: Offer,
         again: bool,
         now: Timestamp,
-    ) -> Result<Result<Offered, Denial>> {
+    ) -> Judged<Offered> {
         let work = offer.work.id();
         let record = self.key_record(&work)?;
         if record.is_done() && !again {
@@ -79,10 +78,8 @@ impl Board {
             return Ok(Err(Denial::Done(Box::new(done))));
         }
         // Work that is under way is to be done once more after that.
-        let is_at_work =
-            |it: &&ClaimView| it.state == ClaimState::Held && it.certainty > Certainty::Asking;
-        let at_work = self.view(&work, now)?.active.iter().find(is_at_work).map(|it| it.cycle + 1);
-        offer.cycle = at_work.filter(|_| again).unwrap_or(record.cycle());
+        let at_work = self.view(&work, now)?.active.into_iter().find(ClaimView::is_held);
+        offer.cycle = at_work.filter(|_| again).map_or(record.cycle(), |claim| claim.cycle + 1);
         let last = self.offered_id(&work, now)?;
         offer.cycle = last.iter().map(|offered| offered.offer.cycle).fold(offer.cycle, u64::max);
         offer.time = last.as_ref().map_or(now, |last| last.offer.time);
@@ -101,12 +98,7 @@ impl Board {
     }
 
     /// Takes back the offer of `work`. A claim that has already taken it goes on.
-    pub fn withdraw(
-        &mut self,
-        owner: &OwnerKey,
-        work: &Work,
-        now: Timestamp,
-    ) -> Result<Result<Offered, Denial>> {
+    pub fn withdraw(&mut self, owner: &OwnerKey, work: &Work, now: Timestamp) -> Judged<Offered> {
         let Some(offered) = self.offered(work, now)? else {
             return Ok(Err(Denial::NoOffer(Some(work.clone()))));
         };
@@ -133,8 +125,8 @@ impl Board {
         let mut page = OfferPage { offers: Vec::new(), next: None };
         for (count, row) in (1..=PAGE_OFFERS_MAX).zip(rows) {
             let (key, _) = row?;
-            page.offers
-                .extend(self.offered_id(key.last_chunk().ok_or_else(tables::dangling)?, now)?);
+            let work = key.last_chunk().ok_or_else(tables::dangling)?;
+            page.offers.extend(self.offered_id(work, now)?);
             page.next = (count == PAGE_OFFERS_MAX).then(|| key[1..].to_vec().into());
         }
         Ok(page)
@@ -169,59 +161,27 @@ impl Board {
     }
 
     /// The offer's cycle, if it is still open to the writer. Rivals for it are not looked at.
-    pub(crate) fn admit_taker(
-        &self,
-        writer: Writer<'_>,
-        work: &Work,
-        offer: ArticleId,
-    ) -> Result<Result<u64, Denial>> {
-        let Some(offered) = self.offered_id(&work.id(), writer.now)?.filter(|it| it.id == offer)
-        else {
-            return Ok(Err(Denial::NoOffer(Some(work.clone()))));
-        };
+    pub(crate) fn admit_taker(&self, writer: Writer, work: &Work, offer: ArticleId) -> Judged<u64> {
+        let offered = self.offered_id(&work.id(), writer.now)?.filter(|it| it.id == offer);
+        let Some(offered) = offered else { return Ok(Err(Denial::NoOffer(Some(work.clone())))) };
         let open = matches!(offered.state, OfferState::Waiting | OfferState::Taken)
             && offered.failures < offered.offer.max_attempts
             && offered.offer.to.is_none_or(|to| to == writer.cell.vessel);
         Ok(if open { Ok(offered.offer.cycle) } else { Err(Denial::Unavailable(Box::new(offered))) })
     }
 
-    pub(crate) fn stage_decline(
-        &mut self,
-        writer: Writer<'_>,
-        work: Work,
-        reason: Option<String>,
-    ) -> Judged {
-        let Some(Offered { id, offer, .. }) = self.offered(&work, writer.now)? else {
-            return Ok(Err(Denial::NoOffer(Some(work))));
-        };
-        let decline =
-            Decline { work: offer.work, offer: id, session: writer.session.cloned(), reason };
-        let written = self.stage_payload(writer, "decline", &decline)?;
-        if written.is_ok() && matches!(self.stage_tenure(writer, &decline.work)?, Some(Ok(_))) {
-            let reason = Some("it declined the offer".to_owned());
-            _ = self.stage_act(writer, crate::Act::Handoff { work: decline.work, reason })?;
-        }
-        Ok(written)
-    }
-
     fn offered_id(&self, work: &WorkId, now: Timestamp) -> Result<Option<Offered>> {
-        let Some(record) = self.tables.get::<OfferRecord>(&Table::Offers.at(work))? else {
-            return Ok(None);
-        };
+        let Some(record) = self.offer_record(work)? else { return Ok(None) };
         let (id, offer, view) = (record.made.1, record.offer()?, self.view(work, now)?);
-        let rows = |table: Table| self.tables.rows(table.at(work).and(&id.0).all());
-        let is_failing = |it: &&ClaimView| {
-            it.offer == Some(id) && it.state == ClaimState::Open && it.certainty > Certainty::Asking
-        };
-        let failures =
-            rows(Table::Failures).count() + view.active.iter().filter(is_failing).count();
+        let list = |table: Table| table.at(work).and(&id.0);
+        let open = view.active.iter().filter(|claim| claim.state == ClaimState::Open);
+        let failing = open.filter(|claim| claim.offer == Some(id) && claim.is_granted());
+        let failures = self.tables.rows(list(Table::Failures).all()).count() + failing.count();
         let failures = u32::try_from(failures).unwrap_or(u32::MAX);
         let state = match view.active.first() {
             _ if view.record.cycle() > offer.cycle => OfferState::Done,
-            _ if self.tables.has(&Table::Withdrawn.at(work).and(&id.0))? => OfferState::Withdrawn,
-            Some(it) if it.state == ClaimState::Held && it.certainty > Certainty::Asking => {
-                OfferState::Taken
-            }
+            _ if self.tables.has(&list(Table::Withdrawn))? => OfferState::Withdrawn,
+            Some(it) if it.is_held() => OfferState::Taken,
             _ if failures >= offer.max_attempts => OfferState::SetAside,
             _ if offer.expires.is_some_and(|at| at <= now) => OfferState::Expired,
             Some(claim) if claim.state == ClaimState::Held => OfferState::Taken,
@@ -231,9 +191,8 @@ impl Board {
             None => self.ended(&view.record, now)?.filter(|claim| claim.cycle >= offer.cycle),
             active => active,
         };
-        let declined =
-            rows(Table::Declines).map(|row| self.author(CellId(tables::id_in(&row?.0)?)));
-        let declined = declined.collect::<Result<_, _>>()?;
+        let decliner = |key: &[u8]| self.author(CellId(tables::id_in(key)?));
+        let declined = self.tables.keys(&list(Table::Declines), decliner)?;
         Ok(Some(Offered { id, offer, state, failures, claim, declined }))
     }
 }

@@ -52,8 +52,7 @@ impl Board {
         };
         let (work, paths) = (bid.work.clone(), bid.paths.clone());
         let wait = Wait { work, session: session.cloned(), paths, number };
-        let writer = Writer { cell, session, now };
-        let written = self.transact(now, |board| board.stage_payload(writer, "wait", &wait))?;
+        let written = self.stage_payload(Writer { cell, session, now }, "wait", &wait)?;
         Ok(written.ok().map(|entry| QueuePlace { number, entry }))
     }
 
@@ -68,8 +67,8 @@ impl Board {
         if !self.tables.has(&Table::Waiters.at(&turn.entry.0))? {
             return Ok(());
         }
-        let (writer, leave) = (Writer { cell, session: None, now }, Leave::of(work, turn.entry));
-        self.transact(now, |board| board.stage_payload(writer, "leave", &leave).map(drop))
+        let leave = Leave { work: work.clone(), wait: turn.entry };
+        self.stage_payload(Writer { cell, session: None, now }, "leave", &leave).map(drop)
     }
 
     fn waiters(&self, bid: &Bid) -> Result<Vec<QueuePlace>> {

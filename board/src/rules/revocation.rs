@@ -34,12 +34,11 @@ impl Board {
                 Ok(())
             })?;
             for (work, (highest, count)) in used {
-                let known = board.floor(&work, &board.view(&work, now)?, None)?;
+                let known = board.floor(&board.view(&work, now)?, None)?;
                 floors.extend((highest > known).then(|| (work, highest.min(known + count))));
             }
-            floors
-                .chunks(FLOORS_PER_ARTICLE_MAX)
-                .try_for_each(|part| board.decree(owner, FLOORS, codec::encode(part)))
+            let mut parts = floors.chunks(FLOORS_PER_ARTICLE_MAX);
+            parts.try_for_each(|part| board.decree(owner, FLOORS, codec::encode(part)))
         })
     }
 }

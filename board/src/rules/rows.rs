@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
@@ -102,9 +101,18 @@ impl ClaimView {
         self.witness
     }
 
+    /// Whether its holder was told yes. One that is still asking may yet yield.
+    pub(crate) fn is_granted(&self) -> bool {
+        self.certainty > Certainty::Asking
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.state == ClaimState::Held && self.is_granted()
+    }
+
     /// Whether its command may have started, so that only that command's guard may end it.
     pub(crate) fn may_be_running(&self) -> bool {
-        self.is_guarded && self.certainty > Certainty::Asking
+        self.is_guarded && self.is_granted()
     }
 
     pub(crate) fn is_by(&self, cell: CellId, session: Option<&Name>) -> bool {
@@ -138,9 +146,8 @@ impl BoardRow {
     /// The claims under which finished work was done as well, or a command was at it.
     pub fn twice(&self) -> impl Iterator<Item = &ClaimView> {
         let is_done = self.standing.state == ClaimState::Done;
-        self.rivals
-            .iter()
-            .filter(move |claim| is_done && (claim.state == ClaimState::Done || claim.is_guarded))
+        let did_it = |claim: &ClaimView| claim.state == ClaimState::Done || claim.is_guarded;
+        self.rivals.iter().filter(move |claim| is_done && did_it(claim))
     }
 }
 
@@ -155,6 +162,8 @@ pub struct BoardPage {
 
 /// Everything that decides what may be done with a key.
 pub(crate) struct KeyView {
+    work: WorkId,
+    now: Timestamp,
     pub(crate) record: KeyRecord,
     /// Claims that have not ended, best first, without those whose work is done.
     pub(crate) active: Vec<ClaimView>,
@@ -179,7 +188,7 @@ impl Board {
             let Some(work) = page.next else { break };
             let view = self.view(&work, now)?;
             if all || !view.active.is_empty() {
-                page.rows.extend(self.row(view, &mut reserved, now)?);
+                page.rows.extend(self.row(view, &mut reserved)?);
             }
         }
         Ok(page)
@@ -187,7 +196,7 @@ impl Board {
 
     /// How one key stands; `None` if nobody has held it.
     pub fn row_of(&self, work: &Work, now: Timestamp) -> Result<Option<BoardRow>> {
-        self.row(self.view(&work.id(), now)?, &mut Reserved::new(), now)
+        self.row(self.view(&work.id(), now)?, &mut Reserved::new())
     }
 
     /// Every claim on `work` that has not ended, best first, even if another has done the work.
@@ -217,7 +226,7 @@ impl Board {
         }
         let void = active.extract_if(.., |claim| claim.cycle < record.cycle()).collect();
         active.sort_by_key(ClaimView::place);
-        Ok(KeyView { record, active, void })
+        Ok(KeyView { work: *work, now, record, active, void })
     }
 
     /// Active claims on other keys that reserve any of `paths`.
@@ -229,24 +238,16 @@ impl Board {
         now: Timestamp,
     ) -> Result<Vec<ClaimView>> {
         let Some(paths) = paths else { return Ok(Vec::new()) };
-        let read = |(key, value): (Vec<u8>, Vec<u8>)| -> Result<_> {
-            Ok((ClaimRef::ending(&key)?, tables::value(&value)?))
-        };
-        let reserved = match reserved.entry(paths.repo.clone()) {
-            Occupied(known) => known.into_mut(),
-            Vacant(slot) => {
-                let rows = self.tables.rows(reserved_key(&paths.repo).all());
-                slot.insert(rows.map(|row| read(row?)).collect::<Result<_, _>>()?)
-            }
-        };
+        if !reserved.contains_key(&paths.repo) {
+            let claims = self.tables.pairs(&reserved_key(&paths.repo), ClaimRef::ending)?;
+            reserved.insert(paths.repo.clone(), claims);
+        }
         let (work, mut found) = (work.id(), Vec::new());
-        for (claim, theirs) in reserved.iter() {
+        for (claim, theirs) in &reserved[&paths.repo] {
             if claim.work != work && theirs.overlap(paths).is_some() {
                 let cycle = self.key_record(&claim.work)?.cycle();
-                found.extend(
-                    self.claim(*claim, now)?
-                        .filter(|claim| claim.cycle >= cycle || claim.outlasts_release()),
-                );
+                let claim = self.claim(*claim, now)?;
+                found.extend(claim.filter(|it| it.cycle >= cycle || it.outlasts_release()));
             }
         }
         Ok(found)
@@ -268,30 +269,21 @@ impl Board {
         claims.into_iter().filter_map(|claim| self.claim(claim, now).transpose()).collect()
     }
 
-    /// The highest generation that a claim on `work` must be above, if it is not `own` itself.
-    pub(crate) fn floor(
-        &self,
-        work: &WorkId,
-        view: &KeyView,
-        own: Option<&ClaimView>,
-    ) -> Result<u64> {
+    /// The highest generation that a claim on the key must be above, if it is not `own` itself.
+    pub(crate) fn floor(&self, view: &KeyView, own: Option<&ClaimView>) -> Result<u64> {
         let others = view.active.iter().chain(&view.void);
         let others = others.filter(|claim| own.is_none_or(|own| own.claim != claim.claim));
-        let void = self.tables.get::<u64>(&Table::Floors.at(work))?.unwrap_or_default();
+        let void = self.tables.get::<u64>(&Table::Floors.at(&view.work))?.unwrap_or_default();
         Ok(others.map(|claim| claim.generation).fold(view.record.generation.max(void), u64::max))
     }
 
-    fn row(
-        &self,
-        KeyView { record, active: mut rivals, void }: KeyView,
-        reserved: &mut Reserved,
-        now: Timestamp,
-    ) -> Result<Option<BoardRow>> {
+    fn row(&self, view: KeyView, reserved: &mut Reserved) -> Result<Option<BoardRow>> {
+        let KeyView { record, active: mut rivals, void, now, .. } = view;
         if rivals.is_empty() {
             let Some(standing) = self.ended(&record, now)? else { return Ok(None) };
             rivals = self.overlaps(&record, now)?;
             rivals.extend(void.into_iter().filter(|claim| claim.cycle == standing.cycle));
-            rivals.retain(|it| it.claim != standing.claim && it.certainty > Certainty::Asking);
+            rivals.retain(|it| it.claim != standing.claim && it.is_granted());
             return Ok(Some(BoardRow { standing, rivals, displaced: None }));
         }
         let standing = rivals.remove(0);
@@ -314,10 +306,9 @@ impl Board {
             return Err(tables::dangling());
         };
         let words = |order: Option<Order>| -> Result<Option<String>> {
+            use Payload::{Handoff, Progress, Release};
             Ok(match order.map(|order| self.payload(order.place)).transpose()? {
-                Some(
-                    Payload::Progress(report) | Payload::Release(report) | Payload::Handoff(report),
-                ) => report.words().map(str::to_owned),
+                Some(Progress(it) | Release(it) | Handoff(it)) => it.words().map(str::to_owned),
                 Some(Payload::Confirm(_)) => Some("it was taken over".to_owned()),
                 Some(Payload::Yield(_)) => Some("it yielded".to_owned()),
                 Some(Payload::Claim(_)) => Some("its machine was revoked".to_owned()),
@@ -325,20 +316,17 @@ impl Board {
             })
         };
         let (holder, session) = (self.author(name.cell)?, claim.session.as_ref());
-        let sign: Heard = self
-            .tables
-            .get(&holder_key(Table::Heard, name.cell, session))?
-            .ok_or_else(tables::dangling)?;
-        let heard = self.waited_since(&sign_stamp(name.cell, session), sign, now)?;
+        let sign: Heard = self.tables.require(&holder_key(Table::Heard, name.cell, session))?;
+        let heard = self.wait_start(&sign_stamp(name.cell, session), sign, now)?;
         let delivered =
-            self.waited_since(&claim_stamp(name), record.delivered.unwrap_or(made), now)?;
+            self.wait_start(&claim_stamp(name), record.delivered.unwrap_or(made), now)?;
         let (lease, stall) =
             (Duration::from_millis(claim.lease_ms), claim.stall_ms.map(Duration::from_millis));
         let lingers =
             record.is_only_revoked() && self.tables.has(&name.under(Table::Active.key()))?;
         let end = record.end().or(record.yielded.map(|order| (false, order))).filter(|_| !lingers);
         let (certainty, recall) = (record.certainty.unwrap_or(claim.certainty), self.recall(name)?);
-        let revoked = if lingers { self.lingers_since(holder.vessel, now)? } else { None };
+        let revoked = if lingers { self.revoked_at(holder.vessel, now)? } else { None };
         let limits = [
             stall.map(|stall| delivered.after(stall_limit(stall, claim.guarded))),
             revoked.map(|revoked| revoked.after(LINGER_TIME_MAX)),
@@ -383,8 +371,8 @@ impl Board {
 }
 
 impl From<&ClaimView> for Rival {
-    fn from(it: &ClaimView) -> Self {
-        Self { work: it.work.clone(), cell: it.holder.cell, claim: it.claim.place.id }
+    fn from(view: &ClaimView) -> Self {
+        Self { work: view.work.clone(), cell: view.holder.cell, claim: view.claim.place.id }
     }
 }
 

@@ -8,14 +8,14 @@ use creatura_ledger::{CellKey, Identity, Name, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
 
 use crate::index::Indexer;
-use crate::index::records::{Records, holder_key, sign_stamp};
+use crate::index::records::{Records, held_key, sign_stamp};
 use crate::index::tables::{self, Table};
-use crate::rules::act::Writer;
+use crate::rules::act::{Judged, Writer};
 use crate::rules::rows::Reserved;
 use crate::rules::session::LAPSED;
 use crate::{
     Board, Certainty, ClaimRef, ClaimState, ClaimView, DecisionBasis, Denial, Heartbeat,
-    LINGER_TIME_MAX, Poll, RIVAL_TIME_MAX, Report, Term, Work,
+    LINGER_TIME_MAX, Poll, RIVAL_TIME_MAX, Term, Work,
 };
 
 /// A process on this machine.
@@ -96,13 +96,8 @@ impl Board {
                     match own.certainty {
                         _ if alive => board.stage_heartbeat_if_due(writer, &own)?,
                         Certainty::Asking => board.stage_yield(writer, &own, None)?,
-                        _ => {
-                            let reason = Some(
-                                if has_lapsed { LAPSED } else { "its process ended" }.to_owned(),
-                            );
-                            let report = Report { reason, ..Report::on(&own) };
-                            _ = board.stage_payload(writer, "handoff", &report)?;
-                        }
+                        _ if has_lapsed => board.hand_off(writer, &own, LAPSED)?,
+                        _ => board.hand_off(writer, &own, "its process ended")?,
                     }
                 }
                 if alive {
@@ -137,18 +132,16 @@ impl Board {
                 let cell = &*last.insert(cell.unwrap_or_else(|| me.cell(&own.holder.name)));
                 // Another of a runner's machines wrote it, or a copy of this home is deciding it.
                 let is_asking = own.certainty == Certainty::Asking;
-                if cell.id() != claim.cell
-                    || is_asking && !board.tables.has(&claim.under(Table::Asked.key()))?
-                {
+                let asked = claim.under(Table::Asked.key());
+                if cell.id() != claim.cell || is_asking && !board.tables.has(&asked)? {
                     continue;
                 }
                 let writer = Writer { cell, session: own.session.as_ref(), now };
                 let rivals = board.rivals_of(writer, &own, &mut reserved)?;
                 tended.in_doubt |= own.certainty != Certainty::Confirmed || !rivals.live.is_empty();
                 // With no session, nobody can come back for the answer.
-                if is_asking
-                    && (own.session.is_none() || own.is_guarded || own.state == ClaimState::Open)
-                {
+                let is_abandoned = own.session.is_none() || own.is_guarded;
+                if is_asking && (is_abandoned || own.state == ClaimState::Open) {
                     board.stage_yield(writer, &own, None)?;
                     reserved.clear();
                 } else if rivals.winner(&own).is_some() || own.recall.is_some() {
@@ -179,21 +172,18 @@ impl Board {
 
     /// True if some must stay a while yet.
     fn stage_lingering(&mut self, now: Timestamp) -> Result<bool> {
-        let rows = self.tables.rows(Table::Lingering.key().all());
-        let vessels = rows.map(|row| tables::id_in(&row?.0)).collect::<Result<Vec<_>, _>>()?;
+        let vessels = self.tables.keys(&Table::Lingering.key(), tables::id_in)?;
         let mut any_stays = false;
         for vessel in vessels.into_iter().map(VesselId) {
             for claim in self.claims_under(&Table::Holders.at(&vessel.0))? {
-                let age = now.since(self.lingers_since(vessel, now)?.unwrap_or_default());
+                let age = now.since(self.revoked_at(vessel, now)?.unwrap_or_default());
                 let stays = self.claim(claim, now)?.map(|claim| match claim.certainty {
                     Certainty::Asking => Duration::ZERO,
                     _ => claim.lease.min(LINGER_TIME_MAX),
                 });
-                match self.claim_record(claim)?.terms {
-                    Some(terms) if Some(age) >= stays => {
-                        Indexer::new(self).deactivate(claim, &terms)?
-                    }
-                    _ => any_stays = true,
+                match self.claim_record(claim)?.terms.filter(|_| Some(age) >= stays) {
+                    Some(terms) => Indexer::new(self).deactivate(claim, &terms)?,
+                    None => any_stays = true,
                 }
             }
         }
@@ -230,7 +220,7 @@ impl Board {
         session: Option<&Name>,
         work: &Work,
         now: Timestamp,
-    ) -> Result<Result<ClaimView, Denial>> {
+    ) -> Judged<ClaimView> {
         if let Some(revoked) = self.revoked(cell.vessel)? {
             return Ok(Err(Denial::Revoked(revoked)));
         }
@@ -250,7 +240,7 @@ impl Board {
         now: Timestamp,
     ) -> Result<Option<Denial>> {
         let (writer, mut reserved) = (Writer { cell, session, now }, Reserved::new());
-        for claim in self.claims_under(&Table::Holders.at(&cell.vessel.0).and(&cell.id().0))? {
+        for claim in self.claims_under(&held_key(cell.vessel, cell.id()))? {
             let Some(own) = self.claim(claim, now)?.filter(|it| writer.owns(it)) else { continue };
             if let Some(winner) = self.rivals_of(writer, &own, &mut reserved)?.winner(&own) {
                 return Ok(Some(Denial::Lost(Box::new(winner.clone()))));
@@ -263,8 +253,8 @@ impl Board {
 
     /// Whether this holder has any claim that has not ended.
     pub fn holds_any(&self, cell: &CellKey, session: Option<&Name>) -> Result<bool> {
-        for claim in self.claims_under(&Table::Holders.at(&cell.vessel.0).and(&cell.id().0))? {
-            if self.claim_record(claim)?.terms.is_some_and(|it| it.session.as_ref() == session) {
+        for claim in self.claims_under(&held_key(cell.vessel, cell.id()))? {
+            if self.claim_record(claim)?.is_of(session) {
                 return Ok(true);
             }
         }
@@ -272,41 +262,30 @@ impl Board {
     }
 
     /// The writer has claimed `work`. Its losses of other work still count, but only for that work.
-    pub(crate) fn move_on(&mut self, writer: Writer<'_>, work: &Work) -> Result<()> {
-        let losses = holder_key(Table::Losses, writer.cell.id(), writer.session);
+    pub(crate) fn move_on(&mut self, writer: Writer, work: &Work) -> Result<()> {
+        let losses = writer.key(Table::Losses);
         for claim in self.fresh_losses(writer)? {
             self.tables.put(claim.under(losses.clone()), &true);
         }
         self.tables.clear(&losses.and(&work.id()))
     }
 
-    fn fresh_losses(&self, writer: Writer<'_>) -> Result<Vec<ClaimRef>> {
-        let mut fresh = Vec::new();
-        for row in
-            self.tables.rows(holder_key(Table::Losses, writer.cell.id(), writer.session).all())
-        {
-            let (key, moved_on) = row?;
-            if !tables::value::<bool>(&moved_on)? {
-                fresh.push(ClaimRef::ending(&key)?);
-            }
-        }
-        Ok(fresh)
+    fn fresh_losses(&self, writer: Writer) -> Result<Vec<ClaimRef>> {
+        let losses = self.tables.pairs::<_, bool>(&writer.key(Table::Losses), ClaimRef::ending)?;
+        Ok(losses.into_iter().filter(|(_, moved_on)| !moved_on).map(|(claim, _)| claim).collect())
     }
 
     /// The writer's own claim on `work`, or the loss of it; `None` if it has neither.
     pub(crate) fn stage_tenure(
         &mut self,
-        writer: Writer<'_>,
+        writer: Writer,
         work: &Work,
     ) -> Result<Option<Result<ClaimView, Denial>>> {
-        Ok(match self.own_claim(writer, work)? {
-            Some(own) => Some(self.stage_loss(writer, &own)?.map_or(Ok(own), Err)),
-            None => {
-                let losses =
-                    holder_key(Table::Losses, writer.cell.id(), writer.session).and(&work.id());
-                self.loss_among(self.claims_under(&losses)?, writer.now)?.map(Err)
-            }
-        })
+        if let Some(own) = self.claim_of(writer.cell, writer.session, work, writer.now)? {
+            return Ok(Some(self.stage_loss(writer, &own)?.map_or(Ok(own), Err)));
+        }
+        let losses = self.claims_under(&writer.key(Table::Losses).and(&work.id()))?;
+        Ok(self.loss_among(losses, writer.now)?.map(Err))
     }
 
     /// The holder's claim on `work` that has not ended, even if it has lost.
@@ -317,13 +296,9 @@ impl Board {
         work: &Work,
         now: Timestamp,
     ) -> Result<Option<ClaimView>> {
-        self.own_claim(Writer { cell, session, now }, work)
-    }
-
-    pub(crate) fn own_claim(&self, writer: Writer<'_>, work: &Work) -> Result<Option<ClaimView>> {
         let mut owned = Vec::new();
-        for claim in self.claims_under(&Table::Active.at(&work.id()).and(&writer.cell.id().0))? {
-            owned.extend(self.claim(claim, writer.now)?.filter(|claim| writer.owns(claim)));
+        for claim in self.claims_under(&Table::Active.at(&work.id()).and(&cell.id().0))? {
+            owned.extend(self.claim(claim, now)?.filter(|claim| claim.is_by(cell.id(), session)));
         }
         Ok(owned.into_iter().min_by_key(|claim| (std::cmp::Reverse(claim.cycle), claim.rank())))
     }
@@ -348,21 +323,13 @@ impl Board {
         Ok(None)
     }
 
-    pub(crate) fn stage_heartbeat_if_due(
-        &mut self,
-        writer: Writer<'_>,
-        own: &ClaimView,
-    ) -> Result<()> {
+    pub(crate) fn stage_heartbeat_if_due(&mut self, writer: Writer, own: &ClaimView) -> Result<()> {
         // No term can be counted from a sign of an earlier start of the machine.
         let stamp = sign_stamp(own.holder.cell, own.session.as_ref());
-        if due_in(own, writer.now).is_zero()
-            || self.uptime.is_some() && self.stamped_at(&stamp)?.is_none()
-        {
-            _ = self.stage_payload(
-                writer,
-                "heartbeat",
-                &Heartbeat { session: own.session.clone() },
-            )?;
+        let is_due = due_in(own, writer.now).is_zero();
+        if is_due || self.uptime.is_some() && self.stamped_at(&stamp)?.is_none() {
+            let heartbeat = Heartbeat { session: own.session.clone() };
+            _ = self.stage_payload(writer, "heartbeat", &heartbeat)?;
         }
         Ok(())
     }

@@ -13,11 +13,8 @@ use crate::{Absence, Attendance, Board, Poll, Quorum, Roll, Tally, WITNESS_COUNT
 impl Board {
     /// The witness sets in force.
     pub fn quorum(&self) -> Result<Quorum> {
-        let mut sets: Vec<(ArticleId, WitnessSet)> = Vec::new();
-        for row in self.tables.rows(Table::Witnesses.key().all()) {
-            let (key, set) = row?;
-            sets.push((ArticleId(tables::id_in(&key)?), tables::value(&set)?));
-        }
+        let read_id = |key: &[u8]| tables::id_in(key).map(ArticleId);
+        let mut sets = self.tables.pairs::<_, WitnessSet>(&Table::Witnesses.key(), read_id)?;
         sets.sort_by_key(|(id, set)| (set.number, *id));
         Ok(Quorum(sets))
     }
@@ -78,10 +75,8 @@ impl Board {
 
     /// How many witness sets it has ever held.
     pub fn set_count(&self) -> usize {
-        [Table::Witnesses, Table::Retired]
-            .map(|table| self.tables.rows(table.key().all()).count())
-            .iter()
-            .sum()
+        let count = |table: Table| self.tables.rows(table.key().all()).count();
+        count(Table::Witnesses) + count(Table::Retired)
     }
 
     /// Makes the founder of a new fleet its only witness.
@@ -109,16 +104,9 @@ impl Board {
         self.write_first_set(owner, nodes.into_iter().take(count).map(seat).collect())
     }
 
-    pub(crate) fn write_first_set(
-        &mut self,
-        owner: &OwnerKey,
-        members: Vec<Witness>,
-    ) -> Result<()> {
-        let (is_chosen, calls_roll, retires) = Default::default();
-        self.write_set(
-            owner,
-            WitnessSet { number: 1, members, is_chosen, is_settled: true, calls_roll, retires },
-        )
+    pub(crate) fn write_first_set(&mut self, owner: &OwnerKey, seats: Vec<Witness>) -> Result<()> {
+        let set = WitnessSet { number: 1, members: seats, is_settled: true, ..Default::default() };
+        self.write_set(owner, set)
     }
 
     /// Puts a set in force beside the present ones, and gives it.
@@ -132,46 +120,32 @@ impl Board {
         members.sort();
         let quorum = self.quorum()?;
         let last = quorum.sets().next_back();
-        let is_it = |set: &&WitnessSet| {
-            !set.is_settled
-                && set.members == members
-                && set.is_chosen == is_chosen
-                && set.calls_roll >= calls_roll
-        };
-        if let Some(proposed) = last.filter(is_it) {
+        let proposed = last.filter(|set| !set.is_settled && set.calls_roll >= calls_roll);
+        let is_same = |set: &&WitnessSet| set.members == members && set.is_chosen == is_chosen;
+        if let Some(proposed) = proposed.filter(is_same) {
             return Ok(proposed.clone());
         }
         let number = last.map_or(1, |set| set.number.saturating_add(1));
-        let set = WitnessSet {
-            number,
-            members,
-            is_chosen,
-            is_settled: false,
-            calls_roll,
-            retires: Vec::new(),
-        };
+        let set = WitnessSet { number, members, is_chosen, calls_roll, ..Default::default() };
         self.write_set(owner, set.clone()).map(|()| set)
     }
 
     /// Leaves `proposed` as the only set in force.
     pub fn settle_witnesses(&mut self, owner: &OwnerKey, proposed: WitnessSet) -> Result<()> {
         let retires = self.quorum()?.0.into_iter().map(|(id, _)| id).collect();
-        self.write_set(
-            owner,
-            WitnessSet { is_settled: true, calls_roll: false, retires, ..proposed },
-        )
+        let set = WitnessSet { is_settled: true, calls_roll: false, retires, ..proposed };
+        self.write_set(owner, set)
     }
 
     fn write_set(&mut self, owner: &OwnerKey, set: WitnessSet) -> Result<()> {
         self.decree(owner, WITNESSES, codec::encode(&set))
     }
 
-    /// Whether `it` is a copy of a store that sits, which may still be confirming claims.
+    /// Whether `witness` is a copy of a store that sits, which may still be confirming claims.
     pub fn is_usurper(&self, witness: Witness) -> Result<bool> {
-        let is_its_seat = |seat: &Witness| seat.node == witness.node && *seat != witness;
         let quorum = self.quorum()?;
         let mut seats = quorum.sets().filter(|set| set.is_settled).flat_map(|set| &set.members);
-        Ok(witness.incarnation.is_copy && seats.any(is_its_seat))
+        Ok(witness.incarnation.is_copy && seats.any(|seat| seat.is_replaced(&[witness])))
     }
 
     /// Whether `vessel` has answered the roll that the newest set calls.

@@ -40,15 +40,8 @@ impl WorkKey {
         let folded: String = if self.0.is_ascii() {
             self.0.to_ascii_lowercase()
         } else {
-            self.0
-                .chars()
-                .filter(|c| !is_invisible(*c))
-                .nfd()
-                .default_case_fold()
-                .nfkd()
-                .default_case_fold()
-                .nfkd()
-                .collect()
+            let visible = self.0.chars().filter(|c| !is_invisible(*c));
+            visible.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
         };
         short_hash("creatura work key", &folded)
     }
@@ -106,8 +99,7 @@ pub struct Work {
 impl Work {
     pub(crate) fn id(&self) -> WorkId {
         let Some(repo) = &self.repo else { return self.key.hash() };
-        let hash = Digest::of("creatura work", &[&self.key.hash(), repo.as_str().as_bytes()]).0;
-        std::array::from_fn(|i| hash[i])
+        short_hash("creatura work", [&self.key.hash(), repo.as_str().as_bytes()].concat())
     }
 
     /// The same key, outside any repository.
@@ -123,7 +115,7 @@ impl FromStr for Work {
     }
 }
 
-pub(crate) fn short_hash(context: &str, text: &str) -> [u8; 16] {
-    let hash = Digest::of(context, &[text.as_bytes()]).0;
+pub(crate) fn short_hash(context: &str, bytes: impl AsRef<[u8]>) -> [u8; 16] {
+    let hash = Digest::of(context, &[bytes.as_ref()]).0;
     std::array::from_fn(|i| hash[i])
 }

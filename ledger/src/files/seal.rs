@@ -66,10 +66,8 @@ pub fn seal(
 
 /// The name inside a seal, which is only ever text to show, and a reader of the content.
 pub fn unseal(keys: &VesselKeys, mut sealed: impl Read) -> Result<(String, impl Read), SealError> {
-    let identity: x25519::Identity = bech32("age-secret-key-", &keys.seal)
-        .to_uppercase()
-        .parse()
-        .expect("any 32 bytes are a key");
+    let secret = bech32("age-secret-key-", &keys.seal).to_uppercase();
+    let identity: x25519::Identity = secret.parse().expect("any 32 bytes are a key");
     let mut start = Vec::new();
     (&mut sealed).take(HEADER_BYTES_MAX).read_to_end(&mut start)?;
     memchr::memmem::find(&start, b"\n--- ").ok_or(SealError::Damaged)?;

@@ -28,13 +28,8 @@ pub struct Fork {
 impl Ledger {
     /// The cells that have forked. Both branches of each are kept.
     pub fn forks(&self) -> Result<Vec<Fork>> {
-        let fork = |(key, seq): (Vec<u8>, Vec<u8>)| {
-            Ok(Fork {
-                author: self.author(CellId(tables::id_in(&key)?))?,
-                seq: tables::value(&seq)?,
-            })
-        };
-        self.tables.rows(Table::Forks.key().all()).map(|row| fork(row?)).collect()
+        let forks = self.tables.pairs(&Table::Forks.key(), tables::id_in)?.into_iter();
+        forks.map(|(cell, seq)| Ok(Fork { author: self.author(CellId(cell))?, seq })).collect()
     }
 
     /// Writes the cell's next entry, no earlier than `time`, unless every ledger would refuse it.
@@ -100,20 +95,19 @@ impl Ledger {
             self.tables.put(Table::Tips.place(place), &());
             self.stage_mark(Mark::Tip(place), true);
         }
-        let mut opens_gap = false;
-        if let Some(parent) = entry.parent() {
-            if self.tables.remove(Table::Tips.place(parent))? {
-                self.stage_mark(Mark::Tip(parent), false);
-            } else if !self.holds(Item::Entry(parent))?
-                && !self.tables.has(&Table::Gaps.place(parent))?
-            {
-                self.tables.put(Table::Gaps.place(parent), &());
-                self.stage_mark(Mark::Gap(parent), true);
-                opens_gap = true;
-            }
+        let Some(parent) = entry.parent() else { return Ok(false) };
+        if self.tables.remove(Table::Tips.place(parent))? {
+            self.stage_mark(Mark::Tip(parent), false);
+        } else if !self.holds(Item::Entry(parent))? && !self.is_gap(parent)? {
+            self.tables.put(Table::Gaps.place(parent), &());
+            self.stage_mark(Mark::Gap(parent), true);
+            return Ok(true);
         }
+        Ok(false)
+    }
 
-        Ok(opens_gap)
+    pub(super) fn is_gap(&self, place: Place) -> Result<bool> {
+        self.tables.has(&Table::Gaps.place(place))
     }
 
     pub(super) fn count_in_chain(&mut self, entry: &Entry) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::chain::Chain;
 use crate::store::{Result, StoreError};
 use crate::tables::{self, Table};
 use crate::trust::charter::Content;
@@ -96,27 +97,20 @@ impl Ledger {
 
     /// The fleet's machines, revoked or not, by id.
     pub fn vessels(&self) -> Result<Vec<Vessel>> {
-        let vessel = |(key, record): (Vec<u8>, Vec<u8>)| {
-            let id = VesselId(tables::id_in(&key)?);
-            let Endorsement { name, time: joined, seal, runner, .. } =
-                tables::value::<VesselRecord>(&record)?.endorsement;
+        let vessel = |(id, record): (_, VesselRecord)| {
+            let Endorsement { name, time: joined, seal, runner, .. } = record.endorsement;
+            let id = VesselId(id);
             Ok(Vessel { id, name, joined, seal, runner, revoked: self.revoked(id)? })
         };
-        self.tables.rows(Table::Vessels.key().all()).map(|row| vessel(row?)).collect()
+        self.tables.pairs(&Table::Vessels.key(), tables::id_in)?.into_iter().map(vessel).collect()
     }
 
     /// The cells that have written, by id.
     pub fn cells(&self) -> Result<Vec<Activity>> {
-        let activity = |key: Vec<u8>| {
-            let cell = CellId(tables::id_in(&key)?);
-            let chain = self.chain(cell)?;
-            Ok(Activity {
-                author: self.author(cell)?,
-                entries: chain.entries,
-                latest: chain.latest,
-            })
+        let activity = |(cell, Chain { entries, latest })| {
+            Ok(Activity { author: self.author(CellId(cell))?, entries, latest })
         };
-        self.tables.rows(Table::Chains.key().all()).map(|row| activity(row?.0)).collect()
+        self.tables.pairs(&Table::Chains.key(), tables::id_in)?.into_iter().map(activity).collect()
     }
 
     /// Whether a vessel has nobody to tell: the fleet has no hub and no other vessel that is not revoked.
@@ -172,9 +166,9 @@ impl Ledger {
         request: Endorsement,
     ) -> Result<Result<Signed, BadTicket>> {
         self.transact(request.time, |ledger| {
-            let Some(ticket) = ledger.tables.get::<TicketRecord>(&ticket_key(secret))? else {
-                return Ok(Err(BadTicket::Unknown));
-            };
+            let (key, used_by) = (ticket_key(secret), Some(request.vessel));
+            let ticket: Option<TicketRecord> = ledger.tables.get(&key)?;
+            let Some(ticket) = ticket else { return Ok(Err(BadTicket::Unknown)) };
             if ledger.revoked(request.vessel)?.is_some() {
                 return Ok(Err(BadTicket::Revoked));
             }
@@ -184,10 +178,7 @@ impl Ledger {
                 None if request.time >= ticket.expires => {
                     return Ok(Err(BadTicket::Expired(ticket.expires)));
                 }
-                None => {
-                    let used = TicketRecord { used_by: Some(request.vessel), ..ticket };
-                    ledger.tables.put(ticket_key(secret), &used);
-                }
+                None => ledger.tables.put(key, &TicketRecord { used_by, ..ticket }),
             }
             ledger.stage_endorsement(owner, request).map(Ok)
         })
@@ -206,12 +197,8 @@ impl Ledger {
         }
         let taken: BTreeSet<Name> = self.vessels()?.into_iter().map(|vessel| vessel.name).collect();
         let wished = request.name.clone();
-        for number in 2.. {
-            if !taken.contains(&request.name) {
-                break;
-            }
-            request.name = wished.numbered(number);
-        }
+        let mut names = [wished.clone()].into_iter().chain((2..).map(|n| wished.numbered(n)));
+        request.name = names.find(|name| !taken.contains(name)).expect("numbers don't run out");
         let article = Article::new(owner, Content::Endorsement(request));
         self.insert_article(&article)?;
         Ok(article.signed().clone())
@@ -261,16 +248,13 @@ impl Ledger {
 
     /// The article that endorses a vessel.
     pub fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>> {
-        let Some(VesselRecord { endorsed: (_, id), .. }) = self.vessel(vessel)? else {
-            return Ok(None);
-        };
-        self.tables.get(&Table::Articles.at(&id.0))
+        let Some(record) = self.vessel(vessel)? else { return Ok(None) };
+        self.tables.get(&Table::Articles.at(&record.endorsed.1.0))
     }
 
     pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>> {
-        let Some(signed) = self.tables.get::<Signed>(&Table::Cells.at(&id.0))? else {
-            return Ok(None);
-        };
+        let stored: Option<Signed> = self.tables.get(&Table::Cells.at(&id.0))?;
+        let Some(signed) = stored else { return Ok(None) };
         let cell = signed.peek(Purpose::Cell, self.fleet);
         Ok(Some((cell.map_err(|_| StoreError::damaged("a cell is unreadable"))?, signed)))
     }

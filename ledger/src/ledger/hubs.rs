@@ -48,10 +48,8 @@ impl Ledger {
             return Ok(());
         }
         let after = last.map(|last| Timestamp::from_millis(last.time.millis() + 1));
-        let article = Article::new(
-            owner,
-            Content::Hub(Announcement { hub, time: now.max(after.unwrap_or(now)) }),
-        );
+        let time = now.max(after.unwrap_or(now));
+        let article = Article::new(owner, Content::Hub(Announcement { hub, time }));
         self.transact(now, |ledger| ledger.insert_article(&article).map(drop))
     }
 
@@ -62,12 +60,10 @@ impl Ledger {
     }
 
     fn latest_announcements(&self) -> Result<BTreeMap<VesselId, (ArticleId, Announcement)>> {
+        let all: Vec<(_, Announcement)> = self.tables.pairs(&Table::Hubs.key(), tables::id_in)?;
+        // A hub's announcements are in order of time, and a later one replaces an earlier.
         let mut latest = BTreeMap::new();
-        for row in self.tables.rows(Table::Hubs.key().all()) {
-            let (key, value) = row?;
-            let announcement: Announcement = tables::value(&value)?;
-            latest.insert(announcement.hub.vessel, (ArticleId(tables::id_in(&key)?), announcement));
-        }
+        latest.extend(all.into_iter().map(|(id, said)| (said.hub.vessel, (ArticleId(id), said))));
         Ok(latest)
     }
 }

@@ -66,12 +66,12 @@ impl Ledger {
     }
 
     pub(super) fn stage_incarnation(&mut self, incarnation: Incarnation) {
-        self.tables.put(Table::Incarnation.key(), &(incarnation, self.tables.site()));
+        self.tables.put(Table::Incarnation.key(), &(incarnation, self.tables.store.site()));
     }
 
     pub(super) fn stored_incarnation(&self) -> Result<Option<Incarnation>> {
         let stored = self.tables.get::<(Incarnation, u64)>(&Table::Incarnation.key())?;
-        Ok(stored.filter(|(_, site)| *site == self.tables.site()).map(|(it, _)| it))
+        Ok(stored.filter(|(_, site)| *site == self.tables.store.site()).map(|(it, _)| it))
     }
 
     /// See [`Ledger::incarnate`].

@@ -10,9 +10,8 @@ use crate::entry::{Entry, Unverified};
 use crate::store::Result;
 use crate::tables::Table;
 use crate::trust::keys::Cell;
-use crate::{
-    Article, CellId, Digest, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp, VesselId,
-};
+use crate::trust::signed::public_key;
+use crate::{Article, CellId, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp};
 
 /// Fewer signatures than this are checked sooner than other threads could be woken.
 const PARALLEL_ENTRIES_MIN: usize = 16;
@@ -65,8 +64,12 @@ impl Ledger {
         self.transact(now, |ledger| {
             let mut merged = Merged::default();
             for signed in batch.articles {
-                match ledger.merge_article(signed)? {
-                    Ok(new) => merged.articles += u64::from(new),
+                let known = ledger.tables.get::<Signed>(&Table::Articles.at(&signed.hash().0))?;
+                if known.as_ref() == Some(&signed) {
+                    continue;
+                }
+                match Article::verify(signed, ledger.owner) {
+                    Ok(article) => merged.articles += u64::from(ledger.insert_article(&article)?),
                     Err(flaw) => merged.refused.count(flaw),
                 }
             }
@@ -79,16 +82,6 @@ impl Ledger {
             ledger.merge_entries(batch.entries, &mut merged)?;
             Ok(merged)
         })
-    }
-
-    fn merge_article(&mut self, signed: Signed) -> Result<Result<bool, Flaw>> {
-        if self.tables.get(&Table::Articles.at(&signed.hash().0))?.as_ref() == Some(&signed) {
-            return Ok(Ok(false));
-        }
-        match Article::verify(signed, self.owner) {
-            Ok(article) => self.insert_article(&article).map(Ok),
-            Err(flaw) => Ok(Err(flaw)),
-        }
     }
 
     fn merge_cell(&mut self, signed: &Signed) -> Result<Result<(), Flaw>> {
@@ -129,25 +122,19 @@ impl Ledger {
             }
         }
         let (before, mut new) = (self.staged.entries, 0);
-        let mut last: Option<(CellId, VesselId, Vec<Digest>)> = None;
+        let (mut last_cell, mut reaches) = (None, Vec::new());
         self.cell_keys(&unknown)?.check(unknown, |verdict| {
             match verdict {
                 Err(flaw) => merged.refused.count(flaw),
                 Ok(entry) if self.raw(entry.place())?.is_some() => merged.duplicates += 1,
                 Ok(entry) => {
-                    let cell = entry.header.cell;
-                    let writer = match last.take_if(|(it, ..)| *it == cell) {
-                        Some(same) => same,
-                        None => {
-                            let vessel = self.author(cell)?.vessel;
-                            (cell, vessel, self.decrees(vessel)?)
-                        }
-                    };
-                    let (_, vessel, decrees) = last.insert(writer);
-                    if decrees.is_empty() {
+                    if last_cell.replace(entry.cell()) != Some(entry.cell()) {
+                        reaches = self.reaches(self.author(entry.cell())?.vessel)?;
+                    }
+                    if reaches.is_empty() {
                         merged.opened_gap |= self.insert(&entry)?;
                     } else {
-                        self.insert_revoked(&entry, *vessel, decrees)?;
+                        self.insert_revoked(&entry, &reaches)?;
                     }
                     new += 1;
                 }
@@ -165,7 +152,7 @@ impl Ledger {
         for cell in entries.iter().map(|entry| entry.place().cell) {
             if let std::collections::btree_map::Entry::Vacant(slot) = keys.entry(cell) {
                 let known = self.cell(cell)?.ok_or(Flaw::Unendorsed);
-                slot.insert(known.and_then(|(cell, _)| cell.public_key()));
+                slot.insert(known.and_then(|(cell, _)| public_key(&cell.key)));
             }
         }
         Ok(CellKeys(keys))

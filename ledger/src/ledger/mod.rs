@@ -28,11 +28,14 @@ use crate::tables::{self, Table, Tables};
 use crate::view::{Cursors, View};
 use crate::{
     ArticleId, Blob, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId,
-    Place, Timestamp, Uptime, VesselId, Want,
+    Place, Timestamp, Uptime, VesselId, Want, codec,
 };
 
 /// The version of the store's tables. See `migration.rs` for the earlier ones.
 const FORMAT: u32 = 4;
+/// The tables of places at the edge of the ledger, each with the mark that its rows stand for.
+const EDGES: [(Table, MarkAt); 2] = [(Table::Tips, Mark::Tip), (Table::Gaps, Mark::Gap)];
+type MarkAt = fn(Place) -> Mark;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -184,7 +187,7 @@ impl Ledger {
 
     /// Why its store has failed, if it has, so that it must be dropped and opened again.
     pub fn failure(&self) -> Option<StoreError> {
-        self.tables.failure()
+        self.tables.store.failure()
     }
 
     /// One hash for all its entries and articles.
@@ -194,10 +197,7 @@ impl Ledger {
 
     /// The summary by which two ledgers find their differences.
     pub fn frontier(&mut self) -> Result<&mut Frontier> {
-        let frontier = match self.frontier.take() {
-            Some(frontier) => frontier,
-            None => self.load_frontier()?,
-        };
+        let frontier = self.frontier.take().map_or_else(|| self.load_frontier(), Ok)?;
         Ok(self.frontier.insert(frontier))
     }
 
@@ -208,14 +208,12 @@ impl Ledger {
 
     fn load_frontier(&self) -> Result<Frontier> {
         let mut frontier = Frontier::default();
-        for row in self.tables.rows(Table::Articles.key().all()) {
-            frontier.set(Mark::Article(ArticleId(tables::id_in(&row?.0)?)), true);
+        for id in self.tables.keys(&Table::Articles.key(), tables::id_in)? {
+            frontier.set(Mark::Article(ArticleId(id)), true);
         }
-        for (table, mark) in
-            [(Table::Tips, Mark::Tip as fn(Place) -> Mark), (Table::Gaps, Mark::Gap)]
-        {
-            for row in self.tables.rows(table.key().all()) {
-                frontier.set(mark(tables::place_in(&row?.0)?), true);
+        for (table, mark) in EDGES {
+            for place in self.tables.keys(&table.key(), tables::place_in)? {
+                frontier.set(mark(place), true);
             }
         }
         Ok(frontier)
@@ -268,8 +266,7 @@ impl Ledger {
         let mut cursors = staged.cursors.or_else(|| has_gained.then(|| self.cursors.clone()));
         if let Some(cursors) = &mut cursors {
             self.views.iter().for_each(|view| cursors.advance(view, arrivals));
-            let meta =
-                crate::codec::encode(&(Meta { owner: self.owner, entries, arrivals }, cursors));
+            let meta = codec::encode(&(Meta { owner: self.owner, entries, arrivals }, cursors));
             self.tables.put(Table::Meta.key(), &(FORMAT, Blob::from(meta)));
         }
         self.tables.commit()?;

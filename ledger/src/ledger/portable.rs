@@ -71,8 +71,8 @@ impl Ledger {
             (cursor, cell) = (Some(left[0].place(place)), Some(place.cell));
         }
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for row in left.iter().flat_map(|table| self.tables.rows(table.key().after(cursor.clone())))
-        {
+        let rows_of = |table: &Table| self.tables.rows(table.key().after(cursor.clone()));
+        for row in left.iter().flat_map(rows_of) {
             let (key, value) = row?;
             let item = if key[0] == Table::Articles as u8 {
                 records.push(Record::Article(tables::value(&value)?));

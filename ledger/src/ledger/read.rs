@@ -28,6 +28,12 @@ pub struct Filter {
     pub kind: Option<String>,
 }
 
+impl Filter {
+    fn list(&self) -> Key {
+        self.list.clone().unwrap_or(Table::Timeline.key())
+    }
+}
+
 /// An entry, ready to show.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
@@ -75,12 +81,6 @@ impl Filling {
     }
 }
 
-impl Filter {
-    fn list(&self) -> Key {
-        self.list.clone().unwrap_or(Table::Timeline.key())
-    }
-}
-
 /// Part of a listing. It may be empty and still have a next part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lines {
@@ -110,8 +110,7 @@ impl Ledger {
         let (list, mut page) = (filter.list(), Filling::default());
         let end = self.arrivals.min(from.saturating_add(PAGE_ROWS_MAX as u64));
         for arrival in from..end {
-            let order: Option<Order> = self.tables.get(&Table::Arrivals.key().number(arrival))?;
-            let order = order.ok_or_else(tables::dangling)?;
+            let order: Order = self.tables.require(&Table::Arrivals.key().number(arrival))?;
             let listed = self.tables.get(&list.clone().order(order))? == Some(arrival);
             if listed && page.add(self, filter, order.place)? {
                 return Ok((page.lines, arrival + 1));

@@ -20,14 +20,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::EDGES;
 use crate::entry::Entry;
 use crate::store::Result;
 use crate::tables::{self, Key, Table};
 use crate::trust::charter::Content;
 use crate::view::Cut;
 use crate::{
-    Article, ArticleId, Author, Ban, CellId, Digest, Ledger, Mark, Order, OwnerKey, Place,
-    Revocation, Signed, Timestamp, VesselId,
+    Article, ArticleId, Author, Ban, CellId, Digest, Ledger, Order, OwnerKey, Place, Revocation,
+    Signed, Timestamp, VesselId, codec,
 };
 
 /// Tips in one article, which keeps it within an envelope. A longer list takes several.
@@ -83,11 +84,10 @@ pub struct Kept {
 impl Ledger {
     /// The earliest ban or revocation of this vessel or hub, if it has one.
     pub fn revoked(&self, node: VesselId) -> Result<Option<Revoked>> {
-        let mut all = Vec::from_iter(self.tables.get::<Revoked>(&Table::Bans.at(&node.0))?);
-        for row in self.tables.rows(Table::Revocations.at(&node.0).all()) {
-            all.push(tables::value::<Revoked>(&row?.1)?);
-        }
-        Ok(all.into_iter().min_by_key(|revoked| (revoked.time, revoked.article)))
+        let ban: Option<Revoked> = self.tables.get(&Table::Bans.at(&node.0))?;
+        let revocations = self.tables.pairs(&Table::Revocations.at(&node.0), tables::id_in)?;
+        let all = ban.into_iter().chain(revocations.into_iter().map(|(_, revoked)| revoked));
+        Ok(all.min_by_key(|revoked| (revoked.time, revoked.article)))
     }
 
     /// An article that proves to a node that it was revoked.
@@ -178,9 +178,8 @@ impl Ledger {
     /// The nodes that are banned, and whose revocation has not followed.
     pub fn half_revoked(&self) -> Result<Vec<VesselId>> {
         let mut nodes = Vec::new();
-        for row in self.tables.rows(Table::Bans.key().all()) {
-            let node = VesselId(tables::id_in(&row?.0)?);
-            nodes.extend(self.decrees(node)?.is_empty().then_some(node));
+        for id in self.tables.keys(&Table::Bans.key(), tables::id_in)? {
+            nodes.extend((!self.is_cut(VesselId(id))?).then_some(VesselId(id)));
         }
         Ok(nodes)
     }
@@ -196,8 +195,7 @@ impl Ledger {
         now: Timestamp,
     ) -> Result<()> {
         let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
-        let decree =
-            Digest::of("creatura decree", &[&crate::codec::encode(&(node, now, reason, tips))]);
+        let decree = Digest::of("creatura decree", &[&codec::encode(&(node, now, reason, tips))]);
         let parts = tips.chunks(TIPS_PER_ARTICLE_MAX).chain(tips.is_empty().then_some(tips));
         self.transact(now, |ledger| {
             for tips in parts {
@@ -224,46 +222,36 @@ impl Ledger {
     }
 
     /// Files a new revocation. [`Ledger::resettle`] must follow in the same transaction.
-    pub(super) fn note_revocation(
-        &mut self,
-        article: ArticleId,
-        revocation: &Revocation,
-    ) -> Result<()> {
+    pub(super) fn note_revocation(&mut self, id: ArticleId, revocation: &Revocation) -> Result<()> {
         let Revocation { node, decree, time, reason, tips } = revocation;
         let is_first = !self.is_cut(*node)?;
         self.staged.revoked.entry(*node).or_insert(is_first);
-        let revoked = Revoked { time: *time, reason: reason.clone(), article };
+        let revoked = Revoked { time: *time, reason: reason.clone(), article: id };
         self.note_revoked(Table::Revocations.at(&node.0).and(&decree.0), revoked)?;
-        for tip in tips {
-            self.reach(*node, *decree, Some(*tip))?;
-        }
-        Ok(())
+        let list = reach_list(*node, *decree);
+        tips.iter().try_for_each(|tip| self.reach(&list, Some(*tip)).map(drop))
     }
 
-    /// The revocations of a vessel, each of which may have taken several articles.
-    pub(crate) fn decrees(&self, vessel: VesselId) -> Result<Vec<Digest>> {
-        let rows = self.tables.rows(Table::Revocations.at(&vessel.0).all());
-        rows.map(|row| tables::id_in(&row?.0).map(Digest)).collect()
+    /// For each revocation of a vessel, which may have taken several articles: the list of the
+    /// places that it reaches.
+    pub(super) fn reaches(&self, vessel: VesselId) -> Result<Vec<Key>> {
+        let list = |key: &[u8]| Ok(reach_list(vessel, Digest(tables::id_in(key)?)));
+        self.tables.keys(&Table::Revocations.at(&vessel.0), list)
     }
 
     /// Stages a new entry of a revoked vessel, and all that it links to a tip.
-    pub(super) fn insert_revoked(
-        &mut self,
-        entry: &Entry,
-        vessel: VesselId,
-        decrees: &[Digest],
-    ) -> Result<()> {
+    pub(super) fn insert_revoked(&mut self, entry: &Entry, reaches: &[Key]) -> Result<()> {
         let place = entry.place();
         self.tables.put(Table::Aside.place(place), &entry.raw);
         let mut linked = vec![place];
-        for decree in decrees {
-            if self.tables.has(&reach_key(vessel, *decree, place))? {
-                linked.extend(self.reach(vessel, *decree, entry.parent())?);
+        for list in reaches {
+            if self.tables.has(&list.clone().place(place))? {
+                linked.extend(self.reach(list, entry.parent())?);
             }
         }
         for place in linked {
             let Some((from, entry)) = self.locate(place)? else { continue };
-            let to = self.table_for(vessel, decrees, place)?;
+            let to = self.table_for(reaches, place)?;
             if from == to {
                 continue;
             }
@@ -282,12 +270,12 @@ impl Ledger {
     /// derived from them. A maximum can't be taken back any other way.
     pub(super) fn resettle(&mut self) -> Result<()> {
         for (vessel, is_first) in std::mem::take(&mut self.staged.revoked) {
-            let decrees = self.decrees(vessel)?;
+            let reaches = self.reaches(vessel)?;
             for cell in self.cells_of(vessel)? {
                 let mut held = Vec::new();
                 for place in self.all_places(cell)? {
                     let (from, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
-                    let to = self.table_for(vessel, &decrees, place)?;
+                    let to = self.table_for(&reaches, place)?;
                     if from != to {
                         self.relocate(&entry, from, to)?;
                     }
@@ -324,31 +312,26 @@ impl Ledger {
 
     /// Whether a revocation, and not only a ban, has cut this vessel's chains.
     pub fn is_cut(&self, vessel: VesselId) -> Result<bool> {
-        Ok(!self.decrees(vessel)?.is_empty())
+        Ok(!self.reaches(vessel)?.is_empty())
     }
 
     fn all_places(&self, cell: CellId) -> Result<BTreeSet<Place>> {
-        let places =
-            [Table::Entries, Table::Proofs, Table::Aside].map(|table| self.places(table, cell));
-        Ok(places.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let of = |table| self.places(table, cell);
+        let all = [of(Table::Entries)?, of(Table::Proofs)?, of(Table::Aside)?];
+        Ok(all.into_iter().flatten().collect())
     }
 
     /// Whether a revocation of its vessel makes this entry not worth asking for.
     pub(super) fn is_void(&self, place: Place) -> Result<bool> {
         let Some((cell, _)) = self.cell(place.cell)? else { return Ok(false) };
-        Ok(self.table_for(cell.vessel, &self.decrees(cell.vessel)?, place)? == Table::Aside)
+        Ok(self.table_for(&self.reaches(cell.vessel)?, place)? == Table::Aside)
     }
 
     /// Marks `next` and its ancestors as reached, as far as they are here. Returns those marked.
-    fn reach(
-        &mut self,
-        vessel: VesselId,
-        decree: Digest,
-        mut next: Option<Place>,
-    ) -> Result<Vec<Place>> {
+    fn reach(&mut self, list: &Key, mut next: Option<Place>) -> Result<Vec<Place>> {
         let mut reached = Vec::new();
         while let Some(place) = next {
-            let key = reach_key(vessel, decree, place);
+            let key = list.clone().place(place);
             if self.tables.has(&key)? {
                 break;
             }
@@ -359,13 +342,13 @@ impl Ledger {
         Ok(reached)
     }
 
-    fn table_for(&self, vessel: VesselId, decrees: &[Digest], place: Place) -> Result<Table> {
+    fn table_for(&self, reaches: &[Key], place: Place) -> Result<Table> {
         let mut reached = 0;
-        for decree in decrees {
-            reached += usize::from(self.tables.has(&reach_key(vessel, *decree, place))?);
+        for list in reaches {
+            reached += usize::from(self.tables.has(&list.clone().place(place))?);
         }
         Ok(match reached {
-            _ if reached == decrees.len() => Table::Entries,
+            _ if reached == reaches.len() => Table::Entries,
             0 => Table::Aside,
             _ => Table::Proofs,
         })
@@ -386,9 +369,7 @@ impl Ledger {
     }
 
     fn forget_chain(&mut self, cell: CellId) -> Result<()> {
-        for (table, mark) in
-            [(Table::Tips, Mark::Tip as fn(Place) -> Mark), (Table::Gaps, Mark::Gap)]
-        {
+        for (table, mark) in EDGES {
             for place in self.places(table, cell)? {
                 self.tables.remove(table.place(place))?;
                 self.stage_mark(mark(place), false);
@@ -401,20 +382,19 @@ impl Ledger {
     /// The cells that a vessel has endorsed.
     pub fn cells_of(&self, vessel: VesselId) -> Result<Vec<CellId>> {
         let mut cells = Vec::new();
-        for row in self.tables.rows(Table::Cells.key().all()) {
-            let id = CellId(tables::id_in(&row?.0)?);
+        for id in self.tables.keys(&Table::Cells.key(), tables::id_in)?.into_iter().map(CellId) {
             cells.extend(self.cell(id)?.filter(|(cell, _)| cell.vessel == vessel).map(|_| id));
         }
         Ok(cells)
     }
 
     fn places(&self, table: Table, cell: CellId) -> Result<Vec<Place>> {
-        self.tables.rows(table.at(&cell.0).all()).map(|row| tables::place_in(&row?.0)).collect()
+        self.tables.keys(&table.at(&cell.0), tables::place_in)
     }
 }
 
 /// The vessel is part of the key, so a tip in another vessel's cell counts for nothing.
-fn reach_key(vessel: VesselId, decree: Digest, place: Place) -> Key {
+fn reach_list(vessel: VesselId, decree: Digest) -> Key {
     let both = Digest::of("creatura reach", &[&vessel.0, &decree.0]);
-    Table::Reached.at(&both.0[..16]).place(place)
+    Table::Reached.at(&both.0[..16])
 }

@@ -48,13 +48,11 @@ pub struct Page {
 impl Ledger {
     /// Whether the ledger holds `item`, if only as proof for a revocation.
     pub fn holds(&self, item: Item) -> Result<bool> {
-        Ok(match item {
-            Item::Article(id) => self.tables.has(&Table::Articles.at(&id.0))?,
-            Item::Entry(place) => {
-                self.tables.has(&Table::Entries.place(place))?
-                    || self.tables.has(&Table::Proofs.place(place))?
-            }
-        })
+        let has = |table: Table, place| self.tables.has(&table.place(place));
+        match item {
+            Item::Article(id) => self.tables.has(&Table::Articles.at(&id.0)),
+            Item::Entry(place) => Ok(has(Table::Entries, place)? || has(Table::Proofs, place)?),
+        }
     }
 
     /// What to ask of a peer that holds `offered`, articles first.
@@ -116,7 +114,8 @@ impl Ledger {
             }
         }
         more.retain(|item| !matches!(item, Item::Entry(place) if page.places.contains(place)));
-        Ok(Page { batch: page.finish(), more })
+        let batch = Batch { articles: page.articles.into_values().collect(), ..page.batch };
+        Ok(Page { batch, more })
     }
 }
 
@@ -156,9 +155,5 @@ impl Packer {
         self.bytes += entry.raw.size();
         self.batch.entries.push(entry.raw);
         Ok(parent)
-    }
-
-    fn finish(self) -> Batch {
-        Batch { articles: self.articles.into_values().collect(), ..self.batch }
     }
 }

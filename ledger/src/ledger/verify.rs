@@ -8,7 +8,7 @@ use super::read::PAGE_BYTES_MAX;
 use crate::entry::Entry;
 use crate::store::Result;
 use crate::tables::{self, Table};
-use crate::{Article, Blob, Item, Ledger, RawEntry, Signed, codec};
+use crate::{Article, Blob, CellId, Item, Ledger, RawEntry, Signed, codec};
 
 /// The outcome of checking part of a store.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,9 +58,7 @@ impl Ledger {
 
     fn is_linked(&self, entry: &Entry) -> Result<bool> {
         let follows = match entry.parent() {
-            Some(parent) => {
-                self.holds(Item::Entry(parent))? != self.tables.has(&Table::Gaps.place(parent))?
-            }
+            Some(parent) => self.holds(Item::Entry(parent))? != self.is_gap(parent)?,
             None => true,
         };
         Ok(follows && self.tables.has(&Table::Timeline.key().order(entry.order()))?)
@@ -68,8 +66,7 @@ impl Ledger {
 
     fn missing_tips(&self) -> Result<u64> {
         let mut missing = 0;
-        for row in self.tables.rows(Table::Tips.key().all()) {
-            let place = tables::place_in(&row?.0)?;
+        for place in self.tables.keys(&Table::Tips.key(), tables::place_in)? {
             missing += u64::from(!self.holds(Item::Entry(place))?);
         }
         Ok(missing)
@@ -82,8 +79,7 @@ impl Ledger {
             let article = codec::decode::<Signed>(&value).map(|it| Article::verify(it, self.owner));
             bad += u64::from(!matches!(article, Some(Ok(it)) if key.ends_with(&it.id().0)));
         }
-        for row in self.tables.rows(Table::Cells.key().all()) {
-            let id = crate::CellId(tables::id_in(&row?.0)?);
+        for id in self.tables.keys(&Table::Cells.key(), tables::id_in)?.into_iter().map(CellId) {
             let (cell, signed) = self.cell(id)?.ok_or_else(tables::dangling)?;
             bad += u64::from(cell.id() != id || self.check_cell(&cell, &signed)?.is_err());
         }

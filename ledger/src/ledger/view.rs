@@ -99,21 +99,15 @@ impl Cursors {
 impl Ledger {
     /// Brings `view` up to date, in steps that survive a crash, and keeps it so from now on.
     pub fn attach(&mut self, view: &'static View) -> Result<()> {
-        let mut taken = self
-            .views
-            .iter()
-            .flat_map(|other| [other.derived, other.local])
-            .flatten()
-            .chain(LETTERS);
+        let others = self.views.iter().flat_map(|other| [other.derived, other.local]);
+        let mut taken = others.flatten().chain(LETTERS);
         let is_own = |letter| view.derived.contains(letter) || view.local.contains(letter);
         assert!(!taken.any(is_own), "the view {} has another's table", view.name);
 
-        let cursor = self.cursors.views.get(view.name).copied();
-        let mut from = match cursor
-            .filter(|at| (at.version, at.articles) == (view.version, self.cursors.articles))
-        {
-            Some(cursor) => cursor.arrivals,
-            None => self.restart_view(view).map(|()| 0)?,
+        let current = (view.version, self.cursors.articles);
+        let mut from = match self.cursors.views.get(view.name) {
+            Some(cursor) if (cursor.version, cursor.articles) == current => cursor.arrivals,
+            _ => self.restart_view(view).map(|()| 0)?,
         };
         while from < self.arrival_count() {
             let end = self.arrival_count().min(from + STEP_ROWS_MAX as u64);
@@ -156,17 +150,14 @@ impl Ledger {
     }
 
     pub(crate) fn stored_articles(&self) -> Result<Vec<Article>> {
-        let read = |signed: Signed| {
-            Article::stored(signed, self.fleet)
-                .map_err(|_| StoreError::damaged("an article is unreadable"))
-        };
+        let unreadable = |_| StoreError::damaged("an article is unreadable");
+        let read = |signed: Signed| Article::stored(signed, self.fleet).map_err(unreadable);
         self.tables.rows(Table::Articles.key().all()).map(|row| read(value(&row?.1)?)).collect()
     }
 
     /// An entry that has become void is passed over, as is the first arrival of one that came back.
     fn replay(&mut self, view: &View, number: u64) -> Result<()> {
-        let order: Order =
-            self.tables.get(&Table::Arrivals.key().number(number))?.ok_or_else(dangling)?;
+        let order: Order = self.tables.require(&Table::Arrivals.key().number(number))?;
         if self.tables.get(&Table::Timeline.key().order(order))? == Some(number) {
             let entry = self.entry(order.place)?;
             (view.add_entry)(self, &entry, Arrival { number, is_replay: true })?;

@@ -74,11 +74,9 @@ impl<S: Store> Bundled<S> {
             end = self.window(last)?.last().map_or(Unbounded, |it| Included(it.to_vec()));
         }
         let rows = self.inner.range((range.0.clone(), end)).flat_map(|row| {
-            let (rows, error) = match row.and_then(unbundle) {
-                Ok(rows) => (rows, None),
-                Err(error) => (Vec::new(), Some(error)),
-            };
-            rows.into_iter().map(Ok).chain(error.map(Err))
+            let rows = row.and_then(unbundle);
+            let error = rows.as_ref().err().cloned();
+            rows.unwrap_or_default().into_iter().map(Ok).chain(error.map(Err))
         });
         Ok(Box::new(rows.filter(move |row| row.as_ref().map_or(true, |it| range.contains(&it.0)))))
     }

@@ -7,10 +7,10 @@ use super::{KeyRange, Result, Rows, Store, StoreError, Writes};
 
 /// What outlives a [`MemoryStore`]: the rows that were flushed. Clones share one disk.
 #[derive(Clone, Default)]
-pub struct MemoryDisk(Arc<Mutex<Platter>>);
+pub struct MemoryDisk(Arc<Mutex<DiskState>>);
 
 #[derive(Clone, Default)]
-struct Platter {
+struct DiskState {
     rows: BTreeMap<Vec<u8>, Vec<u8>>,
     full: bool,
     crashes: u64,
@@ -20,38 +20,33 @@ struct Platter {
 impl MemoryDisk {
     /// Opens the store as it was last flushed.
     pub fn open(&self) -> MemoryStore {
-        let platter = self.platter();
-        MemoryStore {
-            disk: self.clone(),
-            rows: platter.rows.clone(),
-            unflushed: Writes::new(),
-            crashes: platter.crashes,
-        }
+        let DiskState { rows, crashes, .. } = self.state().clone();
+        MemoryStore { disk: self.clone(), rows, unflushed: Writes::new(), crashes }
     }
 
     /// Cuts off every open store, so that what it has not flushed is lost.
     pub fn crash(&self) {
-        self.platter().crashes += 1;
+        self.state().crashes += 1;
     }
 
     /// Makes writes fail for lack of room, or succeed again.
     pub fn set_full(&self, full: bool) {
-        self.platter().full = full;
+        self.state().full = full;
     }
 
     /// A separate disk with a copy of the store's files, which the store can tell from its own.
     pub fn copy(&self) -> Self {
         let copy = self.backup();
-        copy.platter().site += 1;
+        copy.state().site += 1;
         copy
     }
 
     /// A separate disk with the very same blocks, as a snapshot or a cloned machine has.
     pub fn backup(&self) -> Self {
-        Self(Arc::new(Mutex::new(self.platter().clone())))
+        Self(Arc::new(Mutex::new(self.state().clone())))
     }
 
-    fn platter(&self) -> MutexGuard<'_, Platter> {
+    fn state(&self) -> MutexGuard<'_, DiskState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -75,7 +70,7 @@ impl Store for MemoryStore {
     }
 
     fn apply(&mut self, writes: &Writes) -> Result<()> {
-        if self.disk.platter().full {
+        if self.disk.state().full {
             return Err(StoreError::Full);
         }
         write(&mut self.rows, writes.clone());
@@ -85,16 +80,16 @@ impl Store for MemoryStore {
 
     fn flush(&mut self) -> Result<()> {
         self.failure().map_or(Ok(()), Err)?;
-        write(&mut self.disk.platter().rows, std::mem::take(&mut self.unflushed));
+        write(&mut self.disk.state().rows, std::mem::take(&mut self.unflushed));
         Ok(())
     }
 
     fn site(&self) -> u64 {
-        self.disk.platter().site
+        self.disk.state().site
     }
 
     fn failure(&self) -> Option<StoreError> {
-        let crashed = self.disk.platter().crashes != self.crashes;
+        let crashed = self.disk.state().crashes != self.crashes;
         crashed.then(|| StoreError::Io("the disk lost power".to_owned()))
     }
 }

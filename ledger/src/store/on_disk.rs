@@ -38,6 +38,7 @@ const RESERVE_BYTES: usize = 1 << 20;
 
 /// A ledger's store in a folder of its own. One process may have it open.
 pub type SledStore = Bundled<Sled>;
+type SledRow = sled::Result<(sled::IVec, sled::IVec)>;
 
 /// What lies beneath a [`SledStore`].
 pub struct Sled {
@@ -83,11 +84,8 @@ impl SledStore {
     /// The files in `folder` that hold rows, uncompressed, for [`crate::Ledger::salvage`].
     pub fn files(folder: &Path) -> Vec<PathBuf> {
         let blobs = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
-        [SPARE_FILE, "db"]
-            .map(|name| folder.join(name))
-            .into_iter()
-            .chain(blobs.map(|file| file.path()))
-            .collect()
+        let logs = [SPARE_FILE, "db"].map(|name| folder.join(name));
+        logs.into_iter().chain(blobs.map(|file| file.path())).collect()
     }
 }
 
@@ -131,6 +129,11 @@ impl Sled {
     fn call<T>(&self, work: impl FnOnce() -> sled::Result<T>) -> Result<T> {
         self.failure().map_or(Ok(()), Err)?;
         guard(work).inspect_err(|error| _ = self.failure.set(error.clone()))
+    }
+
+    fn read_row(&self, next: impl FnOnce() -> Option<SledRow>) -> Option<Result<Row>> {
+        let row = self.call(|| next().transpose()).transpose()?;
+        Some(row.map(|(key, value)| (key.to_vec(), value.to_vec())))
     }
 
     fn check_room(&self, bytes: usize) -> Result<()> {
@@ -199,26 +202,16 @@ struct Scan<'a> {
     rows: sled::Iter,
 }
 
-impl Scan<'_> {
-    fn step(
-        &mut self,
-        step: fn(&mut sled::Iter) -> Option<<sled::Iter as Iterator>::Item>,
-    ) -> Option<Result<Row>> {
-        let row = self.store.call(|| step(&mut self.rows).transpose()).transpose()?;
-        Some(row.map(|(key, value)| (key.to_vec(), value.to_vec())))
-    }
-}
-
 impl Iterator for Scan<'_> {
     type Item = Result<Row>;
     fn next(&mut self) -> Option<Self::Item> {
-        self.step(Iterator::next)
+        self.store.read_row(|| self.rows.next())
     }
 }
 
 impl DoubleEndedIterator for Scan<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.step(DoubleEndedIterator::next_back)
+        self.store.read_row(|| self.rows.next_back())
     }
 }
 
@@ -288,9 +281,8 @@ fn await_release(log: &Path) -> Result<()> {
 
 fn drop_unfinished_snapshots(folder: &Path) -> std::io::Result<()> {
     let files = fs::read_dir(folder)?.flatten().map(|file| file.path());
-    files
-        .filter(|path| path.extension().is_some_and(|word| word == "generating"))
-        .try_for_each(fs::remove_file)
+    let is_unfinished = |path: &PathBuf| path.extension().is_some_and(|end| end == "generating");
+    files.filter(is_unfinished).try_for_each(fs::remove_file)
 }
 
 fn guard<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T> {

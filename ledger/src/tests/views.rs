@@ -47,7 +47,10 @@ impl Machine {
 fn a_view_catches_up_on_what_it_missed_and_is_built_again_for_a_new_version() {
     let mut laptop = Machine::founder(1).reopened(Some(&FIRST));
     laptop.write("seen", 1);
-    let local = |ledger: &mut Ledger| Ok(ledger.tables.put(Key::of(b'?'), &7u8));
+    let local = |ledger: &mut Ledger| {
+        ledger.tables.put(Key::of(b'?'), &7u8);
+        Ok(())
+    };
     laptop.ledger.transact(at(1), local).unwrap();
     let mut laptop = laptop.reopened(None);
     laptop.write("missed", 2);

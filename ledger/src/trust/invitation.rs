@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::charter::Content;
-use super::token::Token;
 use crate::{
     Article, CellKey, Endorsement, Flaw, FleetId, Name, OwnerId, OwnerKey, Purpose, Signed,
     Timestamp, VesselId, VesselKeys,
@@ -36,11 +35,6 @@ pub struct Ticket {
     pub expires: Timestamp,
 }
 
-impl Token for Ticket {
-    const LABEL: &str = "ticket";
-    const NOUN: &str = "a ticket (for `creatura cell join`)";
-}
-
 /// A machine's public keys and the name that it asks for, signed to prove that they are its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JoinRequest(Signed);
@@ -67,11 +61,6 @@ impl JoinRequest {
     }
 }
 
-impl Token for JoinRequest {
-    const LABEL: &str = "request";
-    const NOUN: &str = "a join request (for `creatura cell endorse`)";
-}
-
 /// The owner's answer: which fleet, the endorsement, and where to find the others.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Membership {
@@ -83,11 +72,6 @@ pub struct Membership {
     pub introductions: Vec<Signed>,
     /// Nodes to dial first.
     pub contacts: Vec<Contact>,
-}
-
-impl Token for Membership {
-    const LABEL: &str = "endorsement";
-    const NOUN: &str = "an endorsement (for `creatura cell accept`)";
 }
 
 /// A vessel's keys and endorsement, for any number of throw-away machines to use at once.
@@ -111,20 +95,13 @@ impl RunnerSecret {
 
     /// The keys for one machine. Its cells come from `random`, so no two machines share a chain.
     pub fn keys(&self, random: [u8; 32]) -> VesselKeys {
-        let mut keys = self.keys.clone();
-        keys.cells = random;
-        keys
+        VesselKeys { cells: random, ..self.keys.clone() }
     }
 
     /// Who it stands for. Don't write as this, but with [`RunnerSecret::keys`].
     pub fn identity(&self) -> Result<Identity, BadMembership> {
         Identity::new(self.keys.clone(), &self.membership)
     }
-}
-
-impl Token for RunnerSecret {
-    const LABEL: &str = "secretrunner";
-    const NOUN: &str = "a runner's secret (for CREATURA_RUNNER)";
 }
 
 /// Why keys and an endorsement do not make an identity.

@@ -1,44 +1,25 @@
 //! Private keys. They are made from random bytes that the caller brings, and have no `Debug`.
 
-use ed25519_dalek::{SigningKey, VerifyingKey};
+use ed25519_dalek::SigningKey;
 use serde::{Deserialize, Serialize};
 
-use super::signed::public_key;
-use super::token::Token;
-use crate::{CellId, Digest, Flaw, FleetId, Name, OwnerId, Purpose, Signed, VesselId};
+use crate::{CellId, Digest, FleetId, Name, OwnerId, Purpose, Signed, VesselId};
 
 /// The key that decides which machines belong to a fleet.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "[u8; 32]", into = "[u8; 32]")]
-pub struct OwnerKey(pub(super) SigningKey);
+pub struct OwnerKey(pub(super) NodeKey);
 
 impl OwnerKey {
     /// Its public half.
     pub fn id(&self) -> OwnerId {
-        OwnerId(self.0.verifying_key().to_bytes())
+        OwnerId(self.0.id().0)
     }
 }
 
 impl From<[u8; 32]> for OwnerKey {
     fn from(secret: [u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(&secret))
+        Self(secret.into())
     }
-}
-
-impl From<OwnerKey> for [u8; 32] {
-    fn from(key: OwnerKey) -> Self {
-        key.0.to_bytes()
-    }
-}
-
-impl Token for OwnerKey {
-    const LABEL: &str = "secretownerkey";
-    const NOUN: &str = "an owner's private key";
-}
-
-impl Token for OwnerId {
-    const LABEL: &str = "owner";
-    const NOUN: &str = "an owner's public key (from `creatura cell owner-key`)";
 }
 
 /// The key by which a node is known on the network. It is all that a hub has, and it can sign
@@ -71,16 +52,11 @@ impl From<NodeKey> for [u8; 32] {
     }
 }
 
-impl Token for NodeKey {
-    const LABEL: &str = "secrethubkey";
-    const NOUN: &str = "a hub's private key";
-}
-
 /// One machine's keys: for signing, for sealed files, and the seed of its cells' keys.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "[[u8; 32]; 3]", into = "[[u8; 32]; 3]")]
 pub struct VesselKeys {
-    node: NodeKey,
+    pub(super) node: NodeKey,
     pub(crate) seal: [u8; 32],
     pub(super) cells: [u8; 32],
 }
@@ -88,9 +64,8 @@ pub struct VesselKeys {
 impl VesselKeys {
     /// Makes all three from 32 random bytes.
     pub fn from_seed(seed: [u8; 32]) -> Self {
-        ["creatura vessel key", "creatura seal key", "creatura cell seed"]
-            .map(|context| Digest::of(context, &[&seed]).0)
-            .into()
+        let contexts = ["creatura vessel key", "creatura seal key", "creatura cell seed"];
+        contexts.map(|context| Digest::of(context, &[&seed]).0).into()
     }
 
     /// The public signing key.
@@ -131,11 +106,6 @@ impl From<VesselKeys> for [[u8; 32]; 3] {
     }
 }
 
-impl Token for VesselKeys {
-    const LABEL: &str = "secretvesselkey";
-    const NOUN: &str = "a machine's private key";
-}
-
 /// The key with which one agent writes entries, and its vessel's endorsement of it.
 #[derive(Clone)]
 pub struct CellKey {
@@ -173,7 +143,7 @@ impl CellKey {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Cell {
     pub(crate) vessel: VesselId,
-    key: [u8; 32],
+    pub(crate) key: [u8; 32],
     pub(crate) name: Name,
 }
 
@@ -182,9 +152,5 @@ impl Cell {
     pub(crate) fn id(&self) -> CellId {
         let parts = [&self.vessel.0, &self.key, self.name.as_str().as_bytes()];
         CellId(Digest::of("creatura cell", &parts).0)
-    }
-
-    pub(crate) fn public_key(&self) -> Result<VerifyingKey, Flaw> {
-        public_key(&self.key)
     }
 }

@@ -71,8 +71,8 @@ pub trait Token: Serialize + DeserializeOwned {
         let token = text.rsplit_once("creatura-").and_then(|(_, token)| token.split_once('-'));
         let Some((label, body)) = token else { return Err(foreign) };
         if label != Self::LABEL {
-            let mistaken = |found| BadToken::Mistaken { found, expected: Self::NOUN };
-            return Err(noun_of(label).map_or(foreign, mistaken));
+            let mistaken = |&(_, found): &_| BadToken::Mistaken { found, expected: Self::NOUN };
+            return Err(NOUNS.iter().find(|known| known.0 == label).map_or(foreign, mistaken));
         }
         let damaged = || BadToken::Damaged(Self::NOUN);
         let bytes = BASE32_NOPAD.decode(body.to_uppercase().as_bytes()).map_err(|_| damaged())?;
@@ -87,9 +87,8 @@ pub trait Token: Serialize + DeserializeOwned {
 /// Whether `text` has a private key anywhere in it, as a token or under a passphrase.
 pub fn holds_secret(text: &str) -> bool {
     let text = bare(text);
-    ["creatura-secret", "privatekey-----", "beginageencryptedfile"]
-        .iter()
-        .any(|it| text.contains(it))
+    let marks = ["creatura-secret", "privatekey-----", "beginageencryptedfile"];
+    marks.iter().any(|mark| text.contains(mark))
 }
 
 fn bare(text: &str) -> String {
@@ -102,16 +101,25 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     [a, b, c, d]
 }
 
-fn noun_of(label: &str) -> Option<&'static str> {
-    match label {
-        Ticket::LABEL => Some(Ticket::NOUN),
-        JoinRequest::LABEL => Some(JoinRequest::NOUN),
-        Membership::LABEL => Some(Membership::NOUN),
-        OwnerKey::LABEL => Some(OwnerKey::NOUN),
-        VesselKeys::LABEL => Some(VesselKeys::NOUN),
-        OwnerId::LABEL => Some(OwnerId::NOUN),
-        NodeKey::LABEL => Some(NodeKey::NOUN),
-        RunnerSecret::LABEL => Some(RunnerSecret::NOUN),
-        _ => None,
-    }
+/// Gives each type its label and its noun.
+macro_rules! tokens {
+    ($($token:ty: $label:literal, $noun:literal;)*) => {
+        $(impl Token for $token {
+            const LABEL: &str = $label;
+            const NOUN: &str = $noun;
+        })*
+
+        const NOUNS: &[(&str, &str)] = &[$(($label, $noun)),*];
+    };
+}
+
+tokens! {
+    Ticket: "ticket", "a ticket (for `creatura cell join`)";
+    JoinRequest: "request", "a join request (for `creatura cell endorse`)";
+    Membership: "endorsement", "an endorsement (for `creatura cell accept`)";
+    RunnerSecret: "secretrunner", "a runner's secret (for CREATURA_RUNNER)";
+    OwnerKey: "secretownerkey", "an owner's private key";
+    OwnerId: "owner", "an owner's public key (from `creatura cell owner-key`)";
+    NodeKey: "secrethubkey", "a hub's private key";
+    VesselKeys: "secretvesselkey", "a machine's private key";
 }

@@ -7,13 +7,11 @@ use creatura_ledger::{Digest, Identity, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{ClaimKind, LAPSED, RepoFile, SESSION_PREFIX};
-use crate::index::records::holder_key;
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
 use crate::rules::rows::Reserved;
 use crate::{
-    Act, Bid, Board, Certainty, ClaimRef, ClaimView, LEASE_WATCHED, Process, Repo, Report, Work,
-    WorkKey,
+    Act, Bid, Board, Certainty, ClaimRef, ClaimView, LEASE_WATCHED, Process, Repo, Work, WorkKey,
 };
 
 /// Files that one session reserves at once. It is still warned of others' files after that.
@@ -74,7 +72,7 @@ impl SessionEvent {
     }
 }
 
-/// A happening, as it is being written.
+/// An event, as it is being written.
 #[derive(Clone, Copy)]
 struct Recording<'a> {
     writer: Writer<'a>,
@@ -110,9 +108,9 @@ impl Board {
     }
 
     /// A tool may tell of one event twice, a moment apart and either side of midnight.
-    fn stage_first_sight(&mut self, it: &SessionEvent) -> Result<bool> {
-        let (day, key) =
-            (it.time.millis() / DAY_MS, |day| Table::Recorded.key().number(day).and(&it.id.0));
+    fn stage_first_sight(&mut self, event: &SessionEvent) -> Result<bool> {
+        let day = event.time.millis() / DAY_MS;
+        let key = |day| Table::Recorded.key().number(day).and(&event.id.0);
         if self.tables.has(&key(day))? || self.tables.has(&key(day.saturating_sub(1)))? {
             return Ok(false);
         }
@@ -132,15 +130,13 @@ impl Board {
                 own.push(claim);
             }
         }
-        let busy = holder_key(Table::Busy, writer.cell.id(), writer.session);
+        let busy = writer.key(Table::Busy);
         self.tables.put(busy.clone(), &(writer.now, event.idle));
         let files = own.iter().filter(|claim| claim.kind() == ClaimKind::File).count();
         match &event.act {
             SessionAct::End(_) => return self.tables.remove(busy).map(drop),
             SessionAct::Work => {}
-            SessionAct::Prompt(text) => {
-                _ = self.stage_presence(recording, &own, text.as_deref())?
-            }
+            SessionAct::Prompt(it) => _ = self.stage_presence(recording, &own, it.as_deref())?,
             SessionAct::Turn(text) => {
                 let work = self.stage_presence(recording, &own, None)?;
                 let text = text.clone().unwrap_or_else(|| "finished a turn".into());
@@ -165,12 +161,9 @@ impl Board {
                 _ = self.stage_act(writer, Act::LocalWarning { repo, subject, evidence })?;
             }
         }
-        let shortest =
-            own.iter().min_by_key(|claim| claim.lease).map(|it| self.claim(it.name(), writer.now));
-        match shortest.transpose()?.flatten() {
-            Some(claim) => self.stage_heartbeat_if_due(writer, &claim),
-            None => Ok(()),
-        }
+        let Some(shortest) = own.iter().min_by_key(|claim| claim.lease) else { return Ok(()) };
+        let Some(shortest) = self.claim(shortest.name(), writer.now)? else { return Ok(()) };
+        self.stage_heartbeat_if_due(writer, &shortest)
     }
 
     /// Makes sure that the session is on the board where it now works, and gives its key there.
@@ -181,10 +174,8 @@ impl Board {
         prompt: Option<&str>,
     ) -> Result<Work> {
         let Recording { writer, event, .. } = recording;
-        let id = Digest::of(
-            "creatura session",
-            &[&writer.cell.id().0, event.session.as_str().as_bytes()],
-        );
+        let session = event.session.as_str().as_bytes();
+        let id = Digest::of("creatura session", &[&writer.cell.id().0, session]);
         let key = format!("{SESSION_PREFIX}{}", id.short()).parse().expect("this is a key");
         let work = Work { key, repo: event.repo.clone() };
         // A branch's name holds no colon.
@@ -201,26 +192,22 @@ impl Board {
         Ok(work)
     }
 
-    /// Claims it unless it is another's, which the session learns from its outlook.
+    /// Claims it unless it is another's, which the session learns from its report.
     fn stage_own(&mut self, recording: Recording<'_>, bid: Bid) -> Result<()> {
         let Recording { writer, event, is_watched } = recording;
         let lease = if is_watched { LEASE_WATCHED } else { event.idle };
         let (work, lease_ms) = (bid.work.clone(), Some(lease.as_millis() as u64));
-        let claimed = self.stage_act(writer, Act::Claim(Bid { lease_ms, ..bid }))?;
-        if let (Ok(id), Some(process)) = (claimed, event.process) {
-            let watch = ClaimRef::new(&work, writer.cell.id(), id).under(Table::Watches.key());
-            self.tables.put(watch, &process);
+        if let Ok(id) = self.stage_act(writer, Act::Claim(Bid { lease_ms, ..bid }))? {
+            self.stage_watch(ClaimRef::new(&work, writer.cell.id(), id), event.process);
         }
         Ok(())
     }
 
-    fn stage_parting(&mut self, writer: Writer<'_>, own: &ClaimView, why: &str) -> Result<()> {
-        if own.is_guarded {
-            return Ok(());
-        } else if own.certainty == Certainty::Asking {
-            return self.stage_yield(writer, own, None);
+    fn stage_parting(&mut self, writer: Writer, own: &ClaimView, why: &str) -> Result<()> {
+        match own.certainty {
+            _ if own.is_guarded => Ok(()),
+            Certainty::Asking => self.stage_yield(writer, own, None),
+            _ => self.hand_off(writer, own, why),
         }
-        let report = Report { reason: Some(why.into()), ..Report::on(own) };
-        self.stage_payload(writer, "handoff", &report).map(drop)
     }
 }

@@ -12,7 +12,7 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Digest, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::{Records, holder_key};
+use crate::index::records::{Records, held_key, holder_key};
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
 use crate::{Board, ClaimView, Glob, Paths, Repo, Work};
@@ -87,16 +87,10 @@ impl Board {
     }
 
     /// The writer's claims that have not ended.
-    fn claims_of(&self, writer: Writer<'_>) -> Result<Vec<ClaimView>> {
+    fn claims_of(&self, writer: Writer) -> Result<Vec<ClaimView>> {
         let mut own = Vec::new();
-        for claim in
-            self.claims_under(&Table::Holders.at(&writer.cell.vessel.0).and(&writer.cell.id().0))?
-        {
-            if self
-                .claim_record(claim)?
-                .terms
-                .is_some_and(|it| it.session.as_ref() == writer.session)
-            {
+        for claim in self.claims_under(&held_key(writer.cell.vessel, writer.cell.id()))? {
+            if self.claim_record(claim)?.is_of(writer.session) {
                 own.extend(self.claim(claim, writer.now)?);
             }
         }

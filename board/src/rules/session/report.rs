@@ -8,11 +8,11 @@ use creatura_ledger::{Identity, Line, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{ClaimKind, RepoFile};
-use crate::index::records::{Records, holder_key};
+use crate::index::records::Records;
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
 use crate::rules::rows::Reserved;
-use crate::{Board, Briefing, Certainty, ClaimRef, ClaimState, ClaimView, Offered, Payload, Repo};
+use crate::{Board, Briefing, Certainty, ClaimRef, ClaimView, Offered, Payload, Repo};
 
 /// Of the fleet's active keys, how many a survey looks at.
 const KEYS_MAX: usize = 10_000;
@@ -44,7 +44,7 @@ impl SessionQuery {
     }
 }
 
-/// The answer to an [`SessionQuery`].
+/// The answer to a [`SessionQuery`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SessionReport {
     /// Each of the files that another holds, with that claim.
@@ -75,9 +75,9 @@ impl Board {
         now: Timestamp,
     ) -> Result<SessionReport> {
         let (cell, mut reserved) = (me.cell(&query.cell), Reserved::new());
-        let (writer, mut report) =
-            (Writer { cell: &cell, session: Some(&query.session), now }, SessionReport::default());
-        report.rivals = self.file_holders(writer, &query.files, &mut reserved)?;
+        let writer = Writer { cell: &cell, session: Some(&query.session), now };
+        let rivals = self.file_holders(writer, &query.files, &mut reserved)?;
+        let mut report = SessionReport { rivals, ..SessionReport::default() };
         if query.surveys {
             self.survey(writer, query, &mut report, &mut reserved)?;
         }
@@ -86,7 +86,7 @@ impl Board {
 
     pub(super) fn file_holders(
         &self,
-        writer: Writer<'_>,
+        writer: Writer,
         files: &[RepoFile],
         reserved: &mut Reserved,
     ) -> Result<Vec<(RepoFile, ClaimView)>> {
@@ -97,7 +97,7 @@ impl Board {
             claims.extend(self.overlapping(&work, Some(&paths), reserved, writer.now)?);
             // Two paths that differ only in case have one key.
             let has_it = |it: &ClaimView| {
-                is_held(it) && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
+                it.is_held() && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
             };
             let holder = claims.into_iter().filter(has_it).min_by_key(ClaimView::rank);
             rivals.extend(holder.filter(|claim| !writer.owns(claim)).map(|it| (file.clone(), it)));
@@ -107,17 +107,13 @@ impl Board {
 
     fn survey(
         &self,
-        writer: Writer<'_>,
+        writer: Writer,
         SessionQuery { repo, known, .. }: &SessionQuery,
         report: &mut SessionReport,
         reserved: &mut Reserved,
     ) -> Result<()> {
         let mut doubtful = BTreeSet::from_iter(known.iter().copied());
-        doubtful.extend(self.claims_under(&holder_key(
-            Table::Losses,
-            writer.cell.id(),
-            writer.session,
-        ))?);
+        doubtful.extend(self.claims_under(&writer.key(Table::Losses))?);
         for claim in self.claims_of(writer)? {
             match self.rivals_of(writer, &claim, reserved)?.winner(&claim) {
                 Some(_) => _ = doubtful.insert(claim.name()),
@@ -125,9 +121,8 @@ impl Board {
                 None => report.own.push(claim),
             }
         }
-        for taken in
-            report.own.iter().filter(|it| it.offer.is_some() && !known.contains(&it.name()))
-        {
+        let is_news = |claim: &&ClaimView| claim.offer.is_some() && !known.contains(&claim.name());
+        for taken in report.own.iter().filter(is_news) {
             report.briefings.push(self.briefing(taken, writer.now)?);
         }
         let is_near = |claim: &ClaimView| {
@@ -139,9 +134,8 @@ impl Board {
             work = self.next_work(Table::Active, work)?;
             let Some(work) = work else { break };
             let holder = self.view(&work, writer.now)?.active.into_iter().next();
-            report
-                .others
-                .extend(holder.filter(|it| is_held(it) && is_near(it) && !writer.owns(it)));
+            let other = holder.filter(|it| it.is_held() && is_near(it) && !writer.owns(it));
+            report.others.extend(other);
         }
         report.own.iter().chain(&report.others).for_each(|it| _ = doubtful.remove(&it.name()));
         for name in doubtful {
@@ -167,9 +161,4 @@ impl Board {
         report.offers = self.takeable(writer.cell, repo.as_ref(), OFFERS_MAX, writer.now)?;
         Ok(())
     }
-}
-
-/// One that is still asking has been told nothing, and may yield.
-fn is_held(claim: &ClaimView) -> bool {
-    claim.state == ClaimState::Held && claim.certainty > Certainty::Asking
 }
