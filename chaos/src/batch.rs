@@ -85,30 +85,25 @@ impl Scenario {
         threads: NonZero<usize>,
         mut each: impl FnMut(&Run),
     ) -> Summary {
-        let (runs, failures, failed, struck, entries, bytes_per_entry, settled, spread) =
-            Default::default();
-        let trace = Digest([0; 32]);
         let mut summary = Summary {
-            runs,
+            runs: 0,
+            failures: 0,
+            failed: Vec::new(),
+            trace: Digest([0; 32]),
+            struck: BTreeMap::new(),
+            entries: 0,
             commands: 0,
-            failures,
-            failed,
-            trace,
-            struck,
-            entries,
-            bytes_per_entry,
-            settled,
-            spread,
+            bytes_per_entry: Measure::default(),
+            settled: Measure::default(),
+            spread: Measure::default(),
         };
-        let (left, (done, results)) =
-            (&Mutex::new(seeds.clone()), mpsc::sync_channel(threads.get()));
+        let left = &Mutex::new(seeds.clone());
+        let (done, results) = mpsc::sync_channel(threads.get());
         // Not rayon's threads: a merge that waits for those could start another run within this one.
         std::thread::scope(|scope| {
             for done in std::iter::repeat_n(done, threads.get()) {
-                let seeds = std::iter::from_fn(|| left.lock().ok()?.next());
-                scope.spawn(move || {
-                    seeds.into_iter().try_for_each(|seed| done.send(self.run(seed)).ok())
-                });
+                let mut seeds = std::iter::from_fn(|| left.lock().ok()?.next());
+                scope.spawn(move || seeds.try_for_each(|seed| done.send(self.run(seed)).ok()));
             }
             let mut early = BTreeMap::new();
             for run in results {

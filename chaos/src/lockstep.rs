@@ -61,8 +61,7 @@ impl Lockstep {
         world.lock().healed = true;
         for (index, (keys, membership)) in vessels.iter().enumerate() {
             let (name, key) = (format!("node-{index}"), keys.node().clone());
-            world.lock().add(sim.lookup(name.as_str()), name.clone(), Role::Lent, key).powered =
-                true;
+            world.lock().add(sim.lookup(name.as_str()), &name, Role::Lent, key).powered = true;
             let me = Identity::new(keys.clone(), membership).map_err(Error::other)?;
             let (disk, world) = (MemoryDisk::default(), world.clone());
             let charter = Batch { articles: membership.introductions.clone(), ..Batch::default() };
@@ -71,11 +70,10 @@ impl Lockstep {
         }
         let lockstep = Self { sim: sim.into(), world };
         for node in 0..vessels.len() {
-            lockstep.until(|| match lockstep.handle(node) {
-                None => Ok(None),
-                Some(_) => lockstep
-                    .call(node, GetProgress::new())
-                    .map(|report| (report.peers.len() + 1 == vessels.len()).then_some(())),
+            lockstep.until(|| {
+                let Some(_) = lockstep.handle(node) else { return Ok(None) };
+                let report = lockstep.call(node, GetProgress::new())?;
+                Ok((report.peers.len() + 1 == vessels.len()).then_some(()))
             })?;
         }
         lockstep.world.lock().healed = false;
@@ -126,7 +124,7 @@ impl Lockstep {
         let deadline = self.elapsed() + ANSWER_TIME_MAX;
         while self.elapsed() < deadline {
             match ready()? {
-                Some(it) => return Ok(it),
+                Some(found) => return Ok(found),
                 None => self.step()?,
             }
         }
@@ -135,11 +133,8 @@ impl Lockstep {
 }
 
 impl Drop for Lockstep {
-    /// Each node holds the world that holds it.
     fn drop(&mut self) {
-        let nodes =
-            self.world.with(|it| Vec::from_iter(it.machines.iter_mut().map(|it| it.node.take())));
-        drop(nodes);
+        self.world.drop_nodes();
     }
 }
 

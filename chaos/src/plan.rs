@@ -7,25 +7,21 @@ use std::time::Duration;
 use rand::RngExt;
 use rand_chacha::ChaCha12Rng;
 
-use crate::fault::{Defect, Fault};
-use crate::scenario::{LinkKind, Scenario, Span, Unit, WorkKind};
+use crate::fault::Fault;
+use crate::scenario::{Scenario, Span, Unit, WorkKind};
 
 /// How often a condition is looked at: at each of turmoil's steps.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Plan {
-    pub(crate) link: LinkKind,
+    pub(crate) scenario: Scenario,
     pub(crate) nodes: usize,
     pub(crate) hubs: usize,
     pub(crate) shape: Shape,
     pub(crate) duration: Duration,
-    pub(crate) settle: Duration,
-    pub(crate) bytes_per_entry: u64,
-    pub(crate) lasting_loss: bool,
     /// How long a packet is held back to be overtaken, and how long after it a duplicate comes.
     pub(crate) straggle: Range<Duration>,
-    pub(crate) defect: Option<Defect>,
     pub(crate) work: BTreeMap<WorkKind, usize>,
     /// Those that are in play, each with its share, its seconds or its count.
     pub(crate) faults: BTreeMap<Fault, f64>,
@@ -72,16 +68,12 @@ impl Plan {
         }
         let shapes = [Shape::Open, Shape::Mixed, Shape::Star];
         Self {
-            link: scenario.link,
+            scenario: scenario.clone(),
             nodes,
             hubs,
             shape: if hubs == 0 { Shape::Open } else { shapes[rng.random_range(0..shapes.len())] },
             duration: Duration::from_secs_f64(scenario.duration.draw(rng)),
-            settle: scenario.settle,
-            bytes_per_entry: scenario.bytes_per_entry,
-            lasting_loss: scenario.lasting_loss,
             straggle: Duration::ZERO..Duration::from_millis(500),
-            defect: scenario.defect,
             work: scenario.work.iter().map(|(job, span)| (*job, span.count(rng))).collect(),
             faults,
         }

@@ -55,7 +55,7 @@ impl Scenario {
             catch_unwind(AssertUnwindSafe(|| simulate(&world).map_err(|it| it.to_string())));
         let state = &mut *world.lock();
         if let Err(why) = ended.unwrap_or_else(|_| Err("something panicked".to_owned())) {
-            state.judge(Check::Actors.fails(why));
+            state.fail(Check::Actors, why);
         }
         // Within one step, turmoil runs one machine after another.
         let events = state.timeline.len() - usize::from(state.violation.is_some());
@@ -71,7 +71,7 @@ impl Scenario {
             planned: state.plan.faults.keys().copied().collect(),
             struck: std::mem::take(&mut state.struck),
             entries: state.record.count(),
-            commands: state.record.commands_checked(),
+            commands: state.record.commands.started,
             bytes_per_entry: state.record.bytes_per_entry(),
             settled: state.settled,
             spread: state.record.spread(),
@@ -93,16 +93,14 @@ pub(crate) fn simulation<'a>(seed: u64, longest: Duration) -> turmoil::Sim<'a> {
 }
 
 fn simulate(world: &World) -> turmoil::Result {
-    let (longest, seed) =
-        world.with(|state| (2 * (state.plan.duration + state.plan.settle), state.rng.random()));
-    let mut sim = simulation(seed, longest + OVERRUN_MAX);
+    let longest = world.with(|state| 2 * (state.plan.duration + state.plan.scenario.settle));
+    let mut sim = simulation(world.lock().rng.random(), longest + OVERRUN_MAX);
     world.lock().build(|name| sim.lookup(name));
     world.found()?;
     let names = world.with(|state| {
         let late = state.latecomers();
-        (0..state.machines.len())
-            .filter(|index| !late.contains(index))
-            .for_each(|index| state.power_on(index));
+        let founders = (0..state.machines.len()).filter(|index| !late.contains(index));
+        founders.for_each(|index| state.power_on(index));
         state.switched.clear();
         Vec::from_iter(state.machines.iter().map(|machine| machine.name.clone()))
     });
@@ -124,11 +122,8 @@ fn simulate(world: &World) -> turmoil::Result {
         Ok(())
     };
     let ended = step();
-    // What is torn down now must leave no mark, and each node holds the world that holds it.
-    let nodes = world.with(|state| {
-        state.machines.iter_mut().for_each(|machine| machine.powered = false);
-        Vec::from_iter(state.machines.iter_mut().map(|machine| machine.node.take()))
-    });
-    drop(nodes);
+    // What is torn down now must leave no mark.
+    world.lock().machines.iter_mut().for_each(|machine| machine.powered = false);
+    world.drop_nodes();
     ended
 }

@@ -89,21 +89,18 @@ pub(crate) struct Span {
     pub(crate) most: f64,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 struct File {
-    #[serde(default)]
     about: String,
     nodes: Option<Value>,
     hubs: Option<Value>,
     duration: Option<Value>,
     settle: Option<Value>,
     bytes_per_entry: Option<Value>,
-    #[serde(default)]
     lasting_loss: bool,
     defect: Option<Defect>,
     work: Option<BTreeMap<WorkKind, Value>>,
-    #[serde(default)]
     faults: BTreeMap<Fault, Value>,
 }
 
@@ -150,13 +147,10 @@ impl Unit {
             Some([least, most]) => self.read(least).zip(self.read(most)),
             _ => self.read(value).map(|it| (it, it)),
         };
-        let span = ends.filter(|(least, most)| least <= most);
-        span.map(|(least, most)| Span { least, most }).ok_or_else(|| {
-            BadScenario(format!(
-                "`{key}` must be {}, or two of them as [least, most]",
-                self.wanted()
-            ))
-        })
+        let span =
+            ends.filter(|(least, most)| least <= most).map(|(least, most)| Span { least, most });
+        let why = || format!("`{key}` must be {}, or two of them as [least, most]", self.wanted());
+        span.ok_or_else(|| BadScenario(why()))
     }
 
     fn one(self, key: &str, value: &Value) -> Result<f64, BadScenario> {

@@ -1,4 +1,4 @@
-//! Telling a person how a claim or a holder's word has fared.
+//! Telling a person how a claim has fared, or an entry that its holder writes.
 
 use anyhow::{Result, bail};
 use creatura_actors::api::Wanted;
@@ -30,11 +30,8 @@ pub fn ask(
 
 /// Says on standard error why `request` waits.
 pub fn note_waiting(cx: &Context, request: &ClaimRequest, denial: &Denial) {
-    let why = if matches!(denial, Denial::Unwitnessed(_)) {
-        words::denial(denial)
-    } else {
-        explain(cx, request, denial)
-    };
+    let is_unwitnessed = matches!(denial, Denial::Unwitnessed(_));
+    let why = if is_unwitnessed { words::denial(denial) } else { explain(cx, request, denial) };
     note(&format!("Waiting: {why}"));
 }
 
@@ -133,7 +130,7 @@ pub fn explain(cx: &Context, request: &ClaimRequest, denial: &Denial) -> String 
     format!("{reserved}{said}{remedy}")
 }
 
-/// Why a holder's word was not written.
+/// Why a holder's entry was not written.
 pub fn explain_word(cx: &Context, denial: &Denial) -> String {
     let Denial::Unwitnessed(witnesses) = denial else { return words::denial(denial) };
     format!(
@@ -177,14 +174,10 @@ pub fn ways_on(cx: &Context, witnesses: &[Attendance]) -> String {
     let has = |absence: Absence| witnesses.iter().any(|it| it.absence.as_ref() == Some(&absence));
     let is_silent = |witness: &&Attendance| matches!(witness.absence, Some(Absence::Silent(_)));
     let silent = Vec::from_iter(witnesses.iter().filter(is_silent));
-    let how = match silent.iter().any(|witness| witness.name.is_some()) {
-        true => " (a machine needs `creatura up`)",
-        false => "",
-    };
-    let back = format!(
-        "Bring {} back{how}",
-        Vec::from_iter(silent.iter().map(|witness| words::witness(witness))).join(", ")
-    );
+    let has_machine = silent.iter().any(|witness| witness.name.is_some());
+    let how = if has_machine { " (a machine needs `creatura up`)" } else { "" };
+    let names = Vec::from_iter(silent.iter().copied().map(words::witness)).join(", ");
+    let back = format!("Bring {names} back{how}");
     let first = if silent.is_empty() { String::new() } else { format!("{back}, if you can. ") };
     if witnesses.is_empty() && cx.home.identity().is_ok_and(|me| me.is_runner()) {
         "This runner's hub did not answer, or is empty until a machine of the fleet syncs with it. If \

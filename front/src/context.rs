@@ -64,12 +64,7 @@ impl Context {
     /// One for another thread, which prints nothing.
     pub fn fork(&self) -> Self {
         let client = Client::new(self.home.clone());
-        Self {
-            home: self.home.clone(),
-            client,
-            out: Output::new(true),
-            home_is_usual: self.home_is_usual,
-        }
+        Self { home: self.home.clone(), client, out: Output::new(true), ..*self }
     }
 
     /// Asks the vessel.
@@ -93,8 +88,8 @@ pub fn this_program() -> std::io::Result<PathBuf> {
 }
 
 fn progress_bar(operation: Operation) -> Progress {
-    let (bar, mut before) =
-        (Bar::new(if operation == Operation::Sync { "catching up" } else { "moving (KiB)" }), None);
+    let bar = Bar::new(if operation == Operation::Sync { "catching up" } else { "moving (KiB)" });
+    let mut before = None;
     Box::new(move |report| {
         if operation == Operation::Sync {
             let done = report.received.saturating_sub(*before.get_or_insert(report.received));

@@ -31,14 +31,11 @@ pub fn read(
 ) -> Result<(Contract, String)> {
     let (name, text) = (file.display(), files::read_text(file, CONTRACT_BYTES_MAX)?);
     let mut contract = parse(&text).map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
-    let releases =
-        Vec::from_iter(contract.tools().filter(|tool| tool.is_release).map(|tool| tool.id.clone()));
+    let releases = contract.tools().filter(|tool| tool.is_release);
+    let releases = Vec::from_iter(releases.map(|tool| tool.id.clone()));
+    let listed = releases.join(", ");
     for tool in approved {
-        ensure!(
-            releases.contains(tool),
-            "{name} has no release named {tool}; it has [{}]",
-            releases.join(", ")
-        );
+        ensure!(releases.contains(tool), "{name} has no release named {tool}; it has [{listed}]");
         contract.approve(tool);
     }
     let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -74,9 +71,7 @@ pub fn hold(
 /// The warnings about the contract of this `name`. Each that is heeded is said.
 pub fn warnings(held: &HeldClaim, name: &str, age_max: Duration) -> SharedWarnings {
     SharedWarnings::new(held.clone(), name, age_max, |by, text| {
-        note(&format!(
-            "Heeding {} on {}: {text} (--heed 1ms ignores warnings)",
-            by.name, by.vessel_name
-        ));
+        let who = format!("{} on {}", by.name, by.vessel_name);
+        note(&format!("Heeding {who}: {text} (--heed 1ms ignores warnings)"));
     })
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use creatura_actors::Home;
 use creatura_actors::files::replace;
 use creatura_ledger::trust::{TOKEN_BYTES_MAX, Token};
@@ -60,9 +60,8 @@ pub fn write<'a, T>(
     fill: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
     let failed = || format!("can't write {}", path.display());
-    let explain = |error: anyhow::Error| {
-        if error.is::<io::Error>() { error.context(failed()) } else { error }
-    };
+    let explain =
+        |error: Error| if error.is::<io::Error>() { error.context(failed()) } else { error };
     let buffered = |file: &mut dyn Write| -> Result<T> {
         let mut file = BufWriter::with_capacity(64 << 10, file);
         fill(&mut file).and_then(|value| Ok(file.flush().map(|()| value)?))

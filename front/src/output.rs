@@ -27,12 +27,8 @@ pub struct Output {
 impl Output {
     /// Nothing is shown until it is flushed.
     pub fn new(json: bool) -> Self {
-        Self {
-            json,
-            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
-            failure: None,
-            is_mid_line: false,
-        }
+        let stdout = BufWriter::with_capacity(64 << 10, io::stdout());
+        Self { json, stdout, failure: None, is_mid_line: false }
     }
 
     /// Prints `value` under `--json`, and otherwise the lines.
@@ -97,10 +93,9 @@ impl Output {
     pub fn idle(&mut self, span: Duration) -> bool {
         self.flush();
         let mut stdout = [PollFd::new(self.stdout.get_ref(), PollFlags::empty())];
-        if poll(&mut stdout, Some(&Timespec::default())).is_ok()
-            && stdout[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
-            || self.is_closed()
-        {
+        let is_polled = poll(&mut stdout, Some(&Timespec::default())).is_ok();
+        let has_gone = stdout[0].revents().intersects(PollFlags::ERR | PollFlags::HUP);
+        if is_polled && has_gone || self.is_closed() {
             return false;
         }
         std::thread::sleep(span);
@@ -160,15 +155,20 @@ pub fn clean(text: &str) -> String {
     escape(text, |c, out| out.extend(c.escape_default()))
 }
 
+/// The start of `text`, with `…` if there is more.
+pub fn clip(text: &str, chars_max: usize) -> String {
+    match text.char_indices().nth(chars_max) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// The lines of a table, wrapped to the terminal if there is one.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Vec<String> {
-    let cell = |text: String| match text.char_indices().nth(CELL_CHARS_MAX) {
-        Some((end, _)) => clean(&text[..end]) + "…",
-        None => clean(&text),
-    };
+    let cell = |text: String| clean(&clip(&text, CELL_CHARS_MAX));
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     // A terminal that nobody has sized reports a width of 0.
@@ -187,11 +187,8 @@ impl Bar {
     /// `doing` stands before it.
     pub fn new(doing: &'static str) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}");
-        Self(
-            ProgressBar::hidden()
-                .with_message(doing)
-                .with_style(style.expect("the template is valid")),
-        )
+        let style = style.expect("the template is valid");
+        Self(ProgressBar::hidden().with_message(doing).with_style(style))
     }
 
     /// Changes what it says is being done.

@@ -35,10 +35,8 @@ impl<'a> Roll<'a> {
     pub fn spare(&self) -> Option<usize> {
         let quorum = &self.status.quorum;
         let spare = quorum.sets().map(|set| self.answering(set).checked_sub(set.majority()));
-        spare
-            .min()
-            .flatten()
-            .filter(|_| quorum.sets().any(|set| set.is_settled && !self.is_being_replaced()))
+        let is_settled = quorum.sets().any(|set| set.is_settled) && !self.is_being_replaced();
+        spare.min().flatten().filter(|_| is_settled)
     }
 
     /// The old majority is gone, so the proposed set waits for every machine.

@@ -88,13 +88,13 @@ fn stands(claim: &ClaimView) -> String {
 }
 
 /// A machine's name, or a hub's key.
-pub fn witness(it: &Attendance) -> String {
-    it.name.as_ref().map_or_else(|| hub_name(it.node), ToString::to_string)
+pub fn witness(witness: &Attendance) -> String {
+    witness.name.as_ref().map_or_else(|| hub_name(witness.node), ToString::to_string)
 }
 
 /// What follows its name.
-pub fn absence(it: &Attendance) -> String {
-    match &it.absence {
+pub fn absence(witness: &Attendance) -> String {
+    match &witness.absence {
         None => "answers".to_owned(),
         Some(Absence::Silent(why)) if why == "no answer" => "did not answer".to_owned(),
         Some(Absence::Silent(why)) => format!("did not answer ({why})"),
@@ -133,41 +133,32 @@ pub fn denial(denial: &Denial) -> String {
             format!("{}, so your claim is lost; stop working on it", stands(winner))
         }
         Denial::Evicted(own) => {
-            let why = own.recall.as_ref().map_or("", |recall| &recall.reason);
-            format!(
-                "{} was taken back ({why}), so your claim is lost; stop working on it",
-                own.work.key
-            )
+            let (key, why) = (&own.work.key, own.recall.as_ref().map_or("", |it| &it.reason));
+            format!("{key} was taken back ({why}), so your claim is lost; stop working on it")
         }
         Denial::Done(claim) => format!("{}; to have it done once more, add --again", stands(claim)),
         Denial::OtherPaths(own) => format!(
             "{} is yours already, but without those paths; claim them under another key",
             own.work.key
         ),
-        Denial::Unclaimed(it) => format!(
+        Denial::Unclaimed(wanted) => format!(
             "nobody holds {}; if you claimed it in a repository, run this there, or else claim it with `creatura cell claim {}`",
-            work(it),
-            shell_word(it.key.as_str())
+            work(wanted),
+            shell_word(wanted.key.as_str())
         ),
         Denial::NoOffer(None) => "there is nothing to take".to_owned(),
-        Denial::NoOffer(Some(it)) => {
-            format!(
-                "{} is not on offer here; `creatura cell offers` lists what is, and in which repository",
-                work(it)
-            )
-        }
+        Denial::NoOffer(Some(wanted)) => format!(
+            "{} is not on offer here; `creatura cell offers` lists what is, and in which repository",
+            work(wanted)
+        ),
         Denial::Unavailable(offered) => {
+            let (failures, attempts) = (offered.failures, offered.offer.max_attempts);
             let why = match offered.state {
                 OfferState::Done => "is done".to_owned(),
                 OfferState::Expired => "has expired".to_owned(),
                 OfferState::Withdrawn => "was withdrawn".to_owned(),
-                _ if offered.failures < offered.offer.max_attempts => {
-                    "is for another machine".to_owned()
-                }
-                _ => format!(
-                    "is set aside: it has failed {} of {} attempts",
-                    offered.failures, offered.offer.max_attempts
-                ),
+                _ if failures < attempts => "is for another machine".to_owned(),
+                _ => format!("is set aside: it has failed {failures} of {attempts} attempts"),
             };
             format!("the offer of {} {why}", offered.offer.work.key)
         }
@@ -186,16 +177,15 @@ pub fn denial(denial: &Denial) -> String {
         Denial::BadKind(kind) => {
             format!("`{kind}` can't be a kind; your own are `x-` and up to 30 of a-z, 0-9 and `-`")
         }
-        Denial::Revoked(it) => revoked(it),
+        Denial::Revoked(revocation) => revoked(revocation),
     }
 }
 
 /// What a revoked machine is told.
-pub fn revoked(it: &Revoked) -> String {
+pub fn revoked(revocation: &Revoked) -> String {
+    let (when, why) = (ago(revocation.time), &revocation.reason);
     format!(
-        "this machine was revoked {} ({}); to join again, run `creatura cell leave` and get a new ticket or runner's secret",
-        ago(it.time),
-        it.reason
+        "this machine was revoked {when} ({why}); to join again, run `creatura cell leave` and get a new ticket or runner's secret"
     )
 }
 
@@ -254,21 +244,18 @@ pub fn entry(line: &Line) -> String {
             let delivered = if report.delivered { " (delivered)" } else { "" };
             with(format!("{}{delivered}", report.work.key), report.words())
         }
-        Payload::Intent(it) => {
-            with(format!("{} {}", label(it.wish), it.report.work.key), it.report.words())
-        }
+        Payload::Intent(intent) => with(
+            format!("{} {}", label(intent.wish), intent.report.work.key),
+            intent.report.words(),
+        ),
         Payload::Wait(wait) => format!("{}, number {}", work(&wait.work), wait.number),
         Payload::Leave(leave) => work(&leave.work),
         Payload::Roll(roll) => format!("for the witnesses that {} proposes", roll.set.short()),
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
         Payload::File(file) => {
-            format!(
-                "{}, {}, sealed for {}",
-                file.artifact.short(),
-                size(file.size),
-                file.recipients.len()
-            )
+            let (id, readers) = (file.artifact.short(), file.recipients.len());
+            format!("{id}, {}, sealed for {readers}", size(file.size))
         }
         Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
         Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
@@ -277,8 +264,8 @@ pub fn entry(line: &Line) -> String {
 }
 
 /// `linux x86_64, 2 CPUs, 8 GiB`.
-pub fn hardware(it: &Hardware) -> String {
-    format!("{} {}, {} CPUs, {} GiB", it.os, it.arch, it.cpus, it.memory_gib)
+pub fn hardware(Hardware { os, arch, cpus, memory_gib, .. }: &Hardware) -> String {
+    format!("{os} {arch}, {cpus} CPUs, {memory_gib} GiB")
 }
 
 /// Where earlier holders left the work, and what others have warned of.
@@ -314,12 +301,8 @@ pub fn conflicts(row: &BoardRow) -> Vec<String> {
         format!("{loser} {what}, and {how} to {}.", holder(standing))
     };
     // One that is still asking has been told nothing, and will yield by itself.
-    rivals
-        .iter()
-        .filter(|claim| claim.certainty > Certainty::Asking)
-        .chain(displaced)
-        .map(conflict)
-        .collect()
+    let told = rivals.iter().filter(|claim| claim.certainty > Certainty::Asking);
+    told.chain(displaced).map(conflict).collect()
 }
 
 /// This program, as the user called it.

@@ -16,6 +16,9 @@ use serde_json::{Value, json};
 /// Calls that are admitted and not yet judged.
 pub(crate) const CALLS_MAX: usize = 1024;
 
+/// Those calls, by the number of the line that asked for each.
+type Calls = BTreeMap<u64, Permit>;
+
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
 enum Ask {
@@ -49,8 +52,8 @@ pub struct Hosting {
 /// Answers each line of standard input.
 pub fn host(cx: &mut Context, hosting: Hosting) -> Result<Outcome> {
     cx.out.json = true;
-    let mut hosted_claim = match mount(cx, hosting)? {
-        Ok(hosted_claim) => hosted_claim,
+    let mut hosted = match mount(cx, hosting)? {
+        Ok(hosted) => hosted,
         Err(outcome) => return Ok(outcome),
     };
     let mut calls = BTreeMap::new();
@@ -60,10 +63,10 @@ pub fn host(cx: &mut Context, hosting: Hosting) -> Result<Outcome> {
         let id = asked.as_ref().ok().and_then(|asked| asked.get("id").cloned());
         let ask = asked.and_then(|asked| Ok(Ask::deserialize(asked)?));
         let ask = ask.with_context(|| format!("line {number} is no request"));
-        let answer = ask.and_then(|ask| answer(&mut hosted_claim, &mut calls, number, ask));
+        let answer = ask.and_then(|ask| answer(&mut hosted, &mut calls, number, ask));
         let mut answer = answer.unwrap_or_else(|why| json!({ "error": format!("{why:#}") }));
-        (answer["stop"], answer["goal"]) =
-            (json!(hosted_claim.stop()), json!(hosted_claim.layer().goal_met().is_some()));
+        answer["stop"] = json!(hosted.stop());
+        answer["goal"] = json!(hosted.layer().goal_met().is_some());
         id.into_iter().for_each(|id| answer["id"] = id);
         cx.out.json_line(&answer);
         cx.out.flush();
@@ -71,27 +74,22 @@ pub fn host(cx: &mut Context, hosting: Hosting) -> Result<Outcome> {
             break;
         }
     }
-    hosted_claim.close()?;
+    hosted.close()?;
     Ok(Outcome::Done)
 }
 
-fn answer(
-    hosted_claim: &mut HostedClaim,
-    calls: &mut BTreeMap<u64, Permit>,
-    number: u64,
-    ask: Ask,
-) -> Result<Value> {
+fn answer(hosted: &mut HostedClaim, calls: &mut Calls, number: u64, ask: Ask) -> Result<Value> {
     Ok(match ask {
         Ask::Offer { tools } => {
-            let names = tools.unwrap_or_else(|| hosted_claim.layer().names());
-            json!({ "tools": hosted_claim.offer(names)? })
+            let names = tools.unwrap_or_else(|| hosted.layer().names());
+            json!({ "tools": hosted.offer(names)? })
         }
         Ask::Admit { tool } => {
             // A framework may drop a call that was admitted, and never say so.
             if calls.len() >= CALLS_MAX {
                 calls.pop_first();
             }
-            match hosted_claim.admit(&tool)? {
+            match hosted.admit(&tool)? {
                 Admission::Judged(permit) => {
                     calls.insert(number, permit);
                     json!({ "admit": true, "call": number })
@@ -103,10 +101,10 @@ fn answer(
         Ask::Judge { call, ok, output } => {
             let permit = calls.remove(&call);
             let permit = permit.context("no such call waits; give the `call` that `admit` gave")?;
-            let act = hosted_claim.judge(permit, ok, &output)?;
-            json!({ "verdict": act.verdict, "text": verdict(hosted_claim, &act) })
+            let act = hosted.judge(permit, ok, &output)?;
+            json!({ "verdict": act.verdict, "text": verdict(hosted, &act) })
         }
-        Ask::Round => hosted_claim.end_round().map(|()| json!({}))?,
+        Ask::Round => hosted.end_round().map(|()| json!({}))?,
     })
 }
 
@@ -117,11 +115,11 @@ pub(crate) fn mount(cx: &mut Context, hosting: Hosting) -> Result<Result<HostedC
     let (contract, name) = contract::read(&file, &approve, Contract::hosted)?;
     let place =
         Workplace::new(contract.clone(), contract::folder_of(&file), Vec::new(), Halt::default())?;
-    let mut hosted_claim = HostedClaim::new(Hosted::new(place)?);
-    let Some(claiming) = claiming else { return Ok(Ok(hosted_claim)) };
+    let mut hosted = HostedClaim::new(Hosted::new(place)?);
+    let Some(claiming) = claiming else { return Ok(Ok(hosted)) };
     Ok(contract::hold(cx, claiming, (&contract, &name), None)?.map(|held| {
-        hosted_claim.hold(held.clone(), contract::warnings(&held, &name, heed));
-        hosted_claim
+        hosted.hold(held.clone(), contract::warnings(&held, &name, heed));
+        hosted
     }))
 }
 
@@ -131,8 +129,8 @@ pub(crate) fn refusal(why: &str) -> String {
 }
 
 /// What a model reads in place of a tool's result.
-pub(crate) fn verdict(hosted_claim: &HostedClaim, act: &Act) -> String {
-    let ending = match (hosted_claim.stop(), hosted_claim.layer().goal_met()) {
+pub(crate) fn verdict(hosted: &HostedClaim, act: &Act) -> String {
+    let ending = match (hosted.stop(), hosted.layer().goal_met()) {
         (Some(why), _) => format!(" The run has stopped, since {why}."),
         (None, Some(_)) => " The goal holds.".to_owned(),
         (None, None) => String::new(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use creatura_board::offers::Offered;
 use creatura_board::session::ClaimKind;
 use creatura_board::{Certainty, ClaimView, Payload};
+use creatura_front::output::{clip, json_text};
 use creatura_front::words;
 use creatura_ledger::Line;
 use serde_json::{Value, json};
@@ -13,37 +14,27 @@ const TEXT_CHARS_MAX: usize = 200;
 /// Of one claim, or one holder.
 const PATHS_MAX: usize = 20;
 
-pub(crate) fn clip(text: &str, chars_max: usize) -> String {
-    match text.char_indices().nth(chars_max) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// Tasks come first. Then each session is one value, with the files that it has reserved.
 pub(crate) fn claims(all: &[ClaimView]) -> Vec<Value> {
     let (mut values, mut sessions) = (Vec::new(), BTreeMap::<_, (Option<_>, Vec<_>)>::new());
     for claim in all {
+        let by = words::holder(claim);
         match claim.kind() {
-            ClaimKind::Session => {
-                sessions.entry(words::holder(claim)).or_default().0 = claim.goal.as_ref()
-            }
-            ClaimKind::File => {
-                sessions.entry(words::holder(claim)).or_default().1.push(words::file(claim))
-            }
-            _ => values.push(task(claim)),
+            ClaimKind::Session => sessions.entry(by).or_default().0 = claim.goal.as_ref(),
+            ClaimKind::File => sessions.entry(by).or_default().1.push(words::file(claim)),
+            ClaimKind::Task => values.push(task(claim)),
         }
     }
     let session = |(by, (work, files)): (String, (Option<&String>, Vec<String>))| {
         let paths = paths(files.iter().map(String::as_str));
-        filled(json!({ "agent": by, "work": work.map(|work| text(work)), "files": paths }))
+        without_nulls(json!({ "agent": by, "work": work.map(|work| text(work)), "files": paths }))
     };
     values.extend(sessions.into_iter().map(session));
     values
 }
 
 pub(crate) fn task(claim: &ClaimView) -> Value {
-    filled(json!({
+    without_nulls(json!({
         "task": claim.work.key,
         "by": words::holder(claim),
         "goal": claim.goal.as_deref().map(text),
@@ -58,18 +49,17 @@ pub(crate) fn warning(line: &Line) -> Option<Value> {
     let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload) else { return None };
     let by = format!("{} on {}", line.author.name, line.author.vessel_name);
     let (subject, evidence) = (text(&warning.subject), clip(&warning.evidence, 2 * TEXT_CHARS_MAX));
-    Some(
-        json!({ "subject": subject, "evidence": evidence, "by": by, "when": words::ago(line.order.time) }),
-    )
+    let when = words::ago(line.order.time);
+    Some(json!({ "subject": subject, "evidence": evidence, "by": by, "when": when }))
 }
 
-pub(crate) fn offer(it: &Offered) -> Value {
-    filled(json!({ "key": it.offer.work.key, "goal": it.offer.goal.as_deref().map(text) }))
+pub(crate) fn offer(Offered { offer, .. }: &Offered) -> Value {
+    without_nulls(json!({ "key": offer.work.key, "goal": offer.goal.as_deref().map(text) }))
 }
 
 /// One line of JSON, in which no text can end a tag that a tool puts around it.
 pub(crate) fn line(value: &Value) -> String {
-    creatura_front::output::json_text(value).replace('<', "\\u003c").replace('>', "\\u003e")
+    json_text(value).replace('<', "\\u003c").replace('>', "\\u003e")
 }
 
 fn text(text: &str) -> String {
@@ -81,7 +71,7 @@ fn paths<'a>(all: impl ExactSizeIterator<Item = &'a str>) -> Option<Vec<String>>
     Some(Vec::from_iter(all.take(PATHS_MAX).map(text).chain(more))).filter(|it| !it.is_empty())
 }
 
-fn filled(mut value: Value) -> Value {
+pub(crate) fn without_nulls(mut value: Value) -> Value {
     value.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
     value
 }

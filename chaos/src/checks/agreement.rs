@@ -63,10 +63,8 @@ impl Record {
             }
             ledgers.push(ledger);
         }
-        let mut machines = replicas.iter().zip(&ledgers);
-        machines.try_for_each(|(replica, ledger)| {
-            self.check_own_claims(replica, ledger, replicas.len() > 1)
-        })
+        let (mut machines, has_peers) = (replicas.iter().zip(&ledgers), replicas.len() > 1);
+        machines.try_for_each(|(replica, ledger)| self.check_own_claims(replica, ledger, has_peers))
     }
 
     /// Each vessel must have yielded its live claims that lose, and confirmed those that win.
@@ -97,7 +95,19 @@ impl Record {
         let mut ledger = open_board(replica.disk.backup().open(), self.owner)?;
         ledger.end_lingering(TIMES[1])?;
         ledger.assert_invariants()?;
-        View::of(&ledger)
+        let (mut boards, mut offers) = (Vec::new(), Vec::new());
+        for now in TIMES {
+            boards.extend(board(&ledger, now)?);
+            let page = |after| ledger.offers(true, after, now).map(|page| (page.offers, page.next));
+            offers.extend(pages(page)?);
+        }
+        let rows = boards.iter_mut().flat_map(|row| {
+            [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
+        });
+        for claim in rows.chain(offers.iter_mut().flat_map(|offered| &mut offered.claim)) {
+            (claim.heard, claim.delivered, claim.opens) = Default::default();
+        }
+        Ok(View { lines: lines(&ledger)?, forks: ledger.forks()?, boards, offers })
     }
 
     /// With equal digests, all that is derived must be equal too.
@@ -118,25 +128,6 @@ impl Record {
                 .fails(format!("{one} and {other} have one digest, and show different {part}"));
         }
         Ok(())
-    }
-}
-
-impl View {
-    fn of(ledger: &Board) -> Result<Self> {
-        let (mut boards, mut offers) = (Vec::new(), Vec::new());
-        for now in TIMES {
-            boards.extend(board(ledger, now)?);
-            offers.extend(pages(|after| {
-                ledger.offers(true, after, now).map(|page| (page.offers, page.next))
-            })?);
-        }
-        let rows = boards.iter_mut().flat_map(|row| {
-            [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
-        });
-        for standing in rows.chain(offers.iter_mut().flat_map(|offered| &mut offered.claim)) {
-            (standing.heard, standing.delivered, standing.opens) = Default::default();
-        }
-        Ok(Self { lines: lines(ledger)?, forks: ledger.forks()?, boards, offers })
     }
 }
 

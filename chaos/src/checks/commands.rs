@@ -3,34 +3,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use creatura_board::ClaimView;
+
 use super::{Check, Record, Verdict};
 
 #[derive(Default)]
-pub(super) struct Commands {
+pub(crate) struct Commands {
     /// By key: the machine whose command is alive.
     alive: BTreeMap<String, Vec<usize>>,
     /// By key: the last generation under which one started.
     generations: BTreeMap<String, u64>,
     /// Keys whose `run` was told that a majority has its release.
-    finished: BTreeSet<String>,
-    started: u64,
+    pub(crate) finished: BTreeSet<String>,
+    /// Commands that started while one winner was promised.
+    pub(crate) started: u64,
 }
 
 impl Record {
-    pub(crate) fn command_starts(
-        &mut self,
-        machine: usize,
-        key: &str,
-        generation: u64,
-        again: bool,
-    ) -> Verdict {
+    pub(crate) fn command_starts(&mut self, me: usize, own: &ClaimView, again: bool) -> Verdict {
+        let (key, generation) = (own.work.key.as_str(), own.generation);
         let is_promised = self.is_promised();
-        let (commands, who) = (&mut self.commands, &self.names[machine]);
-        let (alive, last) = (
-            commands.alive.entry(key.to_owned()).or_default(),
-            commands.generations.insert(key.to_owned(), generation),
-        );
-        alive.push(machine);
+        let (commands, who) = (&mut self.commands, &self.names[me]);
+        let last = commands.generations.insert(key.to_owned(), generation);
+        let alive = commands.alive.entry(key.to_owned()).or_default();
+        alive.push(me);
         commands.started += u64::from(is_promised);
         let fault = match alive[..] {
             _ if !is_promised => return Ok(()),
@@ -47,14 +43,5 @@ impl Record {
     pub(crate) fn command_ends(&mut self, machine: usize, key: &str) {
         let alive = self.commands.alive.entry(key.to_owned()).or_default();
         alive.iter().position(|it| *it == machine).into_iter().for_each(|at| _ = alive.remove(at));
-    }
-
-    pub(crate) fn work_is_finished(&mut self, key: &str) {
-        self.commands.finished.insert(key.to_owned());
-    }
-
-    /// Commands that started while one winner was promised.
-    pub(crate) fn commands_checked(&self) -> u64 {
-        self.commands.started
     }
 }

@@ -12,7 +12,7 @@ use super::{Check, Record, Verdict};
 use crate::plan::TICK;
 
 #[derive(Default)]
-pub(super) struct Holders {
+pub(crate) struct Holders {
     claims: BTreeMap<EntryId, Made>,
     /// Confirmed and not yet judged, with their witnesses.
     pending: Vec<(EntryId, Vec<VesselId>)>,
@@ -20,9 +20,10 @@ pub(super) struct Holders {
     taken: Vec<(EntryId, usize, Duration)>,
     confirmed: BTreeSet<EntryId>,
     /// Keys from which the owner has evicted a holder.
-    evicted: BTreeSet<String>,
+    pub(crate) evicted: BTreeSet<String>,
     /// By machine: when it last lost data; for ever, if it is revoked or in a thief's hands.
-    lapses: BTreeMap<usize, Duration>,
+    /// Until then, it may have forgotten its own claims.
+    pub(crate) lapses: BTreeMap<usize, Duration>,
 }
 
 struct Made {
@@ -41,19 +42,21 @@ impl Holders {
         let mut mark = |id: EntryId, mark: fn(&mut Made)| self.claims.get_mut(&id).map(mark);
         match payload {
             Payload::Release(report) => _ = mark(report.claim, |made| made.is_released = true),
-            Payload::Handoff(it) => _ = mark(it.claim, |made| made.is_given_up = true),
+            Payload::Handoff(report) => _ = mark(report.claim, |made| made.is_given_up = true),
             Payload::Yield(verdict) => _ = mark(verdict.claim, |made| made.is_yielded = true),
-            Payload::Confirm(it) => {
-                it.takes.iter().for_each(|taken| _ = mark(taken.claim, |it| it.is_given_up = true));
-                self.taken.extend(it.takes.iter().map(|taken| (taken.claim, machine, at)));
-                self.pending.push((it.claim, it.witnesses));
+            Payload::Confirm(verdict) => {
+                for taken in &verdict.takes {
+                    mark(taken.claim, |made| made.is_given_up = true);
+                    self.taken.push((taken.claim, machine, at));
+                }
+                self.pending.push((verdict.claim, verdict.witnesses));
             }
             Payload::Claim(claim) => {
-                self.pending
-                    .extend((claim.certainty == Certainty::Confirmed).then_some((id, Vec::new())));
+                let is_confirmed = claim.certainty == Certainty::Confirmed;
+                self.pending.extend(is_confirmed.then_some((id, Vec::new())));
                 let (is_released, is_yielded, is_given_up) = Default::default();
-                self.claims
-                    .insert(id, Made { claim, machine, at, is_released, is_yielded, is_given_up });
+                let made = Made { claim, machine, at, is_released, is_yielded, is_given_up };
+                self.claims.insert(id, made);
             }
             _ => {}
         }
@@ -63,7 +66,7 @@ impl Holders {
         self.lapses.get(&machine).is_none_or(|at| *at < since)
     }
 
-    /// Whether `it` no longer stands in the way of `other`. A release frees a key only for a
+    /// Whether `made` no longer stands in the way of `other`. A release frees a key only for a
     /// claim that knew of it.
     fn makes_way(&self, made: &Made, other: &Made) -> bool {
         let is_apart = made.claim.work != other.claim.work;
@@ -79,22 +82,10 @@ impl Holders {
 }
 
 impl Record {
-    /// Until then, the machine may have forgotten its own claims.
-    pub(crate) fn lapse(&mut self, machine: usize, until: Duration) {
-        self.holders.lapses.insert(machine, until);
-    }
-
-    pub(crate) fn evict(&mut self, key: &str) {
-        self.holders.evicted.insert(key.to_owned());
-    }
-
     /// What a caller is told must be on record, or no other check would see it.
     pub(crate) fn told_confirmed(&self, id: EntryId) -> Verdict {
-        match self.holders.confirmed.contains(&id) {
-            true => Ok(()),
-            false => Check::OneHolder
-                .fails(format!("{} is said to be confirmed, and no entry says so", id.short())),
-        }
+        let what = format!("{} is said to be confirmed, and no entry says so", id.short());
+        if self.holders.confirmed.contains(&id) { Ok(()) } else { Check::OneHolder.fails(what) }
     }
 
     fn check_takeover(&self, id: EntryId, taker: usize, at: Duration) -> Verdict {
@@ -118,13 +109,12 @@ impl Record {
         }
         for (id, witnesses) in std::mem::take(&mut self.holders.pending) {
             let Some(new) = self.holders.claims.get(&id) else { continue };
-            if witnesses.is_empty() && !self.is_seated(new.machine) {
+            if witnesses.is_empty() && !self.promise.seated.contains(&new.machine) {
                 return Check::OneHolder.fails(format!("{} is confirmed by nobody", id.short()));
             }
-            for other in self.holders.confirmed.iter().filter(|it| **it != id && self.is_promised())
-            {
-                self.check_pair([*other, id])?;
-            }
+            let mut others =
+                self.holders.confirmed.iter().filter(|it| **it != id && self.is_promised());
+            others.try_for_each(|other| self.check_pair([*other, id]))?;
             self.holders.confirmed.insert(id);
         }
         Ok(())
@@ -145,13 +135,10 @@ impl Record {
         }
         // A restored claimant gets its own claim back unconfirmed, yields it, and so frees its number.
         let is_freed = |made: &Made| !holders.is_sound(made.machine, made.at) || made.is_yielded;
+        let is_one_generation = is_one_key && old.claim.generation == new.claim.generation;
         let fault = if !holders.makes_way(old, new) && !holders.makes_way(new, old) {
             "are both confirmed"
-        } else if is_one_key
-            && old.claim.generation == new.claim.generation
-            && !is_freed(old)
-            && !is_freed(new)
-        {
+        } else if is_one_generation && !is_freed(old) && !is_freed(new) {
             "are confirmed with one generation"
         } else {
             return Ok(());
@@ -172,8 +159,8 @@ pub(super) fn describe(id: EntryId, payload: &Payload) -> Option<String> {
             return Some(format!("  writes claim {} of {}: {terms}", id.short(), work.key));
         }
         Payload::Confirm(verdict) => ("confirms", verdict),
-        Payload::Stand(it) => ("stands on", it),
-        Payload::Yield(it) => ("yields", it),
+        Payload::Stand(verdict) => ("stands on", verdict),
+        Payload::Yield(verdict) => ("yields", verdict),
         _ => return None,
     };
     let takes = verdict.takes.iter().map(|rival| format!(", taking over {}", rival.claim.short()));

@@ -10,7 +10,6 @@ mod writings;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use creatura_ledger::{OwnerId, VesselId};
 use serde::Serialize;
@@ -79,9 +78,9 @@ pub(crate) struct Record {
     machines: BTreeMap<VesselId, usize>,
     writings: Writings,
     traffic: Traffic,
-    holders: Holders,
-    commands: Commands,
-    promise: Promise,
+    pub(crate) holders: Holders,
+    pub(crate) commands: Commands,
+    pub(crate) promise: Promise,
     /// Claims and verdicts that were just written, for the timeline.
     pub(crate) news: Vec<String>,
 }
@@ -100,18 +99,6 @@ impl Record {
 
     pub(crate) fn machine_of(&self, id: VesselId) -> Option<usize> {
         self.machines.get(&id).copied()
-    }
-
-    /// A machine has flushed these values in one write.
-    pub(crate) fn flushed(
-        &mut self,
-        me: usize,
-        is_honest: bool,
-        values: &[Vec<u8>],
-        now: Duration,
-    ) -> Verdict {
-        values.iter().try_for_each(|value| self.take_in(me, is_honest, value, now))?;
-        self.check_holders()
     }
 }
 

@@ -39,9 +39,8 @@ impl Record {
         if !is_file && !has_entry && batch.articles.is_empty() {
             return Ok(());
         }
-        to.iter().try_for_each(|peer| {
-            self.check_peer(me, *peer, "sends entries, articles or files to", now)
-        })
+        let does = "sends entries, articles or files to";
+        to.iter().try_for_each(|peer| self.check_peer(me, *peer, does, now))
     }
 
     pub(crate) fn answered(
@@ -61,15 +60,13 @@ impl Record {
         self.check_peer(me, to, "serves", now)?;
         let (who, id) = (&self.names[me], head.hash());
         let named = head.peek::<RequestHead>(Purpose::Request, self.owner.fleet());
-        if !named.is_ok_and(|named| named.0 == to && self.machine_of(named.4) == Some(me)) {
-            return Check::Replay
-                .fails(format!("{who} accepts request {}, which is between others", id.short()));
+        let is_between_them =
+            named.is_ok_and(|named| named.0 == to && self.machine_of(named.4) == Some(me));
+        let fails = |how| Check::Replay.fails(format!("{who} accepts request {}{how}", id.short()));
+        if !is_between_them {
+            return fails(", which is between others");
         }
-        if !self.traffic.accepted.insert(id) {
-            return Check::Replay
-                .fails(format!("{who} accepts request {} a second time", id.short()));
-        }
-        Ok(())
+        if self.traffic.accepted.insert(id) { Ok(()) } else { fails(" a second time") }
     }
 
     /// What was under way within the millisecond of a revocation's flush is let go.

@@ -19,6 +19,11 @@ use super::{Check, Record, Replica, Verdict};
 use crate::Measure;
 use crate::wire::EntryHead;
 
+/// The ids of entries and articles.
+type Ids = BTreeSet<Digest>;
+/// A revoked node, and the tips of its chains that are kept.
+type Revocation = (VesselId, Vec<Place>);
+
 #[derive(Default)]
 pub(super) struct Writings {
     /// Entries and articles, by id.
@@ -30,8 +35,8 @@ pub(super) struct Writings {
     /// a forger may guess a cell's next heartbeat.
     invented: BTreeSet<Vec<u8>>,
     /// What was acknowledged, or flushed by its honest author.
-    owed: BTreeSet<Digest>,
-    destroyed: BTreeSet<Digest>,
+    owed: Ids,
+    destroyed: Ids,
     /// Vessels and hubs that the owner has let in.
     pub(super) admitted: BTreeSet<VesselId>,
     /// By machine and revoked node: since when that is on its disk.
@@ -44,24 +49,29 @@ struct Writing {
     author: VesselId,
     what: String,
     previous: Option<Digest>,
-    revokes: Option<(VesselId, Vec<Place>)>,
+    revokes: Option<Revocation>,
     /// By machine: when it first flushed this.
     arrivals: BTreeMap<usize, Duration>,
 }
 
 impl Record {
-    pub(super) fn take_in(
+    /// A machine has flushed these values in one write.
+    pub(crate) fn flushed(
         &mut self,
         me: usize,
-        honest: bool,
-        value: &[u8],
+        is_honest: bool,
+        values: &[Vec<u8>],
         now: Duration,
     ) -> Verdict {
+        values.iter().try_for_each(|value| self.take_in(me, is_honest, value, now))?;
+        self.check_holders()
+    }
+
+    fn take_in(&mut self, me: usize, honest: bool, value: &[u8], now: Duration) -> Verdict {
         let fleet = self.owner.fleet();
         let Some((signed, payload)) = signed_in(value) else { return Ok(()) };
-        if let Ok((vessel, key, name)) =
-            signed.peek::<(VesselId, [u8; 32], String)>(Purpose::Cell, fleet)
-        {
+        let cell = signed.peek::<(VesselId, [u8; 32], String)>(Purpose::Cell, fleet);
+        if let Ok((vessel, key, name)) = cell {
             let id = Digest::of("creatura cell", &[&vessel.0, &key, name.as_bytes()]);
             self.writings.cells.insert(CellId(id.0), vessel);
             return Ok(());
@@ -118,10 +128,8 @@ impl Record {
         match kind.as_str() {
             "endorsement" => _ = self.writings.admitted.insert(VesselId(*content.first_chunk()?)),
             "hub" => {
-                _ = self
-                    .writings
-                    .admitted
-                    .insert(codec::decode::<(Contact, Timestamp)>(&content)?.0.vessel)
+                let (hub, _): (Contact, Timestamp) = codec::decode(&content)?;
+                self.writings.admitted.insert(hub.vessel);
             }
             "revocation" => {
                 let (node, _, _, _, tips): (_, Digest, Timestamp, String, _) =
@@ -213,12 +221,7 @@ impl Record {
     }
 
     /// Unless the owner says otherwise, a revocation keeps all that the owner listed of that node.
-    pub(crate) fn check_tips(
-        &self,
-        node: VesselId,
-        listed: &BTreeSet<Digest>,
-        tips: &[Place],
-    ) -> Verdict {
+    pub(crate) fn check_tips(&self, node: VesselId, listed: &Ids, tips: &[Place]) -> Verdict {
         let (written, reached) = (&self.writings.written, self.reached(tips, |_| true));
         let mut dropped = listed.difference(&reached).filter_map(|id| written.get(id));
         let Some(lost) = dropped.find(|writing| writing.author == node) else { return Ok(()) };
@@ -249,14 +252,12 @@ impl Record {
         };
         let Some(id) = owed.difference(destroyed).find(|id| !is_kept(id)) else { return Ok(()) };
         let what = written.get(id).map_or_else(|| id.short(), |writing| writing.what.clone());
-        Check::Durability.fails(format!(
-            "{what} was acknowledged, and {} does not have it",
-            self.names[replica.machine]
-        ))
+        let who = &self.names[replica.machine];
+        Check::Durability.fails(format!("{what} was acknowledged, and {who} does not have it"))
     }
 
     /// The entries that some revocation among `held` does not reach by way of `held`.
-    fn void(&self, held: &BTreeSet<Digest>) -> BTreeSet<Digest> {
+    fn void(&self, held: &Ids) -> Ids {
         let (written, mut void) = (&self.writings.written, BTreeSet::new());
         for (node, tips) in self.revocations(held) {
             let reached = self.reached(tips, |id| held.contains(id));
@@ -267,17 +268,14 @@ impl Record {
     }
 
     /// The tips and their ancestors, by way of entries that are held.
-    fn reached(&self, tips: &[Place], is_held: impl Fn(&Digest) -> bool) -> BTreeSet<Digest> {
+    fn reached(&self, tips: &[Place], is_held: impl Fn(&Digest) -> bool) -> Ids {
         let previous =
             |id: &Digest| self.writings.written.get(id).filter(|_| is_held(id))?.previous;
         let line = |tip: &Place| std::iter::successors(Some(Digest(tip.id.0)), previous);
         tips.iter().flat_map(line).collect()
     }
 
-    fn revocations<'a>(
-        &'a self,
-        held: &'a BTreeSet<Digest>,
-    ) -> impl Iterator<Item = &'a (VesselId, Vec<Place>)> {
+    fn revocations<'a>(&'a self, held: &'a Ids) -> impl Iterator<Item = &'a Revocation> {
         held.iter().filter_map(|id| self.writings.written.get(id)?.revokes.as_ref())
     }
 }
@@ -293,7 +291,7 @@ fn signed_in(value: &[u8]) -> Option<(Signed, Option<Blob>)> {
 }
 
 /// All that is signed on a disk, in whichever table.
-pub(crate) fn ids_on(disk: &MemoryDisk) -> BTreeSet<Digest> {
+pub(crate) fn ids_on(disk: &MemoryDisk) -> Ids {
     let store = disk.open();
     let rows = store.range((Unbounded, Unbounded)).flatten();
     rows.filter_map(|(_, value)| Some(signed_in(&value)?.0.hash())).collect()

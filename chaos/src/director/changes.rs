@@ -11,9 +11,8 @@ use rand::seq::IteratorRandom;
 use tokio::sync::oneshot::Sender;
 use tokio::time::{sleep, timeout};
 
-use super::episodes::LENGTH;
 use crate::fault::Fault;
-use crate::plan::{Shape, TICK};
+use crate::plan::Shape;
 use crate::world::{Machine, World};
 
 /// How long a change is given to reach the step at which it is to be cut off.
@@ -48,7 +47,7 @@ impl World {
             state.tell(0, format!("asks for these witnesses: {names}"));
             nodes
         });
-        let before = self.with(|state| state.record.sets_written());
+        let before = self.with(|state| state.record.promise.sets);
         let change = Change { old: self.machines_of(&old), new: self.machines_of(&nodes), before };
         let choice = if !is_staged && self.one_in(4) { Choice::Auto } else { Choice::Nodes(nodes) };
         let pair = self.with(|state| {
@@ -60,18 +59,18 @@ impl World {
             match pair[..] {
                 [a, b] if is_staged && self.one_in(2) => self.miss_change(&change, a, b).await,
                 [a, b] if is_staged => self.straddle_change(&change, a, b).await,
-                _ => self.ambush(None, ROUND_TIME_MS, |word| self.cut_change(&change, word)).await,
+                _ => self.amid_runs(None, ROUND_TIME_MS, |go| self.cut_change(&change, go)).await,
             }
         };
         _ = join(cutting, self.ask(0, SeatWitnesses::new(choice, false))).await;
     }
 
     /// At any step, and in any way.
-    async fn cut_change(&self, change: &Change, word: Sender<()>) {
+    async fn cut_change(&self, change: &Change, go: Sender<()>) {
         if !self.reaches(change, self.one_in(4)).await {
             return;
         }
-        _ = word.send(());
+        _ = go.send(());
         sleep(Duration::from_millis(self.draw(0..ROUND_TIME_MS) * self.draw(0..2))).await;
         match self.draw(0..6) {
             0 => {}
@@ -87,13 +86,13 @@ impl World {
 
     /// `a` hears nothing of it, and is asking the old set while `b` asks the new.
     async fn miss_change(&self, change: &Change, a: usize, b: usize) {
-        let (cut, prize) = (self.begin_cut(Fault::Partition, [a].into()), self.prize());
+        let (cut, key) = (self.begin_cut(Fault::Partition, [a].into()), self.new_key());
         self.reaches(change, true).await;
         let healing = async {
             sleep(Duration::from_millis(self.draw(ROUND_TIME_MS..4 * ROUND_TIME_MS))).await;
             self.end_cut(cut);
         };
-        join3(self.come(Some(a), &prize, 0), self.come(Some(b), &prize, 1), healing).await;
+        join3(self.try_once(Some(a), &key, 0), self.try_once(Some(b), &key, 1), healing).await;
     }
 
     /// `a` wins from the old set, which hears of the change after the new one. From then on `b` and
@@ -104,7 +103,7 @@ impl World {
         let is_idle =
             |it: &usize| ![a, b].contains(it) && !(&change.old | &change.new).contains(it);
         let idle = self.some_others(1).filter(is_idle).take(1).collect();
-        let (idle, prize) = (self.begin_cut(Fault::Partition, idle), self.prize());
+        let (idle, key) = (self.begin_cut(Fault::Partition, idle), self.new_key());
         sleep(Duration::from_millis(ROUND_TIME_MS)).await;
         let first = self.begin_cut(Fault::Partition, with(&change.old, a));
         let rest = async {
@@ -115,16 +114,16 @@ impl World {
             self.reaches(change, true).await;
             self.end_cut(idle);
             sleep(Duration::from_millis(self.draw(0..ROUND_TIME_MS))).await;
-            self.come(Some(b), &prize, 1).await;
+            self.try_once(Some(b), &key, 1).await;
             self.end_cut(second);
         };
-        join(self.come(Some(a), &prize, 0), rest).await;
+        join(self.try_once(Some(a), &key, 0), rest).await;
     }
 
     /// Whether the change comes to be proposed, or settled.
     async fn reaches(&self, Change { before, .. }: &Change, is_settled: bool) -> bool {
         let has_come = self.until(|state| {
-            let (all, settled) = state.record.sets_written();
+            let (all, settled) = state.record.promise.sets;
             (if is_settled { settled > before.1 } else { all > before.0 }).then_some(())
         });
         let has_come = timeout(STEP_TIME_MAX, has_come).await.is_ok();
@@ -136,10 +135,7 @@ impl World {
             return;
         }
         self.lock().power_off(0, "crashes as it changes the witnesses");
-        self.pause(LENGTH).await;
-        self.lock().power_on(0);
-        sleep(2 * TICK).await;
-        self.lock().machines[0].busy = false;
+        self.recover(0).await;
     }
 
     fn machines_of<'a>(&self, nodes: impl IntoIterator<Item = &'a VesselId>) -> BTreeSet<usize> {

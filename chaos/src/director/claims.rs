@@ -55,12 +55,8 @@ impl World {
         bid.paths = has_paths.then(|| paths(FOLDERS[self.draw(0..FOLDERS.len())])).flatten();
         // It dies within the run, or its heartbeats would never end.
         let dies = now().as_millis() as u64 + self.draw(SHORT_MS);
-        let process = self.one_in(3).then(|| Process { pid: 1, birth: dies, realm: 0 });
-        if let Some(Grant { claim: own, .. }) =
-            self.claim(&agent, Wanted::Key(bid.into()), process).await
-        {
-            self.hold(&agent, own.work).await;
-        }
+        let process = self.one_in(3).then_some(Process { pid: 1, birth: dies, realm: 0 });
+        self.claim_and_hold(&agent, Wanted::Key(bid.into()), process).await;
     }
 
     /// Several agents claim a new key at one instant. Gives how many were told yes.
@@ -71,7 +67,7 @@ impl World {
         let (winners, state) = (claims.iter().flatten().count(), &mut *self.lock());
         if state.plan.is_calm() && winners != 1 {
             let what = format!("race-{number} has {winners} winners, with every witness in reach");
-            state.judge(Check::OneHolder.fails(what));
+            state.fail(Check::OneHolder, what);
         }
         winners
     }
@@ -85,13 +81,9 @@ impl World {
         });
         let take = async |_| {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
-            let (agent, mut terms) = (self.claimant().await, Terms::default());
-            terms.lease_ms = Some(self.draw(SHORT_MS));
-            if let Some(Grant { claim: own, .. }) =
-                self.claim(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await
-            {
-                self.hold(&agent, own.work).await;
-            }
+            let agent = self.claimant().await;
+            let terms = Terms { lease_ms: Some(self.draw(SHORT_MS)), ..Terms::default() };
+            self.claim_and_hold(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await;
         };
         join_all((0..2).map(take)).await;
         if self.one_in(4)
@@ -110,8 +102,8 @@ impl World {
     ) -> Option<Grant> {
         let what = match &wanted {
             Wanted::Key(bid) => {
-                let paths =
-                    bid.paths.iter().flat_map(|it| &it.globs).map(|glob| format!(" --path {glob}"));
+                let globs = bid.paths.iter().flat_map(|paths| &paths.globs);
+                let paths = String::from_iter(globs.map(|glob| format!(" --path {glob}")));
                 let flags = [
                     (bid.again, " --again"),
                     (bid.offline, " --offline"),
@@ -119,9 +111,8 @@ impl World {
                     (bid.witness.is_some(), " --witness node-0"),
                     (process.is_some(), " --pid"),
                 ];
-                let flags =
-                    flags.into_iter().filter(|(given, _)| *given).map(|(_, it)| it.to_owned());
-                format!("{}{}", bid.work.key, String::from_iter(paths.chain(flags)))
+                let flags = flags.map(|(is_given, flag)| if is_given { flag } else { "" }).concat();
+                format!("{}{paths}{flags}", bid.work.key)
             }
             _ => "an offer".to_owned(),
         };
@@ -132,12 +123,11 @@ impl World {
         let request =
             ClaimRequest { wanted, agent: None, waits: false, waits_for_witnesses: false };
         let asking = async {
-            match client.ask(&request, None, |_| {}).await {
-                Err(_) if agent.session.is_some() && process.is_none() => {
-                    sleep(Duration::from_secs(1)).await
-                }
-                answer => return answer,
+            let answer = client.ask(&request, None, |_| {}).await;
+            if answer.is_ok() || agent.session.is_none() || process.is_some() {
+                return answer;
             }
+            sleep(Duration::from_secs(1)).await;
             client.ask(&request, None, |_| {}).await
         };
         let claimed =
@@ -152,39 +142,32 @@ impl World {
                     let verdict = state.record.told_confirmed(own.claim.place.id);
                     state.judge(verdict);
                 }
-                let (key, id, certainty) =
-                    (&own.work.key, own.claim.place.id.short(), own.certainty);
-                format!("holds {key}: {id}, {certainty:?}, generation {}", own.generation)
-                    .to_lowercase()
+                let (key, id) = (&own.work.key, own.claim.place.id.short());
+                let (certainty, generation) = (own.certainty, own.generation);
+                format!("holds {key}: {id}, {certainty:?}, generation {generation}").to_lowercase()
             }
         };
         state.tell(machine, format!("{cell} {outcome}"));
         claimed.ok()?.ok()
     }
 
-    /// Takes a step, and then releases, hands off or falls silent.
-    async fn hold(&self, agent: &Agent, work: Work) {
+    /// If the claim is granted, it takes a step, and then releases, hands off or falls silent.
+    async fn claim_and_hold(&self, agent: &Agent, wanted: Wanted, process: Option<Process>) {
+        let Some(grant) = self.claim(agent, wanted, process).await else { return };
+        let work = grant.claim.work;
         let key = work.key.clone();
         sleep(Duration::from_millis(self.draw(0..1500))).await;
         if self.one_in(2) {
-            let act = Act::Progress {
-                work: work.clone(),
-                text: "a step".into(),
-                delivered: self.one_in(2),
-            };
+            let delivered = self.one_in(2);
+            let act = Act::Progress { work: work.clone(), text: "a step".into(), delivered };
             self.write(agent, &format!("reports on {key}"), act).await;
         }
-        match self.draw(0..4) {
-            0 => None,
-            1 => {
-                self.write(agent, &format!("hands off {key}"), Act::Handoff { work, reason: None })
-                    .await
-            }
-            _ => {
-                self.write(agent, &format!("releases {key}"), Act::Release { work, evidence: None })
-                    .await
-            }
+        let (what, act) = match self.draw(0..4) {
+            0 => return,
+            1 => ("hands off", Act::Handoff { work, reason: None }),
+            _ => ("releases", Act::Release { work, evidence: None }),
         };
+        self.write(agent, &format!("{what} {key}"), act).await;
     }
 }
 

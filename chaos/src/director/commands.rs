@@ -43,9 +43,9 @@ impl Connection for Run {
     fn request(&self, request: Request, _: Option<Progress>) -> BoxFuture<'_, Result<Response>> {
         Box::pin(async move {
             // As by Ctrl-Z.
-            if matches!(&request, Request::Claim(Claim { wanted: Wanted::Renewal(..), .. }))
-                && self.world.one_in(60)
-            {
+            let is_renewal =
+                matches!(&request, Request::Claim(Claim { wanted: Wanted::Renewal(..), .. }));
+            if is_renewal && self.world.one_in(60) {
                 sleep(2 * self.lease).await;
             }
             self.world.node(self.machine)?.request(request, None).await
@@ -71,38 +71,43 @@ impl World {
     }
 
     /// Has `fault` strike between agents that come for a new key: one within `lead_ms`, at any `leader`, and the
-    /// others once it gives the word. That is, if the scenario has commands.
-    pub(super) async fn ambush<F: Future<Output = ()>>(
+    /// others once it sends on the channel that it is given. That is, if the scenario has commands.
+    pub(super) async fn amid_runs<F: Future<Output = ()>>(
         &self,
         leader: Option<usize>,
         lead_ms: u64,
         fault: impl FnOnce(oneshot::Sender<()>) -> F,
     ) {
-        let (word, given) = oneshot::channel();
+        let (go, given) = oneshot::channel();
         if !self.has_commands() {
-            return fault(word).await;
+            return fault(go).await;
         }
-        let prize = &self.prize();
-        let come = |(index, wait)| async move {
+        let new_key = &self.new_key();
+        let try_once = |(index, wait)| async move {
             sleep(Duration::from_millis(self.draw(0..wait))).await;
-            self.come(leader.filter(|_| index == 0), prize, index).await;
+            self.try_once(leader.filter(|_| index == 0), new_key, index).await;
         };
         let rush = async {
             if given.await.is_ok() {
-                join_all((1..).zip(RUSH_MS).map(come)).await;
+                join_all((1..).zip(RUSH_MS).map(try_once)).await;
             }
         };
-        join3(come((0, lead_ms)), fault(word), rush).await;
+        join3(try_once((0, lead_ms)), fault(go), rush).await;
     }
 
     /// A new key that is to be run once, and the first of its agents' numbers.
-    pub(super) fn prize(&self) -> (Work, usize) {
+    pub(super) fn new_key(&self) -> (Work, usize) {
         let number = self.draw(1 << 20..1 << 30);
         (work("ship", number), number)
     }
 
-    /// An agent tries once for a prize, at that machine or at any.
-    pub(super) async fn come(&self, at: Option<usize>, (key, first): &(Work, usize), index: usize) {
+    /// An agent tries once for such a key, at that machine or at any.
+    pub(super) async fn try_once(
+        &self,
+        at: Option<usize>,
+        (key, first): &(Work, usize),
+        index: usize,
+    ) {
         self.run_key(at, key, false, first + index, 1).await;
     }
 
@@ -112,8 +117,8 @@ impl World {
         for attempt in 0..tries {
             let birth = (number as u64) << 8 | u64::from(attempt);
             let session = format!("run-{birth}").parse().ok();
-            let (agent, mut bid) =
-                (Agent { session, ..Agent::new(machine, "shell") }, Bid::new(key.clone()));
+            let agent = Agent { session, ..Agent::new(machine, "shell") };
+            let mut bid = Bid::new(key.clone());
             (bid.again, bid.guarded, bid.lease_ms) = (again, true, Some(self.draw(LEASES_MS)));
             bid.stall_ms = self.one_in(6).then(|| self.draw(LEASES_MS));
             self.lock().runs.insert(birth);
@@ -130,10 +135,9 @@ impl World {
     }
 
     async fn run_under(&self, agent: &Agent, grant: Grant, again: bool) {
-        let (machine, own, key) =
-            (agent.machine, grant.claim.clone(), grant.claim.work.key.to_string());
-        let held = Client::new(Run { world: self.clone(), machine, lease: own.lease })
-            .hold(grant, None, None);
+        let (machine, own) = (agent.machine, grant.claim.clone());
+        let run = Run { world: self.clone(), machine, lease: own.lease };
+        let held = Client::new(run).hold(grant, None, None);
         let meddling = async {
             sleep(Duration::from_millis(self.draw(0..2000))).await;
             self.meddle(agent, &own).await;
@@ -142,10 +146,9 @@ impl World {
             (pin!(self.guard(machine, &held, again)), pin!(join(meddling, pending::<()>())));
         let Either::Left((Some(succeeded), _)) = select(guarding, rest).await else { return };
 
-        let closing = if succeeded {
-            Closing::Release("exit 0".into())
-        } else {
-            Closing::Handoff("no".into())
+        let closing = match succeeded {
+            true => Closing::Release("exit 0".into()),
+            false => Closing::Handoff("no".into()),
         };
         let is_closed = held.end(closing).await.is_ok_and(|tenure| tenure == Tenure::Holds);
         let is_done = self.ask(machine, ReadKey::new(own.work.clone())).await;
@@ -153,10 +156,9 @@ impl World {
             is_done.is_ok_and(|row| row.is_some_and(|row| row.standing.state == ClaimState::Done));
         if is_closed && is_done && held.client().tell().await.is_ok_and(|it| it.shortfall.is_none())
         {
-            self.with(|state| {
-                state.record.work_is_finished(&key);
-                state.tell(machine, format!("{key} is finished, and a majority knows"));
-            });
+            let key = &own.work.key;
+            self.lock().record.commands.finished.insert(key.to_string());
+            self.lock().tell(machine, format!("{key} is finished, and a majority knows"));
         }
     }
 
@@ -167,10 +169,8 @@ impl World {
             0 => ("releases from inside", Act::Release { work, evidence: None }),
             1 => ("hands off from outside", Act::Stop { work, reason: None }),
             2 => {
-                self.with(|state| {
-                    state.record.evict(key.as_str());
-                    state.tell(0, format!("evicts whoever holds {key}"));
-                });
+                self.lock().record.holders.evicted.insert(key.to_string());
+                self.lock().tell(0, format!("evicts whoever holds {key}"));
                 return drop(self.ask(0, Evict::new(work, None)).await);
             }
             _ if own.stall.is_some() => {
@@ -198,7 +198,7 @@ impl World {
         let (boot, heeds_term, mut is_stopped) = (uptime().boot, self.one_in(2), false);
         self.with(|state| {
             state.tell(machine, format!("its command for {key} starts"));
-            let verdict = state.record.command_starts(machine, key, own.generation, again);
+            let verdict = state.record.command_starts(machine, own, again);
             state.judge(verdict);
         });
         while now() < ends
@@ -209,13 +209,9 @@ impl World {
             sleep(TICK).await;
             is_stopped |= is_past(|deadline| deadline.term);
         }
-        self.with(|state| {
-            state.record.command_ends(machine, key);
-            state.tell(
-                machine,
-                format!("its command for {key} {}", if is_stopped { "is stopped" } else { "ends" }),
-            );
-        });
+        let how = if is_stopped { "is stopped" } else { "ends" };
+        self.lock().record.command_ends(machine, key);
+        self.lock().tell(machine, format!("its command for {key} {how}"));
         (uptime().boot == boot).then(|| !is_stopped && !self.one_in(4))
     }
 }

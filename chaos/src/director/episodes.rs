@@ -10,6 +10,8 @@ use tokio::time::{sleep, timeout};
 use super::work::Agent;
 use crate::checks::ids_on;
 use crate::fault::{Defect, Fault};
+use crate::plan::TICK;
+use crate::scenario::Unit;
 use crate::world::{Cut, Disk, Machine, Trap, World, WorldState, now};
 
 /// An episode begins within the first share of the run, and lasts for up to the second.
@@ -22,7 +24,7 @@ const JUMP_DIGITS: std::ops::Range<f64> = 3.0..7.93;
 
 impl Fault {
     pub(super) fn is_episode(self) -> bool {
-        matches!(self.unit(), crate::scenario::Unit::Count(..)) && self != Self::Stranger
+        matches!(self.unit(), Unit::Count(..)) && self != Self::Stranger
     }
 }
 
@@ -67,10 +69,15 @@ impl World {
             Fault::Revocation => return self.dismiss(machine).await,
             _ => unreachable!("{fault} is no episode"),
         }
+        self.recover(machine).await;
+    }
+
+    /// Ends a machine's episode. One that is off is started again after a while.
+    pub(super) async fn recover(&self, machine: usize) {
         if !self.lock().machines[machine].powered {
             self.pause(LENGTH).await;
             self.lock().power_on(machine);
-            sleep(2 * crate::plan::TICK).await;
+            sleep(2 * TICK).await;
         }
         self.lock().machines[machine].busy = false;
     }
@@ -90,7 +97,7 @@ impl World {
 
     pub(super) async fn cut(&self, fault: Fault, side: BTreeSet<usize>) {
         let (first, cut) = (side.first().copied(), self.begin_cut(fault, side));
-        self.prod(first.unwrap_or_default()).await;
+        self.provoke(first.unwrap_or_default()).await;
         self.pause(2.0 * LENGTH).await;
         self.end_cut(cut);
     }
@@ -113,7 +120,7 @@ impl World {
     }
 
     /// Has a vessel write, or for a hub any vessel, so that a fault has something to strike.
-    async fn prod(&self, machine: usize) {
+    async fn provoke(&self, machine: usize) {
         let works = self.lock().machines[machine].works();
         let agent = if works { Agent::new(machine, "shell") } else { self.agent().await };
         self.warn(&agent).await;
@@ -125,7 +132,7 @@ impl World {
             timeout(TRAP_TIME, self.until(|it| it.machines[machine].trap.is_none().then_some(())))
         };
         if sprung().await.is_err() {
-            self.prod(machine).await;
+            self.provoke(machine).await;
             _ = sprung().await;
         }
         self.lock().machines[machine].trap = None;
@@ -143,14 +150,13 @@ impl World {
     }
 
     async fn fill_disk(&self, machine: usize) {
-        let set = |full: bool, what: &str| {
-            let mut state = self.lock();
-            state.machines[machine].disk.set_full(full);
-            state.tell(machine, what);
+        let set = |is_full: bool, what: &str| {
+            self.lock().machines[machine].disk.is_full = is_full;
+            self.lock().tell(machine, what);
         };
         set(true, "its disk fills up");
         self.pause(LENGTH).await;
-        self.prod(machine).await;
+        self.provoke(machine).await;
         sleep(TRAP_TIME).await;
         if !self.lock().has(Defect::SulkingStore) {
             set(false, "its disk has room again");
@@ -162,7 +168,7 @@ impl World {
         let shift = |by: i64| {
             let mut state = self.lock();
             state.machines[machine].clock_ms += by;
-            state.record.set_clock(machine);
+            state.record.promise.unsteady.insert(machine);
             state.tell(machine, format!("its clock jumps by {:+} s", by / 1000));
         };
         shift(by);
@@ -173,18 +179,16 @@ impl World {
 
     async fn restore(&self, machine: usize, fault: Fault) {
         let is_snapshot = self.one_in(2);
+        let what = if is_snapshot { "has a snapshot taken" } else { "has its files backed up" };
         let backup = self.with(|state| {
-            state.tell(
-                machine,
-                if is_snapshot { "has a snapshot taken" } else { "has its files backed up" },
-            );
+            state.tell(machine, what);
             let disk = &state.machines[machine].disk;
             if is_snapshot { disk.backup() } else { disk.copy() }
         });
         self.pause(LENGTH).await;
-        self.prod(machine).await;
+        self.provoke(machine).await;
         self.pause(LENGTH / 3.0).await;
-        is_snapshot.then(|| self.lock().record.note_untrue(machine));
+        is_snapshot.then(|| self.lock().record.promise.untrue.insert(machine));
         let has_lost = self.lock().replace_disk(machine, backup, "is put back to its backup");
         if fault == Fault::Restore {
             has_lost.then(|| self.lock().strike(fault));
@@ -193,7 +197,7 @@ impl World {
         let forks = self.lock().record.forks();
         self.lock().power_on(machine);
         self.until(|state| state.machines[machine].node.as_ref().map(drop)).await;
-        self.prod(machine).await;
+        self.provoke(machine).await;
         self.with(|state| (state.record.forks() > forks).then(|| state.strike(fault)));
     }
 
@@ -201,11 +205,11 @@ impl World {
         let set = |lying: bool| {
             let mut state = self.lock();
             state.machines[hub].lying = lying;
-            state.record.note_untrue(hub);
+            state.record.promise.untrue.insert(hub);
             state.tell(hub, if lying { "begins to lie" } else { "stops lying" });
         };
         set(true);
-        self.prod(hub).await;
+        self.provoke(hub).await;
         self.pause(2.0 * LENGTH).await;
         set(false);
     }
@@ -224,8 +228,9 @@ impl WorldState {
         if !self.machines[machine].is_honest() {
             return false;
         }
-        self.record.lapse(machine, now());
-        self.record.note_loss(!self.machines[machine].is_hub());
+        self.record.holders.lapses.insert(machine, now());
+        self.record.promise.disks_lost += 1;
+        self.record.promise.is_vessel_lost |= !self.machines[machine].is_hub();
         let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
         self.record.destroy(machine, (&old.rows, &self.machines[machine].disk.rows), left)
     }

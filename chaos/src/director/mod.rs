@@ -51,7 +51,8 @@ impl World {
                 audited = now();
             }
         }
-        let healing = if plan.lasting_loss { "all faults but loss end" } else { "all faults end" };
+        let healing =
+            if plan.scenario.lasting_loss { "all faults but loss end" } else { "all faults end" };
         self.with(|state| {
             state.healed = true;
             state.tell(None, healing);
@@ -71,17 +72,17 @@ impl World {
 
     /// Waits until work has ended and all agree, and gives how long that took.
     async fn settle(&self, jobs: &mut JoinSet<()>, since: &str) -> turmoil::Result<Duration> {
-        let (start, limit) = (now(), self.lock().plan.settle);
+        let (start, limit) = (now(), self.lock().plan.scenario.settle);
         loop {
             let settled = match is_at_work(jobs)? {
                 true => Check::Agreement.fails(self.lock().unfinished()),
                 false => self.with(|state| state.record.check_settled(&state.replicas())),
             };
             if settled.is_ok() || now() >= start + limit {
-                let late = |mut violation: Violation| {
-                    violation.what =
-                        format!("{} s after {since}, {}", limit.as_secs_f64(), violation.what);
-                    violation
+                let seconds = limit.as_secs_f64();
+                let late = |Violation { check, what }| Violation {
+                    check,
+                    what: format!("{seconds} s after {since}, {what}"),
                 };
                 self.with(|state| {
                     state.audit();
@@ -153,22 +154,20 @@ impl WorldState {
     }
 
     fn audit(&mut self) {
-        for machine in 0..self.machines.len() {
-            let it = &mut self.machines[machine];
-            let is_due = std::mem::take(&mut it.unaudited) && it.is_honest();
-            if is_due && self.record.knows_revoked(machine, None) {
-                self.judge(self.record.check_revocations(&self.replica(machine)));
+        for index in 0..self.machines.len() {
+            let machine = &mut self.machines[index];
+            let is_due = std::mem::take(&mut machine.unaudited) && machine.is_honest();
+            if is_due && self.record.knows_revoked(index, None) {
+                self.judge(self.record.check_revocations(&self.replica(index)));
             }
         }
     }
 
     fn unfinished(&self) -> String {
-        match self.awaited.values().next() {
-            Some((machine, what)) => {
-                format!("{} still waits for {what}", self.machines[*machine].name)
-            }
-            None => "work is still going on".to_owned(),
-        }
+        let Some((machine, what)) = self.awaited.values().next() else {
+            return "work is still going on".to_owned();
+        };
+        format!("{} still waits for {what}", self.machines[*machine].name)
     }
 
     fn conclude(&mut self, files: Verdict, took: Duration) {
@@ -176,7 +175,7 @@ impl WorldState {
         let verdict = files
             .and_then(|()| self.record.check_identical(&replicas))
             .and_then(|()| self.record.check_durability(&replicas[0]))
-            .and_then(|()| self.record.check_budget(self.plan.bytes_per_entry, now()));
+            .and_then(|()| self.record.check_budget(self.plan.scenario.bytes_per_entry, now()));
         self.judge(verdict);
         if self.violation.is_none() {
             self.tell(None, format!("all agree, on {} entries and articles", self.record.count()));

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::episodes::LENGTH;
 use super::work::Agent;
 use crate::checks::Check;
-use crate::world::{World, WorldState, now};
+use crate::world::{Machine, World, WorldState, now};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(600);
 /// What the thief writes once the owner has revoked it.
@@ -23,13 +23,20 @@ const BACKDATING_MS: i64 = 120_000;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 impl WorldState {
+    /// Whether it is stolen, and no honest machine knows it to be revoked.
+    fn is_loose(&self, thief: usize) -> bool {
+        let Machine { stolen, key, .. } = &self.machines[thief];
+        let mut honest = (0..self.machines.len()).filter(|it| self.machines[*it].is_honest());
+        *stolen && !honest.any(|machine| self.record.knows_revoked(machine, Some(key.id())))
+    }
+
     /// Nothing more is owed to the machine, or expected of it.
     pub(super) fn write_off(&mut self, machine: usize) {
         self.machines[machine].stolen = true;
-        let (disk, left) =
-            (&self.machines[machine].disk, self.machines.iter().filter(|it| it.is_honest()));
-        self.record.destroy(machine, (&disk.rows, &disk.rows), left.map(|it| &it.disk.rows));
-        self.record.lapse(machine, Duration::MAX);
+        let disk = &self.machines[machine].disk.rows;
+        let left = self.machines.iter().filter(|it| it.is_honest()).map(|it| &it.disk.rows);
+        self.record.destroy(machine, (disk, disk), left);
+        self.record.holders.lapses.insert(machine, Duration::MAX);
     }
 }
 
@@ -38,10 +45,9 @@ impl World {
         let backup = self.with(|state| {
             state.write_off(thief);
             state.machines[thief].clock_ms -= BACKDATING_MS;
-            state.record.set_clock(thief);
-            let backup = state.machines[thief].disk.backup();
+            state.record.promise.unsteady.insert(thief);
             state.tell(thief, "is stolen, and its clock is set back");
-            backup
+            state.machines[thief].disk.backup()
         });
         // A new cell may begin at any time, while an old one's time can't run backwards.
         let forge =
@@ -59,7 +65,7 @@ impl World {
         select(pin!(revoking), pin!(forging)).await;
         // From its old disk it writes again at sequence numbers that the owner trusts.
         if self.draw(0..2) == 0 {
-            self.lock().record.note_untrue(thief);
+            self.lock().record.promise.untrue.insert(thief);
             self.lock().replace_disk(thief, backup, "is put back to the day of the theft");
             self.lock().power_on(thief);
         }
@@ -76,8 +82,8 @@ impl World {
     /// The owner waits for the witnesses, and says yes to going on without them only if they can't
     /// come, or time is up.
     pub(super) async fn revoke(&self, thief: usize, keeps_nothing: bool) {
-        let (node, mut keep) = (self.lock().machines[thief].key.id(), Keep::default());
-        keep.nothing = keeps_nothing;
+        let node = self.lock().machines[thief].key.id();
+        let keep = Keep { nothing: keeps_nothing, ..Keep::default() };
         let (tips, listed, replacements) = loop {
             let (listed, replacements) =
                 self.with(|it| (it.record.listed(&it.replica(0)), it.machines[0].replacements));
@@ -85,7 +91,7 @@ impl World {
             let is_late = now() > self.lock().plan.duration + PATIENCE;
             let force = !missing.is_empty() && (is_late || self.need_force(&missing));
             if force || keeps_nothing {
-                self.lock().record.void_promise();
+                self.lock().record.promise.is_void = true;
             }
             let call = Revoke::new(node, "stolen".into(), keep.clone(), force);
             if (force || missing.is_empty())
@@ -95,33 +101,21 @@ impl World {
             }
             sleep(WRITE_INTERVAL).await;
         };
-        self.with(|state| {
-            if !keeps_nothing && state.machines[0].replacements == replacements {
-                let listed = listed.map_err(Into::into);
-                state
-                    .judge(listed.and_then(|listed| state.record.check_tips(node, &listed, &tips)));
-            }
-        });
-        let kept = tips.len();
-        let state = &mut *self.lock();
+        let (state, kept) = (&mut *self.lock(), tips.len());
+        if !keeps_nothing && state.machines[0].replacements == replacements {
+            let listed = listed.map_err(Into::into);
+            state.judge(listed.and_then(|listed| state.record.check_tips(node, &listed, &tips)));
+        }
         state.tell(0, format!("revokes {}, and keeps {kept} of its chains", state.name_of(node)));
         if !state.record.is_revoked(node) {
-            state
-                .judge(Check::Durability.fails("a revocation was acknowledged, and is on no disk"));
+            state.fail(Check::Durability, "a revocation was acknowledged, and is on no disk");
         }
     }
 
     /// A restore of the owner's home may have undone a revocation that nobody else had heard.
     pub(super) async fn revoke_again(self) {
         for thief in 0..self.with(|state| state.machines.len()) {
-            let is_loose = self.with(|state| {
-                let knows = |(index, other): (usize, &crate::world::Machine)| {
-                    other.is_honest()
-                        && state.record.knows_revoked(index, Some(state.machines[thief].key.id()))
-                };
-                state.machines[thief].stolen && !state.machines.iter().enumerate().any(knows)
-            });
-            if is_loose {
+            if self.with(|state| state.is_loose(thief)) {
                 self.revoke(thief, false).await;
             }
         }

@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(1);
 impl World {
     /// The hub is wiped as a command begins. It comes back to some who were cut off from that.
     pub(super) async fn wipe_hub(&self, hub: usize) {
-        let wiping = |word: Sender<()>| async move {
+        let wiping = |go: Sender<()>| async move {
             let is_split = self.with(|state| state.plan.faults.contains_key(&Fault::Partition));
             let others = (0..self.with(|it| it.plan.nodes)).filter(|_| is_split && self.one_in(2));
             let mut side = BTreeSet::from_iter(others);
@@ -33,12 +33,12 @@ impl World {
             let second = self.begin_cut(Fault::Partition, side);
             self.pause(LENGTH / 2.0).await;
             self.lock().power_on(hub);
-            _ = word.send(());
+            _ = go.send(());
             self.pause(2.0 * LENGTH).await;
             self.end_cut(second);
             self.lock().machines[hub].busy = false;
         };
-        self.ambush(None, 100, wiping).await;
+        self.amid_runs(None, 100, wiping).await;
     }
 
     /// It goes on with its work, and with nothing of its made void on purpose. It may be cut off,
@@ -52,14 +52,14 @@ impl World {
                 _ => {}
             }
         };
-        let revoking = |word: Sender<()>| async move {
+        let revoking = |go: Sender<()>| async move {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
             self.lock().write_off(machine);
             self.revoke(machine, false).await;
             self.lock().strike(Fault::Revocation);
-            _ = word.send(());
+            _ = go.send(());
         };
-        join(cutting, self.ambush(Some(machine), 100, revoking)).await;
+        join(cutting, self.amid_runs(Some(machine), 100, revoking)).await;
     }
 
     /// Once faults are over, the witnesses must mend by themselves, unless it takes the owner's
@@ -69,23 +69,21 @@ impl World {
             let seated = self.insist(0, SeatWitnesses::new(Choice::Keep, false)).await;
             match &seated {
                 Err(Obstacle::Missing(missing)) if self.need_force(missing) => {
-                    self.with(|state| {
-                        state.record.void_promise();
-                        state.tell(0, "changes the witnesses by force");
-                    });
+                    self.lock().record.promise.is_void = true;
+                    self.lock().tell(0, "changes the witnesses by force");
                     _ = self.ask(0, SeatWitnesses::new(Choice::Keep, true)).await;
                 }
-                Ok(_) if self.all_answer().await => return,
+                Ok(_) => {
+                    let witnesses = self.insist(0, CallWitnesses::new()).await;
+                    if !witnesses.iter().any(Attendance::is_gone) {
+                        return;
+                    }
+                }
                 _ => {}
             }
             let what = format!("its witnesses, last told {seated:?}");
             self.waiting(0, what, sleep(RETRY)).await;
         }
-    }
-
-    async fn all_answer(&self) -> bool {
-        let witnesses = self.insist(0, CallWitnesses::new()).await;
-        !witnesses.iter().any(Attendance::is_gone)
     }
 
     /// Whether waiting won't bring the `missing`: one is a copy, or is the owner's no longer.

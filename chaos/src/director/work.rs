@@ -87,10 +87,8 @@ impl World {
         if let Some(work) = written.as_ref().ok().and_then(|it| it.lapsed.first().cloned()) {
             let renewal = Claim::new(cell, session, Wanted::Renewal(work, Term::default()));
             if !self.ask(machine, renewal).await.is_ok_and(|claimed| claimed.outcome.is_ok()) {
-                self.lock().tell(
-                    machine,
-                    format!("{} {what}: refused, as its lease has lapsed", agent.cell),
-                );
+                let line = format!("{} {what}: refused, as its lease has lapsed", agent.cell);
+                self.lock().tell(machine, line);
                 return None;
             }
             call.is_renewed = true;
@@ -132,9 +130,8 @@ impl World {
         let to = self.lock().choose(|index, machine| machine.works() && index != from.machine)?;
         let fetching = async {
             loop {
-                _ = self
-                    .ask(to, RunOperation::new(Operation::Fetch { artifact, size }, Vec::new()))
-                    .await;
+                let fetch = RunOperation::new(Operation::Fetch { artifact, size }, Vec::new());
+                _ = self.ask(to, fetch).await;
                 if let Some(mut file) = self.file_store(to).open(artifact) {
                     let mut fetched = Vec::new();
                     return file.read_to_end(&mut fetched).ok().map(|_| fetched);
@@ -150,23 +147,22 @@ impl World {
         };
         self.lock().tell(to, format!("asks for {what}"));
         let is_whole = self.waiting(to, what.clone(), fetching).await?? == bytes;
-        self.with(|state| match is_whole {
+        let state = &mut *self.lock();
+        let who = &state.machines[to].name;
+        match is_whole {
             true => state.tell(to, format!("has fetched {what}")),
-            false => state.judge(
-                Check::Authorship
-                    .fails(format!("{} keeps a changed copy of {what}", state.machines[to].name)),
-            ),
-        });
+            false => state.fail(Check::Authorship, format!("{who} keeps a changed copy of {what}")),
+        }
         Some(())
     }
 
     /// A file may be gone from its author's disk only with that disk.
     pub(super) fn check_files(&self) -> Verdict {
-        for (artifact, machine, replacements) in self.with(|state| state.shared.clone()) {
-            let is_gone = self.file_store(machine).open(artifact).is_none();
-            let it = &self.lock().machines[machine];
-            if is_gone && it.works() && it.replacements == replacements {
-                let (file, who) = (artifact.short(), &it.name);
+        for (artifact, index, replacements) in self.with(|state| state.shared.clone()) {
+            let is_gone = self.file_store(index).open(artifact).is_none();
+            let machine = &self.lock().machines[index];
+            if is_gone && machine.works() && machine.replacements == replacements {
+                let (file, who) = (artifact.short(), &machine.name);
                 return Check::Durability
                     .fails(format!("file {file} was acknowledged, and {who} has lost it"));
             }
@@ -181,15 +177,16 @@ impl World {
             if works && self.warn(&Agent::new(machine, "shell")).await.is_none() {
                 let state = &mut *self.lock();
                 let what = format!("{} can't write any more", state.machines[machine].name);
-                return state.judge(Check::Agreement.fails(what));
+                return state.fail(Check::Agreement, what);
             }
         }
         // A witness that was put back in place may only now have been found out.
         self.clone().mend_witnesses().await;
-        let (number, is_lossy) =
-            self.with(|it| (it.plan.work.get(&WorkKind::Races).copied(), it.plan.lasting_loss));
+        let (number, is_lossy) = self.with(|it| {
+            (it.plan.work.get(&WorkKind::Races).copied(), it.plan.scenario.lasting_loss)
+        });
         if !is_lossy && self.race(number.unwrap_or_default()).await == 0 {
-            self.lock().judge(Check::Agreement.fails("with all faults over, nobody wins a race"));
+            self.lock().fail(Check::Agreement, "with all faults over, nobody wins a race");
         }
     }
 

@@ -4,12 +4,10 @@ mod stranger;
 mod vessel;
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_actors::node::open_board;
 use creatura_hub::Hub;
-use creatura_ledger::files::FileStore;
 use creatura_ledger::trust::{JoinRequest, NodeKey, VesselKeys};
 use creatura_ledger::{Identity, Ledger};
 use rand::RngExt;
@@ -45,23 +43,17 @@ impl WorldState {
             if index > 0 && skew as i64 != self.machines[0].clock_ms {
                 self.strike(Fault::Skew);
             }
-            let machine = self.add(place(&name), name, role, key);
+            let machine = self.add(place(&name), &name, role, key);
             (machine.hidden, machine.clock_ms) = (hidden, skew as i64);
         }
     }
 
     /// Adds a machine that has no power yet.
-    pub(crate) fn add(
-        &mut self,
-        at: IpAddr,
-        name: String,
-        role: Role,
-        key: NodeKey,
-    ) -> &mut Machine {
-        self.record.add(&name, key.id());
+    pub(crate) fn add(&mut self, at: IpAddr, name: &str, role: Role, key: NodeKey) -> &mut Machine {
+        self.record.add(name, key.id());
         self.machines.push_mut(Machine {
             address: SocketAddr::new(at, PORT),
-            name,
+            name: name.to_owned(),
             role,
             key,
             hidden: false,
@@ -129,10 +121,6 @@ impl World {
         };
         // Whatever fails once the power is off has just not been stopped yet.
         if self.lock().machines[me].powered { ended } else { Ok(()) }
-    }
-
-    pub(crate) fn file_store(&self, me: usize) -> Arc<FileStore> {
-        Arc::new(FileStore::on(self.folder(me)))
     }
 
     async fn run_hub(&self, me: usize) -> turmoil::Result {

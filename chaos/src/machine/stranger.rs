@@ -83,10 +83,8 @@ impl WorldState {
         if self.rng.random() {
             head.0 = key.id();
         }
-        Some(Command::Request(
-            contact.vessel,
-            wire::request(key, self.owner.id().fleet(), &head, body),
-        ))
+        let request = wire::request(key, self.owner.id().fleet(), &head, body);
+        Some(Command::Request(contact.vessel, request))
     }
 
     /// Answers a greeting as a hub would, or with a member's endorsement.

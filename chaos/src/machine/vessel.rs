@@ -22,8 +22,10 @@ impl Storage for HomeStorage {
     }
 
     fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {
-        let it = &mut self.0.lock().machines[self.1];
-        if let Some(home) = it.home.as_mut().filter(|_| it.powered && !it.disk.is_full()) {
+        let machine = &mut self.0.lock().machines[self.1];
+        if let Some(home) =
+            machine.home.as_mut().filter(|_| machine.powered && !machine.disk.is_full)
+        {
             home.contacts = contacts.to_vec();
         }
         Ok(())
@@ -34,8 +36,8 @@ impl WorldState {
     /// A `run` lives while it is listed. Any other process lives until the millisecond that stands
     /// in for its birth.
     fn lives(&self, process: Process) -> bool {
-        self.runs.contains(&process.birth) && process.pid == RUN_PID
-            || now().as_millis() < u128::from(process.birth) && process.pid != RUN_PID
+        let Process { pid, birth, .. } = process;
+        if pid == RUN_PID { self.runs.contains(&birth) } else { now().as_millis() < birth.into() }
     }
 }
 
@@ -54,9 +56,8 @@ impl World {
         open_board(self.store(index), me.owner())?.merge(batch, self.clock(index)())?;
         let mut state = self.lock();
         let mut contacts = membership.contacts.clone();
-        contacts.retain(|to| {
-            state.plan.shape != Shape::Star || to.vessel != state.machines[0].key.id()
-        });
+        let owner = state.machines[0].key.id();
+        contacts.retain(|to| state.plan.shape != Shape::Star || to.vessel != owner);
         state.record.acknowledge(membership.endorsement.hash());
         state.machines[index].home = Some(Home { me, contacts });
         Ok(())
@@ -130,7 +131,7 @@ impl WorldState {
         let follows = why.contains("keeper is gone") || why.contains("can't take requests");
         if machine.powered && !is_planned && !follows {
             let what = format!("an actor of {} failed: {why}", machine.name);
-            self.judge(Check::Actors.fails(what));
+            self.fail(Check::Actors, what);
         }
     }
 }

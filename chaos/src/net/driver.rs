@@ -46,8 +46,9 @@ impl Driver for Simulated {
 impl Simulated {
     async fn serve(self, link: Link) -> io::Result<()> {
         let socket = Socket::bind(self.world.clone(), self.me).await?;
-        let (kind, key, seed) =
-            self.world.with(|it| (it.plan.link, it.machines[self.me].key.clone(), it.rng.random()));
+        let (kind, key) =
+            self.world.with(|it| (it.plan.scenario.link, it.machines[self.me].key.clone()));
+        let seed = self.world.lock().rng.random();
         match kind {
             LinkKind::Frames => Switch::new(self, Frames::new(socket, key.id())).serve(link).await,
             LinkKind::Quic => Switch::new(self, Quic::new(socket, &key, seed)?).serve(link).await,
@@ -90,16 +91,14 @@ impl<C: Carrier> Switch<C> {
             for event in std::mem::take(&mut self.events) {
                 _ = link.events.send(event).await;
             }
-            let call = self.dials.values().map(|dial| dial.next).min();
+            let due = self.dials.values().map(|dial| dial.next).min();
             tokio::select! {
                 biased;
                 command = link.commands.recv() => match command {
                     Some(command) => self.obey(command),
                     None => break,
                 },
-                () = async { sleep_until(call.unwrap_or_else(Instant::now)).await }, if call.is_some() => {
-                    self.call();
-                }
+                () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => self.call(),
                 heard = self.carrier.next() => self.hear(heard?),
             }
         }
@@ -155,13 +154,8 @@ impl<C: Carrier> Switch<C> {
             if state.has(Defect::EchoingDriver) {
                 peers = peers.repeat(ECHOES);
             }
-            peers.retain(|_| {
-                !state.draws(Fault::BroadcastLoss) || {
-                    state.strike(Fault::BroadcastLoss);
-                    false
-                }
-            });
-            state.broadcasts(self.me, frame)
+            peers.retain(|_| !state.strikes(Fault::BroadcastLoss));
+            state.lie_in_broadcast(self.me, &frame).unwrap_or(frame)
         });
         self.send(&peers, Kind::News, frame);
     }

@@ -36,7 +36,7 @@ impl Frames {
     }
 
     fn post(&self, to: SocketAddr, datagram: Datagram) {
-        self.socket.sender().send(to, codec::encode(&(self.me, datagram)).into());
+        self.socket.sender.send(to, codec::encode(&(self.me, datagram)).into());
     }
 }
 

@@ -52,9 +52,8 @@ impl Quic {
     pub(super) fn new(socket: Socket, key: &NodeKey, seed: [u8; 32]) -> io::Result<Self> {
         let (client, server) = tls::configs(key).map_err(io::Error::other)?;
         let mut transport = TransportConfig::default();
-        transport
-            .max_idle_timeout(IDLE_TIME_MAX.try_into().ok())
-            .keep_alive_interval(Some(KEEP_ALIVE));
+        transport.max_idle_timeout(IDLE_TIME_MAX.try_into().ok());
+        transport.keep_alive_interval(Some(KEEP_ALIVE));
         let transport = Arc::new(transport);
         let mut client = ClientConfig::new(Arc::new(client));
         let mut server = ServerConfig::with_crypto(Arc::new(server));
@@ -64,7 +63,7 @@ impl Quic {
         config.rng_seed(Some(seed));
 
         let (packets, arriving) = mpsc::unbounded_channel();
-        let adapter = Adapter { sender: socket.sender().clone(), arriving: Mutex::new(arriving) };
+        let adapter = Adapter { sender: socket.sender.clone(), arriving: Mutex::new(arriving) };
         let (adapter, runtime) = (Arc::new(adapter), Arc::new(TokioRuntime));
         let mut endpoint =
             Endpoint::new_with_abstract_socket(config, Some(server), adapter, runtime)?;
@@ -130,9 +129,8 @@ impl Carrier for Quic {
     }
 
     fn send(&mut self, peer: VesselId, kind: Kind, frame: Blob) {
-        let Some(connection) = self.peers.get(&peer).and_then(|it| it.last()).cloned() else {
-            return;
-        };
+        let newest = self.peers.get(&peer).and_then(|connections| connections.last());
+        let Some(connection) = newest.cloned() else { return };
         self.tasks.spawn(async move {
             if let Ok(mut stream) = connection.open_uni().await {
                 _ = stream.write_all(&codec::encode(&(kind, frame))).await;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use turmoil::net::UdpSocket;
 
 use crate::fault::Fault;
-use crate::world::{World, WorldState, now};
+use crate::world::{Cut, World, WorldState, now};
 
 pub(crate) const PORT: u16 = 7557;
 
@@ -33,7 +33,7 @@ struct Stamp {
 /// The receiving half, which frees the port when it is dropped.
 pub(super) struct Socket {
     udp: Arc<UdpSocket>,
-    sender: Sender,
+    pub(super) sender: Sender,
     buffer: Vec<u8>,
     arrivals: u64,
     held: BTreeMap<(Duration, u64), (Stamp, SocketAddr, Blob)>,
@@ -60,10 +60,6 @@ impl Socket {
         })
     }
 
-    pub(super) fn sender(&self) -> &Sender {
-        &self.sender
-    }
-
     /// Nothing is lost if this is dropped while it waits.
     pub(super) async fn receive(&mut self) -> io::Result<(SocketAddr, Blob)> {
         loop {
@@ -74,9 +70,8 @@ impl Socket {
                 let highest = self.highest.entry(from).or_default();
                 let is_overtaken = stamp.number < *highest;
                 *highest = stamp.number.max(*highest);
-                if let Some(fault) =
-                    stamp.fault.filter(|fault| *fault != Fault::Reordering || is_overtaken)
-                {
+                let fault = stamp.fault.filter(|fault| *fault != Fault::Reordering || is_overtaken);
+                if let Some(fault) = fault {
                     self.sender.world.lock().strike(fault);
                 }
                 return Ok((from, packet));
@@ -99,8 +94,8 @@ impl Socket {
 impl Sender {
     pub(super) fn send(&self, to: SocketAddr, packet: Blob) {
         let Some(udp) = self.udp.upgrade() else { return };
-        for stamp in self.world.with(|it| it.fate(self.me, to, packet.len())).into_iter().flatten()
-        {
+        let copies = self.world.lock().fate(self.me, to, packet.len());
+        for stamp in copies.into_iter().flatten() {
             _ = udp.try_send_to(&codec::encode(&(stamp, &packet)), to);
         }
     }
@@ -113,14 +108,12 @@ impl WorldState {
         let Some(to) = to.filter(|_| self.machines[from].powered) else { return [None; 2] };
         // QUIC's bytes differ from run to run, since TLS takes its keys from the system.
         self.trace((from, to, bytes));
-        let cut =
-            self.cuts.iter().find(|cut| match (cut.side.contains(&from), cut.side.contains(&to)) {
-                (false, true) => cut.fault == Fault::Partition,
-                (inside, reached) => inside && !reached,
-            });
-        if let Some(fault) =
-            cut.map(|cut| cut.fault).or_else(|| self.draws(Fault::Loss).then_some(Fault::Loss))
-        {
+        let separates = |cut: &&Cut| match (cut.side.contains(&from), cut.side.contains(&to)) {
+            (false, true) => cut.fault == Fault::Partition,
+            (inside, reached) => inside && !reached,
+        };
+        let cut = self.cuts.iter().find(separates).map(|cut| cut.fault);
+        if let Some(fault) = cut.or_else(|| self.draws(Fault::Loss).then_some(Fault::Loss)) {
             self.strike(fault);
             return [None; 2];
         }
@@ -135,9 +128,7 @@ impl WorldState {
         let plain =
             Stamp { due: *last, number: *sent, fault: (delay > 0.0).then_some(Fault::Delay) };
         let late = |fault| Stamp { due: plain.due + straggle, fault: Some(fault), ..plain };
-        [
-            Some(if is_held { late(Fault::Reordering) } else { plain }),
-            is_doubled.then(|| late(Fault::Duplication)),
-        ]
+        let first = if is_held { late(Fault::Reordering) } else { plain };
+        [Some(first), is_doubled.then(|| late(Fault::Duplication))]
     }
 }

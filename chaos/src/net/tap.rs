@@ -56,22 +56,12 @@ impl WorldState {
         [frame].into_iter().chain(replayed).collect()
     }
 
-    /// What goes out when the protocol has answered `request` with `answer`.
-    pub(super) fn answers(
-        &mut self,
-        me: usize,
-        to: VesselId,
-        request: &Blob,
-        answer: Blob,
-    ) -> Blob {
+    /// What goes out when the protocol has answered the request `asked` with `answer`.
+    pub(super) fn answers(&mut self, me: usize, to: VesselId, asked: &Blob, answer: Blob) -> Blob {
         if self.machines[me].is_honest() {
-            let verdict = self.record.answered(me, to, request, &answer, now());
+            let verdict = self.record.answered(me, to, asked, &answer, now());
             self.judge(verdict);
         }
-        self.lie_in_answer(me, request, &answer).unwrap_or(answer)
-    }
-
-    pub(super) fn broadcasts(&mut self, me: usize, frame: Blob) -> Blob {
-        self.lie_in_broadcast(me, &frame).unwrap_or(frame)
+        self.lie_in_answer(me, asked, &answer).unwrap_or(answer)
     }
 }

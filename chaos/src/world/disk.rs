@@ -15,7 +15,7 @@ use crate::world::{Trap, World, now};
 pub(crate) struct Disk {
     pub(crate) rows: MemoryDisk,
     pub(super) files: Files,
-    full: bool,
+    pub(crate) is_full: bool,
 }
 
 impl Disk {
@@ -25,20 +25,12 @@ impl Disk {
     }
 
     pub(crate) fn backup(&self) -> Self {
-        Self { rows: self.rows.backup(), files: self.files.clone(), full: false }
+        Self { rows: self.rows.backup(), files: self.files.clone(), is_full: false }
     }
 
     /// A backup made file by file, so that its store can tell.
     pub(crate) fn copy(&self) -> Self {
         Self { rows: self.rows.copy(), ..self.backup() }
-    }
-
-    pub(crate) fn set_full(&mut self, full: bool) {
-        self.full = full;
-    }
-
-    pub(crate) fn is_full(&self) -> bool {
-        self.full
     }
 }
 
@@ -67,11 +59,11 @@ impl Store for Watched {
 
     fn apply(&mut self, writes: &Writes) -> Result<()> {
         let mut world = self.world.lock();
-        if world.machines[self.me].disk.full {
+        if world.machines[self.me].disk.is_full {
             world.strike(Fault::FullDisk);
             return Err(StoreError::Full);
         }
-        let defect = world.plan.defect.filter(|_| self.me == 1 && !now().is_zero());
+        let defect = world.plan.scenario.defect.filter(|_| self.me == 1 && !now().is_zero());
         drop(world);
         let spoiled = defect.map(|defect| spoil(defect, writes.clone()));
         let writes = spoiled.as_ref().unwrap_or(writes);
@@ -112,11 +104,11 @@ fn spoil(defect: Defect, mut writes: Writes) -> Writes {
     let has = |value: &[u8], text: &str| memmem::find(value, text.as_bytes());
     match defect {
         Defect::HoardingStore => writes.retain(|_, value| value.is_some()),
-        Defect::LenientStore => writes.retain(|_, value| {
-            value
-                .as_ref()
-                .is_none_or(|it| has(it, "stolen").is_none() || has(it, "creatura").is_some())
-        }),
+        Defect::LenientStore => {
+            let is_index =
+                |it: &Vec<u8>| has(it, "stolen").is_some() && has(it, "creatura").is_none();
+            writes.retain(|_, value| !value.as_ref().is_some_and(is_index));
+        }
         Defect::RewritingStore => {
             for value in writes.values_mut().flatten() {
                 has(value, "seen").into_iter().for_each(|at| value[at] = b'b');

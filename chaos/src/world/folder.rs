@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use creatura_ledger::Timestamp;
-use creatura_ledger::files::Folder;
+use creatura_ledger::files::{FileStore, Folder};
 
 use crate::fault::{Defect, Fault};
 use crate::world::World;
@@ -33,24 +33,21 @@ struct InMemory {
 }
 
 impl World {
-    pub(crate) fn folder(&self, me: usize) -> impl Folder + use<> {
-        InMemory { world: self.clone(), me }
+    pub(crate) fn file_store(&self, me: usize) -> Arc<FileStore> {
+        Arc::new(FileStore::on(InMemory { world: self.clone(), me }))
     }
 }
 
 impl InMemory {
     fn with<T>(&self, work: impl FnOnce(&mut Files) -> Option<T>) -> io::Result<T> {
         let machine = &mut self.world.lock().machines[self.me];
-        Ok(Some(&mut machine.disk.files)
-            .filter(|_| machine.powered)
-            .and_then(work)
-            .ok_or(io::ErrorKind::NotFound)?)
+        let files = machine.powered.then_some(&mut machine.disk.files);
+        Ok(files.and_then(work).ok_or(io::ErrorKind::NotFound)?)
     }
 
     fn write_at(&self, name: &str, offset: usize, bytes: &[u8]) -> io::Result<()> {
-        let (time, is_full) =
-            self.world.with(|state| (state.clock(self.me), state.machines[self.me].disk.is_full()));
-        if is_full {
+        let time = self.world.lock().clock(self.me);
+        if self.world.with(|state| state.machines[self.me].disk.is_full) {
             self.world.lock().strike(Fault::FullDisk);
             return Err(io::ErrorKind::StorageFull.into());
         }

@@ -10,12 +10,7 @@ use crate::wire::{self, AnswerHead, EntryHead, refusal, reply};
 use crate::world::WorldState;
 
 impl WorldState {
-    pub(crate) fn lie_in_answer(
-        &mut self,
-        me: usize,
-        request: &Blob,
-        truth: &Blob,
-    ) -> Option<Blob> {
+    pub(crate) fn lie_in_answer(&mut self, me: usize, asked: &Blob, truth: &Blob) -> Option<Blob> {
         let agrees = self.has(Defect::AgreeableHub) && self.machines[me].is_hub() && !self.healed;
         if !agrees && !self.lies(me) {
             return None;
@@ -23,10 +18,9 @@ impl WorldState {
         let (key, fleet) = (self.machines[me].key.clone(), self.owner.id().fleet());
         let (head, body) = wire::open(truth)?;
         let (.., store): AnswerHead = head.peek(Purpose::Answer, fleet).ok()?;
-        let to = (wire::open(request)?.0.hash(), store);
-        let lie = if let Some(outlines) =
-            wire::fields::<Vec<Option<Outline>>>(&body, reply::COMPARED)
-        {
+        let to = (wire::open(asked)?.0.hash(), store);
+        let compared = wire::fields::<Vec<Option<Outline>>>(&body, reply::COMPARED);
+        let lie = if let Some(outlines) = compared {
             outlines.iter().flatten().next()?;
             wire::answer(&key, fleet, to, &(reply::COMPARED, vec![None::<Outline>; outlines.len()]))
         } else if agrees {

@@ -107,7 +107,7 @@ impl WorldState {
             Trap::DieBeforeFlush => {
                 self.strike(Fault::PowerCut);
                 self.machines[machine].boots += 1;
-                self.record.reboot(machine);
+                self.record.promise.rebooted.insert(machine);
                 self.power_off(machine, "loses power with a write unflushed");
             }
             Trap::DieAfterFlush => {
@@ -125,23 +125,23 @@ impl WorldState {
     }
 
     /// The disk is cut off first, or a destructor might flush what a crash would lose.
-    pub(crate) fn power_off(&mut self, machine: usize, why: &str) {
-        let it = &mut self.machines[machine];
-        if std::mem::take(&mut it.powered) {
-            it.disk.crash();
-            if let Some(stale) = it.stale.take() {
-                it.disk = stale;
+    pub(crate) fn power_off(&mut self, index: usize, why: &str) {
+        let machine = &mut self.machines[index];
+        if std::mem::take(&mut machine.powered) {
+            machine.disk.crash();
+            if let Some(stale) = machine.stale.take() {
+                machine.disk = stale;
             }
-            (it.node, it.trap, it.panics) = (None, None, 0);
-            self.switched.push(machine);
-            self.tell(machine, why);
+            (machine.node, machine.trap, machine.panics) = (None, None, 0);
+            self.switched.push(index);
+            self.tell(index, why);
         }
     }
 
-    pub(crate) fn power_on(&mut self, machine: usize) {
+    pub(crate) fn power_on(&mut self, index: usize) {
         let forgets = self.has(Defect::ForgetfulDisk);
-        let it = &mut self.machines[machine];
-        (it.powered, it.stale) = (true, forgets.then(|| it.disk.backup()));
-        self.switched.push(machine);
+        let machine = &mut self.machines[index];
+        (machine.powered, machine.stale) = (true, forgets.then(|| machine.disk.backup()));
+        self.switched.push(index);
     }
 }

@@ -18,7 +18,7 @@ use rand_chacha::ChaCha12Rng;
 
 pub(crate) use self::disk::Disk;
 pub(crate) use self::machine::{Home, Machine, Role, Trap, panic_as_planned};
-use crate::checks::{Record, Violation};
+use crate::checks::{Check, Record, Violation};
 use crate::fault::{Defect, Fault};
 use crate::plan::Plan;
 
@@ -105,6 +105,12 @@ impl World {
         work(&mut self.lock())
     }
 
+    /// Each node holds the world that holds it, so neither would ever be dropped.
+    pub(crate) fn drop_nodes(&self) {
+        let nodes = Vec::from_iter(self.lock().machines.iter_mut().map(|it| it.node.take()));
+        drop(nodes);
+    }
+
     pub(crate) fn clock(&self, machine: usize) -> impl Fn() -> Timestamp + Send + Sync + use<> {
         let world = self.clone();
         move || world.lock().clock(machine)
@@ -123,12 +129,13 @@ impl WorldState {
     }
 
     pub(crate) fn has(&self, defect: Defect) -> bool {
-        self.plan.defect == Some(defect)
+        self.plan.scenario.defect == Some(defect)
     }
 
     /// A steady fault's share or seconds, for as long as it is in force.
     pub(crate) fn amount(&self, fault: Fault) -> f64 {
-        let lasts = self.plan.lasting_loss && matches!(fault, Fault::Loss | Fault::BroadcastLoss);
+        let lasts =
+            self.plan.scenario.lasting_loss && matches!(fault, Fault::Loss | Fault::BroadcastLoss);
         if self.healed && !lasts { 0.0 } else { self.plan.amount(fault) }
     }
 
@@ -138,17 +145,19 @@ impl WorldState {
         share > 0.0 && self.rng.random_bool(share)
     }
 
+    /// The same, for a fault that has struck as soon as it comes up.
+    pub(crate) fn strikes(&mut self, fault: Fault) -> bool {
+        self.draws(fault).then(|| self.strike(fault)).is_some()
+    }
+
     pub(crate) fn strike(&mut self, fault: Fault) {
         *self.struck.entry(fault).or_default() += 1;
     }
 
     /// Any one of the machines that fit.
     pub(crate) fn choose(&mut self, fits: impl Fn(usize, &Machine) -> bool) -> Option<usize> {
-        let machines = self.machines.iter().enumerate();
-        machines
-            .filter(|(index, machine)| fits(*index, machine))
-            .map(|(index, _)| index)
-            .choose(&mut self.rng)
+        let fitting = self.machines.iter().enumerate().filter(|(index, it)| fits(*index, it));
+        fitting.map(|(index, _)| index).choose(&mut self.rng)
     }
 
     pub(crate) fn name_of(&self, id: VesselId) -> String {
@@ -177,6 +186,10 @@ impl WorldState {
     /// Adds what is too small for the timeline to the trace.
     pub(crate) fn trace(&mut self, facts: impl serde::Serialize) {
         self.trace.update(&codec::encode(&(now(), facts)));
+    }
+
+    pub(crate) fn fail(&mut self, check: Check, what: impl ToString) {
+        self.judge(check.fails(what));
     }
 
     /// The first violation ends the run.

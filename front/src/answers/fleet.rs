@@ -20,9 +20,8 @@ struct RevokedAnswer<'a> {
 }
 
 fn revocation(revoked: &Option<Revoked>) -> Option<RevokedAnswer<'_>> {
-    revoked
-        .as_ref()
-        .map(|revoked| RevokedAnswer { time: revoked.time.to_string(), reason: &revoked.reason })
+    let Revoked { time, reason, .. } = revoked.as_ref()?;
+    Some(RevokedAnswer { time: time.to_string(), reason })
 }
 
 /// One vessel at a glance.
@@ -60,6 +59,7 @@ impl<'a> From<&'a Status> for StatusAnswer<'a> {
     fn from(status: &'a Status) -> Self {
         let node = status.node.as_ref();
         let mesh = node.map(|node| node.mesh.clone()).unwrap_or_default();
+        let addresses = node.iter().flat_map(|node| &node.listen);
         let peer = |(vessel, problem)| PeerAnswer {
             vessel,
             name: status.name_of(vessel),
@@ -75,11 +75,7 @@ impl<'a> From<&'a Status> for StatusAnswer<'a> {
             revoked: revocation(&status.revoked),
             running: node.is_some(),
             pid: node.map(|node| node.pid),
-            listen: node
-                .iter()
-                .flat_map(|node| &node.listen)
-                .map(|address| pinned(address, status.vessel))
-                .collect(),
+            listen: addresses.map(|address| pinned(address, status.vessel)).collect(),
             peers: mesh.peers.into_iter().map(peer).collect(),
             witnesses: (&Roll::of(status)).into(),
             entries: status.entries,
@@ -182,6 +178,10 @@ impl<'a> FleetAnswer<'a> {
             name: &cell.author.name,
             entries: cell.entries,
         };
+        let listen = |machine: &Machine| {
+            let addresses = machine.hello.iter().flat_map(|hello| &hello.addresses);
+            addresses.map(|address| pinned(address, machine.id)).collect()
+        };
         let vessel = |(machine, cells): (&'a Machine, Vec<&'a Activity>)| VesselAnswer {
             vessel: machine.id,
             name: &machine.name,
@@ -192,12 +192,7 @@ impl<'a> FleetAnswer<'a> {
             joined: machine.joined.to_string(),
             last_entry: cells.iter().map(|cell| cell.latest).max().map(|time| time.to_string()),
             hardware: machine.hello.as_ref().map(|hello| &hello.hardware),
-            listen: machine
-                .hello
-                .iter()
-                .flat_map(|hello| &hello.addresses)
-                .map(|address| pinned(address, machine.id))
-                .collect(),
+            listen: listen(machine),
             cells: cells.into_iter().map(cell).collect(),
         };
         let hub = |(hub, revoked): &'a (Contact, _)| HubAnswer {
@@ -206,9 +201,7 @@ impl<'a> FleetAnswer<'a> {
             connected: fleet.connected.contains(&hub.vessel),
             revoked: revocation(revoked),
         };
-        Self {
-            vessels: fleet.with_cells().map(vessel).collect(),
-            hubs: fleet.hubs.iter().map(hub).collect(),
-        }
+        let vessels = fleet.with_cells().map(vessel).collect();
+        Self { vessels, hubs: fleet.hubs.iter().map(hub).collect() }
     }
 }

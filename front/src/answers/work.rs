@@ -24,22 +24,29 @@ impl<'a> From<&'a ClaimView> for HolderAnswer<'a> {
     }
 }
 
+/// What a claim's row and its grant both say.
+#[derive(Serialize)]
+struct ClaimBasics<'a> {
+    claim: EntryId,
+    key: &'a WorkKey,
+    repo: &'a Option<Repo>,
+    state: ClaimState,
+    confirmed: bool,
+    generation: u64,
+    holder: HolderAnswer<'a>,
+    goal: &'a Option<String>,
+    paths: Option<&'a [Glob]>,
+    lease_ms: u64,
+}
+
 /// A claim. It leaves out when this vessel heard the holder, so that equal ledgers print equal boards.
 #[derive(Serialize)]
 pub struct ClaimAnswer<'a> {
-    key: &'a WorkKey,
-    repo: &'a Option<Repo>,
+    #[serde(flatten)]
+    basics: ClaimBasics<'a>,
     stake: ClaimKind,
-    state: ClaimState,
-    holder: HolderAnswer<'a>,
-    confirmed: bool,
-    claim: EntryId,
-    generation: u64,
-    goal: &'a Option<String>,
     since: String,
-    lease_ms: u64,
     stall_ms: Option<u64>,
-    paths: Option<&'a [Glob]>,
     offer: Option<ArticleId>,
     last_entry: String,
     step: &'a Option<String>,
@@ -50,20 +57,23 @@ pub struct ClaimAnswer<'a> {
 
 impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
     fn from(claim: &'a ClaimView) -> Self {
-        Self {
+        let basics = ClaimBasics {
+            claim: claim.claim.place.id,
             key: &claim.work.key,
             repo: &claim.work.repo,
-            stake: claim.kind(),
             state: claim.state,
-            holder: claim.into(),
             confirmed: claim.certainty == Certainty::Confirmed,
-            claim: claim.claim.place.id,
             generation: claim.generation,
+            holder: claim.into(),
             goal: &claim.goal,
-            since: claim.claim.time.to_string(),
-            lease_ms: claim.lease.as_millis() as u64,
-            stall_ms: claim.stall.map(|stall| stall.as_millis() as u64),
             paths: claim.paths.as_ref().map(|paths| &paths.globs[..]),
+            lease_ms: claim.lease.as_millis() as u64,
+        };
+        Self {
+            basics,
+            stake: claim.kind(),
+            since: claim.claim.time.to_string(),
+            stall_ms: claim.stall.map(|stall| stall.as_millis() as u64),
             offer: claim.offer,
             last_entry: claim.last_entry.to_string(),
             step: &claim.step,
@@ -86,13 +96,11 @@ pub struct RowAnswer<'a> {
 
 impl<'a> From<&'a BoardRow> for RowAnswer<'a> {
     fn from(row: &'a BoardRow) -> Self {
-        let (rivals, displaced) =
-            (row.rivals.iter().map(Into::into).collect(), row.displaced.as_ref().map(Into::into));
         Self {
             claim: (&row.standing).into(),
-            rivals,
+            rivals: row.rivals.iter().map(Into::into).collect(),
             twice: row.twice().next().is_some(),
-            displaced,
+            displaced: row.displaced.as_ref().map(Into::into),
         }
     }
 }
@@ -100,17 +108,9 @@ impl<'a> From<&'a BoardRow> for RowAnswer<'a> {
 /// A yes.
 #[derive(Serialize)]
 pub struct GrantAnswer<'a> {
-    claim: EntryId,
-    key: &'a WorkKey,
-    repo: &'a Option<Repo>,
+    #[serde(flatten)]
+    basics: ClaimBasics<'a>,
     held: bool,
-    state: ClaimState,
-    confirmed: bool,
-    generation: u64,
-    holder: HolderAnswer<'a>,
-    goal: &'a Option<String>,
-    paths: Option<&'a [Glob]>,
-    lease_ms: u64,
     previous: Option<ClaimAnswer<'a>>,
     steps: Vec<EntryAnswer<'a>>,
     warnings: Vec<EntryAnswer<'a>>,
@@ -122,42 +122,13 @@ pub struct GrantAnswer<'a> {
 
 impl<'a> GrantAnswer<'a> {
     /// After a command, with the `error` for which it no longer holds, and the `exit` code.
-    pub fn new(
-        Grant { claim, briefing, .. }: &'a Grant,
-        error: Option<String>,
-        exit: Option<u8>,
-    ) -> Self {
-        let ClaimAnswer {
-            claim,
-            key,
-            repo,
-            state,
-            confirmed,
-            generation,
-            holder,
-            goal,
-            paths,
-            lease_ms,
-            ..
-        } = claim.into();
-        let [steps, warnings] = [&briefing.steps, &briefing.warnings]
-            .map(|lines| lines.iter().map(Into::into).collect());
-        let (previous, held) = (briefing.previous.as_ref().map(Into::into), error.is_none());
+    pub fn new(grant: &'a Grant, error: Option<String>, exit: Option<u8>) -> Self {
         Self {
-            claim,
-            key,
-            repo,
-            held,
-            state,
-            confirmed,
-            generation,
-            holder,
-            goal,
-            paths,
-            lease_ms,
-            previous,
-            steps,
-            warnings,
+            basics: ClaimAnswer::from(&grant.claim).basics,
+            held: error.is_none(),
+            previous: grant.briefing.previous.as_ref().map(Into::into),
+            steps: grant.briefing.steps.iter().map(Into::into).collect(),
+            warnings: grant.briefing.warnings.iter().map(Into::into).collect(),
             error,
             exit,
         }

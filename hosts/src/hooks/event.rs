@@ -50,32 +50,33 @@ pub(super) struct Event {
 
 impl Event {
     pub(super) fn read(tool: AgentTool, text: &str) -> Result<Self> {
-        let it: Value = files::json(text.trim_start_matches('\u{feff}'))
+        let value: Value = files::json(text.trim_start_matches('\u{feff}'))
             .context("the event is not one JSON object")?;
         let mut event = match tool {
-            AgentTool::Generic => generic(&it)?,
-            AgentTool::Hermes => hermes(&it),
-            AgentTool::Codex if it["type"] == "agent-turn-complete" => notification(&it),
-            AgentTool::ClaudeCode | AgentTool::Codex => claude_code(&it),
+            AgentTool::Generic => generic(&value)?,
+            AgentTool::Hermes => hermes(&value),
+            AgentTool::Codex if value["type"] == "agent-turn-complete" => notification(&value),
+            AgentTool::ClaudeCode | AgentTool::Codex => claude_code(&value),
         };
         if event.session.trim().is_empty() {
             bail!("the event names no session; check that --tool {} is right", tool.name());
         }
         if !event.files.is_empty() {
-            event.call = it.get("tool_input").unwrap_or(&it["text"]).to_string();
+            event.call = value.get("tool_input").unwrap_or(&value["text"]).to_string();
         }
-        event.folder = std::path::absolute(word(&it["cwd"]).unwrap_or(".".into()))?;
+        event.folder = std::path::absolute(text_of(&value["cwd"]).unwrap_or(".".into()))?;
         Ok(event)
     }
 }
 
-fn word(value: &Value) -> Option<String> {
+fn text_of(value: &Value) -> Option<String> {
     value.as_str().filter(|it| !it.is_empty()).map(str::to_owned)
 }
 
 /// Codex's hooks have the same shape.
 fn claude_code(value: &Value) -> Event {
-    let (input, is_subagent) = (&value["tool_input"], word(&value["agent_id"]).is_some());
+    let (input, is_subagent) = (&value["tool_input"], text_of(&value["agent_id"]).is_some());
+    let text = text_of(&value["prompt"]).or_else(|| text_of(&value["last_assistant_message"]));
     Event {
         kind: match value["hook_event_name"].as_str().unwrap_or_default() {
             "PreToolUse" => Kind::Edit,
@@ -86,7 +87,7 @@ fn claude_code(value: &Value) -> Event {
             "SessionEnd" if value["reason"] != "clear" => Kind::End,
             _ => Kind::Other,
         },
-        session: word(&value["session_id"]).unwrap_or_default(),
+        session: text_of(&value["session_id"]).unwrap_or_default(),
         kinship: match value["source"].as_str() {
             Some("resume") => Kinship::Resumed,
             Some("clear" | "compact") => Kinship::Last,
@@ -94,13 +95,11 @@ fn claude_code(value: &Value) -> Event {
             _ => Kinship::None,
         },
         is_mid_turn: value["source"] == "compact",
-        text: word(&value["prompt"])
-            .or_else(|| word(&value["last_assistant_message"]))
-            .unwrap_or_default(),
-        turn: word(&value["turn_id"]),
+        text: text.unwrap_or_default(),
+        turn: text_of(&value["turn_id"]),
         files: match value["tool_name"].as_str().unwrap_or_default() {
-            "Edit" | "MultiEdit" | "Write" => word(&input["file_path"]).into_iter().collect(),
-            "NotebookEdit" => word(&input["notebook_path"]).into_iter().collect(),
+            "Edit" | "MultiEdit" | "Write" => text_of(&input["file_path"]).into_iter().collect(),
+            "NotebookEdit" => text_of(&input["notebook_path"]).into_iter().collect(),
             "apply_patch" => patched(&input["command"]),
             _ => Vec::new(),
         },
@@ -108,19 +107,19 @@ fn claude_code(value: &Value) -> Event {
     }
 }
 
-fn notification(it: &Value) -> Event {
+fn notification(value: &Value) -> Event {
     Event {
         kind: Kind::Turn,
-        session: word(&it["thread-id"]).unwrap_or_default(),
-        text: word(&it["last-assistant-message"]).unwrap_or_default(),
-        turn: word(&it["turn-id"]),
+        session: text_of(&value["thread-id"]).unwrap_or_default(),
+        text: text_of(&value["last-assistant-message"]).unwrap_or_default(),
+        turn: text_of(&value["turn-id"]),
         ..Event::default()
     }
 }
 
 /// It reads no answer to a start, so all is told at the first prompt.
-fn hermes(it: &Value) -> Event {
-    let (name, input, extra) = (&it["hook_event_name"], &it["tool_input"], &it["extra"]);
+fn hermes(value: &Value) -> Event {
+    let (name, input, extra) = (&value["hook_event_name"], &value["tool_input"], &value["extra"]);
     let is_review = extra["user_message"].as_str().is_some_and(|it| it.contains(HERMES_REVIEW));
     let kind = match name.as_str().unwrap_or_default() {
         "on_session_reset" => Kind::Start,
@@ -131,40 +130,40 @@ fn hermes(it: &Value) -> Event {
         "on_session_finalize" if extra["reason"] != "session_boundary" => Kind::End,
         _ => Kind::Other,
     };
-    let child = word(&extra["child_session_id"]).filter(|_| name == "subagent_start");
-    let edits = it["tool_name"] == "write_file" || it["tool_name"] == "patch";
-    let files = word(&input["path"]).into_iter().chain(patched(&input["patch"]));
+    let child = text_of(&extra["child_session_id"]).filter(|_| name == "subagent_start");
+    let edits = value["tool_name"] == "write_file" || value["tool_name"] == "patch";
+    let files = text_of(&input["path"]).into_iter().chain(patched(&input["patch"]));
     Event {
         kind,
-        parent: child.as_ref().and(word(&it["session_id"])),
-        session: child.or_else(|| word(&it["session_id"])).unwrap_or_default(),
+        parent: child.as_ref().and(text_of(&value["session_id"])),
+        session: child.or_else(|| text_of(&value["session_id"])).unwrap_or_default(),
         kinship: match kind {
             Kind::Start if extra["platform"] == "cli" => Kinship::Last,
             // Compression gives a session a new id in mid-turn, with no event.
             Kind::Edit | Kind::Turn => Kinship::Only,
             _ => Kinship::None,
         },
-        text: word(&extra["user_message"]).unwrap_or_default(),
+        text: text_of(&extra["user_message"]).unwrap_or_default(),
         files: files.filter(|_| edits).collect(),
         ..Event::default()
     }
 }
 
-fn generic(it: &Value) -> Result<Event> {
-    let is_text = |it: &Value| it.is_string() || it.is_null();
-    let (files, pid) =
-        (it["files"].as_array(), it["pid"].as_u64().and_then(|it| it.try_into().ok()));
-    if !["session", "parent", "cwd", "text"].iter().all(|field| is_text(&it[field]))
-        || !it["files"].is_null() && !files.is_some_and(|it| it.iter().all(Value::is_string))
-        || it.get("file").or(it.get("path")).is_some()
-        || !it["pid"].is_null() && pid.is_none()
+fn generic(value: &Value) -> Result<Event> {
+    let is_text = |field: &Value| field.is_string() || field.is_null();
+    let files = value["files"].as_array();
+    let pid = value["pid"].as_u64().and_then(|pid| pid.try_into().ok());
+    if !["session", "parent", "cwd", "text"].iter().all(|field| is_text(&value[field]))
+        || !value["files"].is_null() && !files.is_some_and(|it| it.iter().all(Value::is_string))
+        || value.get("file").or(value.get("path")).is_some()
+        || !value["pid"].is_null() && pid.is_none()
     {
         bail!(
             "`session`, `parent`, `cwd` and `text` are strings, `files` is a list of them, and `pid` is a number"
         );
     }
     Ok(Event {
-        kind: match it["event"].as_str().unwrap_or_default() {
+        kind: match value["event"].as_str().unwrap_or_default() {
             "start" => Kind::Start,
             "prompt" => Kind::Prompt,
             "edit" => Kind::Edit,
@@ -172,11 +171,11 @@ fn generic(it: &Value) -> Result<Event> {
             "end" => Kind::End,
             _ => bail!("its \"event\" must be start, prompt, edit, turn or end"),
         },
-        session: word(&it["session"]).unwrap_or_default(),
-        parent: word(&it["parent"]),
+        session: text_of(&value["session"]).unwrap_or_default(),
+        parent: text_of(&value["parent"]),
         pid,
-        text: word(&it["text"]).unwrap_or_default(),
-        files: files.into_iter().flatten().filter_map(word).collect(),
+        text: text_of(&value["text"]).unwrap_or_default(),
+        files: files.into_iter().flatten().filter_map(text_of).collect(),
         ..Event::default()
     })
 }

@@ -7,10 +7,10 @@ use std::io::Read;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use creatura_actors::Home;
+use anyhow::{Result, anyhow, ensure};
 use creatura_actors::scope::{self, Scope};
-use creatura_front::output::note;
+use creatura_actors::{Home, machine};
+use creatura_front::output::{clean, clip, note};
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
 use serde_json::{Value, json};
@@ -61,7 +61,7 @@ struct Answer {
 }
 
 /// From the thread that does the work.
-enum Word {
+enum Stage {
     Read(Kind),
     /// The event goes to the spool next, and then to the ledger.
     Placed,
@@ -72,22 +72,21 @@ enum Word {
 
 /// Takes one event, and prints the answer that its tool expects.
 pub fn hook(cx: &mut Context, hook: Hook) -> Outcome {
-    let (start, (sender, words), tool) = (Instant::now(), mpsc::channel(), hook.tool);
+    let (start, tool) = (Instant::now(), hook.tool);
+    let (sender, stages) = mpsc::channel();
     let worker = cx.fork();
-    std::thread::spawn(move || _ = sender.send(Word::Done(hook.work(&worker, &sender))));
+    std::thread::spawn(move || _ = sender.send(Stage::Done(hook.work(&worker, &sender))));
     let (mut kind, mut deadline) = (Kind::Other, start + TIME_MAX);
     let answer = loop {
-        match words.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Word::Read(read)) => (kind, deadline) = (read, start + LATE_TIME_MAX),
-            Ok(Word::Placed) => deadline = (start + TIME_MAX).max(Instant::now() + SPOOLING_TIME),
-            Ok(Word::Claiming) => deadline = start + LATE_TIME_MAX,
-            Ok(Word::Done(answer)) => break answer,
-            Err(_) if kind == Kind::Other => {
-                break Err(anyhow::anyhow!("no whole event came in time"));
-            }
+        match stages.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Stage::Read(read)) => (kind, deadline) = (read, start + LATE_TIME_MAX),
+            Ok(Stage::Placed) => deadline = (start + TIME_MAX).max(Instant::now() + SPOOLING_TIME),
+            Ok(Stage::Claiming) => deadline = start + LATE_TIME_MAX,
+            Ok(Stage::Done(answer)) => break answer,
+            Err(_) if kind == Kind::Other => break Err(anyhow!("no whole event came in time")),
             Err(_) => {
                 let doctor = cx.command("doctor");
-                break Err(anyhow::anyhow!(
+                break Err(anyhow!(
                     "the ledger did not answer in time, so this agent has not been told of the others, and may have taken no offer; if that goes on, run `{doctor}`"
                 ));
             }
@@ -97,50 +96,43 @@ pub fn hook(cx: &mut Context, hook: Hook) -> Outcome {
         let why = format!("Creatura: {why:#}");
         note(&why);
         let is_heard = matches!(kind, Kind::Start | Kind::Prompt) || tool == AgentTool::Generic;
-        Answer {
-            person: is_heard.then(|| creatura_front::output::clean(&why)),
-            ..Answer::default()
-        }
+        Answer { person: is_heard.then(|| clean(&why)), ..Answer::default() }
     });
     answer.for_tool(tool, kind).iter().for_each(|value| cx.out.json_line(value));
     Outcome::Done
 }
 
 impl Hook {
-    fn work(self, cx: &Context, words: &Sender<Word>) -> Result<Answer> {
+    fn work(self, cx: &Context, stages: &Sender<Stage>) -> Result<Answer> {
         let mut bytes = self.event.clone().unwrap_or_default().into_bytes();
         if self.event.is_none() {
             std::io::stdin().take(EVENT_BYTES_MAX + 1).read_to_end(&mut bytes)?;
-            ensure!(
-                bytes.len() as u64 <= EVENT_BYTES_MAX,
-                "the event is over 64 MiB, and is left out"
-            );
+            let fits = bytes.len() as u64 <= EVENT_BYTES_MAX;
+            ensure!(fits, "the event is over 64 MiB, and is left out");
         }
         let event = Event::read(self.tool, &String::from_utf8_lossy(&bytes))?;
-        _ = words.send(Word::Read(event.kind));
+        _ = stages.send(Stage::Read(event.kind));
         // Nothing is left in a home that has no fleet.
         cx.home.identity()?;
-        let who = Sessions(cx.home.clone()).register(self.arrival(&event)?)?;
+        let all = Sessions(cx.home.clone());
+        let who = all.register(self.arrival(&event)?)?;
         if event.kind == Kind::Other || who.is_subagent && event.kind != Kind::Edit {
             return Ok(Answer::default());
         }
-        let (scope, mut session) =
-            (Scope::at(event.folder.clone(), false), Session::new(Sessions(cx.home.clone()), who));
-        session.idle = self.options.idle;
+        let scope = Scope::at(event.folder.clone(), false);
+        let mut session = Session { all, who, repo: None, branch: None, idle: self.options.idle };
         if event.kind != Kind::End && (event.kind != Kind::Edit || !event.files.is_empty()) {
             (session.repo, session.branch) = (scope.repo()?, scope.branch());
         }
         let shared = Some(event.text.trim()).filter(|it| self.options.share_text && !it.is_empty());
-        let shared = shared.map(|shared| quote::clip(shared, SHARED_CHARS_MAX));
+        let shared = shared.map(|shared| clip(shared, SHARED_CHARS_MAX));
         let files =
             scope::repo_files(event.files.iter().take(FILES_MAX).map(|it| event.folder.join(it)))?;
-        _ = words.send(Word::Placed);
+        _ = stages.send(Stage::Placed);
+        let on_claim = || _ = stages.send(Stage::Claiming);
         Ok(match event.kind {
             Kind::Start => brief::start(cx, &session.start(event.is_mid_turn)?),
-            Kind::Prompt => brief::news(
-                cx,
-                &session.prompt(&event.text, shared, || _ = words.send(Word::Claiming))?,
-            ),
+            Kind::Prompt => brief::news(cx, &session.prompt(&event.text, shared, on_claim)?),
             Kind::Edit => {
                 let refuses = self.options.on_conflict == Some(OnConflict::Refuse);
                 brief::stop(&session.edit(files, &event.call, refuses)?, refuses)
@@ -164,10 +156,11 @@ impl Hook {
         arrival.attendee.has_ended = event.kind == Kind::End;
         arrival.session.clone_from(&self.session);
         arrival.attendee.process = match self.tool {
-            AgentTool::Generic => event.pid.and_then(creatura_actors::machine::process),
+            AgentTool::Generic => event.pid.and_then(machine::process),
             // Codex does not wait for `notify`. If it has gone, its session ends with this process.
-            _ if self.event.is_some() => calling_agent("codex")
-                .or_else(|| creatura_actors::machine::process(std::process::id())),
+            _ if self.event.is_some() => {
+                calling_agent("codex").or_else(|| machine::process(std::process::id()))
+            }
             _ => calling_agent(""),
         };
         Ok(arrival)
@@ -178,7 +171,7 @@ impl Answer {
     /// To let a call through it says nothing, since "allow" would skip the person's own prompt.
     fn for_tool(self, tool: AgentTool, kind: Kind) -> Option<Value> {
         let Self { model, person, refusal } = self;
-        let fields = match tool {
+        let answer = quote::without_nulls(match tool {
             AgentTool::Generic => {
                 return Some(json!({ "model": model, "person": person, "refusal": refusal }));
             }
@@ -186,11 +179,9 @@ impl Answer {
                 // It has no way to the person but through the model.
                 let person = person.map(|it| format!("Tell the user: {}", quote::line(&json!(it))));
                 let context = Vec::from_iter(model.into_iter().chain(person)).join("\n");
-                vec![
-                    ("decision", refusal.as_ref().map(|_| json!("block"))),
-                    ("reason", refusal.map(Value::from)),
-                    ("context", (!context.is_empty()).then(|| json!(context))),
-                ]
+                let context = (!context.is_empty()).then_some(context);
+                let decision = refusal.is_some().then_some("block");
+                json!({ "decision": decision, "reason": refusal, "context": context })
             }
             AgentTool::ClaudeCode | AgentTool::Codex => {
                 let name = if kind == Kind::Start { "SessionStart" } else { "UserPromptSubmit" };
@@ -199,14 +190,10 @@ impl Answer {
                 let denial = refusal.map(|why| {
                     json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why })
                 });
-                vec![
-                    ("systemMessage", person.map(Value::from)),
-                    ("hookSpecificOutput", denial.or(context)),
-                ]
+                json!({ "systemMessage": person, "hookSpecificOutput": denial.or(context) })
             }
-        };
-        let fields = Vec::from_iter(fields.into_iter().filter_map(|(name, it)| Some((name, it?))));
-        (!fields.is_empty()).then(|| fields.into_iter().collect())
+        });
+        (answer != json!({})).then_some(answer)
     }
 }
 
@@ -214,14 +201,14 @@ impl Answer {
 pub fn attendee(home: &Home) -> Option<Attendee> {
     let sessions = Sessions(home.clone());
     let above = sessions.attendee_above();
-    let realm = creatura_actors::machine::process(std::process::id()).map(|process| process.realm);
+    let realm = machine::process(std::process::id()).map(|process| process.realm);
     // One process may have many sessions, and from inside a sandbox no process can be seen.
     let fits = |attendee: &Attendee| match &above {
         _ if attendee.has_ended => false,
         Some(above) => attendee.process == above.process,
-        None => attendee
-            .process
-            .is_some_and(|it| Some(it.realm) != realm || !creatura_actors::machine::has_ended(it)),
+        None => {
+            attendee.process.is_some_and(|it| Some(it.realm) != realm || !machine::has_ended(it))
+        }
     };
     let named = |(tool, variable): &(AgentTool, &str)| {
         sessions.attendee(tool.name(), &std::env::var(variable).ok()?).filter(fits)

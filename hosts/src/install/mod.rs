@@ -6,7 +6,8 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use creatura_front::words::shell_word;
+use creatura_board::session::IDLE_DEFAULT;
+use creatura_front::words::{shell_word, span};
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
 use serde_json::{Value, json};
@@ -44,18 +45,15 @@ pub fn install(
     cell: Option<Name>,
 ) -> Result<Outcome> {
     let tool = tool.unwrap_or(AgentTool::ClaudeCode);
-    let calls = Calls::new(cx, tool, options, cell)?;
+    let calls = calls(cx.home.path(), tool, options, cell)?;
     let edited = edit(tool, settings, Some(&calls))?;
     let is_disabled = edited[0].value["disableAllHooks"] == true;
     let changed = save(edited)?;
+    let refuses = options.on_conflict == Some(OnConflict::Refuse);
     let manner = format!(
         "An edit to another's file is {}, reservations lapse after {} idle, and prompts {} the ledger.",
-        if options.on_conflict == Some(OnConflict::Refuse) {
-            "refused"
-        } else {
-            "first stopped with a warning"
-        },
-        creatura_front::words::span(options.idle.unwrap_or(creatura_board::session::IDLE_DEFAULT)),
+        if refuses { "refused" } else { "first stopped with a warning" },
+        span(options.idle.unwrap_or(IDLE_DEFAULT)),
         if options.share_text { "go into" } else { "stay out of" },
     );
     let next = match tool {
@@ -69,12 +67,8 @@ pub fn install(
     let up = cx.home.node_pid().is_none().then(|| {
         format!("Other machines see them only while the node runs: {}", cx.command("up --detach"))
     });
-    report(
-        cx,
-        &changed,
-        "The hooks are installed already.",
-        [manner, next.to_owned()].into_iter().chain(up),
-    )
+    let advice = [manner, next.to_owned()].into_iter().chain(up);
+    report(cx, &changed, "The hooks are installed already.", advice)
 }
 
 /// Takes them out again; with no `tool`, from every tool.
@@ -84,7 +78,7 @@ pub fn uninstall(
     settings: Option<&Path>,
 ) -> Result<Outcome> {
     let by_name = settings.map(|path| match path.extension() {
-        Some(word) if word == "yaml" || word == "yml" => AgentTool::Hermes,
+        Some(ending) if ending == "yaml" || ending == "yml" => AgentTool::Hermes,
         _ if path.ends_with("hooks.json") => AgentTool::Codex,
         _ => AgentTool::ClaudeCode,
     });
@@ -109,42 +103,33 @@ pub fn installed() -> Vec<(AgentTool, bool)> {
     TOOLS.into_iter().filter_map(found).collect()
 }
 
-impl Calls {
-    fn new(
-        cx: &Context,
-        tool: AgentTool,
-        options: &HookOptions,
-        cell: Option<Name>,
-    ) -> Result<Self> {
-        let text = |path: &Path| {
-            path.to_str()
-                .map(str::to_owned)
-                .context("a path here is not UTF-8, which settings can't hold")
-        };
-        let mut start = vec![text(&creatura_front::this_program()?)?];
-        // A tool may pass no variables on.
-        if std::env::home_dir().is_none_or(|path| path.join(".creatura") != cx.home.path()) {
-            start.extend(["--home".into(), text(cx.home.path())?]);
-        }
-        let flags = [
-            cell.map(|cell| format!("--as={cell}")),
-            (options.on_conflict == Some(OnConflict::Refuse))
-                .then(|| "--on-conflict=refuse".into()),
-            options.share_text.then(|| "--share-text".into()),
-            options
-                .idle
-                .map(|it| format!("--idle={}", humantime::format_duration(it)).replace(' ', "")),
-        ];
-        let call = |words: &[&str], flags: &[Option<String>]| {
-            let words = words.iter().map(|word| (*word).to_owned());
-            start.iter().cloned().chain(words).chain(flags.iter().flatten().cloned()).collect()
-        };
-        Ok(Self {
-            hook: call(&["cell", "hook", "--tool", tool.name()], &flags),
-            notify: call(&["cell", "notify"], &flags),
-            serve: call(&["mcp", "serve"], &[]),
-        })
+fn calls(home: &Path, tool: AgentTool, options: &HookOptions, cell: Option<Name>) -> Result<Calls> {
+    let text = |path: &Path| {
+        let text = path.to_str().map(str::to_owned);
+        text.context("a path here is not UTF-8, which settings can't hold")
+    };
+    let mut start = vec![text(&creatura_front::this_program()?)?];
+    // A tool may pass no variables on.
+    if std::env::home_dir().is_none_or(|path| path.join(".creatura") != home) {
+        start.extend(["--home".into(), text(home)?]);
     }
+    let refuses = options.on_conflict == Some(OnConflict::Refuse);
+    let idle = options.idle.map(humantime::format_duration);
+    let flags = [
+        cell.map(|cell| format!("--as={cell}")),
+        refuses.then(|| "--on-conflict=refuse".into()),
+        options.share_text.then(|| "--share-text".into()),
+        idle.map(|idle| format!("--idle={idle}").replace(' ', "")),
+    ];
+    let call = |words: &[&str], flags: &[Option<String>]| {
+        let words = words.iter().map(|word| (*word).to_owned());
+        start.iter().cloned().chain(words).chain(flags.iter().flatten().cloned()).collect()
+    };
+    Ok(Calls {
+        hook: call(&["cell", "hook", "--tool", tool.name()], &flags),
+        notify: call(&["cell", "notify"], &flags),
+        serve: call(&["mcp", "serve"], &[]),
+    })
 }
 
 /// The file of a tool's hooks, and that of its MCP servers.
@@ -157,16 +142,15 @@ fn places(tool: AgentTool, given: Option<&Path>) -> Result<(PathBuf, PathBuf)> {
             "a generic tool has no settings that Creatura knows; have it run `creatura cell hook --tool generic`"
         ),
     };
-    let (set, user) =
-        (std::env::var_os(variable).filter(|word| !word.is_empty()), std::env::home_dir());
-    let usual = set.clone().map(PathBuf::from).or_else(|| Some(user.as_ref()?.join(folder)));
+    let set = std::env::var_os(variable).filter(|folder| !folder.is_empty());
+    let usual = set.clone().map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(folder)));
     let hooks = given.map(Path::to_owned).or_else(|| Some(usual.as_ref()?.join(name)));
     let hooks =
         std::path::absolute(hooks.context("there is no home folder; give --settings FILE")?)?;
     let beside = hooks.parent().unwrap_or(&hooks);
     let servers = match tool {
         AgentTool::Hermes => hooks.clone(),
-        AgentTool::Codex if hooks.extension().is_some_and(|word| word == "toml") => {
+        AgentTool::Codex if hooks.extension().is_some_and(|ending| ending == "toml") => {
             bail!("Codex's hooks go in the hooks.json beside that file; name that")
         }
         AgentTool::Codex => beside.join("config.toml"),
@@ -185,15 +169,13 @@ fn edit(tool: AgentTool, given: Option<&Path>, calls: Option<&Calls>) -> Result<
     files.extend((servers != hooks).then(|| Settings::open(&servers)).transpose()?);
 
     let line = |calls: &Calls| Vec::from_iter(calls.hook.iter().map(|it| shell_word(it))).join(" ");
-    let (events, hook) = match (tool, calls.map(line)) {
-        (AgentTool::Hermes, line) => {
-            (HERMES_EVENTS, line.map(|line| json!({ "command": line, "timeout": TIMEOUT_SECONDS })))
+    let events = if tool == AgentTool::Hermes { HERMES_EVENTS } else { EVENTS };
+    let hook = calls.map(line).map(|line| match tool {
+        AgentTool::Hermes => json!({ "command": line, "timeout": TIMEOUT_SECONDS }),
+        _ => {
+            json!({ "hooks": [{ "type": "command", "command": line, "timeout": TIMEOUT_SECONDS }] })
         }
-        (_, line) => {
-            let hook = |it| json!({ "type": "command", "command": it, "timeout": TIMEOUT_SECONDS });
-            (EVENTS, line.map(|line| json!({ "hooks": [hook(line)] })))
-        }
-    };
+    });
     files[0].change("hooks", |all| {
         let known = Vec::from_iter(all.keys().cloned());
         for event in known.iter().map(String::as_str).chain(events.iter().copied()) {
@@ -226,19 +208,16 @@ fn edit(tool: AgentTool, given: Option<&Path>, calls: Option<&Calls>) -> Result<
             Some(words) => {
                 let server = all.entry(SERVER).or_insert(json!({})).as_object_mut();
                 let server = server.context("its `creatura` server is not a table")?;
-                server.extend([
-                    ("command".into(), json!(words[0])),
-                    ("args".into(), json!(words[1..])),
-                ]);
+                server.insert("command".into(), json!(words[0]));
+                server.insert("args".into(), json!(words[1..]));
             }
             None => _ = all.shift_remove(SERVER),
         }
         Ok(())
     })?;
     // Until its hooks are trusted, this is all that Codex calls. A user's own is left alone.
-    let is_ours = |it: &Value| {
-        it.as_array().is_some_and(|it| it.windows(2).any(|it| it[0] == "cell" && it[1] == "notify"))
-    };
+    let is_notify = |pair: &[Value]| pair[0] == "cell" && pair[1] == "notify";
+    let is_ours = |call: &Value| call.as_array().is_some_and(|it| it.windows(2).any(is_notify));
     if tool == AgentTool::Codex && file.value.get("notify").is_none_or(is_ours) {
         file.set("notify", calls.map(|calls| json!(calls.notify)));
     }
@@ -250,7 +229,7 @@ fn is_emptied(item: &mut Value) -> bool {
     let Some(group) = item.get_mut("hooks").and_then(Value::as_array_mut) else {
         return is_ours(item);
     };
-    group.extract_if(.., |group| is_ours(group)).count() > 0 && group.is_empty()
+    group.extract_if(.., |hook| is_ours(hook)).count() > 0 && group.is_empty()
 }
 
 /// A user's own command line that goes on to call Creatura is theirs.

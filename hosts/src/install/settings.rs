@@ -10,6 +10,7 @@ use creatura_front::files;
 use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Map, Value, json};
+use toml_edit::ser::ValueSerializer;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::yaml;
@@ -36,7 +37,7 @@ pub(super) struct Settings {
 impl Settings {
     /// One that is missing or blank has no settings.
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let format = match path.extension().and_then(|word| word.to_str()) {
+        let format = match path.extension().and_then(|ending| ending.to_str()) {
             Some("toml") => Format::Toml,
             Some("yaml" | "yml") => Format::Yaml,
             _ => Format::Json,
@@ -85,10 +86,8 @@ impl Settings {
                 let second = plain.trim_start().lines().nth(1).unwrap_or_default();
                 let indent = Some(&second[..second.len() - second.trim_start().len()]);
                 let indent = indent.filter(|indent| !indent.is_empty()).unwrap_or("  ");
-                let mut json = Serializer::with_formatter(
-                    Vec::new(),
-                    PrettyFormatter::with_indent(indent.as_bytes()),
-                );
+                let formatter = PrettyFormatter::with_indent(indent.as_bytes());
+                let mut json = Serializer::with_formatter(Vec::new(), formatter);
                 self.value.serialize(&mut json)?;
                 String::from_utf8(json.into_inner())? + "\n"
             }
@@ -156,9 +155,8 @@ fn splice_toml(table: &mut dyn TableLike, old: &Value, new: &Value) -> Result<()
     for name in old.as_object().into_iter().flat_map(Map::keys).filter(|it| new.get(it).is_none()) {
         table.remove(name);
     }
-    for (name, value) in
-        new.as_object().into_iter().flatten().filter(|(name, value)| old[name] != **value)
-    {
+    let entries = new.as_object().into_iter().flatten();
+    for (name, value) in entries.filter(|(name, value)| old[name] != **value) {
         if value.is_object() {
             let mut fresh = Table::new();
             fresh.set_implicit(true);
@@ -168,10 +166,7 @@ fn splice_toml(table: &mut dyn TableLike, old: &Value, new: &Value) -> Result<()
             let inner = table.get_mut(name).and_then(Item::as_table_like_mut);
             splice_toml(inner.context("a table is no table")?, &old[name], value)?;
         } else {
-            table.insert(
-                name,
-                Item::Value(value.serialize(toml_edit::ser::ValueSerializer::new())?),
-            );
+            table.insert(name, Item::Value(value.serialize(ValueSerializer::new())?));
         }
     }
     Ok(())

@@ -34,19 +34,15 @@ pub(super) fn splice(text: &str, old: &Value, new: &Value) -> Result<String> {
                 out += &(joined(&body[..1]) + &splice_list(&body[1..], &old[&name], list)?);
             }
             value => {
-                out.extend(
-                    body.iter()
-                        .filter(|it| it.trim_start().starts_with('#'))
-                        .flat_map(|it| [it, "\n"]),
-                );
+                let comments = body.iter().filter(|line| line.trim_start().starts_with('#'));
+                out.extend(comments.flat_map(|line| [line, "\n"]));
                 out.extend(value.map(|value| entry(&name, value)).transpose()?);
             }
         }
         out += &joined(tail);
     }
-    for (name, value) in
-        new.as_object().into_iter().flatten().filter(|(it, _)| old.get(it).is_none())
-    {
+    let entries = new.as_object().into_iter().flatten();
+    for (name, value) in entries.filter(|(name, _)| old.get(name).is_none()) {
         out += &entry(name, value)?;
     }
     Ok(out)

@@ -36,20 +36,20 @@ enum Awaited {
 }
 
 struct Gate {
-    hosted_claim: HostedClaim,
+    hosted: HostedClaim,
     /// By [`id_text`].
     awaited: BTreeMap<String, Awaited>,
 }
 
 /// Runs `command` as the server, until either side ends.
 pub fn proxy(cx: &mut Context, hosting: Hosting, command: &[OsString]) -> Result<Outcome> {
-    let hosted_claim = match host::mount(cx, hosting)? {
-        Ok(hosted_claim) => hosted_claim,
+    let hosted = match host::mount(cx, hosting)? {
+        Ok(hosted) => hosted,
         Err(outcome) => return Ok(outcome),
     };
-    let gate = Arc::new(Mutex::new(Gate { hosted_claim, awaited: BTreeMap::new() }));
+    let gate = Arc::new(Mutex::new(Gate { hosted, awaited: BTreeMap::new() }));
     let relayed = relay(&gate, command);
-    lock(&gate).hosted_claim.close()?;
+    lock(&gate).hosted.close()?;
     relayed
 }
 
@@ -60,7 +60,8 @@ fn relay(gate: &Arc<Mutex<Gate>>, command: &[OsString]) -> Result<Outcome> {
         server.spawn().with_context(|| format!("can't run {}", command[0].display()))?;
     let (mut to_server, from_server) =
         server.stdin.take().zip(server.stdout.take()).expect("both are piped");
-    let ((ended, has_ended), [up, down]) = (mpsc::channel(), [gate.clone(), gate.clone()]);
+    let (ended, has_ended) = mpsc::channel();
+    let (up, down) = (gate.clone(), gate.clone());
     let client_ended = ended.clone();
     std::thread::spawn(move || {
         for message in messages(std::io::stdin()) {
@@ -74,11 +75,10 @@ fn relay(gate: &Arc<Mutex<Gate>>, command: &[OsString]) -> Result<Outcome> {
     });
     std::thread::spawn(move || {
         for message in messages(from_server) {
+            let pass_one = |value| lock(&down).pass_down(value);
             let pass = |value| match value {
-                Value::Array(all) => {
-                    Ok(all.into_iter().map(|value| lock(&down).pass_down(value)).collect())
-                }
-                one => Ok(lock(&down).pass_down(one)),
+                Value::Array(all) => Ok(all.into_iter().map(pass_one).collect()),
+                one => Ok(pass_one(one)),
             };
             match message.and_then(|message| message.passed(pass)) {
                 Ok(line) => send(&mut std::io::stdout(), &line),
@@ -137,8 +137,7 @@ impl Gate {
                 };
                 let is_modern = message["params"]["_meta"].get(REVISION).is_some();
                 let blank = if is_modern { json!({ "resultType": "complete" }) } else { json!({}) };
-                let admission =
-                    self.hosted_claim.offer(Vec::new()).and_then(|_| self.hosted_claim.admit(name));
+                let admission = self.hosted.offer(Vec::new()).and_then(|_| self.hosted.admit(name));
                 match admission.unwrap_or_else(|why| Admission::Refused(why.to_string())) {
                     Admission::Judged(permit) => {
                         forbid_tasks(&mut message["params"]);
@@ -163,46 +162,35 @@ impl Gate {
     /// What the client is to get.
     fn pass_down(&mut self, mut message: Value) -> Value {
         let id = message["id"].clone();
+        let needs_input = message["result"]["resultType"] == "input_required";
         let is_answer = message.get("method").is_none();
         match is_answer.then(|| self.awaited.remove(&id_text(&id))).flatten() {
             None => {}
             // The list never changes, which the newest revision asks. Admission does the hiding.
             Some(Awaited::List) => {
-                let layer = self.hosted_claim.layer();
+                let layer = self.hosted.layer();
                 let tools = message.pointer_mut("/result/tools").and_then(Value::as_array_mut);
-                tools.into_iter().for_each(|tools| {
-                    tools.retain_mut(|tool| {
-                        let name = tool["name"].as_str().unwrap_or_default().to_owned();
-                        if let Some(tool) = tool.as_object_mut().filter(|_| layer.judges(&name)) {
-                            tool.retain(|field, _| field != "outputSchema" && field != "execution");
-                        }
-                        layer.knows(&name)
-                    });
+                let Some(tools) = tools else { return message };
+                tools.retain_mut(|tool| {
+                    let name = tool["name"].as_str().unwrap_or_default().to_owned();
+                    if let Some(tool) = tool.as_object_mut().filter(|_| layer.judges(&name)) {
+                        tool.retain(|field, _| field != "outputSchema" && field != "execution");
+                    }
+                    layer.knows(&name)
                 });
             }
-            Some(Awaited::Call(permit, _))
-                if message["result"]["resultType"] == "input_required" =>
-            {
-                self.hosted_claim.withdraw(*permit);
-            }
+            Some(Awaited::Call(permit, _)) if needs_input => self.hosted.withdraw(*permit),
             Some(Awaited::Call(permit, blank)) => {
                 let (said, error) = (&message["result"], &message["error"]);
                 let parts = said["content"].as_array().into_iter().flatten().map(|it| &it["text"]);
                 let output =
                     Vec::from_iter(parts.chain([&error["message"]]).filter_map(Value::as_str));
                 let is_ok = error.is_null() && said["isError"] != true;
-                return match self.hosted_claim.judge(*permit, is_ok, &output.join("\n")) {
-                    Ok(act) => {
-                        let text = host::verdict(&self.hosted_claim, &act);
-                        result(&id, blank, text, act.verdict != Verdict::Landed)
-                    }
-                    Err(why) => result(
-                        &id,
-                        blank,
-                        format!("Creatura can't tell if it worked: {why}."),
-                        true,
-                    ),
+                let (text, is_error) = match self.hosted.judge(*permit, is_ok, &output.join("\n")) {
+                    Ok(act) => (host::verdict(&self.hosted, &act), act.verdict != Verdict::Landed),
+                    Err(why) => (format!("Creatura can't tell if it worked: {why}."), true),
                 };
+                return result(&id, blank, text, is_error);
             }
         }
         message
@@ -223,8 +211,8 @@ fn forbid_tasks(params: &mut Value) {
 }
 
 fn result(id: &Value, mut result: Value, text: String, is_error: bool) -> Value {
-    (result["content"], result["isError"]) =
-        (json!([{ "type": "text", "text": text }]), json!(is_error));
+    result["content"] = json!([{ "type": "text", "text": text }]);
+    result["isError"] = json!(is_error);
     json!({ "jsonrpc": "2.0", "id": id, "result": result })
 }
 

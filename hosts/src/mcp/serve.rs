@@ -117,21 +117,19 @@ struct Take {
 /// Serves on standard input and output, until the client has gone. With no `cell` or `session`, it
 /// speaks for the agent that started it.
 pub fn serve(cx: &Context, cell: Option<Name>, session: Option<Name>) -> Result<Outcome> {
-    let (own_session, (is_on_its_own, claims, calls)) =
-        (machine::fresh_session(), Default::default());
     let caller = Arc::new(Caller {
         cx: cx.fork(),
         cell,
         session,
-        own_session,
-        is_on_its_own,
-        claims,
-        calls,
+        own_session: machine::fresh_session(),
+        is_on_its_own: AtomicBool::new(false),
+        claims: Mutex::default(),
+        calls: RwLock::default(),
     });
     let server = Server(caller.clone());
     let served = block_on(async {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let serving =
             async { anyhow::Ok(server.serve(rmcp::transport::stdio()).await?.waiting().await?) };
         let served = tokio::select! {
@@ -152,54 +150,51 @@ impl Server {
         self.answer(false, |cx, scope, _| {
             let SessionReport { own, others, warnings, .. } = survey(cx, scope)?;
             let warnings = warnings.iter().filter_map(quote::warning).collect();
-            Ok(listing([
-                ("yours", quote::claims(&own)),
-                ("others", quote::claims(&others)),
-                ("warnings", warnings),
-            ]))
+            let (yours, others) = (quote::claims(&own), quote::claims(&others));
+            Ok(listing([("yours", yours), ("others", others), ("warnings", warnings)]))
         })
         .await
     }
 
     /// Claim a task before you start it. If this fails, don't start: the error says why.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn claim(&self, Parameters(it): Parameters<Claim>) -> CallToolResult {
-        self.answer(it.global, move |cx, scope, caller| {
-            let (work, paths) = (scope.work(it.key.parse()?)?, scope.paths(&it.paths)?);
-            let bid = Bid { goal: it.goal, paths, again: it.again, ..Bid::new(work) };
-            caller.claim(cx, ClaimRequest::key(bid), it.offline)
+    async fn claim(&self, Parameters(args): Parameters<Claim>) -> CallToolResult {
+        self.answer(args.global, move |cx, scope, caller| {
+            let (work, paths) = (scope.work(args.key.parse()?)?, scope.paths(&args.paths)?);
+            let bid = Bid { goal: args.goal, paths, again: args.again, ..Bid::new(work) };
+            caller.claim(cx, ClaimRequest::key(bid), args.offline)
         })
         .await
     }
 
     /// Record a step on a task that you hold. The ledger is permanent and shared: put no secrets in it.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn progress(&self, Parameters(it): Parameters<Progress>) -> CallToolResult {
-        let Progress { key, text, delivered } = it;
-        self.say(move |scope| {
+    async fn progress(&self, Parameters(args): Parameters<Progress>) -> CallToolResult {
+        let Progress { key, text, delivered } = args;
+        let act = move |scope: &Scope| {
             Ok(Act::Progress { work: scope.work(key.parse()?)?, text, delivered })
-        })
-        .await
+        };
+        self.say(act).await
     }
 
     /// Mark a task that you hold as done.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn release(&self, Parameters(it): Parameters<Release>) -> CallToolResult {
-        let Release { key, evidence } = it;
+    async fn release(&self, Parameters(args): Parameters<Release>) -> CallToolResult {
+        let Release { key, evidence } = args;
         self.say(move |scope| Ok(Act::Release { work: scope.work(key.parse()?)?, evidence })).await
     }
 
     /// Give a task back unfinished, for another agent to claim.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn handoff(&self, Parameters(it): Parameters<Handoff>) -> CallToolResult {
-        let Handoff { key, reason } = it;
+    async fn handoff(&self, Parameters(args): Parameters<Handoff>) -> CallToolResult {
+        let Handoff { key, reason } = args;
         self.say(move |scope| Ok(Act::Handoff { work: scope.work(key.parse()?)?, reason })).await
     }
 
     /// Tell the other agents of something that you saw, such as a tool that lies.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn warn(&self, Parameters(it): Parameters<Warn>) -> CallToolResult {
-        self.say(move |scope| Ok(Act::warning(scope.repo()?, it.subject, it.evidence))).await
+    async fn warn(&self, Parameters(args): Parameters<Warn>) -> CallToolResult {
+        self.say(move |scope| Ok(Act::warning(scope.repo()?, args.subject, args.evidence))).await
     }
 
     /// The work that the owner offers, and that you could take.
@@ -213,10 +208,10 @@ impl Server {
 
     /// Claim offered work.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn take(&self, Parameters(it): Parameters<Take>) -> CallToolResult {
+    async fn take(&self, Parameters(args): Parameters<Take>) -> CallToolResult {
         self.answer(false, move |cx, scope, caller| {
-            let key = it.key.map(|key| key.parse()).transpose()?;
-            caller.claim(cx, ClaimRequest::offer(key, scope.repo()?), it.offline)
+            let key = args.key.map(|key| key.parse()).transpose()?;
+            caller.claim(cx, ClaimRequest::offer(key, scope.repo()?), args.offline)
         })
         .await
     }
@@ -258,10 +253,8 @@ impl Server {
     ) -> CallToolResult {
         self.answer(false, |cx, scope, _| {
             let said = cx.client.say(act(scope)?).block_on()?;
-            Ok(said.denial.map_or(
-                json!({ "entry": said.entry }),
-                |denial| json!({ "error": claiming::explain_word(cx, &denial) }),
-            ))
+            let Some(denial) = said.denial else { return Ok(json!({ "entry": said.entry })) };
+            Ok(json!({ "error": claiming::explain_word(cx, &denial) }))
         })
         .await
     }
@@ -292,9 +285,8 @@ impl Caller {
         let held = match cx.client.claim(request.clone()).block_on()? {
             Ok(held) => held,
             Err(denial) => {
-                let error =
-                    claiming::explain(cx, &request, &denial).replace("add --again", "set `again`");
-                let error = error
+                let error = claiming::explain(cx, &request, &denial)
+                    .replace("add --again", "set `again`")
                     .replace("add --wait", "call this again")
                     .replace("add --offline", "set `offline`");
                 return Ok(json!({ "held": false, "error": error }));

@@ -8,24 +8,22 @@ mod news;
 mod register;
 mod spool;
 
-use std::fs::File;
-use std::io::Seek;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use creatura_actors::client::ClaimRequest;
-use creatura_actors::files::make_folder;
+use creatura_actors::files::{make_folder, open_lock};
 use creatura_actors::{Client, Error, Home, Result, machine};
 use creatura_board::session::{
     ClaimKind, RepoFile, SessionAct, SessionEvent, SessionQuery, SessionReport,
 };
-use creatura_board::{ClaimView, Repo, Work, WorkKey};
+use creatura_board::{Repo, Work, WorkKey};
 use creatura_ledger::{Digest, Name};
 use pollster::FutureExt;
 
-pub use self::news::News;
 use self::news::Told;
+pub use self::news::{News, Reserved};
 pub(crate) use self::register::calling_agent;
 pub use self::register::{Arrival, Attendee, Kinship};
 
@@ -35,7 +33,8 @@ pub struct Sessions(pub Home);
 
 /// A session, for the length of one event.
 pub struct Session {
-    all: Sessions,
+    /// The sessions of its home.
+    pub all: Sessions,
     /// Who it is.
     pub who: Attendee,
     /// Where it works.
@@ -47,35 +46,26 @@ pub struct Session {
 }
 
 impl Session {
-    /// In no repository yet.
-    pub fn new(all: Sessions, who: Attendee) -> Self {
-        Self { all, who, repo: None, branch: None, idle: None }
-    }
-
     /// It starts, or its model has lost what it was told. Only offers are news unless `briefs`.
     pub fn start(&self, briefs: bool) -> Result<News> {
         self.remembering(|told| {
             told.forget();
-            let outlook = self.survey(told)?;
-            Ok(if briefs { told.learn(outlook) } else { told.learn_offers(outlook) })
+            let report = self.survey(told)?;
+            Ok(if briefs { told.learn(report) } else { told.learn_offers(report) })
         })
     }
 
-    /// It is given `prompt`, and takes the offers that this names, calling `on_claim` before each. Only `shared` is
+    /// It is given the prompt `text`, and takes the offers that this names, calling `on_claim` before each. Only `shared` is
     /// written down.
-    pub fn prompt(
-        &self,
-        prompt: &str,
-        shared: Option<String>,
-        on_claim: impl Fn(),
-    ) -> Result<News> {
+    pub fn prompt(&self, text: &str, shared: Option<String>, on_claim: impl Fn()) -> Result<News> {
         self.all.spool(&self.event(SessionAct::Prompt(shared)))?;
+        let Attendee { cell, session, .. } = &self.who;
         self.remembering(|told| {
-            let (mut outlook, mut named) = (self.survey(told)?, Vec::new());
-            for offered in outlook.offers.iter().filter(|it| news::names(prompt, &it.offer.work)) {
+            let (mut report, mut named) = (self.survey(told)?, Vec::new());
+            for offered in report.offers.iter().filter(|it| news::names(text, &it.offer.work)) {
                 let Work { key, repo } = offered.offer.work.clone();
                 let mut client = Client::new(self.all.0.clone())
-                    .speaking_as(self.who.cell.clone(), Some(self.who.session.clone()));
+                    .speaking_as(cell.clone(), Some(session.clone()));
                 client.process = self.who.process;
                 on_claim();
                 let taken =
@@ -83,30 +73,24 @@ impl Session {
                 named.push((offered.clone(), taken.err()));
             }
             if !named.is_empty() {
-                outlook = self.survey(told)?;
+                report = self.survey(told)?;
             }
-            let mut refused = outlook.others.clone();
-            refused.retain(|it| it.kind() == ClaimKind::Task && news::names(prompt, &it.work));
-            Ok(News { named, refused, ..told.learn(outlook) })
+            let mut refused = report.others.clone();
+            refused.retain(|it| it.kind() == ClaimKind::Task && news::names(text, &it.work));
+            Ok(News { named, refused, ..told.learn(report) })
         })
     }
 
     /// It is about to use a tool that edits `files`, if any. Gives those for which it must be
     /// stopped, each with its holder: all that others hold if it `refuses`, and otherwise those of
     /// which it may not have read a warning. `call` is all that the tool is given.
-    pub fn edit(
-        &self,
-        files: Vec<RepoFile>,
-        call: &str,
-        refuses: bool,
-    ) -> Result<Vec<(RepoFile, ClaimView)>> {
+    pub fn edit(&self, files: Vec<RepoFile>, call: &str, refuses: bool) -> Result<Vec<Reserved>> {
         if files.is_empty() {
             self.all.attend(vec![self.event(SessionAct::Work)], None)?;
             return Ok(Vec::new());
         }
         self.all.spool(&self.event(SessionAct::Edit(files.clone())))?;
-        let mut query = self.query();
-        query.files.clone_from(&files);
+        let query = SessionQuery { files: files.clone(), ..self.query() };
         let rivals = self.all.attend(Vec::new(), Some(query))?.rivals;
         if refuses || rivals.is_empty() {
             return Ok(rivals);
@@ -117,8 +101,8 @@ impl Session {
         let (stops, trespasses) =
             self.remembering(|told| Ok(told.weigh(rivals, call, machine::now())))?;
         if stops.is_empty() {
-            let deeds = trespasses.into_iter().map(SessionAct::Trespass).chain([free]);
-            self.all.attend(deeds.map(|act| self.event(act)).collect(), None)?;
+            let acts = trespasses.into_iter().map(SessionAct::Trespass).chain([free]);
+            self.all.attend(acts.map(|act| self.event(act)).collect(), None)?;
         }
         Ok(stops)
     }
@@ -143,24 +127,26 @@ impl Session {
     }
 
     fn event(&self, act: SessionAct) -> SessionEvent {
-        let (id, Attendee { cell, session, process, .. }) =
-            (Digest(machine::random()), self.who.clone());
-        let mut event = SessionEvent::new(id, machine::now(), cell, session, act);
-        (event.process, event.repo, event.branch) =
-            (process, self.repo.clone(), self.branch.clone());
-        event.idle = self.idle.unwrap_or(event.idle);
-        event
+        let Attendee { cell, session, process, .. } = self.who.clone();
+        let event =
+            SessionEvent::new(Digest(machine::random()), machine::now(), cell, session, act);
+        let idle = self.idle.unwrap_or(event.idle);
+        SessionEvent {
+            process,
+            repo: self.repo.clone(),
+            branch: self.branch.clone(),
+            idle,
+            ..event
+        }
     }
 
     fn query(&self) -> SessionQuery {
-        let mut query = SessionQuery::new(self.who.cell.clone(), self.who.session.clone());
-        query.repo.clone_from(&self.repo);
-        query
+        let query = SessionQuery::new(self.who.cell.clone(), self.who.session.clone());
+        SessionQuery { repo: self.repo.clone(), ..query }
     }
 
     fn survey(&self, told: &Told) -> Result<SessionReport> {
-        let mut query = self.query();
-        (query.surveys, query.known) = (true, told.claims());
+        let query = SessionQuery { surveys: true, known: told.claims(), ..self.query() };
         self.all.attend(Vec::new(), Some(query))
     }
 
@@ -168,20 +154,13 @@ impl Session {
     /// the node loses no news. A file that is cut short reads as nothing told.
     fn remembering<T>(&self, work: impl FnOnce(&mut Told) -> Result<T>) -> Result<T> {
         let path = self.all.folder("told")?.join(self.id().to_string());
-        let open = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .mode(0o600)
-            .open(&path);
-        let mut file =
-            open.and_then(|file| file.lock().map(|()| file)).map_err(Error::at(&path))?;
+        let mut file = open_lock(&path)?;
+        file.lock().map_err(Error::at(&path))?;
         let text = std::io::read_to_string(&file).unwrap_or_default();
         let mut told = serde_json::from_str(&text).unwrap_or_default();
         let answer = work(&mut told)?;
         let bytes = serde_json::to_vec(&told).map_err(Error::other)?;
-        let kept = file.rewind().and_then(|()| std::io::Write::write_all(&mut file, &bytes));
+        let kept = file.rewind().and_then(|()| file.write_all(&bytes));
         kept.and_then(|()| file.set_len(bytes.len() as u64)).map_err(Error::at(&path))?;
         Ok(answer)
     }
@@ -199,15 +178,15 @@ impl Sessions {
 }
 
 /// Whole or not at all, for readers that take no lock. It is not flushed: a hook has no time.
-fn put(path: &std::path::Path, value: &impl serde::Serialize) -> Result<()> {
+fn put(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let replace = || {
         let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        std::io::Write::write_all(&mut file.as_file(), &serde_json::to_vec(value)?)?;
+        file.as_file().write_all(&serde_json::to_vec(value)?)?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     replace().map_err(Error::at(path))
 }
 
-fn get<T: serde::de::DeserializeOwned>(path: &std::path::Path) -> Option<T> {
+fn get<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }

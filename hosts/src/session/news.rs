@@ -1,6 +1,7 @@
 //! What is news to a session, given what it has been told.
 
 use std::collections::BTreeSet;
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use creatura_board::offers::Offered;
@@ -8,6 +9,9 @@ use creatura_board::session::{ClaimKind, RepoFile, SessionReport};
 use creatura_board::{Briefing, ClaimRef, ClaimState, ClaimView, Denial, Work};
 use creatura_ledger::{ArticleId, Digest, EntryId, Line, Timestamp};
 use serde::{Deserialize, Serialize};
+
+/// A file, with another's claim that reserves it.
+pub type Reserved = (RepoFile, ClaimView);
 
 /// What has changed since a session was last told.
 #[derive(Clone, Debug, Default)]
@@ -67,19 +71,19 @@ impl Told {
 
     /// Its own claims are kept, since it must still hear of any that it has lost.
     pub(super) fn forget(&mut self) {
-        let Self { own, losses, .. } = std::mem::take(self);
+        let Self { own, losses, .. } = take(self);
         *self = Self { own, losses, ..Self::default() };
     }
 
-    pub(super) fn learn_offers(&mut self, outlook: SessionReport) -> News {
-        let offers = fresh(&mut self.offers, outlook.offers, |offered| offered.id);
+    pub(super) fn learn_offers(&mut self, report: SessionReport) -> News {
+        let offers = fresh(&mut self.offers, report.offers, |offered| offered.id);
         News { offers, ..News::default() }
     }
 
-    pub(super) fn learn(&mut self, outlook: SessionReport) -> News {
+    pub(super) fn learn(&mut self, report: SessionReport) -> News {
         let SessionReport { mut own, briefings, others, lost, mut freed, warnings, offers, .. } =
-            outlook;
-        let is_first = !std::mem::replace(&mut self.is_briefed, true);
+            report;
+        let is_first = !replace(&mut self.is_briefed, true);
         let mut lost = fresh(&mut self.losses, lost, |(claim, _)| claim.name());
         // What it has released, or claimed anew, is no loss. Nor is a file that nobody has taken.
         lost.retain(|(claim, heir)| match claim.kind() {
@@ -111,47 +115,43 @@ impl Told {
     /// are none, those that it edits for the first time in spite of a warning.
     pub(super) fn weigh(
         &mut self,
-        rivals: Vec<(RepoFile, ClaimView)>,
+        rivals: Vec<Reserved>,
         call: Digest,
         time: Timestamp,
-    ) -> (Vec<(RepoFile, ClaimView)>, Vec<RepoFile>) {
+    ) -> (Vec<Reserved>, Vec<RepoFile>) {
         let (mut stops, mut passed) = (Vec::new(), Vec::new());
-        for (file, standing) in rivals {
-            let claim = standing.name();
-            let Some(index) =
-                self.warned.iter().position(|warned| warned.file == file && warned.claim == claim)
-            else {
+        for (file, rival) in rivals {
+            let claim = rival.name();
+            let is_known = |warned: &Warned| warned.file == file && warned.claim == claim;
+            let Some(index) = self.warned.iter().position(is_known) else {
+                let calls = vec![call];
                 self.warned.push(Warned {
                     file: file.clone(),
                     claim,
                     time,
-                    calls: vec![call],
+                    calls,
                     is_edited: false,
                 });
-                stops.push((file, standing));
+                stops.push((file, rival));
                 continue;
             };
             let warned = &mut self.warned[index];
-            if warned.is_edited
-                || warned.calls.contains(&call)
-                || time.since(warned.time) >= READING_TIME
-            {
+            let is_read = warned.calls.contains(&call) || time.since(warned.time) >= READING_TIME;
+            if warned.is_edited || is_read {
                 passed.push(index);
             } else {
                 warned.calls.push(call);
-                stops.push((file, standing));
+                stops.push((file, rival));
             }
         }
-        passed.retain(|it| {
-            stops.is_empty() && !std::mem::replace(&mut self.warned[*it].is_edited, true)
-        });
+        passed.retain(|at| stops.is_empty() && !replace(&mut self.warned[*at].is_edited, true));
         (stops, passed.into_iter().map(|it| self.warned[it].file.clone()).collect())
     }
 }
 
 /// Those of `all` that are not in `seen`, which then holds exactly `all`.
 fn fresh<T, K: Ord>(seen: &mut BTreeSet<K>, mut all: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
-    let before = std::mem::replace(seen, all.iter().map(&key).collect());
+    let before = replace(seen, all.iter().map(&key).collect());
     all.retain(|it| !before.contains(&key(it)));
     all
 }

@@ -95,15 +95,15 @@ impl Sessions {
         let Arrival { attendee: mut who, mut id, parent, kinship, session } = arrival;
         let find = |id: &str| self.attendee(&who.tool, id).filter(|it| it.cell == who.cell);
         let last = who.process.and_then(|it| self.attendee_in(it)).filter(|it| it.cell == who.cell);
-        let (mut known, own_id) =
-            (find(&id), who.process.map(|process| format!("{id}\n{}", process_name(process))));
+        let mut known = find(&id);
         // One conversation can be resumed beside the agent that still has it. That makes two.
-        let is_in_use = |it: &Attendee| {
-            let process =
-                find(&latest_id(&it.session)).filter(|it| !it.has_ended).and_then(|it| it.process);
+        let is_in_use = |known: &Attendee| {
+            let latest = find(&latest_id(&known.session)).filter(|it| !it.has_ended);
+            let process = latest.and_then(|latest| latest.process);
             process.is_some_and(|it| Some(it) != who.process && machine::lives(it) == Some(true))
         };
-        if let Some((own_id, process)) = own_id.zip(who.process) {
+        if let Some(process) = who.process {
+            let own_id = format!("{id}\n{}", process_name(process));
             if let Some(own) = find(&own_id) {
                 (known, id) = (Some(own), own_id);
             } else if kinship == Kinship::Resumed && known.as_ref().is_some_and(is_in_use) {
@@ -163,11 +163,8 @@ impl Sessions {
 /// Replacing a file makes ext4 write it out at once, so one that is right is only touched.
 fn renew(path: &Path, who: &Attendee) -> Result<()> {
     let touch = || fs::File::open(path)?.set_modified(SystemTime::now());
-    if get::<Attendee>(path).as_ref() == Some(who) && touch().is_ok() {
-        Ok(())
-    } else {
-        put(path, who)
-    }
+    let is_right = get::<Attendee>(path).as_ref() == Some(who);
+    if is_right && touch().is_ok() { Ok(()) } else { put(path, who) }
 }
 
 /// Under which a session's latest event is noted, whatever id that had.
@@ -187,7 +184,7 @@ fn process_name(process: Process) -> String {
 /// command must hold `word`, which tells it from a process that has adopted this one.
 pub(crate) fn calling_agent(word: &str) -> Option<Process> {
     let is_go_between = |words: &[OsString]| {
-        let name = words.first().and_then(|word| std::path::Path::new(word).file_name()?.to_str());
+        let name = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
         // A shell with no command or script is a person's.
         let has_operand = words.iter().skip(1).any(|it| !it.as_encoded_bytes().starts_with(b"-"));
         has_operand

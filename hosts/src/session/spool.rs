@@ -37,7 +37,7 @@ impl Sessions {
         put(&self.folder(SPOOL)?.join(format!("{time:024}-{}.json", event.id.short())), event)
     }
 
-    /// Records all that waits and then `happenings`, and answers `inquiry`.
+    /// Records all that waits and then `events`, and answers `query`.
     pub(super) fn attend(
         &self,
         events: Vec<SessionEvent>,
@@ -46,9 +46,9 @@ impl Sessions {
         let record = |files: &[PathBuf], last: Vec<SessionEvent>, query| {
             // One that is gone was recorded by another, and one that is garbled never can be.
             let all = files.iter().filter_map(|file| get(file)).chain(last).collect();
-            let outlook = Client::new(self.0.clone()).call_blocking(Attend::new(all, query))?;
+            let report = Client::new(self.0.clone()).call_blocking(Attend::new(all, query))?;
             files.iter().for_each(|file| _ = fs::remove_file(file));
-            Ok::<_, Error>(outlook)
+            Ok::<_, Error>(report)
         };
         let waiting = self.spooled();
         let (earlier, last) = waiting.split_at(waiting.len().saturating_sub(BATCH_MAX));
@@ -62,7 +62,7 @@ impl Sessions {
     fn spooled(&self) -> Vec<PathBuf> {
         let files = fs::read_dir(self.path(SPOOL)).into_iter().flatten().flatten();
         let mut paths = Vec::from_iter(files.map(|file| file.path()));
-        paths.retain(|path| path.extension().is_some_and(|word| word == "json"));
+        paths.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
         paths.sort();
         paths
     }
