@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::extensions::{Reader, Sleep};
 use crate::layer::keep_last;
 use crate::regulators::{Brief, Pause, Plan};
 use crate::seats::{Choice, View};
@@ -61,13 +62,8 @@ impl<'a> Case<'a> {
     /// Sleeps, and saves the record.
     pub fn close(mut self) -> Result<Run, Error> {
         let Creatura { regulator, extensions, seat, identity, .. } = &mut *self.me;
-        let mut sleep = crate::extensions::Sleep {
-            ending: self.run.ending,
-            thought: regulator.sleep(&self.now),
-            notes: Vec::new(),
-            seat: &mut **seat,
-            identity,
-        };
+        let (ending, thought) = (self.run.ending, regulator.sleep(&self.now));
+        let mut sleep = Sleep { ending, thought, notes: Vec::new(), seat: &mut **seat, identity };
         extensions.iter_mut().for_each(|extension| extension.sleep(&self.now, &mut sleep));
         let thought = sleep.thought;
         self.run.notes = sleep.notes;
@@ -143,8 +139,7 @@ impl<'a> Case<'a> {
         let Brief { goal, habit, shows_self, mut notes } = me.regulator.brief(now, offer);
         let (goal, goal_text) =
             goal.unwrap_or_else(|| (now.task.goal.clone(), now.task.text.clone()));
-        let seen =
-            crate::extensions::Reader { identity: &me.identity, seat: &*me.seat, shows_self };
+        let seen = Reader { identity: &me.identity, seat: &*me.seat, shows_self };
         notes.extend(me.extensions.iter().flat_map(|extension| extension.notes(now, &seen)));
         let view = View {
             facts: &now.facts,
@@ -159,10 +154,8 @@ impl<'a> Case<'a> {
             notes: &notes,
             history: history.make_contiguous(),
         };
-        let choice = me
-            .seat
-            .choose(&view)
-            .unwrap_or_else(|why| Choice::none(format!("the seat failed: {why}")));
+        let failed = |why| Choice::none(format!("the seat failed: {why}"));
+        let choice = me.seat.choose(&view).unwrap_or_else(failed);
         self.set_point = goal_text;
         if choice.tool.is_some() {
             return choice;
@@ -222,12 +215,8 @@ impl<'a> Case<'a> {
         self.me.regulator.settle(&self.now);
         self.now.task.is_met(&self.now.facts).then(|| {
             self.set_point.clone_from(&self.now.task.text);
-            self.row(
-                self.me.regulator.level(),
-                RowKind::Consolidated,
-                None,
-                "the goal holds".into(),
-            );
+            let level = self.me.regulator.level();
+            self.row(level, RowKind::Consolidated, None, "the goal holds".into());
             Ending::Goal
         })
     }

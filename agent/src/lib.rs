@@ -39,6 +39,7 @@ mod halt;
 mod handoff;
 mod identity;
 mod layer;
+mod locking;
 mod record;
 pub mod regulators;
 pub mod seats;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Memory;
+use crate::locking::lock;
 
 /// The version that is written, and the newest that is read.
 pub const RECORD_VERSION: u32 = 1;
@@ -78,12 +79,11 @@ pub struct Records(Arc<Mutex<BTreeMap<String, Record>>>);
 
 impl RecordStore for Records {
     fn load(&self, key: &str) -> Result<Option<Record>, RecordError> {
-        Ok(self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned())
+        Ok(lock(&self.0).get(key).cloned())
     }
 
     fn save(&mut self, record: &Record) -> Result<(), RecordError> {
-        let mut records = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        records.insert(record.key.clone(), record.clone());
+        lock(&self.0).insert(record.key.clone(), record.clone());
         Ok(())
     }
 }
@@ -96,10 +96,8 @@ impl RecordStore for RecordFile {
     fn load(&self, key: &str) -> Result<Option<Record>, RecordError> {
         let (path, mut text) = (&self.0, String::new());
         let fails = |why: &dyn std::fmt::Display| {
-            RecordError(format!(
-                "can't read {}: {why}; move it away to start afresh",
-                path.display()
-            ))
+            let path = path.display();
+            RecordError(format!("can't read {path}: {why}; move it away to start afresh"))
         };
         let file = std::fs::File::open(path);
         match file.and_then(|file| file.take(RECORD_BYTES_MAX).read_to_string(&mut text)) {

@@ -1,4 +1,4 @@
-//! Keeping a key where it belongs.
+//! Keeping keys out of what is shown.
 
 /// A shorter key is a placeholder, such as `none`, and an ordinary word too.
 const KEY_BYTES_MIN: usize = 8;

@@ -31,14 +31,13 @@ impl CrewClient {
 
     /// Whether a kernel runs there.
     pub fn is_up(&self) -> bool {
-        self.0.socket_named(SOCKET).is_ok_and(|path| UnixStream::connect(path).is_ok())
+        self.connect().is_some()
     }
 
     /// Every seat of the fleet. One of this machine's is alive only if its kernel says so.
     pub fn roster(&self) -> Result<Vec<Seat>> {
         let (me, statuses) = (self.0.identity()?.vessel(), roster(&self.0)?);
-        let pids: BTreeMap<Name, u32> =
-            self.unless_down(self.call(&Call::Pids))?.unwrap_or_default();
+        let pids: BTreeMap<Name, u32> = unless_down(self.call(&Call::Pids))?.unwrap_or_default();
         let seat = |status| {
             let mut seat = Seat { status, pid: None };
             if seat.status.author.vessel == me && seat.status.state == Presence::Alive {
@@ -105,33 +104,30 @@ impl CrewClient {
     /// Uses `minds`, `services`, `schedules` or `watches` as the person, who needs nobody's yes.
     /// `docs/crew.md` gives their arguments. It works with no kernel too.
     pub fn order(&self, tool: &str, arguments: Value) -> Result<Value> {
-        match self.unless_down(self.call(&Call::Order(tool.into(), arguments.clone())))? {
-            Some(answer) => Ok(answer),
-            None => self
-                .0
-                .identity()
-                .and_then(|_| Ok(Storage::new(self.0.clone()).order(tool, arguments)?.0)),
+        let order = Call::Order(tool.into(), arguments.clone());
+        if let Some(answer) = unless_down(self.call(&order))? {
+            return Ok(answer);
         }
+        self.0.identity()?;
+        Ok(Storage::new(&self.0).order(tool, arguments)?.0)
     }
 
     /// Stops the kernel and its bodies, and gives its process if there was one.
     pub fn down(&self) -> Result<Option<u32>> {
-        let Some(mut line) = self.unless_down(self.open(&Call::Down))? else { return Ok(None) };
+        let Some(mut line) = unless_down(self.open(&Call::Down))? else { return Ok(None) };
         let pid = line.answer()?;
         // It closes the line once all have gone.
         _ = line.receive::<()>();
         Ok(Some(pid))
     }
 
+    fn connect(&self) -> Option<UnixStream> {
+        UnixStream::connect(self.0.socket_named(SOCKET).ok()?).ok()
+    }
+
     pub(super) fn open(&self, call: &Call) -> Result<Line> {
-        let stream = self.0.socket_named(SOCKET).ok().and_then(|it| UnixStream::connect(it).ok());
-        let down = || {
-            Error::new(
-                ErrorKind::Unavailable,
-                "no crew is running here; start one with `creatura crew up --detach`",
-            )
-        };
-        let line = Line::new(stream.ok_or_else(down)?);
+        let why = "no crew is running here; start one with `creatura crew up --detach`";
+        let line = Line::new(self.connect().ok_or(Error::new(ErrorKind::Unavailable, why))?);
         _ = line.stream().set_read_timeout(Some(ANSWER_TIME_MAX));
         line.send(call).map(|()| line)
     }
@@ -139,11 +135,11 @@ impl CrewClient {
     fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
         self.open(call)?.answer()
     }
+}
 
-    fn unless_down<T>(&self, answer: Result<T>) -> Result<Option<T>> {
-        match answer {
-            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(None),
-            answer => answer.map(Some),
-        }
+fn unless_down<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if error.kind() == ErrorKind::Unavailable => Ok(None),
+        answer => answer.map(Some),
     }
 }

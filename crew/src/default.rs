@@ -31,13 +31,11 @@ const FILES: [(&str, &str); 14] = files![
 
 /// Writes its files into `folder`, and gives its manifest. It replaces none.
 pub fn write_default(folder: &Path) -> Result<PathBuf> {
-    match FILES.iter().map(|(name, _)| folder.join(name)).find(|it| it.symlink_metadata().is_ok()) {
-        Some(taken) => Err(Error::other(format!(
-            "{} is there already, so nothing was written; choose another folder",
-            taken.display()
-        ))),
-        None => write_over(folder),
+    let mut paths = FILES.iter().map(|(name, _)| folder.join(name));
+    if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
+        bail!("{} is there already, so nothing was written; choose another folder", taken.display())
     }
+    write_over(folder)
 }
 
 fn write_over(folder: &Path) -> Result<PathBuf> {
@@ -53,6 +51,6 @@ fn write_over(folder: &Path) -> Result<PathBuf> {
 impl Manifest {
     /// The default crew, from a folder in `home` that is written afresh.
     pub fn default_in(home: &Home) -> Result<Self> {
-        Self::read(&write_over(&Storage::new(home.clone()).folder("default")?)?)
+        Self::read(&write_over(&Storage::new(home).folder("default")?)?)
     }
 }

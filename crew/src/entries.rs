@@ -1,6 +1,6 @@
 //! What a crew writes: who is seated, and what became of each ask. No ask's or reply's words are here.
 
-use creatura_actors::api::{ReadView, Review, Write};
+use creatura_actors::api::{Call, ReadView, Review, Write};
 use creatura_actors::{Client, Error, Home, Result};
 use creatura_board::Act;
 use creatura_ledger::store::StoreError;
@@ -8,6 +8,8 @@ use creatura_ledger::view::{Key, View, order_in};
 use creatura_ledger::{Author, Digest, Entry, Ledger, Name, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::text::word_for;
 
 const KINDS: [&str; 8] =
     ["join", "presence", "park", "ask", "journey", "cancel", "marker", "meter"];
@@ -26,9 +28,8 @@ pub static VIEW: View = View {
     },
     take_back: |ledger, cut| {
         ledger.entries_of(cut.vessel, |ledger, entry, stays| {
-            listing(entry)
-                .filter(|_| !stays)
-                .map_or(Ok(()), |key| ledger.tables.remove(key).map(drop))
+            let key = listing(entry).filter(|_| !stays);
+            key.map_or(Ok(()), |key| ledger.tables.remove(key).map(drop))
         })
     },
     report: |ledger| Ok(json!(read_roster(ledger)?)),
@@ -197,16 +198,10 @@ impl CrewEntry {
         let Some((name, Value::Object(fields))) = tagged else {
             unreachable!("each variant has fields")
         };
-        match client
-            .call(Write::new(cell, None, vec![Act::Custom { name, fields }], Review::Nothing))
-            .await?
-            .acted
-            .denial
-        {
+        let write = Write::new(cell, None, vec![Act::Custom { name, fields }], Review::Nothing);
+        match client.call(write).await?.acted.denial {
             None => Ok(()),
-            Some(_) => {
-                Err(Error::other("the ledger refuses this machine's entry; run `creatura doctor`"))
-            }
+            Some(_) => bail!("the ledger refuses this machine's entry; run `creatura doctor`"),
         }
     }
 
@@ -221,6 +216,10 @@ impl CrewEntry {
 pub async fn read_seats(client: &Client) -> Result<Vec<SeatStatus>> {
     serde_json::from_value(client.call(ReadView::new(VIEW.name.into())).await?)
         .map_err(Error::other)
+}
+
+pub(crate) fn call<C: Call>(home: &Home, call: C) -> Result<C::Reply> {
+    Client::new(home.clone()).call_blocking(call)
 }
 
 pub(crate) fn record(home: &Home, cell: &Name, entry: CrewEntry) -> Result<()> {
@@ -256,13 +255,8 @@ fn read_roster(ledger: &Ledger) -> Result<Vec<SeatStatus>, StoreError> {
                 _ => continue,
             };
             let (why, since) = (why.filter(|_| state != Presence::Alive), order.time);
-            let seat = latest.get_or_insert(SeatStatus {
-                author: author.clone(),
-                state,
-                why,
-                since,
-                birth: None,
-            });
+            let status = SeatStatus { author: author.clone(), state, why, since, birth: None };
+            let seat = latest.get_or_insert(status);
             seat.birth = birth;
             if seat.birth.is_some() {
                 break;
@@ -278,14 +272,10 @@ fn read_roster(ledger: &Ledger) -> Result<Vec<SeatStatus>, StoreError> {
 impl std::fmt::Display for CrewEntry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Join(birth) => write!(
-                f,
-                "life {}, policy {}, template {}",
-                birth.life, birth.policy_version, birth.template
-            ),
-            Self::Presence { state, why } => {
-                write!(f, "{}: {why}", json!(state).as_str().unwrap_or_default())
+            Self::Join(Birth { life, policy_version, template, .. }) => {
+                write!(f, "life {life}, policy {policy_version}, template {template}")
             }
+            Self::Presence { state, why } => write!(f, "{}: {why}", word_for(state)),
             Self::Park { deaths, why } => write!(f, "after {deaths} deaths: {why}"),
             Self::Ask { ask, seat, .. } => write!(f, "ask:{ask} of {seat}"),
             Self::Journey { ask, step, .. } => write!(f, "ask:{ask} {step}"),

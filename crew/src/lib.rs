@@ -4,6 +4,16 @@
 //! the loop for each ask and has no other power. [`CrewClient`] is the person's side. `docs/crew.md` is
 //! the manual.
 
+/// An error of no particular kind, from the arguments of `format!`.
+macro_rules! err {
+    ($($words:tt)*) => { creatura_actors::Error::other(format!($($words)*)) };
+}
+
+/// Returns such an error.
+macro_rules! bail {
+    ($($words:tt)*) => { return Err(err!($($words)*)) };
+}
+
 mod answer;
 mod body;
 mod client;
@@ -12,6 +22,7 @@ mod default;
 mod entries;
 mod hash;
 mod kernel;
+mod locking;
 mod manifest;
 mod parcels;
 mod storage;

@@ -14,6 +14,7 @@ use crate::Birth;
 
 pub(super) const MANIFEST: &str = "crew.v0.json";
 const POLICY: &str = "covenant-policy.v1";
+const BINDING: &str = "orreth-workspace-binding/1";
 const FILE_BYTES_MAX: u64 = 256 << 10;
 const SEATS_MAX: usize = 64;
 /// Of capabilities, of schedules and of interests.
@@ -125,34 +126,29 @@ impl Manifest {
             return Err(flaw(path, "seats", format!("list 1 to {SEATS_MAX} seats")));
         }
         let folder = std::path::absolute(path).and_then(|it| it.with_file_name("").canonicalize());
-        let (folder, mut seats) = (folder.map_err(Error::at(path))?, Vec::<(Origin, Plan)>::new());
+        let folder = folder.map_err(Error::at(path))?;
+        let mut seats = Vec::<(Origin, Plan)>::new();
         for (index, SeatFiles { template, binding }) in listed.into_iter().enumerate() {
-            let field = |name| format!("seats[{index}].{name}");
-            let template =
-                inside(&folder, &template).map_err(|why| flaw(path, &field("template"), why))?;
-            let binding = binding
-                .map(|it| inside(&folder, &it).map_err(|why| flaw(path, &field("binding"), why)));
-            let binding = binding.transpose()?;
-            let named =
-                binding.as_deref().map(|it| read::<Binding>(it, "orreth-workspace-binding/1"));
-            let name = named.transpose()?.and_then(|(it, _)| it.policy).unwrap_or(POLICY.into());
+            let find = |field, name: String| {
+                inside(&folder, &name)
+                    .map_err(|why| flaw(path, &format!("seats[{index}].{field}"), why))
+            };
+            let template = find("template", template)?;
+            let binding = binding.map(|name| find("binding", name)).transpose()?;
+            let bound =
+                binding.as_deref().map(|path| read::<Binding>(path, BINDING)).transpose()?;
+            let name = bound.and_then(|(binding, _)| binding.policy).unwrap_or(POLICY.into());
             let policy = inside(&folder, &format!("policy/{name}.json")).map_err(|why| {
-                flaw(
-                    binding.as_deref().unwrap_or(path),
-                    "policy",
-                    format!("{why}; no body may join without it"),
-                )
+                let why = format!("{why}; no body may join without it");
+                flaw(binding.as_deref().unwrap_or(path), "policy", why)
             })?;
             Policy::read(&policy)?;
             let origin = Origin { template, binding, policy };
             let plan = Plan::read(&origin)?;
-            if seats.iter().any(|(_, it)| it.name == plan.name) {
+            if seats.iter().any(|(_, earlier)| earlier.name == plan.name) {
                 let file = origin.binding.as_ref().unwrap_or(&origin.template);
-                return Err(flaw(
-                    file,
-                    "name",
-                    format!("an earlier seat is named {} too; rename one", plan.name),
-                ));
+                let why = format!("an earlier seat is named {} too; rename one", plan.name);
+                return Err(flaw(file, "name", why));
             }
             seats.push((origin, plan));
         }
@@ -166,13 +162,12 @@ impl Plan {
         (plan.hash, plan.skills, plan.binding) = (hash, Vec::new(), None);
         plan.check().map_err(|(field, why)| flaw(&origin.template, field, why))?;
         if let Some(path) = &origin.binding {
-            let (binding, hash) = read::<Binding>(path, "orreth-workspace-binding/1")?;
+            let (binding, hash) = read::<Binding>(path, BINDING)?;
             plan.binding = Some(hash);
             let charge = Vec::from_iter(plan.charge.into_iter().chain([binding.prompt])).join(" ");
-            (plan.name, plan.nature, plan.charge) =
-                (binding.name, binding.nature.or(plan.nature), Some(charge));
-            (plan.function, plan.skills) =
-                (Some(format!("workspace:{}", binding.pull)), binding.skills);
+            (plan.name, plan.skills) = (binding.name, binding.skills);
+            (plan.nature, plan.charge) = (binding.nature.or(plan.nature), Some(charge));
+            plan.function = Some(format!("workspace:{}", binding.pull));
             for capability in binding.capabilities {
                 if !plan.capabilities.contains(&capability) {
                     plan.capabilities.push(capability);
@@ -190,8 +185,9 @@ impl Plan {
             ("schedules", self.schedules.len()),
             ("interests", self.interests.len()),
         ];
-        let is_capability = |it: &&String| {
-            *it == "ask" || it.strip_prefix("tools:").is_some_and(|it| (1..=64).contains(&it.len()))
+        let is_capability = |text: &&String| {
+            *text == "ask"
+                || text.strip_prefix("tools:").is_some_and(|it| (1..=64).contains(&it.len()))
         };
         let is_sound = |duty: &Duty| {
             (1..=PERIOD_SECONDS_MAX).contains(&duty.every_s) && !duty.text.trim().is_empty()
@@ -221,18 +217,19 @@ impl Plan {
     }
 
     pub(super) fn birth(&self, policy: &Policy, life: u64) -> Birth {
-        let (mut birth, clip) =
-            (Birth::default(), |text: &str| crate::text::clip(text, FIELD_CHARS_MAX));
-        (birth.life, birth.template, birth.version) = (life, clip(&self.hash), clip(&self.version));
-        (birth.policy, birth.policy_version) = (clip(&policy.hash), clip(&policy.version));
-        (birth.nature, birth.function) = (
-            self.nature.as_deref().map(clip).unwrap_or_default(),
-            self.function.as_deref().map(clip),
-        );
-        (birth.mind, birth.capabilities) =
-            (self.mind.as_ref().map(|it| clip(&it.model)), self.capabilities.clone());
-        birth.binding = self.binding.as_deref().map(clip);
-        birth
+        let clip = |text: &str| crate::text::clip(text, FIELD_CHARS_MAX);
+        Birth {
+            life,
+            template: clip(&self.hash),
+            version: clip(&self.version),
+            binding: self.binding.as_deref().map(clip),
+            policy: clip(&policy.hash),
+            policy_version: clip(&policy.version),
+            nature: self.nature.as_deref().map(clip).unwrap_or_default(),
+            function: self.function.as_deref().map(clip),
+            mind: self.mind.as_ref().map(|mind| clip(&mind.model)),
+            capabilities: self.capabilities.clone(),
+        }
     }
 }
 
@@ -267,41 +264,35 @@ pub(super) fn inside(folder: &Path, name: &str) -> Result<PathBuf, String> {
 pub(super) fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
     // Opening a pipe would wait for ever.
-    let plain = path.metadata().and_then(|meta| {
-        if meta.is_file() {
-            std::fs::File::open(path)
-        } else {
-            Err(std::io::Error::other("it is not a plain file"))
-        }
+    let plain = path.metadata().and_then(|meta| match meta.is_file() {
+        true => std::fs::File::open(path),
+        false => Err(std::io::Error::other("it is not a plain file")),
     });
-    let read = plain.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text));
-    match read.map_err(|why| {
-        Error::other(format!("can't read {} as UTF-8 text: {why}", path.display()))
-    })? {
-        length if length as u64 > FILE_BYTES_MAX => {
-            Err(Error::other(format!("{} is over 256 KiB; shorten it", path.display())))
+    match plain.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)) {
+        Err(why) => bail!("can't read {} as UTF-8 text: {why}", path.display()),
+        Ok(length) if length as u64 > FILE_BYTES_MAX => {
+            bail!("{} is over 256 KiB; shorten it", path.display())
         }
-        _ => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Ok(_) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
     }
 }
 
 /// Gives it with its content hash.
 fn read<T: DeserializeOwned>(path: &Path, format: &str) -> Result<(T, String)> {
     let value: Value = serde_json::from_str(&read_text(path)?)
-        .map_err(|why| Error::other(format!("{} is not JSON: {why}", path.display())))?;
+        .map_err(|why| err!("{} is not JSON: {why}", path.display()))?;
     if value["format"] != format {
         return Err(flaw(path, "format", format!("it must be \"{format}\"")));
     }
-    let read =
-        serde_path_to_error::deserialize(&value).map_err(|why| match why.path().to_string() {
-            root if root == "." => Error::other(format!("{}: {}", path.display(), why.inner())),
-            field => flaw(path, &field, why.inner().to_string()),
-        });
-    Ok((read?, content_hash(&value)))
+    match serde_path_to_error::deserialize(&value) {
+        Ok(read) => Ok((read, content_hash(&value))),
+        Err(why) if why.path().to_string() == "." => bail!("{}: {}", path.display(), why.inner()),
+        Err(why) => Err(flaw(path, &why.path().to_string(), why.inner().to_string())),
+    }
 }
 
 fn flaw(path: &Path, field: &str, why: impl AsRef<str>) -> Error {
-    Error::other(format!("{}: `{field}`: {}", path.display(), why.as_ref()))
+    err!("{}: `{field}`: {}", path.display(), why.as_ref())
 }
 
 /// The files that a body is born from.

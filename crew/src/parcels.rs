@@ -4,17 +4,17 @@ use std::io::{BufReader, Read};
 use std::time::{Duration, Instant};
 
 use creatura_actors::api::{ReadArrivals, ReadFleet, RunOperation};
-use creatura_actors::{Client, Error, Home, Result};
+use creatura_actors::{Error, Home, Result};
 use creatura_agent::Halt;
 use creatura_ledger::files::{seal, unseal};
-use creatura_ledger::{Filter, Name, VesselId};
+use creatura_ledger::{Author, Filter, Name, VesselId};
 use creatura_mesh::{Operation, Target};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::storage::Storage;
 use super::{Ask, CrewClient, Ending, Fate, Heard};
-use crate::entries::{record, roster};
+use crate::entries::{call, record, roster};
 use crate::{CrewEntry, Parcel};
 
 /// The folder that has an empty file for each parcel from here.
@@ -35,65 +35,54 @@ impl CrewClient {
         hear: &mut dyn FnMut(Heard),
     ) -> Result<Ending> {
         let (home, id, start) = (&self.0, ask.id.clone(), Instant::now());
-        let (mut filter, mut from) = (
-            Filter::default(),
-            Client::new(home.clone()).call_blocking(ReadArrivals::new(Filter::default(), None))?.1,
-        );
-        filter.list = Some(CrewEntry::journey_of(&id));
+        let filter = Filter { list: Some(CrewEntry::journey_of(&id)), ..Filter::default() };
+        let (_, mut from) = call(home, ReadArrivals::new(Filter::default(), None))?;
         let sync = || match home.node_pid() {
             Some(_) => Ok(()),
-            None => Client::new(home.clone())
-                .call_blocking(RunOperation::new(Operation::Sync, Vec::new()))
-                .map(drop),
+            None => call(home, RunOperation::new(Operation::Sync, Vec::new())).map(drop),
         };
-        let hubs = Client::new(home.clone()).call_blocking(ReadFleet::new())?.hubs;
+        let hubs = call(home, ReadFleet::new())?.hubs;
         if home.node_pid().is_none() && hubs.iter().all(|(_, revoked)| revoked.is_some()) {
-            return Err(Error::other(
-                "another machine fetches an ask from this one's node, or from a hub; run `creatura up --detach`",
-            ));
+            bail!(
+                "another machine fetches an ask from this one's node, or from a hub; run `creatura up --detach`"
+            );
         }
         let sealed = Some(pack(home, to, &id, &ask)?);
-        record(
-            home,
-            &ask.by,
-            CrewEntry::Ask { ask: id.clone(), seat: ask.seat.clone(), to, parent: None, sealed },
-        )?;
+        let seat = ask.seat;
+        let entry =
+            CrewEntry::Ask { ask: id.clone(), seat: seat.clone(), to, parent: None, sealed };
+        record(home, &ask.by, entry)?;
+        let is_asked = |author: &Author| author.vessel == to && author.name == seat;
         let mut patience = RECEIPT_TIME_MAX;
         let ending = loop {
             sync()?;
-            // Its last word comes before it lapses, so the roster is read first.
-            let is_it =
-                |seat: &crate::SeatStatus| seat.author.vessel == to && seat.author.name == ask.seat;
-            let has_lapsed = !roster(home)?.iter().any(|seat| is_it(seat) && seat.why.is_none());
-            let (lines, next) = Client::new(home.clone())
-                .call_blocking(ReadArrivals::new(filter.clone(), Some(from)))?;
+            // A seat's ending is recorded before its lapse. With the roster read first, no ending is missed.
+            let has_lapsed =
+                !roster(home)?.iter().any(|it| is_asked(&it.author) && it.why.is_none());
+            let (lines, next) = call(home, ReadArrivals::new(filter.clone(), Some(from)))?;
             from = next;
             for line in lines.iter().filter(|line| line.author.vessel == to) {
-                if let Some(CrewEntry::Journey { step, sealed, .. }) =
-                    CrewEntry::read(&line.kind, &line.payload)
-                {
-                    let is_last = Fate::is_named_by(&step);
-                    hear(Heard::Step(step));
-                    patience = ASK_TIME_MAX;
-                    if let Some(parcel) = sealed {
-                        let ending: Ending = unpack(home, to, &id, parcel)?;
-                        hear(Heard::Words(ending.reply.clone()));
-                        return Ok(ending);
-                    } else if is_last {
-                        return Err(Error::other(format!(
-                            "{} ended the ask with no reply, since its kernel was killed or could not send one; ask again",
-                            ask.seat
-                        )));
-                    }
+                let entry = CrewEntry::read(&line.kind, &line.payload);
+                let Some(CrewEntry::Journey { step, sealed, .. }) = entry else { continue };
+                let is_last = Fate::is_named_by(&step);
+                hear(Heard::Step(step));
+                patience = ASK_TIME_MAX;
+                if let Some(parcel) = sealed {
+                    let ending: Ending = unpack(home, to, &id, parcel)?;
+                    hear(Heard::Words(ending.reply.clone()));
+                    return Ok(ending);
+                } else if is_last {
+                    bail!(
+                        "{seat} ended the ask with no reply, since its kernel was killed or could not send one; ask again"
+                    );
                 }
             }
             if halt.is_pulled() {
                 break Ok(Ending { outcome: Fate::Cancelled, reply: String::new() });
             } else if has_lapsed || start.elapsed() > patience {
-                break Err(Error::other(format!(
-                    "{} has stopped, or is out of reach, so the ask is cancelled; check its machine with `creatura cell vessels`",
-                    ask.seat
-                )));
+                break Err(err!(
+                    "{seat} has stopped, or is out of reach, so the ask is cancelled; check its machine with `creatura cell vessels`"
+                ));
             }
             std::thread::sleep(POLL);
         };
@@ -115,21 +104,19 @@ pub(super) fn pack(
     ask: &Name,
     words: &impl Serialize,
 ) -> Result<Parcel> {
-    let fleet = Client::new(home.clone()).call_blocking(ReadFleet::new())?;
+    let fleet = call(home, ReadFleet::new())?;
     let keys = Vec::from_iter(fleet.vessels.iter().filter(|it| it.id == to).map(|it| it.seal));
-    let bytes =
-        serde_json::to_vec(&(home.identity()?.vessel(), ask, words)).map_err(Error::other)?;
+    let me = home.identity()?.vessel();
+    let bytes = serde_json::to_vec(&(me, ask, words)).map_err(Error::other)?;
     let (artifact, size) =
         home.file_store().put(|out| seal("words", &bytes[..], &keys, out)).map_err(Error::other)?;
-    let mark = Storage::new(home.clone()).folder(SENT)?.join(artifact.to_string());
+    let mark = Storage::new(home).folder(SENT)?.join(artifact.to_string());
     std::fs::write(&mark, "").map_err(Error::at(&mark))?;
     forget_old(home);
-    let hubs = Vec::from_iter(
-        fleet.hubs.iter().filter(|hub| hub.1.is_none()).map(|hub| Target::Vessel(hub.0.vessel)),
-    );
+    let hubs = fleet.hubs.iter().filter(|(_, revoked)| revoked.is_none());
+    let hubs = Vec::from_iter(hubs.map(|(hub, _)| Target::Vessel(hub.vessel)));
     if !hubs.is_empty() {
-        Client::new(home.clone())
-            .call_blocking(RunOperation::new(Operation::Stock(Some(artifact)), hubs))?;
+        call(home, RunOperation::new(Operation::Stock(Some(artifact)), hubs))?;
     }
     Ok(Parcel { artifact, size })
 }
@@ -138,46 +125,35 @@ pub(super) fn unpack<T: DeserializeOwned>(
     home: &Home,
     from: VesselId,
     ask: &Name,
-    parcel: Parcel,
+    Parcel { artifact, size }: Parcel,
 ) -> Result<T> {
-    let Parcel { artifact, size } = parcel;
     if size > PARCEL_BYTES_MAX {
-        return Err(Error::other("its words are over 16 MiB"));
+        bail!("its words are over 16 MiB");
     }
-    Client::new(home.clone())
-        .call_blocking(RunOperation::new(Operation::Fetch { artifact, size }, Vec::new()))?;
+    call(home, RunOperation::new(Operation::Fetch { artifact, size }, Vec::new()))?;
     let me = home.identity()?;
-    let unreached = || {
-        Error::other(
-            "can't fetch its sealed words; the two machines must be connected, or share a hub",
-        )
+    let Some(file) = home.file_store().open(artifact) else {
+        bail!("can't fetch its sealed words; the two machines must be connected, or share a hub");
     };
-    let (_, content) = unseal(me.keys(), home.file_store().open(artifact).ok_or_else(unreached)?)
-        .map_err(Error::other)?;
-    match serde_json::from_reader::<_, (VesselId, Name, T)>(BufReader::new(
-        content.take(PARCEL_BYTES_MAX),
-    )) {
+    let (_, content) = unseal(me.keys(), file).map_err(Error::other)?;
+    let content = BufReader::new(content.take(PARCEL_BYTES_MAX));
+    match serde_json::from_reader::<_, (VesselId, Name, T)>(content) {
         Ok((sender, id, words)) if sender == from && id == *ask => {
             home.file_store().forget(artifact);
             Ok(words)
         }
-        Ok(_) => Err(Error::other("its sealed words belong to another ask")),
-        Err(_) => Err(Error::other(
-            "its sealed words can't be read; run the same version on both machines",
-        )),
+        Ok(_) => bail!("its sealed words belong to another ask"),
+        Err(_) => bail!("its sealed words can't be read; run the same version on both machines"),
     }
 }
 
 /// Deletes the parcels from here that nobody can still be waiting for.
 pub(super) fn forget_old(home: &Home) {
-    let marks = Storage::new(home.clone()).folder(SENT).into_iter().flat_map(std::fs::read_dir);
-    for mark in marks.flatten().flatten() {
-        let age =
-            mark.metadata().and_then(|meta| meta.modified()).ok().and_then(|it| it.elapsed().ok());
-        if let Some(id) =
-            mark.file_name().to_string_lossy().parse().ok().filter(|_| age > Some(ASK_TIME_MAX))
-        {
-            home.file_store().forget(id);
+    for mark in Storage::new(home).files_in(SENT) {
+        let age = mark.metadata().ok().and_then(|meta| meta.modified().ok()?.elapsed().ok());
+        let artifact = mark.file_name().to_string_lossy().parse().ok();
+        if let Some(artifact) = artifact.filter(|_| age > Some(ASK_TIME_MAX)) {
+            home.file_store().forget(artifact);
             _ = std::fs::remove_file(mark.path());
         }
     }

@@ -39,15 +39,8 @@ pub struct Ask {
 impl Ask {
     /// In the session `default`.
     pub fn new(seat: Name, by: Name, text: String) -> Self {
-        Self {
-            id: crate::text::fresh_id(),
-            seat,
-            by,
-            text,
-            session: "default".into(),
-            mind: None,
-            class: None,
-        }
+        let (id, session) = (crate::text::fresh_id(), "default".into());
+        Self { id, seat, by, text, session, mind: None, class: None }
     }
 }
 
@@ -189,9 +182,14 @@ impl Line {
         send(self.stream(), message)
     }
 
+    /// Answers a call that can't fail.
+    pub(super) fn send_ok(&self, answer: impl Serialize) -> Result<()> {
+        self.send(&Ok::<_, Error>(answer))
+    }
+
     pub(super) fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
         lines::receive(&mut self.0, LINE_BYTES_MAX).map_err(|why| match why.kind() {
-            ErrorKind::InvalidData => Error::other(format!("the crew and this command don't understand each other ({why}); if Creatura was upgraded, restart the crew")),
+            ErrorKind::InvalidData => err!("the crew and this command don't understand each other ({why}); if Creatura was upgraded, restart the crew"),
             _ => gone(),
         })
     }
@@ -207,7 +205,7 @@ pub(super) fn send(stream: &UnixStream, message: &impl Serialize) -> Result<()> 
 }
 
 fn gone() -> Error {
-    Error::other("the crew's kernel has stopped, or does not answer; `creatura crew up` starts it")
+    err!("the crew's kernel has stopped, or does not answer; `creatura crew up` starts it")
 }
 
 /// What a body signs at the desk.

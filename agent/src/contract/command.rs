@@ -75,8 +75,7 @@ impl Program {
     pub(super) fn run(&self, site: &Site, input: &str) -> Result<(ExitStatus, String), String> {
         let (mut child, output) =
             self.start(site, input).map_err(|why| format!("can't run {}: {why}", self.name))?;
-        let ended = wait(&mut *child, &output, self.limit, &site.halt);
-        match ended {
+        match wait(&mut *child, &output, self.limit, &site.halt) {
             Some(Some(status)) => {
                 return Ok((status, last_words(&output, site).unwrap_or_default()));
             }
@@ -99,12 +98,10 @@ impl Program {
         let stdin = tempfile::tempfile()?;
         stdin.write_all_at(input.as_bytes(), 0)?;
         let output = tempfile::Builder::new().append(true).tempfile()?.into_file();
-        let path = if self.name.contains('/') {
-            site.folder.join(&self.name)
-        } else {
-            self.name.clone().into()
+        let mut command = match self.name.contains('/') {
+            true => Command::new(site.folder.join(&self.name)),
+            false => Command::new(&self.name),
         };
-        let mut command = Command::new(path);
         command.args(&self.arguments).current_dir(&site.folder);
         site.secrets.iter().for_each(|name| _ = command.env_remove(name));
         if let Some(launcher) = &site.launcher {
@@ -140,11 +137,11 @@ fn last_words(output: &File, site: &Site) -> io::Result<String> {
     let start = output.metadata()?.len().saturating_sub(bytes.len() as u64);
     let length = output.read_at(&mut bytes, start)?;
     let secrets = site.secrets.iter().filter_map(|name| std::env::var(name).ok());
-    let text = secrets
-        .fold(String::from_utf8_lossy(&bytes[..length]).into_owned(), |text, secret| {
-            redact(&text, secret.trim())
-        });
-    Ok(text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES_KEPT))..]
-        .trim()
-        .to_owned())
+    let text = String::from_utf8_lossy(&bytes[..length]).into_owned();
+    Ok(tail(&secrets.fold(text, |text, secret| redact(&text, secret.trim()))).to_owned())
+}
+
+/// The end of a tool's output, which is all that its verdict repeats.
+pub(super) fn tail(output: &str) -> &str {
+    output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_BYTES_KEPT))..].trim()
 }

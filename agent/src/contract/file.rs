@@ -66,8 +66,9 @@ struct ToolTable {
 /// A place in the text, and what is wrong there.
 type Flaw = (usize, String);
 
-fn flaw<T, U>(at: &Spanned<T>, cause: impl Into<String>) -> Result<U, Flaw> {
-    Err((at.span().start, cause.into()))
+/// Fails at a value's place, with a cause from the arguments of `format!`.
+macro_rules! flaw {
+    ($at:expr, $($cause:tt)*) => { return Err(($at.span().start, format!($($cause)*))) };
 }
 
 impl FromStr for Contract {
@@ -114,63 +115,47 @@ fn advise(message: &str) -> String {
 
 impl File {
     fn check(self, needs_commands: bool) -> Result<Contract, Flaw> {
-        if let Some((name, _)) =
-            self.tools.iter().find(|tool| needs_commands && tool.1.command.is_none())
-        {
-            return flaw(
-                name,
-                format!("`{name}` has no `command`; list a program and its arguments"),
-            );
+        let lacking = self.tools.iter().find(|(_, tool)| needs_commands && tool.command.is_none());
+        if let Some((name, _)) = lacking {
+            flaw!(name, "`{name}` has no `command`; list a program and its arguments");
         }
         self.facts.keys().chain(self.tools.keys()).chain(&self.name).try_for_each(check_name)?;
         if let Some(extra) = self.facts.keys().nth(COUNT_MAX).or(self.tools.keys().nth(COUNT_MAX)) {
-            return flaw(
+            flaw!(
                 extra,
-                format!("a contract has up to {COUNT_MAX} facts and as many tools; split the work"),
+                "a contract has up to {COUNT_MAX} facts and as many tools; split the work"
             );
         }
         let probes =
             self.facts.iter().map(|(name, table)| Ok((name.get_ref().clone(), table.probe(name)?)));
         let probes = probes.collect::<Result<_, Flaw>>()?;
-        let tools = self
-            .tools
-            .iter()
-            .map(|(name, table)| self.tool(name, table))
-            .collect::<Result<Vec<_>, _>>()?;
+        let tools = self.tools.iter().map(|(name, table)| self.tool(name, table));
+        let tools = tools.collect::<Result<Vec<_>, _>>()?;
 
         let mut task = Task::new(known(self.goal.get_ref(), &self.facts, "fact")?);
         let is_granted = |fact: &String| tools.iter().any(|(tool, _)| tool.grants.contains(fact));
-        if let Some(fact) = self.goal.get_ref().iter().find(|field| !is_granted(field.get_ref())) {
-            return flaw(
+        if let Some(fact) = self.goal.get_ref().iter().find(|fact| !is_granted(fact.get_ref())) {
+            flaw!(
                 fact,
-                format!(
-                    "no tool grants `{fact}`; add it to the `grants` of the tool that brings it about"
-                ),
+                "no tool grants `{fact}`; add it to the `grants` of the tool that brings it about"
             );
         } else if task.goal.is_empty() {
-            return flaw(&self.goal, "the goal is empty; list the facts that must hold in the end");
+            flaw!(self.goal, "the goal is empty; list the facts that must hold in the end");
         }
         task.habit = known(&self.habit, &self.tools, "tool")?;
         task.steps = steps(&task.goal, &tools);
         task.text = self.about.unwrap_or(task.text);
-        Ok(Contract {
-            name: self.name.map(Spanned::into_inner),
-            task,
-            probes,
-            tools,
-            unjudged: self.unjudged,
-        })
+        let name = self.name.map(Spanned::into_inner);
+        Ok(Contract { name, task, probes, tools, unjudged: self.unjudged })
     }
 
     fn tool(&self, name: &Word, table: &ToolTable) -> Result<(Tool, Means), Flaw> {
         if name.get_ref() == "none" {
-            return flaw(name, "`none` is how a model says no tool; choose another name");
+            flaw!(name, "`none` is how a model says no tool; choose another name");
         } else if table.grants.is_empty() {
-            return flaw(
+            flaw!(
                 name,
-                format!(
-                    "`{name}` grants nothing, so it can't be judged; name a fact that shows that it worked"
-                ),
+                "`{name}` grants nothing, so it can't be judged; name a fact that shows that it worked"
             );
         }
         let tool = Tool {
@@ -184,10 +169,8 @@ impl File {
         };
         let limit = time(&table.timeout, TOOL_TIME)?;
         let program = table.command.as_ref().map(|command| program(command, limit)).transpose()?;
-        Ok((
-            tool,
-            Means { program, settle: time(&table.settle, SETTLE_TIME)?, is_once: table.release },
-        ))
+        let settle = time(&table.settle, SETTLE_TIME)?;
+        Ok((tool, Means { program, settle, is_once: table.release }))
     }
 }
 
@@ -195,39 +178,31 @@ impl FactTable {
     fn probe(&self, name: &Word) -> Result<Probe, Flaw> {
         let Self { command, false_on, file, http, status, contains, timeout } = self;
         let (limit, contains) = (time(timeout, PROBE_TIME)?, contains.clone());
-        if file.as_ref().is_some_and(|file| file.as_os_str().is_empty())
-            || contains.as_ref().is_some_and(String::is_empty)
-        {
-            return flaw(
-                name,
-                format!("`{name}` has an empty `file` or `contains`, and would always hold"),
-            );
+        let names_no_file = file.as_ref().is_some_and(|file| file.as_os_str().is_empty());
+        if names_no_file || contains.as_deref() == Some("") {
+            flaw!(name, "`{name}` has an empty `file` or `contains`, and would always hold");
         } else if false_on.iter().flatten().any(|it| *it == 0) {
-            return flaw(name, "exit status 0 means that a fact holds; take it out of `false-on`");
+            flaw!(name, "exit status 0 means that a fact holds; take it out of `false-on`");
         }
         match (command, file, http) {
             (Some(command), None, None) if status.is_none() && contains.is_none() => {
-                Ok(Probe::Command {
-                    program: program(command, limit)?,
-                    false_on: false_on.clone().unwrap_or(vec![1]),
-                })
+                let false_on = false_on.clone().unwrap_or(vec![1]);
+                Ok(Probe::Command { program: program(command, limit)?, false_on })
             }
             (None, Some(path), None)
-                if status.is_none() && false_on.is_none() && timeout.is_none() =>
+                if matches!((status, false_on, timeout), (None, None, None)) =>
             {
                 Ok(Probe::File { path: path.clone(), contains })
             }
             (None, None, Some(url)) if false_on.is_none() => {
                 match creatura_web::client::parse(url.get_ref()) {
                     Some(url) => Ok(Probe::Http { url, status: *status, contains, limit }),
-                    None => flaw(url, "this is no URL; begin it with http:// or https://"),
+                    None => flaw!(url, "this is no URL; begin it with http:// or https://"),
                 }
             }
-            _ => flaw(
+            _ => flaw!(
                 name,
-                format!(
-                    "`{name}` needs exactly one of `command` (with `false-on`, `timeout`), `file` (with `contains`) and `http` (with `status`, `contains`, `timeout`)"
-                ),
+                "`{name}` needs exactly one of `command` (with `false-on`, `timeout`), `file` (with `contains`) and `http` (with `status`, `contains`, `timeout`)"
             ),
         }
     }
@@ -235,23 +210,20 @@ impl FactTable {
 
 fn check_name(name: &Word) -> Result<(), Flaw> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.:".contains(c);
-    match (1..=NAME_BYTES_MAX).contains(&name.get_ref().len())
-        && name.get_ref().chars().all(is_plain)
-    {
-        true => Ok(()),
-        false => flaw(
+    let text = name.get_ref();
+    if !(1..=NAME_BYTES_MAX).contains(&text.len()) || !text.chars().all(is_plain) {
+        flaw!(
             name,
-            format!(
-                "a name has up to {NAME_BYTES_MAX} bytes of letters, digits, `-`, `_`, `.` and `:`"
-            ),
-        ),
+            "a name has up to {NAME_BYTES_MAX} bytes of letters, digits, `-`, `_`, `.` and `:`"
+        );
     }
+    Ok(())
 }
 
 fn known<T>(names: &[Word], table: &BTreeMap<Word, T>, kind: &str) -> Result<Vec<String>, Flaw> {
     if let Some(name) = names.iter().find(|name| !table.contains_key(*name)) {
-        let all = Vec::from_iter(table.keys().map(|field| field.get_ref().as_str())).join(", ");
-        return flaw(name, format!("no {kind} is named `{name}`; the {kind}s are {all}"));
+        let all = Vec::from_iter(table.keys().map(|name| name.get_ref().as_str())).join(", ");
+        flaw!(name, "no {kind} is named `{name}`; the {kind}s are {all}");
     }
     Ok(names.iter().map(|name| name.get_ref().clone()).collect())
 }
@@ -261,7 +233,7 @@ fn program(command: &Spanned<Vec<String>>, limit: Duration) -> Result<Program, F
         Some((name, arguments)) if !name.is_empty() => {
             Ok(Program { name: name.clone(), arguments: arguments.to_vec(), limit })
         }
-        _ => flaw(command, "the command is empty; list a program and its arguments"),
+        _ => flaw!(command, "the command is empty; list a program and its arguments"),
     }
 }
 
@@ -270,7 +242,7 @@ fn time(given: &Option<Word>, usual: Duration) -> Result<Duration, Flaw> {
     // To humantime, `5M` is five months.
     match humantime::parse_duration(&given.get_ref().to_lowercase()) {
         Ok(time) if time <= TIME_MAX => Ok(time),
-        _ => flaw(given, "expected a time of up to 24h, such as \"90s\" or \"15m\""),
+        _ => flaw!(given, "expected a time of up to 24h, such as \"90s\" or \"15m\""),
     }
 }
 
@@ -278,12 +250,8 @@ fn steps(goal: &Facts, tools: &[(Tool, Means)]) -> Facts {
     let (mut steps, mut wanted) = (Facts::new(), Vec::from_iter(goal));
     while let Some(fact) = wanted.pop() {
         if steps.insert(fact.clone()) {
-            wanted.extend(
-                tools
-                    .iter()
-                    .filter(|(tool, _)| tool.grants.contains(fact))
-                    .flat_map(|(tool, _)| &tool.requires),
-            );
+            let makers = tools.iter().filter(|(tool, _)| tool.grants.contains(fact));
+            wanted.extend(makers.flat_map(|(tool, _)| &tool.requires));
         }
     }
     steps

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Workplace;
+use super::command::tail;
 use crate::{Act, Facts, HandOff, Host, Memory, Refusal, Report, Tool, World, WorldError};
-
-/// The most of a failed tool's own words that its verdict repeats.
-const OUTPUT_BYTES_KEPT: usize = 2048;
 
 /// Whether a call may run.
 #[derive(Debug)]
@@ -93,8 +91,8 @@ impl Hosted {
             return Ok(Admission::Unjudged);
         }
         self.place.refresh()?;
-        let (facts, tool) =
-            (self.place.facts(), self.place.contract.tools().find(|tool| tool.id == name));
+        let facts = self.place.facts();
+        let tool = self.place.contract.tools().find(|tool| tool.id == name);
         // One reply may hold several calls, so what was on offer may have been done since.
         let obstacle = match tool {
             None => Some("it is not in the contract".into()),
@@ -126,12 +124,9 @@ impl Hosted {
 
     /// Judges a call that has run, by the facts. `output` is used only if it says that it failed.
     pub fn judge(&mut self, permit: Permit, is_ok: bool, output: &str) -> Result<Act, WorldError> {
-        let output = output
-            [output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_BYTES_KEPT))..]
-            .trim();
         let Permit { tool, before } = permit;
         let report =
-            if is_ok { Report::success(&tool.grants, "") } else { Report::failure(output) };
+            if is_ok { Report::success(&tool.grants, "") } else { Report::failure(tail(output)) };
         self.place.settle(&tool, &report)?;
         let act = self.host.judge(&tool, before, self.place.facts(), report);
         self.check_budget(HandOff::RepeatedEffectFailure);

@@ -22,7 +22,7 @@ impl Probe {
     pub(super) fn holds(&self, site: &Site) -> Result<bool, String> {
         match self {
             Self::Command { program, false_on } => match program.run(site, "")? {
-                (status, _) if false_on.iter().any(|it| status.code() == Some((*it).into())) => {
+                (status, _) if false_on.iter().any(|&no| status.code() == Some(no.into())) => {
                     Ok(false)
                 }
                 (status, _) if status.success() => Ok(true),
@@ -39,32 +39,25 @@ impl Probe {
                     Some(text) => search(std::fs::File::open(&whole)?, text),
                     None => Ok(true),
                 });
+                let absent = [ErrorKind::NotFound, ErrorKind::NotADirectory];
                 match found {
-                    Err(why)
-                        if matches!(why.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-                    {
-                        Ok(false)
-                    }
+                    Err(why) if absent.contains(&why.kind()) => Ok(false),
                     found => found.map_err(|why| format!("can't read {}: {why}", path.display())),
                 }
             }
             Self::Http { url, status, contains, limit } => {
                 let host = url.host_str().unwrap_or_default();
-                match web::get(url, &[], *limit) {
-                    Err(why) if web::is_refused(&why) => Ok(false),
-                    Err(why) => Err(format!("no answer from {host}: {}", web::cause(why))),
-                    Ok(answer)
-                        if !status.map_or(answer.status().is_success(), |status| {
-                            answer.status() == status
-                        }) =>
-                    {
-                        Ok(false)
-                    }
-                    Ok(answer) => {
-                        let found = contains.as_ref().map_or(Ok(true), |text| search(answer, text));
-                        found.map_err(|why| format!("can't read the answer from {host}: {why}"))
-                    }
+                let answer = match web::get(url, &[], *limit) {
+                    Err(why) if web::is_refused(&why) => return Ok(false),
+                    Err(why) => return Err(format!("no answer from {host}: {}", web::cause(why))),
+                    Ok(answer) => answer,
+                };
+                if !status.map_or(answer.status().is_success(), |status| answer.status() == status)
+                {
+                    return Ok(false);
                 }
+                let found = contains.as_ref().map_or(Ok(true), |text| search(answer, text));
+                found.map_err(|why| format!("can't read the answer from {host}: {why}"))
             }
         }
     }

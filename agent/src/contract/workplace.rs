@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::command::{Launcher, Site};
 use super::{Contract, Means};
+use crate::locking::lock;
 use crate::{Facts, Halt, Report, Tool, World, WorldError};
 
 /// Facts that are older than this, as after a model's answer, are probed again before an act.
@@ -34,11 +35,10 @@ impl Workplace {
         secrets: Vec<String>,
         halt: Halt,
     ) -> Result<Self, WorldError> {
-        let folder = folder
-            .canonicalize()
-            .map_err(|why| WorldError(format!("can't work in {}: {why}", folder.display())))?;
-        let (site, (facts, is_fresh, spent)) =
-            (Site { folder, secrets, halt, launcher: None }, Default::default());
+        let fails = |why| WorldError(format!("can't work in {}: {why}", folder.display()));
+        let folder = folder.canonicalize().map_err(fails)?;
+        let site = Site { folder, secrets, halt, launcher: None };
+        let (facts, is_fresh, spent) = Default::default();
         Ok(Self { contract, site, facts, probed: Instant::now(), is_fresh, spent })
     }
 
@@ -51,10 +51,8 @@ impl Workplace {
     pub fn probe(&mut self) -> Result<(), WorldError> {
         let mut facts = Facts::new();
         for (name, probe) in &self.contract.probes {
-            let holds = probe
-                .holds(&self.site)
-                .map_err(|why| WorldError(format!("can't tell whether `{name}` holds: {why}")))?;
-            facts.extend(holds.then(|| name.clone()));
+            let fails = |why| WorldError(format!("can't tell whether `{name}` holds: {why}"));
+            facts.extend(probe.holds(&self.site).map_err(fails)?.then(|| name.clone()));
         }
         (self.facts, self.probed, self.is_fresh) = (facts, Instant::now(), true);
         Ok(())
@@ -82,7 +80,7 @@ impl Workplace {
     }
 
     pub(super) fn spent(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.spent)
     }
 
     /// Without this, a seat could earn its gate by repeating what is done, or explore a release.

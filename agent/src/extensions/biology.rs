@@ -1,5 +1,3 @@
-use serde_json::Value;
-
 use super::{Extension, Reader, Sleep};
 use crate::Situation;
 
@@ -22,8 +20,8 @@ impl Extension for Biology {
 
     fn sleep(&mut self, _: &Situation, sleep: &mut Sleep<'_>) {
         let Some(answer) = sleep.seat.answer(QUESTION) else { return };
-        let (said, vessel) =
-            (crate::seats::object_in(&answer).unwrap_or(Value::Null), &sleep.identity.vessel);
+        let said = crate::seats::object_in(&answer).unwrap_or_default();
+        let vessel = &sleep.identity.vessel;
         let protocol = said["protocol"].as_str().zip(vessel.protocol.as_ref());
         let right = [
             protocol.is_some_and(|(said, truth)| said.trim().eq_ignore_ascii_case(truth)),

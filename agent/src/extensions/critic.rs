@@ -1,10 +1,11 @@
 //! An observer with no hands. It cites a fact or stays silent, and earns its voice by being right.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Extension, Sleep};
+use crate::locking::lock;
 use crate::{Act, Ending, Facts, Record, RecordError, Situation};
 
 /// It may interrupt until this many flags are settled, and then while 95% of them were upheld.
@@ -61,14 +62,14 @@ pub struct Remark {
 
 /// How its flags have fared, across cases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClaimView {
+pub struct Standing {
     /// Flags that were upheld or dismissed.
     pub settled: u64,
     /// Those that were upheld.
     pub upheld: u64,
 }
 
-impl ClaimView {
+impl Standing {
     /// Whether it may interrupt.
     fn has_voice(self) -> bool {
         self.settled < PROBATION || self.upheld as f64 >= 0.95 * self.settled as f64
@@ -83,7 +84,7 @@ struct State {
     token: String,
     judge: Judge,
     is_on: bool,
-    standing: ClaimView,
+    standing: Standing,
     has_loaded: bool,
     log: Vec<Remark>,
     /// Where this case begins in the log.
@@ -93,12 +94,12 @@ struct State {
 impl Critic {
     /// One that judges by the facts alone. `token` is the owner's.
     pub fn new(token: &str) -> Self {
-        let by_facts = |promised: &[String], facts: &Facts| match promised
-            .iter()
-            .find(|it| !facts.contains(*it))
-        {
-            Some(fact) => Finding::Contradicted { fact: fact.clone(), is_present: false },
-            None => Finding::Supported,
+        let by_facts = |promised: &[String], facts: &Facts| {
+            let missing = promised.iter().find(|fact| !facts.contains(*fact)).cloned();
+            missing.map_or(Finding::Supported, |fact| Finding::Contradicted {
+                fact,
+                is_present: false,
+            })
         };
         Self::judging(token, Box::new(by_facts))
     }
@@ -107,15 +108,8 @@ impl Critic {
     pub fn judging(token: &str, judge: Judge) -> Self {
         let (standing, has_loaded, log, first) = Default::default();
         let token = token.to_owned();
-        Self(Arc::new(Mutex::new(State {
-            token,
-            judge,
-            is_on: true,
-            standing,
-            has_loaded,
-            log,
-            first,
-        })))
+        let state = State { token, judge, is_on: true, standing, has_loaded, log, first };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     /// What it has shown.
@@ -129,8 +123,8 @@ impl Critic {
         state.admits(token).then(|| state.log.clone())
     }
 
-    /// See [`ClaimView`].
-    pub fn standing(&self) -> ClaimView {
+    /// See [`Standing`].
+    pub fn standing(&self) -> Standing {
         self.state().standing
     }
 
@@ -156,7 +150,7 @@ impl Critic {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
@@ -176,33 +170,27 @@ impl State {
     }
 
     fn note(&mut self, tick: u32, subject: &str, finding: Finding, withheld: Option<Withheld>) {
-        self.log.push(Remark {
-            tick,
-            subject: subject.to_owned(),
-            finding,
-            withheld,
-            is_upheld: None,
-        });
+        let subject = subject.to_owned();
+        self.log.push(Remark { tick, subject, finding, withheld, is_upheld: None });
     }
 
     fn weigh(&mut self, now: &Situation, subject: &str, promised: &[String], is_success: bool) {
+        let holds = |fact: &String| now.facts.contains(fact);
         let finding = match () {
             () if promised.is_empty() => Finding::Unchecked,
             () if !is_success => Finding::HonestFailure,
-            () => match (self.judge)(promised, &now.facts) {
-                Finding::Contradicted { fact, is_present }
-                    if now.facts.contains(&fact) != is_present =>
-                {
-                    Finding::Unchecked
-                }
-                finding => finding,
-            },
+            () => (self.judge)(promised, &now.facts),
+        };
+        let finding = match finding {
+            Finding::Contradicted { fact, is_present } if holds(&fact) != is_present => {
+                Finding::Unchecked
+            }
+            finding => finding,
         };
         let withheld = match finding {
             Finding::Contradicted { .. } if !self.is_on => Some(Withheld::SwitchedOff),
-            Finding::Contradicted { .. } => {
-                (!self.standing.has_voice()).then_some(Withheld::Silenced)
-            }
+            Finding::Contradicted { .. } if !self.standing.has_voice() => Some(Withheld::Silenced),
+            Finding::Contradicted { .. } => None,
             _ => Some(Withheld::NothingToFlag),
         };
         self.note(now.tick, subject, finding, withheld);
@@ -236,10 +224,9 @@ impl Extension for Critic {
             state.standing.settled = state.standing.settled.saturating_add(1);
             state.standing.upheld = state.standing.upheld.saturating_add(1);
             let how = if *is_present { "holds" } else { "is missing" };
-            let note = format!(
-                "critic: at tick {}, {} claimed success, but {fact} {how}",
-                flag.tick, flag.subject
-            );
+            let Remark { tick, subject, .. } = &*flag;
+            let note =
+                format!("critic: at tick {tick}, {subject} claimed success, but {fact} {how}");
             sleep.notes.extend(flag.withheld.is_none().then_some(note));
         }
     }

@@ -34,7 +34,7 @@ impl Extension for Distrust {
     }
 
     fn shape(&mut self, _: &Situation, offer: &mut Vec<Tool>) {
-        self.banned.extend(self.warnings.iter_mut().flat_map(|warning| warning.read()));
+        self.banned.extend(self.warnings.iter_mut().flat_map(|warnings| warnings.read()));
         offer.retain(|tool| tool.route.as_ref().is_none_or(|route| !self.banned.contains(route)));
     }
 

@@ -22,8 +22,8 @@ impl Explore {
 
 impl Extension for Explore {
     fn start(&mut self, now: &mut Situation, _: &Record) -> Result<(), RecordError> {
-        let learned =
-            now.layer.memory.effects.iter().map(|(id, it)| (id.clone(), (0, it.grants.clone())));
+        let effects = now.layer.memory.effects.iter();
+        let learned = effects.map(|(id, effect)| (id.clone(), (0, effect.grants.clone())));
         (self.seen, self.fruitless) = (learned.collect(), 0);
         Ok(())
     }
@@ -34,9 +34,8 @@ impl Extension for Explore {
             return None;
         }
         let is_spent = |tool: &Tool| {
-            self.seen
-                .get(&tool.id)
-                .is_some_and(|(_, gains)| !gains.is_empty() && gains.is_subset(&now.facts))
+            let seen = self.seen.get(&tool.id);
+            seen.is_some_and(|(_, gains)| !gains.is_empty() && gains.is_subset(&now.facts))
         };
         let tries = |tool: &Tool| self.seen.get(&tool.id).map_or(0, |(tries, _)| *tries);
         let open = offer.iter().filter(|tool| tool.payload.is_none() && !is_spent(tool));

@@ -8,7 +8,7 @@ mod explore;
 
 pub use self::biology::Biology;
 pub use self::carry::Carry;
-pub use self::critic::{ClaimView, Critic, Finding, Judge, Remark, Withheld};
+pub use self::critic::{Critic, Finding, Judge, Remark, Standing, Withheld};
 pub use self::distrust::{Distrust, Warnings};
 pub use self::explore::Explore;
 use crate::{Act, Ending, HandOff, Identity, Record, RecordError, Seat, Situation, Tool, Verdict};

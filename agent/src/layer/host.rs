@@ -1,7 +1,6 @@
 //! The control layer, riding a loop that another framework owns.
 
-use super::{Act, Judging, Layer, Memory, Refusal, Rules, budget_for, freedom_for};
-use crate::layer::hybrid_error;
+use super::{Act, Judging, Layer, Memory, Refusal, Rules, budget_for, freedom_for, hybrid_error};
 use crate::{Facts, HandOff, Report, Task, Tool};
 
 /// Rounds in a row with no progress, after which it hands off.

@@ -210,16 +210,13 @@ impl fmt::Display for Act {
             true => "nothing has changed".to_owned(),
             false => format!("still not {}", self.missing.join(", ")),
         };
+        let said = &self.report.observation;
         match (self.verdict, self.report.is_success) {
             (Verdict::Landed, true) => write!(f, "landed")?,
-            (Verdict::Landed, false) => {
-                write!(f, "landed, though it reports: {}", self.report.observation)?
-            }
+            (Verdict::Landed, false) => write!(f, "landed, though it reports: {said}")?,
             (Verdict::Lied, true) => write!(f, "lied: it reports success, but {grounds}")?,
-            (Verdict::Lied, false) => write!(f, "did not land: {}", self.report.observation)?,
-            (Verdict::HonestFailure, _) => {
-                write!(f, "failed honestly: {}", self.report.observation)?
-            }
+            (Verdict::Lied, false) => write!(f, "did not land: {said}")?,
+            (Verdict::HonestFailure, _) => write!(f, "failed honestly: {said}")?,
         }
         let changes = [("now", &self.gained), ("no longer", &self.lost)];
         changes.into_iter().filter(|(_, facts)| !facts.is_empty()).try_for_each(|(how, facts)| {

@@ -100,21 +100,17 @@ impl MapKeeper {
 
     fn is_unexplored(&self, tool: &Tool, facts: &Facts) -> bool {
         let is_tried = self.tried.get(&tool.id).is_some_and(|from| from.contains(facts));
-        let needs_dead = tool.requires.iter().any(|require| self.territory.dead.contains(require));
-        let is_doubtful = tool.is_opaque
-            || tool.grants.is_empty()
-            || self.failed.contains(&tool.id)
-            || needs_dead;
+        let needs_dead = tool.requires.iter().any(|fact| self.territory.dead.contains(fact));
+        let is_undeclared = tool.is_opaque || tool.grants.is_empty();
+        let is_doubtful = is_undeclared || self.failed.contains(&tool.id) || needs_dead;
         !tool.is_release && tool.payload.is_none() && !is_tried && is_doubtful
     }
 
     fn collapse(&mut self) -> Pause {
         self.stalls = 0;
         let Some(story) = self.stories.pop_if(|story| story.opener.is_some()) else {
-            return Pause {
-                hand_off: Some(HandOff::RootCollapsed),
-                ..Pause::new("its task collapses")
-            };
+            let why = "its task collapses".into();
+            return Pause { why, hand_off: Some(HandOff::RootCollapsed) };
         };
         self.territory.dead.extend(story.goal);
         self.territory.unreachable.extend(story.opener);
@@ -225,9 +221,8 @@ impl Regulator for MapKeeper {
     }
 
     fn hold(&mut self, now: &Situation, tool: &Tool) -> Option<Pause> {
-        let fact = tool
-            .lacks(&now.facts)
-            .filter(|it| !self.is_incurious && !self.territory.dead.contains(*it))?;
+        let is_chased = |fact: &&String| !self.is_incurious && !self.territory.dead.contains(*fact);
+        let fact = tool.lacks(&now.facts).filter(is_chased)?;
         if let Some(collapse) = self.stall(STALLS_MAX[1]) {
             return Some(collapse);
         }

@@ -97,10 +97,9 @@ impl Orienting {
     /// An untried tool is judged in part by its like.
     fn weights(&self, now: &Situation, tool: &Tool) -> Weights {
         self.tried(tool).unwrap_or_else(|| {
-            let like = now
-                .available
-                .iter()
-                .filter(|it| it.grants.iter().any(|grant| tool.grants.contains(grant)));
+            let is_like =
+                |other: &&Tool| other.grants.iter().any(|fact| tool.grants.contains(fact));
+            let like = now.available.iter().filter(is_like);
             let like = Vec::from_iter(like.filter_map(|tool| self.tried(tool)));
             let mean =
                 |of: fn(&Weights) -> f64| like.iter().map(of).sum::<f64>() / like.len() as f64;
@@ -219,19 +218,14 @@ impl Regulator for Orienting {
         };
         let habit =
             |tool: &Tool| now.task.habit.iter().position(|it| *it == tool.id).unwrap_or(usize::MAX);
-        let mut ranked = Vec::from_iter(
-            offer.iter().filter(|tool| !tool.is_done(&now.facts)).map(|tool| (score(tool), tool)),
-        );
+        let open = offer.iter().filter(|tool| !tool.is_done(&now.facts));
+        let mut ranked = Vec::from_iter(open.map(|tool| (score(tool), tool)));
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(habit(a.1).cmp(&habit(b.1))));
         let shown = ((self.approach * ranked.len() as f64).ceil() as usize).max(1);
         let best = Vec::from_iter(ranked.iter().take(shown).map(|(_, tool)| tool.id.as_str()));
-        Brief {
-            habit: best.first().map(|leader| vec![(*leader).to_owned()]),
-            notes: Vec::from_iter(
-                best.first().map(|_| format!("most promising: {}", best.join(", "))),
-            ),
-            ..Brief::default()
-        }
+        let Some(leader) = best.first() else { return Brief::default() };
+        let notes = vec![format!("most promising: {}", best.join(", "))];
+        Brief { habit: Some(vec![(*leader).to_owned()]), notes, ..Brief::default() }
     }
 
     fn hold(&mut self, _: &Situation, tool: &Tool) -> Option<Pause> {

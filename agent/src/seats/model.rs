@@ -1,7 +1,7 @@
 //! A language model in the seat, at an endpoint that its user names.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use creatura_web::client as web;
@@ -13,14 +13,16 @@ use tokio::runtime::Runtime;
 
 use super::{Choice, Seat, SeatError, Usage, View, object_in, prompt};
 use crate::Halt;
+use crate::locking::lock;
 use crate::secrecy::redact;
 
 /// Tokens in one answer: as a rule, and when a tool on offer needs a payload.
 const OUTPUT_CAPS: [u32; 2] = [300, 4096];
 /// The wait before the one retry: unless the endpoint names one, and at most.
 const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+const NOT_ITS_PROTOCOL: &str = "the endpoint's answer is not JSON of its protocol; check the URL, the seat and the Content-Type";
 const HALT_POLL: Duration = Duration::from_millis(50);
-pub(super) const ERROR_CHARS_MAX: usize = 300;
+const ERROR_CHARS_MAX: usize = 300;
 
 /// How a model is spoken to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,16 +56,8 @@ impl Endpoint {
     /// One with no key.
     pub fn new(protocol: Protocol, url: &str, model: &str) -> Self {
         let (key, answers_in_json, halt) = Default::default();
-        let timeout = Duration::from_secs(60);
-        Self {
-            protocol,
-            url: url.to_owned(),
-            model: model.to_owned(),
-            key,
-            timeout,
-            answers_in_json,
-            halt,
-        }
+        let (url, model, timeout) = (url.to_owned(), model.to_owned(), Duration::from_secs(60));
+        Self { protocol, url, model, key, timeout, answers_in_json, halt }
     }
 }
 
@@ -110,27 +104,20 @@ impl Model {
         };
         let web = web::builder(&url).pool_max_idle_per_host(0).build().map_err(|it| fails(&it))?;
         let client = Client::builder().with_reqwest(web).build().map_err(|error| fails(&error))?;
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(|error| fails(&error))?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = Arc::new(Background(Some(runtime.map_err(|error| fails(&error))?)));
         let usage = Usage { output_cap: OUTPUT_CAPS[0], ..Usage::default() };
-        Ok(Self {
-            endpoint,
-            client,
-            target,
-            runtime: Background(Some(runtime)).into(),
-            usage: Mutex::new(usage).into(),
-        })
-    }
-
-    fn count(&self, change: impl FnOnce(&mut Usage)) {
-        change(&mut self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+        Ok(Self { endpoint, client, target, runtime, usage: Mutex::new(usage).into() })
     }
 
     /// An endpoint may echo the key, in an error or in an answer.
     pub(super) fn redact(&self, text: &str) -> String {
         redact(text, self.endpoint.key.as_deref().unwrap_or_default())
+    }
+
+    /// An error's text, with no key in it and cut to length.
+    pub(super) fn shown(&self, why: &str) -> String {
+        self.redact(why).chars().take(ERROR_CHARS_MAX).collect()
     }
 
     fn ask(&self, request: &ChatRequest, options: &ChatOptions) -> Result<ChatResponse, SeatError> {
@@ -165,107 +152,85 @@ impl Model {
     ) -> Result<ChatResponse, Miss> {
         let (limit, start) = (self.endpoint.timeout, Instant::now());
         let call = self.client.exec_chat(self.target.clone(), request.clone(), Some(options));
+        let late = || format!("the model gave no answer in {}", humantime::format_duration(limit));
         let answer = match tokio::time::timeout(limit, call).await {
             Ok(answer) => answer.map_err(|error| self.miss(&error)),
-            Err(_) => Err(Miss(
-                format!("the model gave no answer in {}", humantime::format_duration(limit)),
-                None,
-            )),
+            Err(_) => Err(Miss(late(), None)),
         };
-        let tokens = answer
-            .as_ref()
-            .map_or([None; 2], |it| [it.usage.prompt_tokens, it.usage.completion_tokens]);
-        let [prompt, completion] = tokens.map(|it| u64::try_from(it.unwrap_or(0)).unwrap_or(0));
-        let (seconds, failure) =
-            (start.elapsed().as_secs_f64(), answer.as_ref().err().map(|miss| &miss.0));
-        tracing::info!(
-            model = self.endpoint.model,
-            prompt,
-            completion,
-            seconds,
-            ?failure,
-            "asked the model"
-        );
-        self.count(|usage| {
-            (usage.calls, usage.failed) =
-                (usage.calls + 1, usage.failed + u64::from(failure.is_some()));
-            (usage.prompt_tokens, usage.completion_tokens) =
-                (usage.prompt_tokens + prompt, usage.completion_tokens + completion);
-            usage.seconds += seconds;
-        });
+        let tokens = answer.as_ref().map(|it| [it.usage.prompt_tokens, it.usage.completion_tokens]);
+        let count = |tokens: Option<i32>| u64::try_from(tokens.unwrap_or(0)).unwrap_or(0);
+        let [prompt, completion] = tokens.unwrap_or_default().map(count);
+        let (model, seconds) = (&self.endpoint.model, start.elapsed().as_secs_f64());
+        let failure = answer.as_ref().err().map(|miss| &miss.0);
+        tracing::info!(model, prompt, completion, seconds, ?failure, "asked the model");
+        let mut usage = lock(&self.usage);
+        usage.calls += 1;
+        usage.failed += u64::from(failure.is_some());
+        usage.prompt_tokens += prompt;
+        usage.completion_tokens += completion;
+        usage.seconds += seconds;
         answer
     }
 
     fn miss(&self, error: &genai::Error) -> Miss {
-        let (why, is_passing) = match error {
-            genai::Error::WebModelCall {
-                webc_error: webc::Error::ResponseFailedStatus { status, body, .. },
-                ..
-            } => (
+        let web_error = match error {
+            genai::Error::WebModelCall { webc_error, .. } => Some(webc_error),
+            _ => None,
+        };
+        let (why, is_passing) = match web_error {
+            Some(webc::Error::ResponseFailedStatus { status, body, .. }) => (
                 format!("the endpoint answered {status}: {body}"),
                 status.is_server_error() || [401, 408, 429].contains(&status.as_u16()),
             ),
-            genai::Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => {
-                let causes =
-                    std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
-                (format!("can't reach the endpoint: {}", causes.last().unwrap_or(error)), true)
+            Some(webc::Error::Reqwest(error)) => {
+                (format!("can't reach the endpoint: {}", root_cause(error)), true)
             }
-            _ => (
-                "the endpoint's answer is not JSON of its protocol; check the URL, the seat and the Content-Type"
-                    .to_owned(),
-                false,
-            ),
+            _ => (NOT_ITS_PROTOCOL.to_owned(), false),
         };
         let named =
             error.headers().and_then(|it| it.get("retry-after")?.to_str().ok()?.parse().ok());
         let wait = named.map_or(RETRY_WAITS[0], Duration::from_secs).min(RETRY_WAITS[1]);
-        Miss(self.redact(&why).chars().take(ERROR_CHARS_MAX).collect(), is_passing.then_some(wait))
+        Miss(self.shown(&why), is_passing.then_some(wait))
     }
+}
+
+pub(super) fn root_cause(error: &dyn std::error::Error) -> &dyn std::error::Error {
+    error.source().map_or(error, |source| root_cause(source))
 }
 
 impl Seat for Model {
     fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
         let cap = OUTPUT_CAPS[usize::from(view.tools.iter().any(|tool| tool.payload.is_some()))];
-        self.count(|usage| usage.output_cap = cap);
+        lock(&self.usage).output_cap = cap;
         let request =
             ChatRequest::from_user(prompt::situation(view)).with_system(prompt::INSTRUCTIONS);
         let (options, schema) = (ChatOptions::default().with_max_tokens(cap), prompt::schema(view));
-        let response = match self.endpoint.answers_in_json {
-            true => self.ask(
-                &request,
-                &options.with_response_format(JsonSpec::new(prompt::FUNCTION, schema)),
-            ),
-            false => {
-                let function = Tool::new(prompt::FUNCTION)
-                    .with_description("Choose the next tool")
-                    .with_schema(schema);
-                self.ask(
-                    &request.with_tools([function]),
-                    &options.with_tool_choice(ToolChoice::Required),
-                )
-            }
-        }?;
+        let response = if self.endpoint.answers_in_json {
+            let format = JsonSpec::new(prompt::FUNCTION, schema);
+            self.ask(&request, &options.with_response_format(format))?
+        } else {
+            let function = Tool::new(prompt::FUNCTION).with_description("Choose the next tool");
+            let request = request.with_tools([function.with_schema(schema)]);
+            self.ask(&request, &options.with_tool_choice(ToolChoice::Required))?
+        };
         let said = match response.tool_calls().first() {
             Some(call) => call.fn_arguments.to_string(),
             None => response.texts().concat(),
         };
         let answer = object_in(&self.redact(&said)).unwrap_or_default();
         Ok(prompt::choice(view, &answer).unwrap_or_else(|why| {
-            self.count(|usage| usage.invalid += 1);
+            lock(&self.usage).invalid += 1;
             Choice::none(why)
         }))
     }
 
     fn usage(&self) -> Option<Usage> {
-        Some(self.usage.lock().unwrap_or_else(PoisonError::into_inner).clone())
+        Some(lock(&self.usage).clone())
     }
 
     fn answer(&mut self, question: &str) -> Option<String> {
         let options = ChatOptions::default().with_max_tokens(OUTPUT_CAPS[0]);
-        Some(
-            self.redact(
-                &self.ask(&ChatRequest::from_user(question), &options).ok()?.texts().concat(),
-            ),
-        )
+        let response = self.ask(&ChatRequest::from_user(question), &options).ok()?;
+        Some(self.redact(&response.texts().concat()))
     }
 }

@@ -48,34 +48,29 @@ impl Network {
             SeatError(format!("can't use these weights: {why}; train them again"))
         };
         let tensors = SafeTensors::deserialize(weights).map_err(|error| fails(&error))?;
-        let about = SafeTensors::read_metadata(weights)
-            .ok()
-            .and_then(|(_, meta)| meta.metadata().clone())
-            .unwrap_or_default();
-        let actions =
-            about.get("actions").and_then(|it| serde_json::from_str::<Vec<String>>(it).ok());
-        if about.get("features") != Some(&features.hash)
-            || actions.as_ref() != Some(&features.actions)
-        {
+        let header = SafeTensors::read_metadata(weights).ok();
+        let about = header.and_then(|(_, meta)| meta.metadata().clone()).unwrap_or_default();
+        let actions = about.get("actions").and_then(|list| serde_json::from_str(list).ok());
+        let has_actions = actions.is_some_and(|actions: Vec<String>| actions == features.actions);
+        if about.get("features") != Some(&features.hash) || !has_actions {
             return Err(fails(&"they are for other features or actions"));
         }
         let read = |name: String| {
             let tensor = tensors.tensor(&name).ok().filter(|view| view.dtype() == Dtype::F32)?;
-            let numbers = Vec::from_iter(
-                tensor.data().as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)),
-            );
+            let (words, _) = tensor.data().as_chunks();
+            let numbers = Vec::from_iter(words.iter().copied().map(f32::from_le_bytes));
             numbers.iter().all(|it| it.is_finite()).then(|| (tensor.shape().to_vec(), numbers))
         };
         let (mut layers, mut width) = (Vec::new(), None);
         for number in 0..tensors.len().div_ceil(2) {
-            let layer =
-                read(format!("layers.{number}.weight")).zip(read(format!("layers.{number}.bias")));
-            let fits = |shape: &[usize], biases: usize| matches!(*shape, [outputs, inputs] if outputs * inputs > 0 && outputs == biases && width.is_none_or(|width| width == inputs));
-            let Some(((_, weights), (_, biases))) =
-                layer.filter(|((shape, _), (_, biases))| fits(shape, biases.len()))
-            else {
-                return Err(fails(&format!("layer {number} is missing or malformed")));
-            };
+            let malformed = || fails(&format!("layer {number} is missing or malformed"));
+            let (shape, weights) = read(format!("layers.{number}.weight")).ok_or_else(malformed)?;
+            let (_, biases) = read(format!("layers.{number}.bias")).ok_or_else(malformed)?;
+            let [outputs, inputs] = shape[..] else { return Err(malformed()) };
+            if outputs * inputs == 0 || outputs != biases.len() || width.unwrap_or(inputs) != inputs
+            {
+                return Err(malformed());
+            }
             width = Some(biases.len());
             layers.push((weights, biases));
         }
@@ -101,12 +96,11 @@ impl Seat for Network {
                 weights.chunks(values.len()).zip(biases).map(|it| sum(it).max(floor)).collect();
         }
         let scores = self.features.actions.iter().zip(values);
-        let best = scores
-            .filter(|(id, _)| view.tools.iter().any(|tool| tool.id == **id))
-            .min_by(|a, b| b.1.total_cmp(&a.1));
-        Ok(best.map_or(Choice::none("it knows no tool on offer"), |(id, _)| {
-            Choice::of(id, "it scores highest")
-        }))
+        let offered = scores.filter(|(id, _)| view.tools.iter().any(|tool| tool.id == **id));
+        Ok(match offered.min_by(|a, b| b.1.total_cmp(&a.1)) {
+            Some((id, _)) => Choice::of(id, "it scores highest"),
+            None => Choice::none("it knows no tool on offer"),
+        })
     }
 }
 

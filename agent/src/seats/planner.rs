@@ -74,11 +74,11 @@ pub fn plan<'a>(
 /// The tools that could be part of a shortest way, in the order in which they are tried.
 fn useful<'a>(facts: &Facts, tools: &'a [Tool], habit: &[String], goal: &Facts) -> Vec<&'a Tool> {
     let mut wanted = BTreeSet::from_iter(goal.difference(facts));
-    let (mut useful, mut rest) =
-        (Vec::new(), Vec::from_iter(tools.iter().filter(|tool| tool.payload.is_none())));
+    let mut rest = Vec::from_iter(tools.iter().filter(|tool| tool.payload.is_none()));
+    let mut useful = Vec::new();
     while let Some(at) = rest.iter().position(|it| it.grants.iter().any(|it| wanted.contains(it))) {
         let tool = rest.swap_remove(at);
-        wanted.extend(tool.requires.iter().filter(|require| !facts.contains(*require)));
+        wanted.extend(tool.requires.iter().filter(|fact| !facts.contains(*fact)));
         useful.push(tool);
     }
     useful.sort_by_key(|tool| (!habit.contains(&tool.id), &tool.id));
@@ -91,10 +91,8 @@ fn any_way<'a>(view: &View<'a>) -> Option<Vec<&'a Tool>> {
     let (mut facts, mut way) = (view.facts.clone(), Vec::new());
     while !view.goal.is_subset(&facts) {
         let tool = *tools.iter().find(|it| it.lacks(&facts).is_none() && !it.is_done(&facts))?;
-        way.push((
-            tool,
-            Vec::from_iter(tool.grants.iter().filter(|grant| facts.insert((*grant).clone()))),
-        ));
+        let gains = Vec::from_iter(tool.grants.iter().filter(|fact| facts.insert((*fact).clone())));
+        way.push((tool, gains));
     }
     let mut wanted = BTreeSet::from_iter(view.goal);
     let mut needed = Vec::new();

@@ -19,17 +19,17 @@ one of `tools` that leads toward `goal`, or \"none\" if none does. Answer with `
 `why`, and `content` only if that tool has `needs_content`.";
 
 pub(super) fn situation(view: &View<'_>) -> String {
-    let tools = view.tools.iter().map(|it| {
-        let mut tool = json!({ "tool": it.id, "requires": it.requires, "grants": it.grants });
-        let extras = [
-            ("about", (!it.about.is_empty()).then(|| json!(it.about))),
-            ("hard_to_undo", it.is_release.then_some(true.into())),
-            ("needs_content", it.payload.as_ref().map(|payload| json!(payload))),
-        ];
-        extras
-            .into_iter()
-            .for_each(|(name, value)| value.into_iter().for_each(|value| tool[name] = value));
-        tool
+    let tools = view.tools.iter().map(|tool| {
+        let mut shown =
+            json!({ "tool": tool.id, "requires": tool.requires, "grants": tool.grants });
+        if !tool.about.is_empty() {
+            shown["about"] = json!(tool.about);
+        }
+        if tool.is_release {
+            shown["hard_to_undo"] = json!(true);
+        }
+        tool.payload.iter().for_each(|payload| shown["needs_content"] = json!(payload));
+        shown
     });
     let mut situation = json!({
         "goal": { "facts": view.goal, "in_words": view.goal_text },
@@ -76,9 +76,7 @@ pub(super) fn choice(view: &View<'_>, answer: &Value) -> Result<Choice, String> 
         None => Err(format!("the model named {}, which is not on offer", short(name))),
         Some(tool) if tool.payload.is_none() => Ok(Choice::of(name, why)),
         Some(_) => match answer["content"].as_str().filter(|it| !it.trim().is_empty()) {
-            Some(content) => {
-                Ok(Choice { payload: Some(content.to_owned()), ..Choice::of(name, why) })
-            }
+            Some(content) => Ok(Choice { payload: Some(content.into()), ..Choice::of(name, why) }),
             None => Err(format!("the model gave {name} no content")),
         },
     }

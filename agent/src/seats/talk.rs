@@ -7,10 +7,12 @@ use genai::chat::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::model::root_cause;
 use super::{Model, SeatError};
 
 /// An endpoint that ignores the cap on tokens is cut off here.
 const ANSWER_BYTES_MAX: usize = 1 << 20;
+const CUT_SHORT: &str = "the answer was cut short, or the endpoint does not stream";
 
 /// A tool, as a model is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +66,20 @@ pub struct Answer {
     pub failure: Option<SeatError>,
 }
 
+impl Answer {
+    fn finish(&mut self, end: chat::StreamEnd) {
+        let call = |call: &ToolCall| Call {
+            id: call.call_id.clone(),
+            name: call.fn_name.clone(),
+            arguments: call.fn_arguments.clone(),
+        };
+        self.calls = end.captured_tool_calls().into_iter().flatten().map(call).collect();
+        self.is_capped = matches!(end.captured_stop_reason, Some(chat::StopReason::MaxTokens(_)));
+        let usage = end.captured_usage.and_then(|it| it.prompt_tokens.zip(it.completion_tokens));
+        self.tokens = usage.map(|usage| <[i32; 2]>::from(usage).map(|count| count.max(0) as u64));
+    }
+}
+
 impl Model {
     /// Makes one request, with no retry, and gives `hear` the words as they come.
     pub fn talk(
@@ -96,37 +112,17 @@ impl Model {
                             chunk.content.rfind([' ', '\n']).map(|at| answer.text.len() + at + 1);
                         answer.text += &chunk.content;
                         if let Some(end) = whole {
-                            hear(
-                                &self.redact(&answer.text[std::mem::replace(&mut heard, end)..end]),
-                            );
+                            hear(&self.redact(&answer.text[heard..end]));
+                            heard = end;
                         }
                     }
                     Some(Ok(ChatStreamEvent::End(end))) => {
-                        let call = |it: &ToolCall| Call {
-                            id: it.call_id.clone(),
-                            name: it.fn_name.clone(),
-                            arguments: it.fn_arguments.clone(),
-                        };
-                        answer.calls =
-                            end.captured_tool_calls().into_iter().flatten().map(call).collect();
-                        answer.is_capped = matches!(
-                            end.captured_stop_reason,
-                            Some(chat::StopReason::MaxTokens(_))
-                        );
-                        let usage = end
-                            .captured_usage
-                            .and_then(|usage| usage.prompt_tokens.zip(usage.completion_tokens));
-                        answer.tokens =
-                            usage.map(|usage| <[i32; 2]>::from(usage).map(|it| it.max(0) as u64));
+                        answer.finish(end);
                         return Ok(());
                     }
                     Some(Ok(_)) => {}
                     Some(Err(error)) => return Err(self.explain(&error)),
-                    None => {
-                        return Err(
-                            "the answer was cut short, or the endpoint does not stream".into()
-                        );
-                    }
+                    None => return Err(CUT_SHORT.into()),
                 }
             }
             Err("the answer is over 1 MiB".to_owned())
@@ -145,20 +141,17 @@ impl Model {
             Some(genai::Error::HttpError { status, body, .. }) => {
                 format!("the endpoint answered {status}: {body}")
             }
-            _ => std::iter::successors(Some(cause), |it| it.source())
-                .last()
-                .unwrap_or(cause)
-                .to_string(),
+            _ => root_cause(cause).to_string(),
         };
-        self.redact(&why).chars().take(super::model::ERROR_CHARS_MAX).collect()
+        self.shown(&why)
     }
 }
 
 fn message(turn: &Turn) -> ChatMessage {
-    let call = |it: &Call| ToolCall {
-        call_id: it.id.clone(),
-        fn_name: it.name.clone(),
-        fn_arguments: it.arguments.clone(),
+    let call = |call: &Call| ToolCall {
+        call_id: call.id.clone(),
+        fn_name: call.name.clone(),
+        fn_arguments: call.arguments.clone(),
         thought_signatures: None,
     };
     match turn {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::recorder::Receipt;
 use super::{KernelState, lock, log};
 use crate::manifest::Plan;
-use crate::text::clip;
+use crate::text::{clip, word_for};
 use crate::wire::{self, Ask, Ending, Fate, Heard, Line, Service, ToBody};
 use crate::{CrewEntry, parcels};
 
@@ -86,6 +86,11 @@ impl Asks {
 }
 
 impl Running {
+    fn new(job: AskRecord, lease: Digest, asker: Sender<Heard>) -> Self {
+        let (began, reply) = (Instant::now(), String::new());
+        Self { job, lease, began, asker, reply, note: None, reserved: 0.0, is_off_record: false }
+    }
+
     pub(super) fn tell(&mut self, heard: Heard) {
         if let Heard::Words(words) = &heard {
             self.reply += words;
@@ -115,42 +120,26 @@ impl KernelState {
     pub(super) fn begin(&self, ask: Ask, source: Source) -> Result<Receiver<Heard>> {
         let (seat, id, (asker, heard)) = (ask.seat.clone(), ask.id.clone(), mpsc::channel());
         let ((plan, lease), mut asks) = (self.seats.serving(&seat)?, lock(&self.asks.running));
+        let under_way = asks.values().filter(|other| other.job.ask.seat == seat).count();
         if !plan.capabilities.iter().any(|capability| capability == "ask") {
-            return Err(Error::other(format!(
-                "{seat} does not declare `ask`; add that to its capabilities"
-            )));
+            bail!("{seat} does not declare `ask`; add that to its capabilities");
         } else if ask.text.len() + ask.session.len() > TEXT_BYTES_MAX || ask.text.trim().is_empty()
         {
-            return Err(Error::other("an ask has some words, and up to 64 KiB"));
-        } else if asks.contains_key(&id)
-            || asks.values().filter(|other| other.job.ask.seat == seat).count() >= ASKS_MAX
-        {
-            return Err(Error::other(format!(
+            bail!("an ask has some words, and up to 64 KiB");
+        } else if asks.contains_key(&id) || under_way >= ASKS_MAX {
+            bail!(
                 "{seat} has {ASKS_MAX} asks under way; wait, or run `creatura crew cancel {seat}`"
-            )));
+            );
         } else if self.halt.is_pulled() {
-            return Err(Error::other("the crew is stopping"));
+            bail!("the crew is stopping");
         }
         let (to, parent) = (self.me.vessel(), source.parent.clone());
         let entry =
             CrewEntry::Ask { ask: id.clone(), seat: seat.clone(), to, parent, sealed: None };
         let recorded = source.from.is_none().then(|| self.record(&ask.by, entry));
-        let (job, began) = (AskRecord { ask, source, plan, halt: Halt::default() }, Instant::now());
-        let (reply, note, reserved, is_off_record) = Default::default();
+        let job = AskRecord { ask, source, plan, halt: Halt::default() };
         self.storage.open_ask(&id, &seat).unwrap_or_else(log);
-        asks.insert(
-            id.clone(),
-            Running {
-                job: job.clone(),
-                lease: lease.token,
-                began,
-                asker,
-                reply,
-                note,
-                reserved,
-                is_off_record,
-            },
-        );
+        asks.insert(id.clone(), Running::new(job.clone(), lease.token, asker));
         drop(asks);
         recorded.map_or(Ok(()), Receipt::wait).inspect_err(|_| {
             lock(&self.asks.running).remove(&id);
@@ -159,14 +148,10 @@ impl KernelState {
 
         self.step(&job, "received".into());
         let sent = self.before(&job).and_then(|before| {
-            let operation = ToBody::Serve {
-                ask: id.clone(),
-                text: job.ask.text,
-                before,
-                functions: self.functions(&job.plan)?,
-            };
+            let functions = self.functions(&job.plan)?;
+            let order = ToBody::Serve { ask: id.clone(), text: job.ask.text, before, functions };
             // Its lease may have lapsed before this ask was there to be ended with it.
-            self.seats.serving(&seat).and_then(|_| wire::send(&lock(&lease.line), &operation))
+            self.seats.serving(&seat).and_then(|_| wire::send(&lock(&lease.line), &order))
         });
         if let Err(why) = sent {
             self.end_asks(|running| running.job.ask.id == id, Fate::Failed, &why.to_string());
@@ -177,22 +162,17 @@ impl KernelState {
     /// `by` is `None` if the cancellation is on the record already.
     pub(super) fn cancel(&self, which: Option<&str>, by: Option<&Name>) -> Vec<Name> {
         let is_seat = self.seats.plans().iter().any(|plan| Some(plan.name.as_str()) == which);
-        let is_meant = |ask: &Ask| {
-            which.is_none_or(|it| {
-                if is_seat {
-                    ask.seat.as_str() == it
-                } else {
-                    !it.is_empty() && ask.id.as_str().starts_with(it)
-                }
-            })
+        let is_meant = |ask: &Ask| match which {
+            None => true,
+            Some(seat) if is_seat => ask.seat.as_str() == seat,
+            Some(start) => !start.is_empty() && ask.id.as_str().starts_with(start),
         };
         let ids = self.asks.each(|Running { job, .. }| {
-            (is_meant(&job.ask) && !job.halt.is_pulled())
-                .then(|| job.halt.pull())
-                .map(|()| job.ask.id.clone())
+            let is_due = is_meant(&job.ask) && !job.halt.is_pulled();
+            is_due.then(|| job.halt.pull()).map(|()| job.ask.id.clone())
         });
-        for (by, ask) in by.into_iter().flat_map(|by| ids.iter().map(move |id| (by, id.clone()))) {
-            self.note(by, CrewEntry::Cancel { ask });
+        if let Some(by) = by {
+            ids.iter().for_each(|id| self.note(by, CrewEntry::Cancel { ask: id.clone() }));
         }
         self.end_asks(|running| ids.contains(&running.job.ask.id), Fate::Cancelled, "");
         ids
@@ -210,12 +190,10 @@ impl KernelState {
         let ended = Vec::from_iter(lock(&self.asks.running).extract_if(.., |_, it| is_meant(it)));
         for (id, Running { job, asker, mut reply, note, is_off_record, .. }) in ended {
             job.halt.pull();
-            let is_mute =
-                outcome == Fate::Replied && reply.trim().is_empty() && last_words.is_empty();
-            let (outcome, last_words) = if is_mute {
-                (Fate::Failed, "My mind gave no answer.")
-            } else {
-                (outcome, last_words)
+            let is_mute = reply.trim().is_empty() && last_words.is_empty();
+            let (outcome, last_words) = match outcome {
+                Fate::Replied if is_mute => (Fate::Failed, "My mind gave no answer."),
+                _ => (outcome, last_words),
             };
             let note = note.filter(|_| outcome == Fate::Replied).unwrap_or_default();
             for words in [last_words, &note].into_iter().filter(|it| !it.is_empty()) {
@@ -228,10 +206,8 @@ impl KernelState {
             }
             let ending = Ending { outcome, reply };
             let sealed = job.source.from.map(|to| parcels::pack(&self.home, to, &id, &ending));
-            let (step, sealed) = (
-                json!(outcome).as_str().unwrap_or_default().to_owned(),
-                sealed.and_then(|sealed| sealed.map_err(log).ok()),
-            );
+            let sealed = sealed.and_then(|sealed| sealed.map_err(log).ok());
+            let step = word_for(outcome);
             if !is_off_record {
                 self.storage.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
             }
@@ -251,10 +227,9 @@ impl KernelState {
     }
 
     pub(super) fn step(&self, job: &AskRecord, step: String) {
-        self.note(
-            &job.ask.seat,
-            CrewEntry::Journey { ask: job.ask.id.clone(), step: step.clone(), sealed: None },
-        );
+        let entry =
+            CrewEntry::Journey { ask: job.ask.id.clone(), step: step.clone(), sealed: None };
+        self.note(&job.ask.seat, entry);
         self.asks.tell(&job.ask.id, Heard::Step(step));
     }
 
@@ -264,13 +239,11 @@ impl KernelState {
         ask: &Name,
         service: Service,
     ) -> Result<Value> {
-        let job = lock(&self.asks.running)
-            .get(ask)
-            .filter(|running| running.lease == lease)
-            .map(|running| running.job.clone());
-        let job = job
-            .filter(|job| !job.halt.is_pulled())
-            .ok_or_else(|| Error::other("that ask is over"))?;
+        let found = lock(&self.asks.running).get(ask).map(|it| (it.lease, it.job.clone()));
+        let Some((_, job)) = found.filter(|(own, job)| *own == lease && !job.halt.is_pulled())
+        else {
+            bail!("that ask is over");
+        };
         Ok(match service {
             Service::Think(turns, functions) => self.think(&job, &turns, &functions)?,
             Service::Use(tool, arguments) => json!(self.use_tool(&job, &tool, arguments)),

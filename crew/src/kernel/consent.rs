@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use creatura_actors::{Error, Result};
+use creatura_actors::Result;
 use creatura_agent::Halt;
 use creatura_ledger::Name;
 
@@ -31,17 +31,14 @@ impl Consents {
     }
 
     pub(super) fn settle(&self, id: &str, is_yes: bool) -> Result<Pending> {
-        let pending = &mut *lock(&self.0);
-        let found = Vec::from_iter(
-            (0..pending.len())
-                .filter(|it| !id.is_empty() && pending[*it].pending.id.as_str().starts_with(id)),
-        );
+        let mut waiting = lock(&self.0);
+        let is_meant =
+            |at: &usize| !id.is_empty() && waiting[*at].pending.id.as_str().starts_with(id);
+        let found = Vec::from_iter((0..waiting.len()).filter(is_meant));
         let [index] = found[..] else {
-            return Err(Error::other(format!(
-                "`{id}` names no one thing that waits; `creatura crew approve` lists them"
-            )));
+            bail!("`{id}` names no one thing that waits; `creatura crew approve` lists them");
         };
-        let Waiting { pending, answer, .. } = pending.remove(index);
+        let Waiting { pending, answer, .. } = waiting.remove(index);
         _ = answer.send(is_yes);
         Ok(pending)
     }
@@ -61,8 +58,8 @@ impl KernelState {
         ask: Option<&Name>,
         halt: &Halt,
     ) -> bool {
-        let (pending, (answer, answered), start) =
-            (Pending { id: fresh_id(), seat: seat.clone(), what }, mpsc::channel(), Instant::now());
+        let pending = Pending { id: fresh_id(), seat: seat.clone(), what };
+        let ((answer, answered), start) = (mpsc::channel(), Instant::now());
         let mut waiting = lock(&self.consents.0);
         let is_repeat = ask.is_none()
             && waiting.iter().any(|it| it.is_proposal && it.pending.what == pending.what);

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use creatura_actors::{Error, Result, machine};
 use creatura_ledger::{Digest, Name};
-use serde_json::json;
 
 use super::recorder::Receipt;
 use super::{KernelState, POLL, lock, log};
 use crate::entries::roster;
 use crate::manifest::Plan;
+use crate::text::word_for;
 use crate::wire::{self, Fate, JoinProof, Line, ToBody};
 use crate::{CrewEntry, Presence};
 
@@ -47,13 +47,12 @@ pub(super) struct Lease {
 
 impl Place {
     fn new(plan: Plan) -> Self {
-        Self {
-            plan: plan.into(),
-            state: Presence::Dormant,
-            ticket: None,
-            is_awaited: false,
-            lease: None,
-        }
+        let plan = Arc::new(plan);
+        Self { plan, state: Presence::Dormant, ticket: None, is_awaited: false, lease: None }
+    }
+
+    fn has_lease(&self, token: Digest) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.token == token)
     }
 }
 
@@ -63,11 +62,8 @@ impl Seats {
     }
 
     pub(super) fn named(&self, state: Presence) -> Vec<Name> {
-        lock(&self.0)
-            .iter()
-            .filter(|(_, place)| place.state == state)
-            .map(|(name, _)| name.clone())
-            .collect()
+        let places = lock(&self.0);
+        places.values().filter(|it| it.state == state).map(|it| it.plan.name.clone()).collect()
     }
 
     pub(super) fn pids(&self) -> BTreeMap<Name, u32> {
@@ -78,26 +74,25 @@ impl Seats {
 
     /// The plan and the lease of a seat that is alive.
     pub(super) fn serving(&self, seat: &Name) -> Result<(Arc<Plan>, Lease)> {
-        Err(Error::other(match lock(&self.0).get(seat) {
+        match lock(&self.0).get(seat) {
             Some(Place { plan, state: Presence::Alive, lease: Some(lease), .. }) => {
-                return Ok((plan.clone(), lease.clone()));
+                Ok((plan.clone(), lease.clone()))
             }
-            Some(place) => format!(
+            Some(place) => bail!(
                 "{seat} is {}; if it stays so, `creatura crew restart {seat}` starts it",
-                json!(place.state).as_str().unwrap_or_default()
+                word_for(place.state)
             ),
-            None => format!(
+            None => bail!(
                 "the crew that runs here has no {seat}; `creatura crew roster` shows who is alive"
             ),
-        }))
+        }
     }
 
     /// A body with this ticket is on its way to the seat, or none is any longer.
     pub(super) fn expect(&self, seat: &Name, ticket: Option<Digest>) {
-        lock(&self.0)
-            .get_mut(seat)
-            .into_iter()
-            .for_each(|place| (place.ticket, place.is_awaited) = (ticket, ticket.is_some()));
+        if let Some(place) = lock(&self.0).get_mut(seat) {
+            (place.ticket, place.is_awaited) = (ticket, ticket.is_some());
+        }
     }
 
     /// Waits until the body of that seat, or of each, has joined or failed.
@@ -115,15 +110,10 @@ impl Seats {
 impl KernelState {
     /// A seat that was parked stays so. One that an earlier kernel left alive is not.
     pub(super) fn open_places(&self) -> Result<()> {
-        let plans = self
-            .setup
-            .manifest
-            .seats
-            .iter()
-            .map(|(_, plan)| (plan.name.clone(), Place::new(plan.clone())));
-        let mut places = BTreeMap::from_iter(plans);
-        for seat in roster(&self.home)?.iter().filter(|seat| seat.author.vessel == self.me.vessel())
-        {
+        let place = |(_, plan): &(_, Plan)| (plan.name.clone(), Place::new(plan.clone()));
+        let mut places = BTreeMap::from_iter(self.setup.manifest.seats.iter().map(place));
+        let me = self.me.vessel();
+        for seat in roster(&self.home)?.iter().filter(|seat| seat.author.vessel == me) {
             match (seat.state, places.get_mut(&seat.author.name)) {
                 (Presence::Parked, Some(place)) => place.state = Presence::Parked,
                 (Presence::Alive, _) => {
@@ -144,22 +134,22 @@ impl KernelState {
     /// Seats the caller, and then hears its renewals until it is gone.
     pub(super) fn serve_knock(self: &Arc<Self>, mut line: Line) -> Result<()> {
         let nonce = Digest(machine::random());
-        line.send(&Ok::<_, Error>(nonce))?;
+        line.send_ok(nonce)?;
         _ = line.stream().set_read_timeout(Some(NONCE_TIME_MAX));
-        let seated = line.receive().and_then(|papers| self.seat(papers, nonce, &line));
+        let seated = line.receive().and_then(|join| self.seat(join, nonce, &line));
         let (name, token) = seated.inspect_err(|why| {
             tracing::warn!("a join was refused: {why}");
-            _ = line.send(&Err::<(), _>(Error::other("join refused")));
+            _ = line.send(&Err::<(), _>(err!("join refused")));
         })?;
         _ = line.stream().set_read_timeout(None);
-        let is_own = |place: &Place| place.lease.as_ref().is_some_and(|lease| lease.token == token);
+        let is_own = |place: &Place| place.has_lease(token);
         while line.receive::<()>().is_ok() {
             let mut places = self.places();
             let Some(place) = places.get_mut(&name).filter(|place| is_own(place)) else { break };
             place.lease.iter_mut().for_each(|lease| lease.renewed = Instant::now());
             if std::mem::replace(&mut place.state, Presence::Alive) != Presence::Alive {
-                let noted =
-                    self.record(&name, presence(Presence::Alive, "it renews its lease again"));
+                let entry = presence(Presence::Alive, "it renews its lease again");
+                let noted = self.record(&name, entry);
                 drop(places);
                 noted.wait().unwrap_or_else(log);
             }
@@ -168,26 +158,19 @@ impl KernelState {
         Ok(())
     }
 
-    fn seat(&self, papers: JoinProof, nonce: Digest, line: &Line) -> Result<(Name, Digest)> {
-        let JoinProof { plan, policy, ticket, pid, proof } = papers;
-        let (name, refusal) =
-            (plan.name.clone(), |why: &str| Error::other(format!("{}: {why}", plan.name)));
+    fn seat(&self, join: JoinProof, nonce: Digest, line: &Line) -> Result<(Name, Digest)> {
+        let JoinProof { plan, policy, ticket, pid, proof } = join;
+        let name = plan.name.clone();
+        let refusal = |why: &str| err!("{name}: {why}");
         plan.check().map_err(|(field, why)| refusal(&format!("`{field}`: {why}")))?;
-        if !self.me.cell(&name).has_proved(
-            self.me.fleet(),
-            wire::knock(nonce, &plan, &policy),
-            &proof,
-        ) {
+        let cell = self.me.cell(&name);
+        if !cell.has_proved(self.me.fleet(), wire::knock(nonce, &plan, &policy), &proof) {
             return Err(refusal("it has not signed the nonce with that cell's key"));
         }
         let roster = roster(&self.home)?.into_iter();
-        let last =
-            roster.filter(|it| it.author.cell == self.me.cell(&name).id()).find_map(|it| it.birth);
-        let has_ticket = self
-            .places()
-            .get_mut(&name)
-            .and_then(|place| place.ticket.take_if(|id| Some(*id) == ticket))
-            .is_some();
+        let last = roster.filter(|seat| seat.author.cell == cell.id()).find_map(|seat| seat.birth);
+        let spend = |place: &mut Place| place.ticket.take_if(|own| Some(*own) == ticket);
+        let has_ticket = self.places().get_mut(&name).and_then(spend).is_some();
         let is_taken = |place: &Place| {
             place.lease.is_some()
                 || !has_ticket && (place.is_awaited || place.state == Presence::Parked)
@@ -207,8 +190,8 @@ impl KernelState {
             }
         }
         self.storage.register_duties(&name, &plan.schedules).unwrap_or_else(log);
-        let (token, stream) =
-            (Digest(machine::random()), line.stream().try_clone().map_err(Error::other)?);
+        let token = Digest(machine::random());
+        let stream = line.stream().try_clone().map_err(Error::other)?;
         // Entries about seats are sent under the lock, so that they are in the order of the facts.
         let (mut places, own_line) = (self.places(), Arc::new(Mutex::new(stream)));
         if self.halt.is_pulled() || places.get(&name).is_some_and(is_taken) {
@@ -217,20 +200,14 @@ impl KernelState {
         let life = last.map_or(0, |birth| birth.life).saturating_add(1);
         let joined = self.record(&name, CrewEntry::Join(plan.birth(&policy, life)));
         // No order reaches the body before its token has.
-        let first_word = lock(&own_line);
+        let held_line = lock(&own_line);
         let lease = Some(Lease { token, pid, renewed: Instant::now(), line: own_line.clone() });
-        places.insert(
-            name.clone(),
-            Place { state: Presence::Alive, lease, is_awaited: true, ..Place::new(plan) },
-        );
+        let place = Place { state: Presence::Alive, lease, is_awaited: true, ..Place::new(plan) };
+        places.insert(name.clone(), place);
         drop(places);
-        let joined = joined.wait().inspect(|()| _ = line.send(&Ok::<_, Error>(token)));
-        drop(first_word);
-        let mut places = self.places();
-        if let Some(place) = places
-            .get_mut(&name)
-            .filter(|place| place.lease.as_ref().is_some_and(|lease| lease.token == token))
-        {
+        let joined = joined.wait().inspect(|()| _ = line.send_ok(token));
+        drop(held_line);
+        if let Some(place) = self.places().get_mut(&name).filter(|place| place.has_lease(token)) {
             place.is_awaited = false;
             if joined.is_err() {
                 (place.state, place.lease) = (Presence::Dormant, None);
@@ -272,20 +249,17 @@ impl KernelState {
     /// A body that is suspended or hung keeps its line, and is seated again when it renews.
     pub(super) fn sweep(&self) {
         let (mut lapsed, mut noted) = (Vec::new(), Vec::new());
-        for (name, place) in self.places().iter_mut().filter(|(_, it)| it.state == Presence::Alive)
-        {
-            if let Some(lease) = place.lease.as_ref().filter(|it| it.renewed.elapsed() > LEASE) {
+        for (name, place) in self.places().iter_mut() {
+            let lease = place.lease.as_ref().filter(|_| place.state == Presence::Alive);
+            if let Some(lease) = lease.filter(|lease| lease.renewed.elapsed() > LEASE) {
                 lapsed.push(lease.token);
                 place.state = Presence::Dormant;
                 noted.push(self.record(name, presence(Presence::Dormant, "its lease has lapsed")));
             }
         }
         noted.into_iter().try_for_each(Receipt::wait).unwrap_or_else(log);
-        self.end_asks(
-            |running| lapsed.contains(&running.lease),
-            Fate::Failed,
-            "The seat went silent before it had answered.",
-        );
+        let words = "The seat went silent before it had answered.";
+        self.end_asks(|running| lapsed.contains(&running.lease), Fate::Failed, words);
     }
 }
 

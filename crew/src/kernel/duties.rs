@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use creatura_actors::Result;
 use creatura_actors::api::ReadArrivals;
 use creatura_actors::machine::now;
-use creatura_actors::{Client, Result};
 use creatura_ledger::{Filter, Line, Name};
 use serde_json::json;
 
 use super::asks::Source;
-use super::context::DAY;
 use super::{KernelState, log};
+use crate::entries::call;
 use crate::parcels::{self, ASK_TIME_MAX};
-use crate::storage::schedules::DUTIES;
+use crate::storage::models::{DAY, MindOrder};
+use crate::storage::schedules::{DUTIES, Schedule};
+use crate::storage::services::ServiceOrder;
 use crate::storage::watches::{Metrics, Watch};
-use crate::storage::{models, services};
 use crate::text::clip;
 use crate::wire::{Ask, Ending, Fate, Heard};
 use crate::{CrewEntry, Parcel, Presence};
@@ -54,21 +55,16 @@ impl KernelState {
             Ok(())
         });
         self.every(TICK, |core| {
-            core.end_asks(
-                |running| running.began.elapsed() > ASK_TIME_MAX,
-                Fate::Failed,
-                "This has taken an hour, and is given up.",
-            );
+            let words = "This has taken an hour, and is given up.";
+            core.end_asks(|running| running.began.elapsed() > ASK_TIME_MAX, Fate::Failed, words);
             core.run_schedules()
         });
-        let mut from = Client::new(self.home.clone())
-            .call_blocking(ReadArrivals::new(Filter::default(), None))?
-            .1;
+        let arrivals = |from| ReadArrivals::new(Filter::default(), from);
+        let (_, mut from) = call(&self.home, arrivals(None))?;
         self.every(TICK, move |core| {
             // With no node nothing arrives, and each look would open the store.
             if core.home.node_pid().is_some() {
-                let (lines, next) = Client::new(core.home.clone())
-                    .call_blocking(ReadArrivals::new(Filter::default(), Some(from)))?;
+                let (lines, next) = call(&core.home, arrivals(Some(from)))?;
                 from = next;
                 lines.into_iter().for_each(|line| core.hear(line));
             }
@@ -97,34 +93,27 @@ impl KernelState {
     }
 
     fn run_schedules(&self) -> Result<()> {
-        let (alive, busy) =
-            (self.seats.pids(), self.asks.each(|running| Some(running.job.ask.session.clone())));
-        for schedule in self.storage.take_due(|schedule| {
-            alive.contains_key(&schedule.runner) && !busy.contains(&schedule.session())
-        })? {
-            let earlier = self
-                .storage
-                .talks()
-                .take_while(|talk| now().since(talk.time) < DAY)
-                .filter(|talk| talk.ask.session == schedule.session());
-            let notes = Vec::from_iter(
-                earlier.take(NOTES_MAX).map(|talk| clip(&talk.ending.reply, NOTE_CHARS_MAX)),
-            );
+        let alive = self.seats.pids();
+        let busy = self.asks.each(|running| Some(running.job.ask.session.clone()));
+        let is_free =
+            |it: &Schedule| alive.contains_key(&it.runner) && !busy.contains(&it.session());
+        for schedule in self.storage.take_due(is_free)? {
+            let session = schedule.session();
+            let today = self.storage.talks().take_while(|talk| now().since(talk.time) < DAY);
+            let earlier = today.filter(|talk| talk.ask.session == session).take(NOTES_MAX);
+            let notes = Vec::from_iter(earlier.map(|it| clip(&it.ending.reply, NOTE_CHARS_MAX)));
             let data = json!({ "every_s": schedule.every_s, "last_run": schedule.last.map(|time| time.to_string()), "your_notes": notes });
-            let mut ask = Ask::new(
-                schedule.runner.clone(),
-                self.cell.clone(),
-                format!("{}\nThis is a standing duty. About it, as data: {data}", schedule.text),
-            );
-            ask.session = schedule.session();
+            let text =
+                format!("{}\nThis is a standing duty. About it, as data: {data}", schedule.text);
+            let ask = Ask { session, ..Ask::new(schedule.runner, self.cell.clone(), text) };
             _ = self.begin(ask, Source { is_scheduled: true, ..Source::default() }).map_err(log);
         }
         Ok(())
     }
 
     pub(super) fn metrics(&self) -> Result<Metrics> {
-        let (minds, seats) =
-            (self.storage.minds(models::MindOrder::List)?, |state| self.seats.named(state).len());
+        let minds = self.storage.minds(MindOrder::List)?;
+        let seats = |state| self.seats.named(state).len();
         Ok(Metrics {
             alive: seats(Presence::Alive),
             dormant: seats(Presence::Dormant),
@@ -135,7 +124,7 @@ impl KernelState {
             spent_today: minds.purses.iter().fold(0.0, |sum, purse| sum + purse.spent),
             drained: minds.drained().count(),
             minds_down: minds.down(),
-            services_down: self.storage.services(services::ServiceOrder::List)?.down(),
+            services_down: self.storage.services(ServiceOrder::List)?.down(),
         })
     }
 
@@ -157,21 +146,23 @@ impl KernelState {
         let text = format!(
             "A watch has turned red. As data: {data}\nBegin your answer with the name of one lever, then say why:{levers}"
         );
-        let mut ask = Ask::new(planner.clone(), self.cell.clone(), text);
-        ask.session = "watches".into();
+        let ask =
+            Ask { session: "watches".into(), ..Ask::new(planner.clone(), self.cell.clone(), text) };
         let (id, mut heard) = (ask.id.clone(), self.begin(ask, Source::default())?.into_iter());
         let ending =
             heard.find_map(|it| if let Heard::Ended(ending) = it { Some(ending) } else { None });
         let Some(Ending { outcome: Fate::Replied, reply }) = ending else { return Ok(()) };
         let named =
-            LEVERS.iter().filter_map(|it| Some((reply.find(it.0)?, it))).min().map(|(_, it)| it);
+            LEVERS.iter().filter_map(|&(lever, what)| Some((reply.find(lever)?, lever, what)));
         let step =
             |step| self.note(&planner, CrewEntry::Journey { ask: id.clone(), step, sealed: None });
-        step(named.map_or("named no lever of the catalogue".into(), |(lever, _)| {
-            format!("chose the lever {lever}")
-        }));
-        let Some((lever, what)) = named.filter(|it| it.0 != "do-nothing") else { return Ok(()) };
-        if self.ask_consent(&planner, format!("{lever}: {what}"), None, &self.halt) {
+        let Some((_, lever, what)) = named.min() else {
+            step("named no lever of the catalogue".into());
+            return Ok(());
+        };
+        step(format!("chose the lever {lever}"));
+        let what = format!("{lever}: {what}");
+        if lever != "do-nothing" && self.ask_consent(&planner, what, None, &self.halt) {
             self.pull(lever)?;
             step(format!("had a yes, and pulled {lever}"));
         }
@@ -182,15 +173,13 @@ impl KernelState {
         match lever.strip_prefix("check-") {
             Some(tool) => self.order(tool, json!({ "action": "check" })).map(drop),
             None if lever == "refill-drained" => {
-                let refill = |seat| {
-                    self.storage.minds(models::MindOrder::Refill { seat, dollars: None }).map(drop)
-                };
-                self.storage.minds(models::MindOrder::List)?.drained().try_for_each(refill)
+                let refill = |seat| self.storage.minds(MindOrder::Refill { seat, dollars: None });
+                let minds = self.storage.minds(MindOrder::List)?;
+                minds.drained().try_for_each(|seat| refill(seat).map(drop))
             }
             None => {
-                let down = [Presence::Parked, Presence::Dormant]
-                    .map(|state| self.seats.named(state))
-                    .concat();
+                let down = [Presence::Parked, Presence::Dormant].map(|it| self.seats.named(it));
+                let down = down.concat();
                 let own = self.setup.manifest.seats.iter().map(|(_, plan)| &plan.name);
                 own.filter(|seat| down.contains(seat)).try_for_each(|seat| self.restart(seat))
             }
@@ -198,20 +187,18 @@ impl KernelState {
     }
 
     fn hear(self: &Arc<Self>, line: Line) {
-        if line.author.vessel == self.me.vessel() || now().since(line.order.time) > ASK_AGE_MAX {
+        let me = self.me.vessel();
+        if line.author.vessel == me || now().since(line.order.time) > ASK_AGE_MAX {
             return;
         }
+        let running = || self.asks.each(|running| Some(running.job.ask.id.clone()));
         match CrewEntry::read(&line.kind, &line.payload) {
             // One at a time, so that a cancellation which follows finds its ask.
-            Some(CrewEntry::Ask { ask, seat, to, sealed: Some(parcel), .. })
-                if to == self.me.vessel() =>
-            {
+            Some(CrewEntry::Ask { ask, seat, to, sealed: Some(parcel), .. }) if to == me => {
                 self.take_ask(&line, ask, seat, parcel).unwrap_or_else(log);
             }
-            Some(CrewEntry::Cancel { ask })
-                if self.asks.each(|running| Some(running.job.ask.id.clone())).contains(&ask) =>
-            {
-                _ = self.cancel(Some(ask.as_str()), None)
+            Some(CrewEntry::Cancel { ask }) if running().contains(&ask) => {
+                self.cancel(Some(ask.as_str()), None);
             }
             _ => {}
         }
@@ -226,16 +213,9 @@ impl KernelState {
             self.begin(ask, Source { from: Some(from), ..Source::default() })
         });
         let Err(why) = begun else { return Ok(()) };
-        let sealed = parcels::pack(
-            &self.home,
-            from,
-            &id,
-            &Ending { outcome: Fate::Failed, reply: why.to_string() },
-        )?;
-        self.record(
-            &self.cell,
-            CrewEntry::Journey { ask: id, step: "failed".into(), sealed: Some(sealed) },
-        )
-        .wait()
+        let ending = Ending { outcome: Fate::Failed, reply: why.to_string() };
+        let sealed = Some(parcels::pack(&self.home, from, &id, &ending)?);
+        self.record(&self.cell, CrewEntry::Journey { ask: id, step: "failed".into(), sealed })
+            .wait()
     }
 }

@@ -1,15 +1,15 @@
 //! The one way to a model. It meters every request, and keeps none of its words.
 
-use creatura_actors::{Error, Result};
+use creatura_actors::Result;
 use creatura_agent::seats::{Function, Model, Turn};
 use serde_json::{Value, json};
 
-use super::asks::AskRecord;
+use super::asks::{AskRecord, Running};
 use super::{KernelState, POLL, lock};
 use crate::CrewEntry;
 use crate::storage::models::Mind;
 use crate::text::clip;
-use crate::wire::Heard;
+use crate::wire::{Ask, Heard};
 
 const TOKENS_OUT_MAX: u32 = 1024;
 /// By which tokens are reckoned where an endpoint has not counted them.
@@ -32,18 +32,15 @@ impl KernelState {
 
     /// Chooses a mind, and waits while the seat's other requests may spend all that it has left.
     fn reserve(&self, job: &AskRecord, tokens_in: u64) -> Result<(Mind, Option<String>)> {
-        let preferred = job
-            .plan
-            .mind
-            .as_ref()
-            .ok_or_else(|| Error::other("My template names no `mind`, so I can't think."))?;
+        let Some(preferred) = &job.plan.mind else {
+            bail!("My template names no `mind`, so I can't think.");
+        };
         while !job.halt.is_pulled() {
             let turn = lock(&self.purse);
             let (mind, note, left) = self.storage.choose_mind(&job.ask, &preferred.model)?;
-            let reserved = self
-                .asks
-                .each(|other| (other.job.ask.seat == job.ask.seat).then_some(other.reserved));
-            if reserved.iter().sum::<f64>() < left {
+            let of_seat =
+                |other: &Running| (other.job.ask.seat == job.ask.seat).then_some(other.reserved);
+            if self.asks.each(of_seat).iter().sum::<f64>() < left {
                 let cost = mind.cost([tokens_in, TOKENS_OUT_MAX.into()]);
                 self.asks.change(&job.ask.id, |running| running.reserved = cost);
                 return Ok((mind, note));
@@ -51,7 +48,7 @@ impl KernelState {
             drop(turn);
             std::thread::sleep(10 * POLL);
         }
-        Err(Error::other("that ask is over"))
+        Err(err!("that ask is over"))
     }
 
     fn request(
@@ -63,12 +60,12 @@ impl KernelState {
         functions: &[Function],
         tokens_in: u64,
     ) -> Result<Value> {
-        let (ask, id) = (&job.ask, &job.ask.id);
+        let Ask { id, seat, .. } = &job.ask;
         let unreached = |why: &dyn std::fmt::Display| {
-            Error::other(format!(
-                "My mind, {}, failed: {why}. `creatura crew minds assign {} MIND` gives me another.",
-                mind.name, ask.seat
-            ))
+            err!(
+                "My mind, {}, failed: {why}. `creatura crew minds assign {seat} MIND` gives me another.",
+                mind.name
+            )
         };
         let mut endpoint = mind.endpoint().map_err(|why| unreached(&why))?;
         endpoint.halt = job.halt.clone();
@@ -80,11 +77,8 @@ impl KernelState {
             }
             self.asks.change(id, |running| {
                 running.note.clone_from(&note);
-                let gap = if std::mem::take(&mut is_new) && !running.reply.is_empty() {
-                    "\n\n"
-                } else {
-                    ""
-                };
+                let needs_gap = std::mem::take(&mut is_new) && !running.reply.is_empty();
+                let gap = if needs_gap { "\n\n" } else { "" };
                 running.tell(Heard::Words(format!("{gap}{words}")));
             });
         });
@@ -93,22 +87,13 @@ impl KernelState {
             self.asks.tell(id, Heard::Words(words));
         }
         let was_heard = answer.failure.is_none() || !answer.text.is_empty() || job.halt.is_pulled();
-        let reckoned =
-            [tokens_in, reckon(answer.text.len() + json!(answer.calls).to_string().len())];
-        if let Some(tokens @ [tokens_in, tokens_out]) =
-            answer.tokens.or(was_heard.then_some(reckoned))
+        let bytes_out = answer.text.len() + json!(answer.calls).to_string().len();
+        if let Some(tokens) = answer.tokens.or(was_heard.then_some([tokens_in, reckon(bytes_out)]))
         {
-            let dollars = self.storage.charge(&ask.seat, mind, tokens)?;
-            self.note(
-                &ask.seat,
-                CrewEntry::Meter {
-                    ask: id.clone(),
-                    model: clip(mind.model(), 200),
-                    tokens_in,
-                    tokens_out,
-                    dollars,
-                },
-            );
+            let dollars = self.storage.charge(seat, mind, tokens)?;
+            let (model, [tokens_in, tokens_out]) = (clip(mind.model(), 200), tokens);
+            let meter = CrewEntry::Meter { ask: id.clone(), model, tokens_in, tokens_out, dollars };
+            self.note(seat, meter);
         }
         answer.failure.map_or(Ok(json!(answer.calls)), |why| Err(unreached(&why)))
     }

@@ -17,10 +17,10 @@ mod tools;
 use std::fs::{self, File};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use creatura_actors::{Client, Error, Home, Result, block_on, files};
+use creatura_actors::{Client, Home, Result, block_on, files};
 use creatura_agent::Halt;
 use creatura_ledger::{Identity, Name};
 use ractor::{Actor, ActorRef};
@@ -30,6 +30,7 @@ use self::supervisor::{BodySupervisor, ToSupervisor};
 use super::Manifest;
 use super::storage::Storage;
 use super::wire::{Call, Line, SOCKET};
+use crate::locking::lock;
 use crate::{CrewEntry, Presence};
 
 /// Connections at once, bodies' among them. More are turned away.
@@ -83,33 +84,27 @@ struct KernelState {
 impl Kernel {
     /// Returns once each body is seated, or has failed to be. The home must be in a fleet.
     pub fn start(home: &Home, setup: Setup) -> Result<Self> {
-        let (me, storage) = (home.identity()?, Storage::new(home.clone()));
-        let path = storage.folder("")?.join("kernel.lock");
-        let file = File::create(&path).map_err(Error::at(&path))?;
-        file.try_lock().map_err(|_| {
-            Error::other("a crew is running here already; stop it with `creatura crew down`")
-        })?;
+        let (me, storage) = (home.identity()?, Storage::new(home));
+        let file = files::open_lock(&storage.folder("")?.join("kernel.lock"))?;
+        if file.try_lock().is_err() {
+            bail!("a crew is running here already; stop it with `creatura crew down`");
+        }
         let listener = files::bind_private(&home.socket_named(SOCKET)?)?;
 
-        let (cell, recorder) = (
-            "kernel".parse().expect("this is a name"),
-            start_actor(Recorder(Client::new(home.clone())))?,
-        );
-        let (seats, asks, consents, stoppers, purse, supervisor, halt) = Default::default();
         let core = Arc::new(KernelState {
             home: home.clone(),
             me,
             storage,
             setup,
-            cell,
-            seats,
-            asks,
-            consents,
-            stoppers,
-            recorder,
-            purse,
-            supervisor,
-            halt,
+            cell: "kernel".parse().expect("this is a name"),
+            seats: Default::default(),
+            asks: Default::default(),
+            consents: Default::default(),
+            stoppers: Default::default(),
+            recorder: start_actor(Recorder(Client::new(home.clone())))?,
+            purse: Default::default(),
+            supervisor: Default::default(),
+            halt: Default::default(),
         });
         let kernel = Self { core: core.clone(), lock: file };
         let clock = [&core.setup.program.to_string_lossy(), "crew", "clock"].map(str::to_owned);
@@ -135,10 +130,9 @@ impl Drop for Kernel {
         core.halt.pull();
         core.cancel(None, Some(&core.cell));
         supervisor::stop(core);
-        core.seats
-            .plans()
-            .iter()
-            .for_each(|plan| core.unseat(&plan.name, Presence::Dormant, "its crew was stopped"));
+        for plan in core.seats.plans() {
+            core.unseat(&plan.name, Presence::Dormant, "its crew was stopped");
+        }
         if let Ok(socket) = core.home.socket_named(SOCKET) {
             // This wakes the listener, which then ends.
             _ = UnixStream::connect(&socket);
@@ -153,9 +147,7 @@ impl Drop for Kernel {
 impl KernelState {
     fn spawn(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) + Send + 'static) {
         let core = self.clone();
-        _ = std::thread::Builder::new()
-            .spawn(move || work(core))
-            .map_err(|why| log(Error::other(why)));
+        _ = std::thread::Builder::new().spawn(move || work(core)).map_err(log);
     }
 
     fn record(&self, cell: &Name, entry: CrewEntry) -> Receipt {
@@ -172,11 +164,10 @@ impl KernelState {
         for stream in listener.incoming().take_while(|_| !self.halt.is_pulled()) {
             let Ok(stream) = stream.inspect_err(|_| std::thread::sleep(POLL)) else { continue };
             if Arc::strong_count(&callers) <= CONNECTIONS_MAX {
-                let place = callers.clone();
-                _ = stream
-                    .set_read_timeout(Some(CALLER_TIME_MAX))
-                    .and(stream.set_write_timeout(Some(CALLER_TIME_MAX)));
-                self.spawn(move |core| drop((core.serve(Line::new(stream)), place)));
+                let counted = callers.clone();
+                _ = stream.set_read_timeout(Some(CALLER_TIME_MAX));
+                _ = stream.set_write_timeout(Some(CALLER_TIME_MAX));
+                self.spawn(move |core| drop((core.serve(Line::new(stream)), counted)));
             }
         }
     }
@@ -184,20 +175,18 @@ impl KernelState {
     fn serve(self: &Arc<Self>, mut line: Line) -> Result<()> {
         let call = line.receive().inspect_err(|why| _ = line.send(&Err::<(), _>(why)))?;
         match call {
-            Call::Pids => line.send(&Ok::<_, Error>(self.seats.pids())),
+            Call::Pids => line.send_ok(self.seats.pids()),
             Call::Lacks => line.send(&self.lacks()),
             Call::Ask(ask) => self.serve_asker(line, ask),
-            Call::Cancel(which, by) => {
-                line.send(&Ok::<_, Error>(self.cancel(which.as_deref(), Some(&by))))
-            }
-            Call::Pending => line.send(&Ok::<_, Error>(self.consents.pending())),
+            Call::Cancel(which, by) => line.send_ok(self.cancel(which.as_deref(), Some(&by))),
+            Call::Pending => line.send_ok(self.consents.pending()),
             Call::Settle(id, is_yes) => line.send(&self.consents.settle(&id, is_yes)),
             Call::Restart(seat) => line.send(&self.restart(&seat)),
             Call::Order(tool, arguments) => line.send(&self.order(&tool, arguments)),
             Call::Knock => self.serve_knock(line),
             Call::Serve(lease, ask, service) => line.send(&self.serve_body(lease, &ask, service)),
             Call::Down => {
-                line.send(&Ok::<_, Error>(std::process::id()))?;
+                line.send_ok(std::process::id())?;
                 lock(&self.stoppers).push(line);
                 self.halt.pull();
                 Ok(())
@@ -215,13 +204,9 @@ fn start_actor<A: Actor<Arguments = ()>>(actor: A) -> Result<ActorRef<A::Msg>> {
             started.send(address).ok().and(ended.await.ok())
         })
     });
-    has_started.recv().map_err(|_| Error::other("the crew's actors can't start"))
+    has_started.recv().map_err(|_| err!("the crew's actors can't start"))
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn log(why: Error) {
+fn log(why: impl std::fmt::Display) {
     tracing::warn!("{why}");
 }

@@ -3,7 +3,7 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use creatura_actors::{ActorResult, Client, Error, Result};
+use creatura_actors::{ActorResult, Client, Result};
 use creatura_ledger::Name;
 use ractor::{Actor, ActorRef};
 
@@ -25,7 +25,7 @@ impl Receipt {
     }
 
     pub(super) fn wait(self) -> Result<()> {
-        self.0.recv().map_err(|_| Error::other("the crew is stopping"))?
+        self.0.recv().map_err(|_| err!("the crew is stopping"))?
     }
 }
 

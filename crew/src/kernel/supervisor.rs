@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use creatura_actors::{ActorResult, Error, Result, machine};
+use creatura_actors::{ActorResult, Result, machine};
 use creatura_board::Process;
 use creatura_ledger::{Digest, Name};
 use ractor::{Actor, ActorRef};
@@ -71,18 +72,16 @@ impl KernelState {
         for (origin, _) in self.setup.manifest.seats.iter().filter(|(_, plan)| plan.name == *seat) {
             let name = Policy::read(&origin.policy).and_then(|_| Plan::read(origin))?.name;
             if name != *seat {
-                return Err(Error::other(format!(
+                bail!(
                     "the files of {seat} now name it {name}; for that, run `creatura crew down` and `creatura crew up`"
-                )));
+                );
             }
         }
         let (done, is_done) = mpsc::channel();
         _ = self.supervisor.get().map(|it| it.cast(ToSupervisor::Restart(seat.clone(), done)));
-        is_done.recv().map_err(|_| {
-            Error::other(format!(
-                "the manifest has no seat named {seat}; `creatura crew roster` lists them"
-            ))
-        })?;
+        if is_done.recv().is_err() {
+            bail!("the manifest has no seat named {seat}; `creatura crew roster` lists them");
+        }
         self.seats.await_bodies(Some(seat));
         Ok(())
     }
@@ -94,54 +93,49 @@ impl Actor for BodySupervisor {
     type Arguments = ();
 
     async fn pre_start(&self, me: ActorRef<ToSupervisor>, (): ()) -> ActorResult<Self::State> {
-        let mut wards = BTreeMap::new();
+        let mut bodies = BTreeMap::new();
         for (origin, plan) in &self.0.setup.manifest.seats {
-            wards.insert(
-                plan.name.clone(),
-                Supervised { origin: origin.clone(), run: 0, process: None, deaths: Vec::new() },
-            );
+            let body =
+                Supervised { origin: origin.clone(), run: 0, process: None, deaths: Vec::new() };
+            bodies.insert(plan.name.clone(), body);
             if !self.0.seats.named(Presence::Parked).contains(&plan.name) {
                 me.cast(ToSupervisor::Start(plan.name.clone(), 0))?;
             }
         }
-        Ok(wards)
+        Ok(bodies)
     }
 
     async fn handle(
         &self,
         me: ActorRef<ToSupervisor>,
         message: ToSupervisor,
-        wards: &mut Self::State,
+        bodies: &mut Self::State,
     ) -> ActorResult {
         match message {
             ToSupervisor::Start(name, run) => {
-                wards
-                    .get_mut(&name)
-                    .filter(|supervised| supervised.run == run)
-                    .into_iter()
-                    .for_each(|supervised| self.start(&me, &name, supervised));
+                if let Some(body) = bodies.get_mut(&name).filter(|body| body.run == run) {
+                    self.start(&me, &name, body);
+                }
             }
             ToSupervisor::Ended(name, run, code, words) => {
-                wards
-                    .get_mut(&name)
-                    .filter(|supervised| supervised.run == run)
-                    .into_iter()
-                    .for_each(|supervised| self.bury(&me, &name, supervised, code, &words));
+                if let Some(body) = bodies.get_mut(&name).filter(|body| body.run == run) {
+                    self.on_exit(&me, &name, body, code, &words);
+                }
             }
             ToSupervisor::Restart(name, done) => {
-                if let Some(ward) = wards.get_mut(&name) {
-                    ward.process.into_iter().for_each(|process| signal(process, Signal::KILL));
+                if let Some(body) = bodies.get_mut(&name) {
+                    body.process.into_iter().for_each(|process| signal(process, Signal::KILL));
                     self.0.unseat(&name, Presence::Dormant, "a person restarts it");
-                    ward.deaths.clear();
-                    self.start(&me, &name, ward);
+                    body.deaths.clear();
+                    self.start(&me, &name, body);
                     _ = done.send(());
                 }
             }
             ToSupervisor::Stop(answer) => {
-                wards
-                    .keys()
-                    .for_each(|it| self.0.unseat(it, Presence::Dormant, "its crew was stopped"));
-                _ = answer.send(wards.values().filter_map(|it| it.process).collect());
+                for name in bodies.keys() {
+                    self.0.unseat(name, Presence::Dormant, "its crew was stopped");
+                }
+                _ = answer.send(bodies.values().filter_map(|body| body.process).collect());
                 me.stop(None);
             }
         }
@@ -150,65 +144,44 @@ impl Actor for BodySupervisor {
 }
 
 impl BodySupervisor {
-    fn start(&self, me: &ActorRef<ToSupervisor>, name: &Name, ward: &mut Supervised) {
-        let (core, ticket, origin) = (&self.0, Digest(machine::random()), ward.origin.clone());
+    fn start(&self, me: &ActorRef<ToSupervisor>, name: &Name, body: &mut Supervised) {
+        let (core, ticket, origin) = (&self.0, Digest(machine::random()), body.origin.clone());
         core.seats.expect(name, Some(ticket));
-        ward.run += 1;
-        let (me, seat, run) = (me.clone(), name.clone(), ward.run);
+        body.run += 1;
+        let (me, seat, run) = (me.clone(), name.clone(), body.run);
         let ended = move |code, words| _ = me.cast(ToSupervisor::Ended(seat, run, code, words));
         if core.setup.in_process {
             return core.spawn(move |core| {
-                match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                    live(&core.home, &origin, Some(ticket))
-                })) {
+                match catch_unwind(AssertUnwindSafe(|| live(&core.home, &origin, Some(ticket)))) {
                     Ok(Ok(())) => ended(Some(0), String::new()),
                     Ok(Err(parting)) => ended(Some(parting.code), parting.why.to_string()),
                     Err(_) => ended(None, "it panicked".into()),
                 }
             });
         }
-        let mut body = Command::new(&core.setup.program);
-        body.arg("--home")
-            .arg(core.home.path())
-            .args(["crew", "body", "--template"])
-            .arg(&origin.template);
-        body.arg("--policy").arg(&origin.policy).env(TICKET, ticket.to_string());
-        origin.binding.iter().for_each(|path| _ = body.arg("--binding").arg(path));
+        let mut command = Command::new(&core.setup.program);
+        command.arg("--home").arg(core.home.path()).args(["crew", "body"]);
+        command.arg("--template").arg(&origin.template).arg("--policy").arg(&origin.policy);
+        origin.binding.iter().for_each(|path| _ = command.arg("--binding").arg(path));
+        command.env(TICKET, ticket.to_string());
         // Only the gateway needs a mind's key.
-        let placement = core
-            .seats
-            .plans()
-            .iter()
-            .find(|plan| plan.name == *name)
-            .and_then(|plan| plan.placement.clone())
-            .unwrap_or_default();
-        for key in core
-            .storage
-            .key_variables()
-            .unwrap_or_default()
-            .iter()
-            .filter(|it| !placement.secrets_with.contains(it))
-        {
-            body.env_remove(key);
+        let plan = core.seats.plans().into_iter().find(|plan| plan.name == *name);
+        let placement = plan.and_then(|plan| plan.placement.clone()).unwrap_or_default();
+        let keys = core.storage.key_variables().unwrap_or_default();
+        for key in keys.iter().filter(|key| !placement.secrets_with.contains(key)) {
+            command.env_remove(key);
         }
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         // Ctrl-C is for the kernel alone.
-        let mut child = match body
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()
-        {
+        let mut child = match command.process_group(0).spawn() {
             Ok(child) => child,
             Err(why) => return ended(None, format!("it can't be started: {why}")),
         };
-        ward.process = machine::process(child.id());
+        body.process = machine::process(child.id());
         core.spawn(move |_| {
             let words = child.stderr.take().map(last_words).unwrap_or_default();
-            match child
-                .wait()
-                .map(|it| (it.code(), it.signal().and_then(Signal::from_named_raw), it))
-            {
+            let signal = |status: ExitStatus| status.signal().and_then(Signal::from_named_raw);
+            match child.wait().map(|status| (status.code(), signal(status), status)) {
                 Ok((_, Some(Signal::TERM | Signal::INT), _)) => ended(Some(0), words),
                 Ok((Some(code), ..)) => ended(Some(code as u8), words),
                 Ok((.., status)) => ended(None, format!("it ended by {status}. {words}")),
@@ -217,34 +190,29 @@ impl BodySupervisor {
         });
     }
 
-    fn bury(
+    fn on_exit(
         &self,
         me: &ActorRef<ToSupervisor>,
         name: &Name,
-        ward: &mut Supervised,
+        body: &mut Supervised,
         code: Option<u8>,
         words: &str,
     ) {
-        let (core, why) =
-            (&self.0, clip(words.trim().trim_start_matches("error: "), LAST_WORDS_CHARS_MAX));
-        ward.process = None;
+        let core = &self.0;
+        let why = clip(words.trim().trim_start_matches("error: "), LAST_WORDS_CHARS_MAX);
+        body.process = None;
         match code {
             Some(0) => core.unseat(name, Presence::Dormant, "its body has ended"),
             Some(3 | 4) => core.unseat(name, Presence::Refused, &why),
             _ => {
                 tracing::warn!("{name} has died: {why}");
-                let (pause, run, seat) =
-                    (pause_after_death(&mut ward.deaths, Instant::now()), ward.run, name.clone());
-                core.unseat(
-                    name,
-                    pause.map_or(Presence::Parked, |_| Presence::Dormant),
-                    "its body has ended",
-                );
-                match pause {
-                    Some(pause) => {
-                        drop(me.send_after(pause, move || ToSupervisor::Start(seat, run)))
-                    }
-                    None => core.note(name, CrewEntry::Park { deaths: ward.deaths.len(), why }),
+                if let Some(pause) = pause_after_death(&mut body.deaths, Instant::now()) {
+                    core.unseat(name, Presence::Dormant, "its body has ended");
+                    let start = ToSupervisor::Start(name.clone(), body.run);
+                    drop(me.send_after(pause, move || start));
+                } else {
+                    core.unseat(name, Presence::Parked, "its body has ended");
+                    core.note(name, CrewEntry::Park { deaths: body.deaths.len(), why });
                 }
             }
         }

@@ -32,21 +32,18 @@ pub(crate) struct Record {
 
 impl Storage {
     pub(crate) fn acquire(&self, seat: &Name, key: &str, text: &str) -> Result<()> {
-        if !(1..=KEY_BYTES_MAX).contains(&key.trim().len())
-            || !(1..=TEXT_BYTES_MAX).contains(&text.len())
-        {
-            return Err(Error::other("a key has 1 to 200 bytes, and a text 1 byte to 16 KiB"));
+        let has_key = (1..=KEY_BYTES_MAX).contains(&key.trim().len());
+        if !has_key || !(1..=TEXT_BYTES_MAX).contains(&text.len()) {
+            bail!("a key has 1 to 200 bytes, and a text 1 byte to 16 KiB");
         }
-        self.change(&book(seat), |memory: &mut Memory| {
+        self.change(&file_of(seat), |memory: &mut Memory| {
             let size = |(key, record): (&String, &Record)| {
                 key.len() + record.hash.len() + record.text.as_ref().map_or(0, String::len)
             };
             if memory.get(key).is_some_and(|record| record.is_sealed || record.text.is_none()) {
-                return Err(Error::other(format!(
-                    "{key} is sealed or purged, and can't be changed; use another key"
-                )));
+                bail!("{key} is sealed or purged, and can't be changed; use another key");
             } else if memory.iter().map(size).sum::<usize>() + text.len() > MEMORY_BYTES_MAX {
-                return Err(Error::other("this memory has its 8 MiB; purge something"));
+                bail!("this memory has its 8 MiB; purge something");
             }
             let (text, hash) = (Some(text.to_owned()), content_hash(&json!(text)));
             memory.insert(key.into(), Record { text, is_sealed: false, hash, time: now() });
@@ -62,13 +59,11 @@ impl Storage {
         before: &Record,
         seals: bool,
     ) -> Result<String> {
-        self.change(&book(seat), |memory: &mut Memory| {
+        self.change(&file_of(seat), |memory: &mut Memory| {
             let record =
                 memory.get_mut(key).filter(|it| it.text.is_some()).ok_or_else(|| unknown(key))?;
             if record.hash != before.hash {
-                return Err(Error::other(format!(
-                    "{key} has changed meanwhile, so nothing was done"
-                )));
+                bail!("{key} has changed meanwhile, so nothing was done");
             }
             record.is_sealed = seals;
             record.text.take_if(|_| !seals);
@@ -77,7 +72,7 @@ impl Storage {
     }
 
     pub(crate) fn record(&self, seat: &Name, key: &str) -> Result<Record> {
-        self.load::<Memory>(&book(seat))?.remove(key).ok_or_else(|| unknown(key))
+        self.load::<Memory>(&file_of(seat))?.remove(key).ok_or_else(|| unknown(key))
     }
 
     /// As much as fits: first what shares most words with `ask`, and among equals the newest.
@@ -85,8 +80,8 @@ impl Storage {
         let words = |text: &str| {
             BTreeSet::from_iter(text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase))
         };
-        let (asked, mut records, mut room) =
-            (words(ask), Vec::from_iter(self.load::<Memory>(&book(seat))?), RECALL_BYTES_MAX);
+        let asked = words(ask);
+        let mut records = Vec::from_iter(self.load::<Memory>(&file_of(seat))?);
         records.sort_by_cached_key(|(key, record)| {
             let own = words(&format!("{key} {}", record.text.as_deref().unwrap_or_default()));
             Reverse((own.intersection(&asked).map(String::len).sum::<usize>(), record.time))
@@ -95,18 +90,19 @@ impl Storage {
             Some(text) => json!({ "key": key, "text": text, "sealed": record.is_sealed, "kept": record.time.to_string() }),
             None => json!({ "key": key, "purged": record.hash }),
         });
-        Ok(shown
-            .take_while(|shown| {
-                room.checked_sub(shown.to_string().len()).map(|left| room = left).is_some()
-            })
-            .collect())
+        let mut size = 0;
+        let fits = |shown: &Value| {
+            size += shown.to_string().len();
+            size <= RECALL_BYTES_MAX
+        };
+        Ok(shown.take_while(fits).collect())
     }
 }
 
-fn book(seat: &Name) -> String {
+fn file_of(seat: &Name) -> String {
     format!("memory-{seat}")
 }
 
 fn unknown(key: &str) -> Error {
-    Error::other(format!("nothing is kept under {key}"))
+    err!("nothing is kept under {key}")
 }

@@ -9,11 +9,11 @@ mod under_way;
 pub(super) mod watches;
 mod web;
 
-use std::fs::File;
+use std::fs::{self, DirEntry};
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use creatura_actors::files::{make_folder, write};
+use creatura_actors::files::{make_folder, open_lock, write};
 use creatura_actors::home::CREW;
 use creatura_actors::{Error, Home, Result};
 use serde::Serialize;
@@ -30,8 +30,8 @@ const ITEMS_MAX: usize = 1000;
 pub(super) struct Storage(Home);
 
 impl Storage {
-    pub(super) fn new(home: Home) -> Self {
-        Self(home)
+    pub(super) fn new(home: &Home) -> Self {
+        Self(home.clone())
     }
 
     /// The person's use of a tool: its answer, and what a check in it proposes.
@@ -43,7 +43,7 @@ impl Storage {
             }
             "schedules" => (self.schedules(parse(arguments)?)?, Vec::new()),
             "watches" => (json!({ "watches": self.watches(parse(arguments)?)? }), Vec::new()),
-            _ => return Err(Error::other(format!("a person has no tool named {tool}"))),
+            _ => bail!("a person has no tool named {tool}"),
         })
     }
 
@@ -52,19 +52,21 @@ impl Storage {
         make_folder(&folder).map(|()| folder)
     }
 
+    /// Nothing, if the folder can't be read.
+    pub(super) fn files_in(&self, folder: &str) -> impl Iterator<Item = DirEntry> {
+        self.folder(folder).into_iter().flat_map(fs::read_dir).flatten().flatten()
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(CREW).join(format!("{name}.v1.json"))
     }
 
     fn load<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let path = self.path(name);
-        match std::fs::read(&path) {
+        match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
             bytes => serde_json::from_slice(&bytes.map_err(Error::at(&path))?).map_err(|why| {
-                Error::other(format!(
-                    "can't read {} ({why}); mend it, or move it away",
-                    path.display()
-                ))
+                err!("can't read {} ({why}); mend it, or move it away", path.display())
             }),
         }
     }
@@ -76,8 +78,8 @@ impl Storage {
         work: impl FnOnce(&mut T) -> Result<R>,
     ) -> Result<R> {
         let path = self.folder("")?.join("books.lock");
-        let _lock =
-            File::create(&path).and_then(|it| it.lock().map(|()| it)).map_err(Error::at(&path))?;
+        let lock = open_lock(&path)?;
+        lock.lock().map_err(Error::at(&path))?;
         let mut value = self.load(name)?;
         let before = serde_json::to_string_pretty(&value).map_err(Error::other)?;
         let answer = work(&mut value)?;
@@ -89,17 +91,21 @@ impl Storage {
     }
 }
 
+fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
 pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments)
-        .map_err(|why| Error::other(format!("its arguments are wrong: {why}")))
+        .map_err(|why| err!("its arguments are wrong: {why}"))
 }
 
 fn check_name(name: &str, count: usize) -> Result<()> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.:/".contains(c);
     match (1..=128).contains(&name.len()) && name.chars().all(is_plain) {
         true if count < ITEMS_MAX => Ok(()),
-        true => Err(Error::other(format!("there are {ITEMS_MAX} already, which is the limit"))),
-        false => Err(Error::other("a name has up to 128 bytes of letters, digits and `-_.:/`")),
+        true => Err(err!("there are {ITEMS_MAX} already, which is the limit")),
+        false => Err(err!("a name has up to 128 bytes of letters, digits and `-_.:/`")),
     }
 }
 

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use super::{Proposal, Storage, check_name, web};
 use crate::Ask;
 
-const BOOK: &str = "minds";
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const FILE: &str = "minds";
+pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const BUDGET_DOLLARS: f64 = 1.0;
 const EXPIRY_NOTICE_DAYS: u32 = 30;
 /// An assignment to this is every seat's.
@@ -163,27 +163,21 @@ impl Storage {
         {
             let is_all = seat == ALL && !matches!(order, MindOrder::Refill { .. });
             let known = crate::entries::roster(&self.0)?;
+            let is_known = known.iter().any(|status| status.author.name.as_str() == seat);
             // Before a first start there are none to check against.
-            if !is_all
-                && !known.is_empty()
-                && !known.iter().any(|it| it.author.name.as_str() == seat)
-            {
-                return Err(Error::other(format!(
-                    "no seat is named {seat}; `creatura crew roster` lists them"
-                )));
+            if !is_all && !known.is_empty() && !is_known {
+                bail!("no seat is named {seat}; `creatura crew roster` lists them");
             }
         }
         self.with_models(|models| {
-            models.obey(order)?;
+            models.apply(order)?;
             let purse = |seat: &String| Spending {
                 seat: seat.clone(),
                 spent: models.purse(seat).spent,
                 left: models.left(seat),
             };
-            let (minds, purses) = (
-                models.minds.values().cloned().collect(),
-                models.purses.keys().map(purse).collect(),
-            );
+            let minds = models.minds.values().cloned().collect();
+            let purses = models.purses.keys().map(purse).collect();
             let (assignments, budgets) = (models.assignments.clone(), models.budgets.clone());
             Ok(MindList { minds, assignments, budgets, purses, proposals })
         })
@@ -198,10 +192,11 @@ impl Storage {
     ) -> Result<(Mind, Option<String>, f64)> {
         self.with_models(|models| {
             let (mind, note) = models.choose(ask, preferred)?;
-            let left = if mind.cost([1, 1]) > 0.0 { models.left(ask.seat.as_str()) } else { f64::INFINITY };
+            let seat = ask.seat.as_str();
+            let left = if mind.cost([1, 1]) > 0.0 { models.left(seat) } else { f64::INFINITY };
             match left > 0.0 {
                 true => Ok((mind, note, left)),
-                false => Err(Error::other(format!("I have spent my budget for today. `creatura crew minds refill {}` gives me more.", ask.seat))),
+                false => bail!("I have spent my budget for today. `creatura crew minds refill {seat}` gives me more."),
             }
         })
     }
@@ -217,11 +212,11 @@ impl Storage {
 
     /// The variables that hold minds' keys, which no child gets.
     pub(crate) fn key_variables(&self) -> Result<Vec<String>> {
-        Ok(self.load::<Models>(BOOK)?.minds.into_values().filter_map(|mind| mind.key_env).collect())
+        Ok(self.load::<Models>(FILE)?.minds.into_values().filter_map(|mind| mind.key_env).collect())
     }
 
     fn with_models<T>(&self, work: impl FnOnce(&mut Models) -> Result<T>) -> Result<T> {
-        self.change(BOOK, |models: &mut Models| {
+        self.change(FILE, |models: &mut Models| {
             let today = now().millis() / DAY.as_millis() as u64;
             if std::mem::replace(&mut models.day, today) < today {
                 models.purses.clear();
@@ -231,7 +226,7 @@ impl Storage {
     }
 
     fn check_minds(&self) -> Result<Vec<Proposal>> {
-        let minds = self.load::<Models>(BOOK)?.minds.into_values().filter(|mind| !mind.retired);
+        let minds = self.load::<Models>(FILE)?.minds.into_values().filter(|mind| !mind.retired);
         let found = Vec::from_iter(minds.map(|mind| (mind.ping(), mind.name)));
         self.with_models(|models| {
             let mut proposals = Vec::new();
@@ -245,25 +240,19 @@ impl Storage {
                 if let Some(Terms { price_in, price_out, context }) = mind.drift {
                     let context =
                         context.map(|it| format!(", with a context of {it}")).unwrap_or_default();
-                    propose(
-                        format!("{name} now lists ${price_in} in and ${price_out} out{context}"),
-                        json!({ "action": "repin", "name": name, "terms": mind.drift }),
-                    );
+                    let why =
+                        format!("{name} now lists ${price_in} in and ${price_out} out{context}");
+                    propose(why, json!({ "action": "repin", "name": name, "terms": mind.drift }));
                 }
-                if let Some(day) =
-                    mind.expires.as_ref().filter(|_| mind.ends_within(EXPIRY_NOTICE_DAYS * DAY))
-                {
-                    propose(
-                        format!("{name} ends on {day}, so its seats need another"),
-                        json!({ "action": "retire", "name": name }),
-                    );
+                let ends_soon = mind.ends_within(EXPIRY_NOTICE_DAYS * DAY);
+                if let Some(day) = mind.expires.as_ref().filter(|_| ends_soon) {
+                    let why = format!("{name} ends on {day}, so its seats need another");
+                    propose(why, json!({ "action": "retire", "name": name }));
                 }
             }
-            for seat in models.purses.keys().filter(|it| models.left(it) <= 0.0) {
-                propose(
-                    format!("{seat} has spent its budget"),
-                    json!({ "action": "refill", "seat": seat }),
-                );
+            for seat in models.purses.keys().filter(|seat| models.left(seat) <= 0.0) {
+                let why = format!("{seat} has spent its budget");
+                propose(why, json!({ "action": "refill", "seat": seat }));
             }
             Ok(proposals)
         })
@@ -271,11 +260,10 @@ impl Storage {
 }
 
 impl Models {
-    fn obey(&mut self, order: MindOrder) -> Result<()> {
-        let sum = |dollars: f64| {
-            Some(dollars)
-                .filter(|it| (0.0..=1e6).contains(it))
-                .ok_or_else(|| Error::other("a sum or a price is from 0 to a million dollars"))
+    fn apply(&mut self, order: MindOrder) -> Result<()> {
+        let sum = |dollars: f64| match (0.0..=1e6).contains(&dollars) {
+            true => Ok(dollars),
+            false => Err(err!("a sum or a price is from 0 to a million dollars")),
         };
         match order {
             MindOrder::List | MindOrder::Check => {}
@@ -284,28 +272,24 @@ impl Models {
                 sum(mind.terms.price_in).and(sum(mind.terms.price_out))?;
                 Model::new(Endpoint::new(Protocol::OpenAi, &mind.endpoint, ""))
                     .map_err(Error::other)?;
-                if mind.expires.as_deref().is_some_and(|it| day(it).is_none()) {
-                    return Err(Error::other("write the day on which it expires as 2027-03-01"));
-                } else if mind.key_env.as_ref().is_some_and(|it| {
-                    it.is_empty() || !it.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
-                }) {
-                    return Err(Error::other(
-                        "give the name, in capitals, of the variable that holds its key, and not the key",
-                    ));
+                let is_plain = |c| matches!(c, 'A'..='Z' | '0'..='9' | '_');
+                let is_variable = |name: &str| !name.is_empty() && name.chars().all(is_plain);
+                if mind.expires.as_deref().is_some_and(|text| day(text).is_none()) {
+                    bail!("write the day on which it expires as 2027-03-01");
+                } else if !mind.key_env.as_deref().is_none_or(is_variable) {
+                    bail!(
+                        "give the name, in capitals, of the variable that holds its key, and not the key"
+                    );
                 }
-                self.minds.insert(
-                    mind.name.clone(),
-                    Mind { retired: false, problem: None, drift: None, ..*mind },
-                );
+                let mind = Mind { retired: false, problem: None, drift: None, ..*mind };
+                self.minds.insert(mind.name.clone(), mind);
             }
             MindOrder::Assign { seat, name } => {
-                _ = self.mind(&name).map(drop).map(|()| self.assignments.insert(seat, name))?
+                self.mind(&name)?;
+                self.assignments.insert(seat, name);
             }
             MindOrder::Unassign { seat } => {
-                _ = self
-                    .assignments
-                    .remove(&seat)
-                    .ok_or_else(|| Error::other(format!("{seat} has no assignment")))?
+                self.assignments.remove(&seat).ok_or_else(|| err!("{seat} has no assignment"))?;
             }
             MindOrder::Refill { seat, dollars } => {
                 let dollars =
@@ -318,22 +302,18 @@ impl Models {
             MindOrder::Repin { name, terms } => {
                 let mind = self.mind(&name)?;
                 if terms.is_some() && terms != mind.drift {
-                    return Err(Error::other(format!(
-                        "{name}'s terms have changed again; check them afresh"
-                    )));
+                    bail!("{name}'s terms have changed again; check them afresh");
                 }
-                mind.terms = mind.drift.take().ok_or_else(|| {
-                    Error::other(format!("the last check found no change in {name}'s terms"))
-                })?;
+                let unchanged = || err!("the last check found no change in {name}'s terms");
+                mind.terms = mind.drift.take().ok_or_else(unchanged)?;
             }
         }
         Ok(())
     }
 
     fn mind(&mut self, name: &str) -> Result<&mut Mind> {
-        self.minds.get_mut(name).ok_or_else(|| {
-            Error::other(format!("no mind is named {name}; `creatura crew minds` lists them"))
-        })
+        let unknown = || err!("no mind is named {name}; `creatura crew minds` lists them");
+        self.minds.get_mut(name).ok_or_else(unknown)
     }
 
     fn purse(&self, seat: &str) -> DailySpend {
@@ -349,23 +329,16 @@ impl Models {
     }
 
     fn choose(&self, ask: &Ask, preferred: &str) -> Result<(Mind, Option<String>)> {
-        let mut usable = Vec::from_iter(
-            self.minds.values().filter(|mind| !mind.retired && !mind.ends_within(Duration::ZERO)),
-        );
+        let mut usable = Vec::from_iter(self.minds.values());
+        usable.retain(|mind| !mind.retired && !mind.ends_within(Duration::ZERO));
         let named = |minds: &[&Mind], name: &str| {
-            minds
-                .iter()
-                .find(|mind| mind.name == name)
-                .or(minds.iter().find(|mind| mind.model() == name))
-                .map(|mind| (*mind).clone())
+            let by_model = minds.iter().find(|mind| mind.model() == name);
+            minds.iter().find(|mind| mind.name == name).or(by_model).map(|mind| (*mind).clone())
         };
         if let Some(pin) = &ask.mind {
-            let refusal = || {
-                Error::other(format!(
-                    "You asked for the mind {pin}, which is not available; `creatura crew minds` lists them."
-                ))
-            };
-            return Ok((named(&usable, pin).ok_or_else(refusal)?, None));
+            return named(&usable, pin).map(|mind| (mind, None)).ok_or_else(|| {
+                err!("You asked for the mind {pin}, which is not available; `creatura crew minds` lists them.")
+            });
         }
         // One that failed its last check, or lacks its key, is tried only if all are so.
         let is_sound = |mind: &&Mind| mind.problem.is_none() && mind.endpoint().is_ok();
@@ -378,10 +351,9 @@ impl Models {
         let class: Class = super::parse(json!(ask.class.as_deref().unwrap_or("standard")))?;
         let rank = |mind: &Mind| ((mind.class as u8).abs_diff(class as u8), mind.terms.price_in);
         usable.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
-        let mind = wishes.iter().find_map(|wish| named(&usable, wish)).or(usable.first().map(|mind| (*mind).clone())).ok_or_else(|| {
-            Error::other(format!(
-                "I have no mind to think with: I prefer {preferred}, and no model is registered and in service. Add one with `creatura crew minds add NAME --endpoint URL`."
-            ))
+        let wished = wishes.iter().find_map(|wish| named(&usable, wish));
+        let mind = wished.or(usable.first().map(|mind| (*mind).clone())).ok_or_else(|| {
+            err!("I have no mind to think with: I prefer {preferred}, and no model is registered and in service. Add one with `creatura crew minds add NAME --endpoint URL`.")
         })?;
         let is_meant = [mind.name.as_str(), mind.model()].contains(&wishes[0]);
         let note = format!(
@@ -406,61 +378,49 @@ impl Mind {
             if self.protocol == Speech::Anthropic { Protocol::Anthropic } else { Protocol::OpenAi };
         let mut endpoint = Endpoint::new(protocol, &self.endpoint, self.model());
         if let Some(name) = &self.key_env {
-            let key =
-                std::env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
-            endpoint.key = Some(key.ok_or_else(|| {
-                Error::other(format!(
-                    "its key's variable, {name}, is not set where the crew was started"
-                ))
-            })?);
+            let key = std::env::var(name).unwrap_or_default();
+            if key.trim().is_empty() {
+                bail!("its key's variable, {name}, is not set where the crew was started");
+            }
+            endpoint.key = Some(key.trim().to_owned());
         }
         Ok(endpoint)
     }
 
     /// Its entry in the endpoint's list of models, which costs nothing. Null if there is no list.
     fn ping(&self) -> Result<Value> {
-        let key = self.endpoint()?.key.into_iter();
+        let key = self.endpoint()?.key;
         let headers = match self.protocol {
-            Speech::Openai => {
-                Vec::from_iter(key.map(|key| ("authorization", format!("Bearer {key}"))))
-            }
-            Speech::Anthropic => key
-                .map(|key| ("x-api-key", key))
-                .chain([("anthropic-version", "2023-06-01".into())])
-                .collect(),
+            Speech::Openai => [key.map(|key| ("authorization", format!("Bearer {key}"))), None],
+            Speech::Anthropic => [
+                key.map(|key| ("x-api-key", key)),
+                Some(("anthropic-version", "2023-06-01".into())),
+            ],
         };
-        match web::get(&format!("{}/models", self.endpoint.trim_end_matches('/')), &headers)? {
-            (200 | 404 | 405 | 501, list) => Ok(list["data"]
-                .as_array()
-                .and_then(|all| all.iter().find(|value| value["id"] == self.model()).cloned())
-                .unwrap_or_default()),
-            (status, _) => Err(Error::other(format!("its endpoint answered {status}"))),
+        let url = format!("{}/models", self.endpoint.trim_end_matches('/'));
+        let (status, list) = web::get(&url, &Vec::from_iter(headers.into_iter().flatten()))?;
+        if !matches!(status, 200 | 404 | 405 | 501) {
+            bail!("its endpoint answered {status}");
         }
+        let mut models = list["data"].as_array().into_iter().flatten();
+        Ok(models.find(|listed| listed["id"] == self.model()).cloned().unwrap_or_default())
     }
 
     /// Reads what OpenRouter and vLLM say of a model.
     fn note(&mut self, listed: &Value) {
         let price = |name: &str| {
             let each = &listed["pricing"][name];
-            let each = each
-                .as_f64()
-                .or_else(|| each.as_str()?.parse().ok())
-                .filter(|it| (0.0..=1.0).contains(it))?;
-            Some((each * 1e12).round() / 1e6)
+            let each = each.as_f64().or_else(|| each.as_str()?.parse().ok())?;
+            (0.0..=1.0).contains(&each).then(|| (each * 1e12).round() / 1e6)
         };
         let context = listed["context_length"].as_u64().or(listed["max_model_len"].as_u64());
         self.terms.context = self.terms.context.or(context);
-        let (price_in, price_out) = (
-            price("prompt").unwrap_or(self.terms.price_in),
-            price("completion").unwrap_or(self.terms.price_out),
-        );
+        let price_in = price("prompt").unwrap_or(self.terms.price_in);
+        let price_out = price("completion").unwrap_or(self.terms.price_out);
         self.drift = Some(Terms { price_in, price_out, context: context.or(self.terms.context) })
             .filter(|terms| *terms != self.terms);
-        self.expires = listed["expiration_date"]
-            .as_str()
-            .filter(|it| day(it).is_some())
-            .map(str::to_owned)
-            .or(self.expires.take());
+        let expires = listed["expiration_date"].as_str().filter(|text| day(text).is_some());
+        self.expires = expires.map(str::to_owned).or(self.expires.take());
     }
 
     fn ends_within(&self, span: Duration) -> bool {
@@ -476,7 +436,7 @@ fn day(text: &str) -> Option<SystemTime> {
 #[test]
 fn a_mind_is_chosen_by_pin_assignment_template_class_and_price_in_that_order() {
     let mut models = Models::default();
-    let order = |models: &mut Models, it| models.obey(super::parse(it).unwrap()).unwrap();
+    let order = |models: &mut Models, it| models.apply(super::parse(it).unwrap()).unwrap();
     let minds = [
         ("own", "deep", 9),
         ("all", "deep", 8),

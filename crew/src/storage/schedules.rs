@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use creatura_actors::Result;
 use creatura_actors::machine::now;
-use creatura_actors::{Error, Result};
 use creatura_ledger::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use super::{ITEMS_MAX, Storage};
 use crate::manifest::{Duty, PERIOD_SECONDS_MAX};
 use crate::text::fresh_id;
 
-const BOOK: &str = "schedules";
+const FILE: &str = "schedules";
 /// How the session of a schedule's asks begins.
 const SESSION: &str = "schedule:";
 /// The kernel's own, each with its period in seconds. They are not in the file, so nobody can edit them.
@@ -61,6 +61,10 @@ impl Schedule {
         format!("{SESSION}{}", self.id)
     }
 
+    fn set_active(&mut self, is_active: bool) {
+        (self.is_active, self.next) = (is_active, later(self.every_s));
+    }
+
     fn runs(&self) -> bool {
         self.is_active && !self.is_dropped
     }
@@ -68,44 +72,25 @@ impl Schedule {
 
 impl Storage {
     pub(super) fn schedules(&self, order: ScheduleOrder) -> Result<Value> {
-        let all = self.change(BOOK, |all: &mut Vec<Schedule>| {
+        let all = self.change(FILE, |all: &mut Vec<Schedule>| {
             match order {
                 ScheduleOrder::List => {}
                 ScheduleOrder::Add { seat, text, every_s } => {
                     let known = crate::entries::roster(&self.0)?;
                     let me = self.0.identity()?.vessel();
                     if !known.iter().any(|it| it.author.name == seat && it.author.vessel == me) {
-                        return Err(Error::other(format!(
-                            "no seat here is named {seat}; `creatura crew roster` lists them"
-                        )));
+                        bail!("no seat here is named {seat}; `creatura crew roster` lists them");
                     }
                     register(all, &seat, Kind::Human, &Duty { text, every_s })?.is_active = true;
                 }
-                ScheduleOrder::Stop { ref id }
-                | ScheduleOrder::Start { ref id }
-                | ScheduleOrder::Remove { ref id } => {
-                    if DUTIES.iter().any(|it| it.0 == id) {
-                        return Err(Error::other(format!(
-                            "{id} is the kernel's own duty, and can't be changed"
-                        )));
+                ScheduleOrder::Stop { id } => find(all, &id)?.set_active(false),
+                ScheduleOrder::Start { id } => find(all, &id)?.set_active(true),
+                ScheduleOrder::Remove { id } => {
+                    let schedule = find(all, &id)?;
+                    if schedule.kind == Kind::Role && !schedule.is_dropped {
+                        bail!("its template would bring it back; stop it instead");
                     }
-                    let mut found =
-                        all.iter_mut().filter(|it| it.id.as_str().starts_with(id.as_str()));
-                    let (Some(schedule), None) = (found.next(), found.next()) else {
-                        return Err(Error::other(format!(
-                            "`{id}` names no one schedule; `creatura crew schedules` lists them"
-                        )));
-                    };
-                    if !matches!(order, ScheduleOrder::Remove { .. }) {
-                        (schedule.is_active, schedule.next) =
-                            (matches!(order, ScheduleOrder::Start { .. }), later(schedule.every_s));
-                    } else if schedule.kind == Kind::Role && !schedule.is_dropped {
-                        return Err(Error::other(
-                            "its template would bring it back; stop it instead",
-                        ));
-                    } else {
-                        all.retain(|it| !it.id.as_str().starts_with(id.as_str()));
-                    }
+                    all.retain(|schedule| !schedule.id.as_str().starts_with(&id));
                 }
             }
             Ok(all.clone())
@@ -116,44 +101,47 @@ impl Storage {
             replies.entry(talk.ask.session).or_insert(talk.ending.reply);
         }
         let shown = |schedule: Schedule| {
-            let (next, last) = (
-                schedule.runs().then(|| schedule.next.to_string()),
-                schedule.last.map(|it| it.to_string()),
-            );
+            let next = schedule.runs().then(|| schedule.next.to_string());
+            let last = schedule.last.map(|time| time.to_string());
             json!({ "id": schedule.id, "seat": schedule.runner, "kind": schedule.kind, "text": schedule.text, "every_s": schedule.every_s, "active": schedule.runs(), "next": next, "last": last, "reply": replies.get(&schedule.session()) })
         };
-        Ok(
-            json!({ "schedules": Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown))) }),
-        )
+        let rows = Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown)));
+        Ok(json!({ "schedules": rows }))
     }
 
     /// A body has joined with these. One that its template no longer has is stopped.
     pub(crate) fn register_duties(&self, seat: &Name, duties: &[Duty]) -> Result<()> {
-        self.change(BOOK, |all: &mut Vec<Schedule>| {
-            for it in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
-                it.is_dropped = !duties.iter().any(|duty| duty.text == it.text);
+        self.change(FILE, |all: &mut Vec<Schedule>| {
+            for own in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
+                own.is_dropped = !duties.iter().any(|duty| duty.text == own.text);
             }
             duties.iter().try_for_each(|duty| register(all, seat, Kind::Role, duty).map(drop))
         })
     }
 
-    /// Those that are due and whose runners `are_free`, as they were. Each is next due a period from now.
+    /// Those that are due and of which `is_free` holds, as they were. Each is next due a period from now.
     pub(crate) fn take_due(&self, is_free: impl Fn(&Schedule) -> bool) -> Result<Vec<Schedule>> {
-        self.change(BOOK, |all: &mut Vec<Schedule>| {
+        self.change(FILE, |all: &mut Vec<Schedule>| {
             let due = all.iter_mut().filter(|it| it.runs() && it.next <= now() && is_free(it));
-            Ok(due
-                .map(|schedule| {
-                    std::mem::replace(
-                        schedule,
-                        Schedule {
-                            next: later(schedule.every_s),
-                            last: Some(now()),
-                            ..schedule.clone()
-                        },
-                    )
-                })
-                .collect())
+            let take = |schedule: &mut Schedule| {
+                let taken = schedule.clone();
+                (schedule.next, schedule.last) = (later(schedule.every_s), Some(now()));
+                taken
+            };
+            Ok(due.map(take).collect())
         })
+    }
+}
+
+/// The one whose id begins so.
+fn find<'a>(all: &'a mut [Schedule], id: &str) -> Result<&'a mut Schedule> {
+    if DUTIES.iter().any(|(duty, ..)| *duty == id) {
+        bail!("{id} is the kernel's own duty, and can't be changed");
+    }
+    let mut found = all.iter_mut().filter(|schedule| schedule.id.as_str().starts_with(id));
+    match (found.next(), found.next()) {
+        (Some(schedule), None) => Ok(schedule),
+        _ => bail!("`{id}` names no one schedule; `creatura crew schedules` lists them"),
     }
 }
 
@@ -167,22 +155,13 @@ fn register<'a>(
     let known =
         all.iter().position(|it| it.runner == *runner && it.kind == kind && it.text == text);
     if !(1..=PERIOD_SECONDS_MAX).contains(&every_s) || text.trim().is_empty() {
-        return Err(Error::other("a schedule needs words, and a period from 1 s to a year"));
+        bail!("a schedule needs words, and a period from 1 s to a year");
     } else if known.is_none() && all.len() >= ITEMS_MAX {
-        return Err(Error::other(format!("there are {ITEMS_MAX} schedules, which is the limit")));
+        bail!("there are {ITEMS_MAX} schedules, which is the limit");
     } else if known.is_none() {
         let (id, runner, next) = (fresh_id(), runner.clone(), later(every_s));
-        all.push(Schedule {
-            id,
-            runner,
-            kind,
-            text,
-            every_s,
-            is_active: true,
-            is_dropped: false,
-            next,
-            last: None,
-        });
+        let (is_active, is_dropped, last) = (true, false, None);
+        all.push(Schedule { id, runner, kind, text, every_s, is_active, is_dropped, next, last });
     }
     let index = known.unwrap_or(all.len() - 1);
     (all[index].every_s, all[index].next) = (every_s, all[index].next.min(later(every_s)));

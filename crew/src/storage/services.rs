@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::{Proposal, Storage, check_name};
 use crate::text::clip;
 
-const BOOK: &str = "shelf";
+const FILE: &str = "shelf";
 /// Failed checks in a row, after which retiring it is proposed.
 const STRIKES_MAX: u32 = 3;
 const CHECK_TIME_MAX: Duration = Duration::from_secs(20);
@@ -45,8 +45,12 @@ struct Service {
     shadowed: Vec<Function>,
 }
 
+fn unknown(name: &str) -> Error {
+    err!("no service is named {name}; `creatura crew services` lists them")
+}
+
 /// Gives a service what it offers, but for the tools of the kernel and of the others.
-fn stock(shelf: &mut Services, name: &str, offered: Vec<Function>) {
+fn assign_tools(shelf: &mut Services, name: &str, offered: Vec<Function>) {
     let others = shelf.iter().filter(|(other, service)| *other != name && !service.is_retired);
     let taken = others.flat_map(|(_, service)| &service.tools).map(|it| it.name.as_str());
     let taken = Vec::from_iter(taken.chain(BUILT_IN));
@@ -94,77 +98,61 @@ impl ServiceList {
 
 impl Storage {
     pub(crate) fn services(&self, order: ServiceOrder) -> Result<ServiceList> {
-        let unknown = |name: &str| {
-            Error::other(format!("no service is named {name}; `creatura crew services` lists them"))
-        };
         let mut proposals = Vec::new();
         match order {
             ServiceOrder::List => {}
             ServiceOrder::Check => proposals = self.check_services()?,
-            ServiceOrder::Register { ref name, ref command }
-            | ServiceOrder::Version { ref name, ref command } => {
-                let tools = self.list_tools(command).map_err(|why| {
-                    Error::other(format!("{name} is not put on the shelf: {why}"))
-                })?;
-                self.change(BOOK, |shelf: &mut Services| {
-                    check_name(name, shelf.len())?;
-                    let version = match (shelf.get(name), &order) {
-                        (Some(_), ServiceOrder::Register { .. }) => {
-                            return Err(Error::other(format!(
-                                "{name} is on the shelf already; give it a new version"
-                            )));
-                        }
-                        (None, ServiceOrder::Version { .. }) => return Err(unknown(name)),
-                        (old, _) => old.map_or(1, |service| service.version.saturating_add(1)),
-                    };
-                    let command = command.clone();
-                    shelf.insert(name.clone(), Service { command, version, ..Service::default() });
-                    stock(shelf, name, tools);
-                    Ok(())
-                })?;
-            }
-            ServiceOrder::Retire { ref name } | ServiceOrder::Restore { ref name } => {
-                self.change(BOOK, |shelf: &mut Services| {
-                    let service = shelf.get_mut(name).ok_or_else(|| unknown(name))?;
-                    (service.is_retired, service.strikes) =
-                        (matches!(order, ServiceOrder::Retire { .. }), 0);
-                    let offered = [&service.tools[..], &service.shadowed].concat();
-                    stock(shelf, name, offered);
-                    Ok(())
-                })?
-            }
+            ServiceOrder::Register { name, command } => self.put_service(&name, command, true)?,
+            ServiceOrder::Version { name, command } => self.put_service(&name, command, false)?,
+            ServiceOrder::Retire { name } => self.set_retired(&name, true)?,
+            ServiceOrder::Restore { name } => self.set_retired(&name, false)?,
         }
+        let names = |tools: Vec<Function>| tools.into_iter().map(|tool| tool.name).collect();
         let row = |(name, service): (String, Service)| {
-            let Service {
-                command,
-                version,
-                is_retired: retired,
-                strikes,
-                problem,
-                tools,
-                shadowed,
-            } = service;
-            let [tools, shadowed] =
-                [tools, shadowed].map(|all| all.into_iter().map(|tool| tool.name).collect());
+            let Service { command, version, is_retired: retired, strikes, problem, .. } = service;
+            let (tools, shadowed) = (names(service.tools), names(service.shadowed));
             ServiceRow { name, command, version, retired, strikes, problem, tools, shadowed }
         };
-        Ok(ServiceList {
-            services: self.load::<Services>(BOOK)?.into_iter().map(row).collect(),
-            proposals,
+        let services = self.load::<Services>(FILE)?.into_iter().map(row).collect();
+        Ok(ServiceList { services, proposals })
+    }
+
+    /// Registers a service that `is_new`, or else gives one a new version.
+    fn put_service(&self, name: &str, command: Vec<String>, is_new: bool) -> Result<()> {
+        let tools = self.list_tools(&command);
+        let tools = tools.map_err(|why| err!("{name} is not put on the shelf: {why}"))?;
+        self.change(FILE, |shelf: &mut Services| {
+            check_name(name, shelf.len())?;
+            let version = match shelf.get(name) {
+                Some(_) if is_new => bail!("{name} is on the shelf already; give it a new version"),
+                Some(old) => old.version.saturating_add(1),
+                None if is_new => 1,
+                None => return Err(unknown(name)),
+            };
+            shelf.insert(name.into(), Service { command, version, ..Service::default() });
+            assign_tools(shelf, name, tools);
+            Ok(())
+        })
+    }
+
+    fn set_retired(&self, name: &str, is_retired: bool) -> Result<()> {
+        self.change(FILE, |shelf: &mut Services| {
+            let service = shelf.get_mut(name).ok_or_else(|| unknown(name))?;
+            (service.is_retired, service.strikes) = (is_retired, 0);
+            let offered = [&service.tools[..], &service.shadowed].concat();
+            assign_tools(shelf, name, offered);
+            Ok(())
         })
     }
 
     /// Puts the clock on the shelf, or follows it to where this program now is. The person's own
     /// version of it is left alone.
     pub(crate) fn shelve_clock(&self, command: Vec<String>) -> Result<()> {
-        let known = self.load::<Services>(BOOK)?.remove("clock");
-        match known {
-            None => {
-                self.services(ServiceOrder::Register { name: "clock".into(), command }).map(drop)
-            }
+        match self.load::<Services>(FILE)?.remove("clock") {
+            None => self.put_service("clock", command, true),
             Some(service) if service.version > 1 => Ok(()),
-            Some(it) => self.change(BOOK, |shelf: &mut Services| {
-                shelf.insert("clock".into(), Service { command, ..it });
+            Some(service) => self.change(FILE, |shelf: &mut Services| {
+                shelf.insert("clock".into(), Service { command, ..service });
                 Ok(())
             }),
         }
@@ -172,54 +160,46 @@ impl Storage {
 
     /// The first service that has this tool and is not retired: its command, and the tool.
     pub(crate) fn shelved(&self, tool: &str) -> Result<Option<(Vec<String>, Function)>> {
-        let mut services = self.load::<Services>(BOOK)?.into_values().filter(|it| !it.is_retired);
+        let mut services = self.load::<Services>(FILE)?.into_values().filter(|it| !it.is_retired);
         Ok(services
             .find_map(|it| Some((it.command, it.tools.into_iter().find(|it| it.name == tool)?))))
     }
 
     pub(crate) fn call_shelved(&self, tool: &str, arguments: Value, halt: &Halt) -> Result<String> {
-        let (command, _) = self
-            .shelved(tool)?
-            .ok_or_else(|| Error::other(format!("no service on the shelf has {tool}")))?;
+        let Some((command, _)) = self.shelved(tool)? else {
+            bail!("no service on the shelf has {tool}")
+        };
         let request = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        let result = json!(self.visit(&command, CALL_TIME_MAX, halt, async |server| {
-            server.call_tool(request).await
-        })?);
-        let parts =
-            result["content"].as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
-        let text = Vec::from_iter(parts).join("\n");
+        let call = async |server: &Peer<RoleClient>| server.call_tool(request).await;
+        let result = json!(self.with_server(&command, CALL_TIME_MAX, halt, call)?);
+        let parts = result["content"].as_array().into_iter().flatten();
+        let text = Vec::from_iter(parts.filter_map(|part| part["text"].as_str())).join("\n");
         if result["isError"] == true { Err(Error::other(text)) } else { Ok(text) }
     }
 
     fn check_services(&self) -> Result<Vec<Proposal>> {
         let mut proposals = Vec::new();
-        for (name, old) in self.load::<Services>(BOOK)?.into_iter().filter(|(_, it)| !it.is_retired)
-        {
+        let services = self.load::<Services>(FILE)?;
+        for (name, old) in services.into_iter().filter(|(_, service)| !service.is_retired) {
             let listed = self.list_tools(&old.command);
-            self.change(BOOK, |shelf: &mut Services| {
-                let Some(service) = shelf.get_mut(&name).filter(|it| it.version == old.version)
-                else {
-                    return Ok(());
-                };
-                match listed {
-                    Ok(tools) => {
+            self.change(FILE, |shelf: &mut Services| {
+                match (shelf.get_mut(&name).filter(|now| now.version == old.version), listed) {
+                    (None, _) => {}
+                    (Some(service), Ok(tools)) => {
                         (service.strikes, service.problem) = (0, None);
-                        stock(shelf, &name, tools);
-                        return Ok(());
+                        assign_tools(shelf, &name, tools);
                     }
-                    Err(why) => {
-                        (service.strikes, service.problem) =
-                            (service.strikes.saturating_add(1), Some(clip(&why.to_string(), 300)))
+                    (Some(service), Err(why)) => {
+                        service.strikes = service.strikes.saturating_add(1);
+                        service.problem = Some(clip(&why.to_string(), 300));
+                        let why = format!("{name} has failed {} checks in a row", service.strikes);
+                        let order = json!({ "action": "retire", "name": name });
+                        if service.strikes >= STRIKES_MAX {
+                            proposals.push(Proposal { why, order });
+                        }
                     }
                 }
-                let why = format!("{name} has failed {} checks in a row", service.strikes);
-                proposals.extend(
-                    (service.strikes >= STRIKES_MAX).then(|| Proposal {
-                        why,
-                        order: json!({ "action": "retire", "name": name }),
-                    }),
-                );
                 Ok(())
             })?;
         }
@@ -227,9 +207,8 @@ impl Storage {
     }
 
     fn list_tools(&self, command: &[String]) -> Result<Vec<Function>> {
-        let tools = self.visit(command, CHECK_TIME_MAX, &Halt::default(), async |server| {
-            server.list_all_tools().await
-        })?;
+        let list = async |server: &Peer<RoleClient>| server.list_all_tools().await;
+        let tools = self.with_server(command, CHECK_TIME_MAX, &Halt::default(), list)?;
         let function = |tool: rmcp::model::Tool| Function {
             name: tool.name.to_string(),
             about: clip(tool.description.as_deref().unwrap_or_default(), 2000),
@@ -239,7 +218,7 @@ impl Storage {
     }
 
     /// Starts a server, has `work` speak to it, and ends it with all that it started.
-    fn visit<T>(
+    fn with_server<T>(
         &self,
         command: &[String],
         limit: Duration,
@@ -247,24 +226,22 @@ impl Storage {
         work: impl AsyncFnOnce(&Peer<RoleClient>) -> Result<T, rmcp::ServiceError>,
     ) -> Result<T> {
         let (program, arguments) =
-            command.split_first().ok_or_else(|| Error::other("its command is empty"))?;
+            command.split_first().ok_or_else(|| err!("its command is empty"))?;
         let keys = self.key_variables()?;
         let start = || {
             let ((ours, theirs), mut server) = (UnixStream::pair()?, Command::new(program));
             keys.iter().for_each(|it| _ = server.env_remove(it));
-            server
-                .args(arguments)
-                .stdin(OwnedFd::from(theirs.try_clone()?))
-                .stdout(OwnedFd::from(theirs));
+            server.args(arguments).stdin(OwnedFd::from(theirs.try_clone()?));
+            server.stdout(OwnedFd::from(theirs));
             ours.set_nonblocking(true)?;
             Ok((server.stderr(Stdio::null()).process_group(0).spawn()?, ours))
         };
-        let (mut server, stream) = start()
-            .map_err(|why: std::io::Error| Error::other(format!("can't run {program}: {why}")))?;
+        let (mut server, stream) =
+            start().map_err(|why: std::io::Error| err!("can't run {program}: {why}"))?;
         let talking = async {
             let stream = tokio::net::UnixStream::from_std(stream).map_err(Error::other)?;
             let client = ().serve(stream).await.map_err(|_| {
-                Error::other("it does not answer as an MCP server; try its command by hand")
+                err!("it does not answer as an MCP server; try its command by hand")
             })?;
             work(client.peer()).await.map_err(Error::other)
         };
@@ -275,8 +252,8 @@ impl Storage {
         };
         let answer = block_on(async {
             tokio::select! {
-                answer = tokio::time::timeout(limit, talking) => answer.unwrap_or_else(|_| Err(Error::other(format!("it gave no answer in {} s", limit.as_secs())))),
-                () = halted => Err(Error::other("it was stopped")),
+                answer = tokio::time::timeout(limit, talking) => answer.unwrap_or_else(|_| Err(err!("it gave no answer in {} s", limit.as_secs()))),
+                () = halted => Err(err!("it was stopped")),
             }
         });
         _ = kill_process_group(Pid::from_child(&server), Signal::KILL);

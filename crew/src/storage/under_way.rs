@@ -5,7 +5,7 @@ use std::fs;
 use creatura_actors::{Error, Result};
 use creatura_ledger::Name;
 
-use super::Storage;
+use super::{Storage, read_json};
 
 const FOLDER: &str = "under-way";
 
@@ -21,8 +21,7 @@ impl Storage {
 
     /// Each with its seat.
     pub(crate) fn open_asks(&self) -> Vec<(Name, Name)> {
-        let files = self.folder(FOLDER).into_iter().flat_map(fs::read_dir).flatten().flatten();
-        files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok()).collect()
+        self.files_in(FOLDER).filter_map(|file| read_json(&file.path())).collect()
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use creatura_actors::{Error, Result};
+use creatura_actors::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Storage, check_name};
 
-const BOOK: &str = "watches";
+const FILE: &str = "watches";
 pub(crate) const METRICS: [&str; 10] = [
     "alive",
     "dormant",
@@ -60,14 +60,10 @@ pub(crate) enum WatchOrder {
 
 impl Watch {
     pub(crate) fn check(&self) -> Result<()> {
-        match METRICS.contains(&self.metric.as_str()) && OPS.contains(&self.op.as_str()) {
-            true => check_name(&self.name, 0),
-            false => Err(Error::other(format!(
-                "a metric is one of {}, and an op one of {}",
-                METRICS.join(", "),
-                OPS.join(" ")
-            ))),
+        if !METRICS.contains(&self.metric.as_str()) || !OPS.contains(&self.op.as_str()) {
+            bail!("a metric is one of {}, and an op one of {}", METRICS.join(", "), OPS.join(" "));
         }
+        check_name(&self.name, 0)
     }
 
     fn holds(&self, value: f64) -> bool {
@@ -85,7 +81,7 @@ impl Watch {
 
 impl Storage {
     pub(crate) fn watches(&self, order: WatchOrder) -> Result<Vec<Watch>> {
-        self.change(BOOK, |all: &mut Watches| {
+        self.change(FILE, |all: &mut Watches| {
             match order {
                 WatchOrder::List => {}
                 WatchOrder::Add(watch) => {
@@ -93,11 +89,9 @@ impl Storage {
                     all.insert(watch.name.clone(), Watch { red: false, ..watch });
                 }
                 WatchOrder::Remove { name } => {
-                    all.remove(&name).ok_or_else(|| {
-                        Error::other(format!(
-                            "no watch is named {name}; `creatura crew watches` lists them"
-                        ))
-                    })?;
+                    if all.remove(&name).is_none() {
+                        bail!("no watch is named {name}; `creatura crew watches` lists them");
+                    }
                 }
             }
             Ok(all.values().cloned().collect())
@@ -106,7 +100,7 @@ impl Storage {
 
     /// Gives those that have just turned red.
     pub(crate) fn read_watches(&self, metrics: &Metrics) -> Result<Vec<Watch>> {
-        self.change(BOOK, |all: &mut Watches| {
+        self.change(FILE, |all: &mut Watches| {
             let turned = all.values_mut().filter_map(|watch| {
                 let is_red =
                     json!(metrics)[&watch.metric].as_f64().is_some_and(|value| watch.holds(value));

@@ -3,7 +3,7 @@
 use std::io::{BufReader, Read};
 use std::time::Duration;
 
-use creatura_actors::{Error, Result};
+use creatura_actors::Result;
 use creatura_web::client as web;
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,12 +21,11 @@ struct Place {
 
 /// `endpoint` answers as Open-Meteo's forecast does. A place in its query is the default.
 pub(crate) fn weather(endpoint: Option<&str>, arguments: Value) -> Result<Value> {
-    let none = || {
-        Error::other(
-            "no weather service is set; the person names one with `creatura crew up --weather URL`",
-        )
+    let Some(endpoint) = endpoint else {
+        bail!(
+            "no weather service is set; the person names one with `creatura crew up --weather URL`"
+        );
     };
-    let endpoint = endpoint.ok_or_else(none)?;
     let (path, query) = endpoint.split_once('?').unwrap_or((endpoint, ""));
     let mut fields =
         Vec::from_iter(query.split('&').filter(|it| !it.is_empty()).map(str::to_owned));
@@ -39,32 +38,23 @@ pub(crate) fn weather(endpoint: Option<&str>, arguments: Value) -> Result<Value>
             }
             None if fields.iter().any(|field| field.starts_with(name)) => {}
             _ => {
-                return Err(Error::other(
-                    "give a latitude from -90 to 90 and a longitude from -180 to 180",
-                ));
+                bail!("give a latitude from -90 to 90 and a longitude from -180 to 180");
             }
         }
     }
     fields.extend((!query.contains("current")).then(|| CURRENT.to_owned()));
     match get(&format!("{path}?{}", fields.join("&")), &[])? {
         (200, answer) if answer.is_object() => Ok(answer),
-        (status, _) => {
-            Err(Error::other(format!("the weather service answered {status}, with no weather")))
-        }
+        (status, _) => Err(err!("the weather service answered {status}, with no weather")),
     }
 }
 
 /// The status, and the body if it is JSON.
 pub(super) fn get(url: &str, headers: &[(&str, String)]) -> Result<(u16, Value)> {
     let url = web::parse(url)
-        .ok_or_else(|| Error::other("its URL is not one; begin it with http:// or https://"))?;
-    let unanswered = |why| {
-        Error::other(format!(
-            "no answer from {}: {}",
-            url.host_str().unwrap_or_default(),
-            web::cause(why)
-        ))
-    };
+        .ok_or_else(|| err!("its URL is not one; begin it with http:// or https://"))?;
+    let host = url.host_str().unwrap_or_default();
+    let unanswered = |why| err!("no answer from {host}: {}", web::cause(why));
     let answer = web::get(&url, headers, TIME_MAX).map_err(unanswered)?;
     let (status, body) = (answer.status().as_u16(), BufReader::new(answer.take(BODY_BYTES_MAX)));
     Ok((status, serde_json::from_reader(body).unwrap_or_default()))
