@@ -198,7 +198,7 @@ impl CrewEntry {
         let Some((name, Value::Object(fields))) = tagged else {
             unreachable!("each variant has fields")
         };
-        let write = Write::new(cell, None, vec![Act::Custom { name, fields }], Review::Nothing);
+        let write = Write::new(cell, None, vec![Act::ForView { name, fields }], Review::Nothing);
         match client.call(write).await?.acted.denial {
             None => Ok(()),
             Some(_) => bail!("the ledger refuses this machine's entry; run `creatura doctor`"),

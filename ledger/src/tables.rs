@@ -186,11 +186,13 @@ pub struct Tables {
     pub(crate) store: Box<dyn Store>,
     staged: Writes,
     spare: Vec<u8>,
+    /// Rows of an index for which the disk had no room. The next write takes them along.
+    unwritten: Writes,
 }
 
 impl Tables {
     pub(crate) fn new(store: Box<dyn Store>) -> Self {
-        Self { store, staged: Writes::new(), spare: Vec::new() }
+        Self { store, staged: Writes::new(), spare: Vec::new(), unwritten: Writes::new() }
     }
 
     /// Has the store keep a second copy of a value that is staged. See [`Store::keep_spare`].
@@ -199,10 +201,11 @@ impl Tables {
     }
 
     fn bytes(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        match self.staged.get(&key.0) {
-            Some(staged) => Ok(staged.clone()),
-            None => self.store.get(&key.0),
-        }
+        self.staged.get(&key.0).map_or_else(|| self.committed(key), |staged| Ok(staged.clone()))
+    }
+
+    fn committed(&self, key: &Key) -> Result<Option<Vec<u8>>> {
+        self.unwritten.get(&key.0).map_or_else(|| self.store.get(&key.0), |held| Ok(held.clone()))
     }
 
     /// Whether the key is there.
@@ -241,7 +244,7 @@ impl Tables {
 
     /// Whether the key was there. One that was only staged never reaches the store.
     pub fn remove(&mut self, key: Key) -> Result<bool> {
-        let stored = self.store.get(&key.0)?.is_some();
+        let stored = self.committed(&key)?.is_some();
         let staged =
             if stored { self.staged.insert(key.0, None) } else { self.staged.remove(&key.0) };
         Ok(staged.map_or(stored, |value| value.is_some()))
@@ -260,20 +263,35 @@ impl Tables {
 
     /// The rows in `range`, lowest key first.
     pub fn rows(&self, range: KeyRange) -> impl Iterator<Item = Result<Row>> {
-        overlay(self.store.range(range.clone()), self.staged.range(range), |a, b| a < b)
+        let [unwritten, staged] =
+            [&self.unwritten, &self.staged].map(|rows| rows.range(range.clone()));
+        overlay(overlay(self.store.range(range), unwritten, <[u8]>::lt), staged, <[u8]>::lt)
     }
 
     /// The rows in `range`, highest key first.
     pub fn rows_back(&self, range: KeyRange) -> impl Iterator<Item = Result<Row>> {
-        overlay(self.store.range(range.clone()).rev(), self.staged.range(range).rev(), |a, b| a > b)
+        let [unwritten, staged] =
+            [&self.unwritten, &self.staged].map(|rows| rows.range(range.clone()).rev());
+        overlay(overlay(self.store.range(range).rev(), unwritten, <[u8]>::gt), staged, <[u8]>::gt)
     }
 
-    /// Writes and flushes what is staged. Whatever happens, nothing stays staged.
-    pub(crate) fn commit(&mut self) -> Result<()> {
-        let (writes, spare) = (std::mem::take(&mut self.staged), std::mem::take(&mut self.spare));
-        if !writes.is_empty() {
-            self.store.apply(&writes)?;
-            self.store.flush()?;
+    /// Writes and flushes what is staged. Whatever happens, nothing stays staged. Rows that
+    /// `can_be_redone` are kept in memory if the disk is full, so that a store can always be read.
+    pub(crate) fn commit(&mut self, can_be_redone: bool) -> Result<()> {
+        let (mut writes, spare) =
+            (std::mem::take(&mut self.staged), std::mem::take(&mut self.spare));
+        if can_be_redone && !self.unwritten.is_empty() {
+            self.unwritten.extend(writes);
+        } else if !writes.is_empty() {
+            for (key, value) in &self.unwritten {
+                writes.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+            match self.store.apply(&writes) {
+                Err(StoreError::Full) if can_be_redone => self.unwritten = writes,
+                applied => {
+                    applied.and_then(|()| self.store.flush()).map(|()| self.unwritten.clear())?
+                }
+            }
         }
         self.store.keep_spare(&spare);
         Ok(())

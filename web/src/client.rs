@@ -28,7 +28,10 @@ pub fn builder(url: &Url) -> ClientBuilder {
         .user_agent(concat!("creatura/", env!("CARGO_PKG_VERSION")));
     let client = if url.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client };
     // Reading the system's certificates takes time, and fails where there are none.
-    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+    let is_tls_proxy = |name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:"));
+    let has_tls_proxy =
+        ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].into_iter().any(is_tls_proxy);
+    if url.scheme() == "http" && !has_tls_proxy { client.tls_certs_only([]) } else { client }
 }
 
 /// One `GET`, whose answer has come within `limit`. It blocks.

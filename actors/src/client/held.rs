@@ -55,7 +55,7 @@ impl Client {
         let renewal = Mutex::new(Renewal { lease, handle: None, trouble: None, is_closed: false });
         let held = HeldClaim(Arc::new(Held { client: self.clone(), grant, renewal }));
         let weak = Arc::downgrade(&held.0);
-        runtime::spawn(async move {
+        let renewing = async move {
             while let Some(pace) = weak.upgrade().map(|held| HeldClaim(held).pace()) {
                 runtime::sleep(pace).await;
                 let Some(held) = weak.upgrade().map(HeldClaim) else { break };
@@ -63,7 +63,12 @@ impl Client {
                     break;
                 }
             }
-        });
+        };
+        match self.connection.home() {
+            // The holder's work may block its runtime for longer than the lease.
+            Some(_) => drop(std::thread::spawn(|| pollster::block_on(renewing))),
+            None => runtime::spawn(renewing),
+        }
         held
     }
 

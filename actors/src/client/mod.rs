@@ -4,6 +4,8 @@ mod claiming;
 mod held;
 mod signals;
 mod syncing;
+#[cfg(test)]
+mod tests;
 mod worker;
 mod writing;
 

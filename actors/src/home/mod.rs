@@ -268,6 +268,8 @@ impl Home {
         let mut board = self.open_store(me)?;
         board.set_uptime(machine::uptime(), me.is_runner());
         prepare(&mut board, me, machine::chance());
+        // A node does this as it goes. On a full disk it can wait.
+        _ = board.end_lingering(machine::now());
         Ok(board)
     }
 

@@ -53,6 +53,15 @@ impl<'a> Indexer<'a> {
                 self.tables.put(key, &heard);
                 if stamps {
                     self.stamp(sign_stamp(cell, session.as_ref()));
+                } else if self.is_replay {
+                    // The stamps are of an earlier entry, and would make the holder look silent.
+                    self.tables.remove(sign_stamp(cell, session.as_ref()))?;
+                    if let Payload::Progress(step) = payload
+                        && step.delivered
+                    {
+                        self.tables
+                            .remove(claim_stamp(ClaimRef::new(&step.work, cell, step.claim)))?;
+                    }
                 }
             }
         }

@@ -88,9 +88,17 @@ pub enum Act {
         /// The vessels that can open it.
         recipients: Vec<VesselId>,
     },
-    /// An entry of a kind that the board ignores, such as a user's or the crew's.
+    /// An entry of a kind of the user's own.
     Custom {
-        /// The kind. A user's begins with `x-`, which no release will give a meaning.
+        /// The kind. It begins with `x-`, which no release will give a meaning.
+        name: String,
+        /// The payload.
+        fields: serde_json::Map<String, serde_json::Value>,
+    },
+    /// An entry of a kind that another view of the ledger reads, such as the crew's.
+    #[serde(rename = "for-view")]
+    ForView {
+        /// The kind.
         name: String,
         /// The payload.
         fields: serde_json::Map<String, serde_json::Value>,
@@ -145,7 +153,7 @@ pub enum Denial {
         /// The limit.
         bytes_max: usize,
     },
-    /// A custom kind is one of the board's, or is not up to 32 of `a-z`, `0-9` and `-`.
+    /// A custom kind lacks its `x-`, is one of the board's, or is not up to 32 of `a-z`, `0-9` and `-`.
     BadKind(String),
     /// This vessel was revoked, so nothing that it writes would count.
     Revoked(Revoked),
@@ -264,11 +272,14 @@ impl Board {
                 let file = SealedFile { artifact, size, recipients, session };
                 self.stage_payload(writer, "file", &file)
             }
-            Act::Custom { name, mut fields } if Payload::read(&name, &[]) == Payload::Unknown => {
+            Act::Custom { name, .. } if !name.starts_with("x-") => Ok(Err(Denial::BadKind(name))),
+            Act::Custom { name, mut fields } | Act::ForView { name, mut fields }
+                if Payload::read(&name, &[]) == Payload::Unknown =>
+            {
                 fields.extend(session.map(|name| ("session".to_owned(), name.as_str().into())));
                 self.stage_payload(writer, &name, &fields)
             }
-            Act::Custom { name, .. } => Ok(Err(Denial::BadKind(name))),
+            Act::Custom { name, .. } | Act::ForView { name, .. } => Ok(Err(Denial::BadKind(name))),
         }
     }
 

@@ -167,7 +167,9 @@ fn a_batch_of_acts_sees_its_own_writes_and_stops_at_a_denial() {
     let huge = warning(&"x".repeat(PAYLOAD_BYTES_MAX));
     assert!(matches!(laptop.act(huge, 1), Err(Denial::TooLarge { .. })));
     let custom = |kind: &str| Act::Custom { name: kind.into(), fields: Default::default() };
-    assert!(matches!(laptop.act(custom("claim"), 1), Err(Denial::BadKind(_))));
+    for kind in ["claim", "hello", "x-Deploy"] {
+        assert!(matches!(laptop.act(custom(kind), 1), Err(Denial::BadKind(_))));
+    }
     laptop.act(custom("x-deploy"), 1).unwrap();
 }
 
@@ -264,4 +266,20 @@ fn a_claim_outlives_a_crash_and_one_that_found_no_room_leaves_no_trace() {
     laptop.disk.crash();
     assert!(laptop.ledger.act(&cell, None, [release("k")], at(7)).is_err());
     assert_eq!(Machine::new(laptop.me, laptop.disk).row("k", 7).standing.state, ClaimState::Held);
+}
+
+#[test]
+fn a_sign_of_life_that_arrived_while_the_board_was_not_open_counts() {
+    let uptime = |seconds| Uptime { boot: 1, elapsed: std::time::Duration::from_secs(seconds) };
+    let (mut laptop, mut desk) = pair();
+    desk.act(claim("k"), 1).unwrap();
+    laptop.ledger.set_uptime(uptime(1), false);
+    laptop.hear(&desk, 1);
+    desk.act(Act::Heartbeat {}, 50).unwrap();
+    let mut bare = Ledger::open(laptop.disk.open(), laptop.me.owner()).unwrap();
+    bare.merge(everything(&desk.ledger), at(50)).unwrap();
+
+    let mut laptop = Machine::new(laptop.me, laptop.disk);
+    laptop.ledger.set_uptime(uptime(70), false);
+    assert_eq!(laptop.row("k", 70).standing.state, ClaimState::Held);
 }

@@ -214,7 +214,11 @@ fn after_a_migration_with_no_hub_every_copy_of_the_owners_key_seats_the_oldest_v
         let mut store = disk.open();
         let meta = (2u32, Blob::from(codec::encode(&(laptop.me.owner(), 0u64, 0u64))));
         store.apply(&[(b"M".to_vec(), Some(codec::encode(&meta)))].into()).unwrap();
+        // It can be read even if the disk has no room for the migration.
+        disk.set_full(true);
         let mut board = Board::open(store, laptop.me.owner()).unwrap();
+        assert_eq!(board.vessels().unwrap().len(), 2);
+        disk.set_full(false);
         board.adopt_witnesses(&desk).unwrap();
         assert!(board.quorum().unwrap().nodes().is_empty());
         board.adopt_witnesses(owner).unwrap();

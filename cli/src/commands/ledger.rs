@@ -67,9 +67,10 @@ pub(crate) fn list(cx: &mut Context, scope: &Scope, listing: Listing) -> Result<
     Ok(Outcome::Done)
 }
 
-/// The entries that `--key` means.
+/// The entries that `--key` means. `ask:` and an ask's id is its journey, and `ask:review` is work.
 pub(super) fn list_of(key: &WorkKey) -> Key {
-    let ask = key.as_str().strip_prefix("ask:").and_then(|id| id.parse().ok());
+    let is_id = |id: &&str| id.len() == 8 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let ask = key.as_str().strip_prefix("ask:").filter(is_id).and_then(|id| id.parse().ok());
     ask.map_or_else(|| key.trail(), |ask| CrewEntry::journey_of(&ask))
 }
 

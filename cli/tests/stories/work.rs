@@ -152,3 +152,10 @@ fn a_closed_pipe_ends_quietly_and_keeps_the_exit_code() {
         Some(3)
     );
 }
+
+#[test]
+fn a_key_that_begins_as_a_crews_ask_does_has_its_own_history() {
+    let laptop = Vessel::founded("laptop");
+    laptop.run("cell claim ask:review").ok();
+    assert_eq!(laptop.entries("--key ask:review").len(), 1);
+}

@@ -6,8 +6,8 @@ use crate::trust::charter::Content;
 use crate::{Incarnation, Ledger, Timestamp};
 
 impl Ledger {
-    pub(super) fn migrate(&mut self) -> Result<()> {
-        self.transact(Timestamp::default(), |ledger| {
+    pub(super) fn migrate(&mut self, format: u32) -> Result<()> {
+        self.reindex(Timestamp::default(), |ledger| {
             // A vessel's row held its hello too, and an import may have brought bans that went unread.
             ledger.tables.clear(&Table::Vessels.key())?;
             for article in ledger.stored_articles()? {
@@ -15,7 +15,8 @@ impl Ledger {
                     ledger.note_article(&article)?;
                 }
             }
-            if !ledger.tables.has(&Table::Incarnation.key())? {
+            // Witnesses came with format 3.
+            if format < 3 {
                 ledger.stage_incarnation(Incarnation::MIGRATED);
             }
             ledger.stage_cursors(|_| {});

@@ -86,6 +86,8 @@ pub struct Ledger {
 #[derive(Default)]
 struct Staged {
     is_open: bool,
+    /// Whether it writes only what the next opening would work out again.
+    is_indexing: bool,
     now: Timestamp,
     /// If they have changed.
     cursors: Option<Cursors>,
@@ -154,7 +156,7 @@ impl Ledger {
             changes: Changes::default(),
         };
         if format < FORMAT {
-            ledger.migrate()?;
+            ledger.migrate(format)?;
         }
         ledger.incarnation = ledger.stored_incarnation()?;
         Ok(ledger)
@@ -245,6 +247,18 @@ impl Ledger {
         wrapper.commit(staged).map(|()| result)
     }
 
+    /// A transaction of a migration, or of a view that catches up. A full disk does not fail it.
+    fn reindex<T>(
+        &mut self,
+        now: Timestamp,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.transact(now, |ledger| {
+            ledger.staged.is_indexing = true;
+            work(ledger)
+        })
+    }
+
     /// The time that the transaction in progress was given.
     pub fn transaction_time(&self) -> Timestamp {
         self.staged.now
@@ -269,7 +283,7 @@ impl Ledger {
             let meta = codec::encode(&(Meta { owner: self.owner, entries, arrivals }, cursors));
             self.tables.put(Table::Meta.key(), &(FORMAT, Blob::from(meta)));
         }
-        self.tables.commit()?;
+        self.tables.commit(staged.is_indexing)?;
 
         self.revision += u64::from(has_gained);
         (self.entries, self.arrivals) = (entries, arrivals);

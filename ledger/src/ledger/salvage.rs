@@ -54,7 +54,7 @@ impl Ledger {
                 for (_, value) in &rows {
                     self.tables.spare(&tables::value::<RawEntry>(value)?);
                 }
-                self.tables.commit()?;
+                self.tables.commit(false)?;
             }
         }
         Ok(())

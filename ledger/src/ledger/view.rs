@@ -112,7 +112,7 @@ impl Ledger {
         while from < self.arrival_count() {
             let end = self.arrival_count().min(from + STEP_ROWS_MAX as u64);
             // When these arrived is not known, and to take it for late is safe.
-            self.transact(Timestamp::from_millis(u64::MAX), |ledger| {
+            self.reindex(Timestamp::from_millis(u64::MAX), |ledger| {
                 (from..end).try_for_each(|number| ledger.replay(view, number))?;
                 ledger.stage_cursors(|cursors| cursors.advance(view, end));
                 Ok(())
@@ -134,13 +134,13 @@ impl Ledger {
             return Ok(());
         }
         for letter in view.derived {
-            while self.transact(Timestamp::default(), |ledger| {
+            while self.reindex(Timestamp::default(), |ledger| {
                 ledger.stage_cursors(|cursors| _ = cursors.views.remove(view.name));
                 ledger.tables.remove_rows(Key::of(*letter).all(), STEP_ROWS_MAX)
             })? == STEP_ROWS_MAX
             {}
         }
-        self.transact(Timestamp::default(), |ledger| {
+        self.reindex(Timestamp::default(), |ledger| {
             for article in ledger.stored_articles()? {
                 (view.add_article)(ledger, &article)?;
             }

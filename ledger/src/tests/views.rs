@@ -86,11 +86,26 @@ fn a_view_forgets_void_entries_even_if_it_missed_the_revocation() {
 }
 
 #[test]
-fn a_view_that_could_not_be_built_is_built_at_the_next_opening() {
-    let mut laptop = Machine::founder(1);
-    laptop.write("old", 1);
-    laptop.disk.set_full(true);
-    assert_eq!(laptop.ledger.attach(&FIRST), Err(StoreError::Full));
-    laptop.disk.set_full(false);
-    assert_eq!(laptop.reopened(Some(&FIRST)).is_replayed("old"), Some(true));
+fn on_a_full_disk_a_view_is_built_in_memory_and_the_next_write_keeps_it() {
+    for has_room_later in [true, false] {
+        let mut laptop = Machine::founder(1);
+        laptop.write("old", 1);
+        laptop.disk.set_full(true);
+        laptop.ledger.attach(&FIRST).unwrap();
+        assert_eq!(laptop.try_write("refused", 2), Err(StoreError::Full));
+        assert_eq!(["old", "refused"].map(|text| laptop.is_replayed(text)), [Some(true), None]);
+        assert_eq!(laptop.ledger.tables.rows_back(Key::of(b'!').all()).count(), 2);
+
+        laptop.disk.set_full(false);
+        if has_room_later {
+            laptop.write("new", 3);
+        }
+        let laptop = laptop.reopened(None);
+        assert_eq!(laptop.is_replayed("old").is_some(), has_room_later);
+        let laptop = laptop.reopened(Some(&FIRST));
+        assert_eq!(
+            ["old", "new"].map(|text| laptop.is_replayed(text)),
+            [Some(true), has_room_later.then_some(false)]
+        );
+    }
 }
