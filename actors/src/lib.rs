@@ -1,23 +1,28 @@
 //! Creatura for Rust programs: claim work in a fleet, report on it, and release it.
 //!
+//! Depend on this crate and on `creatura-board`, which has the claim's types. The futures run on
+//! tokio, or as here under `pollster`.
+//!
 //! ```
 //! use creatura_actors::client::ClaimRequest;
 //! use creatura_actors::{Client, Home};
 //! use creatura_board::Bid;
 //!
-//! # let folder = tempfile::tempdir()?;
-//! // `~/.creatura` is the home that the `creatura` command uses.
+//! async fn fix_the_bug(client: Client) -> Result<(), Box<dyn std::error::Error>> {
+//!     // A bare key is the whole fleet's. `scope::Scope` gives a repository's.
+//!     let request = ClaimRequest::key(Bid::new("issue-42".parse()?));
+//!     let held = client.claim(request.clone()).await?.expect("nobody holds it");
+//!     held.progress("tests pass", true).await?;
+//!     held.release("PR 57").await?;
+//!     assert!(client.claim(request).await?.is_err(), "it is done");
+//!     Ok(())
+//! }
+//!
+//! // A fleet of its own. To work in yours, give the command's home, `~/.creatura`, and skip `init`.
+//! let folder = tempfile::tempdir()?;
 //! let home = Home::new(folder.path())?;
 //! home.init(Some("laptop".parse()?))?;
-//! let client = Client::new(home).speaking_as("builder".parse()?, None);
-//!
-//! # pollster::block_on(async {
-//! let request = ClaimRequest::key(Bid::new("issue-42".parse()?));
-//! let held = client.claim(request.clone()).await?.expect("nobody holds it");
-//! held.progress("tests pass", true).await?;
-//! held.release("PR 57").await?;
-//! assert!(client.claim(request).await?.is_err(), "it is done");
-//! # Ok::<(), Box<dyn std::error::Error>>(()) })?;
+//! pollster::block_on(fix_the_bug(Client::new(home).speaking_as("builder".parse()?, None)))?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

@@ -2,7 +2,7 @@
 
 use crate::{Extension, Identity, RecordError, RecordStore, Regulator, Seat, WorldError};
 
-/// Why a run could not go on. A task that fails is a [`Run`], and not an error.
+/// Why a run could not go on. A task that fails is a [`crate::Run`], and not an error.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The facts can't be read.

@@ -6,7 +6,7 @@
 //! | write, and read who holds what | [`Board::act`], [`Board::page`] |
 //! | win a key, and keep it | [`Board::bid`], [`Board::decide`], [`Board::tend_watches`] |
 //! | say who confirms claims | [`Board::quorum`], [`Board::tally`], [`Board::propose_witnesses`] |
-//! | speak for an agent tool's session | [`Board::record`], [`Board::report`] |
+//! | speak for an agent tool's session | [`Board::record`], [`Board::report_to`] |
 //! | offer work | [`Board::offer`], [`Board::takeable`] |
 //!
 //! ```
