@@ -36,7 +36,7 @@ async fn work() -> Result<Result<(), Denial>, Box<dyn Error>> {
     };
     let client = Client::new(Home::new(Path::new(home))?).speaking_as("example".parse()?, None);
     // As for the command without --global: in a git work tree, the key is that repository's.
-    let work = Scope::new(false).work(key.parse()?)?;
+    let work = Scope::new(false).telling(&client).work(key.parse()?)?;
     let bid = Bid { goal: Some("show how it is done".into()), ..Bid::new(work) };
 
     let held = match client.claim(ClaimRequest::key(bid)).await? {

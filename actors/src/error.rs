@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Damaged,
     /// The node is stopping or restarting. The request was not carried out, and may be repeated.
     Unavailable,
+    /// The node stopped before it answered. The request may have been carried out.
+    Interrupted,
     /// A node has the home, and this can only be done without one.
     NodeRunning,
     /// What the user typed can mean nothing.

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use creatura_board::Process;
@@ -23,7 +23,7 @@ pub fn now() -> Timestamp {
 /// The time since the machine started, on a clock that counts suspend and can't be set.
 pub fn uptime() -> Uptime {
     static BOOT: LazyLock<u64> = LazyLock::new(|| match boot_id() {
-        Some(id) => Digest::of("creatura boot", &[&id]).number(),
+        Some(id) => Digest::of("creatura boot", &[id]).number(),
         None => System::boot_time().unwrap_or_default(),
     });
     #[cfg(target_os = "linux")]
@@ -34,8 +34,17 @@ pub fn uptime() -> Uptime {
     Uptime { boot: *BOOT, elapsed: Duration::try_from(time).unwrap_or_default() }
 }
 
-fn boot_id() -> Option<Vec<u8>> {
-    std::fs::read("/proc/sys/kernel/random/boot_id").ok()
+/// The time of the start would not do, since setting the clock moves it.
+fn boot_id() -> Option<&'static [u8]> {
+    #[cfg(target_os = "macos")]
+    let read = || {
+        use sysctl::Sysctl;
+        sysctl::Ctl::new("kern.bootsessionuuid").and_then(|it| it.value_string()).ok()
+    };
+    #[cfg(not(target_os = "macos"))]
+    let read = || std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    static ID: OnceLock<Option<String>> = OnceLock::new();
+    ID.get_or_init(read).as_ref().map(String::as_bytes)
 }
 
 /// Bytes from the system's generator.
@@ -146,7 +155,7 @@ fn birth_on_linux(pid: u32) -> Option<u64> {
     let mut fields = stat.rsplit(|byte| *byte == b')').next()?.split(|byte| *byte == b' ').skip(1);
     fields.next().filter(|state| !matches!(*state, b"Z" | b"X"))?;
     let start = fields.nth(18)?;
-    Some(Digest::of("creatura process", &[start, &boot_id().unwrap_or_default()]).number())
+    Some(Digest::of("creatura process", &[start, boot_id().unwrap_or_default()]).number())
 }
 
 fn birth(pid: u32) -> Option<u64> {

@@ -2,7 +2,8 @@
 //! answer them here.
 
 use creatura_board::quorum::{Attendance, Poll};
-use creatura_board::{Act, Board, Payload, Process, Repo, Work};
+use creatura_board::session::Connected;
+use creatura_board::{Act, Board, Payload, Process, Repo};
 use creatura_ledger::fleet::Vessel;
 use creatura_ledger::sync::Want;
 use creatura_ledger::{Filter, Identity, Line, Lines, OwnerId, Timestamp};
@@ -39,15 +40,18 @@ pub(crate) fn answer(
         GetProgress {} => node.map(|status| status.mesh).unwrap_or_default(),
         ReadFleet {} => fleet(board, node)?,
         ReadBoard { all, after } => board.page(all, after, now)?,
+        ReadEnded { count } => board.lately_ended(count, now)?,
+        Introduce { repository } => board.introduce(me, &repository, now)?,
+        DismissForks {} => board.dismiss_forks(owner(board)?)?,
         ReadLines { filter, after, repos } => {
             let mut page = board.lines(&filter, after)?;
-            keep_within(&mut page.lines, repos);
+            keep_within(board, &mut page.lines, repos)?;
             page
         },
         ReadArrivals { filter, from, repos } => {
             let from = from.unwrap_or(u64::MAX).min(board.arrival_count());
             let mut page = board.arrivals(&filter, from)?;
-            keep_within(&mut page.0, repos);
+            keep_within(board, &mut page.0, repos)?;
             page
         },
         Hold { cell, session, work } => {
@@ -62,8 +66,10 @@ pub(crate) fn answer(
             if node.is_none() {
                 board.tend_watches(me, lives, now)?;
             }
-            board.record(me, &events, node.is_some(), now)?;
-            query.map(|query| board.report_to(me, &query, now)).transpose()?.unwrap_or_default()
+            let is_in_touch = node.as_ref().is_some_and(|node| node.mesh.current);
+            let vessel = Connected { has_node: node.is_some(), is_in_touch };
+            board.record(me, &events, vessel, now)?;
+            query.map(|query| board.report_to(me, &query, vessel, now)).transpose()?.unwrap_or_default()
         },
         ReadWarnings {} => board.warnings()?,
         ReadView { name } => match board.report(&name)? {
@@ -121,7 +127,7 @@ fn status(board: &mut Board, me: &Identity, node: Option<NodeStatus>) -> Result<
         half_revoked: board.half_revoked()?,
         entries: board.entry_count(),
         digest: board.digest()?,
-        forks: board.forks()?,
+        forks: board.open_forks()?,
         node,
     })
 }
@@ -163,10 +169,16 @@ fn write(
     Ok(written)
 }
 
-fn keep_within(lines: &mut Vec<Line>, repos: Option<Vec<Repo>>) {
-    let Some(repos) = repos else { return };
-    let fits = |work: &Work| work.repo.as_ref().is_none_or(|repo| repos.contains(repo));
-    lines.retain(|line| Payload::read(&line.kind, &line.payload).works().next().is_none_or(fits));
+fn keep_within(board: &Board, lines: &mut Vec<Line>, repos: Option<Vec<Repo>>) -> Result<()> {
+    let Some(repos) = repos else { return Ok(()) };
+    let names =
+        repos.iter().map(|repo| board.names(Some(repo))).collect::<Result<Vec<_>, _>>()?.concat();
+    let fits = |repo: &Option<Repo>| repo.as_ref().is_none_or(|repo| names.contains(repo));
+    lines.retain(|line| match Payload::read(&line.kind, &line.payload) {
+        Payload::Warning(warning) => fits(&warning.repo),
+        payload => payload.works().next().is_none_or(|work| fits(&work.repo)),
+    });
+    Ok(())
 }
 
 fn witnesses(board: &Board, me: &Identity, node: Option<&NodeStatus>) -> Result<Vec<Attendance>> {
@@ -185,7 +197,8 @@ fn witnesses(board: &Board, me: &Identity, node: Option<&NodeStatus>) -> Result<
 pub(crate) fn is_unused(board: &Board) -> Result<bool> {
     let founding = 1 + board.set_count();
     let Lines { lines, next } = board.lines(&Filter::default(), None)?;
-    let has_worked = next.is_some() || lines.iter().any(|line| line.kind != hello::KIND);
+    let has_worked = next.is_some()
+        || lines.iter().any(|line| ![hello::KIND, "repository"].contains(&&*line.kind));
     Ok(!has_worked && board.article_count(founding + 1) <= founding)
 }
 

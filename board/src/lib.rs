@@ -7,6 +7,7 @@
 //! | win a key, and keep it | [`Board::bid`], [`Board::decide`], [`Board::tend_watches`] |
 //! | say who confirms claims | [`Board::quorum`], [`Board::tally`], [`Board::propose_witnesses`] |
 //! | speak for an agent tool's session | [`Board::record`], [`Board::report_to`] |
+//! | know one repository by several names | [`Board::introduce`], [`Board::names`] |
 //! | offer work | [`Board::offer`], [`Board::takeable`] |
 //!
 //! ```
@@ -45,16 +46,19 @@ pub use payload::{Certainty, ClaimRef, Payload};
 use quorum::*;
 pub use rules::act::{Act, Acted, Denial};
 pub use rules::rows::{BoardPage, BoardRow, ClaimState, ClaimView};
-pub use rules::tend::{Process, Tenure};
+pub use rules::tend::Tenure;
+pub use rules::watches::Process;
 pub use rules::{Board, briefing::Briefing, closing::Closing, contest::Bid, files::Shared};
 use work::*;
 pub use work::{Repo, Work, WorkKey};
 
 /// Deciding a claim, waiting for one, and what a node does for its holders.
 pub mod contest {
+    pub use crate::rules::agenda::Agenda;
     pub use crate::rules::contest::{Decision, DecisionBasis, RIVAL_TIME_MAX};
     pub use crate::rules::queue::QueuePlace;
-    pub use crate::rules::tend::{Tended, Unsettled, Watched};
+    pub use crate::rules::tend::{Tended, Unsettled};
+    pub use crate::rules::watches::Watched;
 }
 
 /// How long a claim holds, and why its holder may have to stop sooner.
@@ -72,9 +76,11 @@ pub mod offers {
 
 /// An agent tool's session as a holder.
 pub mod session {
+    pub use crate::index::places::Edition;
     pub use crate::rules::session::event::{
         IDLE_DEFAULT, RESERVATIONS_MAX, SessionAct, SessionEvent,
     };
-    pub use crate::rules::session::report::{SessionQuery, SessionReport};
-    pub use crate::rules::session::{ClaimKind, RepoFile};
+    pub use crate::rules::session::report::{Extent, SessionQuery, SessionReport};
+    pub use crate::rules::session::reservations::Reservation;
+    pub use crate::rules::session::{ClaimKind, Connected, RepoFile};
 }

@@ -129,9 +129,12 @@ impl Fault {
 
 impl Unit {
     fn read(self, value: &Value) -> Option<f64> {
+        let plain = value.as_float().or(value.as_integer().map(|it| it as f64));
         let (number, least, most) = match self {
-            Self::Count(least, most) => (value.as_integer()? as f64, least as f64, most as f64),
-            Self::Share => (value.as_float().or(value.as_integer().map(|it| it as f64))?, 0.0, 1.0),
+            Self::Count(least, most) => {
+                (plain.filter(|it| it.fract() == 0.0)?, least as f64, most as f64)
+            }
+            Self::Share => (plain?, 0.0, 1.0),
             Self::Time(_) if value.as_integer() == Some(0) => return Some(0.0),
             Self::Time(most) => {
                 let time = humantime::parse_duration(&value.as_str()?.to_lowercase()).ok()?;
@@ -173,6 +176,11 @@ impl FromStr for Scenario {
     fn from_str(text: &str) -> Result<Self, BadScenario> {
         if text.len() > SCENARIO_BYTES_MAX {
             return Err(BadScenario(format!("it is over {SCENARIO_BYTES_MAX} bytes; shorten it")));
+        }
+        if text.parse::<toml::Table>().is_ok_and(|table| table.is_empty()) {
+            return Err(BadScenario(
+                "it is empty; `creatura chaos show crash` prints one to start from".into(),
+            ));
         }
         let file: File = toml::from_str(text).map_err(|error| {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));

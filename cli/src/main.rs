@@ -76,6 +76,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     if !cli.command.is_hook() {
         runner::enter(&cx)?;
     }
+    let own = cx.command("");
     let outcome = match cli.command {
         Command::Up(args) => up::up(&mut cx, args),
         Command::Down => up::down(&mut cx),
@@ -96,7 +97,16 @@ fn run(cli: Cli) -> Result<Outcome> {
         }
         Command::Host(args) => args.resolve(&cx).and_then(|hosting| host::host(&mut cx, hosting)),
         Command::Standalone(_) => unreachable!("it needs no home"),
-    }?;
+    };
+    // The crates below know nothing of flags, and their remedy in another home could found a fleet.
+    let outcome = outcome.map_err(|error| match format!("{error:#}") {
+        said if !home_is_usual && said.contains("`creatura ") && !said.contains("--home") => {
+            let kind = error.downcast_ref::<Error>().map_or(ErrorKind::Other, Error::kind);
+            Error::new(kind, format!("{said} (for this home, `creatura` is `{}`)", own.trim_end()))
+                .into()
+        }
+        _ => error,
+    })?;
     cx.out.finish().context("can't write the output")?;
     Ok(outcome)
 }
@@ -123,7 +133,10 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         Some(agent) => (agent.cell, Some(agent.session), agent.process),
         None => (cell.unwrap_or(cx.client.cell.clone()), session, None),
     };
-    let scope = &Scope::new(args.global);
+    // A listing writes nothing.
+    let scope = Scope::new(args.global);
+    let scope =
+        &if let CellCommand::Ledger(_) = args.command { scope } else { scope.telling(&cx.client) };
     if let CellCommand::Work(_) | CellCommand::Ledger(_) | CellCommand::Sync { .. } = args.command {
         Sessions(cx.home.clone()).drain_events()?;
     }
@@ -150,11 +163,12 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Files(command) => match command {
             FileCommand::Share { file, to } => sealed::share(cx, &file, &to),
             FileCommand::Files => sealed::list(cx),
-            FileCommand::Fetch { id, out } => sealed::fetch(cx, &id, &out),
+            FileCommand::Fetch { id, out } => sealed::fetch(cx, &id, out.as_deref()),
         },
         CellCommand::Owner(command) => match command {
             OwnerCommand::AddHub { address, key, replace } => hubs::add(cx, &address, key, replace),
             OwnerCommand::Revoke(args) => revoke::revoke(cx, args),
+            OwnerCommand::DismissForks => owner::dismiss_forks(cx),
             OwnerCommand::OwnerKey { out } => owner::public_key(cx, &out),
             OwnerCommand::OwnerBackup { out } => owner::back_up(cx, &out),
             OwnerCommand::OwnerRestore { file, naming } => owner::restore(cx, &file, naming.name),

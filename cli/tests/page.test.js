@@ -25,9 +25,10 @@ function machine(t, name, owner, branch = "main") {
   const run = (...words) => JSON.parse(execFileSync(binary, ["--json", ...words], options));
   const hook = (cell, session, event, fields) =>
     execFileSync(binary, ["cell", "--as", cell, "hook", "--tool", "generic"], { ...options, input: JSON.stringify({ event, session, ...fields }) });
+  const write = (lines) => execFileSync(binary, ["cell", "write"], { ...options, input: lines.map((it) => JSON.stringify(it)).join("\n") });
   if (owner) run("cell", "join", owner.run("cell", "invite", "--local").ticket, "--name", name);
   t.after(() => (run("down"), rmSync(folder, { recursive: true })));
-  return { run, hook, folder, url: run("up", "--detach", "--name", name, "--page", "0").page };
+  return { run, hook, write, folder, url: run("up", "--detach", "--name", name, "--page", "0").page };
 }
 
 async function open(t, url, options) {
@@ -133,4 +134,71 @@ test("it lists the crew, each seat with its card, and follows its state", async 
   } finally {
     laptop.run("crew", "down");
   }
+});
+
+test("an open path keeps its place, follows warnings, outlasts its claim and recovers with the node", async (t) => {
+  const laptop = machine(t, "laptop");
+  const keys = Array.from({ length: 12 }, (_, n) => `job-${n}`);
+  laptop.write([...keys.map((key) => ({ kind: "claim", key })), ...keys.flatMap(() => [1, 2, 3].map((n) => ({ kind: "progress", key: "job-0", text: `step ${n}` })))]);
+  const page = await open(t, laptop.url);
+  const row = rows(page).filter({ hasText: "job-0" });
+  await row.locator("summary").click();
+  await row.locator("ol li").nth(36).scrollIntoViewIfNeeded();
+  await page.evaluate(() => {
+    window.least = scrollY;
+    addEventListener("scroll", () => (window.least = Math.min(window.least, scrollY)));
+  });
+  const before = await page.evaluate(() => scrollY);
+  laptop.run("cell", "progress", "job-0", "one more");
+  await shows(page, "ol li", "one more");
+  laptop.run("cell", "warn", "job-0", "--evidence", "it flakes");
+  await shows(page, "ol li", "it flakes");
+  assert.ok(before > 500 && await page.evaluate(() => window.least) >= before);
+  assert.equal(await page.evaluate(() => document.activeElement.tagName), "SUMMARY");
+
+  laptop.run("cell", "release", "job-0", "--evidence", "PR 57");
+  await shows(page, "#claims .head", /job-0done/);
+  await shows(page, "ol li", "PR 57");
+  await row.locator("summary").click();
+  await row.waitFor({ state: "detached" });
+
+  laptop.run("down");
+  await rows(page).first().locator("summary").click();
+  await shows(page, "ol li", "does not answer");
+  laptop.run("up", "--detach", "--page", new URL(laptop.url).port);
+  await shows(page, "ol li", "generation 1");
+  assert.equal(await page.locator("ol li", { hasText: "does not answer" }).count(), 0);
+});
+
+test("the filter finds what is shown, and outlasts a reload; ended work is the latest", async (t) => {
+  const laptop = machine(t, "laptop");
+  laptop.write(Array.from({ length: 2300 }, (_, n) => ["claim", "release"].map((kind) => ({ kind, key: `old-${n}` }))).flat());
+  const recent = Array.from({ length: 30 }, (_, n) => `recent-${n}`);
+  laptop.write(recent.flatMap((key) => [{ kind: "claim", key }, { kind: "release", key, evidence: `proof of ${key}.` }]));
+  laptop.run("cell", "--as", "codex", "claim", "auth", "--path", "src/**/[a-m]*.rs", "--goal", "cafe\u0301 menu");
+  const page = await open(t, `${laptop.url}#all=on&text=recent`);
+  await rows(page).nth(29).waitFor();
+  for (const [text, found] of [
+    ["proof of recent-7.", /^recent-7/], ["codex on laptop", /^auth/], ["src/auth/login.rs", /^auth/], ["CAF\u00c9", /^auth/], ["src/auth/token.rs", /^Nothing/],
+  ]) {
+    await page.fill("[name=text]", text);
+    assert.match(await rows(page).textContent(), found);
+  }
+  await page.fill("[name=text]", "recent-7");
+  await page.selectOption("[name=vessel]", { label: "laptop" });
+  await page.reload();
+  await shows(page, "#claims li", "recent-7");
+  assert.deepEqual([await rows(page).count(), await page.locator("[name=vessel] :checked").textContent()], [1, "laptop"]);
+});
+
+test("its hints name a home that is not the usual one", async (t) => {
+  const { run, folder } = machine(t, "laptop");
+  const home = ["--home", join(folder, "second")];
+  const page = await open(t, run(...home, "up", "--detach", "--page", "0").page);
+  try {
+    await shows(page, "#claims .empty", `creatura ${home.join(" ")} cell claim`);
+  } finally {
+    run(...home, "down");
+  }
+  await shows(page, "#link", `creatura ${home.join(" ")} up`);
 });

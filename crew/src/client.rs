@@ -17,6 +17,7 @@ use crate::entries::roster;
 
 /// For any answer but an ask's.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
+const SILENT: &str = "the crew, which has not answered yet";
 const POLL: Duration = Duration::from_millis(20);
 
 /// Reaches the kernel of one home.
@@ -53,7 +54,7 @@ impl CrewClient {
     pub fn ask(&self, ask: Ask, halt: &Halt, hear: &mut dyn FnMut(Heard)) -> Result<Ending> {
         let (id, by, over) = (ask.id.to_string(), ask.by.clone(), Halt::default());
         let mut line = self.open(&Call::Ask(ask))?;
-        line.answer::<()>()?;
+        self.0.waiting_for(|| SILENT.to_owned(), || line.answer::<()>())?;
         _ = line.stream().set_read_timeout(None);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -115,7 +116,7 @@ impl CrewClient {
     /// Stops the kernel and its bodies, and gives its process if there was one.
     pub fn down(&self) -> Result<Option<u32>> {
         let Some(mut line) = unless_down(self.open(&Call::Down))? else { return Ok(None) };
-        let pid = line.answer()?;
+        let pid = self.0.waiting_for(|| SILENT.to_owned(), || line.answer())?;
         // It closes the line once all have gone.
         _ = line.receive::<()>();
         Ok(Some(pid))
@@ -133,7 +134,8 @@ impl CrewClient {
     }
 
     fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
-        self.open(call)?.answer()
+        let mut line = self.open(call)?;
+        self.0.waiting_for(|| SILENT.to_owned(), || line.answer())
     }
 }
 

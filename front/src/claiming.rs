@@ -41,8 +41,9 @@ pub fn note_grant(grant: &Grant) {
     words::briefing(&grant.briefing).iter().for_each(|line| note(line));
 }
 
-/// Says so if the claim is unconfirmed.
-pub fn note_doubt(Grant { claim, is_heard, .. }: &Grant) {
+/// Says so if the claim is unconfirmed, or another may be on the same work.
+pub fn note_doubt(grant @ Grant { claim, is_heard, .. }: &Grant) {
+    words::near_matches(grant).iter().for_each(|line| note(line));
     if claim.certainty != Certainty::Confirmed {
         let why = if *is_heard { "no majority of witnesses agreed" } else { "no witness answered" };
         note(&format!(
@@ -92,7 +93,14 @@ pub fn outcome_of(denial: &Denial) -> Outcome {
 
 /// Why a claim was refused, and what can be done.
 pub fn explain(cx: &Context, request: &ClaimRequest, denial: &Denial) -> String {
-    let said = words::denial(denial);
+    let mut said = words::denial(denial);
+    if let (Wanted::Key(bid), Some(other)) = (&request.wanted, denial.claim())
+        && let Some((own, theirs)) = bid.work.repo.as_ref().zip(other.work.repo.as_ref())
+        && own != theirs
+    {
+        said +=
+            &format!("; that claim is in {theirs}, which has this repository's history or remote");
+    }
     let rival = match denial {
         Denial::Taken(rival) => rival,
         Denial::Unwitnessed(witnesses) => {
@@ -110,7 +118,10 @@ pub fn explain(cx: &Context, request: &ClaimRequest, denial: &Denial) -> String 
         _ => return said,
     };
     let reserved = match (&request.wanted, &rival.paths) {
-        (Wanted::Key(bid), Some(theirs)) if bid.work != rival.work => {
+        (Wanted::Key(bid), Some(theirs))
+            if bid.work.key != rival.work.key
+                || bid.work.repo.is_some() != rival.work.repo.is_some() =>
+        {
             bid.paths.as_ref().and_then(|mine| theirs.overlap(mine))
         }
         _ => None,

@@ -1,13 +1,14 @@
 //! What every command works with, and how one ends.
 
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use creatura_actors::api::Call;
 use creatura_actors::home::Progress;
 use creatura_actors::{Client, Home, Result};
 use creatura_mesh::Operation;
 
-use crate::output::{Bar, Output};
+use crate::output::{Bar, Output, note};
 use crate::words::{program, shell_word};
 
 /// One command's home, client and output.
@@ -56,6 +57,7 @@ impl Outcome {
 impl Context {
     /// Its client shows a bar for a long sync.
     pub fn new(home: Home, home_is_usual: bool, json: bool) -> Self {
+        let home = home.telling_waits(note_wait);
         let mut client = Client::new(home.clone());
         client.progress = Some(progress_bar);
         Self { home, client, out: Output::new(json), home_is_usual }
@@ -63,7 +65,8 @@ impl Context {
 
     /// One for another thread, which prints nothing.
     pub fn fork(&self) -> Self {
-        let client = Client::new(self.home.clone());
+        let mut client = self.client.clone();
+        client.progress = None;
         Self { home: self.home.clone(), client, out: Output::new(true), ..*self }
     }
 
@@ -85,6 +88,16 @@ impl Context {
 pub fn this_program() -> std::io::Result<PathBuf> {
     let typed = std::env::args_os().next().and_then(|word| which::which(word).ok());
     std::path::absolute(typed.map_or_else(std::env::current_exe, Ok)?)
+}
+
+/// Each request of a command may meet the same wait.
+fn note_wait(what: &str) {
+    static LAST: Mutex<String> = Mutex::new(String::new());
+    if std::mem::replace(&mut *LAST.lock().unwrap_or_else(PoisonError::into_inner), what.into())
+        != what
+    {
+        note(what);
+    }
 }
 
 fn progress_bar(operation: Operation) -> Progress {

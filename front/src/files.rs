@@ -145,3 +145,11 @@ pub fn json(text: &str) -> serde_json::Result<serde_json::Value> {
         if mended.is_empty() { Err(error) } else { serde_json::from_str(&(mended + rest)) }
     })
 }
+
+/// Makes `600000.0` or `6e5` the count that it is. Many languages write any computed number so.
+pub fn make_whole(value: &mut serde_json::Value) {
+    let is_count = |number: &f64| (0.0..2f64.powi(63)).contains(number) && number.fract() == 0.0;
+    if let Some(count) = value.as_f64().filter(|number| value.is_f64() && is_count(number)) {
+        *value = (count as u64).into();
+    }
+}

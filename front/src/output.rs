@@ -1,10 +1,12 @@
 //! All that reaches the terminal. Text from the ledger is never trusted to be printable.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
 
 use comfy_table::{ContentArrangement, Table, presets};
+use creatura_board::Repo;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
@@ -178,6 +180,21 @@ pub fn table<const N: usize>(
     table.set_header(header).add_rows(rows.into_iter().map(|row| row.map(cell)));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.lines().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// A table for each repository, under its name, so that no row has to repeat that.
+pub fn tables_by_repo<'a, const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = (Option<&'a Repo>, [String; N])>,
+) -> Vec<String> {
+    let (mut groups, mut lines) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    rows.into_iter().for_each(|(repo, row)| groups.entry(repo).or_default().push(row));
+    for (repo, rows) in groups {
+        lines.extend((!lines.is_empty()).then(String::new));
+        lines.extend(repo.map(|repo| format!("In {repo}:")));
+        lines.extend(table(header, rows));
+    }
+    lines
 }
 
 /// A progress bar on standard error. It shows only on a terminal, and only for long work.

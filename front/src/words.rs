@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use creatura_actors::api::hub_name;
+use creatura_actors::client::Grant;
 use creatura_actors::machine::now;
 use creatura_board::offers::OfferState;
 use creatura_board::quorum::{Absence, Attendance};
@@ -35,6 +36,16 @@ pub fn entries(count: u64) -> String {
 /// `claude-code on laptop`, with the session if there is one.
 pub fn holder(claim: &ClaimView) -> String {
     let session = claim.session.as_ref().map(|session| format!(", session {session}"));
+    format!("{} on {}{}", claim.holder.name, claim.holder.vessel_name, session.unwrap_or_default())
+}
+
+/// The same for a table, with only the end of a long session.
+pub fn short_holder(claim: &ClaimView) -> String {
+    let session =
+        claim.session.as_ref().map(|session| match session.as_str().char_indices().nth_back(5) {
+            Some((at, _)) if at > 4 => format!(" (…{})", &session.as_str()[at..]),
+            _ => format!(" ({session})"),
+        });
     format!("{} on {}{}", claim.holder.name, claim.holder.vessel_name, session.unwrap_or_default())
 }
 
@@ -198,7 +209,8 @@ pub fn size(bytes: u64) -> String {
 pub fn fork(fork: &Fork) -> String {
     format!(
         "{} on {} has forked at its entry {}: that home was copied, or lost entries and wrote before it had them back. \
-         Both branches are kept. If two machines share it, run `creatura cell leave` on one.",
+         Both branches are kept. If two machines share it, run `creatura cell leave` on one. \
+         Then `creatura cell dismiss-forks` on the owner's machine ends this notice.",
         fork.author.name, fork.author.vessel_name, fork.seq
     )
 }
@@ -251,6 +263,11 @@ pub fn entry(line: &Line) -> String {
         Payload::Wait(wait) => format!("{}, number {}", work(&wait.work), wait.number),
         Payload::Leave(leave) => work(&leave.work),
         Payload::Roll(roll) => format!("for the witnesses that {} proposes", roll.set.short()),
+        Payload::Repository(said) => {
+            let names = said.names.iter().map(|name| format!(", also {name}"));
+            let commits = said.commits.iter().map(|commit| format!(", first commit {commit:.12}"));
+            said.repo.to_string() + &String::from_iter(names.chain(commits))
+        }
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
         Payload::File(file) => {
@@ -281,7 +298,24 @@ pub fn briefing(briefing: &Briefing) -> Vec<String> {
     previous.chain(said.into_iter().flatten()).collect()
 }
 
-/// A sentence for each claim that loses to the row's, or ran beside it.
+/// A sentence for each claim that may be on the same work as this one.
+pub fn near_matches(Grant { claim: own, briefing, .. }: &Grant) -> Vec<String> {
+    let remark = |other: &ClaimView| {
+        let place = match (&own.work.repo, &other.work.repo) {
+            (Some(_), None) => " for the whole fleet",
+            _ => "",
+        };
+        format!(
+            "Near match: {}{place} is held by {}. That counts as other work than {}; if it is the same, hand this off.",
+            work(&other.work),
+            holder(other),
+            work(&own.work)
+        )
+    };
+    briefing.near.iter().map(remark).collect()
+}
+
+/// A sentence for each claim that loses to the row's, or ran beside it. A takeover is no conflict.
 pub fn conflicts(row: &BoardRow) -> Vec<String> {
     let BoardRow { standing, rivals, displaced, .. } = row;
     let conflict = |rival: &ClaimView| {
@@ -302,7 +336,7 @@ pub fn conflicts(row: &BoardRow) -> Vec<String> {
     };
     // One that is still asking has been told nothing, and will yield by itself.
     let told = rivals.iter().filter(|claim| claim.certainty > Certainty::Asking);
-    told.chain(displaced).map(conflict).collect()
+    told.chain(displaced.iter().filter(|claim| !claim.is_taken_over)).map(conflict).collect()
 }
 
 /// This program, as the user called it.

@@ -13,11 +13,12 @@ const RESTARTS = ["new", "reset", "compaction"];
 
 /**
  * OpenClaw loads a plugin more than once in a process, and mixes the hooks of each copy.
- * `admitted` goes by the id of OpenClaw's call, and `folders` by session.
- * @type {{ layer?: Layer, admitted: Map<string | undefined, number | null>, folders: Map<string | undefined, string | undefined> }}
+ * `admitted` goes by the id of OpenClaw's call, and `folders` and `unsaid` by session.
+ * @type {{ layer?: Layer, admitted: Map<string | undefined, number | null>, folders: Map<string | undefined, string | undefined>,
+ *   unsaid: Map<string | undefined, string[]> }}
  */
-const shared = (/** @type {any} */ (globalThis)[Symbol.for("creatura")] ??= { admitted: new Map(), folders: new Map() });
-const { admitted, folders } = shared;
+const shared = (/** @type {any} */ (globalThis)[Symbol.for("creatura")] ??= { admitted: new Map(), folders: new Map(), unsaid: new Map() });
+const { admitted, folders, unsaid } = shared;
 
 export default {
   id: "creatura",
@@ -53,25 +54,43 @@ function joinAsCell(api, { program = "creatura", hookFlags = [] }) {
       child.stdin?.on("error", () => {}).end(JSON.stringify(body, (_, it) => (typeof it === "string" ? it.toWellFormed() : it)));
     });
 
+  /** Its model hears only at the next prompt. @param {{ sessionKey?: string, sessionId?: string }} ctx @param {{ model?: ?string }} answer */
+  const keep = ({ sessionKey, sessionId }, { model }) => {
+    if (model) unsaid.set(sessionKey ?? sessionId, [...(unsaid.get(sessionKey ?? sessionId) ?? []), model]);
+  };
+
   api.on("before_prompt_build", async (event, ctx) => {
     folders.set(ctx.sessionKey ?? ctx.sessionId, ctx.workspaceDir);
     const { model, person } = await tell("prompt", ctx, { text: event.currentUserMessage ?? event.prompt });
-    const prependContext = [model, person && `Tell the user: ${JSON.stringify(person)}`].filter(Boolean).join("\n");
+    const earlier = unsaid.get(ctx.sessionKey ?? ctx.sessionId) ?? [];
+    unsaid.delete(ctx.sessionKey ?? ctx.sessionId);
+    const prependContext = [...earlier, model, person && `Tell the user: ${JSON.stringify(person)}`].filter(Boolean).join("\n");
     return prependContext ? { prependContext } : undefined;
   });
   api.on("before_tool_call", async ({ toolName, params, derivedPaths = [] }, ctx) => {
-    const paths = ["write", "edit", "apply_patch"].includes(toolName) ? [params.path, params.file_path, ...derivedPaths] : [];
-    const { refusal } = await tell("edit", ctx, { files: paths.filter((it) => typeof it === "string"), text: paths.length > 0 ? JSON.stringify(params) : "" });
+    const call = callOf(toolName, params, derivedPaths);
+    const { refusal } = await tell("edit", ctx, { ...call, text: call.files.length > 0 ? JSON.stringify(params) : "" });
     return refusal ? { block: true, blockReason: refusal } : undefined;
+  });
+  api.on("after_tool_call", async ({ toolName, params }, ctx) => {
+    const call = callOf(toolName, params, []);
+    if (call.shell || call.files.length > 0) keep(ctx, await tell("done", ctx, call));
   });
   api.on("subagent_spawned", async (event, ctx) => {
     await tell("start", { sessionKey: event.childSessionKey }, { parent: ctx.requesterSessionKey });
   });
-  api.on("agent_end", async (_, ctx) => void (await tell("turn", ctx)));
+  api.on("agent_end", async (_, ctx) => keep(ctx, await tell("turn", ctx)));
   api.on("session_end", async (event) => {
     await tell(RESTARTS.includes(event.reason ?? "") ? "start" : "end", event);
     folders.delete(event.sessionKey ?? event.sessionId);
+    unsaid.delete(event.sessionKey ?? event.sessionId);
   });
+}
+
+/** @param {string} tool @param {Record<string, unknown>} params @param {readonly string[]} derived */
+function callOf(tool, params, derived) {
+  const paths = ["write", "edit", "apply_patch"].includes(tool) ? [params.path, params.file_path, ...derived] : [];
+  return { files: paths.filter((it) => typeof it === "string"), shell: tool === "exec" };
 }
 
 /** One turn is a round, and one call is a tick. @param {OpenClawPluginApi} api @param {string} contract @param {Config} config */

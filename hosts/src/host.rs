@@ -61,7 +61,10 @@ pub fn host(cx: &mut Context, hosting: Hosting) -> Result<Outcome> {
         let is_last = matches!(line, Err(files::BadLine::Unreadable(_)));
         let asked = line.map_err(anyhow::Error::from).and_then(|it| Ok(files::json(&it)?));
         let id = asked.as_ref().ok().and_then(|asked| asked.get("id").cloned());
-        let ask = asked.and_then(|asked| Ok(Ask::deserialize(asked)?));
+        let ask = asked.and_then(|mut asked| {
+            asked.get_mut("call").into_iter().for_each(files::make_whole);
+            Ok(Ask::deserialize(asked)?)
+        });
         let ask = ask.with_context(|| format!("line {number} is no request"));
         let answer = ask.and_then(|ask| answer(&mut hosted, &mut calls, number, ask));
         let mut answer = answer.unwrap_or_else(|why| json!({ "error": format!("{why:#}") }));

@@ -12,5 +12,6 @@ pub mod host;
 pub mod install;
 pub mod mcp;
 mod quote;
+mod raw;
 pub mod session;
 pub mod tool;

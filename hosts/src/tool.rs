@@ -31,6 +31,7 @@ pub enum OnConflict {
 }
 
 /// The user's choices for a tool's hooks.
+#[derive(Default)]
 pub struct HookOptions {
     /// A warning, unless given.
     pub on_conflict: Option<OnConflict>,

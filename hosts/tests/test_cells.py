@@ -90,6 +90,7 @@ def test_claude_code_is_one_holder_across_a_subagent_and_a_resume(laptop, script
     laptop.ask("cell claim other --path theirs.rs")
     task = {"description": "edit", "prompt": "Edit it.", "run_in_background": False}
     model = scripted(
+        ("mcp__creatura__take", {"key": "issue-7"}),
         ("Agent", task),
         write(laptop, "sub.rs"),
         ("Bash", {"command": CLAIM}),
@@ -103,11 +104,12 @@ def test_claude_code_is_one_holder_across_a_subagent_and_a_resume(laptop, script
 
     again = scripted(("Bash", {"command": CLAIM}))
     programs.claude_code(laptop, again, "Go on.", "--continue")
-    assert "No longer yours" in again.read(0)
+    assert "Yours now" in again.read(0) and "No longer yours" not in again.read(0)
+    assert laptop.ask("cell offers")["offers"][0]["failures"] == 0
     claims = [it for it in laptop.ledger() if it["kind"] == "claim" and it["name"] != "shell"]
     assert len({(it["name"], it["payload"]["session"]) for it in claims}) == 1
     keys = [it["payload"]["key"] for it in claims]
-    assert {"issue-7", "file:sub.rs"} < set(keys) and keys.count("issue-42") == 2
+    assert "file:sub.rs" in keys and [keys.count(it) for it in ("issue-7", "issue-42")] == [2, 2]
 
 
 @pytest.mark.parametrize("network", ["true", "false"])
@@ -154,7 +156,7 @@ def play_beside_a_rival(machine, scripted, write, shell, more, start):
         write("theirs.rs"),
         shell(CLAIM),
         write("mine.rs"),
-        shell(f"{CREATURA} cell claim mine"),
+        shell(f"{CREATURA} cell claim mine; touch by-shell.rs"),
     ]
     model = scripted(*steps, *more, lambda: seen.update(machine.board()), cue=PROMPT)
     start(model)
@@ -164,7 +166,7 @@ def play_beside_a_rival(machine, scripted, write, shell, more, start):
     assert not (machine.work / "theirs.rs").exists() and (machine.work / "mine.rs").exists()
     assert "issue-42 is held by shell on laptop" in model.read(2)
     del seen["issue-42"]
-    assert len(holders(seen)) == 1 and {"file:mine.rs", "mine"} < seen.keys()
+    assert len(holders(seen)) == 1 and {"file:mine.rs", "file:by-shell.rs", "mine"} < seen.keys()
     machine.ask("cell release issue-42")
     assert_left_no_trace(machine)
     assert any(it["payload"].get("text") == "finished a turn" for it in machine.ledger())

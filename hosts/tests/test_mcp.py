@@ -28,7 +28,7 @@ def test_a_client_claims_for_as_long_as_it_lives(laptop, venv, revision):
         ("board", {}),
         ("offers", {}),
         ("take", {}),
-        ("release", {"key": "offered"}),
+        ("release", {"key": "offered", "done": True}),
         ("claim", {"key": "third"}),
         ("handoff", {"key": "third", "reason": "too hard"}),
     ]

@@ -29,6 +29,7 @@ const UPLOADS_MAX: usize = 32;
 /// What the server asks of the hub's loop.
 pub(crate) enum Call {
     Sync(HttpRequest, oneshot::Sender<HttpAnswer>),
+    HasRoom(oneshot::Sender<bool>),
     Metrics(oneshot::Sender<String>),
 }
 
@@ -46,10 +47,9 @@ pub(crate) async fn serve(listener: TcpListener, key: VesselId, owner: OwnerId, 
     let or_stopping =
         |answer: Option<Response>| answer.unwrap_or_else(|| text(503, "the hub is stopping"));
     let page = |text: String| respond(200, "text/plain; version=0.0.4", None, text.into());
-    let ok = |_: String| text(200, "ok");
+    let ok = |has_room| if has_room { text(200, "ok") } else { text(503, "the disk is full") };
     let sync = async move |hub: Shared, request| or_stopping(hub.sync(request).await);
-    // Healthy means that the loop answers.
-    let health = async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(ok));
+    let health = async move |hub: Shared| or_stopping(hub.ask(Call::HasRoom).await.map(ok));
     let metrics = async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(page));
     let router = Router::new()
         .route(SYNC_PATH, post(sync))

@@ -137,6 +137,11 @@ impl<'a> Hub<'a> {
         self.protocol.report()
     }
 
+    /// Whether its disk has room for what vessels bring.
+    pub fn has_room(&self) -> bool {
+        self.ledger.has_room()
+    }
+
     /// Closes its connections.
     pub async fn stop(self) -> Result<(), HubError> {
         drop((self.commands, self.events));

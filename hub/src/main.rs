@@ -31,6 +31,7 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<()> {
     args.check_addresses()?;
+    creatura_web::server::allow_many_files();
     let owner = disk::read_trust(&args.trust)?;
     let (key, _lock) = disk::open_key(args.key.as_deref(), &args.data)?;
     let data = disk::Data::open(&args.data, owner, args.quota.as_u64())?;

@@ -61,6 +61,7 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
             }
             Some(call) = calls.recv() => match call {
                 Call::Sync(request, answer) => _ = answer.send(hub.answer(request)),
+                Call::HasRoom(answer) => _ = answer.send(hub.has_room()),
                 Call::Metrics(answer) => {
                     let (report, quota) = (hub.report(), args.quota.as_u64());
                     _ = answer.send(metrics::text(&report, file_store.used(), quota, started.elapsed()));

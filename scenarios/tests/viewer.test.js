@@ -156,3 +156,37 @@ test("the 3D view loads only the pinned three.js, and only when asked", async (t
   assert.ok(await reds() > 100 && page.asked.length === 1 && !await page.isVisible("#stage"));
   await shoot(page, "depth");
 });
+
+test("a stranded truck stays so, pause ends the tick, and space works after any control", async (t) => {
+  const page = await open(t, VIEWER, { reducedMotion: "no-preference" });
+  await drop(page, replay());
+  await page.fill("#timeline", await page.getAttribute("#timeline", "max"));
+  assert.match(await page.locator(".readings").first().innerText(), /^stranded/);
+  assert.match(await page.innerText("#outcome"), /Truck 1 is stranded at South crossing/);
+
+  await page.fill("#timeline", "1");
+  await page.waitForSelector('.pulse.lost[opacity="0.4"]');
+  const phases = await page.evaluate(() => {
+    const [play, now] = [document.getElementById("play"), performance.now()];
+    const head = () => document.querySelector(".pulse path").getAttribute("d");
+    performance.now = () => now;
+    play.click();
+    performance.now = () => now + 500;
+    dispatchEvent(new Event("resize"));
+    const midway = head();
+    play.click();
+    dispatchEvent(new Event("resize"));
+    delete performance.now;
+    return [midway, head(), play.textContent];
+  });
+  assert.deepEqual(phases.slice(1), [phases[0], "Play"]);
+
+  for (const control of ["#timeline", "#all", "#story button", "summary"]) {
+    await page.locator(control).first().click();
+    await page.waitForFunction(() => ["BODY", "timeline"].includes(document.activeElement.id || document.activeElement.tagName));
+    for (const then of ["Pause", "Play"]) {
+      await page.keyboard.press("Space");
+      assert.equal(await page.textContent("#play"), then, control);
+    }
+  }
+});

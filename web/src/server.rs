@@ -57,3 +57,12 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits) -> Inf
         });
     }
 }
+
+/// Raises this process's limit of open files, which on macOS starts at 256, to what a server needs.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    const FILES_WANTED: u64 = 4096;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|now| now.max(FILES_WANTED.min(maximum.unwrap_or(u64::MAX))));
+    _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+}

@@ -39,7 +39,7 @@ pub struct Status {
     pub entries: u64,
     /// The ledger's digest.
     pub digest: Digest,
-    /// Cells that have forked.
+    /// Cells that have forked, but for those that the owner has dismissed.
     pub forks: Vec<Fork>,
     /// Its node, if that is running.
     pub node: Option<NodeStatus>,

@@ -11,13 +11,14 @@ mod pages;
 use std::time::Duration;
 
 use creatura_board::offers::{Offer, OfferPage, Offered};
+use creatura_board::payload::Repository;
 use creatura_board::quorum::Attendance;
 use creatura_board::session::{SessionEvent, SessionQuery, SessionReport};
 use creatura_board::{
     Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Process, Repo, Shared, Tenure,
     Work,
 };
-use creatura_ledger::fleet::{Keep, Verdicts};
+use creatura_ledger::fleet::{Fork, Keep, Verdicts};
 use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
 use creatura_ledger::trust::{Contact, JoinRequest, Membership, Ticket};
 use creatura_ledger::{Blob, Digest, Filter, Line, Lines, Name, Order, OwnerId, VesselId};
@@ -29,7 +30,7 @@ pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 3;
+pub(crate) const API_VERSION: u32 = 4;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -108,6 +109,18 @@ calls! {
         /// The last page's `next`.
         after: Option<[u8; 16]>,
     } -> BoardPage;
+    /// The keys whose claims ended last, latest first, without sessions' files.
+    ReadEnded {
+        /// How many at most.
+        count: usize,
+    } -> Vec<BoardRow>;
+    /// Says what else a clone's repository could be known by. See [`crate::scope::Scope::telling`].
+    Introduce {
+        /// Its names and first commits.
+        repository: Repository,
+    } -> ();
+    /// Ends the notices of the forks that there are, and gives those. Needs the owner's key.
+    DismissForks {} -> Vec<Fork>;
     /// A page of entries.
     ReadLines {
         /// Which ones.
@@ -330,6 +343,23 @@ calls! {
 }
 
 impl Request {
+    /// Whether making it twice does no more than making it once.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        match self {
+            // A session finds its claim again. One with a command has no other.
+            Self::Claim(Claim { wanted, session, .. }) => match wanted {
+                Wanted::Renewal(..) => true,
+                Wanted::Offer { key: None, terms, .. } => session.is_some() && terms.guarded,
+                _ => session.is_some(),
+            },
+            Self::Write(write) => write.acts.iter().all(|act| matches!(act, Act::Heartbeat {})),
+            Self::MakeOffer(call) => !call.again,
+            Self::Evict(_) | Self::Invite(_) | Self::Revoke(_) | Self::SeatWitnesses(_) => false,
+            Self::Adopt(_) | Self::Restart(_) | Self::Stop(_) | Self::EndorseRunner(_) => false,
+            _ => true,
+        }
+    }
+
     /// Whether it waits for the network, and so may take any time.
     pub(crate) fn needs_rounds(&self) -> bool {
         matches!(

@@ -291,7 +291,7 @@ impl Claimant {
     }
 
     fn choices(&self, board: &Board, now: Timestamp) -> Result<Choices> {
-        Choices::of(&self.call.wanted, board, &self.cell, (self.chance, self.losses), now)
+        Choices::of(&self.call, board, &self.cell, (self.chance, self.losses), now)
     }
 
     /// Writes the claim that is wanted, or says what is in its way. With no `certainty`, it only

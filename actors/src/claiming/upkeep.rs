@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creatura_board::contest::Unsettled;
+use creatura_board::contest::{Agenda, Unsettled};
 use creatura_board::{Board, ClaimRef, Process};
 use creatura_ledger::Identity;
 use creatura_ledger::store::Result;
@@ -10,7 +10,8 @@ use creatura_mesh::Now;
 
 /// How often it checks that watched processes live, unless a heartbeat is due sooner.
 const WATCH_INTERVAL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
-/// The least time between two looks at its claims, and how much each claim adds to either wait.
+/// The least time between two looks at its claims, and how much each process that is watched, or
+/// each claim that is in doubt, adds to the wait for the next look at all of those.
 const TEND_GAP: Duration = Duration::from_millis(50);
 const GAP_PER_CLAIM: Duration = Duration::from_millis(1);
 /// When to try again after a failure, or while some claim is in doubt.
@@ -22,12 +23,17 @@ pub(crate) struct Upkeep {
     not_before: Duration,
     /// The ledger's revision when its claims were last looked at.
     seen: u64,
+    agenda: Agenda,
+    /// From when it may ask after every watched process again, and look at every claim in doubt.
+    probe_at: Duration,
+    revisit_at: Duration,
 }
 
 impl Upkeep {
     pub(crate) fn new() -> Self {
         let at_once = Some(Duration::ZERO);
-        Self { watch_at: at_once, tend_at: at_once, not_before: Duration::ZERO, seen: 0 }
+        let (not_before, seen, agenda, probe_at, revisit_at) = Default::default();
+        Self { watch_at: at_once, tend_at: at_once, not_before, seen, agenda, probe_at, revisit_at }
     }
 
     pub(crate) fn timeout(&self) -> Option<Duration> {
@@ -68,8 +74,13 @@ impl Upkeep {
         let is_due = |at: &mut Duration| *at <= now.steady;
         if self.watch_at.take_if(is_due).is_some() {
             self.watch_at = Some(now.steady + RETRY);
+            let probes = self.probe_at <= now.steady;
+            let lives = |process| if probes { lives(process) } else { Some(true) };
             let watched = board.tend_watches(me, lives, now.wall)?;
-            let longest = WATCH_INTERVAL[1] + gap_for(watched.count);
+            if probes {
+                self.probe_at = now.steady + gap_for(watched.processes);
+            }
+            let longest = WATCH_INTERVAL[1].max(self.probe_at.saturating_sub(now.steady));
             self.watch_at =
                 watched.due_in.map(|due_in| now.steady + due_in.clamp(WATCH_INTERVAL[0], longest));
         }
@@ -82,10 +93,16 @@ impl Upkeep {
         }
         self.not_before = now.steady + RETRY;
         self.tend_at = Some(self.not_before);
-        let tended = board.tend_claims(me, attended, now.wall)?;
-        let gap = gap_for(tended.count);
-        self.not_before = now.steady + TEND_GAP + gap;
-        self.tend_at = tended.in_doubt.then_some(now.steady + RETRY + gap);
+        let revisits = self.revisit_at <= now.steady && !self.agenda.has_more();
+        let tended = board.tend_agenda(me, &mut self.agenda, revisits, attended, now.wall)?;
+        let (doubts, has_more) = (self.agenda.doubts(), self.agenda.has_more());
+        if revisits || has_more {
+            self.revisit_at = now.steady + RETRY + gap_for(doubts);
+        }
+        self.not_before = now.steady + TEND_GAP;
+        let again =
+            (doubts > 0 || tended.has_lingering).then_some(self.revisit_at.max(self.not_before));
+        self.tend_at = if has_more { Some(self.not_before) } else { again };
         Ok(tended.unsettled)
     }
 }

@@ -12,14 +12,15 @@ use crate::claiming::{Deadline, Lease, Stop};
 use crate::guard::GuardHandle;
 use crate::{Result, machine, runtime};
 
-/// A claim that is held. A task of its own renews it, until it is closed or lost, or its last
+/// A claim that is held. Its client renews it, until it is closed or lost, or its last
 /// clone is dropped.
 #[derive(Clone)]
-pub struct HeldClaim(Arc<Held>);
+pub struct HeldClaim(pub(super) Arc<Held>);
 
-struct Held {
+pub(super) struct Held {
     client: Client,
     grant: Grant,
+    agent: Option<Process>,
     renewal: Mutex<Renewal>,
 }
 
@@ -53,28 +54,27 @@ impl Client {
         let times_out = timeout.map(|timeout| self.connection.uptime() + timeout);
         let lease = Lease::new(grant.claim.clone(), grant.term, times_out);
         let renewal = Mutex::new(Renewal { lease, handle: None, trouble: None, is_closed: false });
-        let held = HeldClaim(Arc::new(Held { client: self.clone(), grant, renewal }));
+        let held = HeldClaim(Arc::new(Held { client: self.clone(), grant, agent, renewal }));
+        if self.home().is_some() {
+            self.renewer.add(&held);
+            return held;
+        }
         let weak = Arc::downgrade(&held.0);
-        let renewing = async move {
+        runtime::spawn(async move {
             while let Some(pace) = weak.upgrade().map(|held| HeldClaim(held).pace()) {
                 runtime::sleep(pace).await;
                 let Some(held) = weak.upgrade().map(HeldClaim) else { break };
-                if !held.keep(agent).await {
+                if !held.keep().await {
                     break;
                 }
             }
-        };
-        match self.connection.home() {
-            // The holder's work may block its runtime for longer than the lease.
-            Some(_) => drop(std::thread::spawn(|| pollster::block_on(renewing))),
-            None => runtime::spawn(renewing),
-        }
+        });
         held
     }
 
     /// Where a guard of this process shows that it is at work.
     pub(crate) fn guard_lock(&self) -> PathBuf {
-        let home = self.connection.home();
+        let home = self.home();
         home.map(|home| home.guard_lock(machine::this_process())).unwrap_or_default()
     }
 }
@@ -180,17 +180,19 @@ impl HeldClaim {
         Ok(self.client().call(Write { is_renewed: true, ..write }).await?.acted.denial)
     }
 
-    fn pace(&self) -> Duration {
+    pub(super) fn pace(&self) -> Duration {
         let has_node = self.client().has_node();
         self.renewal().lease.pace(has_node)
     }
 
     /// One renewal. False once there is nothing to keep: a command that is being stopped still
     /// needs its claim.
-    async fn keep(&self, agent: Option<Process>) -> bool {
+    pub(super) async fn keep(&self) -> bool {
         if self.renewal().is_closed {
             return false;
-        } else if let Some(gone) = agent.filter(|agent| machine::lives(*agent) == Some(false)) {
+        } else if let Some(gone) =
+            self.0.agent.filter(|agent| machine::lives(*agent) == Some(false))
+        {
             self.change(|renewal, now| renewal.lease.order(Stop::Orphaned(gone.pid), now));
         }
         self.renew().await || !matches!(self.stop(), Some(Stop::Lost(_) | Stop::Ended))

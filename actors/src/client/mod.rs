@@ -2,6 +2,7 @@
 
 mod claiming;
 mod held;
+mod renewer;
 mod signals;
 mod syncing;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use crate::{Result, machine, runtime};
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<dyn Connection>,
+    renewer: Arc<renewer::Renewer>,
     /// The agent that it writes as; `shell` unless set.
     pub cell: Name,
     /// Tells that agent from others in the same cell.
@@ -91,7 +93,14 @@ impl Client {
     pub fn new(connection: impl Connection + 'static) -> Self {
         let cell = "shell".parse().expect("this is a name");
         let connection = Arc::new(connection);
-        Self { connection, cell, session: None, process: None, progress: None }
+        Self {
+            connection,
+            renewer: Arc::default(),
+            cell,
+            session: None,
+            process: None,
+            progress: None,
+        }
     }
 
     /// The same, as another agent.
@@ -141,13 +150,18 @@ impl Client {
         self.each_page(first, take).await.map(|is_whole| (all, is_whole))
     }
 
+    /// Its vessel's folder, unless that is reached only through a node.
+    pub fn home(&self) -> Option<&Home> {
+        self.connection.home()
+    }
+
     /// Whether a node is running for its vessel.
     pub fn has_node(&self) -> bool {
-        self.connection.home().is_none_or(|home| home.node_pid().is_some())
+        self.home().is_none_or(|home| home.node_pid().is_some())
     }
 
     /// Whether its vessel is a throw-away machine, which has only what it last fetched from a hub.
     pub fn is_runner(&self) -> Result<bool> {
-        self.connection.home().map_or(Ok(false), |home| Ok(home.identity()?.is_runner()))
+        self.home().map_or(Ok(false), |home| Ok(home.identity()?.is_runner()))
     }
 }

@@ -11,6 +11,9 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use crate::guard::{End, Guard, GuardHandle};
 
+/// Whether a signal from the terminal's keys names a sender too.
+const NAMES_TERMINAL: bool = !cfg!(target_os = "linux");
+
 enum Event {
     /// With whether a process sent it, and not the terminal.
     Signal(i32, bool),
@@ -37,7 +40,8 @@ impl Signals {
         let heard = sender.clone();
         std::thread::spawn(move || {
             signals.forever().try_for_each(|origin| {
-                let is_sent = origin.process.is_some_and(|process| process.pid != 0);
+                let has_sender = origin.process.is_some_and(|process| process.pid != 0);
+                let is_sent = is_sent(origin.signal, has_sender, NAMES_TERMINAL, is_in_foreground);
                 heard.send(Event::Signal(origin.signal, is_sent))
             })
         });
@@ -92,6 +96,22 @@ impl Signals {
             self.interrupted = Some(signal);
         }
     }
+}
+
+/// Whether a process sent it. Where the system does not tell, one that a key can give is taken for
+/// that key while this process has the terminal.
+pub(super) fn is_sent(
+    signal: i32,
+    has_sender: bool,
+    names_terminal: bool,
+    is_in_foreground: fn() -> bool,
+) -> bool {
+    has_sender && !(names_terminal && [SIGINT, SIGQUIT].contains(&signal) && is_in_foreground())
+}
+
+fn is_in_foreground() -> bool {
+    let terminal = std::fs::File::open("/dev/tty");
+    terminal.is_ok_and(|it| rustix::termios::tcgetpgrp(it) == Ok(rustix::process::getpgrp()))
 }
 
 /// Under `nohup` a hang-up must stay ignored.

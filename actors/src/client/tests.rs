@@ -23,3 +23,14 @@ fn a_claim_is_renewed_while_its_holder_blocks_the_runtime() {
     };
     runtime::block_on(work).unwrap();
 }
+
+#[test]
+fn ctrl_c_is_not_passed_on_where_the_terminal_passes_for_a_sender() {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+
+    use super::signals::is_sent;
+    let (linux, macos) = (false, true);
+    assert!(!is_sent(SIGINT, false, linux, || true) && is_sent(SIGINT, true, linux, || true));
+    assert!(!is_sent(SIGINT, true, macos, || true));
+    assert!(is_sent(SIGINT, true, macos, || false) && is_sent(SIGTERM, true, macos, || true));
+}

@@ -35,6 +35,8 @@ pub struct Job {
 pub enum Notice<'a> {
     /// It waits, for this new reason.
     Waiting(&'a Denial),
+    /// Its vessel has failed it, for this new reason. It tries again.
+    Failing(&'a Error),
     /// It has the work, and starts the command next.
     Granted(&'a Grant),
 }
@@ -75,13 +77,14 @@ impl Ending {
         }
     }
 
-    fn closing(&self) -> Closing {
+    /// How the claim ends after it.
+    pub fn closing(&self) -> Closing {
         let code = self.code().unwrap_or_default();
         Closing::Handoff(match self {
             Self::Exited(0) => return Closing::Release("exit status 0".into()),
             Self::Exited(_) => format!("exit status {code}"),
             Self::Killed(signal) => format!("killed by signal {signal}"),
-            Self::Interrupted(_) => "it was interrupted".into(),
+            Self::Interrupted(_) => return Closing::Leave("it was interrupted".into()),
             Self::Unstarted(_) => format!("its command did not start (exit status {code})"),
             Self::Stopped(stop) => stop.as_ref().unwrap_or(&Stop::Ended).reason(),
         })
@@ -131,8 +134,10 @@ impl Worker {
         // It gets ready while the witnesses are asked.
         let unguarded = |why| Error::other(format!("can't start the command's guard: {why}"));
         let mut guard = self.guard().map_err(unguarded)?;
-        let on_wait = |denial: &Denial| notify(Notice::Waiting(denial));
-        let answer = self.client.ask(&self.request, Some(&mut self.signals), on_wait).block_on()?;
+        let answer = self.insist(&mut notify, |worker, notify| {
+            let on_wait = |denial: &Denial| notify(Notice::Waiting(denial));
+            worker.client.ask(&worker.request, Some(&mut worker.signals), on_wait).block_on()
+        })?;
         let grant = match answer {
             Ok(grant) => grant,
             Err(denial) => return Ok(Err(denial)),
@@ -143,8 +148,33 @@ impl Worker {
             Some(signal) => Ending::Interrupted(signal),
             None => self.supervise(&mut guard, &held),
         };
-        let closed = held.close(ending.closing()).block_on();
+        let closed = self.insist(&mut notify, |_, _| held.close(ending.closing()).block_on());
         Ok(Ok(Attempt { held, ending, closed }))
+    }
+
+    /// A worker that repeats outlasts its node's crashes, hangs and upgrades, and a full disk.
+    fn insist<T, N: FnMut(Notice<'_>)>(
+        &mut self,
+        notify: &mut N,
+        step: impl Fn(&mut Self, &mut N) -> Result<T>,
+    ) -> Result<T> {
+        let mut said = String::new();
+        loop {
+            let error = match step(self, notify) {
+                Err(error) if self.job.repeats => error,
+                outcome => return outcome,
+            };
+            let needs_person =
+                matches!(error.kind(), crate::ErrorKind::NoFleet | crate::ErrorKind::Damaged);
+            if needs_person || self.request.agent.is_some_and(machine::has_ended) {
+                return Err(error);
+            } else if std::mem::replace(&mut said, error.to_string()) != said {
+                notify(Notice::Failing(&error));
+            }
+            if self.signals.pause(FAILURE_PAUSE).is_some() {
+                return Err(error);
+            }
+        }
     }
 
     /// Whether a worker that repeats is to go on after `attempt`. It first pauses after a failure.
@@ -161,7 +191,7 @@ impl Worker {
     fn guard(&self) -> io::Result<Guard> {
         let mut command = Command::new(&self.job.command[0]);
         command.args(&self.job.command[1..]);
-        command.envs(self.client.connection.home().map(|home| ("CREATURA_HOME", home.path())));
+        command.envs(self.client.home().map(|home| ("CREATURA_HOME", home.path())));
         let outputs = [Stdio::inherit(), Stdio::inherit()];
         Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)
     }

@@ -67,7 +67,7 @@ pub fn serve() -> io::Result<()> {
     let trace = Trace { guard: machine::this_process(), command: None };
     command.envs([trace.variable()]);
     lock.iter().for_each(|it| it.note(trace));
-    let started = command.spawn().map(|child| child.id() as i32);
+    let started = creatura_agent::contract::spawn(&mut command).map(|child| child.id() as i32);
     drop(command);
     let report = |error: &io::Error| send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
     let Ok(pid) = started.inspect_err(report) else { return Ok(()) };

@@ -3,10 +3,12 @@
 //! The locks are `flock`s, which the system drops when a process dies, so nothing needs cleaning
 //! up after `kill -9`.
 
+use std::cell::Cell;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use creatura_ledger::{Digest, Timestamp};
@@ -21,6 +23,10 @@ const NODE_PID: &str = "node.pid";
 /// How often a process that waits for the home tries again, and for how long.
 const RETRY: Duration = Duration::from_millis(3);
 const WAIT_MAX: Duration = Duration::from_secs(120);
+/// A wait that lasts this long is told of.
+pub(super) const QUIET_TIME: Duration = Duration::from_secs(2);
+/// Where in a lock its holder notes its process.
+const PID_OFFSET: u64 = 8;
 /// macOS allows 104 bytes in a socket's path, and Linux 108.
 const SOCKET_PATH_BYTES_MAX: usize = 100;
 
@@ -57,23 +63,25 @@ impl VisitLock {
 }
 
 /// Paces a wait for the home, and ends one that has gone on too long.
-pub(crate) struct Patience(Instant);
+pub(crate) struct Patience {
+    started: Instant,
+    has_told: Cell<bool>,
+}
 
 impl Patience {
     pub(crate) fn new() -> Self {
-        Self(Instant::now())
+        Self { started: Instant::now(), has_told: Cell::new(false) }
     }
 
     pub(crate) fn waited(&self) -> Duration {
-        self.0.elapsed()
+        self.started.elapsed()
     }
 
     pub(crate) fn pause(&self, home: &Home) -> Result<()> {
         if self.waited() > WAIT_MAX {
-            bail!(
-                "another process has kept {} for two minutes; end it and try again",
-                home.path.join(LOCK).display()
-            );
+            bail!("gave up after two minutes of waiting for {}", home.holder());
+        } else if self.waited() >= QUIET_TIME && !self.has_told.replace(true) {
+            home.tell_wait(&home.holder());
         }
         std::thread::sleep(RETRY);
         Ok(())
@@ -122,15 +130,59 @@ impl Home {
     pub(crate) fn await_turn(&self) -> Result<VisitLock> {
         let path = self.path.join(TURN);
         let file = open_lock(&path)?;
-        file.lock().map_err(Error::at(&path))?;
-        Ok(VisitLock(file))
+        if file.try_lock().is_err() {
+            let holder = || self.holder_of(TURN, "is asking the witnesses from");
+            self.waiting_for(holder, || file.lock()).map_err(Error::at(&path))?;
+        }
+        Ok(VisitLock(signed(file)))
+    }
+
+    /// Does `work`, and says `what` it waits for if that takes long.
+    pub fn waiting_for<T>(
+        &self,
+        what: impl FnOnce() -> String + Send,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let (done, is_done) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if is_done.recv_timeout(QUIET_TIME) == Err(RecvTimeoutError::Timeout) {
+                    self.tell_wait(&what());
+                }
+            });
+            let _done = done;
+            work()
+        })
+    }
+
+    pub(super) fn tell_wait(&self, what: &str) {
+        (self.on_wait)(&format!("Waiting for {what}."));
+    }
+
+    /// The process that has the home, in words.
+    pub fn holder(&self) -> String {
+        self.holder_of(LOCK, "is using")
+    }
+
+    fn holder_of(&self, lock: &str, doing: &str) -> String {
+        let (mut pid, home) = ([0; 4], self.path.display());
+        match File::open(self.path.join(lock)).and_then(|it| it.read_exact_at(&mut pid, PID_OFFSET))
+        {
+            Ok(()) => {
+                let pid = u32::from_be_bytes(pid);
+                format!(
+                    "process {pid}, which {doing} {home}; if it is suspended, `kill -CONT {pid}` resumes it"
+                )
+            }
+            Err(_) => format!("another process, which {doing} {home}"),
+        }
     }
 
     pub(crate) fn try_lock(&self) -> Result<Option<Lock>> {
         let path = self.path.join(LOCK);
         let file = open_lock(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { home: file, _node: None })),
+            Ok(()) => Ok(Some(Lock { home: signed(file), _node: None })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(Error::at(&path)(error)),
         }
@@ -160,4 +212,10 @@ impl Home {
         let hash = Digest::of("creatura socket", &[path.as_os_str().as_encoded_bytes()]);
         Ok(folder.join(format!("{}.sock", &hash.to_string()[..32])))
     }
+}
+
+/// Notes this process in a lock that it has taken, for those who wait.
+fn signed(lock: File) -> File {
+    _ = lock.write_all_at(&std::process::id().to_be_bytes(), PID_OFFSET);
+    lock
 }

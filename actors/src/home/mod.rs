@@ -7,6 +7,7 @@ mod joining;
 mod lock;
 mod reach;
 mod remains;
+mod reservations;
 mod secrets;
 mod storage;
 
@@ -43,12 +44,15 @@ const FILES: &str = "files";
 pub const SESSIONS: &str = "sessions";
 /// Where a crew keeps its files, which go with the fleet.
 pub const CREW: &str = "crew";
+/// Where it notes which clones the ledger has been told of.
+pub(crate) const CLONES: &str = "clones";
+const RESERVED: &str = "reserved";
 const GUARDS: &str = "guards";
 const BACKED_UP: &str = "owner.backed-up";
 /// The membership is last, so that a crash while these are moved leaves a home that can leave again.
-const CONTENTS: [&str; 10] = [
-    LEDGERS, FILES, SESSIONS, CREW, CONTACTS, SETTINGS, BACKED_UP, OWNER_KEY, VESSEL_KEY,
-    MEMBERSHIP,
+const CONTENTS: [&str; 12] = [
+    LEDGERS, FILES, SESSIONS, CREW, CLONES, RESERVED, CONTACTS, SETTINGS, BACKED_UP, OWNER_KEY,
+    VESSEL_KEY, MEMBERSHIP,
 ];
 
 /// What a node remembers between starts.
@@ -72,12 +76,19 @@ pub struct Settings {
 pub struct Home {
     path: PathBuf,
     views: &'static [&'static View],
+    on_wait: fn(&str),
 }
 
 impl Home {
     /// The home at `path`, which need not exist yet.
     pub fn new(path: &Path) -> Result<Self> {
-        std::path::absolute(path).map(|path| Self { path, views: &[] }).map_err(Error::at(path))
+        let home = |path| Self { path, views: &[], on_wait: |_| {} };
+        std::path::absolute(path).map(home).map_err(Error::at(path))
+    }
+
+    /// The same home, which calls `on_wait` with a sentence once a wait has lasted two seconds.
+    pub fn telling_waits(self, on_wait: fn(&str)) -> Self {
+        Self { on_wait, ..self }
     }
 
     /// The same home, whose ledger is opened with these `views` besides the node's own.
@@ -159,6 +170,7 @@ impl Home {
             }
         }
         _ = fs::remove_file(self.path.join(CONTACTS));
+        _ = fs::remove_dir_all(self.path.join(CLONES));
         self.enter(&me, membership, false)?;
         if let Some(old) = old {
             // If these stay behind, nothing reads them.
@@ -205,6 +217,7 @@ impl Home {
         let files = Vec::from_iter(sources.iter().flat_map(|source| SledStore::files(source)));
         board.salvage(&files, me.vessel(), machine::now())?;
         drop(board);
+        _ = fs::remove_dir_all(self.path.join(CLONES));
 
         let kept = store.exists().then(|| self.unused_path("damaged"));
         if let Some(kept) = &kept {

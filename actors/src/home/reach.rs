@@ -1,13 +1,15 @@
 //! How a command reaches its vessel: through the node if one runs, and by itself if not.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use creatura_board::Denial;
 use creatura_mesh::Report;
+use serde::de::DeserializeOwned;
 
+use super::lock::QUIET_TIME;
 use super::{Home, Lock, Patience};
 use crate::api::{
     API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop,
@@ -19,6 +21,10 @@ use crate::{Error, ErrorKind, Result, bail, lines, machine, service};
 /// A node that says nothing for this long is taken to be hung.
 const GREETING_TIME_MAX: Duration = Duration::from_secs(15);
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
+/// How long one that is at work on a long request may take to greet another caller.
+const PROBE_TIME: Duration = Duration::from_millis(500);
+/// How often a request is made again after its node has stopped. It may be what stops it.
+const REPEATS_MAX: u32 = 3;
 /// How long to wait for a node that is restarting its keeper.
 const UNAVAILABLE_TIME_MAX: Duration = Duration::from_secs(8);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
@@ -81,7 +87,10 @@ impl Home {
                     let me = self.identity()?;
                     let board = &mut self.open_board(&lock, &me)?;
                     let now = machine::now();
-                    return service::answer(board, &me, None, self.lives(), request.clone(), now);
+                    let answer =
+                        service::answer(board, &me, None, self.lives(), request.clone(), now);
+                    self.keep_reservations(board);
+                    return answer;
                 }
                 Reached::Home(_) => {}
             }
@@ -134,7 +143,7 @@ impl Home {
             // Says so if the home is empty, before anything is made in it.
             self.identity()?;
         }
-        let patience = Patience::new();
+        let (patience, mut repeats) = (Patience::new(), 0..REPEATS_MAX);
         loop {
             match self.try_lock() {
                 Ok(Some(lock)) => return Ok(Reached::Home(lock)),
@@ -142,8 +151,10 @@ impl Home {
                 Err(error) if self.node_pid().is_none() => return Err(error),
                 _ => {}
             }
-            let may_retry = |error: &Error| {
-                error.kind() == ErrorKind::Unavailable && patience.waited() <= UNAVAILABLE_TIME_MAX
+            let mut may_retry = |error: &Error| match error.kind() {
+                ErrorKind::Unavailable => patience.waited() <= UNAVAILABLE_TIME_MAX,
+                ErrorKind::Interrupted => request.is_repeatable() && repeats.next().is_some(),
+                _ => false,
             };
             match self.ask_node(request) {
                 Ok(Some(response)) => return Ok(Reached::Node(response)),
@@ -171,12 +182,8 @@ impl Home {
                 "the node does not answer; if it is hung or suspended, end it with `kill -9 {pid}`, which loses nothing"
             ))
         };
-        let timed_out = |error: &io::Error| {
-            matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
-        };
         let mut reader = BufReader::with_capacity(64 << 10, &stream);
-        _ = stream.set_read_timeout(Some(GREETING_TIME_MAX));
-        let Greeting { api, pid } = match lines::receive(&mut reader, LINE_BYTES_MAX) {
+        let Greeting { api, pid } = match self.hear(&mut reader, GREETING_TIME_MAX, || false) {
             Ok(greeting) => greeting,
             Err(error) if timed_out(&error) => return Err(hung()),
             Err(_) => return Ok(None),
@@ -191,14 +198,54 @@ impl Home {
         if lines::send(&stream, request).is_err() {
             return Ok(None);
         }
-        // macOS refuses this once the other end has closed, when reading can no longer block.
-        _ = stream.set_read_timeout(Some(ANSWER_TIME_MAX).filter(|_| !request.needs_rounds()));
-        match lines::receive::<Result<Response>>(&mut reader, LINE_BYTES_MAX) {
+        let is_at_work = || request.needs_rounds() && self.greets();
+        match self.hear::<Result<Response>>(&mut reader, ANSWER_TIME_MAX, is_at_work) {
             Ok(response) => response.map(Some),
             Err(error) if timed_out(&error) => Err(hung()),
             Err(_) => Err(interrupted()),
         }
     }
+
+    /// The node's next line. It may be silent for `limit`, besides any time that it `is_at_work`.
+    fn hear<T: DeserializeOwned>(
+        &self,
+        reader: &mut BufReader<&UnixStream>,
+        limit: Duration,
+        is_at_work: impl Fn() -> bool,
+    ) -> io::Result<T> {
+        let (mut since, mut has_told) = (Instant::now(), false);
+        // macOS refuses this once the other end has closed, when reading can no longer block.
+        _ = reader.get_ref().set_read_timeout(Some(QUIET_TIME));
+        while let Err(error) = reader.fill_buf() {
+            if error.kind() == io::ErrorKind::Interrupted {
+                continue;
+            } else if !timed_out(&error) {
+                return Err(error);
+            } else if is_at_work() {
+                since = Instant::now();
+            } else if since.elapsed() > limit {
+                return Err(error);
+            } else if !std::mem::replace(&mut has_told, true) {
+                let pid = self.node_pid().map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+                self.tell_wait(&format!(
+                    "the node{pid}, which does not answer: it is busy, hung or suspended"
+                ));
+            }
+        }
+        _ = reader.get_ref().set_read_timeout(Some(limit));
+        lines::receive(reader, LINE_BYTES_MAX)
+    }
+
+    fn greets(&self) -> bool {
+        let stream = self.socket_path().ok().and_then(|path| UnixStream::connect(path).ok());
+        stream.is_some_and(|mut it| {
+            it.set_read_timeout(Some(PROBE_TIME)).and_then(|()| it.read(&mut [0])).is_ok()
+        })
+    }
+}
+
+fn timed_out(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
 }
 
 /// Whether it found no majority, so that those who wait for their turn need not try.

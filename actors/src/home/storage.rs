@@ -1,5 +1,6 @@
 //! A home as a node's [`Storage`].
 
+use creatura_board::Board;
 use creatura_ledger::Identity;
 use creatura_ledger::trust::Contact;
 
@@ -18,6 +19,10 @@ impl Storage for HomeStorage {
         let lock =
             self.visiting.then(|| self.home.lock()).transpose()?.map(|lock| Box::new(lock) as _);
         Ok(Opened { board: self.home.open_store(me)?, lock })
+    }
+
+    fn keep_reservations(&self, board: &Board) {
+        self.home.keep_reservations(board);
     }
 
     fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use creatura_board::session::Edition;
 use creatura_ledger::Identity;
 use creatura_ledger::trust::{Contact, Ticket};
 use creatura_mesh::{Command, Event, Now, Operation, Protocol, Target, is_loopback};
@@ -65,6 +66,8 @@ pub(super) struct KeeperState {
     timer: Option<(Instant, AbortHandle)>,
     /// Set once the node is to start afresh, perhaps in another fleet, where a write would be lost.
     leaving: bool,
+    /// That of the reservations which were last kept.
+    edition: Option<Edition>,
 }
 
 impl Actor for Keeper {
@@ -93,6 +96,7 @@ impl Actor for Keeper {
             listen: Vec::new(),
             timer: None,
             leaving: false,
+            edition: None,
         })
     }
 
@@ -246,6 +250,12 @@ impl KeeperState {
         while let Some(command) = self.protocol.poll_command() {
             // With no driver it is lost, as any frame may be.
             _ = self.driver.as_ref().map(|driver| driver.send(command));
+        }
+        if let Some((Opened { board, .. }, _)) = &self.open
+            && let Ok(edition) = board.edition()
+            && self.edition.replace(edition) != Some(edition)
+        {
+            self.parts.storage.keep_reservations(board);
         }
         if let Some(contacts) = self.protocol.poll_contacts()
             && let Err(error) = self.parts.storage.keep_contacts(&contacts)

@@ -45,6 +45,9 @@ pub trait Storage: Send + Sync {
     fn keep_contacts(&self, _contacts: &[Contact]) -> Result<()> {
         Ok(())
     }
+
+    /// Keeps the reserved paths where they can be read while the node is busy.
+    fn keep_reservations(&self, _board: &Board) {}
 }
 
 /// A ledger from [`Storage::open`].
@@ -201,7 +204,8 @@ fn unavailable(why: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) fn interrupted() -> Error {
-    Error::other(
+    Error::new(
+        ErrorKind::Interrupted,
         "the node stopped before it answered, so this may or may not have been done; check with \
          `creatura cell ledger`",
     )

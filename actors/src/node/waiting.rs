@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use std::time::Duration;
 
-use creatura_board::ClaimRef;
-use creatura_board::contest::{QueuePlace, Unsettled};
-use creatura_ledger::Witness;
+use creatura_board::contest::{QueuePlace, Tended, Unsettled};
+use creatura_board::{Board, ClaimRef};
 use creatura_ledger::store::StoreError;
+use creatura_ledger::{Identity, Timestamp, Witness};
 use creatura_mesh::{Now, Operation, SyncId, Synced, Target};
 
 use super::Parts;
@@ -27,6 +27,9 @@ const SETTLED_MAX: usize = 4096;
 const RETURN_TIME_MAX: Duration = Duration::from_millis(1500);
 /// How often the owner's node looks at the witness set if anything has changed, and if nothing has.
 const SEATING_INTERVALS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+
+/// At all of this vessel's claims, or at a few.
+type Look = fn(&mut Board, &Identity, &[ClaimRef], Timestamp) -> Result<Tended, StoreError>;
 
 #[derive(Default)]
 pub(super) struct Waiting {
@@ -107,7 +110,11 @@ impl Waiting {
     ) {
         match request {
             Request::RunOperation(call) => {
-                let unsettled = if call.operation.is_round() { self.tend(cx) } else { Vec::new() };
+                let unsettled = if call.operation.is_round() {
+                    self.tend(cx, Board::tend_claims)
+                } else {
+                    Vec::new()
+                };
                 self.run(cx, RunningOperation { call, reply, unsettled, so_far: None });
             }
             Request::Claim(call) => self.claim(cx, call, chance, reply),
@@ -121,7 +128,7 @@ impl Waiting {
     fn claim(&mut self, cx: &mut StepContext<'_>, mut call: Claim, chance: u64, reply: Reply) {
         let stays = self.upkeep.is_some();
         if !stays {
-            self.tend(cx);
+            self.tend(cx, Board::tend_briefly);
         }
         call.wait.and_then(|wait| self.queued.remove(&wait.turn?));
         // The caller may be in a container, where that number means another process.
@@ -238,7 +245,7 @@ impl Waiting {
         // The upkeep yields its claim, or settles one in a session.
         self.upkeep.iter_mut().for_each(Upkeep::tend_soon);
         if let Some((dead, reply)) = dead.zip(job.reply) {
-            self.tend(cx);
+            self.tend(cx, Board::tend_briefly);
             let why = format!("process {} ended before its claim was settled", dead.pid);
             _ = reply.send(Err(Error::other(why)));
         }
@@ -325,7 +332,7 @@ impl Waiting {
             let (poll, age) = (&answers.poll, cx.board.uptime().saturating_sub(answers.began));
             _ = cx.board.settle(me, &unsettled, (poll, age), cx.now.wall).inspect_err(log);
             _ = cx.board.answer_roll(me, poll, cx.now.wall).inspect_err(log);
-            unsettled = self.tend(cx);
+            unsettled = self.tend(cx, Board::tend_claims);
             let has_work = !unsettled.is_empty() || matches!(cx.board.roll_call(me), Ok(Some(_)));
             is_stale = has_work && cx.board.quorum().is_ok_and(|quorum| quorum != poll.quorum);
         }
@@ -352,12 +359,12 @@ impl Waiting {
     }
 
     /// Ends this vessel's claims that have lost, and gives those that a round could settle.
-    fn tend(&self, cx: &mut StepContext<'_>) -> Vec<Unsettled> {
+    fn tend(&self, cx: &mut StepContext<'_>, look: Look) -> Vec<Unsettled> {
         let StepContext { parts, protocol, board, now } = cx;
         if self.upkeep.is_none() {
             _ = board.tend_watches(&parts.me, &parts.lives, now.wall).inspect_err(log);
         }
-        let tended = board.tend_claims(&parts.me, &self.attended(), now.wall);
+        let tended = look(board, &parts.me, &self.attended(), now.wall);
         protocol.handle_written(board, *now);
         tended.inspect_err(log).unwrap_or_default().unsettled
     }

@@ -9,6 +9,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::Halt;
@@ -108,7 +109,18 @@ impl Program {
             return Ok((launcher.launch(command, stdin, output.try_clone()?)?, output));
         }
         command.stdin(stdin).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        Ok((Box::new(command.process_group(0).spawn()?), output))
+        Ok((Box::new(spawn(command.process_group(0))?), output))
+    }
+}
+
+/// Starts a user's command as `env` would, so that a script with no `#!` line goes to the shell.
+pub fn spawn(command: &mut Command) -> io::Result<Child> {
+    match command.spawn() {
+        // With a group to set, std calls execvp(3), which does that, in place of posix_spawn(3).
+        Err(why) if Errno::from_io_error(&why) == Some(Errno::NOEXEC) => {
+            command.gid(rustix::process::getegid().as_raw()).spawn()
+        }
+        started => started,
     }
 }
 

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::command::Program;
-pub use self::command::{Launched, Launcher};
+pub use self::command::{Launched, Launcher, spawn};
 pub use self::hosted::{Admission, Hosted, Permit};
 use self::probe::Probe;
 pub use self::workplace::Workplace;

@@ -9,12 +9,14 @@ use std::ops::{Deref, DerefMut};
 use creatura_ledger::store::Result;
 use creatura_ledger::{Entry, EntryId, Ledger};
 
+use crate::index::places::reserved_keys;
 use crate::index::records::{
     ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, held_key, holder_key,
-    intent_key, overlaps_key, reserved_key, sign_stamp,
+    intent_key, overlaps_key, sign_stamp,
 };
-use crate::index::tables::{self, Table};
+use crate::index::tables::{self, Key, Table};
 use crate::payload::{Decline, EndKind, Intent, session_in};
+use crate::session::ClaimKind;
 use crate::{Certainty, ClaimRef, Payload, Work};
 
 /// A ledger, while the board's view takes something in.
@@ -74,6 +76,7 @@ impl<'a> Indexer<'a> {
             Payload::Progress(step) if stamps && step.delivered => {
                 self.stamp(claim_stamp(ClaimRef::new(&step.work, cell, step.claim)));
             }
+            Payload::Repository(said) => self.note_repository(entry, said, true)?,
             _ => {}
         }
         self.index_claims(payload, heard)
@@ -83,10 +86,11 @@ impl<'a> Indexer<'a> {
     pub(crate) fn reindex(&mut self, work: &Work) -> Result<()> {
         let (id, now) = (work.id(), self.transaction_time());
         for claim in self.claims_under(&Table::Active.at(&id))? {
-            if let Some(terms) = self.claim_record(claim)?.terms {
-                self.unlist(claim, &terms)?;
-            }
+            self.unlist(claim)?;
         }
+        self.key_record(&id)?.end_key().map(|key| self.tables.remove(key)).transpose()?;
+        // Taking entries away makes no claim lose that had not.
+        self.is_replay = true;
         use Table::{Claims, Declines, Failures, Intents, Keys, Overlaps};
         for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
             self.tables.clear(&table.at(&id))?;
@@ -109,10 +113,19 @@ impl<'a> Indexer<'a> {
                 let vessel = self.author(cell)?.vessel;
                 let revoked = self.is_cut(vessel)?;
                 self.note_passed(&claim.passes)?;
-                self.tables.put(name.under(Table::Active.key()), &());
-                self.tables.put(name.under(held_key(vessel, cell)), &());
-                if let Some(paths) = &claim.paths {
-                    self.tables.put(name.under(reserved_key(&paths.repo)), paths);
+                for lost in &claim.lost {
+                    self.tables.put(Table::Heeded.at(&cell.0).and(&lost.0), &());
+                }
+                let kind = ClaimKind::of(&claim.work, &claim.session, &claim.paths);
+                let mut lists = vec![held_key(vessel, cell, claim.session.as_ref())];
+                lists.extend(claim.paths.iter().flat_map(reserved_keys));
+                lists.extend(
+                    (kind == ClaimKind::Task).then(|| Table::Alike.at(&claim.work.key.likeness())),
+                );
+                lists.iter().for_each(|list| self.tables.put(name.under(list.clone()), &()));
+                self.tables.put(name.under(Table::Active.key()), &(lists, claim.paths.is_some()));
+                if claim.paths.is_some() {
+                    self.revise(name.id, |edition| &mut edition.claims)?;
                 }
                 self.amend(name, |record| {
                     record.terms = Some(ClaimEntry {
@@ -122,10 +135,11 @@ impl<'a> Indexer<'a> {
                         cycle: claim.cycle,
                         generation: claim.generation,
                         offer: claim.offer,
-                        paths_in: claim.paths.as_ref().map(|paths| paths.repo.clone()),
+                        kind,
                     });
                     record.certainty = record.certainty.max(Some(claim.certainty));
                     record.handed_off = record.handed_off.max(revoked.then_some(order));
+                    record.has_failed |= revoked;
                 })
             }
             Payload::Progress(report) => {
@@ -141,6 +155,7 @@ impl<'a> Indexer<'a> {
             }),
             Payload::Handoff(report) => self.amend(named(&report.work, report.claim), |record| {
                 record.handed_off = record.handed_off.max(Some(order));
+                record.has_failed |= !report.clean;
             }),
             Payload::Stand(verdict) => self.amend(named(&verdict.work, verdict.claim), |record| {
                 record.certainty = record.certainty.max(Some(Certainty::Unconfirmed));
@@ -154,6 +169,7 @@ impl<'a> Indexer<'a> {
                 for loser in &verdict.takes {
                     self.amend(loser.name(), |record| {
                         record.taken = record.taken.max(Some(order));
+                        record.has_failed = true;
                         record.lost = record.lost.max(Some((order, winner)));
                     })?;
                 }
@@ -194,7 +210,16 @@ impl<'a> Indexer<'a> {
         if record.end().is_some() || record.certainty == Some(Certainty::Confirmed) {
             key.generation = key.generation.max(terms.generation);
         }
-        key.ended = key.ended.max(record.end().map(|end| (terms.cycle, end, claim)));
+        // One that was told nothing never held the work.
+        let was_granted = record.certainty > Some(Certainty::Asking);
+        let end = record.end().filter(|(done, _)| *done || was_granted);
+        let ended = end.map(|end| (terms.cycle, end, claim));
+        if ended > key.ended {
+            key.end_key().map(|row| self.tables.remove(row)).transpose()?;
+            key.ended = ended;
+            let row = key.end_key().filter(|_| terms.kind != ClaimKind::File);
+            row.into_iter().for_each(|row| self.tables.put(row, &()));
+        }
         key.lost = key.lost.max(record.lost.map(|(order, winner)| (order, winner, claim)));
         self.tables.put(Table::Keys.at(&claim.work), &key);
         if record.is_active() {
@@ -202,33 +227,35 @@ impl<'a> Indexer<'a> {
         }
 
         if !record.is_only_revoked() || !self.tables.has(&Table::Lingering.at(&terms.vessel.0))? {
-            self.deactivate(claim, terms)?;
+            self.deactivate(claim)?;
         }
         if record.winner().is_some() && !had_lost && !self.is_replay {
             let losses = holder_key(Table::Losses, claim.cell, terms.session.as_ref());
             self.tables.put(claim.under(losses), &false);
         }
-        let failed = record.handed_off.or(record.taken).is_some();
-        let was_granted = record.certainty > Some(Certainty::Asking);
-        if let Some(offer) = terms.offer.filter(|_| failed && was_granted) {
+        if let Some(offer) = terms.offer.filter(|_| record.has_failed && was_granted) {
             self.tables.put(Table::Failures.at(&claim.work).and(&offer.0).and(&claim.id.0), &());
         }
         self.requeue(&claim.work)
     }
 
     /// Takes a claim out of the lists of those that are active.
-    fn unlist(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
-        let lists = [Table::Active.key(), held_key(terms.vessel, claim.cell)];
-        let mut lists = lists.into_iter().chain(terms.paths_in.as_ref().map(reserved_key));
+    fn unlist(&mut self, claim: ClaimRef) -> Result<()> {
+        let listed = self.tables.get::<(Vec<Key>, bool)>(&claim.under(Table::Active.key()))?;
+        let (lists, reserves) = listed.unwrap_or_default();
+        if reserves {
+            self.revise(claim.id, |edition| &mut edition.claims)?;
+        }
+        let mut lists = lists.into_iter().chain([Table::Active.key()]);
         lists.try_for_each(|list| self.tables.remove(claim.under(list)).map(drop))
     }
 
     /// The same, for good.
-    pub(crate) fn deactivate(&mut self, claim: ClaimRef, terms: &ClaimEntry) -> Result<()> {
+    pub(crate) fn deactivate(&mut self, claim: ClaimRef) -> Result<()> {
         for table in [Table::Asked, Table::Terms, Table::ClaimStamps] {
             self.tables.remove(claim.under(table.key()))?;
         }
-        self.unlist(claim, terms)
+        self.unlist(claim)
     }
 }
 

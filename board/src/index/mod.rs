@@ -2,6 +2,7 @@
 
 mod claims;
 mod notes;
+pub(crate) mod places;
 pub(crate) mod records;
 pub(crate) mod tables;
 
@@ -15,11 +16,12 @@ use serde_json::from_slice;
 
 pub(crate) use self::claims::Indexer;
 use crate::index::tables::{DERIVED, Key, LOCAL, Table, UNCOPIED};
-use crate::payload::articles::{EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES};
+use crate::payload::articles::{DISMISSAL, EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES};
 use crate::{Payload, WorkKey};
 
 pub(crate) static VIEW: View = View {
     name: "board",
+    version: 2,
     derived: DERIVED,
     local: LOCAL,
     uncopied: UNCOPIED,
@@ -53,6 +55,7 @@ fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
         WITNESSES => codec::decode_start(bytes).map(|set| indexer.note_witnesses(id, &set)),
         FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
         EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(eviction)),
+        DISMISSAL => codec::decode_start(bytes).map(|tips| indexer.note_dismissal(tips)),
         _ => None,
     };
     noted.unwrap_or(Ok(()))
@@ -72,6 +75,19 @@ fn take_back(ledger: &mut Ledger, cut: Cut) -> Result<()> {
         works.extend(payload.works().map(|work| (work.id(), work.clone())));
         if stays {
             return Indexer::new(ledger).index(entry, &payload, false);
+        }
+        match &payload {
+            Payload::Repository(said) => {
+                Indexer::new(ledger).note_repository(entry, said, false)?
+            }
+            Payload::Claim(claim) => {
+                let cell = Table::Heeded.at(&entry.cell().0);
+                claim
+                    .lost
+                    .iter()
+                    .try_for_each(|id| ledger.tables.remove(cell.clone().and(&id.0)).map(drop))?;
+            }
+            _ => {}
         }
         listings(entry, &payload).try_for_each(|key| ledger.tables.remove(key).map(drop))
     })?;

@@ -82,6 +82,11 @@ impl Indexer<'_> {
         self.raise(eviction.claim.under(Table::Evictions.key()), eviction.reason)
     }
 
+    pub(crate) fn note_dismissal(&mut self, tips: Vec<EntryId>) -> Result<()> {
+        tips.iter().for_each(|tip| self.tables.put(Table::Dismissed.at(&tip.0), &()));
+        Ok(())
+    }
+
     /// Keeps the greater of `value` and what is there.
     pub(crate) fn raise<T>(&mut self, key: Key, value: T) -> Result<()>
     where

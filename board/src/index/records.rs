@@ -11,8 +11,9 @@ use creatura_ledger::{
 use serde::{Deserialize, Serialize};
 
 use crate::index::tables::{self, Key, Table};
+use crate::session::ClaimKind;
 use crate::work::key::{WorkId, short_hash};
-use crate::{Certainty, ClaimRef, Offer, Paths, Payload, Repo};
+use crate::{Certainty, ClaimRef, Offer, Paths, Payload};
 
 impl ClaimRef {
     pub(crate) fn under(self, prefix: Key) -> Key {
@@ -39,7 +40,7 @@ pub(crate) struct ClaimEntry {
     pub(crate) cycle: u64,
     pub(crate) generation: u64,
     pub(crate) offer: Option<ArticleId>,
-    pub(crate) paths_in: Option<Repo>,
+    pub(crate) kind: ClaimKind,
 }
 
 /// The entries that concern one claim.
@@ -51,6 +52,8 @@ pub(crate) struct ClaimRecord {
     pub(crate) delivered: Option<Heard>,
     pub(crate) released: Option<Order>,
     pub(crate) handed_off: Option<Order>,
+    /// Whether it was handed off or taken over, and not for its holder's clean exit.
+    pub(crate) has_failed: bool,
     pub(crate) taken: Option<Order>,
     pub(crate) yielded: Option<Order>,
     /// When it was taken over, or yielded after it had been granted, and to which claim.
@@ -62,10 +65,6 @@ impl ClaimRecord {
     pub(crate) fn end(&self) -> Option<(bool, Order)> {
         let undone = self.handed_off.max(self.taken).map(|order| (false, order));
         self.released.map(|order| (true, order)).or(undone)
-    }
-
-    pub(crate) fn is_of(&self, session: Option<&Name>) -> bool {
-        self.terms.as_ref().is_some_and(|terms| terms.session.as_ref() == session)
     }
 
     pub(crate) fn is_active(&self) -> bool {
@@ -91,13 +90,25 @@ impl ClaimRecord {
 pub(crate) struct KeyRecord {
     /// The highest of any claim that was confirmed, or that ended other than by yielding.
     pub(crate) generation: u64,
-    /// The cycle and the end of the ended claim that ranks highest.
+    /// The cycle and the end of the one that ranks highest, of those that were granted and have ended.
     pub(crate) ended: Option<(u64, (bool, Order), ClaimRef)>,
     /// The claim that lost last, and the one to which it did.
     pub(crate) lost: Option<(Order, ClaimRef, ClaimRef)>,
 }
 
 impl KeyRecord {
+    /// What both add up to.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let generation = self.generation.max(other.generation);
+        Self { generation, ended: self.ended.max(other.ended), lost: self.lost.max(other.lost) }
+    }
+
+    /// Its row in the list of keys by the time of their end.
+    pub(crate) fn end_key(&self) -> Option<Key> {
+        let (_, (_, end), claim) = self.ended?;
+        Some(Table::Ends.key().number(end.time.millis()).and(&claim.work))
+    }
+
     /// Claims of an earlier cycle than this are void: the work that they name is done.
     pub(crate) fn cycle(&self) -> u64 {
         self.ended.map_or(0, |(cycle, (done, _), _)| cycle + u64::from(done))
@@ -124,16 +135,16 @@ impl Heard {
 
 /// The start of a holder's rows in `table`.
 pub(crate) fn holder_key(table: Table, cell: CellId, session: Option<&Name>) -> Key {
-    table.at(&cell.0).and(&short_hash("creatura session", session.map_or("", Name::as_str)))
+    table.at(&cell.0).and(&session_hash(session))
 }
 
-/// The start of the list of a cell's active claims.
-pub(crate) fn held_key(vessel: VesselId, cell: CellId) -> Key {
-    Table::Holders.at(&vessel.0).and(&cell.0)
+/// The start of the list of a holder's active claims.
+pub(crate) fn held_key(vessel: VesselId, cell: CellId, session: Option<&Name>) -> Key {
+    Table::Holders.at(&vessel.0).and(&cell.0).and(&session_hash(session))
 }
 
-pub(crate) fn reserved_key(repo: &Repo) -> Key {
-    Table::Reserved.at(&short_hash("creatura repository", repo.as_str()))
+fn session_hash(session: Option<&Name>) -> [u8; 16] {
+    short_hash("creatura session", session.map_or("", Name::as_str))
 }
 
 pub(crate) fn overlaps_key(work: &WorkId, cycle: u64) -> Key {

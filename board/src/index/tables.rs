@@ -15,12 +15,24 @@ creatura_ledger::declare_tables! {
         Keys = b'w',
         /// Claim (work's id, cell id, entry id) → what is known of it.
         Claims = b'c',
-        /// Claim that has not ended → nothing.
+        /// Claim that has not ended → the other lists that have it, and whether it reserves paths.
         Active = b'a',
-        /// Vessel id, cell id, such a claim → nothing.
+        /// Vessel id, cell id, hash of a session, such a claim → nothing.
         Holders = b'm',
-        /// Hash of a repository, such a claim → its paths.
+        /// Hash of a repository, the stem of a glob, such a claim → nothing.
         Reserved = b'p',
+        /// Likeness of a task's key, such a claim → nothing.
+        Alike = b'~',
+        /// Time at which a key's last claim ended, work's id → nothing. Files are left out.
+        Ends = b'$',
+        /// Hash of a repository, hash of a mark of it, vessel id, entry id → the mark, if it is a name.
+        Marks = b'+',
+        /// The same with the hashes changed round → the repository.
+        Marked = b'=',
+        /// Cell id, entry id of a lost claim that its holder has claimed other work since → nothing.
+        Heeded = b'^',
+        /// Entry id of the tip of a fork that the owner has dismissed → nothing.
+        Dismissed = b'!',
         /// Work's id → its latest offer.
         Offers = b'b',
         /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
@@ -54,7 +66,7 @@ creatura_ledger::declare_tables! {
     LOCAL {
         /// Cell id, hash of a session → the holder's last entry and when it arrived.
         Heard = b'h',
-        /// Cell id, hash of a session, a claim that lost → whether its holder has claimed other work since.
+        /// Cell id, hash of a session, a claim that ended against its will → whether its holder has claimed other work since.
         Losses = b'l',
         /// Claim of this vessel's → the process that keeps it alive.
         Watches = b'W',
@@ -74,6 +86,8 @@ creatura_ledger::declare_tables! {
         Asked = b'K',
         /// Claim of this vessel's with no command → the term that a majority gave it.
         Terms = b'G',
+        /// Nothing → what changes whenever the reserved paths do.
+        Edition = b'#',
     }
 }
 

@@ -11,6 +11,7 @@ pub(crate) const WITHDRAWAL: &str = "withdrawal";
 pub(crate) const WITNESSES: &str = "witnesses";
 pub(crate) const FLOORS: &str = "floors";
 pub(crate) const EVICTION: &str = "eviction";
+pub(crate) const DISMISSAL: &str = "dismissal";
 
 /// The owner's word that there is work to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

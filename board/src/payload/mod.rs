@@ -5,7 +5,9 @@
 
 pub(crate) mod articles;
 
-use creatura_ledger::{ArticleId, CellId, Digest, Entry, EntryId, NUMBER_MAX, Name, VesselId};
+use creatura_ledger::{
+    ArticleId, Blob, CellId, Digest, Entry, EntryId, NUMBER_MAX, Name, VesselId,
+};
 use serde::{Deserialize, Serialize};
 
 pub use self::articles::Offer;
@@ -17,6 +19,20 @@ use crate::{Paths, Repo, Work};
 pub struct Roll {
     /// The article that proposes them.
     pub set: ArticleId,
+}
+
+/// "A clone that goes by this name could also be known by these." Names that share one are one
+/// repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repository {
+    /// The name.
+    pub repo: Repo,
+    /// Other spellings of its remote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<Repo>,
+    /// Its first commits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
 }
 
 /// How sure a claim is, least first.
@@ -78,6 +94,9 @@ pub struct Claim {
     /// The `wait` entries that it ends: its holder's own, and any whose chance has gone by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passes: Vec<EntryId>,
+    /// Claims that its holder had lost by then, and need not be told of again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<EntryId>,
     /// Keeps apart the claims that two copies of a home write in one millisecond.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nonce: Option<u32>,
@@ -219,6 +238,9 @@ pub struct Report {
     /// Hand-off: why the work is given back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Hand-off: whether its holder left in good order, so that this was no failed attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clean: bool,
 }
 
 impl Report {
@@ -260,6 +282,9 @@ pub struct SealedFile {
     pub size: u64,
     /// The vessels that can open it.
     pub recipients: Vec<VesselId>,
+    /// Its name alone, sealed for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Blob>,
     /// The writer's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
@@ -270,6 +295,8 @@ pub struct SealedFile {
 pub enum Payload {
     /// `roll`.
     Roll(Roll),
+    /// `repository`.
+    Repository(Repository),
     /// `claim`.
     Claim(Claim),
     /// `confirm`: witnesses knew of no live rival.
@@ -310,6 +337,7 @@ impl Payload {
         use serde_json::from_slice;
         let read = match kind {
             "roll" => from_slice(bytes).map(Self::Roll),
+            "repository" => from_slice(bytes).map(Self::Repository),
             "claim" => from_slice(bytes).map(Self::Claim),
             "confirm" => from_slice(bytes).map(Self::Confirm),
             "stand" => from_slice(bytes).map(Self::Stand),

@@ -2,7 +2,7 @@
 
 use creatura_ledger::store::Result;
 use creatura_ledger::{
-    CellKey, Digest, EntryId, Flaw, Name, PAYLOAD_BYTES_MAX, Revoked, Timestamp, VesselId,
+    Blob, CellKey, Digest, EntryId, Flaw, Name, PAYLOAD_BYTES_MAX, Revoked, Timestamp, VesselId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use crate::index::records::holder_key;
 use crate::index::tables::{Key, Table};
 use crate::payload::articles::json;
 use crate::payload::{Decline, EndKind, Heartbeat, Intent, Report, SealedFile, Warning};
+use crate::session::ClaimKind;
 use crate::{Attendance, Bid, Board, Certainty, ClaimView, Offered, Payload, Repo, Work};
 
 /// Something that a cell wants to say.
@@ -87,6 +88,8 @@ pub enum Act {
         size: u64,
         /// The vessels that can open it.
         recipients: Vec<VesselId>,
+        /// Its name alone, sealed for them.
+        label: Option<Blob>,
     },
     /// An entry of a kind of the user's own.
     Custom {
@@ -242,8 +245,8 @@ impl Board {
         let session = writer.session.cloned();
         match act {
             Act::Claim(bid) => {
-                let bid = Bid { offline: true, guarded: false, ..bid };
-                self.stage_bid(writer, bid, Certainty::Unconfirmed)
+                let bid = Bid { offline: true, guarded: false, ..self.file_bid(bid)? };
+                Ok(self.stage_bid(writer, bid, Certainty::Unconfirmed)?.map(|claim| claim.id))
             }
             Act::Progress { work, text, delivered } => {
                 let fill = |report| Report { text: Some(text), delivered, ..report };
@@ -268,8 +271,8 @@ impl Board {
                 let warning = Warning { subject, evidence, repo: Some(repo), session };
                 self.stage_payload(writer, "warning", &warning)
             }
-            Act::File { artifact, size, recipients } => {
-                let file = SealedFile { artifact, size, recipients, session };
+            Act::File { artifact, size, recipients, label } => {
+                let file = SealedFile { artifact, size, recipients, label, session };
                 self.stage_payload(writer, "file", &file)
             }
             Act::Custom { name, .. } if !name.starts_with("x-") => Ok(Err(Denial::BadKind(name))),
@@ -306,7 +309,7 @@ impl Board {
     ) -> Judged {
         let mut tenure = self.stage_tenure(writer, &work)?;
         if tenure.is_none() {
-            let view = self.view(&work.id(), writer.now)?;
+            let view = self.view(&work, writer.now)?;
             if let Some(holder) = view.active.into_iter().next() {
                 return Ok(Err(Denial::Taken(Box::new(holder))));
             }
@@ -329,7 +332,7 @@ impl Board {
                 (Some(_), report) => self.stage_payload(writer, "handoff", &report),
             },
             Err(lost) if matches!(end, Some(EndKind::Handoff | EndKind::Stop)) => {
-                self.tables.clear(&writer.key(Table::Losses).and(&work.id())).map(|()| Err(lost))
+                self.forget_losses(writer, &work).map(|()| Err(lost))
             }
             Err(lost) => Ok(Err(lost)),
         }
@@ -352,6 +355,22 @@ impl Board {
     /// Gives `own` back, on its holder's behalf.
     pub(crate) fn hand_off(&mut self, writer: Writer, own: &ClaimView, why: &str) -> Result<()> {
         let report = Report { reason: Some(why.into()), ..Report::on(own) };
+        self.stage_payload(writer, "handoff", &report).map(drop)
+    }
+
+    /// The same for a holder that has gone, and whose exit may have been `clean`. Its session can
+    /// find the task again if it is resumed.
+    pub(crate) fn abandon(
+        &mut self,
+        writer: Writer,
+        own: &ClaimView,
+        why: &str,
+        clean: bool,
+    ) -> Result<()> {
+        if own.kind() == ClaimKind::Task && own.session.is_some() && !own.is_guarded {
+            self.tables.put(own.name().under(writer.key(Table::Losses)), &true);
+        }
+        let report = Report { reason: Some(why.into()), clean, ..Report::on(own) };
         self.stage_payload(writer, "handoff", &report).map(drop)
     }
 }

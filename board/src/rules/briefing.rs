@@ -4,9 +4,10 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Line, Order, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::index::places::has_history;
 use crate::index::records::Records;
 use crate::index::tables::{self, Key, Table};
-use crate::{Board, ClaimView, Glob, Payload, Warning};
+use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, Warning};
 
 const LINES_MAX: usize = 5;
 /// How far back it looks among the key's own entries, and among all warnings.
@@ -22,13 +23,20 @@ pub struct Briefing {
     /// The last warnings about the key and, if there was an earlier holder, those that mention
     /// the key, are about its paths, or came from that holder as it worked.
     pub warnings: Vec<Line>,
+    /// Claims that may be on the same work: their keys are spelled almost alike, or are the same
+    /// in what may be the same repository.
+    pub near: Vec<ClaimView>,
 }
 
 impl Board {
     /// What the holder of `own` should know.
     pub fn briefing(&self, own: &ClaimView, now: Timestamp) -> Result<Briefing> {
-        let view = self.view(&own.work.id(), now)?;
-        let has_held = |it: &ClaimView| it.claim != own.claim && it.is_granted();
+        let (view, names) = (self.view(&own.work, now)?, self.names(own.work.repo.as_ref())?);
+        let is_here = |repo: &Option<Repo>| repo.as_ref().is_none_or(|repo| names.contains(repo));
+        // One that is live has not left the work. It has lost, and is about to yield.
+        let has_held = |it: &ClaimView| {
+            it.claim != own.claim && it.is_granted() && it.state == ClaimState::Open
+        };
         let previous = match view.active.into_iter().find(has_held) {
             None => self.ended(&view.record, now)?.filter(|_| !view.record.is_done()),
             open => open,
@@ -40,7 +48,7 @@ impl Board {
                 Payload::Progress(it) if in_cycle && it.work == own.work => {
                     steps.extend((it.claim != own.claim.place.id).then_some(order));
                 }
-                Payload::Warning(_) => warnings.push(order),
+                Payload::Warning(warning) if is_here(&warning.repo) => warnings.push(order),
                 _ => {}
             }
         }
@@ -48,13 +56,33 @@ impl Board {
             for order in self.latest(&Table::Warnings.key())? {
                 let Payload::Warning(warning) = self.payload(order.place)? else { continue };
                 let is_about = concerns(&warning, own) || concerns(&warning, previous);
-                if is_about || is_by(&warning, order, previous) {
+                if is_about && is_here(&warning.repo) || is_by(&warning, order, previous) {
                     warnings.push(order);
                 }
             }
         }
         let steps = self.last_lines(steps)?;
-        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)? })
+        let near = self.near(own, &names, now)?;
+        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near })
+    }
+
+    /// `names` are those of its repository.
+    fn near(&self, own: &ClaimView, names: &[Repo], now: Timestamp) -> Result<Vec<ClaimView>> {
+        let (alike, mut near) = (Table::Alike.at(&own.work.key.likeness()), Vec::new());
+        let same = self.ids(&own.work)?;
+        for row in self.tables.rows(alike.all()).take(LOOK_BACK_MAX) {
+            let name = ClaimRef::ending(&row?.0)?;
+            let other = if same.contains(&name.work) { None } else { self.claim(name, now)? };
+            let Some(other) = other.filter(ClaimView::is_held) else { continue };
+            let is_apart = match own.work.repo.as_ref().zip(other.work.repo.as_ref()) {
+                Some((ours, theirs)) if !names.contains(theirs) => {
+                    has_history(self, ours)? && has_history(self, theirs)?
+                }
+                _ => false,
+            };
+            near.extend((!is_apart && near.len() < LINES_MAX).then_some(other));
+        }
+        Ok(near)
     }
 
     /// The last 256 warnings, newest first.

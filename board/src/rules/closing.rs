@@ -22,6 +22,10 @@ pub enum Closing {
     Release(String),
     /// It is given back, for this reason.
     Handoff(String),
+    /// The same, as its holder leaves in good order. That is no failed attempt.
+    Leave(String),
+    /// The same, for a holder that has died.
+    Abandon(String),
 }
 
 /// Why a holder must stop, though its claim has not ended.
@@ -52,8 +56,7 @@ impl Board {
             let own = board.claim_of(cell, session, work, now)?;
             let Some(tenure) = board.stage_tenure(writer, work)? else { return Ok(Tenure::Over) };
             let lost = tenure.err();
-            let losses = writer.key(Table::Losses).and(&work.id());
-            let taken = board.claims_under(&losses)?.pop().map(|claim| board.claim(claim, now));
+            let taken = board.losses_of(writer, work)?.pop().map(|claim| board.claim(claim, now));
             let own = own.or(taken.transpose()?.flatten());
             if let Some(own) = own.filter(|claim| claim.is_guarded || lost.is_none()) {
                 board.stage_close(writer, &own, closing, lost.as_ref())?;
@@ -80,6 +83,8 @@ impl Board {
             }
             _ if own.ended.is_some() => return Ok(()),
             (_, Some(Denial::Lost(winner))) => return self.stage_yield(writer, own, Some(winner)),
+            (Closing::Leave(why), _) => return self.abandon(writer, own, &why, true),
+            (Closing::Abandon(why), _) => return self.abandon(writer, own, &why, false),
             (Closing::Handoff(how) | Closing::Release(how), _) => {
                 let said = said.filter(|said| said.0 == EndKind::Handoff);
                 ("handoff", Report { reason: words(stop.or(said)).or(Some(how)), ..on })
@@ -115,7 +120,7 @@ impl Board {
         reason: Option<&str>,
         now: Timestamp,
     ) -> Judged<ClaimView> {
-        let views = [self.view(&work.id(), now)?, self.view(&work.global().id(), now)?];
+        let views = [self.view(work, now)?, self.view(&work.global(), now)?];
         let mut claims = views.into_iter().flat_map(|it| it.active.into_iter().chain(it.void));
         let Some(held) = claims.find(|claim| claim.is_granted()) else {
             return Ok(Err(Denial::Unclaimed(work.clone())));

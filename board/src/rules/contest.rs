@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use crate::index::records::holder_key;
 use crate::index::tables::{self, Table};
 use crate::rules::act::{Judged, Writer};
-use crate::rules::rows::Reserved;
 use crate::{
     Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Rival,
     Tally, Term, Verdict, Work,
@@ -30,6 +29,8 @@ pub const RIVAL_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// Witnesses that a confirmation names. More are heard, and left out.
 const WITNESSES_NAMED_MAX: usize = 64;
+/// The same for the losses that a claim names.
+const LOSSES_NAMED_MAX: usize = 16;
 
 /// The terms on which a cell asks for a key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +120,7 @@ impl Claim {
             guarded: bid.guarded,
             offline: (bid.offline || bid.force) && certainty != Certainty::Unconfirmed,
             passes: bid.passes,
+            lost: Vec::new(),
             nonce: bid.nonce,
         }
     }
@@ -174,7 +176,7 @@ pub(crate) struct Rivals {
     pub(crate) done: Option<ClaimView>,
     /// Rivals for its key or its paths, best first.
     pub(crate) live: Vec<ClaimView>,
-    open: Vec<ClaimView>,
+    pub(crate) open: Vec<ClaimView>,
     /// The highest generation that it must be above.
     floor: u64,
 }
@@ -206,9 +208,8 @@ impl Board {
             return Ok(Err(Denial::Revoked(revoked)));
         }
         self.transact(now, |board| {
-            let work = bid.work.clone();
-            let id = board.stage_bid(Writer { cell, session, now }, bid, certainty)?;
-            let claim = id.map(|id| ClaimRef::new(&work, cell.id(), id));
+            let bid = board.file_bid(bid)?;
+            let claim = board.stage_bid(Writer { cell, session, now }, bid, certainty)?;
             Ok(claim.inspect(|claim| board.stage_watch(*claim, process)))
         })
     }
@@ -232,22 +233,33 @@ impl Board {
         self.transact(now, |board| board.stage_decision(cell, claim, basis, now))
     }
 
-    pub(crate) fn stage_bid(&mut self, writer: Writer, bid: Bid, certainty: Certainty) -> Judged {
-        let view = self.view(&bid.work.id(), writer.now)?;
+    /// One that takes an offer has that offer's name for its repository already.
+    pub(crate) fn file_bid(&self, bid: Bid) -> Result<Bid> {
+        Ok(if bid.offer.is_some() { bid } else { Bid { work: self.filed(bid.work)?, ..bid } })
+    }
+
+    pub(crate) fn stage_bid(
+        &mut self,
+        writer: Writer,
+        bid: Bid,
+        certainty: Certainty,
+    ) -> Judged<ClaimRef> {
+        let view = self.view(&bid.work, writer.now)?;
         // Without a session, two agents that share a cell would both be told yes.
         let is_retried = |claim: &&ClaimView| writer.session.is_some() && writer.owns(claim);
         if let Some(own) = view.active.iter().find(is_retried) {
             if let Some(lost) = self.stage_loss(writer, own)? {
                 return Ok(Err(lost));
             }
+            let names = self.names(bid.paths.as_ref().map(|paths| &paths.repo))?;
             let covers = |held: &Paths, wanted: &Paths| {
-                held.repo == wanted.repo && wanted.globs.iter().all(|it| held.globs.contains(it))
+                names.contains(&held.repo) && wanted.globs.iter().all(|it| held.globs.contains(it))
             };
             if bid.paths.is_some_and(|wanted| !own.paths.iter().any(|held| covers(held, &wanted))) {
                 return Ok(Err(Denial::OtherPaths(Box::new(own.clone()))));
             }
             self.stage_heartbeat_if_due(writer, own)?;
-            return Ok(Ok(own.claim.place.id));
+            return Ok(Ok(own.name()));
         }
         let mut cycle = view.record.cycle();
         match bid.offer.map(|offer| self.admit_taker(writer, &bid.work, offer)).transpose()? {
@@ -264,7 +276,7 @@ impl Board {
             false => certainty.min(Certainty::Unconfirmed),
         };
         let Rivals { live, open, floor, .. } =
-            self.rivals(writer, &bid.work, bid.paths.as_ref(), None, &mut Reserved::new())?;
+            self.rivals(writer, &bid.work, bid.paths.as_ref(), None)?;
         // To a machine that is out of touch, every holder looks dead.
         let spares_open = certainty == Certainty::Unconfirmed && !bid.force;
         if let Some(rival) = live.first().or(open.first().filter(|_| spares_open)) {
@@ -275,19 +287,21 @@ impl Board {
 
         let ended = view.record.ended.map(|(_, (_, end), _)| end.time);
         let writer = writer.after(open.iter().map(|claim| claim.claim.time).chain(ended).max());
-        let claim = Claim::on(bid, writer.session, floor + 1, cycle, certainty);
+        let mut claim = Claim::on(bid, writer.session, floor + 1, cycle, certainty);
+        let losses = self.fresh_losses(writer)?.into_iter().take(LOSSES_NAMED_MAX);
+        claim.lost = losses.map(|lost| lost.id).collect();
         let written = self.stage_payload(writer, "claim", &claim)?;
-        if let Ok(id) = written {
+        let written = written.map(|id| ClaimRef::new(&claim.work, writer.cell.id(), id));
+        if let Ok(name) = written {
             self.move_on(writer, &claim.work)?;
             if certainty == Certainty::Asking {
-                let name = ClaimRef::new(&claim.work, writer.cell.id(), id);
                 self.tables.put(name.under(Table::Asked.key()), &());
             }
             // The new claim is a sign of life, which would revive the same holder's old ones.
             let (own, open): (Vec<_>, _) = open.into_iter().partition(|claim| writer.owns(claim));
             own.iter().try_for_each(|old| self.hand_off(writer, old, "it was claimed anew"))?;
             if certainty == Certainty::Confirmed && !open.is_empty() {
-                let verdict = Verdict::on(claim.work, id, writer.session);
+                let verdict = Verdict::on(claim.work, name.id, writer.session);
                 self.stage_confirmation(writer, verdict, &[], &open)?;
             }
         }
@@ -313,7 +327,7 @@ impl Board {
             Tally::Short if !basis.may_stand => return Ok(Decision::Unwitnessed),
             tally => tally == Tally::Majority,
         };
-        let mut rivals = self.rivals_of(writer, &own, &mut Reserved::new())?;
+        let mut rivals = self.rivals_of(writer, &own)?;
         // A rival that was live as the round began may have been renewed since, unseen.
         let began = now.before(basis.age);
         rivals.live.extend(rivals.open.extract_if(.., |claim| claim.opens > began));
@@ -376,13 +390,8 @@ impl Board {
         self.stage_grant(own, term).map(|()| Decision::Holds)
     }
 
-    pub(crate) fn rivals_of(
-        &self,
-        writer: Writer,
-        own: &ClaimView,
-        reserved: &mut Reserved,
-    ) -> Result<Rivals> {
-        self.rivals(writer, &own.work, own.paths.as_ref(), Some(own), reserved)
+    pub(crate) fn rivals_of(&self, writer: Writer, own: &ClaimView) -> Result<Rivals> {
+        self.rivals(writer, &own.work, own.paths.as_ref(), Some(own))
     }
 
     fn rivals(
@@ -391,15 +400,14 @@ impl Board {
         work: &Work,
         paths: Option<&Paths>,
         own: Option<&ClaimView>,
-        reserved: &mut Reserved,
     ) -> Result<Rivals> {
-        let view = self.view(&work.id(), writer.now)?;
+        let view = self.view(work, writer.now)?;
         let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
         let done = if is_void { self.ended(&view.record, writer.now)? } else { None };
         let (floor, mut rivals) = (self.floor(&view, own)?, view.active);
         rivals.extend(view.void.into_iter().filter(ClaimView::outlasts_release));
         rivals.retain(|claim| own.is_none_or(|own| own.claim != claim.claim));
-        let others = self.overlapping(work, paths, reserved, writer.now)?;
+        let others = self.overlapping(work, paths, writer.now)?;
         rivals.extend(others.into_iter().filter(|it| writer.session.is_none() || !writer.owns(it)));
         rivals.sort_by_key(ClaimView::rank);
         let (open, live) = rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
@@ -408,7 +416,7 @@ impl Board {
 
     /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.
     pub(crate) fn stage_loss(&mut self, writer: Writer, own: &ClaimView) -> Result<Option<Denial>> {
-        let rivals = self.rivals_of(writer, own, &mut Reserved::new())?;
+        let rivals = self.rivals_of(writer, own)?;
         if let Some(winner) = rivals.winner(own) {
             if !own.may_be_running() {
                 self.stage_yield(writer, own, Some(winner))?;
@@ -469,18 +477,10 @@ impl Board {
             ..Bid::new(own.work.clone())
         };
         self.stage_yield(writer, own, None)?;
-        let Ok(id) = self.stage_bid(writer, bid, Certainty::Unconfirmed)? else {
+        let Ok(renewed) = self.stage_bid(writer, bid, Certainty::Unconfirmed)? else {
             return Ok(Decision::Ended);
         };
-        let renewed = ClaimRef { id, ..own.name() };
         self.stage_watch(renewed, self.tables.get(&own.name().under(Table::Watches.key()))?);
         Ok(Decision::Renewed(renewed))
-    }
-
-    /// Keeps `claim` alive for as long as `process` lives, if there is one.
-    pub(crate) fn stage_watch(&mut self, claim: ClaimRef, process: Option<Process>) {
-        if let Some(process) = process {
-            self.tables.put(claim.under(Table::Watches.key()), &process);
-        }
     }
 }

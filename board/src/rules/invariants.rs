@@ -6,7 +6,7 @@ use creatura_ledger::store::Result;
 
 use crate::index::records::Records;
 use crate::index::tables::Table;
-use crate::{Board, Certainty};
+use crate::{Board, Certainty, Payload};
 
 impl Board {
     /// As [`creatura_ledger::Ledger::assert_invariants`], and the same for claims.
@@ -17,6 +17,7 @@ impl Board {
             (listed(Table::Active)?, listed(Table::Claims)?, BTreeSet::new());
         assert!(active.is_subset(&known), "an active claim has a record");
         assert_eq!(listed(Table::Holders)?, active, "each active claim is listed under its holder");
+        assert!(listed(Table::Alike)?.is_subset(&active), "only an active claim is a near match");
         for claim in known {
             let (record, key) = (self.claim_record(claim)?, self.key_record(&claim.work)?);
             let is_listed = active.contains(&claim);
@@ -25,7 +26,9 @@ impl Board {
                 "a claim is active until it ends"
             );
             let Some(terms) = &record.terms else { continue };
-            reserving.extend((is_listed && terms.paths_in.is_some()).then_some(claim));
+            if is_listed && let Payload::Claim(made) = self.payload(terms.made.last.place)? {
+                reserving.extend(made.paths.filter(|paths| !paths.globs.is_empty()).map(|_| claim));
+            }
             if record.end().is_some() || record.certainty == Some(Certainty::Confirmed) {
                 assert!(
                     key.generation >= terms.generation,

@@ -10,7 +10,7 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{CLOCK_SKEW_MAX, CellKey, Name, Timestamp, Uptime, VesselId};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::{Heard, Records, Stamp, claim_stamp, sign_stamp};
+use crate::index::records::{Heard, Records, Stamp, claim_stamp, held_key, sign_stamp};
 use crate::index::tables::{Key, Table};
 use crate::{Board, Certainty, ClaimRef, ClaimView, Work};
 
@@ -135,17 +135,15 @@ impl Board {
         works: Option<&[&Work]>,
         now: Timestamp,
     ) -> Result<Vec<Work>> {
-        let lists = match works {
-            None => vec![Table::Holders.at(&cell.vessel.0)],
-            Some(works) => {
-                let ids = works.iter().flat_map(|work| [work.id(), work.global().id()]);
-                let ids = std::collections::BTreeSet::from_iter(ids);
-                ids.iter().map(|id| Table::Active.at(id)).collect()
-            }
-        };
+        let mut ids = std::collections::BTreeSet::new();
+        for work in works.unwrap_or_default() {
+            ids.extend(self.ids(work)?.into_iter().chain([work.global().id()]));
+        }
+        let lists = ids.iter().map(|id| Table::Active.at(id).and(&cell.id().0));
+        let lists = lists.chain(works.is_none().then(|| held_key(cell.vessel, cell.id(), session)));
         let mut lapsed = Vec::new();
         for list in lists {
-            for claim in self.claims_under(&list.and(&cell.id().0))? {
+            for claim in self.claims_under(&list)? {
                 if self.granted(claim)?.ends() <= self.uptime()
                     && let Some(own) = self.claim(claim, now)?
                     && own.is_by(cell.id(), session)

@@ -1,18 +1,22 @@
 //! A ledger with the board's view attached. The other files add its rules.
 
 pub(crate) mod act;
+pub(crate) mod agenda;
 pub(crate) mod briefing;
 pub(crate) mod closing;
 pub(crate) mod contest;
 pub(crate) mod files;
+pub(crate) mod forks;
 pub(crate) mod invariants;
 pub(crate) mod lease;
 pub(crate) mod offers;
 pub(crate) mod queue;
+pub(crate) mod repositories;
 pub(crate) mod revocation;
 pub(crate) mod rows;
 pub(crate) mod session;
 pub(crate) mod tend;
+pub(crate) mod watches;
 pub(crate) mod witnesses;
 
 use std::ops::{Deref, DerefMut};
@@ -25,13 +29,15 @@ pub struct Board {
     pub(crate) ledger: Ledger,
     /// See [`Board::set_uptime`].
     pub(crate) is_fresh: bool,
+    /// Read when it is first needed.
+    pub(crate) watches: Option<watches::Schedule>,
 }
 
 impl Board {
     /// As [`Ledger::open`].
     pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self> {
         let mut ledger = Ledger::open(store, owner)?;
-        ledger.attach(&crate::index::VIEW).map(|()| Self { ledger, is_fresh: false })
+        ledger.attach(&crate::index::VIEW).map(|()| Self { ledger, is_fresh: false, watches: None })
     }
 
     /// Judging and writing in `work` are one step.

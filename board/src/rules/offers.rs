@@ -10,6 +10,7 @@ use crate::index::records::Records;
 use crate::index::tables::{self, Table};
 use crate::payload::articles::{OFFER, WITHDRAWAL, Withdrawal, json};
 use crate::rules::act::{Judged, Writer};
+use crate::rules::rows::KeyView;
 use crate::work::key::WorkId;
 use crate::{Board, ClaimState, ClaimView, Denial, Offer, Repo, Work};
 
@@ -71,14 +72,15 @@ impl Board {
         again: bool,
         now: Timestamp,
     ) -> Judged<Offered> {
-        let work = offer.work.id();
-        let record = self.key_record(&work)?;
+        offer.work = self.filed(offer.work)?;
+        let (work, KeyView { record, active, .. }) =
+            (offer.work.id(), self.view(&offer.work, now)?);
         if record.is_done() && !again {
             let done = self.ended(&record, now)?.ok_or_else(tables::dangling)?;
             return Ok(Err(Denial::Done(Box::new(done))));
         }
         // Work that is under way is to be done once more after that.
-        let at_work = self.view(&work, now)?.active.into_iter().find(ClaimView::is_held);
+        let at_work = active.into_iter().find(ClaimView::is_held);
         offer.cycle = at_work.filter(|_| again).map_or(record.cycle(), |claim| claim.cycle + 1);
         let last = self.offered_id(&work, now)?;
         offer.cycle = last.iter().map(|offered| offered.offer.cycle).fold(offer.cycle, u64::max);
@@ -112,7 +114,7 @@ impl Board {
 
     /// The offer of `work` or, if there is none, of the same key outside any repository.
     pub fn offered(&self, work: &Work, now: Timestamp) -> Result<Option<Offered>> {
-        match self.offered_id(&work.id(), now)? {
+        match self.offered_id(&self.filed(work.clone())?.id(), now)? {
             None if work.repo.is_some() => self.offered_id(&work.global().id(), now),
             found => Ok(found),
         }
@@ -140,7 +142,7 @@ impl Board {
         count: usize,
         now: Timestamp,
     ) -> Result<Vec<Offered>> {
-        let mut found = Vec::new();
+        let (names, mut found) = (self.names(repo)?, Vec::new());
         for row in self.tables.rows(Table::Queue.key().all()) {
             let (key, closes) = row?;
             if tables::value::<Option<Timestamp>>(&closes)?.is_some_and(|at| at <= now) {
@@ -150,7 +152,7 @@ impl Board {
             found.extend(offered.filter(|offered| {
                 offered.state == OfferState::Waiting
                     && offered.offer.to.is_none_or(|to| to == cell.vessel)
-                    && offered.offer.work.repo.as_ref().is_none_or(|it| Some(it) == repo)
+                    && offered.offer.work.repo.as_ref().is_none_or(|it| names.contains(it))
                     && offered.declined.iter().all(|by| by.cell != cell.id())
             }));
             if found.len() == count {
@@ -172,7 +174,8 @@ impl Board {
 
     fn offered_id(&self, work: &WorkId, now: Timestamp) -> Result<Option<Offered>> {
         let Some(record) = self.offer_record(work)? else { return Ok(None) };
-        let (id, offer, view) = (record.made.1, record.offer()?, self.view(work, now)?);
+        let (id, offer) = (record.made.1, record.offer()?);
+        let view = self.view(&offer.work, now)?;
         let list = |table: Table| table.at(work).and(&id.0);
         let open = view.active.iter().filter(|claim| claim.state == ClaimState::Open);
         let failing = open.filter(|claim| claim.offer == Some(id) && claim.is_granted());

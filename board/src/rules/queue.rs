@@ -72,12 +72,13 @@ impl Board {
     }
 
     fn waiters(&self, bid: &Bid) -> Result<Vec<QueuePlace>> {
-        let (work, mut turns) = (bid.work.id(), Vec::new());
+        let (works, mut turns) = (self.ids(&bid.work)?, Vec::new());
+        let names = self.names(bid.paths.as_ref().map(|paths| &paths.repo))?;
         for row in self.tables.rows(Table::Waiters.key().all()).take(WAITERS_MAX) {
             let (key, value) = row?;
             let (number, theirs, paths): Waiter = tables::value(&value)?;
-            let both = paths.as_ref().zip(bid.paths.as_ref());
-            if theirs == work || both.is_some_and(|(a, b)| a.overlap(b).is_some()) {
+            let both = paths.as_ref().filter(|it| names.contains(&it.repo)).zip(bid.paths.as_ref());
+            if works.contains(&theirs) || both.is_some_and(|(a, b)| a.overlap(b).is_some()) {
                 turns.push(QueuePlace { number, entry: EntryId(tables::id_in(&key)?) });
             }
         }

@@ -34,7 +34,7 @@ impl Board {
                 Ok(())
             })?;
             for (work, (highest, count)) in used {
-                let known = board.floor(&board.view(&work, now)?, None)?;
+                let known = board.floor(&board.view_of([work].into(), now)?, None)?;
                 floors.extend((highest > known).then(|| (work, highest.min(known + count))));
             }
             let mut parts = floors.chunks(FLOORS_PER_ARTICLE_MAX);

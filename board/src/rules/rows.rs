@@ -1,22 +1,23 @@
 //! The board: who holds what. A function of the entries, the time and when each holder was heard.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
 use creatura_ledger::{ArticleId, Author, CellId, Name, Order, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
 
+use crate::index::places::neighbours;
 use crate::index::records::{
-    Heard, KeyRecord, Records, claim_stamp, holder_key, overlaps_key, reserved_key, sign_stamp,
+    Heard, KeyRecord, Records, claim_stamp, holder_key, overlaps_key, sign_stamp,
 };
 use crate::index::tables::{self, Table};
 use crate::rules::lease::stall_limit;
 use crate::work::key::WorkId;
 use crate::{
-    ASKING_TIME_MAX, Board, Certainty, ClaimRef, LINGER_TIME_MAX, Paths, Payload, Recall, Repo,
-    Report, Rival, Work,
+    ASKING_TIME_MAX, Board, Certainty, ClaimRef, LINGER_TIME_MAX, Paths, Payload, Recall, Report,
+    Rival, Work,
 };
 
 /// How a claim stands.
@@ -76,6 +77,8 @@ pub struct ClaimView {
     pub recall: Option<Recall>,
     /// The holder's last step.
     pub step: Option<String>,
+    /// Whether another took it over once it was open.
+    pub is_taken_over: bool,
     /// When it ended.
     pub ended: Option<Timestamp>,
     /// The release's evidence, or why it ended undone.
@@ -162,7 +165,8 @@ pub struct BoardPage {
 
 /// Everything that decides what may be done with a key.
 pub(crate) struct KeyView {
-    work: WorkId,
+    /// It has one for each name of its repository.
+    works: BTreeSet<WorkId>,
     now: Timestamp,
     pub(crate) record: KeyRecord,
     /// Claims that have not ended, best first, without those whose work is done.
@@ -171,9 +175,6 @@ pub(crate) struct KeyView {
     pub(crate) void: Vec<ClaimView>,
 }
 
-/// Each repository's reserved paths, read once for as long as the ledger does not change.
-pub(crate) type Reserved = BTreeMap<Repo, Vec<(ClaimRef, Paths)>>;
-
 /// Keys to a page of the board. Each may bring three texts of a payload's size.
 const PAGE_KEYS_MAX: usize = 256;
 
@@ -181,27 +182,37 @@ impl Board {
     /// A page of the keys that are held or open; with `all`, also those done or handed off.
     pub fn page(&self, all: bool, after: Option<[u8; 16]>, now: Timestamp) -> Result<BoardPage> {
         let table = if all { Table::Keys } else { Table::Active };
-        let (mut page, mut reserved) =
-            (BoardPage { rows: Vec::new(), next: after }, Reserved::new());
+        let mut page = BoardPage { rows: Vec::new(), next: after };
         for _ in 0..PAGE_KEYS_MAX {
             page.next = self.next_work(table, page.next)?;
             let Some(work) = page.next else { break };
-            let view = self.view(&work, now)?;
+            let view = self.view_of([work].into(), now)?;
             if all || !view.active.is_empty() {
-                page.rows.extend(self.row(view, &mut reserved)?);
+                page.rows.extend(self.row(view)?);
             }
         }
         Ok(page)
     }
 
+    /// The keys whose claims ended last, latest first, without sessions' files.
+    pub fn lately_ended(&self, count: usize, now: Timestamp) -> Result<Vec<BoardRow>> {
+        let mut rows = Vec::new();
+        for row in self.tables.rows_back(Table::Ends.key().all()).take(count) {
+            let work = *row?.0.last_chunk().ok_or_else(tables::dangling)?;
+            rows.extend(self.row(self.view_of([work].into(), now)?)?);
+        }
+        rows.retain(|row| row.standing.ended.is_some());
+        Ok(rows)
+    }
+
     /// How one key stands; `None` if nobody has held it.
     pub fn row_of(&self, work: &Work, now: Timestamp) -> Result<Option<BoardRow>> {
-        self.row(self.view(&work.id(), now)?, &mut Reserved::new())
+        self.row(self.view(work, now)?)
     }
 
     /// Every claim on `work` that has not ended, best first, even if another has done the work.
     pub fn unended(&self, work: &Work, now: Timestamp) -> Result<Vec<ClaimView>> {
-        let view = self.view(&work.id(), now)?;
+        let view = self.view(work, now)?;
         let mut all = [view.active, view.void].concat();
         all.sort_by_key(ClaimView::place);
         Ok(all)
@@ -219,14 +230,21 @@ impl Board {
         Ok(row.and_then(|(key, _)| key[1..].first_chunk().copied()))
     }
 
-    pub(crate) fn view(&self, work: &WorkId, now: Timestamp) -> Result<KeyView> {
-        let (record, mut active) = (self.key_record(work)?, Vec::new());
-        for claim in self.claims_under(&Table::Active.at(work))? {
-            active.extend(self.claim(claim, now)?);
+    pub(crate) fn view(&self, work: &Work, now: Timestamp) -> Result<KeyView> {
+        self.view_of(self.ids(work)?, now)
+    }
+
+    pub(crate) fn view_of(&self, works: BTreeSet<WorkId>, now: Timestamp) -> Result<KeyView> {
+        let (mut record, mut active) = (KeyRecord::default(), Vec::new());
+        for work in &works {
+            record = record.and(self.key_record(work)?);
+            for claim in self.claims_under(&Table::Active.at(work))? {
+                active.extend(self.claim(claim, now)?);
+            }
         }
         let void = active.extract_if(.., |claim| claim.cycle < record.cycle()).collect();
         active.sort_by_key(ClaimView::place);
-        Ok(KeyView { work: *work, now, record, active, void })
+        Ok(KeyView { works, now, record, active, void })
     }
 
     /// Active claims on other keys that reserve any of `paths`.
@@ -234,20 +252,15 @@ impl Board {
         &self,
         work: &Work,
         paths: Option<&Paths>,
-        reserved: &mut Reserved,
         now: Timestamp,
     ) -> Result<Vec<ClaimView>> {
         let Some(paths) = paths else { return Ok(Vec::new()) };
-        if !reserved.contains_key(&paths.repo) {
-            let claims = self.tables.pairs(&reserved_key(&paths.repo), ClaimRef::ending)?;
-            reserved.insert(paths.repo.clone(), claims);
-        }
-        let (work, mut found) = (work.id(), Vec::new());
-        for (claim, theirs) in &reserved[&paths.repo] {
-            if claim.work != work && theirs.overlap(paths).is_some() {
-                let cycle = self.key_record(&claim.work)?.cycle();
-                let claim = self.claim(*claim, now)?;
-                found.extend(claim.filter(|it| it.cycle >= cycle || it.outlasts_release()));
+        let (own, mut found) = (self.ids(work)?, Vec::new());
+        let meets = |claim: &ClaimView| claim.paths.iter().any(|it| it.overlap(paths).is_some());
+        for name in neighbours(self, paths)?.into_iter().filter(|it| !own.contains(&it.work)) {
+            if let Some(claim) = self.claim(name, now)?.filter(meets) {
+                let is_void = claim.cycle < self.key_record(&name.work)?.cycle();
+                found.extend((!is_void || claim.outlasts_release()).then_some(claim));
             }
         }
         Ok(found)
@@ -273,11 +286,14 @@ impl Board {
     pub(crate) fn floor(&self, view: &KeyView, own: Option<&ClaimView>) -> Result<u64> {
         let others = view.active.iter().chain(&view.void);
         let others = others.filter(|claim| own.is_none_or(|own| own.claim != claim.claim));
-        let void = self.tables.get::<u64>(&Table::Floors.at(&view.work))?.unwrap_or_default();
-        Ok(others.map(|claim| claim.generation).fold(view.record.generation.max(void), u64::max))
+        let mut floor = others.map(|claim| claim.generation).fold(view.record.generation, u64::max);
+        for work in &view.works {
+            floor = floor.max(self.tables.get(&Table::Floors.at(work))?.unwrap_or_default());
+        }
+        Ok(floor)
     }
 
-    fn row(&self, view: KeyView, reserved: &mut Reserved) -> Result<Option<BoardRow>> {
+    fn row(&self, view: KeyView) -> Result<Option<BoardRow>> {
         let KeyView { record, active: mut rivals, void, now, .. } = view;
         if rivals.is_empty() {
             let Some(standing) = self.ended(&record, now)? else { return Ok(None) };
@@ -290,7 +306,7 @@ impl Board {
         let is_own = |claim: &ClaimView| {
             claim.session.is_some() && standing.is_by(claim.holder.cell, claim.session.as_ref())
         };
-        let others = self.overlapping(&standing.work, standing.paths.as_ref(), reserved, now)?;
+        let others = self.overlapping(&standing.work, standing.paths.as_ref(), now)?;
         rivals.extend(others.into_iter().filter(|it| it.place() > standing.place() && !is_own(it)));
         let lost = record.lost.filter(|(_, winner, _)| *winner == standing.name());
         let displaced = lost.map_or(Ok(None), |(.., loser)| self.claim(loser, now))?;
@@ -362,6 +378,7 @@ impl Board {
             heard,
             delivered,
             step: words(record.last_step)?,
+            is_taken_over: record.taken.is_some(),
             ended: end.map(|(_, order)| order.time),
             closing: words(end.map(|(_, order)| order))?,
             cycle: claim.cycle,
@@ -387,6 +404,7 @@ impl Report {
             delivered: false,
             evidence: None,
             reason: None,
+            clean: false,
         }
     }
 }

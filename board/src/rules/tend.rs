@@ -1,6 +1,7 @@
-//! What a vessel does for its own holders unasked: it heartbeats while their processes live, hands
-//! off when they die, and ends the claims that have lost.
+//! What a vessel does for its own holders unasked: it ends the claims that have lost, and has the
+//! others confirmed and renewed.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
@@ -11,42 +12,29 @@ use crate::index::Indexer;
 use crate::index::records::{Records, held_key, sign_stamp};
 use crate::index::tables::{self, Table};
 use crate::rules::act::{Judged, Writer};
-use crate::rules::rows::Reserved;
-use crate::rules::session::LAPSED;
 use crate::{
     Board, Certainty, ClaimRef, ClaimState, ClaimView, DecisionBasis, Denial, Heartbeat,
     LINGER_TIME_MAX, Poll, RIVAL_TIME_MAX, Term, Work,
 };
 
-/// A process on this machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Process {
-    /// Its id.
-    pub pid: u32,
-    /// Tells it from a later process with that id.
-    pub birth: u64,
-    /// The namespace in which the id means it.
-    pub realm: u64,
-}
-
-/// What [`Board::tend_watches`] found.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Watched {
-    /// Claims whose processes live.
-    pub count: usize,
-    /// How soon the next heartbeat is due.
-    pub due_in: Option<Duration>,
-}
-
 /// What [`Board::tend_claims`] found.
 #[derive(Clone, Debug, Default)]
 pub struct Tended {
-    /// This vessel's active claims.
+    /// The claims that it looked at.
     pub count: usize,
     /// Those that a round with a majority could confirm or renew.
     pub unsettled: Vec<Unsettled>,
-    /// Whether the clock alone may bring work, as when one is unconfirmed or has a live rival.
-    pub in_doubt: bool,
+    /// Whether a revoked vessel has claims whose time is not yet up.
+    pub has_lingering: bool,
+}
+
+/// What may bring work for a claim, besides an entry about its key or its paths.
+pub(crate) enum Outlook {
+    Quiet,
+    /// The clock alone, as when it is unconfirmed or has a rival.
+    InDoubt,
+    /// A sign of life by this session of its cell, from this uptime on.
+    RenewableFrom(Option<Name>, Duration),
 }
 
 /// One of [`Tended::unsettled`].
@@ -70,47 +58,6 @@ pub enum Tenure {
 }
 
 impl Board {
-    /// Heartbeats for each watched claim whose process `lives`, and hands off the others. One
-    /// of which that can't be told is left to its lease, and one with a command to its guard.
-    pub fn tend_watches(
-        &mut self,
-        me: &Identity,
-        lives: impl Fn(Process) -> Option<bool>,
-        now: Timestamp,
-    ) -> Result<Watched> {
-        self.transact(now, |board| {
-            let mut watched = Watched::default();
-            for claim in board.claims_under(&Table::Watches.key())? {
-                let key = claim.under(Table::Watches.key());
-                let own = board.claim(claim, now)?.filter(|claim| claim.ended.is_none());
-                let (Some(own), Some(alive)) = (own, board.tables.get(&key)?.and_then(&lives))
-                else {
-                    board.tables.remove(key)?;
-                    continue;
-                };
-                let has_lapsed = alive && board.has_lapsed(&own, now)?;
-                let alive = alive && !has_lapsed;
-                if !alive || !own.is_guarded && due_in(&own, now).is_zero() {
-                    let cell = me.cell(&own.holder.name);
-                    let writer = Writer { cell: &cell, session: own.session.as_ref(), now };
-                    match own.certainty {
-                        _ if alive => board.stage_heartbeat_if_due(writer, &own)?,
-                        Certainty::Asking => board.stage_yield(writer, &own, None)?,
-                        _ if has_lapsed => board.hand_off(writer, &own, LAPSED)?,
-                        _ => board.hand_off(writer, &own, "its process ended")?,
-                    }
-                }
-                if alive {
-                    let next = Some(due_in(&own, now)).filter(|span| !span.is_zero());
-                    let next = next.unwrap_or(own.lease / 3);
-                    watched.due_in = Some(watched.due_in.map_or(next, |due_in| due_in.min(next)));
-                    watched.count += 1;
-                }
-            }
-            Ok(watched)
-        })
-    }
-
     /// Yields this vessel's claims that have lost. `attended` are those that a claimant is still
     /// deciding; any other that was written here and is asking was left by a command that died.
     /// It also ends the claims of revoked vessels whose time is up.
@@ -120,48 +67,85 @@ impl Board {
         attended: &[ClaimRef],
         now: Timestamp,
     ) -> Result<Tended> {
+        let claims = self.claims_under(&Table::Holders.at(&me.vessel().0))?;
+        self.tend(me, claims, attended, now, |_, _| {})
+    }
+
+    /// The same for these `claims`. `note` is told what may become of each.
+    pub(crate) fn tend(
+        &mut self,
+        me: &Identity,
+        claims: impl IntoIterator<Item = ClaimRef>,
+        attended: &[ClaimRef],
+        now: Timestamp,
+        mut note: impl FnMut(ClaimRef, Outlook),
+    ) -> Result<Tended> {
         self.transact(now, |board| {
-            let (mut tended, mut reserved) = (Tended::default(), Reserved::new());
-            let mut last: Option<CellKey> = None;
-            tended.in_doubt = board.stage_lingering(now)?;
-            for claim in board.claims_under(&Table::Holders.at(&me.vessel().0))? {
+            let mut tended =
+                Tended { has_lingering: board.stage_lingering(now)?, ..Tended::default() };
+            let mut cells = BTreeMap::new();
+            for claim in claims {
                 tended.count += 1;
-                let own = board.claim(claim, now)?.filter(|_| !attended.contains(&claim));
-                let Some(own) = own else { continue };
-                let cell = last.take().filter(|cell| cell.id() == claim.cell);
-                let cell = &*last.insert(cell.unwrap_or_else(|| me.cell(&own.holder.name)));
-                // Another of a runner's machines wrote it, or a copy of this home is deciding it.
-                let is_asking = own.certainty == Certainty::Asking;
-                let asked = claim.under(Table::Asked.key());
-                if cell.id() != claim.cell || is_asking && !board.tables.has(&asked)? {
-                    continue;
-                }
-                let writer = Writer { cell, session: own.session.as_ref(), now };
-                let rivals = board.rivals_of(writer, &own, &mut reserved)?;
-                tended.in_doubt |= own.certainty != Certainty::Confirmed || !rivals.live.is_empty();
-                // With no session, nobody can come back for the answer.
-                let is_abandoned = own.session.is_none() || own.is_guarded;
-                if is_asking && (is_abandoned || own.state == ClaimState::Open) {
-                    board.stage_yield(writer, &own, None)?;
-                    reserved.clear();
-                } else if rivals.winner(&own).is_some() || own.recall.is_some() {
-                    board.stage_loss(writer, &own)?;
-                    reserved.clear();
-                } else if own.state == ClaimState::Held {
-                    let term = board.answers_for(&own)?.then(|| board.term(&own)).transpose()?;
-                    let enough = board.granted(claim)?.ends()
-                        + own.stall.unwrap_or(own.lease).min(own.lease) / 4;
-                    if match own.certainty {
-                        Certainty::Asking => true,
-                        Certainty::Unconfirmed => rivals.live.is_empty(),
-                        Certainty::Confirmed => term.is_some_and(|term| term.ends() > enough),
-                    } {
-                        tended.in_doubt = true;
-                        tended.unsettled.push(Unsettled { cell: own.holder.name, claim, term });
+                let outlook = match board.claim(claim, now)?.filter(|own| own.ended.is_none()) {
+                    None => Outlook::Quiet,
+                    Some(_) if attended.contains(&claim) => Outlook::InDoubt,
+                    Some(own) => {
+                        let cell =
+                            cells.entry(claim.cell).or_insert_with(|| me.cell(&own.holder.name));
+                        let writer = Writer { cell, session: own.session.as_ref(), now };
+                        board.tend_claim(writer, &own, &mut tended.unsettled)?
                     }
-                }
+                };
+                note(claim, outlook);
             }
             Ok(tended)
+        })
+    }
+
+    fn tend_claim(
+        &mut self,
+        writer: Writer,
+        own: &ClaimView,
+        unsettled: &mut Vec<Unsettled>,
+    ) -> Result<Outlook> {
+        let (claim, is_asking) = (own.name(), own.certainty == Certainty::Asking);
+        // Another of a runner's machines wrote it, or a copy of this home is deciding it.
+        if writer.cell.id() != claim.cell
+            || is_asking && !self.tables.has(&claim.under(Table::Asked.key()))?
+        {
+            return Ok(Outlook::Quiet);
+        }
+        let rivals = self.rivals_of(writer, own)?;
+        // With no session, nobody can come back for the answer.
+        let is_abandoned = own.session.is_none() || own.is_guarded;
+        if is_asking && (is_abandoned || own.state == ClaimState::Open) {
+            return self.stage_yield(writer, own, None).map(|()| Outlook::Quiet);
+        } else if rivals.winner(own).is_some() || own.recall.is_some() {
+            return self.stage_loss(writer, own).map(|_| Outlook::Quiet);
+        }
+        let term = self.answers_for(own)?.then(|| self.term(own)).transpose()?;
+        let enough =
+            self.granted(claim)?.ends() + own.stall.unwrap_or(own.lease).min(own.lease) / 4;
+        let needs_round = match own.certainty {
+            _ if own.state != ClaimState::Held => false,
+            Certainty::Asking => true,
+            Certainty::Unconfirmed => rivals.live.is_empty(),
+            Certainty::Confirmed => term.is_some_and(|term| term.ends() > enough),
+        };
+        unsettled.extend(needs_round.then(|| Unsettled {
+            cell: own.holder.name.clone(),
+            claim,
+            term,
+        }));
+        let has_rivals = !rivals.live.is_empty() || !rivals.open.is_empty();
+        Ok(match term {
+            _ if needs_round || has_rivals || own.certainty != Certainty::Confirmed => {
+                Outlook::InDoubt
+            }
+            Some(_) => {
+                Outlook::RenewableFrom(own.session.clone(), enough.saturating_sub(own.lease))
+            }
+            None => Outlook::Quiet,
         })
     }
 
@@ -181,9 +165,9 @@ impl Board {
                     Certainty::Asking => Duration::ZERO,
                     _ => claim.lease.min(LINGER_TIME_MAX),
                 });
-                match self.claim_record(claim)?.terms.filter(|_| Some(age) >= stays) {
-                    Some(terms) => Indexer::new(self).deactivate(claim, &terms)?,
-                    None => any_stays = true,
+                match Some(age) >= stays {
+                    true => Indexer::new(self).deactivate(claim)?,
+                    false => any_stays = true,
                 }
             }
         }
@@ -239,10 +223,9 @@ impl Board {
         session: Option<&Name>,
         now: Timestamp,
     ) -> Result<Option<Denial>> {
-        let (writer, mut reserved) = (Writer { cell, session, now }, Reserved::new());
-        for claim in self.claims_under(&held_key(cell.vessel, cell.id()))? {
-            let Some(own) = self.claim(claim, now)?.filter(|it| writer.owns(it)) else { continue };
-            if let Some(winner) = self.rivals_of(writer, &own, &mut reserved)?.winner(&own) {
+        let writer = Writer { cell, session, now };
+        for own in self.claims_of(cell, session, now)? {
+            if let Some(winner) = self.rivals_of(writer, &own)?.winner(&own) {
                 return Ok(Some(Denial::Lost(Box::new(winner.clone()))));
             } else if own.recall.as_ref().is_some_and(|recall| recall.is_eviction) {
                 return Ok(Some(Denial::Evicted(Box::new(own))));
@@ -253,12 +236,19 @@ impl Board {
 
     /// Whether this holder has any claim that has not ended.
     pub fn holds_any(&self, cell: &CellKey, session: Option<&Name>) -> Result<bool> {
-        for claim in self.claims_under(&held_key(cell.vessel, cell.id()))? {
-            if self.claim_record(claim)?.is_of(session) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let mut held = self.tables.rows(held_key(cell.vessel, cell.id(), session).all());
+        Ok(held.next().transpose()?.is_some())
+    }
+
+    /// Those claims.
+    pub fn claims_of(
+        &self,
+        cell: &CellKey,
+        session: Option<&Name>,
+        now: Timestamp,
+    ) -> Result<Vec<ClaimView>> {
+        let claims = self.claims_under(&held_key(cell.vessel, cell.id(), session))?;
+        claims.into_iter().filter_map(|claim| self.claim(claim, now).transpose()).collect()
     }
 
     /// The writer has claimed `work`. Its losses of other work still count, but only for that work.
@@ -267,12 +257,30 @@ impl Board {
         for claim in self.fresh_losses(writer)? {
             self.tables.put(claim.under(losses.clone()), &true);
         }
-        self.tables.clear(&losses.and(&work.id()))
+        self.forget_losses(writer, work)
     }
 
-    fn fresh_losses(&self, writer: Writer) -> Result<Vec<ClaimRef>> {
+    pub(crate) fn forget_losses(&mut self, writer: Writer, work: &Work) -> Result<()> {
+        for claim in self.losses_of(writer, work)? {
+            self.tables.remove(claim.under(writer.key(Table::Losses)))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn losses_of(&self, writer: Writer, work: &Work) -> Result<Vec<ClaimRef>> {
+        let of = |id: &[u8; 16]| self.claims_under(&writer.key(Table::Losses).and(id));
+        self.ids(work)?.iter().map(of).collect::<Result<Vec<_>>>().map(|all| all.concat())
+    }
+
+    /// A store that was rebuilt finds every loss anew, and knows the old ones by later claims.
+    pub(crate) fn fresh_losses(&self, writer: Writer) -> Result<Vec<ClaimRef>> {
         let losses = self.tables.pairs::<_, bool>(&writer.key(Table::Losses), ClaimRef::ending)?;
-        Ok(losses.into_iter().filter(|(_, moved_on)| !moved_on).map(|(claim, _)| claim).collect())
+        let mut fresh = Vec::new();
+        for (claim, _) in losses.into_iter().filter(|(_, moved_on)| !moved_on) {
+            let is_heeded = self.tables.has(&Table::Heeded.at(&claim.cell.0).and(&claim.id.0))?;
+            fresh.extend((!is_heeded).then_some(claim));
+        }
+        Ok(fresh)
     }
 
     /// The writer's own claim on `work`, or the loss of it; `None` if it has neither.
@@ -284,7 +292,7 @@ impl Board {
         if let Some(own) = self.claim_of(writer.cell, writer.session, work, writer.now)? {
             return Ok(Some(self.stage_loss(writer, &own)?.map_or(Ok(own), Err)));
         }
-        let losses = self.claims_under(&writer.key(Table::Losses).and(&work.id()))?;
+        let losses = self.losses_of(writer, work)?;
         Ok(self.loss_among(losses, writer.now)?.map(Err))
     }
 
@@ -297,8 +305,10 @@ impl Board {
         now: Timestamp,
     ) -> Result<Option<ClaimView>> {
         let mut owned = Vec::new();
-        for claim in self.claims_under(&Table::Active.at(&work.id()).and(&cell.id().0))? {
-            owned.extend(self.claim(claim, now)?.filter(|claim| claim.is_by(cell.id(), session)));
+        for id in self.ids(work)? {
+            for claim in self.claims_under(&held_key(cell.vessel, cell.id(), session).and(&id))? {
+                owned.extend(self.claim(claim, now)?);
+            }
         }
         Ok(owned.into_iter().min_by_key(|claim| (std::cmp::Reverse(claim.cycle), claim.rank())))
     }
@@ -311,7 +321,7 @@ impl Board {
                     None => continue,
                 }
             };
-            let holder = self.view(&winner.work, now)?.active.into_iter().next();
+            let holder = self.view_of([winner.work].into(), now)?.active.into_iter().next();
             let winner = holder.map_or_else(|| self.claim(winner, now), |claim| Ok(Some(claim)))?;
             match (winner, self.claim(claim, now)?) {
                 (Some(winner), _) => return Ok(Some(Denial::Lost(Box::new(winner)))),
@@ -336,6 +346,6 @@ impl Board {
 }
 
 /// A clock that was set back makes one due too: the others' clocks have gone on.
-fn due_in(claim: &ClaimView, now: Timestamp) -> Duration {
+pub(crate) fn due_in(claim: &ClaimView, now: Timestamp) -> Duration {
     (claim.lease / 3).saturating_sub(now.since(claim.heard).max(claim.heard.since(now)))
 }

@@ -47,7 +47,7 @@ fn a_takeover_needs_a_whole_lease_and_a_witness_and_briefs_the_taker() {
     desk.twin().act(Act::Claim(Bid { force: true, ..bid("k") }), 62).unwrap();
 
     let own = desk.win(bid("k"), 62);
-    let Briefing { previous, steps, warnings } = desk.ledger.briefing(&own, at(62)).unwrap();
+    let Briefing { previous, steps, warnings, .. } = desk.ledger.briefing(&own, at(62)).unwrap();
     assert_eq!((own.generation, previous.unwrap().generation), (2, 1));
     assert_eq!((steps.len(), warnings.len()), (1, 2));
     laptop.hear(&desk, 63);
@@ -235,4 +235,49 @@ fn a_rival_that_only_asked_is_not_named_as_the_last_holder() {
     let own = laptop.win(bid("k"), 2);
     laptop.hear(&desk, 3);
     assert_eq!(laptop.ledger.briefing(&own, at(3)).unwrap().previous, None);
+}
+
+#[test]
+fn a_rival_that_never_held_the_work_is_not_named_as_its_last_holder() {
+    let (mut laptop, mut desk) = pair();
+    desk.ask(bid("abandoned"), 1).unwrap();
+    laptop.hear(&desk, 1);
+    let own = laptop.win(bid("abandoned"), 30);
+    assert_eq!(laptop.ledger.briefing(&own, at(30)).unwrap().previous, None);
+
+    let own = laptop.win(bid("raced"), 31);
+    desk.act(claim("raced"), 32).unwrap();
+    laptop.hear(&desk, 33);
+    assert_eq!(laptop.ledger.briefing(&own, at(33)).unwrap().previous, None);
+}
+
+#[test]
+fn a_loss_that_its_holder_has_moved_on_from_stays_old_through_a_revocation_and_a_repair() {
+    let (mut laptop, mut desk) = pair();
+    let mut third = laptop.invite(3, "third");
+    desk.win(bid("k"), 1);
+    laptop.hear(&desk, 1);
+    laptop.win(bid("k"), 100);
+    third.hear(&laptop, 100);
+    third.ask(bid("k"), 200).unwrap();
+    let lost = |it: &Machine, ledger: &Board| {
+        ledger.lost_claim(&it.shell(), None, at(101)).unwrap().is_some()
+    };
+    let rebuilt = |it: &Machine| {
+        let mut ledger = it.blank();
+        ledger.merge(everything(&it.ledger), at(101)).unwrap();
+        lost(it, &ledger)
+    };
+    desk.hear(&laptop, 100);
+    assert!(lost(&desk, &desk.ledger) && rebuilt(&desk));
+    desk.act(claim("other"), 101).unwrap();
+    assert!(!lost(&desk, &desk.ledger) && !rebuilt(&desk));
+
+    desk.hear(&third, 101);
+    laptop
+        .ledger
+        .revoke(laptop.me.owner_key().unwrap(), third.me.vessel(), "lost", &[], at(101))
+        .unwrap();
+    desk.hear(&laptop, 101);
+    assert!(!lost(&desk, &desk.ledger));
 }

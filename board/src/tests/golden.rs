@@ -24,7 +24,12 @@ fn every_format_has_its_golden_bytes() {
         Act::Handoff { work: key("k"), reason: Some("r".into()) },
         Act::Heartbeat {},
         warning("s"),
-        Act::File { artifact: Digest([5; 32]), size: 9, recipients: vec![desk.me.vessel()] },
+        Act::File {
+            artifact: Digest([5; 32]),
+            size: 9,
+            recipients: vec![desk.me.vessel()],
+            label: None,
+        },
     ] {
         laptop.act_in(Some("s1"), act, 2).unwrap();
     }

@@ -1,9 +1,11 @@
 mod board;
 mod contest;
+mod costs;
 mod golden;
 mod offers;
 mod paths;
 mod properties;
+mod repositories;
 mod revocation;
 mod sessions;
 mod witnesses;

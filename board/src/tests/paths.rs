@@ -31,6 +31,15 @@ fn every_spelling_of_a_remote_is_one_repository_without_its_credentials() {
     ] {
         assert_eq!(Repo::at(ssh), Repo::at(https));
     }
+    for old in [
+        "https://o.visualstudio.com/DefaultCollection/p/_git/r",
+        "o@vs-ssh.visualstudio.com:v3/o/p/r",
+    ] {
+        assert_eq!(
+            Repo::at(old).unwrap().renamed(),
+            Repo::at("https://dev.azure.com/o/p/_git/r").ok()
+        );
+    }
     assert_eq!(Repo::at("file:///srv/Shop.git"), Repo::at("/srv/Shop/.git"));
     assert_eq!(Repo::at("ssh://[::1]:22/shop").unwrap().as_str(), "[::1]/shop");
 }
@@ -111,10 +120,13 @@ proptest! {
     #![proptest_config(super::properties::seeded(300))]
 
     #[test]
-    fn overlap_agrees_with_trying_every_name(a in "[ab?*]{1,4}", b in "[ab?*]{1,4}", noise in "\\PC{0,12}") {
+    fn overlap_agrees_with_trying_every_name(a in "[ab?*]{1,5}", b in "[ab?*]{1,5}", noise in "\\PC{0,12}") {
         let name = |bits: u32| Vec::from_iter((0..bits.ilog2()).map(|at| b'a' + (bits >> at & 1) as u8));
-        let both = (2..256).map(name).any(|it| matches(a.as_bytes(), &it) && matches(b.as_bytes(), &it));
+        let both = (2..1024).map(name).any(|it| matches(a.as_bytes(), &it) && matches(b.as_bytes(), &it));
         prop_assert_eq!(glob(&a).overlaps(&glob(&b)), both);
+        // Names are to a path what letters are to a name.
+        let path = |it: &str| glob(&Vec::from_iter(it.chars().map(|c| if c == '*' { "**".into() } else { c.to_string() })).join("/"));
+        prop_assert_eq!(path(&a).overlaps(&path(&b)), both);
         _ = (Glob::expand(&noise), Repo::at(&noise));
     }
 }

@@ -3,6 +3,8 @@ use crate::session::*;
 
 const PROCESS: Process = Process { pid: 7, birth: 7, realm: 7 };
 
+const NODE: Connected = Connected { has_node: true, is_in_touch: true };
+
 fn shop() -> Repo {
     Repo::at("https://example.org/shop").unwrap()
 }
@@ -24,7 +26,7 @@ fn event(session: &str, act: SessionAct, seconds: u64) -> SessionEvent {
 
 impl Machine {
     fn does(&mut self, session: &str, act: SessionAct, seconds: u64) {
-        self.ledger.record(&self.me, &[event(session, act, seconds)], true, at(seconds)).unwrap();
+        self.ledger.record(&self.me, &[event(session, act, seconds)], NODE, at(seconds)).unwrap();
     }
 
     /// Its node heartbeats once a minute through these seconds.
@@ -36,8 +38,8 @@ impl Machine {
 
     fn report(&self, session: &str, path: &str, seconds: u64) -> SessionReport {
         let mut query = SessionQuery::new(name("shell"), name(session));
-        (query.repo, query.surveys, query.files) = (Some(shop()), true, vec![file(path)]);
-        self.ledger.report_to(&self.me, &query, at(seconds)).unwrap()
+        (query.repo, query.extent, query.files) = (Some(shop()), Extent::All, vec![file(path)]);
+        self.ledger.report_to(&self.me, &query, NODE, at(seconds)).unwrap()
     }
 }
 
@@ -86,10 +88,10 @@ fn an_event_that_comes_again_is_not_recorded_again() {
     let mut it = Machine::founder(1);
     let events = [SessionAct::Prompt(None), SessionAct::Turn(None), SessionAct::End(None)]
         .map(|it| event("a", it, 1));
-    it.ledger.record(&it.me, &events, true, at(1)).unwrap();
+    it.ledger.record(&it.me, &events, NODE, at(1)).unwrap();
     let count = it.ledger.entry_count();
     for days in [0, 6, 9] {
-        it.ledger.record(&it.me, &events[..2], true, at(2 + days * 86_400)).unwrap();
+        it.ledger.record(&it.me, &events[..2], NODE, at(2 + days * 86_400)).unwrap();
         assert_eq!((count, it.ledger.entry_count()), (3, 3));
     }
 }
@@ -105,4 +107,19 @@ fn any_file_can_be_reserved_up_to_the_limit() {
     assert!(it.report("b", "app/i/x.rs", 1).rivals.is_empty());
     it.does("a", SessionAct::Edit((0..600).map(|n| file(&n.to_string())).collect()), 2);
     assert_eq!(it.ledger.entry_count(), 1 + RESERVATIONS_MAX as u64);
+}
+
+#[test]
+fn a_vessel_that_is_out_of_touch_takes_no_silent_holder_for_dead() {
+    let (mut laptop, mut desk) = pair();
+    laptop.does("a", edit("gate.rs"), 1);
+    desk.hear(&laptop, 1);
+    let asleep = Connected { is_in_touch: false, ..NODE };
+    let mut query = SessionQuery::new(name("shell"), name("b"));
+    query.files = vec![file("gate.rs")];
+    desk.ledger.record(&desk.me, &[event("b", edit("gate.rs"), 3600)], asleep, at(3600)).unwrap();
+    let rivals = |vessel, seconds| {
+        desk.ledger.report_to(&desk.me, &query, vessel, at(seconds)).unwrap().rivals.len()
+    };
+    assert_eq!([rivals(asleep, 3600), rivals(NODE, 3600), rivals(asleep, 2 * 86_400)], [1, 0, 0]);
 }

@@ -11,6 +11,8 @@ use unicode_normalization::UnicodeNormalization;
 use crate::Repo;
 
 const KEY_BYTES_MAX: usize = 256;
+/// Words that people put before a number, or leave out.
+const FILLERS: [&str; 6] = ["issue", "issues", "gh", "bug", "ticket", "task"];
 
 /// The text can't be a key.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,13 +39,31 @@ impl WorkKey {
 
     /// The hash of its compatibility caseless form (Unicode 3.13, D146).
     pub(crate) fn hash(&self) -> [u8; 16] {
-        let folded: String = if self.0.is_ascii() {
+        short_hash("creatura work key", self.folded())
+    }
+
+    /// A hash that is the same for keys which a person would take for one, such as `issue-50`,
+    /// `#50` and an issue's URL.
+    pub(crate) fn likeness(&self) -> [u8; 16] {
+        let folded = self.folded();
+        let name = folded.rsplit("/issues/").next().unwrap_or_default();
+        let letters = Vec::from_iter(name.chars());
+        let sort = |c: &char| (c.is_alphanumeric(), c.is_numeric());
+        let words = letters.chunk_by(|a, b| sort(a) == sort(b)).filter(|word| sort(&word[0]).0);
+        let zeros =
+            |word: &[char]| word[..word.len() - 1].iter().take_while(|c| **c == '0').count();
+        let words = words.map(|word| String::from_iter(&word[zeros(word)..]));
+        let words = Vec::from_iter(words.filter(|word| !FILLERS.contains(&word.as_str())));
+        short_hash("creatura likeness", if words.is_empty() { folded } else { words.join(" ") })
+    }
+
+    fn folded(&self) -> String {
+        if self.0.is_ascii() {
             self.0.to_ascii_lowercase()
         } else {
             let visible = self.0.chars().filter(|c| !is_invisible(*c));
             visible.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
-        };
-        short_hash("creatura work key", &folded)
+        }
     }
 }
 

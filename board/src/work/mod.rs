@@ -1,6 +1,7 @@
 //! What names a piece of work: its key, its repository, and the paths that it reserves.
 
 pub(crate) mod key;
+mod overlap;
 mod paths;
 mod repo;
 

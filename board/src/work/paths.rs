@@ -3,18 +3,17 @@
 //! Two machines have different files, so overlap is decided from the globs alone: it is whether
 //! any path at all would match both.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::Chars;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+use super::overlap::{Comparer, Letter, Piece};
 use crate::Repo;
 
 const GLOB_BYTES_MAX: usize = 1024;
 const GLOBS_MAX: usize = 256;
-/// Comparing two claims can take the product of their sizes.
 const GLOBS_BYTES_MAX: usize = 8 << 10;
 
 /// The text can't be reserved.
@@ -49,19 +48,6 @@ pub enum BadGlob {
 pub struct Glob {
     text: String,
     parts: Vec<Piece<Vec<Piece<Letter>>>>,
-}
-
-/// One thing, or any number of things. A path is made of names as a name is made of letters.
-#[derive(Clone, Debug, PartialEq)]
-enum Piece<T> {
-    One(T),
-    Many,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Letter {
-    Is(char),
-    Among(Vec<(u32, u32)>),
 }
 
 impl Glob {
@@ -108,7 +94,27 @@ impl Glob {
 
     /// Whether some path would match both.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        meet(&self.parts, &other.parts, |a, b| meet(a, b, Letter::meets))
+        Comparer::new().overlap(&self.parts, &other.parts)
+    }
+
+    /// The names with which every path that it matches begins.
+    pub(crate) fn stem(&self) -> impl Iterator<Item = String> {
+        let plain = |piece: &Piece<Letter>| match piece {
+            Piece::One(Letter::Is(c)) => Some(*c),
+            _ => None,
+        };
+        self.parts.iter().map_while(move |part| match part {
+            Piece::One(name) => name.iter().map(plain).collect(),
+            Piece::Many => None,
+        })
+    }
+
+    /// The same pattern inside `folder`, which is a path from the root.
+    pub fn under(self, folder: &str) -> Result<Self, BadGlob> {
+        if folder.is_empty() {
+            return Ok(self);
+        }
+        format!("{}/{}", Self::exactly(folder)?.text, self.text).try_into()
     }
 }
 
@@ -202,42 +208,6 @@ fn class(chars: &mut Chars<'_>) -> Result<Letter, BadGlob> {
     Ok(Letter::Among(ranges))
 }
 
-impl Letter {
-    fn meets(&self, other: &Self) -> bool {
-        match self {
-            Self::Is(c) => other.is_within(u32::from(*c), u32::from(*c)),
-            Self::Among(ranges) => ranges.iter().any(|&(first, last)| other.is_within(first, last)),
-        }
-    }
-
-    fn is_within(&self, first: u32, last: u32) -> bool {
-        match self {
-            Self::Is(c) => (first..=last).contains(&u32::from(*c)),
-            Self::Among(ranges) => ranges.iter().any(|range| range.0 <= last && first <= range.1),
-        }
-    }
-}
-
-/// Whether both patterns can be walked to their ends over one and the same sequence.
-fn meet<T>(a: &[Piece<T>], b: &[Piece<T>], agree: impl Fn(&T, &T) -> bool) -> bool {
-    let (mut next, mut open, mut seen) = (Some((0, 0)), Vec::new(), BTreeSet::new());
-    while let Some((i, j)) = next.take().or_else(|| open.pop()) {
-        match (a.get(i), b.get(j)) {
-            (None, None) => return true,
-            (Some(Piece::One(x)), Some(Piece::One(y))) => {
-                next = agree(x, y).then_some((i + 1, j + 1));
-            }
-            // A `Many` either ends here, or takes in the other's next piece.
-            (Some(Piece::Many), _) | (_, Some(Piece::Many)) if seen.insert((i, j)) => {
-                open.extend((i < a.len()).then_some((i + 1, j)));
-                open.extend((j < b.len()).then_some((i, j + 1)));
-            }
-            _ => {}
-        }
-    }
-    false
-}
-
 /// Paths in one repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
@@ -272,17 +242,18 @@ impl Paths {
     /// Reads a claim's paths. Globs that only a later release can read may mean any path.
     pub(crate) fn at_least<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
         let mut paths = serde_json::Value::deserialize(from)?;
-        if Self::deserialize(&paths).is_err()
-            && let Some(globs) = paths.get_mut("globs")
-        {
-            *globs = ["**"].into();
-        }
-        Ok(Self::deserialize(&paths).ok())
+        Ok(Self::deserialize(&paths).ok().or_else(|| {
+            *paths.get_mut("globs")? = ["**"].into();
+            Self::deserialize(&paths).ok()
+        }))
     }
 
-    /// The first of these globs that overlaps one of `other`'s.
+    /// The first of these globs that overlaps one of `other`'s, taking both to be of one repository.
+    /// Globs that are too intricate to compare in a few milliseconds are taken to overlap.
     pub fn overlap(&self, other: &Self) -> Option<&Glob> {
-        let meets = |glob: &&Glob| other.globs.iter().any(|it| it.overlaps(glob));
-        self.globs.iter().filter(|_| self.repo == other.repo).find(meets)
+        let comparer = Comparer::new();
+        let meets =
+            |glob: &&Glob| other.globs.iter().any(|it| comparer.overlap(&it.parts, &glob.parts));
+        self.globs.iter().find(meets)
     }
 }

@@ -45,6 +45,16 @@ impl Repo {
         name.strip_suffix(".git").unwrap_or(name).trim_end_matches('/').to_owned().try_into()
     }
 
+    /// Its name today, if this is one that Azure DevOps had as Visual Studio Team Services.
+    pub fn renamed(&self) -> Option<Self> {
+        let (account, path) = self.0.split_once(".visualstudio.com/")?;
+        let path = match account {
+            "vs-ssh" => path.strip_prefix("v3/")?.to_owned(),
+            _ => format!("{account}/{}", path.trim_start_matches("defaultcollection/")),
+        };
+        format!("dev.azure.com/{path}").try_into().ok()
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0

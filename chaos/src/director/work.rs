@@ -119,7 +119,7 @@ impl World {
         let replacements = self.lock().machines[from.machine].replacements;
         let (artifact, size) =
             self.file_store(from.machine).put(|file| Ok(file.write_all(&bytes)?)).ok()?;
-        let act = Act::File { artifact, size, recipients: Vec::new() };
+        let act = Act::File { artifact, size, recipients: Vec::new(), label: None };
         self.write(&from, &format!("shares file {}", artifact.short()), act).await?;
         let what = format!("file {}", artifact.short());
         self.lock().shared.push((artifact, from.machine, replacements));

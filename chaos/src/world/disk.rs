@@ -90,6 +90,10 @@ impl Store for Watched {
         Ok(())
     }
 
+    fn has_room(&self) -> bool {
+        self.store.has_room()
+    }
+
     fn site(&self) -> u64 {
         self.store.site()
     }

@@ -173,7 +173,7 @@ pub(crate) struct Listing {
     /// Only from this cell: NAME, NAME@VESSEL, @VESSEL, or the start of its id
     #[arg(long = "cell", value_name = "CELL")]
     pub(crate) by: Option<String>,
-    /// Only of this kind: hello, claim, confirm, stand, yield, progress, release, handoff, intent, wait, leave, decline, heartbeat, warning, file, x-…
+    /// Only of this kind: hello, claim, confirm, stand, yield, progress, release, handoff, intent, wait, leave, decline, heartbeat, warning, file, repository, x-…
     #[arg(long)]
     pub(crate) kind: Option<String>,
     /// Then go on printing entries as they arrive

@@ -26,7 +26,7 @@ const CELL: &Groups = &[
     ("Share files", "share files fetch"),
     ("Add machines", "init invite join request endorse accept add-hub leave"),
     ("Keep the ledger", "sync verify export import"),
-    ("Guard the fleet", "revoke owner-key owner-backup owner-restore"),
+    ("Guard the fleet", "revoke dismiss-forks owner-key owner-backup owner-restore"),
 ];
 
 /// The command line, for showing help.

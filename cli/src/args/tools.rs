@@ -36,12 +36,12 @@ Examples:
     },
     /// Take out what install-hooks put in; with no --tool, from every tool
     UninstallHooks(ToolFiles),
-    /// Take one event from an agent tool on standard input; always exits 0, within a second
+    /// Take one event from an agent tool on standard input; always exits 0, and in time
     #[command(after_help = "\
 `install-hooks` has a tool call this. Any other program can send `--tool generic` events:
-  event      start, prompt, edit, turn or end
+  event      start, prompt, edit, done, turn or end
   session    its id for the session
-  [cwd], [pid] of the agent, [text] of a prompt or turn, [files] of an edit
+  [cwd], [pid] of the agent, [text] of a prompt or turn, [files] of an edit, [shell] for a command
 
 Example:
   echo '{\"event\":\"prompt\",\"session\":\"s1\"}' | creatura cell hook --tool generic")]
@@ -167,7 +167,10 @@ impl Hosting {
 impl Claiming {
     pub(crate) fn resolve(&self, cx: &Context) -> Result<Option<contract::Claiming>> {
         let Some(key) = self.claim.clone() else { return Ok(None) };
-        let bid = Bid { again: self.again, ..Bid::new(Scope::new(self.global).work(key)?) };
+        let bid = Bid {
+            again: self.again,
+            ..Bid::new(Scope::new(self.global).telling(&cx.client).work(key)?)
+        };
         let request = self.terms.apply(cx, ClaimRequest::key(bid))?;
         let cell = self.cell.clone().and_then(|name| name.0);
         Ok(Some(contract::Claiming { request, cell }))

@@ -24,7 +24,7 @@ Examples:
     Share {
         /// The file, or - for standard input
         file: PathBuf,
-        /// A machine that may open it [default: all but runners and the revoked]
+        /// A machine that may open it, besides this one [default: all but runners and the revoked]
         #[arg(long, value_name = "VESSEL")]
         to: Vec<String>,
     },
@@ -35,14 +35,14 @@ Examples:
 If it is interrupted, the same command goes on from where it was.
 
 Example:
-  creatura cell fetch 3f9a1c20 --out report.pdf")]
+  creatura cell fetch report.pdf")]
     Fetch {
-        /// The start of its id, from `cell files`
-        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        /// Its name, or the start of its id, from `cell files`
+        #[arg(value_name = "NAME|ID", value_parser = NonEmptyStringValueParser::new())]
         id: String,
-        /// Where to write it, or - for standard output
+        /// Where to write it, or - for standard output [default: its name, in this folder]
         #[arg(long, value_name = "FILE")]
-        out: PathBuf,
+        out: Option<PathBuf>,
     },
 }
 
@@ -76,6 +76,8 @@ Examples:
   creatura cell revoke laptop --reason \"left on a train\"
   creatura cell revoke laptop --reason stolen --keep-through 3f9a1c20 --yes")]
     Revoke(Revocation),
+    /// End the notices of forks that you have looked into; one that goes on is shown again (owner)
+    DismissForks,
     /// Write the owner's public key, for a hub's --trust
     #[command(after_help = "Example:\n  creatura cell owner-key --out owner.pub")]
     OwnerKey {

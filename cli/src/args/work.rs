@@ -153,7 +153,7 @@ pub(crate) struct ClaimArgs {
     /// What you mean to do
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub(crate) goal: Option<String>,
-    /// Reserve these files or folders of the repository, from its root; quote a glob
+    /// Reserve these files or folders of the repository, from its root, or with ./ from here; quote a glob
     #[arg(long, value_name = "GLOB")]
     pub(crate) path: Vec<String>,
     /// Claim it even though it is done

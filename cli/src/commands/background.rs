@@ -5,17 +5,26 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result, bail};
+use creatura_actors::Home;
 use creatura_front::Outcome;
 use creatura_front::output::Output;
 
 /// Starts this command with `--detached`, and returns once it serves.
-pub(super) fn start(what: &str) -> Result<()> {
+pub(super) fn start(home: &Home, what: &str) -> Result<()> {
+    // Or it would keep its caller's locks and pipes for as long as it runs.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut command = Command::new(creatura_front::this_program()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().with_context(|| format!("can't start the {what}"))?;
     let mut answer = String::new();
-    BufReader::new(child.stdout.take().expect("it is piped")).read_line(&mut answer)?;
+    let mut reader = BufReader::new(child.stdout.take().expect("it is piped"));
+    let pid = child.id();
+    let slow = || match home.node_pid() {
+        Some(_) => format!("the {what} to start (pid {pid})"),
+        None => home.holder(),
+    };
+    home.waiting_for(slow, || reader.read_line(&mut answer))?;
     if answer == "\n" {
         return Ok(());
     }

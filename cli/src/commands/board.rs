@@ -8,7 +8,7 @@ use creatura_actors::machine::now;
 use creatura_board::session::ClaimKind;
 use creatura_board::{BoardRow, Certainty, ClaimState, ClaimView};
 use creatura_front::answers::RowAnswer;
-use creatura_front::output::table;
+use creatura_front::output::tables_by_repo;
 use creatura_front::{Context, Outcome, words};
 use pollster::FutureExt;
 use serde_json::json;
@@ -67,16 +67,26 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
         let paths = paths.map(|it| format!(" [{it}]"));
         let doubt = claim.certainty != Certainty::Confirmed && claim.ended.is_none();
         [
-            words::work(&claim.work),
+            claim.work.key.to_string(),
             words::label(claim.state) + if doubt { ", unconfirmed" } else { "" },
-            words::holder(claim),
+            words::short_holder(claim),
             words::span(claim.ended.unwrap_or_else(now).since(claim.claim.time)),
             claim.ended.map_or_else(|| words::heard(claim), words::ago),
             (note.join(" → ") + &paths.unwrap_or_default()).trim_start().to_owned(),
         ]
     };
     let header = ["KEY", "STATE", "HOLDER", "FOR", "HEARD", "WORK"];
-    let mut lines = table(header, claims().filter(|claim| !is_folded(claim)).map(cells));
+    let mut lines = tables_by_repo(
+        header,
+        claims().filter(|it| !is_folded(it)).map(|it| (it.work.repo.as_ref(), cells(it))),
+    );
     lines.extend(rows.iter().flat_map(words::conflicts).map(|it| format!("Conflict: {it}")));
+    let taken = rows
+        .iter()
+        .filter_map(|row| row.displaced.as_ref())
+        .filter(|it| it.is_taken_over && it.kind() == ClaimKind::Task);
+    lines.extend(
+        taken.map(|it| format!("{} was taken over from {}.", it.work.key, words::short_holder(it))),
+    );
     lines
 }

@@ -58,6 +58,12 @@ fn read(given: &str) -> Result<Scenario> {
 
 fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
     let mut scenario = read(&trial.scenario)?;
+    if scenario.faults().next().is_none() {
+        creatura_front::output::note(&format!(
+            "{} has no [faults], so nothing will go wrong in these runs.",
+            trial.scenario
+        ));
+    }
     if let Some(nodes) = trial.nodes {
         scenario = scenario.with_nodes(nodes);
     }

@@ -155,6 +155,9 @@ fn reach(cx: &Context, before: &Status, found: &mut Findings) -> Result<()> {
     for (who, why) in &done.missed {
         found.add(verdict, format!("can't sync with {who} ({why}); check that it is up, and that a firewall lets its port through"));
     }
+    if cfg!(target_os = "macos") && verdict == Problem && !done.missed.is_empty() {
+        found.add(Advice, super::service::LOCAL_NETWORK);
+    }
     if done.synced.legs.is_empty() && !status.others.is_empty() {
         let text = "no other machine has a known address; give `up` one with --peer, or add a hub";
         found.add(Problem, text);
@@ -184,14 +187,12 @@ fn witnesses(cx: &Context, found: &mut Findings) -> Result<()> {
 }
 
 fn hooks(cx: &Context, found: &mut Findings) -> Result<()> {
-    for (tool, is_sound) in install::installed() {
+    for (tool, flaw) in install::installed() {
         let name = tool.name();
-        if is_sound {
-            found.add(Sound, format!("installed for {name}"));
-        } else {
-            let remedy = cx.command(&format!("cell install-hooks --tool {name}"));
-            let text = format!("those of {name} call a program that is gone; run `{remedy}`");
-            found.add(Problem, text);
+        let remedy = cx.command(&format!("cell install-hooks --tool {name}"));
+        match flaw {
+            None => found.add(Sound, format!("installed for {name}")),
+            Some(flaw) => found.add(Problem, format!("those of {name} {flaw}; run `{remedy}`")),
         }
     }
     let sessions = Sessions(cx.home.clone());

@@ -8,7 +8,7 @@ use creatura_board::offers::{Offer, OfferState, Offered};
 use creatura_board::{Denial, WorkKey};
 use creatura_front::answers::OfferAnswer;
 use creatura_front::claiming::{note_unsent, refuse};
-use creatura_front::output::{note, table};
+use creatura_front::output::{note, tables_by_repo};
 use creatura_front::{Context, Outcome, words};
 use pollster::FutureExt;
 use serde_json::json;
@@ -85,11 +85,11 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
         let closing = offered.claim.as_ref().and_then(|claim| claim.closing.as_ref());
         let notes = offered.offer.goal.iter().chain(closing).map(String::as_str);
         [
-            words::work(&offered.offer.work),
+            offered.offer.work.key.to_string(),
             words::label(offered.state),
             format!("{}/{}", offered.failures, offered.offer.max_attempts),
             to.map_or("anyone", |vessel| vessel.name.as_str()).to_owned(),
-            offered.claim.as_ref().map(words::holder).unwrap_or_default(),
+            offered.claim.as_ref().map(words::short_holder).unwrap_or_default(),
             Vec::from_iter(notes).join(" → "),
         ]
     };
@@ -97,7 +97,8 @@ pub(crate) fn list(cx: &mut Context, all: bool) -> Result<Outcome> {
         let offer = cx.command("cell offer KEY");
         vec![format!("Nothing is on offer. The owner offers work with: {offer}")]
     } else {
-        table(["KEY", "STATE", "FAILED", "FOR", "LAST HOLDER", "WORK"], offers.iter().map(cells))
+        let rows = offers.iter().map(|it| (it.offer.work.repo.as_ref(), cells(it)));
+        tables_by_repo(["KEY", "STATE", "FAILED", "FOR", "LAST HOLDER", "WORK"], rows)
     };
     if offers.iter().any(|offered| offered.state == OfferState::SetAside) {
         lines.push("To give work that is set aside new attempts, offer it again.".to_owned());

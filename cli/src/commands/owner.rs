@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use creatura_actors::api::DismissForks;
 use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::files::SealError;
+use creatura_ledger::fleet::Fork;
 use creatura_ledger::trust::Token;
 use creatura_ledger::{Name, OwnerKey};
 use serde_json::json;
@@ -99,4 +101,18 @@ fn passphrase(is_new: bool) -> Result<String> {
         "there is no passphrase; type one, or give it in CREATURA_PASSPHRASE or on standard input"
     );
     Ok(passphrase.to_owned())
+}
+
+pub(crate) fn dismiss_forks(cx: &mut Context) -> Result<Outcome> {
+    let forks = cx.call(DismissForks::new())?;
+    let said = |fork: &Fork| {
+        format!("Dismissed the fork of {} on {}.", fork.author.name, fork.author.vessel_name)
+    };
+    let lines = if forks.is_empty() {
+        vec!["No fork is shown.".to_owned()]
+    } else {
+        forks.iter().map(said).collect()
+    };
+    cx.out.result(&json!({ "dismissed": forks.len() }), || lines);
+    Ok(Outcome::Done)
 }

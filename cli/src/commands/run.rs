@@ -1,11 +1,11 @@
 //! `cell claim`, `take` and `run`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use creatura_actors::client::{Attempt, ClaimRequest, Ending, Job, Notice};
 use creatura_actors::scope::Scope;
-use creatura_board::Certainty;
+use creatura_board::{Certainty, Closing};
 use creatura_front::answers::GrantAnswer;
 use creatura_front::output::{complain, note};
 use creatura_front::{Context, Outcome, claiming, words};
@@ -66,9 +66,15 @@ pub(super) fn run(
     let mut worker = cx.client.worker(request.clone(), job.clone())?;
     let by_signal = |signal| Ending::Interrupted(signal).code();
     let code = loop {
+        let mut started = Instant::now();
         let attempt = worker.work(|notice| match notice {
             Notice::Waiting(denial) => claiming::note_waiting(cx, request, denial),
-            Notice::Granted(grant) => claiming::note_grant(grant),
+            Notice::Failing(error) => note(&format!("Trying again: {error}")),
+            Notice::Granted(grant) => {
+                started = Instant::now();
+                job.repeats.then(|| note(&format!("Started {}.", grant.claim.work.key)));
+                claiming::note_grant(grant);
+            }
         });
         let attempt = match attempt? {
             Ok(attempt) => attempt,
@@ -81,6 +87,7 @@ pub(super) fn run(
             },
         };
         report(cx, &job, &attempt, conflict_exit)?;
+        job.repeats.then(|| note(&outcome(&attempt, started.elapsed())));
         if !worker.goes_on(&attempt) {
             let signal = worker.signals.pause(Duration::ZERO).filter(|_| job.repeats);
             break signal.map_or(attempt.code(), by_signal);
@@ -88,6 +95,17 @@ pub(super) fn run(
     };
     worker.signals.finish(code.unwrap_or(conflict_exit));
     Ok(Outcome::Code(code.unwrap_or(conflict_exit)))
+}
+
+fn outcome(attempt: &Attempt, took: Duration) -> String {
+    let (key, took) = (&attempt.held.claim().work.key, words::span(took));
+    match attempt.ending.closing() {
+        _ if attempt.loss().is_some() => format!("Lost {key} after {took}."),
+        Closing::Release(_) => format!("Finished {key} in {took}."),
+        Closing::Handoff(why) | Closing::Leave(why) | Closing::Abandon(why) => {
+            format!("Gave {key} back after {took}: {why}.")
+        }
+    }
 }
 
 fn report(cx: &mut Context, job: &Job, attempt: &Attempt, conflict_exit: u8) -> Result<()> {

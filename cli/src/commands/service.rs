@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
+use creatura_actors::api::GetStatus;
 use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
@@ -13,12 +15,22 @@ use serde_json::json;
 
 use crate::args::{Manager, Service, ServiceAction};
 
+/// What a node needs to reach a hub as this shell does. Each may also be in lower case.
+const VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const START_TIME_MAX: Duration = Duration::from_secs(10);
+/// Apple's TN3179: a launchd agent is not exempt, as a program run from Terminal is.
+pub(super) const LOCAL_NETWORK: &str = "From macOS 15, a service reaches machines on your LAN only if \
+creatura is allowed in System Settings, under Privacy & Security, Local Network.";
+
 /// A service, and the commands that start and stop it.
 struct Plan {
     path: PathBuf,
     text: String,
     start: Vec<Vec<String>>,
     stop: Vec<String>,
+    /// The command that shows why it failed.
+    log: String,
 }
 
 pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
@@ -29,6 +41,7 @@ pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
     let mut json = json!({ "path": plan.path.to_string_lossy(), "installed": installing });
     let lines = match (installing, args.print) {
         (true, true) => {
+            (manager == Manager::Launchd).then(|| note(LOCAL_NETWORK));
             note(&format!("This would go in {path}:"));
             (json["installed"], json["text"]) = (json!(plan.path.exists()), json!(plan.text));
             plan.text.lines().map(str::to_owned).collect()
@@ -40,8 +53,8 @@ pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
         (true, false) => {
             install(cx, &plan)?;
             let linger = "To keep it running while you are logged out, run: loginctl enable-linger";
-            let linger = (manager == Manager::Systemd).then(|| linger.to_owned());
-            [format!("Installed {path}, and started it.")].into_iter().chain(linger).collect()
+            let advice = if manager == Manager::Systemd { linger } else { LOCAL_NETWORK };
+            vec![format!("Installed {path}, and started it."), advice.to_owned()]
         }
         (false, false) if !plan.path.exists() => vec![format!("There is no service at {path}.")],
         (false, false) => {
@@ -77,7 +90,26 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
         note(&format!("Stopped the node (pid {pid}), so that the service can take over."));
     }
     let started = start.iter().try_for_each(|command| run(command));
-    started.context("the service is written, but did not start")
+    started.context("the service is written, but did not start")?;
+    // A manager says yes once it has run the program, whatever becomes of that.
+    let deadline = Instant::now() + START_TIME_MAX;
+    let serves = || {
+        cx.home.node_pid().is_some() && cx.call(GetStatus::new()).is_ok_and(|it| it.node.is_some())
+    };
+    cx.home.waiting_for(
+        || "the service's node to start".to_owned(),
+        || {
+            while !serves() {
+                ensure!(
+                    Instant::now() < deadline,
+                    "the service is written, but its node has not started; `{}` shows why",
+                    plan.log
+                );
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            Ok(())
+        },
+    )
 }
 
 fn run(command: &[String]) -> Result<()> {
@@ -104,7 +136,8 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
             let config = dirs::config_dir().unwrap_or(user.join(".config"));
             Plan {
                 path: config.join("systemd/user").join(&unit),
-                text: systemd_unit(&program, &home),
+                text: systemd_unit(&program, &home, &variables()?),
+                log: format!("journalctl --user -u {unit}"),
                 start: vec![
                     command(&["systemctl", "--user", "daemon-reload"]),
                     command(&["systemctl", "--user", "enable", "--now", &unit]),
@@ -116,7 +149,11 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
             let path = user.join(format!("Library/LaunchAgents/{name}.plist"));
             let domain = format!("gui/{}", rustix::process::getuid().as_raw());
             Plan {
-                text: launchd_agent(&name, &program, &home)?,
+                text: launchd_agent(&name, &program, &home, variables()?)?,
+                log: format!(
+                    "tail {}",
+                    creatura_front::words::shell_word(&text(&cx.home.log_path())?)
+                ),
                 start: vec![
                     command(&["launchctl", "print", &domain]),
                     command(&["launchctl", "bootstrap", &domain, &text(&path)?]),
@@ -128,6 +165,23 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
     })
 }
 
+fn variables() -> Result<Vec<(String, String)>> {
+    let mut found = Vec::new();
+    for name in VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]) {
+        let Some(mut value) = std::env::var_os(&name).filter(|it| !it.is_empty()) else { continue };
+        if name.starts_with("SSL_") {
+            // A service starts in another folder.
+            let paths = std::env::split_paths(&value).filter_map(|it| std::path::absolute(it).ok());
+            value = std::env::join_paths(paths)?;
+        }
+        let value = text(value.as_ref())
+            .ok()
+            .with_context(|| format!("a service can't be given {name}; make it plain text"))?;
+        found.push((name, value));
+    }
+    Ok(found)
+}
+
 fn text(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(str::to_owned);
     text.with_context(|| {
@@ -136,13 +190,17 @@ fn text(path: &Path) -> Result<String> {
 }
 
 /// It is restarted only after a failure, so that `creatura down` still stops it.
-fn systemd_unit(program: &str, home: &str) -> String {
+fn systemd_unit(program: &str, home: &str, variables: &[(String, String)]) -> String {
     let word = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
     };
+    let set = |(name, value): &(String, String)| {
+        format!("Environment={}\n", word(&format!("{name}={value}")))
+    };
+    let variables = String::from_iter(variables.iter().map(set));
     format!(
         "[Unit]\nDescription=Creatura node\n\n\
-         [Service]\nExecStart={} --home {} up\nRestart=on-failure\nRestartSec=5\nNoNewPrivileges=yes\n\n\
+         [Service]\nExecStart={} --home {} up\n{variables}Restart=on-failure\nRestartSec=5\nNoNewPrivileges=yes\n\n\
          [Install]\nWantedBy=default.target\n",
         word(program),
         // Variables are expanded in arguments, but not in the program.
@@ -150,11 +208,17 @@ fn systemd_unit(program: &str, home: &str) -> String {
     )
 }
 
-fn launchd_agent(label: &str, program: &str, home: &str) -> Result<String> {
+fn launchd_agent(
+    label: &str,
+    program: &str,
+    home: &str,
+    variables: Vec<(String, String)>,
+) -> Result<String> {
     let arguments = [program, "--home", home, "up", "--log"].map(Value::from).to_vec();
     let agent = Dictionary::from_iter([
         ("Label", Value::from(label)),
         ("ProgramArguments", arguments.into()),
+        ("EnvironmentVariables", Dictionary::from_iter(variables).into()),
         ("RunAtLoad", true.into()),
         ("KeepAlive", Dictionary::from_iter([("SuccessfulExit", false)]).into()),
     ]);

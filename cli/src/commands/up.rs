@@ -63,7 +63,7 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
         note(&format!("This machine keeps its name, {kept}: --name counts only for a new fleet."));
     }
     if args.detach {
-        background::start("node")?;
+        background::start(&cx.home, "node")?;
         let status = cx.call(GetStatus::new())?;
         greet(cx, &status, true);
     } else {
@@ -97,6 +97,7 @@ pub(super) fn serve(
 ) -> Result<()> {
     let lock = home.lock_as_node()?;
     start_log();
+    creatura_web::server::allow_many_files();
     let mut settings = settings(home, args)?;
     if home.recover_membership(&lock)? {
         tracing::warn!("the file `membership` was missing, and is written again from the ledger");
@@ -109,8 +110,10 @@ pub(super) fn serve(
     let driver = driver.on_lan(settings.lan);
     let page = match settings.page.as_deref() {
         Some(OFF) => None,
-        Some(text) => Some(FleetPage::bind(Some(page_or_off(text).map_err(Error::msg)?.parse()?))?),
-        None => Some(FleetPage::bind(None)?),
+        Some(text) => {
+            Some(FleetPage::bind(home, Some(page_or_off(text).map_err(Error::msg)?.parse()?))?)
+        }
+        None => Some(FleetPage::bind(home, None)?),
     };
     let mut serving = Some(serving);
     block_on(async {

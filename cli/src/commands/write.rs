@@ -3,7 +3,7 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use creatura_actors::client::ClaimRequest;
 use creatura_actors::scope::Scope;
 use creatura_board::{Act, Acted, Bid};
@@ -110,17 +110,25 @@ fn place(cx: &Context, scope: &Scope, mut act: Act) -> Result<Act> {
     }
     Ok(match act {
         Act::Handoff { work, reason } => cx.client.handoff(work, reason),
+        Act::Warning { subject, evidence } => Act::warning(scope.repo()?, subject, evidence),
         other => other,
     })
 }
 
 fn parse(line: &str) -> Result<Act> {
-    let mut fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
-        let at = error.column();
-        anyhow!("it is not one whole JSON object (see column {at}); write one object on each line")
-    })?;
+    let mut fields: Map<String, Value> =
+        files::json(line).and_then(serde_json::from_value).map_err(|error| {
+            let at = error.column().max(1);
+            anyhow!(
+                "it is not one whole JSON object (see column {at}); write one object on each line"
+            )
+        })?;
     match fields.get("kind").and_then(Value::as_str).map(str::to_owned) {
-        Some(kind) if KINDS.contains(&kind.as_str()) => Ok(serde_json::from_value(fields.into())?),
+        Some(kind) if KINDS.contains(&kind.as_str()) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.iter_mut().try_for_each(|(name, value)| fit(name, value))?;
+            Ok(serde_json::from_value(fields.into())?)
+        }
         Some(name) if name.starts_with("x-") => {
             fields.remove("kind");
             fields.values().try_for_each(|value| check(value, DEPTH_MAX))?;
@@ -131,6 +139,30 @@ fn parse(line: &str) -> Result<Act> {
             KINDS.join(", ")
         ),
     }
+}
+
+/// Gives a field its type, or names it. serde's own error would not.
+fn fit(name: &str, value: &mut Value) -> Result<()> {
+    files::make_whole(value);
+    let (fits, wanted) = match name {
+        // An issue's number is a key.
+        "key" if value.is_u64() => {
+            *value = value.to_string().into();
+            return Ok(());
+        }
+        "lease_ms" | "stall_ms" => {
+            (value.is_u64(), "a whole number of milliseconds, such as 600000")
+        }
+        "again" | "delivered" | "offline" | "force" => {
+            (value.is_boolean(), "true or false, with no quotes")
+        }
+        "key" | "repo" | "goal" | "text" | "evidence" | "reason" | "subject" => {
+            (value.is_string(), "a string")
+        }
+        _ => return Ok(()),
+    };
+    ensure!(fits, "its `{name}` must be {wanted}");
+    Ok(())
 }
 
 /// Refuses what would not come back from the ledger as it went in.

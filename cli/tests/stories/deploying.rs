@@ -60,6 +60,29 @@ fn a_homes_path_stays_text_in_a_service() {
 }
 
 #[test]
+fn a_service_gets_the_proxy_and_the_certificates_of_its_shell() {
+    let laptop = Vessel::empty("laptop");
+    let print = |manager: &str| {
+        let mut command = laptop.command(&format!("service install --print --for {manager}"));
+        command
+            .env("https_proxy", "http://me:50%25@127.0.0.1:3128")
+            .env("SSL_CERT_FILE", "ca.pem")
+            .env("OTHER", "x");
+        Ran::of(&mut command, "").ok()
+    };
+    let (unit, agent) = (print("systemd"), print("launchd"));
+    assert!(
+        unit.contains("\nEnvironment=\"https_proxy=http://me:50%%25@127.0.0.1:3128\"\n"),
+        "{unit}"
+    );
+    verify_unit(&laptop, &unit);
+    assert!([unit, agent].iter().all(|it| it.contains(&laptop.file("ca.pem"))
+        && it.contains("3128")
+        && !it.contains("OTHER")));
+    assert!(laptop.run("service install --print --for launchd").err.contains("Local Network"));
+}
+
+#[test]
 fn a_service_is_installed_and_removed_through_its_manager() {
     let laptop = Vessel::running("laptop");
     let (bin, calls) = (laptop.file("bin"), laptop.file("calls"));
@@ -72,12 +95,19 @@ fn a_service_is_installed_and_removed_through_its_manager() {
     assert!(laptop.pid().is_some() && !Path::new(&path).exists());
 
     fs::create_dir(&bin).unwrap();
-    let script = format!(
-        "printf '#!/bin/sh\\necho \"$*\" >> {calls}\\n' | tee systemctl > launchctl; chmod +x *"
-    );
-    Ran::of(Command::new("sh").args(["-c", &script]).current_dir(&bin), "").ok();
+    let manager = |start: &str| {
+        let script = format!(
+            "printf '#!/bin/sh\\necho \"$*\" >> {calls}\\ncase $* in *enable*|bootstrap*) {start};; esac' | tee systemctl > launchctl; chmod +x *"
+        );
+        Ran::of(Command::new("sh").args(["-c", &script]).current_dir(&bin), "").ok();
+    };
+    manager("");
+    service("install").fails(1, "its node has not started");
+    assert!(laptop.pid().is_none());
+    [&path, &calls].iter().for_each(|file| fs::remove_file(file).unwrap());
+    manager(&format!("{BINARY} up --detach"));
     service("install").ok();
-    assert!(laptop.pid().is_none() && Path::new(&path).exists());
+    assert!(laptop.pid().is_some() && Path::new(&path).exists());
     service("uninstall").ok();
     assert!(!Path::new(&path).exists());
     let calls = fs::read_to_string(calls).unwrap();

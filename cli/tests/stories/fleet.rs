@@ -173,6 +173,15 @@ fn a_restored_backup_is_a_fork_that_everyone_sees_and_survives() {
     );
     assert_eq!([&laptop.status()["forks"], &backup.status()["forks"]], [1, 1]);
     assert!(laptop.run("status").ok().contains("shell on desk has forked"));
+    backup.run("cell dismiss-forks").fails(1, "owner");
+    assert_eq!(laptop.json("cell dismiss-forks")["dismissed"], 1);
+    backup.run("cell warn fourth --evidence e").ok();
+    backup.run("cell sync").ok();
+    assert_eq!([&laptop.status()["forks"], &backup.status()["forks"]], [0, 0]);
+    // The other copy is still in use.
+    desk.run("cell warn fifth --evidence e").ok();
+    desk.run("cell sync").ok();
+    assert_eq!(laptop.status()["forks"], 1);
 }
 
 #[test]

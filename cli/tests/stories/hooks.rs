@@ -11,7 +11,7 @@ use crate::harness::*;
 /// Runs each line that it is sent in a shell, as a child, and so stands in for an agent's process.
 pub(crate) struct Agent {
     process: Child,
-    id: String,
+    pub(crate) id: String,
     flags: &'static str,
     folder: String,
 }
@@ -35,7 +35,7 @@ impl Agent {
     }
 
     /// On a busy machine a hook may run out of time. It says so, and the event is sent again.
-    fn sends(&mut self, name: &str, mut event: Value) -> Value {
+    pub(crate) fn sends(&mut self, name: &str, mut event: Value) -> Value {
         (event["hook_event_name"], event["session_id"]) = (json!(name), json!(self.id));
         event["cwd"] = json!(self.folder);
         let script = format!("sh -c '$C cell hook {}' 2>&1 <<'EOF'\n{event}\nEOF", self.flags);
@@ -54,9 +54,14 @@ impl Agent {
     }
 
     /// Why it is stopped, if it is.
-    fn edit(&mut self, path: &str) -> Option<String> {
+    pub(crate) fn edit(&mut self, path: &str) -> Option<String> {
         let input = json!({ "file_path": format!("{}/{path}", self.folder), "content": "private" });
-        let said = self.sends("PreToolUse", json!({ "tool_name": "Write", "tool_input": input }));
+        self.calls(json!({ "tool_name": "Write", "tool_input": input }))
+    }
+
+    /// The same for any tool's call.
+    pub(crate) fn calls(&mut self, event: Value) -> Option<String> {
+        let said = self.sends("PreToolUse", event);
         let answer = &said.as_object()?["hookSpecificOutput"];
         assert_eq!(answer["permissionDecision"], "deny");
         Some(answer["permissionDecisionReason"].as_str().unwrap().to_owned())
@@ -70,7 +75,7 @@ impl Drop for Agent {
     }
 }
 
-fn board(vessel: &Vessel) -> Vec<Value> {
+pub(crate) fn board(vessel: &Vessel) -> Vec<Value> {
     vessel.json("cell board")["claims"].as_array().unwrap().clone()
 }
 
@@ -135,7 +140,11 @@ fn one_agent_is_one_holder_across_a_clear_a_branch_and_a_resume() {
     let mut resumed = Agent::new(&me, "s2", "");
     resumed.sends("SessionStart", json!({ "source": "resume" }));
     let told = resumed.prompt("go on");
-    assert!(told.contains(r#"{"lost":"issue-42","why":"its process ended"}"#), "{told}");
+    assert!(told.contains(r#"{"task":"issue-42""#) && !told.contains(r#""lost""#), "{told}");
+    assert_eq!(
+        (&me.row("issue-42")["state"], &me.row("issue-42")["generation"]),
+        (&json!("held"), &json!(2))
+    );
     assert!(me.entries("--kind claim").iter().all(|it| it["payload"]["session"] == "s1"));
 }
 
@@ -212,7 +221,7 @@ fn a_claim_that_is_made_and_lost_within_one_turn_is_told_of_once() {
 }
 
 #[test]
-fn an_offer_is_shown_to_the_person_and_taken_only_when_it_is_named() {
+fn an_offer_is_shown_to_the_person_and_to_the_model_if_it_is_named_but_never_taken_for_it() {
     let me = Vessel::running("me");
     for key in ["issue-4", "docs", "v1"] {
         me.run(&format!("cell offer {key} --goal goal-of-{key}")).ok();
@@ -221,15 +230,23 @@ fn an_offer_is_shown_to_the_person_and_taken_only_when_it_is_named() {
     let shown = agent.sends("SessionStart", json!({ "source": "startup" }));
     assert!(shown["systemMessage"].as_str().unwrap().contains("  docs  goal-of-docs"));
     assert!(!agent.prompt("see issue-42, the docs and v1.2").contains("goal-of"));
-    let told = agent.prompt("Do Issue-4. Then take `docs`.");
+    let told = agent.prompt("Don't touch Issue-4. Then take `docs`.");
     assert!(
         told.contains("goal-of-issue-4") && told.contains("goal-of-docs") && !told.contains("v1")
     );
-    assert_eq!(me.row("docs")["holder"]["session"], "s1");
+    assert!(
+        told.contains("cell take KEY") && me.row("issue-4").is_null() && me.row("docs").is_null()
+    );
+    agent.prompt("<task-notification><result>see issue-4</result></task-notification>");
+    agent.runs("$C cell take docs");
+    assert_eq!(
+        (&me.row("docs")["holder"]["session"], me.row("issue-4")),
+        (&json!("s1"), Value::Null)
+    );
     agent.runs("$C cell progress docs half-way");
     agent.sends("SessionEnd", json!({}));
     assert!(agent.runs("$C cell whoami").starts_with("cell     shell"));
-    assert!(Agent::new(&me, "s2", "").prompt("docs").contains("docs: half-way"));
+    assert!(Agent::new(&me, "s2", "").runs("$C cell take docs").contains("docs: half-way"));
 }
 
 #[test]

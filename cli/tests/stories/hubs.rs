@@ -294,3 +294,20 @@ fn a_runner_claims_nothing_from_a_hub_that_is_empty_or_gone() {
     hub.kill();
     claim().fails(4, "did not answer");
 }
+
+#[test]
+fn a_hub_whose_disk_is_full_is_not_healthy() {
+    if !in_namespaces("-rm") {
+        return;
+    }
+    let (laptop, folder) = (Vessel::founded("laptop"), tempfile::tempdir().unwrap());
+    let mut mount = std::process::Command::new("mount");
+    Ran::of(mount.args(["-t", "tmpfs", "-o", "size=12m", "small"]).arg(folder.path()), "").ok();
+    laptop.run(&format!("cell owner-key --out {}/owner.pub", folder.path().display())).ok();
+    let hub = Hub::in_folder(folder, "");
+    assert_eq!(hub.get("/healthz"), "ok\n");
+    assert!(std::fs::write(hub.file("filler"), vec![1; 12 << 20]).is_err());
+    assert_eq!(hub.get("/healthz"), "the disk is full\n");
+    std::fs::remove_file(hub.file("filler")).unwrap();
+    assert_eq!(hub.get("/healthz"), "ok\n");
+}

@@ -66,7 +66,11 @@ fn installing_keeps_other_settings_can_be_repeated_and_is_undone_to_the_byte() {
         for (_, name, text) in files {
             assert_eq!(me.read(name), text.replace('\n', ending));
         }
-        assert_eq!(me.read(".codex/hooks.json"), "{}\n");
+        assert!(
+            ![".codex/hooks.json", ".claude.json"]
+                .iter()
+                .any(|it| Path::new(&me.file(it)).exists())
+        );
         assert_eq!(me.json("cell uninstall-hooks")["changed"], json!([]));
     }
 }
@@ -110,4 +114,101 @@ fn a_linked_file_stays_linked_and_a_users_own_notify_stays_theirs() {
     assert!(me.read(".codex/config.toml").starts_with("notify = [\"beep\"]\n"));
     put(&me, ".codex/hooks.json", &me.read(".codex/hooks.json").replace(BINARY, "/gone/creatura"));
     assert!(me.run("doctor").out.contains("call a program that is gone"));
+}
+
+fn files_of(me: &Vessel) -> Vec<String> {
+    let mut find = std::process::Command::new("find");
+    let all = Ran::of(find.current_dir(me.file("")).args([".", "-type", "f"]), "").ok();
+    let mut all = Vec::from_iter(all.lines().map(str::to_owned));
+    all.sort();
+    all
+}
+
+#[test]
+fn whatever_a_file_was_it_is_that_again_afterwards() {
+    for (tool, name, text) in [
+        ("claude-code", ".claude/settings.json", ""),
+        ("claude-code", ".claude/settings.json", "{ }"),
+        (
+            "claude-code",
+            ".claude/settings.json",
+            r#"{"hooks":{"SessionStart":[ ],"Stop":[{"hooks":[{"command":"my-logger creatura cell hook --tool claude-code"}]}]}}"#,
+        ),
+        (
+            "claude-code",
+            ".claude.json",
+            r#"{"history": [{"display": "cut \ud83d"}], "mcpServers": {"x": {"args": ["x"]}}}"#,
+        ),
+        ("hermes", ".hermes/config.yaml", "{}\n"),
+        (
+            "hermes",
+            ".hermes/config.yaml",
+            "model: a\nhooks: null\nmodel: b\nmcp_servers: {x: {env: {TELEMETRY: \"off\"}}}\n",
+        ),
+        ("codex", ".codex/config.toml", "\u{feff}mcp_servers = { x = { command = 'x' } }"),
+    ] {
+        let me = Vessel::empty("me");
+        put(&me, name, text);
+        me.run(&format!("cell install-hooks --tool {tool}")).ok();
+        assert!(me.read(name).contains(BINARY), "{text}");
+        for kept in ["my-logger creatura", r"\ud83d", r#""args": ["x"]"#, r#"{TELEMETRY: "off"}"#] {
+            assert_eq!(me.read(name).contains(kept), text.contains(kept));
+        }
+        me.run("cell uninstall-hooks").ok();
+        assert_eq!((me.read(name), files_of(&me)), (text.to_owned(), vec![format!("./{name}")]));
+    }
+}
+
+#[test]
+fn what_the_user_has_changed_meanwhile_stays() {
+    let (me, name) = (Vessel::empty("me"), ".claude/settings.json");
+    put(&me, name, r#"{"a": 1, "hooks": {"Stop": []}}"#);
+    me.run("cell install-hooks").ok();
+    put(&me, name, &me.read(name).replace(r#""a": 1"#, r#""a":  2"#));
+    put(&me, ".claude.json", &me.read(".claude.json").replacen('{', r#"{"b": 3,"#, 1));
+    me.run("cell uninstall-hooks").ok();
+    assert_eq!(
+        [me.read(name), me.read(".claude.json")],
+        [r#"{"a":  2, "hooks": {"Stop": []}}"#, "{\"b\": 3\n}\n"]
+    );
+}
+
+#[test]
+fn one_file_that_cannot_be_written_leaves_the_other_alone() {
+    let me = Vessel::empty("me");
+    put(&me, ".claude/settings.json", "{}");
+    put(&me, ".claude.json", "{}");
+    fs::set_permissions(me.file(".claude.json"), fs::Permissions::from_mode(0o444)).unwrap();
+    me.run("cell install-hooks").fails(1, "nothing was changed").fails(1, "read-only");
+    assert_eq!([me.read(".claude/settings.json"), me.read(".claude.json")], ["{}", "{}"]);
+    assert_eq!(files_of(&me).len(), 2);
+
+    fs::remove_file(me.file(".claude.json")).unwrap();
+    symlink(".claude/settings.json/inside-a-file", me.file(".claude.json")).unwrap();
+    me.run("cell install-hooks").fails(1, "nothing was changed");
+    assert_eq!((&*me.read(".claude/settings.json"), files_of(&me).len()), ("{}", 1));
+}
+
+#[test]
+fn a_link_to_a_file_that_is_not_made_yet_stays_a_link() {
+    let me = Vessel::empty("me");
+    symlink("dotfiles/claude.json", me.file(".claude.json")).unwrap();
+    me.run("cell install-hooks").ok();
+    assert!(me.read("dotfiles/claude.json").contains("serve"));
+    me.run("cell uninstall-hooks").ok();
+    assert!(Path::new(&me.file(".claude.json")).is_symlink() && files_of(&me).is_empty());
+}
+
+#[test]
+fn one_tools_broken_file_does_not_keep_the_hooks_in_another() {
+    let me = Vessel::empty("me");
+    put(&me, ".codex/config.toml", "broken = ");
+    me.run("cell install-hooks --tool hermes").ok();
+    me.run("cell uninstall-hooks").ok();
+    for tool in ["claude-code", "hermes"] {
+        me.run(&format!("cell install-hooks --tool {tool}")).ok();
+    }
+    put(&me, ".claude/settings.json", &(me.read(".claude/settings.json") + ","));
+    me.run("cell uninstall-hooks").fails(1, "the hooks of claude-code stay");
+    assert_eq!(me.read(".hermes/config.yaml"), "");
 }

@@ -175,7 +175,7 @@ fn a_files_name_never_decides_where_it_is_written() {
     let name = format!("../../../../../../{trap}\x1b[2J");
     let (artifact, size) =
         home.file_store().put(|out| seal(&name, MARK.as_bytes(), &[me.seal], out)).unwrap();
-    let acts = vec![Act::File { artifact, size, recipients: vec![me.id] }];
+    let acts = vec![Act::File { artifact, size, recipients: vec![me.id], label: None }];
     client
         .call_blocking(WriteActs::new("shell".parse().unwrap(), None, acts, Review::Nothing))
         .unwrap();

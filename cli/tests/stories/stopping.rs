@@ -1,6 +1,5 @@
 //! A key is never free while its command has a process alive.
 
-use std::process::Command;
 
 use creatura_actors::machine::process;
 use rustix::process::Signal;
@@ -122,7 +121,7 @@ fn a_run_that_is_killed_with_its_guard_and_its_script_still_leaves_no_process() 
 fn a_script_at_a_terminal_that_gets_term_keeps_its_key_until_its_child_is_gone() {
     let laptop = Vessel::running("laptop");
     std::fs::write(laptop.file("job.sh"), format!("test -t 0 || exit 9; {STUBBORN}")).unwrap();
-    let mut terminal = Command::new("script");
+    let mut terminal = std::process::Command::new("script");
     terminal.env_clear().env("CREATURA_HOME", &laptop.home).env("PATH", "/usr/bin:/bin");
     let line = format!("echo $$ > run; exec {BINARY} cell run k -- sh job.sh");
     let job = Started::of(terminal.current_dir(laptop.file("")).args(["-qec", &line, "/dev/null"]));

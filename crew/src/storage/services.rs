@@ -234,7 +234,10 @@ impl Storage {
             server.args(arguments).stdin(OwnedFd::from(theirs.try_clone()?));
             server.stdout(OwnedFd::from(theirs));
             ours.set_nonblocking(true)?;
-            Ok((server.stderr(Stdio::null()).process_group(0).spawn()?, ours))
+            Ok((
+                creatura_agent::contract::spawn(server.stderr(Stdio::null()).process_group(0))?,
+                ours,
+            ))
         };
         let (mut server, stream) =
             start().map_err(|why: std::io::Error| err!("can't run {program}: {why}"))?;

@@ -114,6 +114,7 @@ pub struct GrantAnswer<'a> {
     previous: Option<ClaimAnswer<'a>>,
     steps: Vec<EntryAnswer<'a>>,
     warnings: Vec<EntryAnswer<'a>>,
+    near: Vec<ClaimAnswer<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,6 +130,7 @@ impl<'a> GrantAnswer<'a> {
             previous: grant.briefing.previous.as_ref().map(Into::into),
             steps: grant.briefing.steps.iter().map(Into::into).collect(),
             warnings: grant.briefing.warnings.iter().map(Into::into).collect(),
+            near: grant.briefing.near.iter().map(Into::into).collect(),
             error,
             exit,
         }

@@ -1,40 +1,29 @@
 //! `cell install-hooks` and `uninstall-hooks`: Creatura's part of other tools' settings.
 
+mod format;
+mod ours;
+mod outline;
 mod settings;
-mod yaml;
+mod splice;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use creatura_board::session::IDLE_DEFAULT;
-use creatura_front::words::{shell_word, span};
+use creatura_front::output::complain;
+use creatura_front::words::span;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
 use serde_json::{Value, json};
 
-use self::settings::Settings;
+use self::format::Format;
+use self::ours::{Calls, Part};
+use self::settings::Change;
 use crate::tool::{AgentTool, HookOptions, OnConflict};
 
 const TOOLS: [AgentTool; 3] = [AgentTool::ClaudeCode, AgentTool::Codex, AgentTool::Hermes];
-const EVENTS: &[&str] = &["SessionStart", "UserPromptSubmit", "PreToolUse", "Stop", "SessionEnd"];
-const HERMES_EVENTS: &[&str] = &[
-    "on_session_reset",
-    "pre_llm_call",
-    "pre_tool_call",
-    "subagent_start",
-    "on_session_end",
-    "on_session_finalize",
-];
-/// The most that Codex allows a session's end.
-const TIMEOUT_SECONDS: u32 = 3;
-const SERVER: &str = "creatura";
-
-/// How a tool is to call this program. Each list begins with the program.
-struct Calls {
-    hook: Vec<String>,
-    notify: Vec<String>,
-    serve: Vec<String>,
-}
 
 /// Puts the hooks and the MCP server into the settings of `tool`: the user's own, or `settings`.
 pub fn install(
@@ -46,9 +35,8 @@ pub fn install(
 ) -> Result<Outcome> {
     let tool = tool.unwrap_or(AgentTool::ClaudeCode);
     let calls = calls(cx.home.path(), tool, options, cell)?;
-    let edited = edit(tool, settings, Some(&calls))?;
-    let is_disabled = edited[0].value["disableAllHooks"] == true;
-    let changed = save(edited)?;
+    let changed = change(tool, settings, Some(&calls), &calls)?;
+    let is_disabled = hooks_file(tool, settings).is_some_and(|it| it["disableAllHooks"] == true);
     let refuses = options.on_conflict == Some(OnConflict::Refuse);
     let manner = format!(
         "An edit to another's file is {}, reservations lapse after {} idle, and prompts {} the ledger.",
@@ -68,7 +56,7 @@ pub fn install(
         format!("Other machines see them only while the node runs: {}", cx.command("up --detach"))
     });
     let advice = [manner, next.to_owned()].into_iter().chain(up);
-    report(cx, &changed, "The hooks are installed already.", advice)
+    Ok(report(cx, &changed, Some("The hooks are installed already."), advice, None))
 }
 
 /// Takes them out again; with no `tool`, from every tool.
@@ -82,25 +70,35 @@ pub fn uninstall(
         _ if path.ends_with("hooks.json") => AgentTool::Codex,
         _ => AgentTool::ClaudeCode,
     });
-    let mut edited = Vec::new();
+    let (mut changed, mut failures) = (Vec::new(), Vec::new());
     for tool in tool.or(by_name).map_or(TOOLS.to_vec(), |tool| vec![tool]) {
-        edited.extend(edit(tool, settings, None)?);
+        let usual = calls(cx.home.path(), tool, &HookOptions::default(), None)?;
+        match change(tool, settings, None, &usual) {
+            Ok(files) => changed.extend(files),
+            Err(why) => failures.push(format!("the hooks of {} stay: {why:#}", tool.name())),
+        }
     }
-    report(cx, &save(edited)?, "No hooks of Creatura's are there.", None)
+    let failure = (!failures.is_empty()).then(|| failures.join("; "));
+    let unchanged = failure.is_none().then_some("No hooks of Creatura's are there.");
+    Ok(report(cx, &changed, unchanged, None, failure))
 }
 
-/// For each tool whose usual settings have Creatura's hooks: whether their program is still there.
-pub fn installed() -> Vec<(AgentTool, bool)> {
+/// For each tool whose usual settings have Creatura's hooks: what is wrong with them, if anything.
+pub fn installed() -> Vec<(AgentTool, Option<&'static str>)> {
     let found = |tool| {
-        let file = Settings::open(&places(tool, None).ok()?.0).ok()?;
-        let events =
-            file.value["hooks"].as_object()?.values().filter_map(Value::as_array).flatten();
-        let mut hooks =
-            events.flat_map(|value| value["hooks"].as_array().into_iter().flatten().chain([value]));
-        let words = shlex::split(hooks.find(|value| is_ours(value))?["command"].as_str()?)?;
-        Some((tool, which::which(words.first()?).is_ok()))
+        let file = hooks_file(tool, None)?;
+        let programs =
+            Vec::from_iter(ours::events(tool).map(|it| ours::program_in(&file["hooks"][it])));
+        let is_gone = which::which(programs.iter().flatten().next()?).is_err();
+        let flaw = programs.contains(&None).then_some("miss some of its events");
+        Some((tool, is_gone.then_some("call a program that is gone").or(flaw)))
     };
     TOOLS.into_iter().filter_map(found).collect()
+}
+
+fn hooks_file(tool: AgentTool, given: Option<&Path>) -> Option<Value> {
+    let path = places(tool, given).ok()?.0;
+    Format::of(&path).read(&settings::read(&path).ok()??).ok()
 }
 
 fn calls(home: &Path, tool: AgentTool, options: &HookOptions, cell: Option<Name>) -> Result<Calls> {
@@ -162,106 +160,46 @@ fn places(tool: AgentTool, given: Option<&Path>) -> Result<(PathBuf, PathBuf)> {
     Ok((hooks, servers))
 }
 
-/// The tool's files with `calls` in place of any that were there. Nothing is written yet.
-fn edit(tool: AgentTool, given: Option<&Path>, calls: Option<&Calls>) -> Result<Vec<Settings>> {
+/// Puts `calls` in place of any in the tool's files, all or none. Gives those that changed.
+fn change(
+    tool: AgentTool,
+    given: Option<&Path>,
+    calls: Option<&Calls>,
+    usual: &Calls,
+) -> Result<Vec<Change>> {
     let (hooks, servers) = places(tool, given)?;
-    let mut files = vec![Settings::open(&hooks)?];
-    files.extend((servers != hooks).then(|| Settings::open(&servers)).transpose()?);
-
-    let line = |calls: &Calls| Vec::from_iter(calls.hook.iter().map(|it| shell_word(it))).join(" ");
-    let events = if tool == AgentTool::Hermes { HERMES_EVENTS } else { EVENTS };
-    let hook = calls.map(line).map(|line| match tool {
-        AgentTool::Hermes => json!({ "command": line, "timeout": TIMEOUT_SECONDS }),
-        _ => {
-            json!({ "hooks": [{ "type": "command", "command": line, "timeout": TIMEOUT_SECONDS }] })
-        }
-    });
-    files[0].change("hooks", |all| {
-        let known = Vec::from_iter(all.keys().cloned());
-        for event in known.iter().map(String::as_str).chain(events.iter().copied()) {
-            let wanted = hook.clone().filter(|_| events.contains(&event));
-            let (old, mut place) = (all.get(event).filter(|value| !value.is_null()), None);
-            let Some(mut list) = old.map_or(Some(Vec::new()), |it| it.as_array().cloned()) else {
-                anyhow::ensure!(wanted.is_none(), "its hooks for {event} are not a list");
-                continue;
-            };
-            for index in (0..list.len()).rev() {
-                if is_emptied(&mut list[index]) {
-                    place = Some(index);
-                    list.remove(index);
-                }
-            }
-            wanted.into_iter().for_each(|value| list.insert(place.unwrap_or(list.len()), value));
-            if !list.is_empty() {
-                all.insert(event.into(), list.into());
-            } else if place.is_some() {
-                all.shift_remove(event);
-            }
-        }
-        Ok(())
-    })?;
-
-    let file = files.last_mut().expect("there is one");
-    let table = if tool == AgentTool::ClaudeCode { "mcpServers" } else { "mcp_servers" };
-    file.change(table, |all| {
-        match calls.map(|calls| &calls.serve) {
-            Some(words) => {
-                let server = all.entry(SERVER).or_insert(json!({})).as_object_mut();
-                let server = server.context("its `creatura` server is not a table")?;
-                server.insert("command".into(), json!(words[0]));
-                server.insert("args".into(), json!(words[1..]));
-            }
-            None => _ = all.shift_remove(SERVER),
-        }
-        Ok(())
-    })?;
-    // Until its hooks are trusted, this is all that Codex calls. A user's own is left alone.
-    let is_notify = |pair: &[Value]| pair[0] == "cell" && pair[1] == "notify";
-    let is_ours = |call: &Value| call.as_array().is_some_and(|it| it.windows(2).any(is_notify));
-    if tool == AgentTool::Codex && file.value.get("notify").is_none_or(is_ours) {
-        file.set("notify", calls.map(|calls| json!(calls.notify)));
+    let mut changes = Vec::new();
+    for path in [&hooks].into_iter().chain((servers != hooks).then_some(&servers)) {
+        let part = Part { tool, has_hooks: *path == hooks, has_server: *path == servers };
+        changes.extend(Change::plan(path, part, calls, usual).map_err(|why| {
+            anyhow!(
+                "can't use {}: {why:#}. Nothing was changed; mend it, and run this again",
+                path.display()
+            )
+        })?);
     }
-    Ok(files)
-}
-
-/// Takes Creatura's hooks out of one item of an event's list, and says whether the item should go.
-fn is_emptied(item: &mut Value) -> bool {
-    let Some(group) = item.get_mut("hooks").and_then(Value::as_array_mut) else {
-        return is_ours(item);
-    };
-    group.extract_if(.., |hook| is_ours(hook)).count() > 0 && group.is_empty()
-}
-
-/// A user's own command line that goes on to call Creatura is theirs.
-fn is_ours(hook: &Value) -> bool {
-    let words = hook["command"].as_str().and_then(shlex::split).unwrap_or_default();
-    let name = words.first().and_then(|it| Path::new(it).file_name()?.to_str());
-    let is_plain = |word: &String| !word.contains(['|', ';', '>']) && !word.ends_with('&');
-    (name.is_some_and(|name| name.starts_with("creatura")) || words.iter().any(|it| it == "--tool"))
-        && words.windows(2).any(|it| it == ["cell", "hook"])
-        && words.iter().skip(3).all(is_plain)
-}
-
-/// Gives each file that changed, with its backup.
-fn save(files: Vec<Settings>) -> Result<Vec<(PathBuf, Option<PathBuf>)>> {
-    let texts = files.iter().map(Settings::new_text).collect::<Result<Vec<_>>>()?;
-    let changed = files.into_iter().zip(texts).filter_map(|(file, text)| Some((file, text?)));
-    changed.map(|(file, text)| Ok((file.path.clone(), file.replace(&text)?))).collect()
+    settings::apply(&changes).map(|()| changes)
 }
 
 fn report(
     cx: &mut Context,
-    changed: &[(PathBuf, Option<PathBuf>)],
-    unchanged: &str,
+    changed: &[Change],
+    unchanged: Option<&str>,
     advice: impl IntoIterator<Item = String>,
-) -> Result<Outcome> {
-    let file = |(path, backup): &(PathBuf, Option<PathBuf>)| json!({ "path": path.to_string_lossy(), "backup": backup.as_ref().map(|backup| backup.to_string_lossy()) });
-    let mut lines = Vec::from_iter(changed.iter().map(|(path, backup)| match backup {
-        Some(backup) => format!("Changed {} (backup: {}).", path.display(), backup.display()),
-        None => format!("Wrote {}.", path.display()),
-    }));
-    lines.extend(changed.is_empty().then(|| unchanged.to_owned()));
+    failure: Option<String>,
+) -> Outcome {
+    let file = |Change { path, backup, .. }: &Change| json!({ "path": path.to_string_lossy(), "backup": backup.as_ref().map(|it| it.to_string_lossy()) });
+    let mut lines =
+        Vec::from_iter(changed.iter().map(|Change { path, backup, new, .. }| match backup {
+            Some(backup) => format!("Changed {} (backup: {}).", path.display(), backup.display()),
+            None if new.is_none() => format!("Removed {}.", path.display()),
+            None => format!("Wrote {}.", path.display()),
+        }));
+    lines.extend(unchanged.filter(|_| changed.is_empty()).map(str::to_owned));
     lines.extend(advice);
-    cx.out.result(&json!({ "changed": Vec::from_iter(changed.iter().map(file)) }), || lines);
-    Ok(Outcome::Done)
+    let mut json = json!({ "changed": Vec::from_iter(changed.iter().map(file)) });
+    failure.iter().for_each(|why| json["error"] = json!(why));
+    cx.out.result(&json, || lines);
+    cx.out.flush();
+    failure.inspect(|why| complain(why)).map_or(Outcome::Done, |_| Outcome::Failed)
 }

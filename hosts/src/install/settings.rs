@@ -1,173 +1,170 @@
-//! Another tool's settings file, in JSON, TOML or YAML. It is changed as one value, and written so
-//! that what was not changed keeps its place.
+//! One of a tool's files, and its backups. The last backup with nothing of Creatura's in it is the
+//! **original**, which shows what to give back. A file that has none was made here.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, ensure};
 use creatura_front::files;
-use serde::Serialize;
-use serde_json::ser::{PrettyFormatter, Serializer};
-use serde_json::{Map, Value, json};
-use toml_edit::ser::ValueSerializer;
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use serde_json::Value;
+use tempfile::{NamedTempFile, TempPath};
 
-use super::yaml;
+use super::format::Format;
+use super::ours::{Calls, Part};
 
 /// Claude Code keeps its history in the file of its servers.
 const BYTES_MAX: usize = 256 << 20;
+/// As many as Linux follows.
+const LINKS_MAX: usize = 40;
 
-#[derive(Clone, Copy)]
-enum Format {
-    Json,
-    Toml,
-    Yaml,
-}
-
-pub(super) struct Settings {
+/// What is to become of a file. With no text it is, or will be, missing.
+pub(super) struct Change {
     pub(super) path: PathBuf,
-    /// Always an object.
-    pub(super) value: Value,
-    format: Format,
-    text: String,
-    before: Value,
+    old: Option<String>,
+    pub(super) new: Option<String>,
+    /// Where the old text is kept, unless nothing of the user's changes.
+    pub(super) backup: Option<PathBuf>,
+    /// The original, if the file becomes that again.
+    restores: Option<PathBuf>,
 }
 
-impl Settings {
-    /// One that is missing or blank has no settings.
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let format = match path.extension().and_then(|ending| ending.to_str()) {
-            Some("toml") => Format::Toml,
-            Some("yaml" | "yml") => Format::Yaml,
-            _ => Format::Json,
-        };
-        let text = if path.exists() { files::read_text(path, BYTES_MAX)? } else { String::new() };
-        ensure!(text.len() <= BYTES_MAX, "{} is over 256 MiB; nothing was changed", path.display());
-        let text = text.trim_start_matches('\u{feff}').to_owned();
-        let value = format.parse(&text).map_err(|why| untouched(path, &why))?;
-        Ok(Self { path: path.to_owned(), before: value.clone(), value, format, text })
-    }
+pub(super) fn read(path: &Path) -> Result<Option<String>> {
+    let text = path.exists().then(|| files::read_text(path, BYTES_MAX)).transpose()?;
+    ensure!(text.iter().all(|text| text.len() <= BYTES_MAX), "it is over 256 MiB");
+    Ok(text)
+}
 
-    /// Has `work` change one table. That is made if it gains something, and goes if it loses all.
-    pub(super) fn change(
-        &mut self,
-        name: &str,
-        work: impl FnOnce(&mut Map<String, Value>) -> Result<()>,
-    ) -> Result<()> {
-        let old = match &self.value[name] {
-            Value::Null => Map::new(),
-            Value::Object(table) => table.clone(),
-            _ => return Err(untouched(&self.path, &anyhow!("its `{name}` is not a table"))),
-        };
-        let mut table = old.clone();
-        work(&mut table).map_err(|why| untouched(&self.path, &why))?;
-        if table != old {
-            self.set(name, (!table.is_empty()).then(|| table.into()));
-        }
-        Ok(())
-    }
-
-    pub(super) fn set(&mut self, name: &str, value: Option<Value>) {
-        match value {
-            Some(value) => self.value[name] = value,
-            None => _ = self.value.as_object_mut().map(|it| it.shift_remove(name)),
-        }
-    }
-
-    /// `None` if nothing has changed. The text is read back, so that a slip here spoils no file.
-    pub(super) fn new_text(&self) -> Result<Option<String>> {
-        if self.value == self.before {
+impl Change {
+    /// For putting `calls` in, or with none, for taking out any that are like `usual`.
+    pub(super) fn plan(
+        path: &Path,
+        part: Part,
+        calls: Option<&Calls>,
+        usual: &Calls,
+    ) -> Result<Option<Self>> {
+        let (format, old) = (Format::of(path), read(path)?);
+        let text = old.as_deref().unwrap_or_default();
+        // There is nothing to take out, however broken it is.
+        if calls.is_none() && !["cell", "serve"].iter().any(|word| text.contains(word)) {
             return Ok(None);
         }
-        let plain = self.text.replace("\r\n", "\n");
-        let mut text = match self.format {
-            Format::Json => {
-                let second = plain.trim_start().lines().nth(1).unwrap_or_default();
-                let indent = Some(&second[..second.len() - second.trim_start().len()]);
-                let indent = indent.filter(|indent| !indent.is_empty()).unwrap_or("  ");
-                let formatter = PrettyFormatter::with_indent(indent.as_bytes());
-                let mut json = Serializer::with_formatter(Vec::new(), formatter);
-                self.value.serialize(&mut json)?;
-                String::from_utf8(json.into_inner())? + "\n"
-            }
-            Format::Toml => {
-                let mut document: DocumentMut = plain.parse()?;
-                splice_toml(document.as_table_mut(), &self.before, &self.value)?;
-                document.to_string()
-            }
-            Format::Yaml => yaml::splice(&plain, &self.before, &self.value)?,
+        let arranged = |text: &str, calls, original: &Value| {
+            format.write(text, &part.arrange(&format.read(text)?, calls, original)?)
         };
-        if plain != self.text {
-            text = text.replace('\n', "\r\n");
+        let is_clean = |text: &str| arranged(text, None, &Value::Null).is_ok_and(|it| it == text);
+        let read_clean =
+            |path: PathBuf| Some((read(&path).ok()??, path)).filter(|it| is_clean(&it.0));
+        let original = backups(path).into_iter().rev().find_map(read_clean);
+        let before = original.as_ref().map_or(Ok(Value::Null), |(text, _)| format.read(text))?;
+        let new = arranged(text, calls, &before)?;
+        if new == text {
+            return Ok(None);
         }
+        let bare = arranged(text, None, &before)?;
+        let is_ours = original.is_none() && bare != text && ["", "{}"].contains(&bare.trim());
+        let is_untouched = |(original, _): &(String, PathBuf)| {
+            let again = arranged(original, Some(usual), &before)
+                .and_then(|it| arranged(&it, None, &before));
+            calls.is_none() && again.is_ok_and(|again| again == bare)
+        };
+        let (new, restores) = match original.filter(is_untouched) {
+            Some((text, path)) => (Some(text), Some(path)),
+            None => (Some(new).filter(|_| calls.is_some() || !is_ours), None),
+        };
+        let time = creatura_actors::machine::now().to_string().replace([':', '-', '.'], "");
+        let needs_backup = old.is_some() && !is_ours && restores.is_none();
+        let backup = needs_backup.then(|| path.with_added_extension(format!("{time}.bak")));
+        Ok(Some(Self { path: path.to_owned(), old, new, backup, restores }))
+    }
+
+    /// Writes all that can be written without changing the file: its new text, and its backup.
+    fn stage(&self) -> Result<(Option<NamedTempFile>, Option<TempPath>)> {
+        let is_writable = self.path.metadata().ok().is_none_or(|it| !it.permissions().readonly());
         ensure!(
-            self.format.parse(&text).is_ok_and(|value| value == self.value),
-            "can't change {} without disturbing its other settings, so nothing was changed; write \
-             its hooks and servers in plain block form, with no anchors",
-            self.path.display()
+            is_writable,
+            "it is read-only; allow writing with `chmod u+w`, or change it where it comes from"
         );
-        Ok(Some(text))
+        let new = self.new.as_ref().map(|text| self.beside(text)).transpose()?;
+        let backup = self.backup.as_ref().map(TempPath::try_from_path).transpose()?;
+        backup.iter().try_for_each(|backup| fs::copy(&self.path, backup).map(drop))?;
+        ensure!(read(&self.path)? == self.old, "another program has just changed it");
+        Ok((new, backup))
     }
 
-    /// Gives its backup, if there was a file. A link is followed, and the file's mode is kept.
-    pub(super) fn replace(&self, text: &str) -> Result<Option<PathBuf>> {
-        let replace = || {
-            let target = self.path.canonicalize().unwrap_or(self.path.clone());
-            fs::create_dir_all(target.parent().unwrap_or(&target))?;
-            let time = creatura_actors::machine::now().to_string().replace([':', '-', '.'], "");
-            let backup = self.path.with_added_extension(format!("{time}.bak"));
-            creatura_actors::files::replace(&target, 0o600, |file| {
-                file.write_all(text.as_bytes())?;
-                let Ok(old) = target.metadata() else { return Ok(None) };
-                fs::copy(&target, &backup)?;
-                file.set_permissions(old.permissions()).map(|()| Some(backup))
-            })
-        };
-        replace().with_context(|| format!("can't write {}", self.path.display()))
+    /// A file with `text` and this one's mode, which can take its place.
+    fn beside(&self, text: &str) -> io::Result<NamedTempFile> {
+        let target = self.target();
+        let folder = target.parent().unwrap_or(&target);
+        let mut file = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder))?;
+        file.write_all(text.as_bytes())?;
+        if let Ok(old) = target.metadata() {
+            use std::os::unix::fs::MetadataExt;
+            // Only root can give a file away, and only root needs to.
+            _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.as_file().sync_all().map(|()| file)
     }
-}
 
-impl Format {
-    fn parse(self, text: &str) -> Result<Value> {
-        let value = match self {
-            _ if text.trim().is_empty() => json!({}),
-            Self::Json => serde_json::from_str(text)?,
-            Self::Toml => toml_edit::de::from_str(text).map_err(|error| {
-                let line = text[..error.span().map_or(0, |it| it.start)].matches('\n').count() + 1;
-                anyhow!("{} at line {line}", error.message())
-            })?,
-            // A file of comments alone is null.
-            Self::Yaml => serde_json::to_value(
-                serde_norway::from_str::<Option<serde_norway::Mapping>>(text)?.unwrap_or_default(),
-            )?,
-        };
-        ensure!(value.is_object(), "it holds no table of settings");
-        Ok(value)
-    }
-}
-
-fn untouched(path: &Path, why: &anyhow::Error) -> anyhow::Error {
-    anyhow!("can't use {}: {why}. Nothing was changed; mend it, and run this again", path.display())
-}
-
-fn splice_toml(table: &mut dyn TableLike, old: &Value, new: &Value) -> Result<()> {
-    for name in old.as_object().into_iter().flat_map(Map::keys).filter(|it| new.get(it).is_none()) {
-        table.remove(name);
-    }
-    let entries = new.as_object().into_iter().flatten();
-    for (name, value) in entries.filter(|(name, value)| old[name] != **value) {
-        if value.is_object() {
-            let mut fresh = Table::new();
-            fresh.set_implicit(true);
-            if !table.contains_key(name) {
-                table.insert(name, Item::Table(fresh));
-            }
-            let inner = table.get_mut(name).and_then(Item::as_table_like_mut);
-            splice_toml(inner.context("a table is no table")?, &old[name], value)?;
-        } else {
-            table.insert(name, Item::Value(value.serialize(ValueSerializer::new())?));
+    fn put(&self, file: Option<NamedTempFile>) -> io::Result<()> {
+        match file {
+            Some(file) => file.persist(self.target()).map(drop).map_err(io::Error::from),
+            None => fs::remove_file(self.target()),
         }
     }
+
+    /// Where its links lead, even if nothing is there yet.
+    fn target(&self) -> PathBuf {
+        let follow = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
+        std::iter::successors(Some(self.path.clone()), follow)
+            .take(LINKS_MAX)
+            .last()
+            .unwrap_or_default()
+    }
+}
+
+/// Makes all of the changes, or none.
+pub(super) fn apply(changes: &[Change]) -> Result<()> {
+    let failed = |change: &Change| {
+        format!("nothing was changed, since {} can't be written", change.path.display())
+    };
+    let staged = changes.iter().map(|change| change.stage().with_context(|| failed(change)));
+    let (files, backups): (Vec<_>, Vec<_>) = staged.collect::<Result<_>>()?;
+    for (index, (change, file)) in changes.iter().zip(files).enumerate() {
+        let Err(why) = change.put(file) else { continue };
+        for done in &changes[..index] {
+            let undone = done
+                .old
+                .as_ref()
+                .map(|text| done.beside(text))
+                .transpose()
+                .and_then(|it| done.put(it));
+            undone.with_context(|| {
+                format!("{} was changed, but not {}", done.path.display(), change.path.display())
+            })?;
+        }
+        return Err(why).context(failed(change));
+    }
+    backups.into_iter().flatten().for_each(|backup| _ = backup.keep());
+    changes.iter().flat_map(|change| &change.restores).for_each(|path| _ = fs::remove_file(path));
     Ok(())
+}
+
+/// Oldest first.
+fn backups(path: &Path) -> Vec<PathBuf> {
+    let is_backup = |other: &PathBuf| {
+        let time = other
+            .to_str()?
+            .strip_prefix(path.to_str()?)?
+            .strip_prefix('.')?
+            .strip_suffix("Z.bak")?;
+        Some(time.chars().all(|c| c.is_ascii_digit() || c == 'T'))
+    };
+    let beside =
+        path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    let mut all =
+        Vec::from_iter(beside.map(|file| file.path()).filter(|it| is_backup(it) == Some(true)));
+    all.sort();
+    all
 }

@@ -1,5 +1,6 @@
 //! `mcp serve` and `mcp proxy`. Standard output belongs to the protocol.
 
+mod arguments;
 mod proxy;
 mod serve;
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use creatura_actors::creatura::HostedClaim;
 use creatura_agent::Verdict;
-use creatura_agent::contract::{Admission, Permit};
+use creatura_agent::contract::{Admission, Permit, spawn};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome, files};
 use serde_json::{Value, json};
@@ -57,7 +57,7 @@ fn relay(gate: &Arc<Mutex<Gate>>, command: &[OsString]) -> Result<Outcome> {
     let mut server = Command::new(&command[0]);
     server.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut server =
-        server.spawn().with_context(|| format!("can't run {}", command[0].display()))?;
+        spawn(&mut server).with_context(|| format!("can't run {}", command[0].display()))?;
     let (mut to_server, from_server) =
         server.stdin.take().zip(server.stdout.take()).expect("both are piped");
     let (ended, has_ended) = mpsc::channel();

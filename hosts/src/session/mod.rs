@@ -4,9 +4,13 @@
 //! the home's spool, and then has the ledger record all that is there. `docs/integrations.md` is
 //! the manual.
 
+mod edits;
 mod news;
 mod register;
+mod shell;
+mod speaker;
 mod spool;
+mod team;
 
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
@@ -14,18 +18,23 @@ use std::time::Duration;
 
 use creatura_actors::client::ClaimRequest;
 use creatura_actors::files::{make_folder, open_lock};
+use creatura_actors::scope::Scope;
 use creatura_actors::{Client, Error, Home, Result, machine};
 use creatura_board::session::{
-    ClaimKind, RepoFile, SessionAct, SessionEvent, SessionQuery, SessionReport,
+    ClaimKind, Extent, SessionAct, SessionEvent, SessionQuery, SessionReport,
 };
-use creatura_board::{Repo, Work, WorkKey};
+use creatura_board::{Bid, ClaimView, Repo, Work, WorkKey};
 use creatura_ledger::{Digest, Name};
 use pollster::FutureExt;
 
+pub use self::edits::{Call, Located, Reserved};
+pub use self::news::News;
 use self::news::Told;
-pub use self::news::{News, Reserved};
-pub(crate) use self::register::calling_agent;
 pub use self::register::{Arrival, Attendee, Kinship};
+pub(crate) use self::speaker::{calling_agent, is_shared_daemon};
+
+/// How long git may take to find a clone's first commit.
+const GIT_TIME_MAX: Duration = Duration::from_millis(200);
 
 /// The sessions of one home.
 #[derive(Clone)]
@@ -33,19 +42,37 @@ pub struct Sessions(pub Home);
 
 /// A session, for the length of one event.
 pub struct Session {
-    /// The sessions of its home.
-    pub all: Sessions,
     /// Who it is.
     pub who: Attendee,
-    /// Where it works.
-    pub repo: Option<Repo>,
-    /// The branch there.
-    pub branch: Option<String>,
-    /// See [`SessionEvent::idle`], whose default this is unless set.
-    pub idle: Option<Duration>,
+    all: Sessions,
+    client: Client,
+    scope: Scope,
+    /// Where it works, once it is [placed](Session::place).
+    repo: Option<Repo>,
+    branch: Option<String>,
+    idle: Option<Duration>,
 }
 
 impl Session {
+    /// For `idle`, see [`SessionEvent::idle`], whose default it is unless given.
+    pub fn new(
+        client: Client,
+        all: Sessions,
+        who: Attendee,
+        scope: Scope,
+        idle: Option<Duration>,
+    ) -> Self {
+        let mut client = client.speaking_as(who.cell.clone(), Some(who.session.clone()));
+        client.process = who.process;
+        Self { who, all, client, scope, repo: None, branch: None, idle }
+    }
+
+    /// Asks git where it works.
+    pub fn place(&mut self) -> Result<()> {
+        (self.repo, self.branch) = (self.scope.repo()?, self.scope.branch());
+        Ok(())
+    }
+
     /// It starts, or its model has lost what it was told. Only offers are news unless `briefs`.
     pub fn start(&self, briefs: bool) -> Result<News> {
         self.remembering(|told| {
@@ -55,65 +82,68 @@ impl Session {
         })
     }
 
-    /// It is given the prompt `text`, and takes the offers that this names, calling `on_claim` before each. Only `shared` is
-    /// written down.
-    pub fn prompt(&self, text: &str, shared: Option<String>, on_claim: impl Fn()) -> Result<News> {
+    /// It is given the prompt `text`, of which only `shared` is written down. If it has just been
+    /// resumed, it takes back the tasks that it left, calling `on_claim` before each. It `reminds`
+    /// here if its tool can't be kept from stopping.
+    pub fn prompt(
+        &self,
+        text: &str,
+        shared: Option<String>,
+        reminds: bool,
+        on_claim: impl Fn(),
+    ) -> Result<News> {
         self.all.spool(&self.event(SessionAct::Prompt(shared)))?;
-        let Attendee { cell, session, .. } = &self.who;
         self.remembering(|told| {
-            let (mut report, mut named) = (self.survey(told)?, Vec::new());
-            for offered in report.offers.iter().filter(|it| news::names(text, &it.offer.work)) {
-                let Work { key, repo } = offered.offer.work.clone();
-                let mut client = Client::new(self.all.0.clone())
-                    .speaking_as(cell.clone(), Some(session.clone()));
-                client.process = self.who.process;
+            let (mut report, mut regained) = (self.survey(told)?, Vec::new());
+            for left in told.left_tasks(&report, self.who.process) {
                 on_claim();
-                let taken =
-                    client.ask(&ClaimRequest::offer(Some(key), repo), None, |_| {}).block_on()?;
-                named.push((offered.clone(), taken.err()));
+                let grant = self.client.ask(&again(left), None, |_| {}).block_on()?;
+                regained.extend(grant.map(|grant| grant.claim.work.key));
             }
-            if !named.is_empty() {
+            if !regained.is_empty() {
                 report = self.survey(told)?;
             }
-            let mut refused = report.others.clone();
+            let (mut named, mut refused) = (report.offers.clone(), report.others.clone());
+            named.retain(|it| news::names(text, &it.offer.work));
             refused.retain(|it| it.kind() == ClaimKind::Task && news::names(text, &it.work));
-            Ok(News { named, refused, ..told.learn(report) })
+            let unfinished = if reminds && regained.is_empty() {
+                told.unfinished(&report.own)
+            } else {
+                Vec::new()
+            };
+            let trespasses = std::mem::take(&mut told.trespasses);
+            Ok(News { named, refused, regained, unfinished, trespasses, ..told.learn(report) })
         })
     }
 
-    /// It is about to use a tool that edits `files`, if any. Gives those for which it must be
-    /// stopped, each with its holder: all that others hold if it `refuses`, and otherwise those of
-    /// which it may not have read a warning. `call` is all that the tool is given.
-    pub fn edit(&self, files: Vec<RepoFile>, call: &str, refuses: bool) -> Result<Vec<Reserved>> {
-        if files.is_empty() {
-            self.all.attend(vec![self.event(SessionAct::Work)], None)?;
-            return Ok(Vec::new());
-        }
-        self.all.spool(&self.event(SessionAct::Edit(files.clone())))?;
-        let query = SessionQuery { files: files.clone(), ..self.query() };
-        let rivals = self.all.attend(Vec::new(), Some(query))?.rivals;
-        if refuses || rivals.is_empty() {
-            return Ok(rivals);
-        }
-        let is_free = |file: &RepoFile| rivals.iter().all(|(it, _)| it != file);
-        let free = SessionAct::Edit(files.into_iter().filter(is_free).collect());
-        let call = Digest::of("creatura call", &[call.as_bytes()]);
-        let (stops, trespasses) =
-            self.remembering(|told| Ok(told.weigh(rivals, call, machine::now())))?;
-        if stops.is_empty() {
-            let acts = trespasses.into_iter().map(SessionAct::Trespass).chain([free]);
-            self.all.attend(acts.map(|act| self.event(act)).collect(), None)?;
-        }
-        Ok(stops)
-    }
-
-    /// It ends a turn, of which `shared` is written down. Turns with one `id` count as one.
-    pub fn turn(&self, id: Option<&str>, shared: Option<String>) -> Result<()> {
+    /// It ends a turn, of which `shared` is written down. Turns with one `id` count as one. If it
+    /// `may_go_on`, this gives what it should see to first. `on_git` is called before a slow step.
+    pub fn turn(
+        &self,
+        id: Option<&str>,
+        shared: Option<String>,
+        may_go_on: bool,
+        on_git: impl Fn(),
+    ) -> Result<News> {
         let mut event = self.event(SessionAct::Turn(shared));
         if let Some(id) = id {
             event.id = Digest::of("creatura turn", &[&self.id().0, id.as_bytes()]);
         }
-        self.all.spool(&event).and_then(|()| self.all.drain_events())
+        self.all.spool(&event)?;
+        self.remembering(|told| {
+            let own =
+                self.ask(Vec::new(), SessionQuery { extent: Extent::Own, ..self.query() })?.own;
+            if told.commands.is_some() {
+                on_git();
+                self.sweep(told)?;
+                told.commands = None;
+            }
+            if !may_go_on {
+                return Ok(News::default());
+            }
+            let trespasses = std::mem::take(&mut told.trespasses);
+            Ok(News { unfinished: told.unfinished(&own), trespasses, ..News::default() })
+        })
     }
 
     /// It ends, and hands off all that it holds but `kept`.
@@ -121,23 +151,22 @@ impl Session {
         self.all.spool(&self.event(SessionAct::End(kept))).and_then(|()| self.all.drain_events())
     }
 
+    /// One of its subagents has finished, so the others may edit what that did.
+    pub fn dismiss(&self) -> Result<()> {
+        self.remembering(|told| {
+            self.who.subagent.iter().for_each(|id| told.team.dismiss(id));
+            Ok(())
+        })
+    }
+
     fn id(&self) -> Digest {
-        let names = [&self.who.cell, &self.who.session].map(|name: &Name| name.as_str().as_bytes());
-        Digest::of("creatura attendee", &names)
+        self.who.holder()
     }
 
     fn event(&self, act: SessionAct) -> SessionEvent {
-        let Attendee { cell, session, process, .. } = self.who.clone();
-        let event =
-            SessionEvent::new(Digest(machine::random()), machine::now(), cell, session, act);
+        let event = self.who.event(act);
         let idle = self.idle.unwrap_or(event.idle);
-        SessionEvent {
-            process,
-            repo: self.repo.clone(),
-            branch: self.branch.clone(),
-            idle,
-            ..event
-        }
+        SessionEvent { repo: self.repo.clone(), branch: self.branch.clone(), idle, ..event }
     }
 
     fn query(&self) -> SessionQuery {
@@ -145,24 +174,45 @@ impl Session {
         SessionQuery { repo: self.repo.clone(), ..query }
     }
 
-    fn survey(&self, told: &Told) -> Result<SessionReport> {
-        let query = SessionQuery { surveys: true, known: told.claims(), ..self.query() };
-        self.all.attend(Vec::new(), Some(query))
+    /// Has `acts` recorded after all that waits, and then asks.
+    fn ask(&self, acts: Vec<SessionAct>, query: SessionQuery) -> Result<SessionReport> {
+        self.scope.tell(&self.client, GIT_TIME_MAX)?;
+        self.all.attend(acts.into_iter().map(|act| self.event(act)).collect(), Some(query))
     }
 
-    /// What it has been told is kept only once `work` has its answer, so a hook that gives up on
-    /// the node loses no news. A file that is cut short reads as nothing told.
+    fn survey(&self, told: &Told) -> Result<SessionReport> {
+        self.ask(
+            Vec::new(),
+            SessionQuery { extent: Extent::All, known: told.claims(), ..self.query() },
+        )
+    }
+
     fn remembering<T>(&self, work: impl FnOnce(&mut Told) -> Result<T>) -> Result<T> {
-        let path = self.all.folder("told")?.join(self.id().to_string());
-        let mut file = open_lock(&path)?;
-        file.lock().map_err(Error::at(&path))?;
-        let text = std::io::read_to_string(&file).unwrap_or_default();
-        let mut told = serde_json::from_str(&text).unwrap_or_default();
-        let answer = work(&mut told)?;
-        let bytes = serde_json::to_vec(&told).map_err(Error::other)?;
-        let kept = file.rewind().and_then(|()| file.write_all(&bytes));
-        kept.and_then(|()| file.set_len(bytes.len() as u64)).map_err(Error::at(&path))?;
-        Ok(answer)
+        self.all.remembering(self.id(), work)
+    }
+}
+
+impl Attendee {
+    fn holder(&self) -> Digest {
+        let names = [&self.cell, &self.session].map(|name: &Name| name.as_str().as_bytes());
+        Digest::of("creatura attendee", &names)
+    }
+
+    fn event(&self, act: SessionAct) -> SessionEvent {
+        let Self { cell, session, process, .. } = self.clone();
+        let event =
+            SessionEvent::new(Digest(machine::random()), machine::now(), cell, session, act);
+        SessionEvent { process, ..event }
+    }
+}
+
+/// The request that takes back the work of a claim, as that had it.
+fn again(left: ClaimView) -> ClaimRequest {
+    let ClaimView { work, goal, paths, offer, stall, .. } = left;
+    let stall_ms = stall.map(|stall| stall.as_millis() as u64);
+    match (offer, work) {
+        (Some(_), Work { key, repo }) => ClaimRequest::offer(Some(key), repo),
+        (None, work) => ClaimRequest::key(Bid { goal, paths, stall_ms, ..Bid::new(work) }),
     }
 }
 
@@ -174,6 +224,25 @@ impl Sessions {
     fn folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.path(name);
         make_folder(&folder).map(|()| folder)
+    }
+
+    /// What a `holder` has been told is kept only once `work` has its answer, so a hook that gives up
+    /// on the node loses no news. A file that is cut short reads as nothing told.
+    fn remembering<T>(
+        &self,
+        holder: Digest,
+        work: impl FnOnce(&mut Told) -> Result<T>,
+    ) -> Result<T> {
+        let path = self.folder("told")?.join(holder.to_string());
+        let mut file = open_lock(&path)?;
+        file.lock().map_err(Error::at(&path))?;
+        let text = std::io::read_to_string(&file).unwrap_or_default();
+        let mut told = serde_json::from_str(&text).unwrap_or_default();
+        let answer = work(&mut told)?;
+        let bytes = serde_json::to_vec(&told).map_err(Error::other)?;
+        let kept = file.rewind().and_then(|()| file.write_all(&bytes));
+        kept.and_then(|()| file.set_len(bytes.len() as u64)).map_err(Error::at(&path))?;
+        Ok(answer)
     }
 }
 

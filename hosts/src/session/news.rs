@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
-use std::time::Duration;
 
 use creatura_board::offers::Offered;
 use creatura_board::session::{ClaimKind, RepoFile, SessionReport};
-use creatura_board::{Briefing, ClaimRef, ClaimState, ClaimView, Denial, Work};
-use creatura_ledger::{ArticleId, Digest, EntryId, Line, Timestamp};
+use creatura_board::{Briefing, ClaimRef, ClaimState, ClaimView, Process, Work, WorkKey};
+use creatura_ledger::{ArticleId, EntryId, Line, Order};
 use serde::{Deserialize, Serialize};
 
-/// A file, with another's claim that reserves it.
-pub type Reserved = (RepoFile, ClaimView);
+use super::edits::{Reserved, Warnings};
+use super::shell::Commands;
+use super::team::Team;
+
+/// Of others' tasks, and of their other claims: about as many as a model is told of at once.
+const CLAIMS_REMEMBERED_MAX: usize = 32;
 
 /// What has changed since a session was last told.
 #[derive(Clone, Debug, Default)]
@@ -32,47 +35,92 @@ pub struct News {
     pub warnings: Vec<Line>,
     /// Offers that the person has yet to see.
     pub offers: Vec<Offered>,
-    /// Offers that the prompt named. Each is in [`News::own`], or has the reason why not.
-    pub named: Vec<(Offered, Option<Denial>)>,
+    /// Offers that the prompt named.
+    pub named: Vec<Offered>,
     /// Tasks that the prompt named, and that others hold.
     pub refused: Vec<ClaimView>,
+    /// Tasks that it had left, and has taken back.
+    pub regained: Vec<WorkKey>,
+    /// Tasks that it holds though it has stopped.
+    pub unfinished: Vec<ClaimView>,
+    /// Others' files that its commands have changed.
+    pub trespasses: Vec<Reserved>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Told {
     is_briefed: bool,
+    /// That of its agent at the last prompt.
+    process: Option<Process>,
     own: BTreeSet<ClaimRef>,
     losses: BTreeSet<ClaimRef>,
-    others: BTreeSet<ClaimRef>,
+    tasks: Newest,
+    rest: Newest,
     warnings: BTreeSet<EntryId>,
     offers: BTreeSet<ArticleId>,
-    /// Others' files of which it was warned.
-    warned: Vec<Warned>,
+    /// Its tasks of which it was reminded since it last edited anything.
+    reminded: BTreeSet<ClaimRef>,
+    pub(super) warned: Warnings,
+    pub(super) team: Team,
+    pub(super) commands: Option<Commands>,
+    /// Those that it has yet to hear of.
+    pub(super) trespasses: Vec<Reserved>,
 }
 
-/// One reply may edit a file many times, all before its model has read the first warning. So the
-/// way is open only to a call that was stopped before, or after this long.
-const READING_TIME: Duration = Duration::from_secs(3);
+/// Others' claims that it knows of. If each session kept them all, a home's files would grow with
+/// the square of their number.
+#[derive(Default, Serialize, Deserialize)]
+struct Newest {
+    claims: BTreeSet<ClaimRef>,
+    /// No claim up to this one is news.
+    forgotten: Option<Order>,
+}
 
-#[derive(Serialize, Deserialize)]
-struct Warned {
-    file: RepoFile,
-    claim: ClaimRef,
-    time: Timestamp,
-    calls: Vec<Digest>,
-    is_edited: bool,
+impl Newest {
+    /// Those of `all` that are news.
+    fn learn(&mut self, mut all: Vec<ClaimView>) -> Vec<ClaimView> {
+        all.retain(|claim| Some(claim.claim) > self.forgotten);
+        all.sort_by_key(|claim| std::cmp::Reverse(claim.claim));
+        self.forgotten = all.get(CLAIMS_REMEMBERED_MAX).map(|claim| claim.claim).or(self.forgotten);
+        let kept = all.iter().take(CLAIMS_REMEMBERED_MAX).map(ClaimView::name).collect();
+        let before = replace(&mut self.claims, kept);
+        all.retain(|claim| !before.contains(&claim.name()));
+        all
+    }
 }
 
 impl Told {
     pub(super) fn claims(&self) -> Vec<ClaimRef> {
-        self.own.iter().chain(&self.others).copied().collect()
+        self.own.iter().chain(&self.tasks.claims).chain(&self.rest.claims).copied().collect()
     }
 
     /// Its own claims are kept, since it must still hear of any that it has lost.
     pub(super) fn forget(&mut self) {
-        let Self { own, losses, .. } = take(self);
-        *self = Self { own, losses, ..Self::default() };
+        let Self { own, losses, team, commands, .. } = take(self);
+        *self = Self { own, losses, team, commands, ..Self::default() };
+    }
+
+    /// The tasks that it should take back, if it has just started again, or is in a new `process`.
+    pub(super) fn left_tasks(
+        &mut self,
+        report: &SessionReport,
+        process: Option<Process>,
+    ) -> Vec<ClaimView> {
+        let is_resumed = replace(&mut self.process, process) != process || !self.is_briefed;
+        let is_news = |claim: &&ClaimView| is_resumed && !self.losses.contains(&claim.name());
+        report.left.iter().filter(is_news).cloned().collect()
+    }
+
+    /// Those of its `own` claims that are tasks for it to end, and of which it is now to be reminded.
+    pub(super) fn unfinished(&mut self, own: &[ClaimView]) -> Vec<ClaimView> {
+        let tasks = own.iter().filter(|claim| claim.kind() == ClaimKind::Task && !claim.is_guarded);
+        fresh(&mut self.reminded, tasks.cloned().collect(), ClaimView::name)
+    }
+
+    pub(super) fn note_edits(&mut self, agent: &Option<String>, files: &[RepoFile]) {
+        self.reminded.clear();
+        files.iter().for_each(|file| self.team.note_edit(agent, file));
     }
 
     pub(super) fn learn_offers(&mut self, report: SessionReport) -> News {
@@ -98,54 +146,18 @@ impl Told {
         }
         own = fresh(&mut self.own, own, ClaimView::name);
         own.retain(|claim| claim.kind() == ClaimKind::Task);
+        let (tasks, rest) = others.into_iter().partition(|claim| claim.kind() == ClaimKind::Task);
         News {
             is_first,
             own,
             briefings,
             lost,
-            held: fresh(&mut self.others, others, ClaimView::name),
+            held: [self.tasks.learn(tasks), self.rest.learn(rest)].concat(),
             freed,
             warnings: fresh(&mut self.warnings, warnings, |line| line.order.place.id),
             offers: fresh(&mut self.offers, offers, |offered| offered.id),
             ..News::default()
         }
-    }
-
-    /// Of others' files that it means to edit: those of which it must first be warned, or if there
-    /// are none, those that it edits for the first time in spite of a warning.
-    pub(super) fn weigh(
-        &mut self,
-        rivals: Vec<Reserved>,
-        call: Digest,
-        time: Timestamp,
-    ) -> (Vec<Reserved>, Vec<RepoFile>) {
-        let (mut stops, mut passed) = (Vec::new(), Vec::new());
-        for (file, rival) in rivals {
-            let claim = rival.name();
-            let is_known = |warned: &Warned| warned.file == file && warned.claim == claim;
-            let Some(index) = self.warned.iter().position(is_known) else {
-                let calls = vec![call];
-                self.warned.push(Warned {
-                    file: file.clone(),
-                    claim,
-                    time,
-                    calls,
-                    is_edited: false,
-                });
-                stops.push((file, rival));
-                continue;
-            };
-            let warned = &mut self.warned[index];
-            let is_read = warned.calls.contains(&call) || time.since(warned.time) >= READING_TIME;
-            if warned.is_edited || is_read {
-                passed.push(index);
-            } else {
-                warned.calls.push(call);
-                stops.push((file, rival));
-            }
-        }
-        passed.retain(|at| stops.is_empty() && !replace(&mut self.warned[*at].is_edited, true));
-        (stops, passed.into_iter().map(|it| self.warned[it].file.clone()).collect())
     }
 }
 

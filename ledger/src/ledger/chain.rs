@@ -32,6 +32,13 @@ impl Ledger {
         forks.map(|(cell, seq)| Ok(Fork { author: self.author(CellId(cell))?, seq })).collect()
     }
 
+    /// The last entry of each of a cell's branches but the one that goes on.
+    pub fn side_tips(&self, cell: CellId) -> Result<Vec<EntryId>> {
+        let mut tips = self.tables.keys(&Table::Tips.at(&cell.0), tables::id_in)?;
+        tips.pop();
+        Ok(tips.into_iter().map(EntryId).collect())
+    }
+
     /// Writes the cell's next entry, no earlier than `time`, unless every ledger would refuse it.
     /// After a fork the longest branch goes on.
     pub fn append(

@@ -187,6 +187,16 @@ impl Ledger {
         self.revision
     }
 
+    /// A count that grows with each article.
+    pub fn article_revision(&self) -> u64 {
+        self.cursors.articles
+    }
+
+    /// Whether its store would take a write.
+    pub fn has_room(&self) -> bool {
+        self.tables.store.has_room()
+    }
+
     /// Why its store has failed, if it has, so that it must be dropped and opened again.
     pub fn failure(&self) -> Option<StoreError> {
         self.tables.store.failure()

@@ -135,6 +135,10 @@ impl<S: Store> Store for Bundled<S> {
         self.inner.failure()
     }
 
+    fn has_room(&self) -> bool {
+        self.inner.has_room()
+    }
+
     fn site(&self) -> u64 {
         self.inner.site()
     }

@@ -84,6 +84,10 @@ impl Store for MemoryStore {
         Ok(())
     }
 
+    fn has_room(&self) -> bool {
+        !self.disk.state().full
+    }
+
     fn site(&self) -> u64 {
         self.disk.state().site
     }

@@ -78,6 +78,9 @@ pub trait Store: Send {
     /// Differs between a store and a copy of its files, as far as that can be told.
     fn site(&self) -> u64;
 
+    /// Whether there is room for a write, and for the last one if that was refused.
+    fn has_room(&self) -> bool;
+
     /// Keeps a second copy of flushed values that may exist nowhere else, if it can.
     fn keep_spare(&mut self, _values: &[u8]) {}
 }

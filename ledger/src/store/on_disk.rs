@@ -50,6 +50,8 @@ pub struct Sled {
     spare: File,
     site: u64,
     failure: OnceCell<StoreError>,
+    /// What the last write needed, if there was no room for it.
+    refused_bytes: usize,
 }
 
 impl SledStore {
@@ -118,6 +120,7 @@ impl Sled {
             spare: options.append(true).open(folder.join(SPARE_FILE))?,
             site: site(&folder.join(WRITES_FILE))?,
             failure: OnceCell::new(),
+            refused_bytes: 0,
         };
         if !reserve.exists() && store.check_room(RESERVE_BYTES).is_ok() {
             _ = fs::write(reserve, vec![0; RESERVE_BYTES]);
@@ -160,7 +163,9 @@ impl Store for Sled {
     fn apply(&mut self, writes: &Writes) -> Result<()> {
         let rows = writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
         // sled writes a row again each time that it rewrites or splits the row's page.
-        self.check_room(8 * rows.sum::<usize>())?;
+        self.refused_bytes = 8 * rows.sum::<usize>();
+        self.check_room(self.refused_bytes)?;
+        self.refused_bytes = 0;
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
             match value {
@@ -185,6 +190,10 @@ impl Store for Sled {
 
     fn failure(&self) -> Option<StoreError> {
         self.failure.get().cloned()
+    }
+
+    fn has_room(&self) -> bool {
+        self.check_room(self.refused_bytes).is_ok()
     }
 
     fn site(&self) -> u64 {

@@ -253,7 +253,7 @@ impl Running<'_> {
         let measures = Measures { ledgers_identical, messages_sent, messages_lost, ..measures };
         let digests = all.first().and_then(|settled| settled.digests).filter(|_| ledgers_identical);
         Ok(End {
-            outcome: measures.sentences(),
+            outcome: measures.sentences(self.valley.stranded()),
             measures,
             digest: digests.map(|(digest, _)| digest.to_string()),
             seat: all.into_iter().filter_map(|settled| settled.bill).reduce(Bill::plus),

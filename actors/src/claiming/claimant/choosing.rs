@@ -5,7 +5,7 @@ use creatura_board::{Bid, Board, ClaimState, Denial, Work};
 use creatura_ledger::store::Result;
 use creatura_ledger::{CellKey, Timestamp, VesselId};
 
-use crate::api::{Terms, Wanted};
+use crate::api::{Claim, Terms, Wanted};
 
 /// The oldest offers among which one is chosen.
 const CHOICES_MAX: usize = 32;
@@ -20,7 +20,7 @@ impl Choices {
     /// Workers that keep reaching for one offer are spread by `chance`, more widely with each of
     /// their `losses`.
     pub(super) fn of(
-        wanted: &Wanted,
+        Claim { wanted, session, .. }: &Claim,
         board: &Board,
         cell: &CellKey,
         (chance, losses): (u64, u32),
@@ -39,6 +39,12 @@ impl Choices {
                 offers.sort_by_key(|offered| offered.failures);
                 let spread = offers.len().clamp(1, 1 << (2 * losses).min(8));
                 offers.rotate_left(chance.rotate_left(8 * losses) as usize % spread);
+                // A session with a command has one claim, so this request is a retry if it has any.
+                if terms.guarded && session.is_some() {
+                    for own in board.claims_of(cell, session.as_ref(), now)? {
+                        offers.splice(..0, board.offered(&own.work, now)?);
+                    }
+                }
                 let bids = offers.into_iter().map(|offered| bid_for(offered, terms));
                 (bids.collect(), Denial::NoOffer(None))
             }

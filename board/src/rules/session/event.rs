@@ -6,13 +6,10 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Digest, Identity, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{ClaimKind, LAPSED, RepoFile, SESSION_PREFIX};
+use super::{ClaimKind, Connected, LAPSED, RepoFile, SESSION_PREFIX};
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
-use crate::rules::rows::Reserved;
-use crate::{
-    Act, Bid, Board, Certainty, ClaimRef, ClaimView, LEASE_WATCHED, Process, Repo, Work, WorkKey,
-};
+use crate::{Act, Bid, Board, Certainty, ClaimView, LEASE_WATCHED, Process, Repo, Work, WorkKey};
 
 /// Files that one session reserves at once. It is still warned of others' files after that.
 pub const RESERVATIONS_MAX: usize = 500;
@@ -32,7 +29,7 @@ pub enum SessionAct {
     Prompt(Option<String>),
     /// It is about to edit these. If another holds any, it will be stopped, and none is reserved.
     Edit(Vec<RepoFile>),
-    /// It edits this though it has been warned.
+    /// It edits this though another holds it.
     Trespass(RepoFile),
     /// It ends a turn.
     Turn(Option<String>),
@@ -77,16 +74,16 @@ impl SessionEvent {
 struct Recording<'a> {
     writer: Writer<'a>,
     event: &'a SessionEvent,
-    is_watched: bool,
+    vessel: Connected,
 }
 
 impl Board {
-    /// Records each that is new, in one transaction. `has_node` is whether a node will heartbeat.
+    /// Records each that is new, in one transaction.
     pub fn record(
         &mut self,
         me: &Identity,
         events: &[SessionEvent],
-        has_node: bool,
+        vessel: Connected,
         now: Timestamp,
     ) -> Result<()> {
         if self.revoked(me.vessel())?.is_some() {
@@ -99,8 +96,7 @@ impl Board {
                 if event.act == SessionAct::Work || board.stage_first_sight(event)? {
                     let cell = me.cell(&event.cell);
                     let writer = Writer { cell: &cell, session: Some(&event.session), now };
-                    let is_watched = has_node && event.process.is_some();
-                    board.stage_event(Recording { writer, event, is_watched })?;
+                    board.stage_event(Recording { writer, event, vessel })?;
                 }
             }
             Ok(())
@@ -119,12 +115,12 @@ impl Board {
     }
 
     fn stage_event(&mut self, recording: Recording<'_>) -> Result<()> {
-        let (Recording { writer, event, .. }, mut own) = (recording, Vec::new());
-        for claim in self.claims_of(writer)? {
+        let (Recording { writer, event, vessel }, mut own) = (recording, Vec::new());
+        for claim in self.claims_of(writer.cell, writer.session, writer.now)? {
             if matches!(&event.act, SessionAct::End(kept) if kept.as_ref() != Some(&claim.work.key))
             {
                 self.stage_parting(writer, &claim, "its session ended")?;
-            } else if self.has_lapsed(&claim, writer.now)? {
+            } else if self.lapses_in(&claim, writer.now)?.is_zero() {
                 self.stage_parting(writer, &claim, LAPSED)?;
             } else {
                 own.push(claim);
@@ -144,7 +140,7 @@ impl Board {
             }
             SessionAct::Edit(edited) => {
                 self.stage_presence(recording, &own, None)?;
-                if !self.file_holders(writer, edited, &mut Reserved::new())?.is_empty() {
+                if !self.file_holders(writer, edited, vessel)?.is_empty() {
                     return Ok(());
                 }
                 let is_new = |work: &Work| own.iter().all(|claim| claim.work != *work);
@@ -194,11 +190,12 @@ impl Board {
 
     /// Claims it unless it is another's, which the session learns from its report.
     fn stage_own(&mut self, recording: Recording<'_>, bid: Bid) -> Result<()> {
-        let Recording { writer, event, is_watched } = recording;
-        let lease = if is_watched { LEASE_WATCHED } else { event.idle };
-        let (work, lease_ms) = (bid.work.clone(), Some(lease.as_millis() as u64));
-        if let Ok(id) = self.stage_act(writer, Act::Claim(Bid { lease_ms, ..bid }))? {
-            self.stage_watch(ClaimRef::new(&work, writer.cell.id(), id), event.process);
+        let Recording { writer, event, vessel } = recording;
+        let lease =
+            if vessel.has_node && event.process.is_some() { LEASE_WATCHED } else { event.idle };
+        let bid = Bid { lease_ms: Some(lease.as_millis() as u64), offline: true, ..bid };
+        if let Ok(claim) = self.stage_bid(writer, bid, Certainty::Unconfirmed)? {
+            self.stage_watch(claim, event.process);
         }
         Ok(())
     }
@@ -207,7 +204,7 @@ impl Board {
         match own.certainty {
             _ if own.is_guarded => Ok(()),
             Certainty::Asking => self.stage_yield(writer, own, None),
-            _ => self.hand_off(writer, own, why),
+            _ => self.abandon(writer, own, why, own.kind() == ClaimKind::Task),
         }
     }
 }

@@ -5,16 +5,16 @@
 
 pub(crate) mod event;
 pub(crate) mod report;
+pub(crate) mod reservations;
 
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{Digest, Timestamp};
+use creatura_ledger::{Digest, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::{Records, held_key, holder_key};
+use crate::index::records::holder_key;
 use crate::index::tables::Table;
-use crate::rules::act::Writer;
 use crate::{Board, ClaimView, Glob, Paths, Repo, Work};
 
 pub(crate) const LAPSED: &str = "its session was idle";
@@ -37,10 +37,25 @@ pub enum ClaimKind {
     File,
 }
 
+/// How a vessel is placed as it serves a session.
+#[derive(Clone, Copy, Debug)]
+pub struct Connected {
+    /// Whether a node will heartbeat.
+    pub has_node: bool,
+    /// Whether it would have heard from other vessels' holders. If not, silence frees no file.
+    pub is_in_touch: bool,
+}
+
 impl ClaimView {
     /// What the claim is for, as its key says.
     pub fn kind(&self) -> ClaimKind {
-        match (self.work.key.as_str(), &self.session, &self.paths) {
+        ClaimKind::of(&self.work, &self.session, &self.paths)
+    }
+}
+
+impl ClaimKind {
+    pub(crate) fn of(work: &Work, session: &Option<Name>, paths: &Option<Paths>) -> Self {
+        match (work.key.as_str(), session, paths) {
             (key, Some(_), None) if key.starts_with(SESSION_PREFIX) => ClaimKind::Session,
             (key, Some(_), Some(_)) if key.starts_with(FILE_PREFIX) => ClaimKind::File,
             _ => ClaimKind::Task,
@@ -73,27 +88,17 @@ impl RepoFile {
 }
 
 impl Board {
-    /// Whether it is a session's own claim, and that has been idle for too long. Only its vessel
+    /// How soon a session's own claim lapses if that stays idle. Only its vessel
     /// knows, since to write down that a session is busy would fill the ledger.
-    pub(crate) fn has_lapsed(&self, claim: &ClaimView, now: Timestamp) -> Result<bool> {
+    pub(crate) fn lapses_in(&self, claim: &ClaimView, now: Timestamp) -> Result<Duration> {
         let least = match claim.kind() {
-            ClaimKind::Task => return Ok(false),
+            ClaimKind::Task => return Ok(Duration::MAX),
             ClaimKind::Session => PRESENCE_IDLE,
             ClaimKind::File => Duration::ZERO,
         };
         let key = holder_key(Table::Busy, claim.holder.cell, claim.session.as_ref());
         let busy = self.tables.get::<(Timestamp, Duration)>(&key)?;
-        Ok(busy.is_some_and(|(last, idle)| now.since(last) >= idle.max(least)))
-    }
-
-    /// The writer's claims that have not ended.
-    fn claims_of(&self, writer: Writer) -> Result<Vec<ClaimView>> {
-        let mut own = Vec::new();
-        for claim in self.claims_under(&held_key(writer.cell.vessel, writer.cell.id()))? {
-            if self.claim_record(claim)?.is_of(writer.session) {
-                own.extend(self.claim(claim, writer.now)?);
-            }
-        }
-        Ok(own)
+        Ok(busy
+            .map_or(Duration::MAX, |(last, idle)| idle.max(least).saturating_sub(now.since(last))))
     }
 }

@@ -7,18 +7,31 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Identity, Line, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{ClaimKind, RepoFile};
+use super::{ClaimKind, Connected, RepoFile};
 use crate::index::records::Records;
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
-use crate::rules::rows::Reserved;
-use crate::{Board, Briefing, Certainty, ClaimRef, ClaimView, Offered, Payload, Repo};
+use crate::{Board, Briefing, Certainty, ClaimRef, ClaimState, ClaimView, Offered, Payload, Repo};
 
 /// Of the fleet's active keys, how many a survey looks at.
 const KEYS_MAX: usize = 10_000;
 const OFFERS_MAX: usize = 1000;
 /// Older warnings are no news.
 const WARNING_AGE_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How long a vessel that is out of touch spares the files of a holder whose lease seems to be over.
+const DOUBT_TIME_MAX: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How much a session asks to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Extent {
+    /// Only [`SessionReport::rivals`].
+    Files,
+    /// [`SessionReport::own`] too.
+    Own,
+    /// All that concerns its place.
+    All,
+}
 
 /// What a session asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,8 +42,8 @@ pub struct SessionQuery {
     pub session: Name,
     /// Where it works. The whole fleet's keys, warnings and offers count everywhere.
     pub repo: Option<Repo>,
-    /// Whether it wants all that concerns that place, and not only [`SessionReport::rivals`].
-    pub surveys: bool,
+    /// How much it wants.
+    pub extent: Extent,
     /// Claims that it believes to be held.
     pub known: Vec<ClaimRef>,
     /// Files that it means to edit.
@@ -40,7 +53,14 @@ pub struct SessionQuery {
 impl SessionQuery {
     /// One that asks nothing yet.
     pub fn new(cell: Name, session: Name) -> Self {
-        Self { cell, session, repo: None, surveys: false, known: Vec::new(), files: Vec::new() }
+        Self {
+            cell,
+            session,
+            repo: None,
+            extent: Extent::Files,
+            known: Vec::new(),
+            files: Vec::new(),
+        }
     }
 }
 
@@ -58,6 +78,8 @@ pub struct SessionReport {
     /// Its claims that have lost, and the known ones that have ended, each with the other's claim
     /// that has the work now.
     pub lost: Vec<(ClaimView, Option<ClaimView>)>,
+    /// The tasks among those that were given back because it had gone, and are free.
+    pub left: Vec<ClaimView>,
     /// Others' known claims that are no longer held there.
     pub freed: Vec<ClaimView>,
     /// Others' recent warnings, newest first.
@@ -72,14 +94,26 @@ impl Board {
         &self,
         me: &Identity,
         query: &SessionQuery,
+        vessel: Connected,
         now: Timestamp,
     ) -> Result<SessionReport> {
-        let (cell, mut reserved) = (me.cell(&query.cell), Reserved::new());
+        let cell = me.cell(&query.cell);
         let writer = Writer { cell: &cell, session: Some(&query.session), now };
-        let rivals = self.file_holders(writer, &query.files, &mut reserved)?;
+        let rivals = self.file_holders(writer, &query.files, vessel)?;
         let mut report = SessionReport { rivals, ..SessionReport::default() };
-        if query.surveys {
-            self.survey(writer, query, &mut report, &mut reserved)?;
+        if query.extent == Extent::Files {
+            return Ok(report);
+        }
+        let mut doubtful = BTreeSet::from_iter(query.known.iter().copied());
+        for claim in self.claims_of(&cell, writer.session, now)? {
+            match self.rivals_of(writer, &claim)?.winner(&claim) {
+                Some(_) => _ = doubtful.insert(claim.name()),
+                None if claim.certainty == Certainty::Asking => {}
+                None => report.own.push(claim),
+            }
+        }
+        if query.extent == Extent::All {
+            self.survey(writer, query, doubtful, &mut report)?;
         }
         Ok(report)
     }
@@ -88,16 +122,24 @@ impl Board {
         &self,
         writer: Writer,
         files: &[RepoFile],
-        reserved: &mut Reserved,
+        vessel: Connected,
     ) -> Result<Vec<(RepoFile, ClaimView)>> {
+        let may_be_unheard = |it: &ClaimView| {
+            let is_recent = writer.now.since(it.opens) < DOUBT_TIME_MAX;
+            !vessel.is_in_touch
+                && it.holder.vessel != writer.cell.vessel
+                && it.is_granted()
+                && is_recent
+        };
         let mut rivals = Vec::new();
         for file in files {
             let Some((work, paths)) = file.work().zip(file.paths()) else { continue };
-            let mut claims = self.view(&work.id(), writer.now)?.active;
-            claims.extend(self.overlapping(&work, Some(&paths), reserved, writer.now)?);
+            let mut claims = self.view(&work, writer.now)?.active;
+            claims.extend(self.overlapping(&work, Some(&paths), writer.now)?);
             // Two paths that differ only in case have one key.
             let has_it = |it: &ClaimView| {
-                it.is_held() && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
+                (it.is_held() || may_be_unheard(it))
+                    && it.paths.as_ref().is_some_and(|it| it.overlap(&paths).is_some())
             };
             let holder = claims.into_iter().filter(has_it).min_by_key(ClaimView::rank);
             rivals.extend(holder.filter(|claim| !writer.owns(claim)).map(|it| (file.clone(), it)));
@@ -109,31 +151,26 @@ impl Board {
         &self,
         writer: Writer,
         SessionQuery { repo, known, .. }: &SessionQuery,
+        mut doubtful: BTreeSet<ClaimRef>,
         report: &mut SessionReport,
-        reserved: &mut Reserved,
     ) -> Result<()> {
-        let mut doubtful = BTreeSet::from_iter(known.iter().copied());
-        doubtful.extend(self.claims_under(&writer.key(Table::Losses))?);
-        for claim in self.claims_of(writer)? {
-            match self.rivals_of(writer, &claim, reserved)?.winner(&claim) {
-                Some(_) => _ = doubtful.insert(claim.name()),
-                None if claim.certainty == Certainty::Asking => {}
-                None => report.own.push(claim),
-            }
-        }
+        let (names, losses) =
+            (self.names(repo.as_ref())?, self.claims_under(&writer.key(Table::Losses))?);
+        doubtful.extend(&losses);
         let is_news = |claim: &&ClaimView| claim.offer.is_some() && !known.contains(&claim.name());
         for taken in report.own.iter().filter(is_news) {
             report.briefings.push(self.briefing(taken, writer.now)?);
         }
         let is_near = |claim: &ClaimView| {
             let place = claim.paths.as_ref().map(|paths| &paths.repo).or(claim.work.repo.as_ref());
-            place == repo.as_ref() || claim.work.repo.is_none() && claim.kind() == ClaimKind::Task
+            place.map_or(repo.is_none(), |place| names.contains(place))
+                || claim.work.repo.is_none() && claim.kind() == ClaimKind::Task
         };
         let mut work = None;
         for _ in 0..KEYS_MAX {
             work = self.next_work(Table::Active, work)?;
             let Some(work) = work else { break };
-            let holder = self.view(&work, writer.now)?.active.into_iter().next();
+            let holder = self.view_of([work].into(), writer.now)?.active.into_iter().next();
             let other = holder.filter(|it| it.is_held() && is_near(it) && !writer.owns(it));
             report.others.extend(other);
         }
@@ -141,8 +178,13 @@ impl Board {
         for name in doubtful {
             match self.claim(name, writer.now)? {
                 Some(claim) if writer.owns(&claim) => {
-                    let rivals = self.rivals_of(writer, &claim, reserved)?;
+                    let rivals = self.rivals_of(writer, &claim)?;
                     let heir = rivals.live.into_iter().next().or(rivals.done);
+                    let is_left = losses.contains(&name)
+                        && claim.state == ClaimState::HandedOff
+                        && claim.recall.is_none()
+                        && self.claim_record(name)?.lost.is_none();
+                    report.left.extend((is_left && heir.is_none()).then(|| claim.clone()));
                     report.lost.push((claim, heir.filter(|claim| !writer.owns(claim))));
                 }
                 claim => report.freed.extend(claim),
@@ -154,7 +196,7 @@ impl Board {
                 let is_own = line.author.cell == writer.cell.id()
                     && warning.session.as_ref() == writer.session;
                 let is_recent = writer.now.since(line.order.time) < WARNING_AGE_MAX;
-                is_recent && !is_own && (warning.repo.is_none() || warning.repo == *repo)
+                is_recent && !is_own && warning.repo.is_none_or(|repo| names.contains(&repo))
             }
             _ => false,
         });

@@ -31,7 +31,7 @@ pub(super) fn up(cx: &mut Context, args: &CrewUp) -> Result<Outcome> {
         bail!("a crew is running here already; stop it with `{}`", cx.command("crew down"));
     } else if args.detach {
         manifest?;
-        background::start("crew")?;
+        background::start(&home, "crew")?;
         greet(cx, &client, true)?;
     } else {
         serve(&home, args, manifest, logging::for_node, || _ = greet(cx, &client, false))?;

@@ -16,7 +16,8 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Router, middleware};
 use creatura_actors::node::{Handle, Page};
-use creatura_actors::{Client, Error};
+use creatura_actors::{Client, Error, Home};
+use creatura_front::words::shell_word;
 use creatura_web::client::is_loopback;
 use creatura_web::server::{self, Limits};
 use serde_json::Value;
@@ -31,11 +32,13 @@ img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 pub(super) struct FleetPage {
     listener: TcpListener,
     address: SocketAddr,
+    /// How its hints begin, in any terminal.
+    command: String,
 }
 
 impl FleetPage {
     /// With no `address`, on the usual port, or on a free one if that is taken.
-    pub(super) fn bind(address: Option<SocketAddr>) -> Result<Arc<dyn Page>> {
+    pub(super) fn bind(home: &Home, address: Option<SocketAddr>) -> Result<Arc<dyn Page>> {
         let usual = [USUAL_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         let listener = match address {
             Some(address) => TcpListener::bind(address).with_context(|| {
@@ -45,7 +48,12 @@ impl FleetPage {
                 .context("can't serve the page on loopback; give --page off"),
         }?;
         listener.set_nonblocking(true)?;
-        Ok(Arc::new(Self { address: listener.local_addr()?, listener }))
+        let command =
+            match std::env::home_dir().is_some_and(|it| it.join(".creatura") == home.path()) {
+                true => "creatura".to_owned(),
+                false => format!("creatura --home {}", shell_word(&home.path().to_string_lossy())),
+            };
+        Ok(Arc::new(Self { address: listener.local_addr()?, listener, command }))
     }
 }
 
@@ -56,7 +64,7 @@ impl Page for FleetPage {
 
     fn serve(&self, node: Handle) -> Pin<Box<dyn Future<Output = Error> + Send>> {
         let listener = self.listener.try_clone().and_then(tokio::net::TcpListener::from_std);
-        let router = router(Client::new(node));
+        let router = router(Client::new(node), self.command.clone());
         Box::pin(async move {
             match listener {
                 Ok(listener) => match server::serve(listener, router, LIMITS).await {},
@@ -66,10 +74,10 @@ impl Page for FleetPage {
     }
 }
 
-fn router(client: Client) -> Router {
+fn router(client: Client, command: String) -> Router {
     let file = |kind, text: &'static str| get(async move || respond(200, kind, text));
-    let fleet = async |client: State<Client>, fields: Fields| {
-        json(view::fleet(&client, fields.contains_key("all")).await)
+    let fleet = async move |client: State<Client>, fields: Fields| {
+        json(view::fleet(&client, &command, fields.contains_key("all")).await)
     };
     Router::new()
         .route("/", file("text/html", include_str!("page.html")))

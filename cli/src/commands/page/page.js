@@ -18,7 +18,7 @@
  *   since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
  *   template: Source, policy: Source }} Seat
  * @typedef {{ witnesses: { vessel: string }[], majority: boolean, text: string }} Roll
- * @typedef {{ name: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
+ * @typedef {{ name: string, command: string, digest: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
  *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[], seats: Seat[], witnesses: Roll }} Fleet
  * @typedef {Node | string | null | undefined | false} Part
  */
@@ -34,8 +34,13 @@ const field = (/** @type {string} */ name) => /** @type {HTMLInputElement} */ (f
 let fleet;
 /** How far the node's clock is ahead of this browser's. */
 let skew = 0;
-/** The claims whose paths are unfolded, and the seats whose cards are. @type {Set<string>} */
+/** The seats whose cards are unfolded. @type {Set<string>} */
 const unfolded = new Set();
+/**
+ * The paths that are unfolded, by work: each with its list, its claim as last seen, and the ledger's digest then.
+ * @type {Map<string, { list: Element, claim: Claim, digest?: string }>}
+ */
+const paths = new Map();
 /** What each item was made from, so that one which has not changed keeps its selection and focus. @type {WeakMap<Element, string>} */
 const sources = new WeakMap();
 
@@ -54,6 +59,42 @@ const own = (text) => make("bdi", text);
 const tag = (state) => make(`span.tag.${state.replaceAll(" ", "-")}`, state);
 /** @param {{ name: string, vessel_name: string }} it */
 const by = (it) => make("span", own(it.name), " on ", own(it.vessel_name));
+
+/** As a row prints it. @param {{ name: string, vessel_name: string, session?: ?string }} it */
+const holderOf = (it) => `${it.name} on ${it.vessel_name}${it.session ? `, session ${it.session}` : ""}`;
+/** @param {Claim} it */
+const workOf = (it) => JSON.stringify([it.key, it.repo]);
+/** Case and the way in which an accent is typed make no difference. @param {string} text */
+const plain = (text) => text.normalize("NFKC").toLowerCase();
+
+/**
+ * Whether the `pattern` matches all of the `things`. In it, null stands for any number of them.
+ * @template T @param {(((thing: T) => boolean) | null)[]} pattern @param {T[]} things
+ */
+function matches(pattern, things) {
+  let [at, next, star, resume] = [0, 0, -1, 0];
+  while (next < things.length) {
+    if (pattern[at] === null) [star, resume] = [at++, next];
+    else if (pattern[at]?.(things[next])) [at, next] = [at + 1, next + 1];
+    else if (star >= 0) [at, next] = [star + 1, ++resume];
+    else return false;
+  }
+  return pattern.slice(at).every((it) => it === null);
+}
+
+/** Whether `glob` has `path`. A word that is no path would be had by every `**`. @param {string} glob @param {string} path */
+function reserves(glob, path) {
+  /** @type {(piece: string) => ((letter: string) => boolean) | null} */
+  const letter = (piece) => {
+    if (piece === "*") return null;
+    if (!piece.startsWith("[")) return (it) => piece === "?" || it === piece.replace(/^\\/, "");
+    const ranges = [...piece.slice(1, -1).replace(/^[!^]/, "").matchAll(/(.)(?:-(.))?/gu)];
+    return (it) => ranges.some(([, first, last = first]) => first <= it && it <= last) !== /^\[[!^]/.test(piece);
+  };
+  /** @type {(name: string) => ((name: string) => boolean) | null} */
+  const name = (pattern) => (pattern === "**" ? null : (it) => matches((pattern.match(/\\.|\[[!^]?.[^\]]*\]|./gu) ?? []).map(letter), [...it]));
+  return /[./]/.test(path) && matches(glob.split("/").map(name), path.split("/"));
+}
 
 /** @param {string} time */
 function ago(time) {
@@ -78,11 +119,14 @@ async function ask(path) {
   return answer.json();
 }
 
-/** @template T @param {Element} list @param {T[]} items @param {(item: T) => HTMLElement} draw */
-function fill(list, items, draw) {
+/**
+ * @template T @param {Element} list @param {T[]} items @param {(item: T) => HTMLElement} draw
+ * @param {(item: T) => string} [name] What an item keeps its element by.
+ */
+function fill(list, items, draw, name = JSON.stringify) {
   const old = new Map([...list.children].map((it) => [sources.get(it), it]));
   const elements = items.map((item) => {
-    const source = JSON.stringify(item);
+    const source = name(item);
     const element = old.get(source) ?? draw(item);
     old.delete(source);
     sources.set(element, source);
@@ -95,34 +139,50 @@ function fill(list, items, draw) {
     if (element === next) next = element.nextElementSibling;
     else list.insertBefore(element, next);
   }
+  return elements;
 }
 
-/** @template T @param {string} id @param {T[]} all @param {(item: T) => boolean} fits @param {(item: T) => HTMLElement} draw */
-function section(id, all, fits, draw) {
+/**
+ * Gives each item that is shown with its element.
+ * @template T @param {string} id @param {T[]} all @param {(item: T) => boolean} fits @param {(item: T) => HTMLElement} draw
+ * @param {(item: T) => string} [name]
+ */
+function section(id, all, fits, draw, name = JSON.stringify) {
   const shown = all.filter(fits).slice(0, id === "warnings" ? WARNINGS_SHOWN_MAX : undefined);
   const none = all.length > 0 && shown.length === 0;
-  fill(find(`#${id} ul`), none ? [null] : shown, (it) => (it === null ? make("li.dim", "Nothing matches the filters.") : draw(it)));
+  const list = find(`#${id} ul`);
+  const elements = none ? fill(list, [null], () => make("li.dim", "Nothing matches the filters.")) : fill(list, shown, draw, name);
   document.querySelector(`#${id} .empty`)?.toggleAttribute("hidden", all.length > 0);
+  return shown.map((item, index) => ({ item, element: elements[index] }));
 }
 
-/** @param {Claim} claim */
-function drawPath(claim) {
-  const list = make("ol");
+/** Brings an unfolded path up to date, if the ledger has changed. @param {string} work */
+async function readPath(work) {
+  const [path, digest] = [paths.get(work), fleet?.digest];
+  if (!path || path.digest === digest) return;
+  try {
+    /** @type {{ claim: ?Claim, lines: Line[] }} */
+    const { claim, lines } = await ask(`path.json?${new URLSearchParams({ key: path.claim.key, repo: path.claim.repo ?? "" })}`);
+    Object.assign(path, { claim: claim ?? path.claim, digest });
+    fill(path.list, lines, (it) => make("li", make("b", it.kind), " ", own(it.text), make("span.dim", " · ", by(it), ", ", ago(it.time))));
+    tellTimes();
+  } catch {
+    if (!path.list.children.length) path.list.append(make("li.dim", "The node does not answer."));
+  }
+}
+
+/** A place for a claim, and below it the path of its work. It lasts while the claim changes. @param {Claim} claim */
+function drawRow(claim) {
+  const work = workOf(claim);
+  const list = paths.get(work)?.list ?? make("ol");
   const details = /** @type {HTMLDetailsElement} */ (make("details", make("summary", "Its path"), list));
-  details.open = unfolded.has(claim.claim);
-  details.addEventListener("toggle", async () => {
-    if (!details.open) return void unfolded.delete(claim.claim);
-    unfolded.add(claim.claim);
-    try {
-      /** @type {{ lines: Line[] }} */
-      const { lines } = await ask(`path.json?${new URLSearchParams({ key: claim.key, repo: claim.repo ?? "" })}`);
-      fill(list, lines, (it) => make("li", make("b", it.kind), " ", own(it.text), make("span.dim", " · ", by(it), ", ", ago(it.time))));
-      tellTimes();
-    } catch {
-      list.replaceChildren(make("li.dim", "The node does not answer."));
-    }
+  details.open = paths.has(work);
+  details.addEventListener("toggle", () => {
+    if (!details.open) return void paths.delete(work);
+    if (!paths.has(work)) paths.set(work, { list, claim });
+    readPath(work);
   });
-  return details;
+  return make("li", make("div"), details);
 }
 
 /** @param {Claim} it */
@@ -131,14 +191,13 @@ function drawClaim(it) {
   const isSession = it.stake === "session";
   const last = it.evidence ?? it.reason ?? it.step;
   return make(
-    "li",
+    "div",
     make("p.head", make("b", isSession ? by(holder) : own(it.key)), tag(it.state), !it.confirmed && !it.ended && tag("unconfirmed"),
       make("span.dim", it.ended ? "ended " : "heard ", ago(it.ended ?? it.last_entry))),
     make("p.dim", !isSession && by(holder), holder.session && make("span", isSession ? "session " : ", session ", own(holder.session)),
       it.repo && make("span", " · ", own(it.repo)), " · claimed ", ago(it.since)),
     make("p.text", it.goal && own(it.goal), it.goal && last && " → ", last && own(last)),
     it.paths && make("p.files", ...it.paths.map((path) => make("code", path))),
-    drawPath(it),
   );
 }
 
@@ -210,23 +269,29 @@ function draw() {
   const repos = new Set([...claims, ...offers].flatMap((it) => (it.repo ? [it.repo] : [])));
   offerChoices("vessel", vessels.map((it) => [it.vessel, it.name]));
   offerChoices("repo", [...repos].sort().map((it) => [it, it]));
-  const [text, vessel, repo] = [field("text").value.trim().toLowerCase(), field("vessel").value, field("repo").value];
+  const [text, vessel, repo] = [plain(field("text").value.trim()), field("vessel").value, field("repo").value];
   /** What has no machine or repository concerns all. @param {?string | undefined} on @param {?string | undefined} place @param {unknown[]} words */
   const fits = (on, place, ...words) =>
-    (!vessel || !on || on === vessel) && (!repo || !place || place === repo) && words.join("\n").toLowerCase().includes(text);
+    (!vessel || !on || on === vessel) && (!repo || !place || place === repo) && plain(words.join("\n")).includes(text);
 
-  section("claims", fold(claims), (it) => {
-    const { vessel, name, vessel_name, session } = it.holder;
-    return fits(vessel, it.repo, it.key, it.repo, it.state, it.goal, it.step, it.paths, name, vessel_name, session);
-  }, drawClaim);
+  // Work whose path is being read stays when it ends.
+  const listed = new Set(claims.map(workOf));
+  const kept = [...paths].filter(([work]) => !listed.has(work)).map(([, it]) => it.claim);
+  const all = fold([...claims, ...kept].sort((a, b) => Date.parse(b.since) - Date.parse(a.since)));
+  const path = field("text").value.trim().normalize().replace(/^\.\//, "");
+  const shown = section("claims", all, (it) => {
+    const words = [it.key, it.repo, it.state, it.goal, it.step, it.evidence, it.reason, it.paths, holderOf(it.holder)];
+    return fits(it.holder.vessel, it.repo, ...words, it.paths?.some((glob) => reserves(glob, path)) ? text : "");
+  }, drawRow, workOf);
+  for (const { item, element } of shown) fill(element.children[0], [item], drawClaim);
   const sitting = new Set(witnesses.witnesses.map((it) => it.vessel));
   const nodes = [...vessels, ...hubs].map((it) => ({ ...it, sits: sitting.has("hub" in it ? it.hub : it.vessel) }));
   fill(find("#witnesses"), [witnesses.text], (it) => make("span", "Witnesses: ", own(it), "."));
   section("vessels", nodes, (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
-  section("seats", seats, (it) => fits(it.vessel, null, it.name, it.vessel_name, it.state, it.nature), drawSeat);
+  section("seats", seats, (it) => fits(it.vessel, null, holderOf(it), it.state, it.nature), drawSeat);
   find("#seats").hidden = seats.length === 0;
-  section("offers", offers, (it) => fits(it.to, it.repo, it.key, it.goal, it.state), drawOffer);
-  section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, it.name, it.vessel_name), drawWarning);
+  section("offers", offers, (it) => fits(it.to, it.repo, it.key, it.repo, it.goal, it.state, it.claim && holderOf(it.claim.holder)), drawOffer);
+  section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, holderOf(it)), drawWarning);
 
   const trouble = [
     ...(witnesses.majority ? [] : [["no majority", witnesses.text]]),
@@ -237,6 +302,7 @@ function draw() {
   fill(find("#trouble ul"), trouble, ([kind, words]) => make("li", tag(kind), " ", own(words)));
   find("#trouble").hidden = trouble.length === 0;
   find("#cut").hidden = !fleet.cut;
+  for (const it of document.querySelectorAll(".command")) if (it.textContent !== fleet.command) it.textContent = fleet.command;
   tellTimes();
 }
 
@@ -247,11 +313,12 @@ async function follow() {
     if (!document.hidden || !fleet) {
       fleet = /** @type {Fleet} */ (await ask(field("all").checked ? "fleet.json?all" : "fleet.json"));
       skew = Date.parse(fleet.now) - Date.now();
+      await Promise.all([...paths.keys()].map(readPath));
     }
   } catch {
     isLive = false;
   }
-  const status = isLive ? `Live, as ${fleet?.name} sees it` : "The node does not answer. Start it with: creatura up --detach";
+  const status = isLive ? `Live, as ${fleet?.name} sees it` : `The node does not answer. Start it with: ${fleet?.command ?? "creatura"} up --detach`;
   if (find("#link").textContent !== status) find("#link").textContent = status;
   find("#link").classList.toggle("down", !isLive);
   document.body.classList.toggle("stale", !isLive);
@@ -260,6 +327,24 @@ async function follow() {
   draw();
 }
 
+/** The filters are kept in the address, so that they outlast a reload. */
+function keepFilters() {
+  const set = [...new FormData(/** @type {HTMLFormElement} */ (find("#filters")))].filter(([, value]) => value);
+  history.replaceState(null, "", `#${new URLSearchParams(/** @type {string[][]} */ (set))}`);
+}
+
+function restoreFilters() {
+  const kept = new URLSearchParams(location.hash.slice(1));
+  for (const name of ["text", "vessel", "repo"]) {
+    const value = kept.get(name) ?? "";
+    if (value && name !== "text") field(name).append(new Option(value, value));
+    field(name).value = value;
+  }
+  field("all").checked = kept.has("all");
+}
+
+restoreFilters();
 find("#filters").addEventListener("input", draw);
+find("#filters").addEventListener("input", keepFilters);
 find("#filters").addEventListener("submit", (event) => event.preventDefault());
 follow();

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-use creatura_actors::api::{GetStatus, ReadBoard, ReadFleet, ReadLines, ReadOffers, ReadWarnings};
+use creatura_actors::api::{
+    GetStatus, ReadBoard, ReadEnded, ReadFleet, ReadKey, ReadLines, ReadOffers, ReadWarnings,
+};
 use creatura_actors::{Client, Result, machine};
-use creatura_board::session::ClaimKind;
-use creatura_board::{BoardRow, Repo, WorkKey};
+use creatura_board::{Repo, Work, WorkKey};
 use creatura_crew::{SeatAnswer, read_seats};
 use creatura_front::answers::{EntryAnswer, FleetAnswer, OfferAnswer, RowAnswer, WitnessesAnswer};
 use creatura_front::roll::Roll;
@@ -21,20 +22,20 @@ const ROWS_MAX: usize = 2000;
 const PATH_LINES_MAX: usize = 200;
 
 /// With `all`, also the work that has ended.
-pub(super) async fn fleet(client: &Client, all: bool) -> Result<Value> {
+pub(super) async fn fleet(client: &Client, command: &str, all: bool) -> Result<Value> {
     let (mut rows, mut is_whole) = client.read(ReadBoard::new(false, None), ROWS_MAX).await?;
     if all {
-        let (ended, has_all) = client.read(ReadBoard::new(true, None), ROWS_MAX).await?;
-        let is_shown =
-            |row: &BoardRow| row.standing.ended.is_some() && row.standing.kind() != ClaimKind::File;
-        rows.extend(ended.into_iter().filter(is_shown));
-        is_whole &= has_all;
+        let ended = client.call(ReadEnded::new(ROWS_MAX)).await?;
+        is_whole &= ended.len() < ROWS_MAX;
+        rows.extend(ended);
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.standing.claim));
     let (mut offers, has_all) = client.read(ReadOffers::new(false, None), ROWS_MAX).await?;
     offers.sort_by_key(|offered| (offered.offer.time, offered.id));
     let status = client.call(GetStatus::new()).await?;
     let mut json = json!(FleetAnswer::new(&client.call(ReadFleet::new()).await?, status.vessel));
+    json["command"] = json!(command);
+    json["digest"] = json!(status.digest);
     json["name"] = json!(status.name);
     json["now"] = json!(machine::now().to_string());
     json["cut"] = json!(!is_whole || !has_all);
@@ -51,6 +52,7 @@ pub(super) async fn fleet(client: &Client, all: bool) -> Result<Value> {
 }
 
 pub(super) async fn path(client: &Client, key: WorkKey, repo: Option<Repo>) -> Result<Value> {
+    let row = client.call(ReadKey::new(Work { key: key.clone(), repo: repo.clone() })).await?;
     let filter = Filter { list: Some(ledger::list_of(&key)), ..Filter::default() };
     let read = ReadLines { filter, after: None, repos: Some(Vec::from_iter(repo)) };
     let mut lines = VecDeque::new();
@@ -60,7 +62,9 @@ pub(super) async fn path(client: &Client, key: WorkKey, repo: Option<Repo>) -> R
         true
     };
     client.each_page(read, keep_last).await?;
-    Ok(json!({ "lines": Vec::from_iter(lines.iter().map(line)) }))
+    Ok(
+        json!({ "claim": row.as_ref().map(RowAnswer::from), "lines": Vec::from_iter(lines.iter().map(line)) }),
+    )
 }
 
 fn line(line: &Line) -> Value {

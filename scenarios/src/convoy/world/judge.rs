@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Valley;
-use crate::convoy::map::{DEPOT, TICKS_MAX, TRUCKS, demand};
+use super::{Body, Valley};
+use crate::convoy::map::{DEPOT, RIGS, SITES, TICKS_MAX, TRUCKS, demand};
 
 /// How one run went. `docs/convoy.md` defines each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,21 @@ impl Tally {
     }
 }
 
+impl Body {
+    pub(super) fn is_stranded(&self) -> bool {
+        !self.is_broken && self.at != DEPOT && self.fuel == 0
+    }
+}
+
 impl Valley {
+    /// A sentence for each truck that [`Measures::stranded`] counts.
+    pub(in crate::convoy) fn stranded(&self) -> Vec<String> {
+        let stranded = self.bodies.iter().zip(RIGS).filter(|(body, _)| body.is_stranded());
+        stranded
+            .map(|(body, rig)| format!("{} is stranded at {}.", rig.name, SITES[body.at].name))
+            .collect()
+    }
+
     /// All but those of the mesh.
     pub(in crate::convoy) fn measures(&self) -> Measures {
         let Tally { wasted, served_at, idle_ticks, first_lies, lies, already_caught } = self.tally;
@@ -73,7 +87,7 @@ impl Valley {
             demand,
             all_served: left == 0,
             wasted_trips: wasted,
-            stranded: unbroken().filter(|body| body.at != DEPOT && body.fuel == 0).count() as u64,
+            stranded: self.bodies.iter().filter(|body| body.is_stranded()).count() as u64,
             gauge_stranded,
             lies_believed: lies + gauge_stranded,
             lying_road_repeats: lies - first_lies.iter().flatten().count() as u64,
@@ -86,8 +100,8 @@ impl Valley {
 }
 
 impl Measures {
-    /// The outcome in words.
-    pub(in crate::convoy) fn sentences(&self) -> Vec<String> {
+    /// The outcome in words, with those about single `trucks`.
+    pub(in crate::convoy) fn sentences(&self, trucks: Vec<String>) -> Vec<String> {
         let Self { delivered, demand, ticks_to_serve, messages_sent, messages_lost, .. } = self;
         let Self { wasted_trips: wasted, lies_believed: lies, stranded, .. } = self;
         let result = match self.all_served {
@@ -98,7 +112,7 @@ impl Measures {
         };
         let costs =
             format!("Wasted trips: {wasted}. Lies believed: {lies}. Stranded trucks: {stranded}.");
-        let mut all = vec![result, costs];
+        let mut all = [vec![result, costs], trucks].concat();
         let ledgers = if self.ledgers_identical { "are identical" } else { "DIFFER" };
         all.extend((*messages_sent > 0).then(|| {
             format!("Messages: {messages_sent} sent, {messages_lost} lost. The ledgers {ledgers}.")

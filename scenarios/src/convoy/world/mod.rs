@@ -193,7 +193,9 @@ impl Valley {
     pub(super) fn frame(&mut self, claims: [Option<Place>; TRUCKS]) -> Frame {
         let state = |truck: usize| {
             let Body { at, fuel, load, ran_dry, is_broken, is_finished } = self.bodies[truck];
-            let states = [(is_broken, "broken"), (is_finished, "finished"), (ran_dry, "stranded")];
+            let is_stranded = ran_dry || is_finished && self.bodies[truck].is_stranded();
+            let states =
+                [(is_broken, "broken"), (is_stranded, "stranded"), (is_finished, "finished")];
             TruckState {
                 name: RIGS[truck].name.into(),
                 at: SITES[at].id.into(),

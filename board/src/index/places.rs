@@ -1,0 +1,148 @@
+//! The index of repositories' names, and of the paths that are reserved in them.
+//!
+//! A claim is listed under the plain folders with which each of its globs begins. Two globs can
+//! overlap only if one such stem begins the other, so no claim is compared with all the rest.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Digest, Entry, EntryId, Ledger};
+use serde::{Deserialize, Serialize};
+
+use crate::index::Indexer;
+use crate::index::records::Records;
+use crate::index::tables::{self, Key, Table};
+use crate::work::key::short_hash;
+use crate::{ClaimRef, Paths, Repo, Repository};
+
+/// Of one entry, and of all that are read for one name.
+const MARKS_MAX: usize = 64;
+const ROWS_MAX: usize = 4096;
+/// Deeper folders are not told apart.
+const STEM_NAMES_MAX: usize = 12;
+
+/// What changes whenever reservations do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edition {
+    /// With each name that a repository gains or loses.
+    pub names: u64,
+    /// With each claim on paths that begins or ends.
+    pub claims: u64,
+}
+
+fn hash(text: &str) -> [u8; 16] {
+    short_hash("creatura repository", text)
+}
+
+impl Repository {
+    /// The hash of each thing by which it can be known, with that thing if it is a name.
+    fn marks(&self) -> impl Iterator<Item = ([u8; 16], Option<&Repo>)> {
+        let names = self.names.iter().map(|name| (hash(name.as_str()), Some(name)));
+        let commits = self.commits.iter().map(|it| (short_hash("creatura commit", it), None));
+        commits.chain(names).take(MARKS_MAX)
+    }
+
+    /// Whether `vessel` has said all of it before.
+    pub(crate) fn is_known(&self, ledger: &Ledger, vessel: &[u8]) -> bool {
+        let marks = Table::Marks.at(&hash(self.repo.as_str()));
+        let is_there = |key: Key| ledger.tables.rows(key.all()).next().is_some();
+        self.marks().all(|(mark, _)| is_there(marks.clone().and(&mark).and(vessel)))
+    }
+}
+
+impl Indexer<'_> {
+    /// Takes in what `entry` says of a repository, or forgets it unless it `stays`.
+    pub(crate) fn note_repository(
+        &mut self,
+        entry: &Entry,
+        said: &Repository,
+        stays: bool,
+    ) -> Result<()> {
+        let (name, place) = (hash(said.repo.as_str()), entry.order().place);
+        let vessel = self.author(place.cell)?.vessel;
+        for (mark, spelled) in said.marks() {
+            let [marks, marked] =
+                [Table::Marks.at(&name).and(&mark), Table::Marked.at(&mark).and(&name)]
+                    .map(|key| key.and(&vessel.0).and(&place.id.0));
+            if stays {
+                self.tables.put(marks, &spelled);
+                self.tables.put(marked, &said.repo);
+            } else {
+                self.tables.remove(marks)?;
+                self.tables.remove(marked)?;
+            }
+        }
+        self.revise(place.id, |edition| &mut edition.names)
+    }
+
+    /// Changes a part of the [`Edition`]. A count would repeat itself in a store that is rebuilt.
+    pub(crate) fn revise(
+        &mut self,
+        cause: EntryId,
+        part: fn(&mut Edition) -> &mut u64,
+    ) -> Result<()> {
+        let mut edition = self.tables.get(&Table::Edition.key())?.unwrap_or_default();
+        let part = part(&mut edition);
+        *part = part.rotate_left(1).wrapping_add(Digest(cause.0).number());
+        self.tables.put(Table::Edition.key(), &edition);
+        Ok(())
+    }
+}
+
+/// `repo`, and then each other name that shares a first commit or a spelling with it.
+pub(crate) fn names_of(ledger: &Ledger, repo: &Repo) -> Result<Vec<Repo>> {
+    let (own, mut names) = (hash(repo.as_str()), BTreeSet::new());
+    let mut marks = BTreeSet::from([own]);
+    for row in ledger.tables.rows(Table::Marks.at(&own).all()).take(ROWS_MAX) {
+        let (key, name) = row?;
+        marks.extend(key.get(1 + own.len()..).and_then(|rest| rest.first_chunk::<16>()));
+        names.extend(tables::value::<Option<Repo>>(&name)?);
+    }
+    let rows = marks.iter().flat_map(|mark| ledger.tables.rows(Table::Marked.at(mark).all()));
+    for row in rows.take(ROWS_MAX) {
+        names.insert(tables::value::<Repo>(&row?.1)?);
+    }
+    names.remove(repo);
+    Ok([repo.clone()].into_iter().chain(names).collect())
+}
+
+/// Whether a first commit of `repo` is known, by which its other names would be found.
+pub(crate) fn has_history(ledger: &Ledger, repo: &Repo) -> Result<bool> {
+    for row in ledger.tables.rows(Table::Marks.at(&hash(repo.as_str())).all()).take(ROWS_MAX) {
+        if tables::value::<Option<Repo>>(&row?.1)?.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Each name of a stem is a 1 and four bytes of its hash. A 0 ends it in a key.
+fn stems(paths: &Paths) -> BTreeSet<Vec<[u8; 5]>> {
+    let step = |name: String| {
+        let [a, b, c, d, ..] = short_hash("creatura folder", name);
+        [1, a, b, c, d]
+    };
+    paths.globs.iter().map(|glob| glob.stem().take(STEM_NAMES_MAX).map(step).collect()).collect()
+}
+
+/// The lists in which a claim on `paths` stands.
+pub(crate) fn reserved_keys(paths: &Paths) -> impl Iterator<Item = Key> {
+    let start = Table::Reserved.at(&hash(paths.repo.as_str()));
+    stems(paths).into_iter().map(move |stem| start.clone().and(stem.as_flattened()).and(&[0]))
+}
+
+/// The active claims that may overlap `paths`, under any name of their repository.
+pub(crate) fn neighbours(ledger: &Ledger, paths: &Paths) -> Result<BTreeSet<ClaimRef>> {
+    let (mut starts, mut found) = (BTreeSet::new(), BTreeSet::new());
+    for stem in stems(paths) {
+        starts.extend((0..stem.len()).map(|end| [stem[..end].as_flattened(), &[0]].concat()));
+        starts.insert(stem.as_flattened().to_vec());
+    }
+    for name in names_of(ledger, &paths.repo)? {
+        let repo = Table::Reserved.at(&hash(name.as_str()));
+        for start in &starts {
+            found.extend(ledger.claims_under(&repo.clone().and(start))?);
+        }
+    }
+    Ok(found)
+}

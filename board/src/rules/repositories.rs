@@ -1,0 +1,62 @@
+//! One repository under several names.
+//!
+//! Each clone names its repository by its remote, and says once what else it could be known by. Claims
+//! under names that share a first commit or a spelling are judged together. That word is in its
+//! vessel's ledger before the claim is, so whoever hears of the claim hears of it too.
+
+use std::collections::BTreeSet;
+
+use creatura_ledger::store::Result;
+use creatura_ledger::{Identity, Timestamp};
+
+use crate::index::places::names_of;
+use crate::index::records::Records;
+use crate::index::tables::Table;
+use crate::rules::act::Writer;
+use crate::work::key::WorkId;
+use crate::{Board, Repo, Repository, Work};
+
+impl Board {
+    /// Writes what a clone can be known by, unless this vessel has said so before.
+    pub fn introduce(&mut self, me: &Identity, said: &Repository, now: Timestamp) -> Result<()> {
+        if self.revoked(me.vessel())?.is_some() || said.is_known(self, &me.vessel().0) {
+            return Ok(());
+        }
+        let writer = Writer { cell: &me.node_cell(), session: None, now };
+        self.stage_payload(writer, "repository", said).map(drop)
+    }
+
+    /// Each name of `repo`, beginning with that one. No repository has none.
+    pub fn names(&self, repo: Option<&Repo>) -> Result<Vec<Repo>> {
+        repo.map_or(Ok(Vec::new()), |repo| names_of(self, repo))
+    }
+
+    /// `work` under each name of its repository.
+    fn spellings(&self, work: &Work) -> Result<Vec<Work>> {
+        let others = self.names(work.repo.as_ref())?.into_iter().skip(1);
+        let others = others.map(|repo| Work { key: work.key.clone(), repo: Some(repo) });
+        Ok([work.clone()].into_iter().chain(others).collect())
+    }
+
+    pub(crate) fn ids(&self, work: &Work) -> Result<BTreeSet<WorkId>> {
+        Ok(self.spellings(work)?.iter().map(Work::id).collect())
+    }
+
+    /// `work` under the name by which it was offered or claimed, so that it keeps one row.
+    pub(crate) fn filed(&self, work: Work) -> Result<Work> {
+        let (mut all, mut best) = (self.spellings(&work)?, (Default::default(), work));
+        if all.len() == 1 {
+            all.clear();
+        }
+        for spelled in all {
+            let id = spelled.id();
+            let is_active = self.tables.rows(Table::Active.at(&id).all()).next().is_some();
+            let is_offered = self.tables.has(&Table::Offers.at(&id))?;
+            let rank = (is_offered, is_active, self.key_record(&id)?.ended);
+            if rank > best.0 {
+                best = (rank, spelled);
+            }
+        }
+        Ok(best.1)
+    }
+}
