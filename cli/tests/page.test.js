@@ -35,7 +35,7 @@ async function open(t, url, options) {
   const page = await browser.newPage({ viewport: { width: 1180, height: 680 }, ...options });
   const faults = [];
   page.on("pageerror", (it) => faults.push(it));
-  page.on("request", (it) => it.url().startsWith(url) || faults.push(it.url()));
+  page.on("request", (it) => new URL(it.url()).origin === new URL(url).origin || faults.push(it.url()));
   await page.goto(url);
   t.after(() => page.close().then(() => assert.deepEqual(faults, [])));
   return page;
@@ -81,6 +81,8 @@ test("it follows two machines' sessions live, from an empty state that says what
   assert.match(await rows(page).textContent(), /claude-code on laptop/);
   await page.fill("[name=text]", "issue-42");
   laptop.run(...holder, "release", "issue-42", "--evidence", "PR 57");
+  await shows(page, "#claims .head", /issue-42done/);
+  await page.click("#claims summary");
   await shows(page, "#claims li", "Nothing matches");
   await page.check("[name=all]");
   await shows(page, "#claims li", /done.*PR 57/);

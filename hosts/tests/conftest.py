@@ -21,11 +21,11 @@ SECONDS_MAX = 240
 assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
 
 
-def until(what, done):
+def until(what, done, every=0.05):
     deadline = time.monotonic() + 60
     while not (found := done()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.05)
+        time.sleep(every)
     return found
 
 

@@ -21,7 +21,8 @@ class Director(Model):
         turns = request.get("messages") or request["input"]
         text = json.dumps([it for it in turns if it.get("role") == "user"])
         cues = [it for it in self.scripts if it in text]
-        if not request.get("tools") or not cues:
+        wants_title = "format" in request.get("text", {})
+        if not request.get("tools") or not cues or wants_title:
             return None
         cue = max(cues, key=text.rfind)
         self.requests.append(request)
@@ -51,7 +52,8 @@ class Terminals:
         """A tool takes an Enter that comes too soon for part of a paste, so it is given again."""
         self.tmux("send-keys", "-t", name, "-l", text)
         self.wait(name, text)
-        until(f"{text} is taken", lambda: done() or self.tmux("send-keys", "-t", name, "Enter"))
+        press = "send-keys", "-t", name, "Enter"
+        until(f"{text} is taken", lambda: done() or self.tmux(*press), every=0.5)
 
     def turn(self, name, cue, *steps):
         """Gives what the model has read by its last request."""

@@ -158,7 +158,13 @@ def play_beside_a_rival(machine, scripted, write, shell, more, start):
         write("mine.rs"),
         shell(f"{CREATURA} cell claim mine; touch by-shell.rs"),
     ]
-    model = scripted(*steps, *more, lambda: seen.update(machine.board()), cue=PROMPT)
+
+    def look():
+        # OpenClaw does not wait for the hook that follows a call.
+        until("the shell's edit is found", lambda: "file:by-shell.rs" in machine.board())
+        seen.update(machine.board())
+
+    model = scripted(*steps, *more, look, cue=PROMPT)
     start(model)
 
     assert "theirs.rs" in model.read(0)

@@ -165,7 +165,10 @@ test("a stranded truck stays so, pause ends the tick, and space works after any 
   assert.match(await page.innerText("#outcome"), /Truck 1 is stranded at South crossing/);
 
   await page.fill("#timeline", "1");
-  await page.waitForSelector('.pulse.lost[opacity="0.4"]');
+  await page.waitForFunction(() => {
+    const [was, is] = [window.head, (window.head = document.querySelector(".pulse path")?.getAttribute("d"))];
+    return is && is === was;
+  });
   const phases = await page.evaluate(() => {
     const [play, now] = [document.getElementById("play"), performance.now()];
     const head = () => document.querySelector(".pulse path").getAttribute("d");

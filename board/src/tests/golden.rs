@@ -28,7 +28,7 @@ fn every_format_has_its_golden_bytes() {
             artifact: Digest([5; 32]),
             size: 9,
             recipients: vec![desk.me.vessel()],
-            label: None,
+            label: Some(vec![6; 4].into()),
         },
     ] {
         laptop.act_in(Some("s1"), act, 2).unwrap();
@@ -37,6 +37,9 @@ fn every_format_has_its_golden_bytes() {
     desk.act(claim("k"), 3).unwrap();
     laptop.hear(&desk, 4);
     let repo = Repo::at("git@example.org:acme/shop.git").unwrap();
+    let names = vec![Repo::at("git@work:acme/shop.git").unwrap()];
+    let said = crate::Repository { repo: repo.clone(), names, commits: vec!["a".repeat(40)] };
+    laptop.ledger.introduce(&laptop.me, &said, at(4)).unwrap();
     let work = Work { repo: Some(repo.clone()), ..key("job") };
     let mut offer = Offer::new(work.clone());
     (offer.goal, offer.to, offer.expires) =
