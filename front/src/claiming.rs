@@ -98,8 +98,10 @@ pub fn explain(cx: &Context, request: &ClaimRequest, denial: &Denial) -> String 
         && let Some((own, theirs)) = bid.work.repo.as_ref().zip(other.work.repo.as_ref())
         && own != theirs
     {
-        said +=
-            &format!("; that claim is in {theirs}, which has this repository's history or remote");
+        said += &format!(
+            "; that claim is in {theirs}, which has this repository's history or remote. If this is \
+             another project, run `git remote add creatura URL` in each clone, with a URL of its own"
+        );
     }
     let rival = match denial {
         Denial::Taken(rival) => rival,

@@ -106,11 +106,23 @@ impl Client {
         let own = self.process.filter(|process| process.pid == std::process::id());
         call.process = own.or(request.agent).or(self.process);
         call.wait = request.waits.then(Wait::default);
-        let mut last_was_short = None;
+        let (mut last_was_short, mut broken_by, began) = (None, None, machine::now());
         loop {
             let asked = self.connection.uptime();
+            let is_waiting = request.waits && last_was_short.is_some() && broken_by.is_none();
             let Claimed { outcome, term, turn, briefing, witnesses, watched, .. } =
-                self.call(call.clone()).await?;
+                match self.call(call.clone()).await {
+                    Err(why)
+                        if is_waiting
+                            && why.kind() == crate::ErrorKind::Interrupted
+                            && matches!(call.wanted, Wanted::Key(_)) =>
+                    {
+                        call.wait = call.wait.map(|wait| Wait { is_polling: false, ..wait });
+                        broken_by = Some(why);
+                        continue;
+                    }
+                    answer => answer?,
+                };
             let denial = match outcome {
                 Ok(claim) => {
                     let (is_heard, is_watched) = (!witnesses.is_empty(), watched);
@@ -118,6 +130,13 @@ impl Client {
                 }
                 Err(denial) => denial,
             };
+            // The request that was broken off may have won, and can't be waited for.
+            let is_own = |it: &ClaimView| {
+                it.holder.name == self.cell && it.session == self.session && it.claim.time >= began
+            };
+            if let Some(why) = broken_by.take().filter(|_| denial.claim().is_some_and(is_own)) {
+                return Err(why);
+            }
             let is_short = matches!(denial, Denial::Unwitnessed(_));
             if !(request.waits && denial.may_pass() || request.waits_for_witnesses && is_short) {
                 return Ok(Err(denial));

@@ -111,6 +111,10 @@ impl Waiting {
         match request {
             Request::RunOperation(call) => {
                 let unsettled = if call.operation.is_round() {
+                    if self.upkeep.is_none() {
+                        let (me, lives) = (&cx.parts.me, &cx.parts.lives);
+                        _ = cx.board.tend_all_watches(me, lives, cx.now.wall).inspect_err(log);
+                    }
                     self.tend(cx, Board::tend_claims)
                 } else {
                     Vec::new()

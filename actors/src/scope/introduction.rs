@@ -90,8 +90,11 @@ impl Checkout {
                 &self.root,
                 &["rev-list", "--max-parents=0", "--first-parent", "--ignore-missing", "HEAD"],
             );
-            git.args(self.remote.iter().map(|(name, _)| format!("refs/remotes/{name}/HEAD")))
-                .arg("--");
+            let remote = self.remote.iter().map(|(name, _)| format!("refs/remotes/{name}"));
+            for place in remote.chain(["refs/heads".to_owned()]) {
+                git.args(["HEAD", "main", "master"].map(|branch| format!("{place}/{branch}")));
+            }
+            git.arg("--");
             let (mut git, started) =
                 (git.stdout(note.try_clone()?).stderr(Stdio::null()).spawn()?, Instant::now());
             while git.try_wait()?.is_none() {

@@ -153,14 +153,16 @@ pub fn current_folder() -> Result<PathBuf> {
 
 /// The folder from which `text` starts, and the rest of it.
 fn start_of<'a>(root: &Path, here: &Path, text: &'a str) -> Option<(PathBuf, &'a str)> {
-    let (path, exists) =
-        (Path::new(text), |folder: &Path| folder.join(text).symlink_metadata().is_ok());
+    let path = Path::new(text);
     if path.is_absolute() {
         let top = path.ancestors().find(|it| it.canonicalize().is_ok_and(|it| it == root))?;
         return Some((root.to_owned(), text[top.as_os_str().len()..].trim_start_matches('/')));
     }
-    let is_near =
-        matches!(text.split('/').next(), Some("." | "..")) || !exists(root) && exists(here);
+    // The longest beginning of it that is in either place decides.
+    let has = |folder: &Path, start: &Path| folder.join(start).symlink_metadata().is_ok();
+    let known = path.ancestors().find(|start| has(root, start) || has(here, start));
+    let is_near = matches!(text.split('/').next(), Some("." | ".."))
+        || known.is_some_and(|start| !has(root, start));
     let (mut folder, mut rest) = (if is_near { here } else { root }, text);
     while let (step @ ("." | ".."), more) = rest.split_once('/').unwrap_or((rest, "")) {
         (folder, rest) = (if step == "." { folder } else { folder.parent()? }, more);

@@ -89,18 +89,28 @@ impl Indexer<'_> {
     }
 }
 
-/// `repo`, and then each other name that shares a first commit or a spelling with it.
+/// `repo`, and then each other name to which shared first commits and spellings lead from it.
 pub(crate) fn names_of(ledger: &Ledger, repo: &Repo) -> Result<Vec<Repo>> {
-    let (own, mut names) = (hash(repo.as_str()), BTreeSet::new());
-    let mut marks = BTreeSet::from([own]);
-    for row in ledger.tables.rows(Table::Marks.at(&own).all()).take(ROWS_MAX) {
-        let (key, name) = row?;
-        marks.extend(key.get(1 + own.len()..).and_then(|rest| rest.first_chunk::<16>()));
-        names.extend(tables::value::<Option<Repo>>(&name)?);
-    }
-    let rows = marks.iter().flat_map(|mark| ledger.tables.rows(Table::Marked.at(mark).all()));
-    for row in rows.take(ROWS_MAX) {
-        names.insert(tables::value::<Repo>(&row?.1)?);
+    let (mut names, mut rows) = (BTreeSet::new(), 0..ROWS_MAX);
+    let (mut seen, mut marks) = (BTreeSet::new(), vec![hash(repo.as_str())]);
+    // A name is a mark too.
+    while let Some(mark) = marks.pop() {
+        for table in [Table::Marks, Table::Marked].into_iter().filter(|_| !seen.contains(&mark)) {
+            let (list, mut cursor) = (table.at(&mark), None);
+            while let Some(row) = ledger.tables.rows(list.after(cursor.take())).next() {
+                let (key, name) = row?;
+                let other = key.get(1 + mark.len()..).and_then(|it| it.first_chunk::<16>());
+                let Some(other) = other.filter(|_| rows.next().is_some()) else { break };
+                names.extend(match table {
+                    Table::Marks => tables::value::<Option<Repo>>(&name)?,
+                    _ => Some(tables::value(&name)?),
+                });
+                marks.push(*other);
+                // Past all other vessels that have said the same.
+                cursor = Some(list.clone().and(other).and(&[0xff; 65]));
+            }
+        }
+        seen.insert(mark);
     }
     names.remove(repo);
     Ok([repo.clone()].into_iter().chain(names).collect())

@@ -59,7 +59,7 @@ impl Board {
         // After a failure it starts afresh.
         let mut agenda = std::mem::take(kept);
         self.take_news(&mut agenda, me.vessel())?;
-        if revisits || agenda.doubts() <= CLAIMS_AT_ONCE_MAX {
+        if revisits || agenda.due.is_empty() && agenda.doubts() <= CLAIMS_AT_ONCE_MAX {
             agenda.due.append(&mut agenda.doubtful);
         }
         let next =

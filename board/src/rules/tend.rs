@@ -110,9 +110,7 @@ impl Board {
     ) -> Result<Outlook> {
         let (claim, is_asking) = (own.name(), own.certainty == Certainty::Asking);
         // Another of a runner's machines wrote it, or a copy of this home is deciding it.
-        if writer.cell.id() != claim.cell
-            || is_asking && !self.tables.has(&claim.under(Table::Asked.key()))?
-        {
+        if writer.cell.id() != claim.cell || self.is_asked_elsewhere(own)? {
             return Ok(Outlook::Quiet);
         }
         let rivals = self.rivals_of(writer, own)?;
@@ -147,6 +145,12 @@ impl Board {
             }
             None => Outlook::Quiet,
         })
+    }
+
+    /// Whether `claim` is asking, and was not written in this store.
+    pub fn is_asked_elsewhere(&self, claim: &ClaimView) -> Result<bool> {
+        let asked = claim.name().under(Table::Asked.key());
+        Ok(claim.certainty == Certainty::Asking && !self.tables.has(&asked)?)
     }
 
     /// Ends the claims of revoked vessels whose time is up, and does nothing else.

@@ -8,6 +8,7 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Identity, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::index::records::Records;
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
 use crate::rules::agenda::CLAIMS_AT_ONCE_MAX;
@@ -75,6 +76,19 @@ impl Board {
         };
         self.watches = Some(schedule);
         Ok(watched)
+    }
+
+    /// The same, until no heartbeat is due.
+    pub fn tend_all_watches(
+        &mut self,
+        me: &Identity,
+        lives: impl Fn(Process) -> Option<bool>,
+        now: Timestamp,
+    ) -> Result<()> {
+        for _ in 0..=self.claims_under(&Table::Watches.key())?.len() / CLAIMS_AT_ONCE_MAX {
+            self.tend_watches(me, &lives, now)?;
+        }
+        Ok(())
     }
 
     /// How soon it needs another look, if it ever does.

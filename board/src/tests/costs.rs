@@ -96,6 +96,24 @@ fn a_process_with_many_claims_is_asked_after_once_and_none_misses_its_end() {
 }
 
 #[test]
+fn more_claims_in_doubt_than_one_step_takes_each_get_their_look_and_their_heartbeat() {
+    let (mut laptop, process) = (Machine::founder(1), Process { pid: 7, birth: 7, realm: 7 });
+    laptop.ledger.set_uptime(Uptime::default(), false);
+    for n in 0..300 {
+        let (cell, bid) = (laptop.shell(), bid(&n.to_string()));
+        let won = laptop.ledger.bid(&cell, None, bid, Certainty::Unconfirmed, Some(process), at(0));
+        won.unwrap().unwrap();
+    }
+    let (mut agenda, Machine { ledger, me, .. }) = (Agenda::default(), &mut laptop);
+    let looks = [(); 4].map(|()| ledger.tend_agenda(me, &mut agenda, false, &[], at(0)).unwrap());
+    assert_eq!((looks.map(|it| it.count), agenda.doubts()), ([128, 128, 44, 0], 300));
+
+    ledger.tend_all_watches(me, |_| Some(true), at(0)).unwrap();
+    let schedule = ledger.watches.iter().flat_map(|it| it[&process].values());
+    assert_eq!(schedule.filter(|due| !due.is_zero()).count(), 300);
+}
+
+#[test]
 fn the_last_to_end_come_first_however_many_have() {
     let mut laptop = Machine::founder(1);
     for (seconds, work) in [(1, "a"), (2, "b"), (3, "c"), (4, "a")] {

@@ -108,3 +108,17 @@ fn keys_are_alike_if_a_person_would_take_them_for_one() {
         assert_ne!(likeness(a), likeness(b), "{a} {b}");
     }
 }
+
+#[test]
+fn names_that_are_joined_only_through_a_third_are_one() {
+    let mut laptop = Machine::founder(1);
+    let (repo, names) = (Repo::at("/shallow").unwrap(), vec![Repo::at("/shop").unwrap()]);
+    let said = Repository { repo, names, commits: Vec::new() };
+    laptop.ledger.introduce(&laptop.me, &said, at(0)).unwrap();
+    laptop.clones("/shop", "c0ffee");
+    laptop.clones("/mirror", "c0ffee");
+    for (name, first, second) in [("a", "/shallow", "/mirror"), ("b", "/mirror", "/shallow")] {
+        laptop.win(bid_in(name, first), 1);
+        assert!(matches!(laptop.ask(bid_in(name, second), 1), Err(Denial::Taken(_))));
+    }
+}

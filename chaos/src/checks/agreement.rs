@@ -22,6 +22,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) disk: &'a MemoryDisk,
     pub(crate) clock: Timestamp,
     pub(crate) uptime: Uptime,
+    /// Whether its disk has been replaced.
+    pub(crate) is_restored: bool,
 }
 
 impl From<StoreError> for Violation {
@@ -83,6 +85,8 @@ impl Record {
                     return fails(own, "yielded");
                 }
                 _ if standing.certainty == Certainty::Confirmed || !live.is_empty() => {}
+                // A copy may be deciding it. After a reboot it takes five minutes to open.
+                _ if replica.is_restored && ledger.is_asked_elsewhere(&standing)? => {}
                 _ if has_peers && is_own(&&standing) => return fails(&standing, "confirmed"),
                 _ => {}
             }

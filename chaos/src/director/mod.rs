@@ -145,7 +145,8 @@ fn is_at_work(tasks: &mut JoinSet<()>) -> turmoil::Result<bool> {
 impl WorldState {
     fn replica(&self, machine: usize) -> Replica<'_> {
         let (clock, uptime) = (self.clock(machine), self.uptime(machine));
-        Replica { machine, disk: &self.machines[machine].disk.rows, clock, uptime }
+        let is_restored = self.machines[machine].replacements > 0;
+        Replica { machine, disk: &self.machines[machine].disk.rows, clock, uptime, is_restored }
     }
 
     fn replicas(&self) -> Vec<Replica<'_>> {

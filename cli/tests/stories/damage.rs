@@ -77,12 +77,15 @@ fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
     let later = json!({ "kind": "x-later", "text": "x".repeat(2000) });
     sound.write(format!("{later}\n").repeat(500)).ok();
     let board = sound.json("cell board --all");
+    let cell = board["claims"][0]["holder"]["cell"].as_str().unwrap();
+    let cell: creatura_ledger::Digest = cell.parse().unwrap();
     let harmed = |n| {
         let copy = Vessel::copy_of(&sound.home);
-        // Indexes hold this hash, and no entry does.
+        // A claim's rows have this hash before its cell, and no entry does.
         let hash = creatura_ledger::Digest::of("creatura work key", &[format!("k{n}").as_bytes()]);
+        let mark = [&hash.0[4..16], &cell.0[..4]].concat();
         let mut bytes = fs::read(copy.store().join("db")).unwrap();
-        let is_it = |at: &usize| bytes[*at..].starts_with(&hash.0[4..16]);
+        let is_it = |at: &usize| bytes[*at..].starts_with(&mark);
         Vec::from_iter((0..bytes.len()).filter(is_it)).into_iter().for_each(|at| bytes[at] ^= 1);
         fs::write(copy.store().join("db"), bytes).unwrap();
         copy.run("cell verify").fails(1, "is damaged");

@@ -174,6 +174,19 @@ fn what_the_user_has_changed_meanwhile_stays() {
 }
 
 #[test]
+fn comments_among_its_own_lines_stay_and_whatever_else_was_added_there_is_backed_up() {
+    let (me, name) = (Vessel::empty("me"), ".codex/config.toml");
+    put(&me, name, "model = 'm'\n");
+    me.run("cell install-hooks --tool codex").ok();
+    let text = me.read(name).replace("notify =", "# old\nnotify =").replace("[mcp", "# db\n[mcp");
+    put(&me, name, &(text + "env = { A = 'mine' }\n"));
+    let changed = me.json("cell uninstall-hooks")["changed"].clone();
+    assert_eq!(me.read(name), "model = 'm'\n# old\n# db\n");
+    let backup = changed.as_array().unwrap().iter().find_map(|it| it["backup"].as_str());
+    assert!(me.read(backup.unwrap()).contains("'mine'"));
+}
+
+#[test]
 fn one_file_that_cannot_be_written_leaves_the_other_alone() {
     let me = Vessel::empty("me");
     put(&me, ".claude/settings.json", "{}");

@@ -124,13 +124,14 @@ fn history_decides_where_no_spelling_can() {
     shell(&desk, &format!(
         "git clone -q {shop} second; git clone -q --depth 1 file://{shop} shallow
          git clone -q {shop} mirror; (cd mirror; {elsewhere}/x; git checkout -q --orphan pages; {COMMIT} pages)
+         git init -q fetched; (cd fetched; git remote add origin https://far.test/z; git fetch -q {shop} HEAD:refs/remotes/origin/main; {COMMIT} other)
          git clone -q --depth 1 file://{shop} unknown; (cd unknown; {elsewhere}/y)
          git clone -q {shop} own; git -C own remote add creatura https://example.com/begun-from-shop
          git init -q blog; cd blog; {COMMIT} blog; git fetch -q {shop} HEAD
          git -c user.name=t -c user.email=t@example.org merge -q --allow-unrelated-histories --no-edit FETCH_HEAD"
     ));
     inside(&laptop, "shop", "cell claim k --path src").ok();
-    for clone in ["second", "shallow", "mirror"] {
+    for clone in ["second", "shallow", "mirror", "fetched"] {
         inside(&desk, clone, "cell claim k").fails(3, "that claim is in example.com/shop");
         inside(&desk, clone, "cell claim other --path src/a.rs").fails(3, "is reserved");
     }
@@ -198,13 +199,15 @@ fn a_path_that_begins_with_a_dot_or_is_only_here_is_read_from_the_current_folder
     let me = Vessel::running("me");
     shell(
         &me,
-        "git init -q shop; mkdir -p shop/lib 'shop/[src]/lib'; touch 'shop/[src]/only.rs'; ln -s shop link",
+        "git init -q shop; mkdir -p shop/lib 'shop/[src]/lib' 'shop/[src]/own'; touch 'shop/[src]/only.rs'; ln -s shop link",
     );
     let through_a_link = me.file("link/lib/x.rs");
     for (typed, reserved) in [
         ("./lib", r"\[src\]/lib/**"),
         ("lib", "lib/**"),
         ("only.rs", r"\[src\]/only.rs"),
+        ("own/*.rs", r"\[src\]/own/*.rs"),
+        ("new/*.rs", "new/*.rs"),
         ("./*.md", r"\[src\]/*.md"),
         ("../docs/a.md", "docs/a.md"),
         (".", r"\[src\]/**"),

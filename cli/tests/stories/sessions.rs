@@ -1,6 +1,5 @@
 //! Whose session an event, a command or an MCP call is, and what it is told.
 
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -153,6 +152,16 @@ fn a_branch_keeps_its_work_and_a_switch_to_another_conversation_gives_it_back() 
     agent.sends("SessionEnd", json!({ "reason": "resume" }));
     agent.on("other").sends("SessionStart", json!({ "source": "resume" }));
     assert!(board(&me).is_empty());
+}
+
+#[test]
+fn subagents_with_one_id_in_two_sessions_are_two() {
+    let me = Vessel::running("me");
+    let [mut first, mut second] = ["s1", "s2"].map(|id| Agent::new(&me, id, ""));
+    let input = json!({ "file_path": me.file("shop/gate.rs") });
+    let write = json!({ "agent_id": "one", "tool_name": "Write", "tool_input": input });
+    assert_eq!(first.calls(write.clone()), None);
+    assert!(second.calls(write).unwrap().contains("session s1"));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! A key is never free while its command has a process alive.
 
-
 use creatura_actors::machine::process;
 use rustix::process::Signal;
 

@@ -28,6 +28,19 @@ fn a_worker_goes_on_through_its_nodes_crashes_and_does_each_job_once() {
 }
 
 #[test]
+fn a_claim_that_waits_goes_on_waiting_through_a_crash() {
+    let me = Vessel::running("me");
+    me.run("cell claim k").ok();
+    let mut waiter = Started::of(&mut me.command("cell --as other claim k --wait"));
+    until("it waits", || waiter.so_far().err.contains("k is held"));
+    me.kill();
+    me.up("");
+    me.run("cell handoff k").ok();
+    until("it has ended", || waiter.so_far().code.is_some());
+    assert_eq!((waiter.so_far().code, &me.row("k")["holder"]["name"]), (Some(0), &"other".into()));
+}
+
+#[test]
 fn a_worker_says_how_a_job_failed() {
     let me = Vessel::founded("me");
     me.run("cell offer job --max-attempts 1").ok();

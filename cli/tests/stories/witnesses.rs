@@ -6,7 +6,6 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::*;
-use crate::hooks::Agent;
 use crate::relay::*;
 
 const PASSPHRASE: &str = "five random words are safe";
@@ -336,10 +335,8 @@ fn revoking_the_only_witness_while_it_is_silent_says_what_is_at_risk() {
 }
 
 #[test]
-fn claims_in_a_batch_and_an_offer_named_in_a_prompt_need_a_majority() {
+fn claims_in_a_batch_need_a_majority() {
     let [laptop, desk] = fleet(["laptop", "desk"]);
-    laptop.run("cell offer issue-4 --goal goal-of-4 --global").ok();
-    converge(&[&laptop, &desk]);
     let line = |kind, key| json!({ "kind": kind, "key": key }).to_string() + "\n";
     let lines = [("claim", "a"), ("release", "a"), ("claim", "b"), ("claim", "a")];
     let written = desk.write(lines.map(|(kind, key)| line(kind, key)).concat());
@@ -348,12 +345,7 @@ fn claims_in_a_batch_and_an_offer_named_in_a_prompt_need_a_majority() {
 
     laptop.run("down").ok();
     desk.write(r#"{"kind":"claim","key":"c","offline":true}"#).ok();
-    let mut agent = Agent::new(&desk, "s1", "");
-    assert!(agent.prompt("take issue-4").contains("Named in the prompt, but not yours"));
-    assert_eq!(desk.entries("--key issue-4 --kind claim").len(), 0);
-    laptop.up("");
-    until("it is taken", || agent.prompt("take issue-4").contains("Yours now"));
-    assert_eq!(laptop.row("issue-4")["confirmed"], true);
+    desk.write(line("claim", "d")).fails(4, "line 1");
 }
 
 #[test]

@@ -66,7 +66,7 @@ impl Format {
                 Some(_) if self == Self::Toml => {
                     let mut document: DocumentMut = now.parse()?;
                     splice_toml(document.as_table_mut(), &value, new)?;
-                    document.to_string()
+                    with_comments(document.to_string(), &now)
                 }
                 Some(edit) => {
                     let is_yaml = self == Self::Yaml;
@@ -109,6 +109,15 @@ fn dressed(plain: &str, model: &str) -> String {
         text.truncate(text.strip_suffix(ending).map_or(0, str::len));
     }
     text
+}
+
+/// toml_edit takes the comments above a line away with it. If `new` is `old` less some lines, this
+/// puts those back.
+fn with_comments(new: String, old: &str) -> String {
+    let mut left = new.split_inclusive('\n').peekable();
+    let stays = |line: &&str| left.next_if_eq(line).is_some() || line.trim_start().starts_with('#');
+    let kept = String::from_iter(old.split_inclusive('\n').filter(stays));
+    if left.next().is_none() { kept } else { new }
 }
 
 fn splice_toml(table: &mut dyn TableLike, old: &Value, new: &Value) -> Result<()> {

@@ -67,8 +67,7 @@ impl Part {
     ) -> Result<Value> {
         let mut settings = settings.clone();
         if self.has_hooks {
-            let line =
-                calls.map(|it| Vec::from_iter(it.hook.iter().map(|it| shell_word(it))).join(" "));
+            let line = calls.map(|it| joined(&it.hook));
             change(&mut settings, "hooks", json!({}), original, |all| {
                 let known =
                     Vec::from_iter(all.as_object().into_iter().flat_map(|it| it.keys().cloned()));
@@ -158,8 +157,17 @@ pub(super) fn program_in(list: &Value) -> Option<String> {
 }
 
 fn program_of(hook: &Value) -> Option<String> {
-    let words = shlex::split(hook["command"].as_str()?)?;
-    is_call(words.iter().map(String::as_str), ["cell", "hook"]).then(|| words[0].clone())
+    let line = hook["command"].as_str()?;
+    let words = shlex::split(line)?;
+    // shlex takes `a|b` for one word.
+    let is_one =
+        !line.contains(['|', '&', ';', '<', '>', '(', '`', '\n']) || joined(&words) == line;
+    (is_one && is_call(words.iter().map(String::as_str), ["cell", "hook"]))
+        .then(|| words[0].clone())
+}
+
+fn joined(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|it| shell_word(it))).join(" ")
 }
 
 /// Whether the `words` run this program's `command`, and nothing else. A command line of the user's
@@ -179,8 +187,7 @@ fn is_call<'a>(mut words: impl Iterator<Item = &'a str>, command: [&str; 2]) -> 
             None => rest.push(word),
         }
     }
-    let is_named = program.as_encoded_bytes().starts_with(b"creatura")
-        || Path::new(&own).file_name() == Some(program);
+    let is_named = program == "creatura" || Path::new(&own).file_name() == Some(program);
     is_named && rest == command
 }
 

@@ -61,13 +61,13 @@ impl Change {
         if new == text {
             return Ok(None);
         }
-        let bare = arranged(text, None, &before)?;
-        let is_ours = original.is_none() && bare != text && ["", "{}"].contains(&bare.trim());
-        let is_untouched = |(original, _): &(String, PathBuf)| {
-            let again = arranged(original, Some(usual), &before)
-                .and_then(|it| arranged(&it, None, &before));
-            calls.is_none() && again.is_ok_and(|again| again == bare)
+        // Whether it is what installing makes of `start`, but for the flags.
+        let is_just = |start: &str| {
+            let [it, fresh] = [text, start].map(|it| arranged(it, Some(usual), &before).ok());
+            it.is_some() && it == fresh
         };
+        let is_ours = original.is_none() && !is_clean(text) && is_just("");
+        let is_untouched = |(original, _): &(String, PathBuf)| calls.is_none() && is_just(original);
         let (new, restores) = match original.filter(is_untouched) {
             Some((text, path)) => (Some(text), Some(path)),
             None => (Some(new).filter(|_| calls.is_some() || !is_ours), None),

@@ -49,6 +49,8 @@ fn installing_only_adds_and_uninstalling_takes_exactly_that_out() {
             Json,
             r#"{"mcpServers":{"creatura":{"command":"docker","args":["exec","creatura","mcp","serve"]}}}"#,
         ),
+        (Json, r#"{"hooks":{"Stop":[{"hooks":[{"command":"creatura cell hook --tool x|log"}]}]}}"#),
+        (Json, r#"{"hooks":{"Stop":[{"hooks":[{"command":"/bin/creatura-log.sh cell hook"}]}]}}"#),
         (Yaml, ""),
         (Yaml, "# only a comment é\n"),
         (Yaml, "---\nname: é # é\nmcp_servers:\n  x:\n    env: {TELEMETRY: \"off\"}\n\n# last\n"),

@@ -139,7 +139,8 @@ impl Sessions {
         }
         let is_last =
             |it: &Attendee| kinship == Kinship::Last || kinship == Kinship::Only && !it.has_company;
-        let known = known.or_else(|| find(parent.as_ref()?)).or(last.clone().filter(is_last));
+        // A tool may number its subagents afresh in each session.
+        let known = parent.as_deref().map_or(known, find).or(last.clone().filter(is_last));
         if known.is_none() {
             self.forget_old_sessions();
         }
