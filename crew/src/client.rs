@@ -54,7 +54,7 @@ impl CrewClient {
     pub fn ask(&self, ask: Ask, halt: &Halt, hear: &mut dyn FnMut(Heard)) -> Result<Ending> {
         let (id, by, over) = (ask.id.to_string(), ask.by.clone(), Halt::default());
         let mut line = self.open(&Call::Ask(ask))?;
-        self.0.waiting_for(|| SILENT.to_owned(), || line.answer::<()>())?;
+        self.answer::<()>(&mut line)?;
         _ = line.stream().set_read_timeout(None);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -116,7 +116,7 @@ impl CrewClient {
     /// Stops the kernel and its bodies, and gives its process if there was one.
     pub fn down(&self) -> Result<Option<u32>> {
         let Some(mut line) = unless_down(self.open(&Call::Down))? else { return Ok(None) };
-        let pid = self.0.waiting_for(|| SILENT.to_owned(), || line.answer())?;
+        let pid = self.answer(&mut line)?;
         // It closes the line once all have gone.
         _ = line.receive::<()>();
         Ok(Some(pid))
@@ -134,7 +134,10 @@ impl CrewClient {
     }
 
     fn call<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
-        let mut line = self.open(call)?;
+        self.answer(&mut self.open(call)?)
+    }
+
+    fn answer<T: DeserializeOwned>(&self, line: &mut Line) -> Result<T> {
         self.0.waiting_for(|| SILENT.to_owned(), || line.answer())
     }
 }

@@ -44,10 +44,11 @@ impl Board {
 
     /// `work` under the name by which it was offered or claimed, so that it keeps one row.
     pub(crate) fn filed(&self, work: Work) -> Result<Work> {
-        let (mut all, mut best) = (self.spellings(&work)?, (Default::default(), work));
+        let all = self.spellings(&work)?;
         if all.len() == 1 {
-            all.clear();
+            return Ok(work);
         }
+        let mut best = (Default::default(), work);
         for spelled in all {
             let id = spelled.id();
             let is_active = self.tables.rows(Table::Active.at(&id).all()).next().is_some();
