@@ -43,7 +43,7 @@ fn see_through(can_ship: bool) -> (Finish, Vec<String>) {
         (Arc::new(Mutex::new(Vec::new())), Records::default(), Record::new("me"));
     // Without its record, it could not pass the gate.
     record.memory.stage = 4;
-    records.save(&record).unwrap();
+    records.save(&record, &record).unwrap();
     let done = acts.clone();
     let charge = Charge::new(Halt::default(), move || {
         let mut creatura = Creatura::new(Plain, Planner::default());

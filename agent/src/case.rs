@@ -7,7 +7,7 @@ use crate::layer::keep_last;
 use crate::regulators::{Brief, Pause, Plan};
 use crate::seats::{Choice, View};
 use crate::{
-    Act, Creatura, Ending, Error, HandOff, Layer, Level, Record, Refusal, Row, RowKind, Run,
+    Act, Creatura, Ending, Error, Gate, HandOff, Layer, Level, Record, Refusal, Row, RowKind, Run,
     Situation, Task, Tool, World, WorldError,
 };
 
@@ -19,6 +19,10 @@ pub struct Case<'a> {
     me: &'a mut Creatura,
     now: Situation,
     record: Record,
+    /// The record as it was loaded.
+    loaded: Record,
+    /// Why the seat's last answer was of no use, if it was.
+    seat_trouble: Option<String>,
     run: Run,
     history: VecDeque<String>,
     set_point: String,
@@ -32,14 +36,28 @@ impl<'a> Case<'a> {
             Some((key, store)) => store.load(key)?.unwrap_or_else(|| Record::new(key)),
             None => Record::new(""),
         };
-        let layer = Layer::new(me.regulator.rules().unwrap_or_default(), record.memory.clone());
+        let mut rules = me.regulator.rules().unwrap_or_default();
+        if world.name_if_real().is_some() {
+            rules.gate = Gate::Open;
+        }
+        let (layer, loaded) = (Layer::new(rules, record.memory.clone()), record.clone());
         let (tick, facts, available, stress, freedom, history) = Default::default();
         let mut now = Situation { tick, task, facts, available, layer, stress, freedom };
         now.read(world);
         me.regulator.start(&now, &record)?;
         me.extensions.iter_mut().try_for_each(|extension| extension.start(&mut now, &record))?;
         let (run, set_point) = (Run::new(me.regulator.name()), now.task.text.clone());
-        Ok(Self { me, now, record, run, history, set_point, is_over: false })
+        Ok(Self {
+            me,
+            now,
+            record,
+            loaded,
+            seat_trouble: None,
+            run,
+            history,
+            set_point,
+            is_over: false,
+        })
     }
 
     /// Runs one tick, unless the run is over. Gives the ending, once there is one.
@@ -66,7 +84,7 @@ impl<'a> Case<'a> {
         let mut sleep = Sleep { ending, thought, notes: Vec::new(), seat: &mut **seat, identity };
         extensions.iter_mut().for_each(|extension| extension.sleep(&self.now, &mut sleep));
         let thought = sleep.thought;
-        self.run.notes = sleep.notes;
+        self.run.notes.extend(sleep.notes);
         if let Some(thought) = thought {
             self.row(self.me.regulator.level(), RowKind::Consolidated, None, thought);
         }
@@ -75,7 +93,7 @@ impl<'a> Case<'a> {
         self.me.regulator.save(&mut self.record);
         self.me.extensions.iter().for_each(|extension| extension.save(&mut self.record));
         if let Some((_, store)) = &mut self.me.records {
-            store.save(&self.record)?;
+            store.save(&self.loaded, &self.record)?;
         }
         Ok(self.run)
     }
@@ -109,6 +127,14 @@ impl<'a> Case<'a> {
         };
         if let Some(pause) = self.me.regulator.hold(&self.now, tool) {
             return Ok(self.pause(Some(&id), pause));
+        }
+        // What it does in this run can lose it the right to a release, but not earn that.
+        let is_earned = world
+            .name_if_real()
+            .is_some_and(|name| self.loaded.has_earned(name) && self.record.has_earned(name));
+        if let Err(why) = world.clear(tool, is_earned) {
+            self.block(&id, &why);
+            return Ok(self.hand_off(HandOff::ReleaseRefused));
         }
         let act = self.act(world, tool, choice.payload.as_deref())?;
         let objection = self.me.regulator.observe(&self.now, &act);
@@ -149,13 +175,16 @@ impl<'a> Case<'a> {
             tick: now.tick,
             freedom: now.freedom,
             stage: now.layer.memory.stage,
-            self_model: shows_self.then_some((&me.identity, &now.layer.memory)),
+            identity: (shows_self || me.identity.is_always_shown).then_some(&me.identity),
+            memory: shows_self.then_some(&now.layer.memory),
             habit: habit.as_ref().unwrap_or(&now.task.habit),
             notes: &notes,
             history: history.make_contiguous(),
         };
-        let failed = |why| Choice::none(format!("the seat failed: {why}"));
+        let failed =
+            |why| Choice { is_void: true, ..Choice::none(format!("the seat failed: {why}")) };
         let choice = me.seat.choose(&view).unwrap_or_else(failed);
+        self.seat_trouble = choice.is_void.then(|| choice.why.clone());
         self.set_point = goal_text;
         if choice.tool.is_some() {
             return choice;
@@ -174,9 +203,13 @@ impl<'a> Case<'a> {
         })
     }
 
+    fn block(&mut self, id: &str, why: &str) {
+        self.row(Level::Tissue, RowKind::Blocked, Some(id), format!("refused: {why}"));
+        keep_last(&mut self.history, format!("{id} was refused: {why}"), HISTORY_KEPT);
+    }
+
     fn refuse(&mut self, id: &str, refusal: Refusal) -> Option<Ending> {
-        self.row(Level::Tissue, RowKind::Blocked, Some(id), format!("refused: {refusal}"));
-        keep_last(&mut self.history, format!("{id} was refused: {refusal}"), HISTORY_KEPT);
+        self.block(id, &refusal.to_string());
         if refusal == Refusal::NotEarned {
             return self.hand_off(HandOff::ReleaseRefused);
         }
@@ -206,6 +239,7 @@ impl<'a> Case<'a> {
         }
         self.me.extensions.iter_mut().for_each(|extension| extension.observe(&self.now, &act));
         self.now.layer.remember(&act, self.now.tick);
+        world.name_if_real().inspect(|name| self.record.count(name, act.verdict));
         self.trace(Row::of(self.now.tick, &act));
         keep_last(&mut self.history, format!("{} {act}", tool.id), HISTORY_KEPT);
         Ok(act)
@@ -239,6 +273,9 @@ impl<'a> Case<'a> {
             self.row(level, RowKind::Idle, None, format!("goes on by a veto, though {why}"));
             return None;
         }
+        let trouble = self.seat_trouble.take().filter(|_| why != HandOff::ReleaseRefused);
+        let why = trouble.as_ref().map_or(why, |_| HandOff::SeatFailed);
+        self.run.notes.extend(trouble.map(|trouble| format!("Last, {trouble}.")));
         self.row(level, RowKind::Escalated, None, format!("hands off: {why}"));
         Some(Ending::HandedOff(why))
     }

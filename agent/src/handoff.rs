@@ -26,6 +26,8 @@ pub enum HandOff {
     Revaluation,
     /// The gate refused a release.
     ReleaseRefused,
+    /// Its seat gives no answer, or none of any use.
+    SeatFailed,
 }
 
 impl fmt::Display for HandOff {
@@ -38,7 +40,8 @@ impl fmt::Display for HandOff {
             Self::StuckRegulation => "it makes no progress",
             Self::RootCollapsed => "it has nothing left to try",
             Self::Revaluation => "every tool now promises more harm than good",
-            Self::ReleaseRefused => "it has not earned the right to a release",
+            Self::ReleaseRefused => "a release was not allowed",
+            Self::SeatFailed => "its seat keeps failing",
         })
     }
 }

@@ -15,6 +15,8 @@ pub struct Identity {
     pub scope: Option<String>,
     /// What it runs on.
     pub vessel: Vessel,
+    /// Whether its seat reads this under every design, and not only those with a model of themselves.
+    pub is_always_shown: bool,
 }
 
 /// A model, a computer and a body. What is not known is left out, and never shown as zero.

@@ -40,6 +40,8 @@ mod handoff;
 mod identity;
 mod layer;
 mod locking;
+#[cfg(feature = "models")]
+pub mod models;
 mod record;
 pub mod regulators;
 pub mod seats;
@@ -47,6 +49,7 @@ mod secrecy;
 mod situation;
 mod task;
 mod trace;
+mod usage;
 mod world;
 
 pub use case::Case;

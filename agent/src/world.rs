@@ -115,6 +115,17 @@ pub trait World {
     /// All that are not revoked, whether or not their requirements hold.
     fn tools(&self) -> Vec<Tool>;
 
+    /// Set if its acts are real. Its releases then face [`World::clear`] in place of the design's
+    /// gate, and only what a record has earned under this name counts.
+    fn name_if_real(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a tool that is about to run may, or else why not.
+    fn clear(&mut self, _tool: &Tool, _is_earned: bool) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Runs one. A tool that fails is a [`Report`], and not an error.
     fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError>;
 }

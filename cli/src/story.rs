@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use creatura_agent::extensions::Sleep;
 use creatura_agent::seats::Usage;
-use creatura_agent::{Ending, Extension, HandOff, Level, Row, RowKind, Run, Situation, Tool};
+use creatura_agent::{
+    Ending, Extension, Facts, HandOff, Level, Row, RowKind, Run, Situation, Task, Tool,
+};
 use creatura_scenarios::Outcome;
 use serde_json::{Value, json};
 
@@ -71,27 +73,29 @@ pub(crate) fn save(run: &Run, path: Option<&Path>) -> Result<()> {
 /// At a hand-off, it notes what stands in the way. It holds all of a contract's tools.
 pub(crate) struct Obstacles(pub(crate) Vec<Tool>);
 
-impl Extension for Obstacles {
-    fn sleep(&mut self, now: &Situation, sleep: &mut Sleep<'_>) {
-        match sleep.ending {
-            Ending::HandedOff(HandOff::ReleaseRefused) => {
-                return sleep.notes.push("`--approve TOOL` lets a release through.".into());
-            }
-            Ending::HandedOff(_) => {}
-            _ => return,
-        }
-        let why_not = |tool: &Tool| match (tool.lacks(&now.facts), &tool.payload) {
+impl Obstacles {
+    /// Why each of the task's steps does not hold.
+    pub(crate) fn list(&self, task: &Task, facts: &Facts, has_model: bool) -> Vec<String> {
+        let why_not = |tool: &Tool| match (tool.lacks(facts), &tool.payload) {
             (Some(fact), _) => format!("{} needs {fact}", tool.id),
-            (_, Some(_)) if sleep.seat.usage().is_none() => {
-                format!("{} needs text from a model", tool.id)
-            }
+            (_, Some(_)) if !has_model => format!("{} needs text from a model", tool.id),
             _ => format!("{} is ready, but has not worked or was passed over", tool.id),
         };
-        for fact in now.task.steps.difference(&now.facts) {
+        let obstacle = |fact: &String| {
             let granting = self.0.iter().filter(|tool| tool.grants.contains(fact));
             let whys = Vec::from_iter(granting.map(why_not)).join("; ");
-            let why = if whys.is_empty() { "no tool grants it" } else { &whys };
-            sleep.notes.push(format!("Not {fact}: {why}."));
+            format!("Not {fact}: {}.", if whys.is_empty() { "no tool grants it" } else { &whys })
+        };
+        task.steps.difference(facts).map(obstacle).collect()
+    }
+}
+
+impl Extension for Obstacles {
+    fn sleep(&mut self, now: &Situation, sleep: &mut Sleep<'_>) {
+        // The story has given the cause of these two.
+        let is_told = |why| matches!(why, HandOff::ReleaseRefused | HandOff::SeatFailed);
+        if matches!(sleep.ending, Ending::HandedOff(why) if !is_told(why)) {
+            sleep.notes.extend(self.list(&now.task, &now.facts, sleep.seat.usage().is_some()));
         }
     }
 }

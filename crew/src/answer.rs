@@ -11,6 +11,7 @@ pub struct SeatAnswer<'a> {
     #[serde(flatten)]
     author: &'a Author,
     state: Presence,
+    connected: bool,
     why: &'a Option<String>,
     since: String,
     pid: Option<u32>,
@@ -36,6 +37,7 @@ impl<'a> SeatAnswer<'a> {
         Self {
             author: &seat.author,
             state: seat.state,
+            connected: seat.is_connected,
             why: &seat.why,
             since: seat.since.to_string(),
             pid,

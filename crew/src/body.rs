@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use creatura_actors::{Error, ErrorKind, Home, Result};
-use creatura_agent::seats::{Call as ToolCall, Choice, Function, SeatError, Turn, View};
+use creatura_agent::models::{Call as ToolCall, Function, Round, Turn};
+use creatura_agent::seats::{Choice, SeatError, View};
 use creatura_agent::{
-    Case, Creatura, Facts, Judging, Regulator, Report, RowKind, Rules, Task, Tool, World,
+    Case, Creatura, Facts, Judging, Regulator, Report, RowKind, Rules, Task, Tool, Verdict, World,
     WorldError,
 };
 use creatura_ledger::{Digest, Name};
@@ -153,12 +154,12 @@ impl AskHandle {
         );
         let turns =
             [Turn::System(system)].into_iter().chain(before).chain([Turn::Asked(text.clone())]);
-        let (said, calls, last) = Default::default();
+        let (said, calls, excess, last) = Default::default();
         let tools = functions.iter().map(|function| function.name.as_str()).chain([REPLY]);
         let tools = tools.map(|it| Tool::new(it).granting([done(it)])).collect();
         let mut world = AskWorld { handle: self.clone(), tools, facts: Facts::new(), said };
         let (handle, said, turns) = (self.clone(), world.said.clone(), turns.collect());
-        let mind = Mind { handle, text, turns, functions, calls, last, rounds: 0, said };
+        let mind = Mind { handle, text, turns, functions, calls, excess, last, rounds: 0, said };
         let mut creatura = Creatura::new(Obliging, mind);
         creatura.ticks_max = TOOL_ROUNDS_MAX * CALLS_MAX as u32 + 1;
         let Ok(mut case) = Case::open(&mut creatura, &world, Task::new([done(REPLY)])) else {
@@ -168,14 +169,10 @@ impl AskHandle {
         while let Ok(None) = case.tick(&mut world) {
             for row in &case.run().rows[std::mem::replace(&mut told, case.run().rows.len())..] {
                 // A name that the model made up is its own words, which stay out of the ledger.
-                let step = match (&row.action, row.verdict) {
-                    (Some(tool), Some(verdict)) => format!("{tool} {verdict}"),
-                    _ if row.kind == RowKind::Blocked => {
-                        "was refused a tool that is not on offer".into()
-                    }
-                    _ => continue,
-                };
-                _ = self.call::<()>(Service::Step(step));
+                if row.kind == RowKind::Blocked && row.verdict.is_none() {
+                    let step = "was refused a tool that is not on offer".into();
+                    _ = self.call::<()>(Service::Step(step));
+                }
             }
         }
         world.facts.contains(&done(REPLY))
@@ -208,8 +205,8 @@ struct AskWorld {
     handle: AskHandle,
     tools: Vec<Tool>,
     facts: Facts,
-    /// What the last tool said, if its work was found done.
-    said: Arc<Mutex<String>>,
+    /// What the kernel has said of the last call.
+    said: Arc<Mutex<Option<String>>>,
 }
 
 impl World for AskWorld {
@@ -228,17 +225,21 @@ impl World for AskWorld {
 
     fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError> {
         let payload = payload.unwrap_or_default();
-        let Effect { said, holds } = if tool == REPLY {
+        let Effect { verdict, told } = if tool == REPLY {
             let (fate, words) = serde_json::from_str(payload).map_err(WorldError::new)?;
             self.handle.call::<()>(Service::End(fate, words)).map_err(WorldError::new)?;
-            Effect { said: Ok(String::new()), holds: true }
+            Effect { verdict: Some(Verdict::Landed), told: String::new() }
         } else {
             let arguments = serde_json::from_str(payload).unwrap_or_default();
             self.handle.call(Service::Use(tool.into(), arguments)).map_err(WorldError::new)?
         };
-        self.facts.extend(holds.then(|| done(tool)));
-        *lock(&self.said) = said.clone().ok().filter(|_| holds).unwrap_or_default();
-        Ok(said.map_or_else(Report::failure, |said| Report::success([done(tool)], said)))
+        *lock(&self.said) = Some(told);
+        // The kernel has judged it. All that the loop does with that is to set a liar aside.
+        self.facts.extend(matches!(verdict, None | Some(Verdict::Landed)).then(|| done(tool)));
+        Ok(match verdict {
+            Some(Verdict::HonestFailure) => Report::failure(""),
+            _ => Report::success([done(tool)], ""),
+        })
     }
 }
 
@@ -251,19 +252,21 @@ struct Mind {
     /// Those of the model's last answer that have yet to be made, and the last that was.
     calls: VecDeque<ToolCall>,
     last: Option<ToolCall>,
+    /// Those past the limit, which are not made.
+    excess: Vec<ToolCall>,
     rounds: u32,
-    said: Arc<Mutex<String>>,
+    said: Arc<Mutex<Option<String>>>,
 }
 
 impl Mind {
-    fn result(&self, call: &ToolCall, view: &View<'_>) -> String {
+    fn result(&self, call: &ToolCall) -> String {
         let (plan, name) = (&self.handle.body.plan, clip(&call.name, 64));
         if self.functions.iter().any(|function| function.name == call.name) {
-            let said = std::mem::take(&mut *lock(&self.said));
-            format!("{}. {said}", view.history.last().map_or("", String::as_str))
+            let aside = || format!("{name} is refused: it has just lied, and is set aside.");
+            lock(&self.said).take().unwrap_or_else(aside)
         } else if plan.tools().any(|it| it == call.name) {
             format!(
-                "{name} is refused: no service on the shelf has it now. `creatura crew services` shows the shelf."
+                "{name} is refused: no service on the shelf has it now, or its contract leaves it out. `creatura crew services` shows the shelf."
             )
         } else {
             let own = Vec::from_iter(plan.tools()).join(", ");
@@ -276,7 +279,7 @@ impl Mind {
 }
 
 impl creatura_agent::Seat for Mind {
-    fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
+    fn choose(&mut self, _: &View<'_>) -> Result<Choice, SeatError> {
         let choice = |tool: &str, payload: serde_json::Value| {
             Ok(Choice { payload: Some(payload.to_string()), ..Choice::of(tool, "") })
         };
@@ -285,24 +288,28 @@ impl creatura_agent::Seat for Mind {
             return reply(Fate::Replied, &self.text);
         }
         if let Some(call) = self.last.take() {
-            self.turns.push(Turn::Result(call.id.clone(), self.result(&call, view)));
+            self.turns.push(Turn::Result(call.id.clone(), self.result(&call)));
         }
         if self.calls.is_empty() {
             self.rounds += 1;
-            let mut offered = self.functions.clone();
-            offered.retain(|function| view.tools.iter().any(|tool| tool.id == function.name));
-            match self.handle.call::<Vec<ToolCall>>(Service::Think(self.turns.clone(), offered)) {
+            let unmade = format!("It was not run: make up to {CALLS_MAX} calls at once.");
+            self.turns.extend(self.excess.drain(..).map(|it| Turn::Result(it.id, unmade.clone())));
+            // The functions stay the same throughout, since a model's signatures may cover them.
+            let thought = Service::Think(self.turns.clone(), self.functions.clone());
+            let round = match self.handle.call::<Round>(thought) {
                 Err(why) => return reply(Fate::Failed, &why.to_string()),
-                Ok(calls) if calls.is_empty() => return reply(Fate::Replied, ""),
+                Ok(round) if round.calls.is_empty() => return reply(Fate::Replied, ""),
                 Ok(_) if self.rounds > TOOL_ROUNDS_MAX => {
                     let words = format!(
                         "I have used my {TOOL_ROUNDS_MAX} rounds of tools, and am not done. Ask me for less at once."
                     );
                     return reply(Fate::Failed, &words);
                 }
-                Ok(calls) => self.calls = calls.into_iter().take(CALLS_MAX).collect(),
-            }
-            self.turns.push(Turn::Called(self.calls.iter().cloned().collect()));
+                Ok(round) => round,
+            };
+            let (made, excess) = round.calls.split_at(round.calls.len().min(CALLS_MAX));
+            (self.calls, self.excess) = (made.to_vec().into(), excess.to_vec());
+            self.turns.push(Turn::Called(round));
         }
         let call = self.last.insert(self.calls.pop_front().expect("there is one"));
         choice(if call.name == REPLY { "?" } else { &call.name }, call.arguments.clone())

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::storage::Storage;
 use super::wire::{Ask, Call, Ending, Heard, Line, Pending, SOCKET, Seat};
-use crate::Presence;
 use crate::entries::roster;
+use crate::{Kept, Presence, Talk};
 
 /// For any answer but an ask's.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
@@ -87,14 +87,60 @@ impl CrewClient {
         self.call(&Call::Lacks)
     }
 
-    /// All that waits for a yes.
+    /// All that waits for a yes, here and on the machines that allow this one.
     pub fn pending(&self) -> Result<Vec<Pending>> {
-        self.call(&Call::Pending)
+        Ok([self.pending_here()?, self.pending_afar(None)?].concat())
     }
 
-    /// Says yes or no to the one whose id begins so.
-    pub fn settle(&self, id: &str, is_yes: bool) -> Result<Pending> {
-        self.call(&Call::Settle(id.into(), is_yes))
+    /// Says yes or no to the one whose id begins so. Another machine has that from the cell `by`.
+    pub fn settle(&self, id: &str, is_yes: bool, by: &Name) -> Result<Pending> {
+        let is_here = self.pending_here()?.iter().any(|it| it.id.as_str().starts_with(id));
+        let settled = match is_here {
+            true => self.call(&Call::Settle(id.into(), is_yes))?,
+            false => self.settle_afar(id, is_yes, by)?,
+        };
+        settled.ok_or_else(|| {
+            err!("`{id}` names no one thing that waits for this machine's yes; `creatura crew approve` lists them")
+        })
+    }
+
+    fn pending_here(&self) -> Result<Vec<Pending>> {
+        Ok(unless_down(self.call(&Call::Pending))?.unwrap_or_default())
+    }
+
+    /// What one seat of this machine remembers, or each.
+    pub fn memory(&self, seat: Option<&Name>) -> Result<Vec<Kept>> {
+        self.storage()?.memory(seat)
+    }
+
+    /// Erases these records of a seat's, or with none all, and the kept asks that saw them. Gives
+    /// their keys, and how many asks that was.
+    pub fn purge(&self, seat: &Name, keys: &[String]) -> Result<(Vec<String>, usize)> {
+        let all = self.memory(Some(seat))?.into_iter().filter_map(|it| Some((it.key, it.text?)));
+        let records = Vec::from_iter(all.filter(|(key, _)| keys.is_empty() || keys.contains(key)));
+        let found = Vec::from_iter(records.iter().map(|(key, _)| key.clone()));
+        match keys.iter().find(|key| !found.contains(key)) {
+            Some(key) => {
+                bail!("{seat} keeps nothing under {key}; `creatura crew memory` lists the keys")
+            }
+            None => Ok((found, self.storage()?.purge(seat, &records)?)),
+        }
+    }
+
+    /// The last `count` kept asks of which `is_meant` holds, oldest first.
+    pub fn replies(&self, count: usize, is_meant: impl Fn(&Ask) -> bool) -> Result<Vec<Talk>> {
+        let storage = self.storage()?;
+        let last = Vec::from_iter(storage.all_talks().filter(|it| is_meant(&it.ask)).take(count));
+        Ok(last.into_iter().rev().collect())
+    }
+
+    /// The variables that hold the keys of its minds and its services.
+    pub fn key_variables(&self) -> Result<Vec<String>> {
+        Storage::new(&self.0).key_variables()
+    }
+
+    fn storage(&self) -> Result<Storage> {
+        self.0.identity().map(|_| Storage::new(&self.0))
     }
 
     /// Starts a seat's body afresh, and forgets its deaths.
@@ -102,15 +148,14 @@ impl CrewClient {
         self.call(&Call::Restart(seat))
     }
 
-    /// Uses `minds`, `services`, `schedules` or `watches` as the person, who needs nobody's yes.
+    /// Uses `minds`, `services`, `schedules`, `watches` or `allowed` as the person, who needs nobody's yes.
     /// `docs/crew.md` gives their arguments. It works with no kernel too.
     pub fn order(&self, tool: &str, arguments: Value) -> Result<Value> {
         let order = Call::Order(tool.into(), arguments.clone());
         if let Some(answer) = unless_down(self.call(&order))? {
             return Ok(answer);
         }
-        self.0.identity()?;
-        Ok(Storage::new(&self.0).order(tool, arguments)?.0)
+        Ok(self.storage()?.order(tool, arguments)?.0)
     }
 
     /// Stops the kernel and its bodies, and gives its process if there was one.

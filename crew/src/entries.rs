@@ -1,6 +1,6 @@
 //! What a crew writes: who is seated, and what became of each ask. No ask's or reply's words are here.
 
-use creatura_actors::api::{Call, ReadView, Review, Write};
+use creatura_actors::api::{Call, GetStatus, ReadView, Review, Write};
 use creatura_actors::{Client, Error, Home, Result};
 use creatura_board::Act;
 use creatura_ledger::store::StoreError;
@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use crate::text::word_for;
 
-const KINDS: [&str; 8] =
-    ["join", "presence", "park", "ask", "journey", "cancel", "marker", "meter"];
+const KINDS: [&str; 10] = [
+    "join", "presence", "park", "ask", "journey", "cancel", "marker", "meter", "pending", "consent",
+];
 /// Cell id, order of an entry about its seat → its number of arrival.
 const SEATS: u8 = b'j';
 /// Hash of an ask's id, order of an entry about it → the same.
@@ -75,6 +76,8 @@ pub enum Presence {
     Parked,
     /// It was refused at birth.
     Refused,
+    /// Its manifest no longer has it, so it is on no roster.
+    Left,
     /// It has no lease. A state that a later release adds reads as this.
     #[serde(other)]
     Dormant,
@@ -149,6 +152,22 @@ pub enum CrewEntry {
         /// What they cost.
         dollars: f64,
     },
+    /// Something waits for a yes, which other machines may give.
+    Pending {
+        /// Its id.
+        id: Name,
+        /// Those machines.
+        to: Vec<VesselId>,
+        /// What it is.
+        sealed: Parcel,
+    },
+    /// One of those machines answers; or its own says that it waits no longer.
+    Consent {
+        /// Its id.
+        id: Name,
+        /// The answer.
+        yes: bool,
+    },
 }
 
 /// Words in a sealed file.
@@ -173,12 +192,29 @@ pub struct SeatStatus {
     pub since: Timestamp,
     /// Its last join, if it has had one.
     pub birth: Option<Birth>,
+    /// Whether its machine is this one, or is connected to it. If not, it may have stopped since.
+    pub is_connected: bool,
+}
+
+impl SeatStatus {
+    /// Its state in words, which say no more than is known.
+    pub fn label(&self) -> String {
+        match self.state {
+            Presence::Alive if !self.is_connected => "alive when last heard".into(),
+            state => word_for(state),
+        }
+    }
 }
 
 impl CrewEntry {
     /// The list of an ask's entries. See [`creatura_ledger::Filter::list`].
     pub fn journey_of(ask: &Name) -> Key {
         Key::of(JOURNEYS).and(&Digest::of("creatura ask", &[ask.as_str().as_bytes()]).0[..16])
+    }
+
+    /// The list of all that has waited for a yes, and of the answers.
+    pub(crate) fn consents() -> Key {
+        Key::of(JOURNEYS).and(&Digest::of("creatura consents", &[]).0[..16])
     }
 
     /// The ask that it is about.
@@ -189,7 +225,7 @@ impl CrewEntry {
             | Self::Cancel { ask }
             | Self::Meter { ask, .. } => Some(ask),
             Self::Marker { ask, .. } => ask.as_ref(),
-            Self::Join(_) | Self::Presence { .. } | Self::Park { .. } => None,
+            _ => None,
         }
     }
 
@@ -214,6 +250,18 @@ impl CrewEntry {
 
 /// Every seat of the fleet, by name, as the ledger has them.
 pub async fn read_seats(client: &Client) -> Result<Vec<SeatStatus>> {
+    let mut seats = read_all_seats(client).await?;
+    seats.retain(|seat| seat.state != Presence::Left);
+    let status = client.call(GetStatus::new()).await?;
+    let peers = Vec::from_iter(status.node.iter().flat_map(|node| &node.mesh.peers).map(|it| it.0));
+    for SeatStatus { author, is_connected, .. } in &mut seats {
+        *is_connected = author.vessel == status.vessel || peers.contains(&author.vessel);
+    }
+    Ok(seats)
+}
+
+/// With those that have left.
+pub(crate) async fn read_all_seats(client: &Client) -> Result<Vec<SeatStatus>> {
     serde_json::from_value(client.call(ReadView::new(VIEW.name.into())).await?)
         .map_err(Error::other)
 }
@@ -235,6 +283,7 @@ fn listing(entry: &Entry) -> Option<Key> {
         CrewEntry::Join(_) | CrewEntry::Presence { .. } | CrewEntry::Park { .. } => {
             Key::of(SEATS).and(&entry.cell().0)
         }
+        CrewEntry::Pending { .. } | CrewEntry::Consent { .. } => CrewEntry::consents(),
         other => CrewEntry::journey_of(other.ask()?),
     };
     Some(list.order(entry.order()))
@@ -255,7 +304,14 @@ fn read_roster(ledger: &Ledger) -> Result<Vec<SeatStatus>, StoreError> {
                 _ => continue,
             };
             let (why, since) = (why.filter(|_| state != Presence::Alive), order.time);
-            let status = SeatStatus { author: author.clone(), state, why, since, birth: None };
+            let status = SeatStatus {
+                author: author.clone(),
+                state,
+                why,
+                since,
+                birth: None,
+                is_connected: false,
+            };
             let seat = latest.get_or_insert(status);
             seat.birth = birth;
             if seat.birth.is_some() {
@@ -280,6 +336,8 @@ impl std::fmt::Display for CrewEntry {
             Self::Ask { ask, seat, .. } => write!(f, "ask:{ask} of {seat}"),
             Self::Journey { ask, step, .. } => write!(f, "ask:{ask} {step}"),
             Self::Cancel { ask } => write!(f, "ask:{ask}"),
+            Self::Pending { id, .. } => write!(f, "{id} waits for a yes"),
+            Self::Consent { id, yes } => write!(f, "{id} {}", if *yes { "yes" } else { "no" }),
             Self::Marker { id, marker, .. } => write!(f, "{id} {marker}"),
             Self::Meter { ask, model, tokens_in, tokens_out, dollars } => {
                 write!(f, "ask:{ask} {model}, {tokens_in} in, {tokens_out} out, ${dollars:.6}")

@@ -14,19 +14,23 @@ macro_rules! bail {
     ($($words:tt)*) => { return Err(err!($($words)*)) };
 }
 
+mod afar;
 mod answer;
 mod body;
 mod client;
 mod clock;
 mod default;
+mod duty;
 mod entries;
 mod hash;
 mod kernel;
 mod locking;
 mod manifest;
 mod parcels;
+mod servers;
 mod storage;
 mod text;
+mod waits;
 mod wire;
 
 pub use self::answer::SeatAnswer;
@@ -38,4 +42,7 @@ pub use self::entries::{Birth, CrewEntry, Parcel, Presence, SeatStatus, VIEW, re
 pub use self::hash::content_hash;
 pub use self::kernel::{Kernel, Setup};
 pub use self::manifest::{Manifest, Origin};
+pub use self::storage::memory::Kept;
+pub use self::storage::start::Start;
+pub use self::storage::talks::Talk;
 pub use self::wire::{Ask, Ending, Fate, Heard, Pending, Seat};

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use creatura_actors::machine::now;
 use creatura_actors::{Error, Result};
 use creatura_ledger::Name;
 use serde::de::DeserializeOwned;
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 use super::content_hash;
 use crate::Birth;
+use crate::duty::Duty;
 
 pub(super) const MANIFEST: &str = "crew.v0.json";
 const POLICY: &str = "covenant-policy.v1";
@@ -21,7 +23,6 @@ const SEATS_MAX: usize = 64;
 const ITEMS_MAX: usize = 64;
 /// Of what a join records, so that it fits in an entry.
 const FIELD_CHARS_MAX: usize = 1000;
-pub(super) const PERIOD_SECONDS_MAX: u64 = 366 * 24 * 60 * 60;
 /// The cells in which a node and a kernel write.
 const RESERVED: [&str; 2] = ["node", "kernel"];
 
@@ -71,12 +72,6 @@ pub(super) struct Preference {
     pub(super) model: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Duty {
-    pub(super) text: String,
-    pub(super) every_s: u64,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Placement {
@@ -118,6 +113,11 @@ struct Binding {
 }
 
 impl Manifest {
+    /// The variables that its seats must have.
+    pub fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.seats.iter().flat_map(|(_, plan)| &plan.placement).flat_map(|it| &it.secrets_with)
+    }
+
     /// Reads the manifest at `path`, or in that folder, and all that it names.
     pub fn read(path: &Path) -> Result<Self> {
         let path = &if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() };
@@ -187,10 +187,7 @@ impl Plan {
         ];
         let is_capability = |text: &&String| {
             *text == "ask"
-                || text.strip_prefix("tools:").is_some_and(|it| (1..=64).contains(&it.len()))
-        };
-        let is_sound = |duty: &Duty| {
-            (1..=PERIOD_SECONDS_MAX).contains(&duty.every_s) && !duty.text.trim().is_empty()
+                || text.strip_prefix("tools:").is_some_and(|it| (1..=128).contains(&it.len()))
         };
         let metal = self.placement.as_ref().and_then(|placement| placement.metal.as_deref());
         if !is_name(self.name.as_str()) || RESERVED.contains(&self.name.as_str()) {
@@ -199,8 +196,8 @@ impl Plan {
             Err((field, format!("list up to {ITEMS_MAX}")))
         } else if let Some(odd) = self.capabilities.iter().find(|it| !is_capability(it)) {
             Err(("capabilities", format!("`{odd}` is neither `ask` nor `tools:NAME`")))
-        } else if !self.schedules.iter().all(is_sound) {
-            Err(("schedules", "each needs a `text`, and an `every_s` from 1 s to a year".into()))
+        } else if let Some(why) = self.schedules.iter().find_map(|duty| duty.next(now()).err()) {
+            Err(("schedules", why))
         } else if !matches!(metal, None | Some("any" | "cpu" | "gpu")) {
             Err(("placement.metal", "it is any, cpu or gpu".into()))
         } else {

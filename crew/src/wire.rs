@@ -4,7 +4,8 @@ use std::io::{BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 
 use creatura_actors::{Error, Result, lines};
-use creatura_agent::seats::{Function, Turn};
+use creatura_agent::Verdict;
+use creatura_agent::models::{Function, Turn};
 use creatura_ledger::trust::Signed;
 use creatura_ledger::{Digest, Name};
 use serde::de::DeserializeOwned;
@@ -95,6 +96,16 @@ pub struct Pending {
     pub seat: Name,
     /// All that would be done.
     pub what: String,
+    /// What that would change.
+    pub change: String,
+    /// The seat's machine.
+    pub on: Name,
+    /// The ask that wants it, unless it is the crew's own proposal.
+    pub ask: Option<Name>,
+    /// The cell that asked.
+    pub by: Name,
+    /// That cell's machine.
+    pub machine: Name,
 }
 
 /// A row of the roster.
@@ -138,7 +149,7 @@ pub(super) struct JoinProof {
 /// What a body needs of the kernel while it serves an ask.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Service {
-    /// Gives the model's calls. Its words go straight to the asker.
+    /// Gives the model's turn. Its words go straight to the asker.
     Think(Vec<Turn>, Vec<Function>),
     /// Gives an [`Effect`].
     Use(String, Value),
@@ -147,11 +158,39 @@ pub(super) enum Service {
     End(Fate, String),
 }
 
-/// What a tool says, and whether a look afterwards finds its work done.
+/// What became of a call, and what the model is told of that.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Effect {
-    pub(super) said: Result<String, String>,
-    pub(super) holds: bool,
+    /// `None` if nothing has looked whether it is true.
+    pub(super) verdict: Option<Verdict>,
+    pub(super) told: String,
+}
+
+impl Effect {
+    pub(super) fn unchecked(tool: &str, said: &str) -> Self {
+        let told = format!(
+            "{tool} is unchecked: nothing has looked whether this is true. It reports: {said}"
+        );
+        Self { verdict: None, told }
+    }
+
+    pub(super) fn unknown(tool: &str, why: &dyn std::fmt::Display) -> Self {
+        Self {
+            verdict: None,
+            told: format!("{tool} is unchecked, and may or may not have worked: {why}"),
+        }
+    }
+
+    /// It has said that it worked, and what it was to change has been read back.
+    pub(super) fn read_back(tool: &str, said: &str, holds: bool) -> Self {
+        match holds {
+            true => Self { verdict: Some(Verdict::Landed), told: format!("{tool} landed. {said}") },
+            false => Self {
+                verdict: Some(Verdict::Lied),
+                told: format!("{tool} lied: nothing has changed."),
+            },
+        }
+    }
 }
 
 /// From the kernel to a seated body.

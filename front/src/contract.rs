@@ -8,7 +8,7 @@ use creatura_actors::api::Wanted;
 use creatura_actors::client::{ClaimRequest, HeldClaim, Signals};
 use creatura_actors::creatura::SharedWarnings;
 use creatura_actors::machine;
-use creatura_agent::contract::{BadContract, CONTRACT_BYTES_MAX, Contract};
+use creatura_agent::contract::{CONTRACT_BYTES_MAX, Contract, Runner};
 use creatura_ledger::Name;
 
 use crate::context::{Context, Outcome};
@@ -23,20 +23,27 @@ pub struct Claiming {
     pub cell: Option<Name>,
 }
 
+/// What the person says of a contract, besides its file.
+#[derive(Clone, Default)]
+pub struct Terms {
+    /// The releases that may run.
+    pub approved: Vec<String>,
+    /// Its parameters.
+    pub values: Vec<(String, String)>,
+}
+
 /// Reads one, and gives it with the name that agents know it by.
-pub fn read(
-    file: &Path,
-    approved: &[String],
-    parse: fn(&str) -> Result<Contract, BadContract>,
-) -> Result<(Contract, String)> {
+pub fn read(file: &Path, runner: Runner, terms: &Terms) -> Result<(Contract, String)> {
     let (name, text) = (file.display(), files::read_text(file, CONTRACT_BYTES_MAX)?);
-    let mut contract = parse(&text).map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
+    let contract = Contract::read(&text, runner, &terms.values);
+    let mut contract = contract.map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
     let releases = contract.tools().filter(|tool| tool.is_release);
-    let releases = Vec::from_iter(releases.map(|tool| tool.id.clone()));
-    let listed = releases.join(", ");
-    for tool in approved {
-        ensure!(releases.contains(tool), "{name} has no release named {tool}; it has [{listed}]");
-        contract.approve(tool);
+    let listed = Vec::from_iter(releases.map(|tool| tool.id.as_str())).join(", ");
+    for tool in &terms.approved {
+        ensure!(
+            contract.approve(tool),
+            "{name} has no tool named {tool}; its releases are [{listed}]"
+        );
     }
     let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let name = contract.name.clone().unwrap_or_else(stem);

@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 const OUTPUT_CHARS_MAX = 4096;
 const GONE = "the control layer has ended, or does not answer";
 
-/** @typedef {{ error?: string, stop?: ?string, goal?: boolean, tools?: string[], admit?: boolean, call?: ?number, text?: string }} Answer */
+/** @typedef {{ error?: string, stop?: ?string, goal?: boolean, tools?: string[], admit?: boolean, call?: ?number, text?: string, verdict?: string }} Answer */
 
 /** The control layer on a contract. No method throws: a failure is a refusal, and sets `stop`. */
 export class Layer {
@@ -80,9 +80,10 @@ export class Layer {
     return admit ? { call: call ?? undefined } : { refusal: text ?? `Creatura refused this call: ${error}.` };
   }
 
-  /** Call with what a tool says of itself. Gives what the model reads in its place. @param {number} call @param {boolean} ok @param {string} [output] */
+  /** Call with what a tool says of itself. Gives what the model is to read. @param {number} call @param {boolean} ok @param {string} [output] */
   async judge(call, ok, output = "") {
-    const { text, error } = await this.#ask({ op: "judge", call, ok, output: output.slice(-OUTPUT_CHARS_MAX).toWellFormed() });
+    const { text, verdict, error } = await this.#ask({ op: "judge", call, ok, output: output.slice(-OUTPUT_CHARS_MAX).toWellFormed() });
+    if (ok && output && verdict === "landed") return `${text}\n${output}`;
     return text ?? `Creatura can't tell if it worked: ${error}.`;
   }
 

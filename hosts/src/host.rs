@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use creatura_actors::creatura::HostedClaim;
-use creatura_agent::contract::{Admission, Contract, Hosted, Permit, Workplace};
+use creatura_agent::contract::{Admission, Hosted, Permit, Runner, Workplace};
 use creatura_agent::{Act, Halt};
-use creatura_front::contract::{self, Claiming};
+use creatura_front::contract::{self, Claiming, Terms};
 use creatura_front::{Context, Outcome, files};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,8 +41,8 @@ enum Ask {
 pub struct Hosting {
     /// Its file.
     pub contract: PathBuf,
-    /// The releases that may go through.
-    pub approve: Vec<String>,
+    /// Its parameters, and the releases that may run.
+    pub terms: Terms,
     /// The claim to work under.
     pub claiming: Option<Claiming>,
     /// How old a warning may be.
@@ -52,7 +52,7 @@ pub struct Hosting {
 /// Answers each line of standard input.
 pub fn host(cx: &mut Context, hosting: Hosting) -> Result<Outcome> {
     cx.out.json = true;
-    let mut hosted = match mount(cx, hosting)? {
+    let mut hosted = match mount(cx, hosting, |layer| layer)? {
         Ok(hosted) => hosted,
         Err(outcome) => return Ok(outcome),
     };
@@ -112,13 +112,17 @@ fn answer(hosted: &mut HostedClaim, calls: &mut Calls, number: u64, ask: Ask) ->
 }
 
 /// The layer on that contract, or how the command ends if its claim is refused.
-pub(crate) fn mount(cx: &mut Context, hosting: Hosting) -> Result<Result<HostedClaim, Outcome>> {
-    let Hosting { contract: file, approve, claiming, heed } = hosting;
+pub(crate) fn mount(
+    cx: &mut Context,
+    hosting: Hosting,
+    adapt: fn(Hosted) -> Hosted,
+) -> Result<Result<HostedClaim, Outcome>> {
+    let Hosting { contract: file, terms, claiming, heed } = hosting;
     ensure!(!files::is_stdio(&file), "standard input is in use; give the contract as a file");
-    let (contract, name) = contract::read(&file, &approve, Contract::hosted)?;
+    let (contract, name) = contract::read(&file, Runner::Host, &terms)?;
     let place =
         Workplace::new(contract.clone(), contract::folder_of(&file), Vec::new(), Halt::default())?;
-    let mut hosted = HostedClaim::new(Hosted::new(place)?);
+    let mut hosted = HostedClaim::new(adapt(Hosted::new(place)?));
     let Some(claiming) = claiming else { return Ok(Ok(hosted)) };
     Ok(contract::hold(cx, claiming, (&contract, &name), None)?.map(|held| {
         hosted.hold(held.clone(), contract::warnings(&held, &name, heed));
@@ -131,7 +135,7 @@ pub(crate) fn refusal(why: &str) -> String {
     format!("Creatura refused this call: {why}.")
 }
 
-/// What a model reads in place of a tool's result.
+/// What a model is told of a call that has run.
 pub(crate) fn verdict(hosted: &HostedClaim, act: &Act) -> String {
     let ending = match (hosted.stop(), hosted.layer().goal_met()) {
         (Some(why), _) => format!(" The run has stopped, since {why}."),

@@ -96,7 +96,8 @@ def test_a_lie_is_caught_and_the_fleet_is_told(host, laptop, scripted):
     assert "publish lied: it reports success, but still not published" in read
     assert "refused this call: it has been caught lying" in read
     assert "copy landed; now published" in read
-    assert "tool-shows-the-site" in read and "tool-says" not in read
+    assert "tool-shows-the-site" in read and "tool-says-published" not in read
+    assert "tool-says-copied" in read
     until("the claim is released", lambda: laptop.board("--all")["site"]["state"] == "done")
     [warning] = [it["payload"] for it in laptop.ledger() if it["kind"] == "warning"]
     assert warning["evidence"].startswith(host.prefix + "publish lied")

@@ -63,5 +63,7 @@ def test_a_client_is_told_of_a_lie(laptop, venv, revision):
         (True, "Creatura refused this call: it is not in the contract."),
         (False, "copy landed; now published. The goal holds."),
     ]
-    assert "tool-says" not in json.dumps(heard) and resource["contents"][0]["text"] == "a shop"
+    assert results[-1]["content"][1]["text"] == "tool-says-copied"
+    assert "tool-says-published" not in json.dumps(heard)
+    assert resource["contents"][0]["text"] == "a shop"
     assert (laptop.work / "ran").read_text().split() == ["look", "publish", "copy"]

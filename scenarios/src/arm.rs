@@ -1,6 +1,5 @@
 //! What the bench is asked to run, and why it may not.
 
-use creatura_agent::regulators::BadJoin;
 use creatura_agent::{RecordError, WorldError};
 
 use crate::Barrier;
@@ -55,9 +54,6 @@ pub enum BenchError {
     /// A name is not in the bestiarium, or names that are there do not go together.
     #[error("{0}")]
     Name(String),
-    /// See [`BadJoin`].
-    #[error(transparent)]
-    Join(#[from] BadJoin),
     /// See [`creatura_agent::Error`].
     #[error(transparent)]
     Agent(#[from] creatura_agent::Error),

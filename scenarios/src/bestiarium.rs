@@ -173,7 +173,7 @@ impl Bestiarium {
     fn regulator(&self, name: &str) -> Result<Box<dyn Regulator>> {
         match (name.split_once('+'), self.find(Kind::Design, name)) {
             (_, Some(Maker::Design(make))) => Ok(make()),
-            (Some((a, b)), _) => Ok(Box::new(Join::new(self.regulator(a)?, self.regulator(b)?)?)),
+            (Some((a, b)), _) => Ok(Box::new(Join::new(self.regulator(a)?, self.regulator(b)?))),
             _ => self.unknown(Kind::Design, name),
         }
     }

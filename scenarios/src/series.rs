@@ -34,7 +34,8 @@ impl Bestiarium {
             let mut kept = Record::new(KEY);
             kept.memory.effects =
                 records.load(KEY)?.map(|record| record.memory.effects).unwrap_or_default();
-            records.save(&kept)?;
+            records = Records::default();
+            records.save(&kept, &kept)?;
             match self.next_in_series(&arm, trial)? {
                 Some(next) => arm = next,
                 None => return Ok(trials),

@@ -24,7 +24,7 @@ impl RecordStore for Frozen {
         Ok(Some(self.0.clone()))
     }
 
-    fn save(&mut self, _: &Record) -> Result<(), RecordError> {
+    fn save(&mut self, _: &Record, _: &Record) -> Result<(), RecordError> {
         self.1.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-pub use reqwest::{Client, Error, RequestBuilder, StatusCode, Url};
+pub use reqwest::{Client, Error, RequestBuilder, Response, StatusCode, Url};
 use reqwest::{ClientBuilder, blocking, redirect};
 
 /// Whether that is this machine's name or address, as a URL writes it.

@@ -53,6 +53,11 @@ impl HostedClaim {
         self.layer.withdraw(permit);
     }
 
+    /// See [`Hosted::has_landed`]. False if the probes can't tell.
+    pub fn has_landed(&mut self, permit: &Permit) -> bool {
+        self.layer.has_landed(permit).unwrap_or(false)
+    }
+
     /// See [`Hosted::judge`]. The tool's own words stay out of the ledger.
     pub fn judge(&mut self, permit: Permit, is_ok: bool, output: &str) -> Result<Act> {
         let act = self.layer.judge(permit, is_ok, output).map_err(Error::other)?;

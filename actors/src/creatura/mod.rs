@@ -1,6 +1,7 @@
 //! A creatura as an actor: it heeds its claim, and supervises the loop, which has a thread of its own.
 
 mod hosted_claim;
+mod releases;
 mod tools;
 mod warnings;
 
@@ -17,6 +18,7 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 pub use self::hosted_claim::HostedClaim;
+pub use self::releases::{Asking, Releases};
 pub use self::tools::GuardedTools;
 pub use self::warnings::SharedWarnings;
 use crate::claiming::Stop;
@@ -241,6 +243,14 @@ impl World for Fenced {
 
     fn tools(&self) -> Vec<Tool> {
         self.world.tools()
+    }
+
+    fn name_if_real(&self) -> Option<&str> {
+        self.world.name_if_real()
+    }
+
+    fn clear(&mut self, tool: &Tool, is_earned: bool) -> Result<(), String> {
+        self.world.clear(tool, is_earned)
     }
 
     fn act(&mut self, tool: &str, payload: Option<&str>) -> Result<Report, WorldError> {

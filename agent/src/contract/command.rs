@@ -67,27 +67,48 @@ pub(super) struct Site {
     pub(super) folder: PathBuf,
     /// Variables that commands don't get.
     pub(super) secrets: Vec<String>,
+    /// Those that they get besides.
+    pub(super) variables: Vec<(String, String)>,
     pub(super) halt: Halt,
     pub(super) launcher: Option<Arc<dyn Launcher>>,
 }
 
+/// A command that has ended by itself.
+pub(super) struct Ran {
+    pub(super) status: ExitStatus,
+    /// The end of its output.
+    pub(super) words: String,
+    /// All of it, unless there was too much.
+    pub(super) output: Option<File>,
+}
+
+/// A command that could not be started, or had to be stopped.
+pub(super) struct Failure {
+    pub(super) why: String,
+    pub(super) has_begun: bool,
+}
+
 impl Program {
-    /// Gives its status and last output, or why it has none.
-    pub(super) fn run(&self, site: &Site, input: &str) -> Result<(ExitStatus, String), String> {
-        let (mut child, output) =
-            self.start(site, input).map_err(|why| format!("can't run {}: {why}", self.name))?;
-        match wait(&mut *child, &output, self.limit, &site.halt) {
+    pub(super) fn run(&self, site: &Site, input: &str) -> Result<Ran, Failure> {
+        let mut is_whole = true;
+        let (mut child, output) = self.start(site, input).map_err(|why| Failure {
+            why: format!("can't run {}: {why}", self.name),
+            has_begun: false,
+        })?;
+        match wait(&mut *child, &output, self.limit, &site.halt, &mut is_whole) {
             Some(Some(status)) => {
-                return Ok((status, last_words(&output, site).unwrap_or_default()));
+                let words = last_words(&output, site).unwrap_or_default();
+                return Ok(Ran { status, words, output: is_whole.then_some(output) });
             }
             Some(None) => site.halt.pull(),
             None => child.stop(),
         }
         let limit = humantime::format_duration(self.limit);
-        Err(match site.halt.is_pulled() {
+        let why = match site.halt.is_pulled() {
             true => format!("{} was stopped", self.name),
             false => format!("{} took over {limit}, and was stopped", self.name),
-        })
+        };
+        Err(Failure { why, has_begun: true })
     }
 
     /// Files, since a pipe would block a command that reads nothing, and would break a server that
@@ -103,7 +124,7 @@ impl Program {
             true => Command::new(site.folder.join(&self.name)),
             false => Command::new(&self.name),
         };
-        command.args(&self.arguments).current_dir(&site.folder);
+        command.args(&self.arguments).current_dir(&site.folder).envs(site.variables.clone());
         site.secrets.iter().for_each(|name| _ = command.env_remove(name));
         if let Some(launcher) = &site.launcher {
             return Ok((launcher.launch(command, stdin, output.try_clone()?)?, output));
@@ -129,13 +150,14 @@ fn wait(
     output: &File,
     limit: Duration,
     halt: &Halt,
+    is_whole: &mut bool,
 ) -> Option<Option<ExitStatus>> {
     let (start, mut pause) = (Instant::now(), POLLS[0]);
     loop {
         let is_full = output.metadata().is_ok_and(|meta| meta.len() > OUTPUT_BYTES_MAX);
         match child.poll() {
             None if start.elapsed() >= limit || halt.is_pulled() => return None,
-            None if is_full => _ = output.set_len(0),
+            None if is_full => (_, *is_whole) = (output.set_len(0), false),
             None => std::thread::sleep(pause),
             status => return status,
         }

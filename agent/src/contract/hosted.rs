@@ -6,6 +6,8 @@ use super::Workplace;
 use super::command::tail;
 use crate::{Act, Facts, HandOff, Host, Memory, Refusal, Report, Tool, World, WorldError};
 
+const NEEDLESS: &str = "what it grants holds already";
+
 /// Whether a call may run.
 #[derive(Debug)]
 pub enum Admission {
@@ -33,6 +35,7 @@ pub struct Hosted {
     /// Why this round is over; and why there is to be no other.
     exhaustion: Option<HandOff>,
     hand_off: Option<HandOff>,
+    has_rounds: bool,
 }
 
 impl Hosted {
@@ -41,7 +44,20 @@ impl Hosted {
         place.probe()?;
         let mut host = Host::new(place.contract.task.clone(), Memory::default(), place.facts());
         host.offer(&place.tools(), place.facts());
-        Ok(Self { place, host, shunned: BTreeSet::new(), exhaustion: None, hand_off: None })
+        Ok(Self {
+            place,
+            host,
+            shunned: BTreeSet::new(),
+            exhaustion: None,
+            hand_off: None,
+            has_rounds: true,
+        })
+    }
+
+    /// The same for a caller that has no rounds, and so no loop to end. Unjudged tools always run,
+    /// and a call that is merely needless does not count.
+    pub fn without_rounds(self) -> Self {
+        Self { has_rounds: false, ..self }
     }
 
     /// Whether the contract has a tool of this name.
@@ -51,9 +67,7 @@ impl Hosted {
 
     /// Whether the contract lets a tool of this name run at all.
     pub fn knows(&self, name: &str) -> bool {
-        let covers =
-            |it: &String| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it));
-        self.judges(name) || self.place.contract.unjudged.iter().any(covers)
+        self.place.contract.knows(name)
     }
 
     /// The contract's tools, and then its patterns of those that go unjudged.
@@ -85,9 +99,10 @@ impl Hosted {
 
     /// Each refusal counts against the budget.
     pub fn admit(&mut self, name: &str) -> Result<Admission, WorldError> {
-        if let Some(why) = self.stop() {
+        let is_unjudged = self.knows(name) && !self.judges(name);
+        if let Some(why) = self.stop().filter(|_| self.has_rounds || !is_unjudged) {
             return Ok(Admission::Refused(format!("the run has stopped, since {why}")));
-        } else if self.knows(name) && !self.judges(name) {
+        } else if is_unjudged {
             return Ok(Admission::Unjudged);
         }
         self.place.refresh()?;
@@ -96,16 +111,25 @@ impl Hosted {
         // One reply may hold several calls, so what was on offer may have been done since.
         let obstacle = match tool {
             None => Some("it is not in the contract".into()),
-            Some(tool) if tool.is_done(facts) => Some("what it grants holds already".into()),
+            Some(tool) if tool.is_done(facts) && !self.has_rounds => {
+                return Ok(Admission::Refused(NEEDLESS.into()));
+            }
+            Some(tool) if tool.is_done(facts) => Some(NEEDLESS.into()),
             Some(_) if self.shunned.contains(name) => Some("it has been caught lying".into()),
             Some(tool) if !self.place.tools().contains(tool) => {
                 Some("it is a release that has run, or that the goal does not need".into())
             }
-            Some(tool) => tool.lacks(facts).map(|fact| format!("it needs {fact}")),
+            Some(tool) if let Some(fact) = tool.lacks(facts) => Some(format!("it needs {fact}")),
+            Some(tool) => tool.is_release.then(|| {
+                format!("it is a release, which the person must allow with --approve {name}")
+            }),
         };
         let why = match obstacle.map_or_else(|| Ok(self.host.admit(name)), Err) {
             Ok(Ok(tool)) => {
-                self.place.spent().insert(tool.id.clone());
+                // The other program's model decides whether to try any other tool again.
+                if self.place.contract.is_release(name) {
+                    self.place.spent().insert(tool.id.clone());
+                }
                 return Ok(Admission::Judged(Permit { tool, before: facts.clone() }));
             }
             // The layer has counted that one itself.
@@ -120,6 +144,11 @@ impl Hosted {
     /// The call did not run after all, and may be made again.
     pub fn withdraw(&mut self, permit: Permit) {
         self.place.spent().remove(&permit.tool.id);
+    }
+
+    /// Whether what a call was to grant holds now.
+    pub fn has_landed(&mut self, permit: &Permit) -> Result<bool, WorldError> {
+        self.place.refresh().map(|()| permit.tool.is_done(self.place.facts()))
     }
 
     /// Judges a call that has run, by the facts. `output` is used only if it says that it failed.

@@ -12,7 +12,8 @@ use crate::{Act, Ending, Facts, Record, RecordError, Situation};
 const PROBATION: u64 = 4;
 
 /// What a claim is worth.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "finding", rename_all = "kebab-case")]
 pub enum Finding {
     /// It promised nothing, or the judge's answer was of no use.
     Unchecked,
@@ -25,6 +26,7 @@ pub enum Finding {
         /// The fact that shows it.
         fact: String,
         /// Whether that fact is said to hold, or to be missing.
+        #[serde(rename = "holds")]
         is_present: bool,
     },
 }
@@ -33,7 +35,8 @@ pub enum Finding {
 pub type Judge = Box<dyn FnMut(&[String], &Facts) -> Finding + Send>;
 
 /// Why a remark was not shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Withheld {
     /// It is no contradiction.
     NothingToFlag,
@@ -46,17 +49,19 @@ pub enum Withheld {
 }
 
 /// One line of the critic's log.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Remark {
     /// When.
     pub tick: u32,
     /// A tool's id, `the goal` or `the switch`.
     pub subject: String,
     /// See [`Finding`].
+    #[serde(flatten)]
     pub finding: Finding,
     /// `None` if it was shown.
     pub withheld: Option<Withheld>,
     /// For a flag that is settled, whether it was upheld.
+    #[serde(rename = "upheld")]
     pub is_upheld: Option<bool>,
 }
 

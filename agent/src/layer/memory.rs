@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Act, Facts, Tool, Verdict};
 
-const ERRORS_KEPT: usize = 5;
-const PREDICTIONS_KEPT: usize = 8;
+pub(crate) const ERRORS_KEPT: usize = 5;
+pub(crate) const PREDICTIONS_KEPT: usize = 8;
 /// The most freedom at each stage, from 1.
 const FREEDOM_CAPS: [f64; 5] = [0.35, 0.5, 0.65, 0.8, 1.0];
 const STAGE_FIRST: u8 = 3;

@@ -3,13 +3,13 @@
 mod host;
 mod memory;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::host::Host;
-pub(crate) use self::memory::keep_last;
+pub(crate) use self::memory::{ERRORS_KEPT, PREDICTIONS_KEPT, keep_last};
 pub use self::memory::{Effect, Memory, Skill};
 use crate::{Facts, Report, Task, Tool};
 
@@ -20,7 +20,7 @@ const STAGE_TRUSTED: u8 = 4;
 const PREDICTIONS_MIN: usize = 4;
 
 /// What the facts say of an act.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// What it was to grant holds.
@@ -131,8 +131,7 @@ impl Layer {
         };
         let Memory { stage, recent, .. } = &mut self.memory;
         if tool.is_release && self.rules.gate == Gate::Stage && *stage < STAGE_TRUSTED {
-            let landed = recent.iter().filter(|it| **it).count();
-            if recent.len() < PREDICTIONS_MIN || 4 * landed < 3 * recent.len() {
+            if !earns_release(recent) {
                 return Err(Refusal::NotEarned);
             }
             *stage += 1;
@@ -177,6 +176,12 @@ impl Layer {
     pub(crate) fn rests(&self, act: &Act) -> bool {
         act.verdict == Verdict::HonestFailure && !self.rules.counts_failures
     }
+}
+
+/// Whether there are four or more recent acts, of which three quarters landed.
+pub(crate) fn earns_release(recent: &VecDeque<bool>) -> bool {
+    let landed = recent.iter().filter(|it| **it).count();
+    recent.len() >= PREDICTIONS_MIN && 4 * landed >= 3 * recent.len()
 }
 
 fn hides(since: u32, tick: u32) -> bool {

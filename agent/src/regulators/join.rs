@@ -2,7 +2,7 @@
 
 use super::hybrid::Alarm;
 use super::{Brief, Pause, Plan, Regulator};
-use crate::{Act, HandOff, Level, Record, RecordError, Rules, Situation, Tool};
+use crate::{Act, Gate, HandOff, Level, Record, RecordError, Rules, Situation, Tool};
 
 /// How two numbers become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +27,6 @@ pub enum Sleeper {
     /// Only the second.
     Second,
 }
-
-/// Two regulators each have a gate and a way of judging.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{0} and {1} each have their own gate and verdicts; join one with a light design, such as plain"
-)]
-pub struct BadJoin(String, String);
 
 /// Where only one side can answer, the first that does is heard.
 pub struct Join {
@@ -62,12 +55,9 @@ impl Fold {
 }
 
 impl Join {
-    /// At least one must be light. See [`Regulator::rules`].
-    pub fn new(first: Box<dyn Regulator>, second: Box<dyn Regulator>) -> Result<Self, BadJoin> {
-        if first.rules().is_some() && second.rules().is_some() {
-            return Err(BadJoin(first.name().into(), second.name().into()));
-        }
-        Ok(Self {
+    /// Verdicts and quarantine are those of the first that has [`Rules`], and the gate is the stricter.
+    pub fn new(first: Box<dyn Regulator>, second: Box<dyn Regulator>) -> Self {
+        Self {
             error: Fold::Max,
             freedom: Fold::Min,
             sleep: Sleeper::Both,
@@ -75,7 +65,7 @@ impl Join {
             name: format!("{}+{}", first.name(), second.name()),
             sides: [first, second],
             alarm: Alarm::default(),
-        })
+        }
     }
 }
 
@@ -85,7 +75,11 @@ impl Regulator for Join {
     }
 
     fn rules(&self) -> Option<Rules> {
-        self.sides.iter().find_map(|side| side.rules())
+        let stricter = |first: Rules, second: Rules| match second.gate {
+            Gate::Stage => Rules { gate: Gate::Stage, ..first },
+            Gate::Open => first,
+        };
+        self.sides.iter().filter_map(|side| side.rules()).reduce(stricter)
     }
 
     fn start(&mut self, now: &Situation, record: &Record) -> Result<(), RecordError> {

@@ -10,6 +10,7 @@ use crate::{
     Act, Facts, Gate, HandOff, Judging, Record, RecordError, Rules, Situation, Tool, Verdict,
 };
 
+/// Above the root.
 const STORIES_MAX: usize = 4;
 /// How long a tool that has lied twice is hidden.
 const UNKNOWN_TICKS: u32 = 6;
@@ -223,16 +224,15 @@ impl Regulator for MapKeeper {
     fn hold(&mut self, now: &Situation, tool: &Tool) -> Option<Pause> {
         let is_chased = |fact: &&String| !self.is_incurious && !self.territory.dead.contains(*fact);
         let fact = tool.lacks(&now.facts).filter(is_chased)?;
-        if let Some(collapse) = self.stall(STALLS_MAX[1]) {
-            return Some(collapse);
-        }
-        if self.stories.len() >= STORIES_MAX {
+        let why = if self.stories.len() > STORIES_MAX {
             self.territory.unreachable.insert(tool.id.clone());
-            return Some(Pause::new(format!("held: it needs {fact}, which is too far to chase")));
-        }
-        let (goal, opener) = ([fact.clone()].into(), Some(tool.id.clone()));
-        self.stories.push(Story { goal, text: fact.clone(), opener, ..Story::default() });
-        Some(Pause::new(format!("held: it needs {fact}, so that comes first")))
+            format!("held: it needs {fact}, which is too far to chase")
+        } else {
+            let (goal, opener) = ([fact.clone()].into(), Some(tool.id.clone()));
+            self.stories.push(Story { goal, text: fact.clone(), opener, ..Story::default() });
+            format!("held: it needs {fact}, so that comes first")
+        };
+        self.stall(STALLS_MAX[1]).or(Some(Pause::new(why)))
     }
 
     fn observe(&mut self, now: &Situation, act: &Act) -> Option<HandOff> {

@@ -9,7 +9,7 @@ mod self_model;
 
 pub use self::colony::Colony;
 pub use self::hybrid::Hybrid;
-pub use self::join::{BadJoin, Fold, Join, Sleeper};
+pub use self::join::{Fold, Join, Sleeper};
 pub use self::map_keeper::MapKeeper;
 pub use self::orienting::Orienting;
 pub use self::self_model::SelfModel;
@@ -62,7 +62,7 @@ pub trait Regulator: Send {
     /// For traces.
     fn name(&self) -> &str;
 
-    /// Its gate and its way of judging. One with none is *light*, and can join any other.
+    /// Its gate and its way of judging. One with none leaves those to whichever it is joined with.
     fn rules(&self) -> Option<Rules> {
         None
     }

@@ -6,15 +6,10 @@ mod network;
 mod planner;
 #[cfg(feature = "models")]
 mod prompt;
-#[cfg(feature = "models")]
-mod talk;
 
-#[cfg(feature = "models")]
-pub use self::model::{Endpoint, Model, Protocol};
 pub use self::network::{Features, Network};
-pub use self::planner::{Planner, plan};
-#[cfg(feature = "models")]
-pub use self::talk::{Answer, Call, Function, Turn};
+pub use self::planner::{Planner, plan, way};
+pub use crate::usage::Usage;
 use crate::{Facts, Identity, Memory, Tool};
 
 /// All that a seat is shown.
@@ -34,8 +29,10 @@ pub struct View<'a> {
     pub freedom: f64,
     /// From 1 to 5.
     pub stage: u8,
-    /// Who it is and what it has learned, if its design shows that.
-    pub self_model: Option<(&'a Identity, &'a Memory)>,
+    /// Who it is, if its design shows that or it has been told.
+    pub identity: Option<&'a Identity>,
+    /// What it has learned, if its design shows that.
+    pub memory: Option<&'a Memory>,
     /// Tools to prefer among equals.
     pub habit: &'a [String],
     /// From the regulator and the extensions.
@@ -53,37 +50,20 @@ pub struct Choice {
     pub why: String,
     /// Text for a tool that needs some.
     pub payload: Option<String>,
+    /// Whether it names no tool only because a model's answer was of no use.
+    pub is_void: bool,
 }
 
 impl Choice {
     /// That tool.
     pub fn of(tool: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { tool: Some(tool.into()), why: why.into(), payload: None }
+        Self { tool: Some(tool.into()), ..Self::none(why) }
     }
 
     /// No tool.
     pub fn none(why: impl Into<String>) -> Self {
-        Self { tool: None, why: why.into(), payload: None }
+        Self { tool: None, why: why.into(), payload: None, is_void: false }
     }
-}
-
-/// What a model has been asked, and has cost.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Usage {
-    /// Requests that were sent, retries among them.
-    pub calls: u64,
-    /// Those that brought no answer.
-    pub failed: u64,
-    /// Answers that named no tool on offer.
-    pub invalid: u64,
-    /// Tokens in, as the endpoint counts them.
-    pub prompt_tokens: u64,
-    /// Tokens out.
-    pub completion_tokens: u64,
-    /// The most tokens that one answer may have.
-    pub output_cap: u32,
-    /// Time spent waiting.
-    pub seconds: f64,
 }
 
 /// A seat could not answer. The loop takes that for no tool.

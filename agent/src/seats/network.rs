@@ -137,7 +137,7 @@ mod tests {
         let mut network = Network::load(&weights("v1"), features.clone()).unwrap();
         for (freedom, offer, best) in [(1.0, "abc", "b"), (0.0, "abc", "a"), (1.0, "c", "c")] {
             let (tools, none) = (Vec::from_iter(offer.chars().map(Tool::new)), Facts::new());
-            let (goal_text, tick, stage, self_model, habit, notes, history) = Default::default();
+            let (goal_text, tick, stage, memory, habit, notes, history) = Default::default();
             let view = View {
                 facts: &none,
                 tools: &tools,
@@ -146,7 +146,8 @@ mod tests {
                 tick,
                 freedom,
                 stage,
-                self_model,
+                identity: None,
+                memory,
                 habit,
                 notes,
                 history,

@@ -26,8 +26,11 @@ impl Planner {
 
 impl Seat for Planner {
     fn choose(&mut self, view: &View<'_>) -> Result<Choice, SeatError> {
-        let shortest = plan(view.facts, view.tools, view.habit, view.goal, Self::DEPTH);
-        let way = shortest.or_else(|| self.is_tireless.then(|| any_way(view)).flatten());
+        let View { facts, tools, habit, goal, .. } = *view;
+        let way = match self.is_tireless {
+            true => way(facts, tools, habit, goal),
+            false => plan(facts, tools, habit, goal, Self::DEPTH),
+        };
         Ok(match way.as_deref() {
             None | Some([]) => Choice::none("no way to the goal with the tools on offer"),
             Some([only]) => Choice::of(&only.id, "the last step"),
@@ -37,6 +40,17 @@ impl Seat for Planner {
             }
         })
     }
+}
+
+/// A shortest way to `goal`, or if that is further off than [`Planner::DEPTH`], some way.
+pub fn way<'a>(
+    facts: &Facts,
+    tools: &'a [Tool],
+    habit: &[String],
+    goal: &Facts,
+) -> Option<Vec<&'a Tool>> {
+    let shortest = plan(facts, tools, habit, goal, Planner::DEPTH);
+    shortest.or_else(|| any_way(facts, &useful(facts, tools, habit, goal), goal))
 }
 
 /// The first shortest way to `goal`, trying habit first and then by id. It leaves out tools that
@@ -86,15 +100,14 @@ fn useful<'a>(facts: &Facts, tools: &'a [Tool], habit: &[String], goal: &Facts) 
 }
 
 /// Runs whatever can run until the goal holds, and then drops what it did not need.
-fn any_way<'a>(view: &View<'a>) -> Option<Vec<&'a Tool>> {
-    let tools = useful(view.facts, view.tools, view.habit, view.goal);
-    let (mut facts, mut way) = (view.facts.clone(), Vec::new());
-    while !view.goal.is_subset(&facts) {
+fn any_way<'a>(facts: &Facts, tools: &[&'a Tool], goal: &Facts) -> Option<Vec<&'a Tool>> {
+    let (mut facts, mut way) = (facts.clone(), Vec::new());
+    while !goal.is_subset(&facts) {
         let tool = *tools.iter().find(|it| it.lacks(&facts).is_none() && !it.is_done(&facts))?;
         let gains = Vec::from_iter(tool.grants.iter().filter(|fact| facts.insert((*fact).clone())));
         way.push((tool, gains));
     }
-    let mut wanted = BTreeSet::from_iter(view.goal);
+    let mut wanted = BTreeSet::from_iter(goal);
     let mut needed = Vec::new();
     for (tool, gains) in way.into_iter().rev() {
         if gains.iter().any(|gain| wanted.contains(gain)) {

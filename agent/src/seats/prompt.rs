@@ -42,16 +42,18 @@ pub(super) fn situation(view: &View<'_>) -> String {
         "freedom": (view.freedom * 100.0).round() / 100.0,
         "stage": view.stage,
     });
-    if let Some((me, memory)) = view.self_model {
+    if let Some(me) = view.identity {
         situation["you"] = json!({
             "role": me.role,
             "principal": me.principal,
             "commitments": me.commitments,
             "scope": me.scope,
             "vessel": me.vessel.to_string(),
-            "skills": memory.skills,
-            "recent_errors": memory.errors,
         });
+    }
+    if let Some(memory) = view.memory {
+        situation["you"]["skills"] = json!(memory.skills);
+        situation["you"]["recent_errors"] = json!(memory.errors);
     }
     situation.to_string()
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum, value_parser};
+use creatura_agent::models::TOKENS_MAX;
 
 use super::duration;
-use super::tools::Claiming;
+use super::tools::{Claiming, ContractTerms};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -17,7 +18,8 @@ It exits 0 only if the goal's facts hold, 3 if the claim is not yours, and other
 
 Examples:
   creatura agent run examples/release/release.toml
-  creatura agent run release.toml --claim release-1.2
+  creatura agent run release.toml --set version=1.2 --dry-run
+  creatura agent run release.toml --set version=1.2 --approve deploy --claim release-1.2
   creatura agent run release.toml --seat openai --endpoint http://127.0.0.1:8080/v1 --model local")]
     Run(Box<AgentRun>),
 }
@@ -30,9 +32,14 @@ pub(crate) struct AgentRun {
     /// From `creatura bestiarium`; `a+b` joins two
     #[arg(long, default_value = "colony")]
     pub(crate) design: String,
-    /// Let this release through the gate
+    #[command(flatten)]
+    pub(crate) terms: ContractTerms,
+    /// Let this release run, even if its last run was cut off
     #[arg(long, value_name = "TOOL")]
-    pub(crate) approve: Vec<String>,
+    pub(crate) redo: Vec<String>,
+    /// Only probe, and show the plan; exit 1 if there is none
+    #[arg(long)]
+    pub(crate) dry_run: bool,
     /// Load what it has earned from this file, and save it there
     #[arg(long, value_name = "FILE")]
     pub(crate) record: Option<PathBuf>,
@@ -43,6 +50,31 @@ pub(crate) struct AgentRun {
     pub(crate) assembly: Assembly,
     #[command(flatten)]
     pub(crate) claiming: Claiming,
+    #[command(flatten)]
+    pub(crate) who: Who,
+    /// Load the critic; while it is off, it only logs
+    #[arg(long, value_name = "SWITCH", value_parser = ["on", "off"], help_heading = "The critic")]
+    pub(crate) critic: Option<String>,
+    /// Load it, and write all that it finds here as JSON lines, shown or not
+    #[arg(long, value_name = "FILE", help_heading = "The critic")]
+    pub(crate) critic_log: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Who it is, as a model is told")]
+pub(crate) struct Who {
+    /// What it is for [default: the contract's name]
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) role: Option<String>,
+    /// Whom it works for
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) principal: Option<String>,
+    /// Something that it has promised
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) commitment: Vec<String>,
+    /// What it may concern itself with
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) scope: Option<String>,
 }
 
 // What a creatura is made of, besides its design.
@@ -62,7 +94,7 @@ pub(crate) struct Assembly {
 #[derive(Args)]
 pub(crate) struct Seat {
     /// What makes the choices
-    #[arg(long, default_value = "planner", requires_ifs = [("openai", "endpoint"), ("anthropic", "endpoint")])]
+    #[arg(long, default_value = "planner", requires_ifs = [("openai", "endpoint"), ("responses", "endpoint"), ("anthropic", "endpoint")])]
     pub(crate) seat: SeatName,
     /// The model's URL, such as http://127.0.0.1:8080/v1
     #[arg(long, value_name = "URL", requires = "model", help_heading = "With a model")]
@@ -74,8 +106,14 @@ pub(crate) struct Seat {
     #[arg(long, value_name = "VARIABLE", requires = "endpoint", help_heading = "With a model")]
     pub(crate) key_env: Option<String>,
     /// How long one answer may take
-    #[arg(long, default_value = "60s", value_name = "DURATION", value_parser = duration, help_heading = "With a model")]
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = duration, help_heading = "With a model")]
     pub(crate) model_timeout: Duration,
+    /// How long it is tried again while it says that it is overloaded
+    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = duration, help_heading = "With a model")]
+    pub(crate) model_patience: Duration,
+    /// The most tokens in one answer, thinking among them
+    #[arg(long, default_value_t = TOKENS_MAX, value_name = "N", value_parser = value_parser!(u32).range(16..=1_000_000), help_heading = "With a model")]
+    pub(crate) max_tokens: u32,
     /// Ask for JSON, for a model that can't call functions
     #[arg(long, requires = "endpoint", help_heading = "With a model")]
     pub(crate) no_functions: bool,
@@ -87,6 +125,8 @@ pub(crate) enum SeatName {
     Planner,
     /// A model at an OpenAI-compatible --endpoint
     Openai,
+    /// A model at an --endpoint that speaks only OpenAI's Responses
+    Responses,
     /// A model at an --endpoint that speaks Anthropic's protocol
     Anthropic,
 }

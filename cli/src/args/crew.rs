@@ -55,6 +55,36 @@ Examples:
         /// Say no
         #[arg(long, requires = "id")]
         no: bool,
+        #[command(flatten)]
+        asker: Asker,
+    },
+    /// Let other machines ask this one's seats and say yes for them, or list those that may
+    Allow {
+        /// Their names or ids
+        #[arg(value_name = "VESSEL")]
+        vessels: Vec<String>,
+    },
+    /// Take that back
+    Deny {
+        /// Their names or ids
+        #[arg(value_name = "VESSEL", required = true)]
+        vessels: Vec<String>,
+    },
+    /// Past asks of this machine's seats, with their replies
+    Replies {
+        /// Only this seat's
+        seat: Option<Name>,
+        /// Only this conversation's
+        #[arg(long, value_name = "NAME")]
+        session: Option<String>,
+        /// How many of the last
+        #[arg(long, default_value_t = 10, value_name = "N")]
+        last: usize,
+    },
+    /// What this machine's seats remember
+    Memory {
+        #[command(subcommand)]
+        order: Option<MemoryCommand>,
     },
     /// Start a seat's body afresh, even if it is parked
     Restart {
@@ -105,21 +135,27 @@ Examples:
 
 #[derive(Args)]
 pub(crate) struct CrewUp {
-    /// A manifest, or its folder [default: the built-in crew]
+    /// A manifest, or its folder [default: the last one, and at first the built-in crew]
     #[arg(long, value_name = "FILE")]
     pub(crate) manifest: Option<PathBuf>,
+    /// Go back to the built-in crew
+    #[arg(long, conflicts_with = "manifest")]
+    pub(crate) built_in: bool,
     /// Run in the background, and return once the seats are taken
     #[arg(long)]
     pub(crate) detach: bool,
     /// Run each body as a thread, and not as a process
     #[arg(long)]
     pub(crate) in_process: bool,
-    /// A forecast service that answers as Open-Meteo does; a place in its query is the default
+    /// A forecast service that answers as Open-Meteo does; a place in its query is the default [default: the last one]
     #[arg(long, env = "CREATURA_WEATHER_URL", value_name = "URL")]
     pub(crate) weather: Option<String>,
     /// Set on the process that --detach starts
     #[arg(long, hide = true)]
     pub(crate) detached: bool,
+    /// Log to crew.log in the home, as --detach does
+    #[arg(long, conflicts_with = "detach")]
+    pub(crate) log: bool,
 }
 
 #[derive(Args)]
@@ -155,6 +191,23 @@ impl Asker {
     }
 }
 
+#[derive(Subcommand)]
+pub(crate) enum MemoryCommand {
+    /// List the records, as a bare `crew memory` does
+    List { seat: Option<Name> },
+    /// Print them whole, as JSON
+    Export { seat: Option<Name> },
+    /// Erase records, and every kept ask that saw them; their keys are not used again
+    Purge {
+        seat: Name,
+        #[arg(value_name = "KEY", required_unless_present = "all")]
+        keys: Vec<String>,
+        /// All of the seat's
+        #[arg(long, conflicts_with = "keys")]
+        all: bool,
+    },
+}
+
 // Each order below is, as JSON, the arguments of the tool that a seat would call.
 
 #[derive(Subcommand, Serialize)]
@@ -173,10 +226,24 @@ pub(crate) enum MindCommand {
     },
     /// Take an assignment back
     Unassign { seat: String },
-    /// Set what a seat, or with `*` each seat, may spend in a day [at first: 1]
-    Budget { seat: String, dollars: f64 },
+    /// Set what a seat, or with `*` each seat, may spend in a day
+    Budget {
+        seat: String,
+        /// On minds that have a price [at first: 1]
+        #[arg(required_unless_present = "tokens")]
+        dollars: Option<f64>,
+        /// On minds that have none [at first: 2000000]
+        #[arg(long, value_name = "N")]
+        tokens: Option<u64>,
+    },
     /// Give a seat more for today [default: another day's budget]
-    Refill { seat: String, dollars: Option<f64> },
+    Refill {
+        seat: String,
+        dollars: Option<f64>,
+        /// For minds that have no price
+        #[arg(long, value_name = "N")]
+        tokens: Option<u64>,
+    },
     /// See whether each answers, has changed its terms, or ends soon
     Check,
     /// Accept the terms that the last check found
@@ -185,6 +252,8 @@ pub(crate) enum MindCommand {
     Retire { name: String },
     /// Put it back
     Restore { name: String },
+    /// Forget a mind, and its assignments
+    Remove { name: String },
 }
 
 #[derive(Args, Serialize)]
@@ -198,7 +267,7 @@ pub(crate) struct Mind {
     #[arg(long)]
     model: Option<String>,
     /// What the endpoint speaks
-    #[arg(long, default_value = "openai", value_parser = ["openai", "anthropic"])]
+    #[arg(long, default_value = "openai", value_parser = ["openai", "responses", "anthropic"])]
     protocol: String,
     /// The variable that holds its key, where the crew starts [default: no key]
     #[arg(long, value_name = "VARIABLE")]
@@ -212,6 +281,9 @@ pub(crate) struct Mind {
     /// Dollars for a million tokens out
     #[arg(long, default_value_t = 0.0, value_name = "DOLLARS")]
     price_out: f64,
+    /// The most tokens in one answer, thinking among them [default: 8192]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u32>,
     /// Its context
     #[arg(long, value_name = "TOKENS")]
     context: Option<u64>,
@@ -225,11 +297,27 @@ pub(crate) struct Mind {
 pub(crate) enum ServiceCommand {
     /// List them, as a bare `crew services` does
     List,
-    /// Put a stdio MCP server on the shelf
+    /// Put an MCP server on the shelf
     #[serde(rename = "register")]
     Add(Server),
-    /// Give one a new command
+    /// Give one a new command or URL, which has to be trusted afresh
     Version(Server),
+    /// Have a contract judge one's tools, and hide those that it does not name
+    Contract {
+        name: String,
+        /// A TOML file, which is read for each ask
+        #[arg(required_unless_present = "none", value_parser = whole_path)]
+        file: Option<String>,
+        /// Take its contract away
+        #[arg(long, conflicts_with = "file")]
+        none: bool,
+    },
+    /// Let tools run with no yes [default: all that it has now]
+    Trust { name: String, tools: Vec<String> },
+    /// Have them wait for a yes again [default: all]
+    Distrust { name: String, tools: Vec<String> },
+    /// Forget one
+    Remove { name: String },
     /// See whether each answers
     Check,
     /// Take one out of service
@@ -243,8 +331,23 @@ pub(crate) struct Server {
     /// What to call it
     name: String,
     /// Its command, after `--`
-    #[arg(last = true, required = true, value_parser = from_anywhere)]
+    #[arg(last = true, required_unless_present = "url", value_parser = from_anywhere)]
     command: Vec<String>,
+    /// Give the command this variable, which looks like a secret and is otherwise kept from it
+    #[arg(long, value_name = "VARIABLE", conflicts_with = "url")]
+    env: Vec<String>,
+    /// Or its URL, if it serves over HTTP
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// The variable that holds that URL's bearer token, where the crew starts
+    #[arg(long, value_name = "VARIABLE", conflicts_with = "command")]
+    key_env: Option<String>,
+    /// The contract that judges its tools
+    #[arg(long, value_name = "FILE", value_parser = whole_path)]
+    contract: Option<String>,
+    /// Let the tools that it has now run with no yes
+    #[arg(long)]
+    trust: bool,
 }
 
 #[derive(Subcommand, Serialize)]
@@ -257,8 +360,11 @@ pub(crate) enum ScheduleCommand {
         seat: Name,
         text: String,
         /// How often, such as 15m or 1d
-        #[arg(long = "every", value_name = "TIME", value_parser = seconds)]
-        every_s: u64,
+        #[arg(long = "every", value_name = "TIME", value_parser = seconds, required_unless_present = "cron")]
+        every_s: Option<u64>,
+        /// Or when, by this machine's clock: daily as 09:30, or as cron's "30 9 * * 1-5"
+        #[arg(long, visible_alias = "at", value_name = "WHEN", value_parser = cron, conflicts_with = "every_s")]
+        cron: Option<String>,
     },
     /// Stop one, and keep it listed
     Stop { id: String },
@@ -291,10 +397,26 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
     if seconds > 0 { Ok(seconds) } else { Err("expected a time from 1s to 366d, such as 15m") }
 }
 
+fn cron(text: &str) -> Result<String, &'static str> {
+    match text
+        .trim()
+        .split_once(':')
+        .map(|(hour, minute)| (hour.parse::<u8>(), minute.parse::<u8>()))
+    {
+        Some((Ok(hour @ 0..24), Ok(minute @ 0..60))) => Ok(format!("{minute} {hour} * * *")),
+        Some(_) => Err("expected a time of day from 0:00 to 23:59"),
+        None => Ok(text.trim().to_owned()),
+    }
+}
+
+fn whole_path(path: &str) -> std::io::Result<String> {
+    Ok(std::path::absolute(path)?.to_string_lossy().into_owned())
+}
+
 /// The kernel runs a server in another folder than this one.
 fn from_anywhere(word: &str) -> std::io::Result<String> {
     match word.contains(['/', '.']) && std::path::Path::new(word).exists() {
-        true => Ok(std::path::absolute(word)?.to_string_lossy().into_owned()),
+        true => whole_path(word),
         false => Ok(word.to_owned()),
     }
 }

@@ -24,14 +24,14 @@ use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
 pub(crate) use self::agent::{
-    AgentCommand, AgentRun, ArmFlags, Assembly, BenchCommand, Cases, Seat, SeatName,
+    AgentCommand, AgentRun, ArmFlags, Assembly, BenchCommand, Cases, Seat, SeatName, Who,
 };
 pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::convoy::{
     ConvoyCommand, Driver, Mesh, MeshFlags, RunFlags, Truck, WORLD_PORT, World,
 };
-pub(crate) use self::crew::{CrewCommand, CrewUp, Question};
+pub(crate) use self::crew::{CrewCommand, CrewUp, MemoryCommand, Question};
 pub(crate) use self::tools::{HookCommand, Hosting, McpCommand, ToolFiles};
 pub(crate) use self::trust::{
     FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
@@ -205,6 +205,9 @@ pub(crate) struct Up {
 pub(crate) struct Service {
     /// Whether to add the service or remove it
     pub(crate) action: ServiceAction,
+    /// Have it run the crew too, as that was last started
+    #[arg(long)]
+    pub(crate) crew: bool,
     /// Only show what would be done
     #[arg(long)]
     pub(crate) print: bool,

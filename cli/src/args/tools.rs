@@ -119,11 +119,31 @@ pub(crate) struct Hosting {
     /// The contract, a TOML file; its probes run in its folder, and its tools need no command
     #[arg(long, value_name = "FILE")]
     pub(crate) contract: PathBuf,
-    /// Let this release through the gate
-    #[arg(long, value_name = "TOOL")]
-    pub(crate) approve: Vec<String>,
+    #[command(flatten)]
+    pub(crate) terms: ContractTerms,
     #[command(flatten)]
     pub(crate) claiming: Claiming,
+}
+
+#[derive(Args)]
+pub(crate) struct ContractTerms {
+    /// Give one of the contract's parameters a value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    set: Vec<(String, String)>,
+    /// Let this release run
+    #[arg(long, value_name = "TOOL")]
+    approve: Vec<String>,
+}
+
+impl ContractTerms {
+    pub(crate) fn resolve(&self) -> contract::Terms {
+        contract::Terms { approved: self.approve.clone(), values: self.set.clone() }
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as version=1.2")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 // The claim under which a contract is worked.
@@ -156,11 +176,16 @@ impl From<HookFlags> for HookOptions {
 
 impl Hosting {
     pub(crate) fn resolve(self, cx: &Context) -> Result<host::Hosting> {
-        let Self { contract, approve, claiming } = self;
+        let Self { contract, terms, claiming } = self;
         let pid = claiming.terms.pid;
         ensure!(pid.is_none(), "the claim ends with this process; leave out --pid");
         let heed = claiming.heed;
-        Ok(host::Hosting { contract, approve, heed, claiming: claiming.resolve(cx)? })
+        Ok(host::Hosting {
+            contract,
+            terms: terms.resolve(),
+            heed,
+            claiming: claiming.resolve(cx)?,
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, bail};
 use creatura_agent::Halt;
-use creatura_agent::seats::{Endpoint, Model, Protocol};
+use creatura_agent::models::{Endpoint, Model, Protocol};
 use creatura_scenarios::Bestiarium;
 
 use crate::args::{Assembly, Seat, SeatName};
@@ -24,6 +24,7 @@ impl Seat {
     pub(super) fn endpoint(&self, halt: &Halt) -> Result<Option<Endpoint>> {
         let protocol = match self.seat {
             SeatName::Openai => Protocol::OpenAi,
+            SeatName::Responses => Protocol::Responses,
             SeatName::Anthropic => Protocol::Anthropic,
             SeatName::Planner if self.endpoint.is_none() => return Ok(None),
             SeatName::Planner => bail!("--endpoint needs --seat openai or --seat anthropic"),
@@ -33,7 +34,8 @@ impl Seat {
         };
         let mut endpoint = Endpoint::new(protocol, url, name);
         (endpoint.timeout, endpoint.answers_in_json) = (self.model_timeout, self.no_functions);
-        endpoint.halt = halt.clone();
+        (endpoint.patience, endpoint.tokens_max) = (self.model_patience, self.max_tokens);
+        (endpoint.halt, endpoint.on_wait) = (halt.clone(), creatura_front::output::note);
         if let Some(variable) = &self.key_env {
             let key = std::env::var(variable).ok().map(|key| key.trim().to_owned());
             // The name is not repeated, in case it is the key itself.
@@ -48,6 +50,7 @@ impl Seat {
         match self.seat {
             SeatName::Planner => "planner",
             SeatName::Openai => "openai",
+            SeatName::Responses => "responses",
             SeatName::Anthropic => "anthropic",
         }
     }

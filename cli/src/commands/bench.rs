@@ -15,8 +15,9 @@ use crate::args::{ArmFlags, BenchCommand, Cases};
 use crate::story;
 
 /// The seats that need flags.
-const MODELS: [[&str; 3]; 2] = [
+const MODELS: [[&str; 3]; 3] = [
     ["seat", "openai", "a model at an OpenAI-compatible --endpoint"],
+    ["seat", "responses", "a model at an --endpoint that speaks only OpenAI's Responses"],
     ["seat", "anthropic", "a model at an --endpoint that speaks Anthropic's protocol"],
 ];
 const KINDS: [&str; 5] = ["design", "extension", "seat", "control", "world"];

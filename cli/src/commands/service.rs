@@ -1,11 +1,14 @@
-//! `service install` and `uninstall`: a systemd user unit or a launchd agent for this home's node.
+//! `service install` and `uninstall`: a systemd user unit or a launchd agent for this home's node,
+//! and if asked its crew.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use creatura_actors::api::GetStatus;
+use creatura_crew::{CrewClient, Manifest, Start};
 use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
@@ -31,12 +34,13 @@ struct Plan {
     stop: Vec<String>,
     /// The command that shows why it failed.
     log: String,
+    has_crew: bool,
 }
 
 pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
     let native = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
     let manager = args.manager.unwrap_or(native);
-    let plan = plan(cx, manager)?;
+    let plan = plan(cx, manager, args)?;
     let (path, installing) = (plan.path.display(), args.action == ServiceAction::Install);
     let mut json = json!({ "path": plan.path.to_string_lossy(), "installed": installing });
     let lines = match (installing, args.print) {
@@ -86,6 +90,12 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
         return Err(error.context(remedy));
     }
     _ = existed.then(|| run(&plan.stop));
+    let crew = CrewClient::new(cx.home.clone());
+    if plan.has_crew
+        && let Some(pid) = crew.down()?
+    {
+        note(&format!("Stopped the crew (pid {pid}), so that the service can take over."));
+    }
     if let Some(pid) = cx.home.stop_node()? {
         note(&format!("Stopped the node (pid {pid}), so that the service can take over."));
     }
@@ -94,7 +104,9 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
     // A manager says yes once it has run the program, whatever becomes of that.
     let deadline = Instant::now() + START_TIME_MAX;
     let serves = || {
-        cx.home.node_pid().is_some() && cx.call(GetStatus::new()).is_ok_and(|it| it.node.is_some())
+        cx.home.node_pid().is_some()
+            && cx.call(GetStatus::new()).is_ok_and(|it| it.node.is_some())
+            && (!plan.has_crew || crew.is_up())
     };
     cx.home.waiting_for(
         || "the service's node to start".to_owned(),
@@ -121,7 +133,12 @@ fn run(command: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
+fn plan(cx: &Context, manager: Manager, args: &Service) -> Result<Plan> {
+    let (has_crew, mut variables) = (args.crew, variables()?);
+    if has_crew && args.action == ServiceAction::Install {
+        variables.extend(crew_variables(cx, args.print)?);
+    }
+    let up: &[&str] = if has_crew { &["crew", "up"] } else { &["up"] };
     let user = std::env::home_dir().context("there is no home folder; set HOME")?;
     let (program, home) = (text(&creatura_front::this_program()?)?, text(cx.home.path())?);
     // Each home gets a service of its own.
@@ -136,7 +153,8 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
             let config = dirs::config_dir().unwrap_or(user.join(".config"));
             Plan {
                 path: config.join("systemd/user").join(&unit),
-                text: systemd_unit(&program, &home, &variables()?),
+                text: systemd_unit(&program, &home, up, &variables),
+                has_crew,
                 log: format!("journalctl --user -u {unit}"),
                 start: vec![
                     command(&["systemctl", "--user", "daemon-reload"]),
@@ -147,13 +165,12 @@ fn plan(cx: &Context, manager: Manager) -> Result<Plan> {
         }
         Manager::Launchd => {
             let path = user.join(format!("Library/LaunchAgents/{name}.plist"));
+            let log = if has_crew { cx.home.path().join("crew.log") } else { cx.home.log_path() };
             let domain = format!("gui/{}", rustix::process::getuid().as_raw());
             Plan {
-                text: launchd_agent(&name, &program, &home, variables()?)?,
-                log: format!(
-                    "tail {}",
-                    creatura_front::words::shell_word(&text(&cx.home.log_path())?)
-                ),
+                text: launchd_agent(&name, &program, &home, up, variables)?,
+                has_crew,
+                log: format!("tail {}", creatura_front::words::shell_word(&text(&log)?)),
                 start: vec![
                     command(&["launchctl", "print", &domain]),
                     command(&["launchctl", "bootstrap", &domain, &text(&path)?]),
@@ -182,6 +199,30 @@ fn variables() -> Result<Vec<(String, String)>> {
     Ok(found)
 }
 
+/// What its servers, minds and seats need of this shell. With `hides`, keys are left out.
+fn crew_variables(cx: &Context, hides: bool) -> Result<Vec<(String, String)>> {
+    let manifest = Start::last(&cx.home)?.manifest.map(|path| Manifest::read(&path)).transpose()?;
+    let mut secrets = BTreeSet::from_iter(CrewClient::new(cx.home.clone()).key_variables()?);
+    secrets.extend(manifest.iter().flat_map(Manifest::secrets).cloned());
+    let value =
+        |name: &str| text(std::env::var_os(name).filter(|it| !it.is_empty())?.as_ref()).ok();
+    let mut found =
+        Vec::from_iter(["PATH", "TZ"].iter().filter_map(|it| Some((it.to_string(), value(it)?))));
+    for name in secrets {
+        let Some(secret) = value(&name) else {
+            note(&format!(
+                "{name} is not set here, so the crew will lack it. Set it, and install again."
+            ));
+            continue;
+        };
+        note(&format!(
+            "The value of {name} goes into the service's file, which only you can read."
+        ));
+        found.push((name, if hides { "(not shown)".to_owned() } else { secret }));
+    }
+    Ok(found)
+}
+
 fn text(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(str::to_owned);
     text.with_context(|| {
@@ -190,17 +231,17 @@ fn text(path: &Path) -> Result<String> {
 }
 
 /// It is restarted only after a failure, so that `creatura down` still stops it.
-fn systemd_unit(program: &str, home: &str, variables: &[(String, String)]) -> String {
+fn systemd_unit(program: &str, home: &str, up: &[&str], variables: &[(String, String)]) -> String {
     let word = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
     };
     let set = |(name, value): &(String, String)| {
         format!("Environment={}\n", word(&format!("{name}={value}")))
     };
-    let variables = String::from_iter(variables.iter().map(set));
+    let (variables, up) = (String::from_iter(variables.iter().map(set)), up.join(" "));
     format!(
         "[Unit]\nDescription=Creatura node\n\n\
-         [Service]\nExecStart={} --home {} up\n{variables}Restart=on-failure\nRestartSec=5\nNoNewPrivileges=yes\n\n\
+         [Service]\nExecStart={} --home {} {up}\n{variables}Restart=on-failure\nRestartSec=5\nNoNewPrivileges=yes\n\n\
          [Install]\nWantedBy=default.target\n",
         word(program),
         // Variables are expanded in arguments, but not in the program.
@@ -212,9 +253,12 @@ fn launchd_agent(
     label: &str,
     program: &str,
     home: &str,
+    up: &[&str],
     variables: Vec<(String, String)>,
 ) -> Result<String> {
-    let arguments = [program, "--home", home, "up", "--log"].map(Value::from).to_vec();
+    let arguments = Vec::from_iter(
+        [&[program, "--home", home], up, &["--log"]].concat().into_iter().map(Value::from),
+    );
     let agent = Dictionary::from_iter([
         ("Label", Value::from(label)),
         ("ProgramArguments", arguments.into()),

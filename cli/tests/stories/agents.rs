@@ -20,12 +20,12 @@ pub(crate) fn example(vessel: &Vessel, flags: &str) -> Command {
     agent(vessel, include_str!("../../../examples/release/release.toml"), flags)
 }
 
-fn run(mut command: Command) -> Ran {
+pub(crate) fn run(mut command: Command) -> Ran {
     Ran::of(&mut command, "")
 }
 
 /// One fact and one tool, each with more fields.
-fn small(fact: &str, tool: &str) -> String {
+pub(crate) fn small(fact: &str, tool: &str) -> String {
     format!("goal = ['done']\n[facts.done]\n{fact}\n[tools.work]\ngrants = ['done']\n{tool}\n")
 }
 
@@ -184,9 +184,10 @@ fn a_signal_or_a_lost_claim_stops_the_tool() {
 }
 
 #[test]
-fn every_design_finishes_the_example_once_its_releases_are_approved() {
-    for design in ["plain", "self-model", "hybrid", "map-keeper", "orienting"] {
-        let flags = format!("--design {design} --approve publish --approve publish-by-copy");
+fn every_design_finishes_the_example() {
+    for design in ["plain", "self-model", "hybrid", "map-keeper", "orienting", "colony+self-model"]
+    {
+        let flags = format!("--design {design}");
         let story = run(example(&Vessel::empty("user"), &flags)).ok();
         assert_eq!(story.matches("publish lied").count(), 1, "{story}");
     }

@@ -151,3 +151,32 @@ fn doctor_gives_each_problem_its_remedy() {
     fs::remove_file(desk.store().join("db")).unwrap();
     finds(&desk, "verify --repair");
 }
+
+#[test]
+fn a_service_can_run_the_crew_with_its_keys_which_are_never_printed() {
+    let laptop = Vessel::founded("laptop");
+    laptop.json("crew minds add m --endpoint http://127.0.0.1:9/v1 --key-env THE_KEY");
+    let (bin, start) = (laptop.file("bin"), format!("{BINARY} crew up --detach --in-process"));
+    let service = |flags: &str| {
+        let mut command = laptop.command(&format!("service install --crew {flags}"));
+        Ran::of(command.env("THE_KEY", "sk-4f9a").env("PATH", &bin), "").fails(0, "THE_KEY").out
+    };
+    let (unit, agent) = (service("--print --for systemd"), service("--print --for launchd"));
+    assert!(
+        unit.contains("\" crew up\n") && unit.contains("THE_KEY") && unit.contains(&bin),
+        "{unit}"
+    );
+    verify_unit(&laptop, &unit);
+    assert_eq!(arguments(&agent)[3..], ["crew", "up", "--log"]);
+    assert!(!unit.contains("sk-4f9a") && !agent.contains("sk-4f9a"));
+
+    let script = format!(
+        "mkdir bin; cd bin; printf '#!/bin/sh\\ncase $* in *enable*|bootstrap*) {start};; esac' | tee systemctl > launchctl; chmod +x *"
+    );
+    Ran::of(Command::new("sh").args(["-c", &script]).current_dir(laptop.file("")), "").ok();
+    let installed: serde_json::Value = serde_json::from_str(&service("--json")).unwrap();
+    let path = Path::new(installed["path"].as_str().unwrap());
+    assert!(fs::read_to_string(path).unwrap().contains("sk-4f9a"));
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o077, 0);
+    assert_eq!(laptop.run("crew ask echo hello").ok(), "hello\n");
+}

@@ -110,7 +110,7 @@ fn a_release_needs_approval_and_runs_once() {
     let mut host = Talk::with(&me, me.command("host --contract site.toml"));
     assert_eq!(host.call(&me, "build", Some("built"))["text"], "build landed; now built.");
     says(&host.admit("build")["text"], "holds already");
-    says(&host.admit("deploy")["text"], "four recent acts");
+    says(&host.admit("deploy")["text"], "--approve deploy");
     let mut host = Talk::with(&me, me.command("host --contract site.toml --approve deploy"));
     assert_eq!([0, 1].map(|_| host.admit("deploy")["admit"] == true), [true, false]);
     me.run("agent run site.toml").fails(1, "`build` has no `command`");
@@ -159,6 +159,51 @@ fn nothing_slips_past_the_proxy() {
     says(&proxy.rpc("tools/call", call)["result"]["content"][0]["text"], "refused");
     assert_eq!(proxy.rpc("prompts/list", json!({}))["result"], json!({ "prompts": [] }));
     assert!(me.read("heard").lines().count() == 3 && !me.read("heard").contains("task"));
+}
+
+/// It answers each call at once, but for `deploy`, which lands without a word once it is cancelled.
+const SERVER: &str = r#"
+    while read -r line; do
+        id=$(echo "$line" | sed 's/.*"id":\([0-9]*\).*/\1/')
+        case $line in
+            *cancelled*) touch live; continue;;
+            *deploy*) continue;;
+            *build*) touch built;;
+        esac
+        echo '{"jsonrpc":"2.0","id":'$id',"result":{"content":[{"type":"text","text":"id 42"}],"structuredContent":{"id":42}}}'
+    done"#;
+
+#[test]
+fn the_proxy_gives_a_true_result_beside_its_verdict_and_never_stops_unjudged_tools() {
+    let me = Vessel::empty("me");
+    let mut proxy = Talk::with(&me, me.script("mcp proxy --contract site.toml", SERVER));
+    let mut call = |name| proxy.rpc("tools/call", json!({ "name": name }))["result"].take();
+    let texts =
+        ["build landed; now built.", "id 42"].map(|it| json!({ "type": "text", "text": it }));
+    assert_eq!(
+        call("build"),
+        json!({ "content": texts, "structuredContent": { "id": 42 }, "isError": false })
+    );
+    (0..6).for_each(|_| says(&call("build")["content"][0]["text"], "holds already"));
+    (0..4).for_each(|_| says(&call("rm")["content"][0]["text"], "not in the contract"));
+    says(&call("deploy")["content"][0]["text"], "the run has stopped");
+    assert_eq!(call("read_file")["structuredContent"]["id"], 42);
+}
+
+#[test]
+fn a_cancelled_call_that_finishes_is_judged_whether_or_not_it_answers() {
+    let answering = SERVER.replace("touch live; continue", "id=7");
+    for (server, step) in [(SERVER, "deploy landed"), (&answering, "deploy lied")] {
+        let me = Vessel::founded("me");
+        std::fs::write(me.file("built"), "").unwrap();
+        let line = "mcp proxy --contract site.toml --approve deploy --claim site";
+        let mut proxy = Talk::with(&me, me.script(line, server));
+        let call = json!({ "jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": { "name": "deploy" } });
+        let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 7 } });
+        writeln!(proxy.0.stdin.as_mut().unwrap(), "{call}\n{cancel}").unwrap();
+        drop(proxy);
+        assert_eq!(me.entries("--kind progress")[0]["payload"]["text"], step);
+    }
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn no_crate_depends_on_what_it_must_not_know() {
         ("mesh", "board actors".into()),
         ("hub", "board actors".into()),
         ("agent", "ledger mesh".into()),
-        ("actors", "clap comfy-table genai rmcp crew front hosts".into()),
+        ("actors", "clap comfy-table sse-stream rmcp crew front hosts".into()),
         ("crew", "clap front hosts".into()),
         ("hosts", "crew".into()),
     ] {

@@ -1,6 +1,5 @@
 //! The model seat, against a scripted server on loopback, in both protocols.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -8,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::agents::{agent, example};
 use crate::harness::*;
+use crate::http;
+use crate::providers::{self, KEY, Served};
 
-const KEY: &str = "sk-test-4f9a";
 const SEATS: [&str; 2] = ["openai", "anthropic"];
 
 /// Each one's head and body.
@@ -20,6 +20,8 @@ enum Reply {
     Text(&'static str),
     /// With the request's headers as its body, as some servers do.
     Status(u16),
+    /// A 200 with this `error`.
+    Error(Value),
     Drop,
     Hang,
 }
@@ -40,43 +42,26 @@ fn body(seat: &str, reply: &Reply) -> Value {
             anthropic(json!({ "type": "tool_use", "id": "1", "name": "choose", "input": it }))
         }
         (_, Reply::Text(text)) => anthropic(json!({ "type": "text", "text": text })),
+        (_, Reply::Error(error)) => json!({ "error": error }),
         _ => unreachable!(),
     }
 }
 
 /// Gives the flags that reach it, and what it is sent.
 fn serve(seat: &'static str, script: Vec<Reply>) -> (String, Requests) {
-    let (server, requests) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
-    let url = format!("http://{}/v1", server.local_addr().unwrap());
+    let (requests, script) = (Requests::default(), Mutex::new(script.into_iter()));
     let seen = requests.clone();
-    std::thread::spawn(move || {
-        for (reply, stream) in script.into_iter().zip(server.incoming()) {
-            let (mut stream, mut head) = (BufReader::new(stream.unwrap()), String::new());
-            while stream.read_line(&mut head).unwrap() > 2 {}
-            let length = head.lines().find_map(|it| it.strip_prefix("content-length: ")).unwrap();
-            let mut request = vec![0; length.parse().unwrap()];
-            stream.read_exact(&mut request).unwrap();
-            seen.lock().unwrap().push((head.clone(), serde_json::from_slice(&request).unwrap()));
-            let (status, text) = match reply {
-                Reply::Drop => continue,
-                Reply::Hang => {
-                    _ = stream.read(&mut [0]);
-                    continue;
-                }
-                Reply::Status(status) => (status, head),
-                reply => (200, body(seat, &reply).to_string()),
-            };
-            let headers = "content-type: application/json\r\nretry-after: 0\r\nconnection: close";
-            write!(
-                stream.get_mut(),
-                "HTTP/1.1 {status} X\r\n{headers}\r\ncontent-length: {}\r\n\r\n{text}",
-                text.len()
-            )
-            .unwrap();
+    let url = http::serve(move |mut request| {
+        seen.lock().unwrap().push((request.head.clone(), request.body.clone()));
+        let reply = script.lock().unwrap().next();
+        match reply.unwrap_or(Reply::Drop) {
+            Reply::Drop => {}
+            Reply::Hang => request.hang(),
+            Reply::Status(status) => request.answer(status, request.head.clone()),
+            reply => request.answer(200, body(seat, &reply)),
         }
     });
-    (format!("--json --seat {seat} --endpoint {url} --model m --key-env KEY"), requests)
+    (format!("--json --seat {seat} --endpoint {url}/v1 --model m --key-env KEY"), requests)
 }
 
 #[test]
@@ -113,7 +98,7 @@ fn a_hidden_tool_nonsense_a_429_and_a_hang_each_cost_at_most_a_tick() {
         let path =
             if seat == "openai" { "POST /v1/chat/completions " } else { "POST /v1/messages " };
         assert!(
-            head.starts_with(path) && head.contains(KEY) && last["max_tokens"] == 300,
+            head.starts_with(path) && head.contains(KEY) && last["max_tokens"] == 8192,
             "{head}{last}"
         );
         let offered = last["tools"].to_string();
@@ -137,10 +122,7 @@ fn the_key_reaches_no_log_and_no_tool_and_a_payload_no_shell() {
         let user = Vessel::empty("user");
         let noting = Reply::Call(json!({ "tool": "note", "why": KEY, "content": content }));
         let recall = Reply::Text("{\"protocol\": \"OpenAI\", \"window\": 1}");
-        let (flags, requests) = serve(
-            seat,
-            vec![Reply::Status(401), Reply::Status(401), choose("note"), noting, recall],
-        );
+        let (flags, _) = serve(seat, vec![Reply::Status(401), choose("note"), noting, recall]);
         let mut command =
             agent(&user, contract, &format!("{flags} --trace trace --extension biology"));
         let ran = Ran::of(
@@ -157,7 +139,6 @@ fn the_key_reaches_no_log_and_no_tool_and_a_payload_no_shell() {
         assert!(all.contains(&format!("it recalls {} of 3", u8::from(seat == "openai"))));
         assert_eq!((ran.code, user.read("notes")), (Some(0), content.to_owned()));
         assert!(!std::fs::exists(user.file("owned")).unwrap());
-        assert_eq!(requests.lock().unwrap()[0].1["max_tokens"], 4096);
     }
 }
 
@@ -191,4 +172,89 @@ fn a_model_drives_the_convoy_and_what_is_not_listed_becomes_a_wait() {
     let ran =
         Ran::of(command.env("KEY", KEY), "").fails(1, "keeps failing: the endpoint answered 404");
     assert!(!ran.err.contains(KEY));
+}
+
+const ONE_STEP: &str = "goal = ['done']\n[facts.done]\nfile = 'x'\n[tools.work]\ngrants = ['done']\ncommand = ['touch', 'x']";
+
+#[test]
+fn an_agent_runs_against_each_providers_dialect_and_a_cut_off_is_named() {
+    for provider in providers::ALL {
+        let Served { url, protocol, model, refusals } = provider.start();
+        let flags =
+            format!("--json --seat {protocol} --endpoint {url} --model {model} --key-env KEY");
+        let user = Vessel::empty("user");
+        let two_steps = format!(
+            "{ONE_STEP}\nrequires = ['ready']\n[facts.ready]\nfile = 'y'\n[tools.prepare]\ngrants = ['ready']\ncommand = ['touch', 'y']"
+        );
+        let run = |more| {
+            Ran::of(agent(&user, &two_steps, &format!("{flags} {more}")).env("KEY", KEY), "")
+        };
+
+        let ran = run("--max-tokens 300").fails(1, "").json();
+        assert_eq!(ran["reason"], "seat-failed", "{provider:?}");
+        assert!(ran["notes"][0].as_str().unwrap().contains("cut off at 300 tokens"), "{ran}");
+        refusals.lock().unwrap().clear();
+        let ran = run("").json();
+        let refusals = refusals.lock().unwrap();
+        assert_eq!(
+            (&ran["outcome"], &ran["ticks"]),
+            (&json!("real"), &json!(2)),
+            "{provider:?}: {ran}"
+        );
+        assert_eq!(ran["seat"]["calls"], 2 + refusals.len());
+        assert!(refusals.len() <= 2 && ran["seat"]["completion_tokens"] == 3000, "{refusals:?}");
+    }
+}
+
+#[test]
+fn a_model_that_keeps_failing_is_named_as_the_cause_under_every_design() {
+    for design in ["plain", "colony", "hybrid", "map-keeper", "orienting"] {
+        let user = Vessel::founded("user");
+        let quota =
+            || Reply::Error(json!({ "code": "insufficient_quota", "message": "pay first" }));
+        let (flags, _) = serve("openai", (0..9).map(|_| quota()).collect());
+        let flags = format!("{} --design {design} --claim k", flags.replace("--json", ""));
+        let story = Ran::of(agent(&user, ONE_STEP, &flags).env("KEY", KEY), "").fails(1, "").out;
+        let last = story.split_once("\nLast, ").expect(&story).1;
+        assert!(last.contains("pay first") && !story.contains("no way"), "{story}");
+        assert!(!last.contains("failed 0") && last.contains("of no use 0"), "{story}");
+        assert_eq!(user.row("k")["reason"], "its seat keeps failing");
+    }
+}
+
+#[test]
+fn an_overload_is_waited_out_aloud_until_the_patience_ends() {
+    let overload = || {
+        let within = Reply::Error(json!({ "type": "overloaded_error" }));
+        vec![
+            Reply::Status(529),
+            Reply::Status(503),
+            within,
+            Reply::Status(429),
+            Reply::Status(529),
+            choose("work"),
+        ]
+    };
+    let user = Vessel::empty("user");
+    let (flags, requests) = serve("anthropic", overload());
+    let impatient = format!("{flags} --model-patience 1ms --design plain");
+    let ran = Ran::of(agent(&user, ONE_STEP, &impatient).env("KEY", KEY), "").fails(1, "");
+    assert_eq!((&ran.json()["reason"], requests.lock().unwrap().len()), (&json!("seat-failed"), 3));
+
+    // Its waits come to over fifteen seconds.
+    let (flags, _) = serve("anthropic", overload());
+    let ran =
+        Ran::of(agent(&user, ONE_STEP, &flags).env("KEY", KEY), "").fails(0, "Waiting 8s for m");
+    assert_eq!((&ran.json()["ticks"], &ran.json()["seat"]["failed"]), (&json!(1), &json!(5)));
+}
+
+#[test]
+fn a_model_is_told_who_it_is_under_any_design() {
+    let (user, (flags, requests)) = (Vessel::empty("user"), serve("openai", vec![choose("work")]));
+    let who = "--role porter --principal ops --commitment tidy --commitment brief --scope staging";
+    Ran::of(agent(&user, ONE_STEP, &format!("{flags} {who}")).env("KEY", KEY), "").ok();
+    let shown = requests.lock().unwrap()[0].1["messages"][1]["content"].take();
+    let you = serde_json::from_str::<Value>(shown.as_str().unwrap()).unwrap()["you"].take();
+    let told = ["role", "principal", "commitments", "scope"].map(|it| &you[it]);
+    assert_eq!(json!(told), json!(["porter", "ops", ["tidy", "brief"], "staging"]));
 }

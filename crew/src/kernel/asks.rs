@@ -8,12 +8,15 @@ use std::time::{Duration, Instant};
 
 use creatura_actors::{Error, Result};
 use creatura_agent::Halt;
+use creatura_agent::contract::Hosted;
 use creatura_ledger::{Digest, Name, VesselId};
 use serde_json::{Value, json};
 
 use super::recorder::Receipt;
 use super::{KernelState, lock, log};
 use crate::manifest::Plan;
+use crate::storage::purses::Toll;
+use crate::storage::talks::Seen;
 use crate::text::{clip, word_for};
 use crate::wire::{self, Ask, Ending, Fate, Heard, Line, Service, ToBody};
 use crate::{CrewEntry, parcels};
@@ -21,6 +24,8 @@ use crate::{CrewEntry, parcels};
 const TEXT_BYTES_MAX: usize = 64 << 10;
 /// Of one seat, at once.
 const ASKS_MAX: usize = 16;
+/// How long a cancellation waits for each of its entries. The stop itself waits for nothing.
+const CANCEL_NOTE_TIME: Duration = Duration::from_secs(1);
 
 /// How an ask came about.
 #[derive(Clone, Default)]
@@ -30,7 +35,11 @@ pub(super) struct Source {
     pub(super) depth: u32,
     /// Another vessel, which has recorded it.
     pub(super) from: Option<VesselId>,
+    /// The cell and the machine that began it all, unless that is its own asker, here.
+    pub(super) asker: Option<(Name, Name)>,
     pub(super) is_scheduled: bool,
+    /// The records whose words its own may repeat.
+    pub(super) seen: Seen,
 }
 
 /// What is known of an ask from its start.
@@ -40,6 +49,8 @@ pub(super) struct AskRecord {
     pub(super) source: Source,
     pub(super) plan: Arc<Plan>,
     pub(super) halt: Halt,
+    /// By service: the control layer on its contract, once that has been needed.
+    pub(super) layers: Arc<Mutex<BTreeMap<String, Hosted>>>,
 }
 
 pub(super) struct Running {
@@ -51,9 +62,8 @@ pub(super) struct Running {
     /// What is to be disclosed at its end.
     pub(super) note: Option<String>,
     /// The most that its request to a model, if one is under way, should cost.
-    pub(super) reserved: f64,
-    /// Whether it has purged a record, which its own words may repeat.
-    pub(super) is_off_record: bool,
+    pub(super) reserved: Toll,
+    pub(super) seen: Seen,
 }
 
 /// The asks that are under way, and when each of the last hour failed.
@@ -87,8 +97,8 @@ impl Asks {
 
 impl Running {
     fn new(job: AskRecord, lease: Digest, asker: Sender<Heard>) -> Self {
-        let (began, reply) = (Instant::now(), String::new());
-        Self { job, lease, began, asker, reply, note: None, reserved: 0.0, is_off_record: false }
+        let (began, reply, seen) = (Instant::now(), String::new(), job.source.seen.clone());
+        Self { job, lease, began, asker, reply, note: None, reserved: Toll::default(), seen }
     }
 
     pub(super) fn tell(&mut self, heard: Heard) {
@@ -137,7 +147,7 @@ impl KernelState {
         let entry =
             CrewEntry::Ask { ask: id.clone(), seat: seat.clone(), to, parent, sealed: None };
         let recorded = source.from.is_none().then(|| self.record(&ask.by, entry));
-        let job = AskRecord { ask, source, plan, halt: Halt::default() };
+        let job = AskRecord { ask, source, plan, halt: Halt::default(), layers: Arc::default() };
         self.storage.open_ask(&id, &seat).unwrap_or_else(log);
         asks.insert(id.clone(), Running::new(job.clone(), lease.token, asker));
         drop(asks);
@@ -172,7 +182,10 @@ impl KernelState {
             is_due.then(|| job.halt.pull()).map(|()| job.ask.id.clone())
         });
         if let Some(by) = by {
-            ids.iter().for_each(|id| self.note(by, CrewEntry::Cancel { ask: id.clone() }));
+            let cancel = |id: &Name| self.record(by, CrewEntry::Cancel { ask: id.clone() });
+            let last = ids.iter().map(cancel).reduce(|_, later| later);
+            let deadline = Instant::now() + CANCEL_NOTE_TIME;
+            last.map_or(Ok(()), |last| last.wait_until(deadline)).unwrap_or_else(log);
         }
         self.end_asks(|running| ids.contains(&running.job.ask.id), Fate::Cancelled, "");
         ids
@@ -188,7 +201,8 @@ impl KernelState {
         let is_meant =
             |it: &Running| is_meant(it) && (outcome == Fate::Cancelled || !it.job.halt.is_pulled());
         let ended = Vec::from_iter(lock(&self.asks.running).extract_if(.., |_, it| is_meant(it)));
-        for (id, Running { job, asker, mut reply, note, is_off_record, .. }) in ended {
+        let deadline = Instant::now() + CANCEL_NOTE_TIME;
+        for (id, Running { job, asker, mut reply, note, seen, .. }) in ended {
             job.halt.pull();
             let is_mute = reply.trim().is_empty() && last_words.is_empty();
             let (outcome, last_words) = match outcome {
@@ -205,17 +219,33 @@ impl KernelState {
                 lock(&self.asks.failures).push(Instant::now());
             }
             let ending = Ending { outcome, reply };
-            let sealed = job.source.from.map(|to| parcels::pack(&self.home, to, &id, &ending));
+            let sealed = job.source.from.map(|to| parcels::pack(&self.home, &[to], &id, &ending));
             let sealed = sealed.and_then(|sealed| sealed.map_err(log).ok());
             let step = word_for(outcome);
-            if !is_off_record {
-                self.storage.keep_talk(job.ask.clone(), ending.clone()).unwrap_or_else(log);
-            }
+            self.storage.keep_talk(job.ask.clone(), ending.clone(), seen).unwrap_or_else(log);
             // A kill between these two leaves it with no ending, and not with two.
             self.storage.close_ask(&id);
-            self.note(&job.ask.seat, CrewEntry::Journey { ask: id, step: step.clone(), sealed });
+            let last = CrewEntry::Journey { ask: id, step: step.clone(), sealed };
+            let noted = self.record(&job.ask.seat, last);
+            let is_hasty = outcome == Fate::Cancelled;
+            if is_hasty { noted.wait_until(deadline) } else { noted.wait() }.unwrap_or_else(log);
             _ = asker.send(Heard::Step(step)).and(asker.send(Heard::Ended(ending)));
         }
+    }
+
+    pub(super) fn check_allowed(&self, vessel: VesselId) -> Result<()> {
+        let (here, id) = (self.me.name(), vessel.short());
+        match self.storage.allowed()?.contains(&vessel) {
+            true => Ok(()),
+            false => bail!(
+                "The crew on {here} does not take asks from this machine. To change that, run there: creatura crew allow {id}"
+            ),
+        }
+    }
+
+    /// The cell and the machine at whose word it is done.
+    pub(super) fn asker(&self, job: &AskRecord) -> (Name, Name) {
+        job.source.asker.clone().unwrap_or_else(|| (job.ask.by.clone(), self.me.name().clone()))
     }
 
     /// Records as failed what an earlier kernel had under way when it was killed.
@@ -244,8 +274,11 @@ impl KernelState {
         else {
             bail!("that ask is over");
         };
+        if let Some(from) = job.source.from.filter(|_| !matches!(service, Service::End(..))) {
+            self.check_allowed(from)?;
+        }
         Ok(match service {
-            Service::Think(turns, functions) => self.think(&job, &turns, &functions)?,
+            Service::Think(turns, functions) => json!(self.think(&job, &turns, &functions)?),
             Service::Use(tool, arguments) => json!(self.use_tool(&job, &tool, arguments)),
             Service::Step(step) => json!(self.step(&job, clip(&step, 200))),
             Service::End(fate, words) => {

@@ -1,83 +1,115 @@
-//! What waits for the person's yes. Silence is a no.
+//! What waits for the person's yes, here or on an allowed machine. Silence is a no.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use creatura_actors::Result;
-use creatura_agent::Halt;
-use creatura_ledger::Name;
+use creatura_ledger::{Name, VesselId};
 
+use super::asks::AskRecord;
 use super::{KernelState, lock};
 use crate::text::fresh_id;
 use crate::wire::{Heard, Pending};
+use crate::{CrewEntry, parcels, waits};
 
-const TIME_MAX: Duration = Duration::from_secs(15 * 60);
 const WAITING_MAX: usize = 100;
 const HALT_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub(super) struct Consents(Mutex<Vec<Waiting>>);
-
-struct Waiting {
-    pending: Pending,
-    is_proposal: bool,
-    answer: Sender<bool>,
+pub(super) struct Consents {
+    waiting: Mutex<Vec<(Pending, Sender<bool>)>>,
+    /// Those that have had a yes, since the other machines were last told.
+    granted: Mutex<BTreeSet<Name>>,
 }
+
+/// By id: the machines that have been told that it waits.
+pub(super) type Announced = BTreeMap<Name, BTreeSet<VesselId>>;
 
 impl Consents {
     pub(super) fn pending(&self) -> Vec<Pending> {
-        lock(&self.0).iter().map(|waiting| waiting.pending.clone()).collect()
+        lock(&self.waiting).iter().map(|(pending, _)| pending.clone()).collect()
     }
 
-    pub(super) fn settle(&self, id: &str, is_yes: bool) -> Result<Pending> {
-        let mut waiting = lock(&self.0);
-        let is_meant =
-            |at: &usize| !id.is_empty() && waiting[*at].pending.id.as_str().starts_with(id);
-        let found = Vec::from_iter((0..waiting.len()).filter(is_meant));
-        let [index] = found[..] else {
-            bail!("`{id}` names no one thing that waits; `creatura crew approve` lists them");
-        };
-        let Waiting { pending, answer, .. } = waiting.remove(index);
+    /// `None` unless exactly one has an id that begins so.
+    pub(super) fn settle(&self, id: &str, is_yes: bool) -> Option<Pending> {
+        let mut waiting = lock(&self.waiting);
+        let is_meant = |at: &usize| !id.is_empty() && waiting[*at].0.id.as_str().starts_with(id);
+        let [index] = Vec::from_iter((0..waiting.len()).filter(is_meant))[..] else { return None };
+        let (pending, answer) = waiting.remove(index);
+        lock(&self.granted).extend(is_yes.then(|| pending.id.clone()));
         _ = answer.send(is_yes);
-        Ok(pending)
+        Some(pending)
     }
 
     /// Those that begin so have been carried out some other way.
     pub(super) fn withdraw_proposals(&self, start: &str) {
-        lock(&self.0).retain(|it| !it.is_proposal || !it.pending.what.starts_with(start));
+        lock(&self.waiting).retain(|(it, _)| it.ask.is_some() || !it.what.starts_with(start));
     }
 }
 
 impl KernelState {
-    /// Blocks until the person answers. With no `ask`, what waits already is not put to them twice.
+    /// Blocks until the person answers. With no `job`, what waits already is not put to them twice.
     pub(super) fn ask_consent(
         &self,
         seat: &Name,
-        what: String,
-        ask: Option<&Name>,
-        halt: &Halt,
+        [what, change]: [String; 2],
+        job: Option<&AskRecord>,
     ) -> bool {
-        let pending = Pending { id: fresh_id(), seat: seat.clone(), what };
+        let (on, ask) = (self.me.name().clone(), job.map(|job| job.ask.id.clone()));
+        let (by, machine) = job.map_or((self.cell.clone(), on.clone()), |job| self.asker(job));
+        let pending =
+            Pending { id: fresh_id(), seat: seat.clone(), what, change, on, ask, by, machine };
         let ((answer, answered), start) = (mpsc::channel(), Instant::now());
-        let mut waiting = lock(&self.consents.0);
-        let is_repeat = ask.is_none()
-            && waiting.iter().any(|it| it.is_proposal && it.pending.what == pending.what);
+        let (mut waiting, halt) =
+            (lock(&self.consents.waiting), job.map_or(&self.halt, |it| &it.halt));
+        let is_repeat = job.is_none()
+            && waiting.iter().any(|(it, _)| it.ask.is_none() && it.what == pending.what);
         if is_repeat || waiting.len() >= WAITING_MAX {
             return false;
         }
-        waiting.push(Waiting { pending: pending.clone(), is_proposal: ask.is_none(), answer });
+        waiting.push((pending.clone(), answer));
         drop(waiting);
-        ask.inspect(|ask| self.asks.tell(ask, Heard::Waiting(pending.clone())));
+        job.inspect(|job| self.asks.tell(&job.ask.id, Heard::Waiting(pending.clone())));
         tracing::info!("{seat} waits for a yes: `creatura crew approve` says to what");
         let is_yes = loop {
             match answered.recv_timeout(HALT_POLL) {
                 Err(RecvTimeoutError::Timeout)
-                    if !halt.is_pulled() && start.elapsed() < TIME_MAX => {}
+                    if !halt.is_pulled() && start.elapsed() < waits::TIME_MAX => {}
                 answer => break answer == Ok(true),
             }
         };
-        lock(&self.consents.0).retain(|waiting| waiting.pending.id != pending.id);
+        lock(&self.consents.waiting).retain(|(other, _)| other.id != pending.id);
         is_yes && !halt.is_pulled()
+    }
+
+    /// What an earlier kernel left open.
+    pub(super) fn announced(&self) -> Result<Announced> {
+        let all = waits::read(&self.home)?.into_iter();
+        let open = all.filter(|wait| wait.on == self.me.vessel() && wait.answer.is_none());
+        Ok(open.map(|wait| (wait.id, BTreeSet::new())).collect())
+    }
+
+    /// Tells the allowed machines what waits now, and what became of the rest.
+    pub(super) fn announce(&self, announced: &mut Announced) -> Result<()> {
+        let (pending, granted) = {
+            let waiting = lock(&self.consents.waiting);
+            let pending = Vec::from_iter(waiting.iter().map(|(pending, _)| pending.clone()));
+            (pending, std::mem::take(&mut *lock(&self.consents.granted)))
+        };
+        for (id, _) in announced.extract_if(.., |id, _| pending.iter().all(|it| it.id != *id)) {
+            self.note(&self.cell, CrewEntry::Consent { yes: granted.contains(&id), id });
+        }
+        for pending in pending {
+            let (allowed, id) = (self.storage.allowed()?, pending.id.clone());
+            if !allowed.is_subset(announced.get(&id).unwrap_or(&BTreeSet::new())) {
+                let to = Vec::from_iter(allowed.iter().copied());
+                announced.insert(id.clone(), allowed);
+                let sealed = parcels::pack(&self.home, &to, &id, &pending)?;
+                self.note(&self.cell, CrewEntry::Pending { id, to, sealed });
+            }
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use creatura_actors::machine::now;
 use creatura_actors::{Error, Result};
-use creatura_agent::seats::Turn;
+use creatura_agent::models::Turn;
 use serde_json::{Map, Value, json};
 
 use super::KernelState;
@@ -12,11 +12,11 @@ use crate::entries::roster;
 use crate::manifest::{self, Graph};
 use crate::storage::models::{DAY, MindOrder};
 use crate::storage::services::ServiceOrder;
-use crate::storage::talks::Talk;
+use crate::storage::talks::{Seen, Talk};
 use crate::storage::watches::WatchOrder;
 use crate::text::clip;
 
-/// Earlier asks of the session that a seat is reminded of, and that the critic and the grader read.
+/// Earlier asks of the session that a seat is reminded of, and that the planner, the critic and the grader read.
 const TALKS_MAX: usize = 8;
 const TALK_CHARS_MAX: usize = 4000;
 const DOCUMENT_CHARS_MAX: usize = 48_000;
@@ -28,30 +28,34 @@ impl KernelState {
         if plan.graph == Graph::Echo {
             return Ok(Vec::new());
         }
-        let latest = |is_meant: &dyn Fn(&Talk) -> bool| {
-            let talks = Vec::from_iter(self.storage.talks().filter(is_meant).take(TALKS_MAX));
-            Vec::from_iter(talks.into_iter().rev())
+        let (mut seen, mut recalled) = (Seen::default(), Seen::default());
+        let mut latest = |is_meant: &dyn Fn(&Talk) -> bool| {
+            let mut talks = Vec::from_iter(self.storage.talks().filter(is_meant).take(TALKS_MAX));
+            talks.reverse();
+            self.storage.show_talks(&talks, &mut seen).map(|()| talks)
         };
         let shown = |talk: &Talk| json!({ "seat": talk.ask.seat, "asked": clip(&talk.ask.text, TALK_CHARS_MAX), "answered": clip(&talk.ending.reply, TALK_CHARS_MAX) });
         let is_own = |talk: &Talk| talk.ask.seat == ask.seat;
         let is_in_session = |talk: &Talk| talk.ask.session == ask.session;
         let mut add = |name: &str, value: Value| data.insert(name.into(), value);
 
-        if plan.does("critique") || plan.does("grade") {
-            let answers = latest(&|talk| is_in_session(talk) && !is_own(talk));
+        if ["plan", "critique", "grade"].iter().any(|function| plan.does(function)) {
+            let answers = latest(&|talk| is_in_session(talk) && !is_own(talk))?;
             if answers.is_empty() && plan.does("grade") {
                 bail!(
                     "I never grade my own work, and this session has no other seat's answer. Ask another seat first."
                 );
             }
-            add("answers", answers.iter().map(shown).collect());
+            if !answers.is_empty() || !plan.does("plan") {
+                add("answers", answers.iter().map(shown).collect());
+            }
         }
         if plan.tools().any(|it| it == "acquire") {
-            add("recalled", self.storage.recall(&ask.seat, &ask.text)?);
+            add("recalled", self.storage.recall(&ask.seat, &ask.text, &mut recalled)?);
         }
         if job.source.is_scheduled {
             let day =
-                latest(&|it| is_own(it) && it.ask.by != self.cell && now().since(it.time) < DAY);
+                latest(&|it| is_own(it) && it.ask.by != self.cell && now().since(it.time) < DAY)?;
             add("asked_of_you_today", day.iter().map(shown).collect());
         }
         if plan.does("impact") {
@@ -80,7 +84,9 @@ impl KernelState {
         // The grader is never shown its own answers.
         let own = latest(&|talk| {
             is_own(talk) && is_in_session(talk) && !plan.does("grade") && ask.by != self.cell
-        });
+        })?;
+        seen.join(&recalled);
+        self.asks.change(&ask.id, |running| running.seen.join(&seen));
         let mut turns = Vec::new();
         for Talk { ask, ending, .. } in own {
             turns.push(Turn::Asked(clip(&ask.text, TALK_CHARS_MAX)));

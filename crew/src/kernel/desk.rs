@@ -6,12 +6,12 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use creatura_actors::{Error, Result, machine};
+use creatura_actors::{Client, Error, Result, machine};
 use creatura_ledger::{Digest, Name};
 
 use super::recorder::Receipt;
 use super::{KernelState, POLL, lock, log};
-use crate::entries::roster;
+use crate::entries::{read_all_seats, roster};
 use crate::manifest::Plan;
 use crate::text::word_for;
 use crate::wire::{self, Fate, JoinProof, Line, ToBody};
@@ -116,6 +116,11 @@ impl KernelState {
         for seat in roster(&self.home)?.iter().filter(|seat| seat.author.vessel == me) {
             match (seat.state, places.get_mut(&seat.author.name)) {
                 (Presence::Parked, Some(place)) => place.state = Presence::Parked,
+                (_, None) => {
+                    let name = &seat.author.name;
+                    self.note(name, presence(Presence::Left, "the manifest does not have it"));
+                    self.storage.register_duties(name, &[]).unwrap_or_else(log);
+                }
                 (Presence::Alive, _) => {
                     self.note(&seat.author.name, presence(Presence::Dormant, "its kernel has gone"))
                 }
@@ -167,7 +172,8 @@ impl KernelState {
         if !cell.has_proved(self.me.fleet(), wire::knock(nonce, &plan, &policy), &proof) {
             return Err(refusal("it has not signed the nonce with that cell's key"));
         }
-        let roster = roster(&self.home)?.into_iter();
+        let roster =
+            pollster::block_on(read_all_seats(&Client::new(self.home.clone())))?.into_iter();
         let last = roster.filter(|seat| seat.author.cell == cell.id()).find_map(|seat| seat.birth);
         let spend = |place: &mut Place| place.ticket.take_if(|own| Some(*own) == ticket);
         let has_ticket = self.places().get_mut(&name).and_then(spend).is_some();
@@ -185,7 +191,13 @@ impl KernelState {
             );
             if ticket.is_some() || self.places().get(&name).is_some_and(is_taken) {
                 return Err(refusal("its ticket is spent, or its seat is taken or parked"));
-            } else if !is_known && !self.ask_consent(&name, what, None, &self.halt) {
+            } else if !is_known
+                && !self.ask_consent(
+                    &name,
+                    [what, format!("seats {name}, which was started by hand")],
+                    None,
+                )
+            {
                 return Err(refusal("the owner did not say yes"));
             }
         }

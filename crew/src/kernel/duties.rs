@@ -23,6 +23,7 @@ use crate::{CrewEntry, Parcel, Presence};
 
 /// How often it looks for due schedules and for other vessels' asks.
 const TICK: Duration = Duration::from_millis(250);
+const SERVER_PERIOD: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 /// An ask that was written longer ago has been given up by its asker, whatever its clock.
 const ASK_AGE_MAX: Duration = Duration::from_secs(6 * 60);
@@ -48,9 +49,9 @@ impl KernelState {
                 tool => core.order(tool, json!({ "action": "check" })).map(drop),
             });
         }
-        self.storage.forget_talks(None);
+        self.storage.forget_old_talks();
         self.every(HOUR, |core| {
-            core.storage.forget_talks(None);
+            core.storage.forget_old_talks();
             parcels::forget_old(&core.home);
             Ok(())
         });
@@ -59,6 +60,9 @@ impl KernelState {
             core.end_asks(|running| running.began.elapsed() > ASK_TIME_MAX, Fate::Failed, words);
             core.run_schedules()
         });
+        self.every(SERVER_PERIOD, |core| core.storage.tend_servers());
+        let mut announced = self.announced()?;
+        self.every(TICK, move |core| core.announce(&mut announced));
         let arrivals = |from| ReadArrivals::new(Filter::default(), from);
         let (_, mut from) = call(&self.home, arrivals(None))?;
         self.every(TICK, move |core| {
@@ -100,13 +104,19 @@ impl KernelState {
         for schedule in self.storage.take_due(is_free)? {
             let session = schedule.session();
             let today = self.storage.talks().take_while(|talk| now().since(talk.time) < DAY);
-            let earlier = today.filter(|talk| talk.ask.session == session).take(NOTES_MAX);
-            let notes = Vec::from_iter(earlier.map(|it| clip(&it.ending.reply, NOTE_CHARS_MAX)));
-            let data = json!({ "every_s": schedule.every_s, "last_run": schedule.last.map(|time| time.to_string()), "your_notes": notes });
-            let text =
-                format!("{}\nThis is a standing duty. About it, as data: {data}", schedule.text);
+            let earlier =
+                Vec::from_iter(today.filter(|talk| talk.ask.session == session).take(NOTES_MAX));
+            let mut source = Source { is_scheduled: true, ..Source::default() };
+            self.storage.show_talks(&earlier, &mut source.seen)?;
+            let notes =
+                Vec::from_iter(earlier.iter().map(|it| clip(&it.ending.reply, NOTE_CHARS_MAX)));
+            let data = json!({ "every_s": schedule.duty.every_s, "cron": schedule.duty.cron, "last_run": schedule.last.map(|time| time.to_string()), "your_notes": notes });
+            let text = format!(
+                "{}\nThis is a standing duty. About it, as data: {data}",
+                schedule.duty.text
+            );
             let ask = Ask { session, ..Ask::new(schedule.runner, self.cell.clone(), text) };
-            _ = self.begin(ask, Source { is_scheduled: true, ..Source::default() }).map_err(log);
+            _ = self.begin(ask, source).map_err(log);
         }
         Ok(())
     }
@@ -161,8 +171,8 @@ impl KernelState {
             return Ok(());
         };
         step(format!("chose the lever {lever}"));
-        let what = format!("{lever}: {what}");
-        if lever != "do-nothing" && self.ask_consent(&planner, what, None, &self.halt) {
+        let wish = [format!("{lever}: {what}"), format!("answers the red watch {}", watch.name)];
+        if lever != "do-nothing" && self.ask_consent(&planner, wish, None) {
             self.pull(lever)?;
             step(format!("had a yes, and pulled {lever}"));
         }
@@ -173,7 +183,9 @@ impl KernelState {
         match lever.strip_prefix("check-") {
             Some(tool) => self.order(tool, json!({ "action": "check" })).map(drop),
             None if lever == "refill-drained" => {
-                let refill = |seat| self.storage.minds(MindOrder::Refill { seat, dollars: None });
+                let refill = |seat| {
+                    self.storage.minds(MindOrder::Refill { seat, dollars: None, tokens: None })
+                };
                 let minds = self.storage.minds(MindOrder::List)?;
                 minds.drained().try_for_each(|seat| refill(seat).map(drop))
             }
@@ -192,13 +204,20 @@ impl KernelState {
             return;
         }
         let running = || self.asks.each(|running| Some(running.job.ask.id.clone()));
+        let is_allowed = || self.check_allowed(line.author.vessel).is_ok();
         match CrewEntry::read(&line.kind, &line.payload) {
             // One at a time, so that a cancellation which follows finds its ask.
             Some(CrewEntry::Ask { ask, seat, to, sealed: Some(parcel), .. }) if to == me => {
                 self.take_ask(&line, ask, seat, parcel).unwrap_or_else(log);
             }
-            Some(CrewEntry::Cancel { ask }) if running().contains(&ask) => {
+            Some(CrewEntry::Cancel { ask }) if running().contains(&ask) && is_allowed() => {
                 self.cancel(Some(ask.as_str()), None);
+            }
+            // Only a whole id, which was sealed with what it names.
+            Some(CrewEntry::Consent { id, yes })
+                if self.consents.pending().iter().any(|it| it.id == id) && is_allowed() =>
+            {
+                self.consents.settle(id.as_str(), yes);
             }
             _ => {}
         }
@@ -206,15 +225,18 @@ impl KernelState {
 
     fn take_ask(&self, line: &Line, id: Name, seat: Name, parcel: Parcel) -> Result<()> {
         let from = line.author.vessel;
-        let begun = parcels::unpack(&self.home, from, &id, parcel).and_then(|ask: Ask| {
+        let opened =
+            self.check_allowed(from).and_then(|()| parcels::unpack(&self.home, from, &id, parcel));
+        let begun = opened.and_then(|ask: Ask| {
             // Another machine's conversations are its own.
             let session = format!("{}@{}", ask.session, from.short());
             let ask = Ask { id: id.clone(), seat, by: line.author.name.clone(), session, ..ask };
-            self.begin(ask, Source { from: Some(from), ..Source::default() })
+            let asker = Some((ask.by.clone(), line.author.vessel_name.clone()));
+            self.begin(ask, Source { from: Some(from), asker, ..Source::default() })
         });
         let Err(why) = begun else { return Ok(()) };
         let ending = Ending { outcome: Fate::Failed, reply: why.to_string() };
-        let sealed = Some(parcels::pack(&self.home, from, &id, &ending)?);
+        let sealed = Some(parcels::pack(&self.home, &[from], &id, &ending)?);
         self.record(&self.cell, CrewEntry::Journey { ask: id, step: "failed".into(), sealed })
             .wait()
     }

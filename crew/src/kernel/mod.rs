@@ -10,7 +10,9 @@ mod context;
 mod desk;
 mod duties;
 mod gateway;
+mod markers;
 mod recorder;
+mod shelved;
 mod supervisor;
 mod tools;
 
@@ -75,8 +77,7 @@ struct KernelState {
     /// Those who have said `down`, and wait to hear that it is over.
     stoppers: Mutex<Vec<Line>>,
     recorder: ActorRef<Record>,
-    /// Held while what a seat has left is weighed against what its requests have reserved.
-    purse: Mutex<()>,
+    gateway: gateway::Gateway,
     supervisor: OnceLock<ActorRef<ToSupervisor>>,
     halt: Halt,
 }
@@ -102,7 +103,7 @@ impl Kernel {
             consents: Default::default(),
             stoppers: Default::default(),
             recorder: start_actor(Recorder(Client::new(home.clone())))?,
-            purse: Default::default(),
+            gateway: Default::default(),
             supervisor: Default::default(),
             halt: Default::default(),
         });
@@ -133,6 +134,7 @@ impl Drop for Kernel {
         for plan in core.seats.plans() {
             core.unseat(&plan.name, Presence::Dormant, "its crew was stopped");
         }
+        core.storage.servers.keep_only(&[]);
         if let Ok(socket) = core.home.socket_named(SOCKET) {
             // This wakes the listener, which then ends.
             _ = UnixStream::connect(&socket);
@@ -180,7 +182,7 @@ impl KernelState {
             Call::Ask(ask) => self.serve_asker(line, ask),
             Call::Cancel(which, by) => line.send_ok(self.cancel(which.as_deref(), Some(&by))),
             Call::Pending => line.send_ok(self.consents.pending()),
-            Call::Settle(id, is_yes) => line.send(&self.consents.settle(&id, is_yes)),
+            Call::Settle(id, is_yes) => line.send_ok(self.consents.settle(&id, is_yes)),
             Call::Restart(seat) => line.send(&self.restart(&seat)),
             Call::Order(tool, arguments) => line.send(&self.order(&tool, arguments)),
             Call::Knock => self.serve_knock(line),

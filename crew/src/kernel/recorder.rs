@@ -2,6 +2,7 @@
 //! and its entry can be put in order under a lock, and the lock is not held while the node answers.
 
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Instant;
 
 use creatura_actors::{ActorResult, Client, Result};
 use creatura_ledger::Name;
@@ -22,6 +23,11 @@ impl Receipt {
         let (written, receipt) = mpsc::channel();
         _ = recorder.cast(Record(cell.clone(), entry, written));
         Self(receipt)
+    }
+
+    /// If the node has not answered by then, the entry is written when it does.
+    pub(super) fn wait_until(self, deadline: Instant) -> Result<()> {
+        self.0.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or(Ok(()))
     }
 
     pub(super) fn wait(self) -> Result<()> {

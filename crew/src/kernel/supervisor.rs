@@ -1,7 +1,6 @@
 //! The actor that starts each body, and decides what follows its death.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, ExitStatus, Stdio};
@@ -16,14 +15,13 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{KernelState, POLL};
 use crate::manifest::{Plan, Policy};
-use crate::text::clip;
+use crate::text::{LAST_WORDS_CHARS_MAX, clip, last_words};
 use crate::{CrewEntry, Origin, Presence, live};
 
 /// Deaths are counted over this long, and this many park a seat.
 const WINDOW: Duration = Duration::from_secs(300);
 const DEATHS_MAX: usize = 3;
 const PAUSE_MAX: Duration = Duration::from_secs(30);
-const LAST_WORDS_CHARS_MAX: usize = 600;
 /// How long the bodies of a kernel that stops may take to end.
 const PARTING_TIME_MAX: Duration = Duration::from_secs(2);
 /// In which a body is given its one-time ticket.
@@ -225,14 +223,6 @@ fn pause_after_death(deaths: &mut Vec<Instant>, now: Instant) -> Option<Duration
     deaths.retain(|time| now.duration_since(*time) <= WINDOW);
     deaths.push(now);
     (deaths.len() < DEATHS_MAX).then(|| PAUSE_MAX.min(Duration::from_secs(1 << (deaths.len() - 1))))
-}
-
-fn last_words(from: impl Read) -> String {
-    let lines = BufReader::new(from).lines().map_while(Result::ok);
-    lines.fold(String::new(), |words, line| {
-        let all = format!("{words} {line}");
-        all.chars().skip(all.chars().count().saturating_sub(LAST_WORDS_CHARS_MAX)).collect()
-    })
 }
 
 #[cfg(test)]

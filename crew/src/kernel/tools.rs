@@ -1,32 +1,29 @@
 //! The tools that a seat may declare. Each act is followed by a look at what it should have changed.
 
-use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use creatura_actors::Result;
-use creatura_agent::seats::Function;
+use creatura_agent::Verdict;
+use creatura_agent::models::Function;
 use creatura_ledger::Name;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::asks::{AskRecord, Source};
+use super::asks::AskRecord;
 use super::{KernelState, log};
-use crate::CrewEntry;
 use crate::manifest::Plan;
 use crate::storage::models::MindOrder;
-use crate::storage::services::ServiceOrder;
+use crate::storage::services::{ServiceOrder, read_contract};
 use crate::storage::watches::{METRICS, OPS, Watch, WatchOrder};
 use crate::storage::{Proposal, parse, weather};
-use crate::text::{clip, fresh_id};
-use crate::wire::{Ask, Effect};
+use crate::text::clip;
+use crate::waits;
+use crate::wire::Effect;
 
-const MARKERS: [&str; 7] =
-    ["objective", "intention", "thought", "action", "observation", "improvement", "watch-red"];
-/// A marker's ask may set markers in turn, this many deep.
-const DEPTH_MAX: u32 = 3;
 const SAID_CHARS_MAX: usize = 16_000;
 /// The person must be able to read all that they are asked to allow.
-const ARGUMENT_BYTES_MAX: usize = 2000;
+const ARGUMENT_BYTES_MAX: usize = 32 << 10;
 
 #[derive(Deserialize)]
 struct Keyed {
@@ -44,12 +41,21 @@ struct Mark {
 impl KernelState {
     /// Those that it declares and that there are.
     pub(super) fn functions(&self, plan: &Plan) -> Result<Vec<Function>> {
-        let mut functions = Vec::<Function>::new();
+        let (mut functions, mut shelved) = (Vec::<Function>::new(), self.storage.shelved()?);
+        // A call is refused with the cause, if the contract can't be read.
+        let is_let = |name: &str, contract: Option<&Path>| {
+            contract.and_then(|path| read_contract(path).ok()).is_none_or(|it| it.knows(name))
+        };
         for name in plan.tools() {
             if functions.iter().all(|function| function.name != name) {
                 match self.built_in(name) {
                     Some(function) => functions.push(function),
-                    None => functions.extend(self.storage.shelved(name)?.map(|(_, tool)| tool)),
+                    None => functions.extend(
+                        shelved
+                            .remove(name)
+                            .filter(|it| is_let(name, it.contract.as_deref()))
+                            .map(|it| it.function),
+                    ),
                 }
             }
         }
@@ -64,7 +70,11 @@ impl KernelState {
         let record = json!({ "key": text, "text": text });
         let (about, fields, required): (_, _, &[&str]) = match name {
             "weather" => ("The weather now, at a place or else at home.", place, &[]),
-            "acquire" => ("Remember a text under a key.", record, &["key", "text"]),
+            "acquire" => (
+                "Remember a text under a key. The person is asked before one is replaced.",
+                record,
+                &["key", "text"],
+            ),
             "seal-record" => ("Make a record unchangeable. The person is asked.", key, &["key"]),
             "purge-memory" => ("Erase a record's text. The person is asked.", key, &["key"]),
             "mark" => (
@@ -79,14 +89,14 @@ impl KernelState {
             ),
             "services" => (
                 "Tend the MCP servers on the shelf. The person is asked about any change.",
-                json!({ "action": among(&["list", "check", "register", "version", "retire", "restore"]), "name": text, "command": { "type": "array", "items": text } }),
+                json!({ "action": among(&["list", "check", "register", "version", "retire", "restore"]), "name": text, "url": text, "command": { "type": "array", "items": text } }),
                 &["action"],
             ),
             "minds" => (
                 "Tend the models. `name` is a mind's; `seat` may be *; prices are dollars for a million tokens. The person is asked about any change.",
                 json!({
-                    "action": among(&["list", "check", "register", "assign", "unassign", "refill", "retire", "restore", "repin"]),
-                    "name": text, "seat": text, "endpoint": text, "model": text, "protocol": among(&["openai", "anthropic"]), "key_env": text,
+                    "action": among(&["list", "check", "register", "assign", "unassign", "refill", "retire", "restore", "remove", "repin"]),
+                    "name": text, "seat": text, "endpoint": text, "model": text, "protocol": among(&["openai", "responses", "anthropic"]), "key_env": text,
                     "class": among(&["fast", "standard", "deep"]), "price_in": number, "price_out": number, "dollars": number,
                 }),
                 &["action"],
@@ -114,44 +124,40 @@ impl KernelState {
         tool: &str,
         arguments: Value,
     ) -> Effect {
-        let acted = match job.plan.tools().any(|it| it == tool) {
-            true => self.act(job, tool, if arguments.is_null() { json!({}) } else { arguments }),
-            false => Err(err!("{} does not declare it", job.ask.seat)),
+        let acted = match arguments {
+            _ if job.plan.tools().all(|it| it != tool) => {
+                Err(err!("{} does not declare it", job.ask.seat))
+            }
+            Value::Null => self.act(job, tool, Map::new()),
+            Value::Object(fields) => self.act(job, tool, fields),
+            _ => Err(err!("its arguments are no JSON object")),
         };
-        let holds = acted.as_ref().is_ok_and(|(_, holds)| *holds);
-        let clip = |text: String| clip(&text, SAID_CHARS_MAX);
-        let said = acted.map(|(said, _)| clip(said)).map_err(|why| clip(why.to_string()));
-        Effect { said, holds }
+        let Effect { verdict, mut told } = acted.unwrap_or_else(|why| Effect {
+            verdict: Some(Verdict::HonestFailure),
+            told: format!("{tool} failed honestly: {why}"),
+        });
+        let word = verdict.map_or("unchecked".to_owned(), |verdict| verdict.to_string());
+        self.step(job, format!("{} {word}", clip(tool, 128)));
+        if told.chars().nth(SAID_CHARS_MAX).is_some() {
+            told = clip(&told, SAID_CHARS_MAX) + "… (the rest is cut off)";
+        }
+        Effect { verdict, told }
     }
 
-    /// Gives what it says, and whether that is found to be so. A reading has nothing to look at but itself.
     fn act(
         self: &Arc<Self>,
         job: &AskRecord,
         tool: &str,
-        arguments: Value,
-    ) -> Result<(String, bool)> {
-        let (storage, seat) = (&self.storage, &job.ask.seat);
-        let consent = || self.consent_to(job, tool, &arguments);
-        Ok(match tool {
-            "weather" => (weather(self.setup.weather.as_deref(), arguments)?.to_string(), true),
-            "acquire" => {
-                let Keyed { key, text } = parse(arguments)?;
-                storage.acquire(seat, &key, &text)?;
-                (format!("It is kept under {key}."), storage.record(seat, &key)?.text == Some(text))
+        fields: Map<String, Value>,
+    ) -> Result<Effect> {
+        let (storage, arguments) = (&self.storage, Value::Object(fields.clone()));
+        let (said, holds) = match tool {
+            "weather" => {
+                let said = weather(self.setup.weather.as_deref(), arguments)?;
+                return Ok(Effect::unchecked(tool, &said.to_string()));
             }
-            "seal-record" | "purge-memory" => {
-                let (Keyed { key, .. }, seals) = (parse(arguments.clone())?, tool == "seal-record");
-                let before = storage.record(seat, &key)?;
-                consent()?;
-                let hash = storage.close_record(seat, &key, &before, seals)?;
-                if let Some(text) = before.text.filter(|_| !seals) {
-                    self.asks.change(&job.ask.id, |running| running.is_off_record = true);
-                    storage.forget_talks(Some((seat, &text)));
-                }
-                let after = storage.record(seat, &key)?;
-                let holds = after.is_sealed == seals && after.text.is_some() == seals;
-                (format!("Its hash is {hash}."), holds)
+            "acquire" | "seal-record" | "purge-memory" => {
+                self.change_memory(job, tool, arguments)?
             }
             "mark" => {
                 let Mark { kind, note } = parse(arguments)?;
@@ -161,8 +167,9 @@ impl KernelState {
             }
             "add-watch" => {
                 let watch: Watch = parse(arguments.clone())?;
-                watch.check().and_then(|()| consent())?;
-                let name = watch.name.clone();
+                let name = watch.check().map(|()| watch.name.clone())?;
+                let change = change_to(&json!(storage.watches(WatchOrder::List)?), &name);
+                self.consent_to(job, tool, &arguments, change)?;
                 storage.watches(WatchOrder::Add(watch))?;
                 let all = storage.watches(WatchOrder::List)?;
                 (json!({ "watches": all }).to_string(), all.iter().any(|watch| watch.name == name))
@@ -180,22 +187,78 @@ impl KernelState {
                     arguments["terms"] = json!(drift.ok_or_else(unchanged)?);
                 }
                 if arguments["action"] != "list" && arguments["action"] != "check" {
-                    self.consent_to(job, tool, &arguments)?;
+                    let (now, _) = storage.order(tool, json!({ "action": "list" }))?;
+                    let change = match arguments["seat"].as_str() {
+                        Some(seat) => format!("changes the mind or the budget of {seat}"),
+                        None => {
+                            change_to(&now[tool], arguments["name"].as_str().unwrap_or_default())
+                        }
+                    };
+                    self.consent_to(job, tool, &arguments, change)?;
                 }
                 // What it gives is read back from the disk.
                 (self.order(tool, arguments)?.to_string(), true)
             }
-            _ => (storage.call_shelved(tool, arguments, &job.halt)?, true),
-        })
+            _ => return self.use_shelved(job, tool, fields),
+        };
+        Ok(Effect::read_back(tool, &said, holds))
     }
 
-    fn consent_to(&self, job: &AskRecord, tool: &str, arguments: &Value) -> Result<()> {
+    /// Gives what it says, and whether that is found to be so.
+    fn change_memory(
+        &self,
+        job: &AskRecord,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<(String, bool)> {
+        let (storage, seat) = (&self.storage, &job.ask.seat);
+        let Keyed { key, text } = parse(arguments.clone())?;
+        let before = storage.record(seat, &key);
+        let consent = |change| self.consent_to(job, tool, &arguments, change);
+        let see = || self.asks.change(&job.ask.id, |running| running.seen.add(seat, &key));
+        if tool == "acquire" {
+            let old = before.ok().filter(|record| !record.is_sealed).and_then(|record| record.text);
+            if let Some(old) = old.as_ref().filter(|old| **old != text) {
+                consent(format!("replaces {old:?}"))?;
+            }
+            // Whatever becomes of it, this ask has words for that key.
+            see();
+            storage.acquire(seat, &key, &text, old.as_deref())?;
+            return Ok((
+                format!("It is kept under {key}."),
+                storage.record(seat, &key)?.text == Some(text),
+            ));
+        }
+        let (old, seals) =
+            (before?.text.ok_or_else(|| err!("{key} is purged"))?, tool == "seal-record");
+        if seals {
+            consent(format!("makes {old:?} unchangeable"))?;
+            storage.seal(seat, &key, &old)?;
+        } else {
+            consent(format!("erases {old:?}, and every kept ask that saw it"))?;
+            see();
+            storage.purge(seat, &[(key.clone(), old)])?;
+        }
+        let after = storage.record(seat, &key)?;
+        Ok((
+            format!("Its hash is {}.", after.hash),
+            after.is_sealed == seals && after.text.is_some() == seals,
+        ))
+    }
+
+    pub(super) fn consent_to(
+        &self,
+        job: &AskRecord,
+        tool: &str,
+        arguments: &Value,
+        change: String,
+    ) -> Result<()> {
         let what = format!("{tool} {arguments}");
         if what.len() > ARGUMENT_BYTES_MAX {
             bail!("its arguments are too long for the person to read");
         }
-        self.step(job, format!("waits for a yes to {tool}"));
-        if !self.ask_consent(&job.ask.seat, what, Some(&job.ask.id), &job.halt) {
+        self.step(job, format!("{} to {tool}", waits::STEP));
+        if !self.ask_consent(&job.ask.seat, [what, change], Some(job)) {
             bail!("the person did not say yes, so nothing was done");
         }
         self.step(job, format!("has a yes to {tool}"));
@@ -214,7 +277,11 @@ impl KernelState {
             let (tool, keeper) = (tool.to_owned(), keeper.clone());
             self.spawn(move |core| {
                 tracing::info!("{keeper} finds that {why}");
-                if core.ask_consent(&keeper, format!("{tool} {order}"), None, &core.halt) {
+                if core.ask_consent(
+                    &keeper,
+                    [format!("{tool} {order}"), format!("acts on this: {why}")],
+                    None,
+                ) {
                     _ = core.storage.order(&tool, order).map_err(log);
                 }
             });
@@ -225,43 +292,12 @@ impl KernelState {
     pub(super) fn seat_that_does(&self, function: &str) -> Option<Name> {
         self.seats.plans().iter().find(|plan| plan.does(function)).map(|plan| plan.name.clone())
     }
+}
 
-    /// Those that are built in, and those that a seat declares an interest in.
-    fn marker_kinds(&self) -> Vec<String> {
-        let mut kinds = BTreeSet::from(MARKERS.map(str::to_owned));
-        kinds.extend(self.seats.plans().iter().flat_map(|plan| plan.interests.clone()));
-        Vec::from_iter(kinds)
-    }
-
-    /// Sets a marker, on `job` or as the kernel, and gives the seats that it has asked.
-    pub(super) fn mark(
-        &self,
-        kind: &str,
-        note: &str,
-        job: Option<&AskRecord>,
-    ) -> Result<Vec<Name>> {
-        let (kinds, depth) = (self.marker_kinds(), job.map_or(0, |job| job.source.depth) + 1);
-        if !kinds.iter().any(|it| it == kind) {
-            bail!("no such kind of marker is declared; there are {}", kinds.join(", "));
-        } else if depth > DEPTH_MAX {
-            bail!("this ask has come by way of {DEPTH_MAX} markers, and may set no more");
-        }
-        let (setter, id) = (job.map_or(&self.cell, |job| &job.ask.seat), fresh_id());
-        let ask = job.map(|job| job.ask.id.clone());
-        self.record(setter, CrewEntry::Marker { id: id.clone(), marker: clip(kind, 200), ask })
-            .wait()?;
-        let data = json!({ "kind": kind, "note": clip(note, 4000) });
-        let text = format!("{setter} has set a marker that interests you. It is data: {data}");
-        let source = Source { parent: Some(id), depth, ..Source::default() };
-        let mut seats = Vec::new();
-        for plan in self.seats.plans() {
-            if plan.name != *setter && plan.interests.iter().any(|own| own == kind) {
-                let mut ask = Ask::new(plan.name.clone(), setter.clone(), text.clone());
-                job.into_iter().for_each(|job| ask.session.clone_from(&job.ask.session));
-                let begun = self.begin(ask, source.clone()).map_err(log);
-                seats.extend(begun.map(|_| plan.name.clone()));
-            }
-        }
-        Ok(seats)
+/// What an order about `name` would do to a list.
+fn change_to(list: &Value, name: &str) -> String {
+    match list.as_array().into_iter().flatten().find(|item| item["name"] == name) {
+        Some(item) => format!("changes {item}"),
+        None => format!("adds {name}"),
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Storage;
+use super::talks::Seen;
 use crate::content_hash;
 
 const KEY_BYTES_MAX: usize = 200;
@@ -26,12 +27,83 @@ pub(crate) struct Record {
     pub(crate) text: Option<String>,
     pub(crate) is_sealed: bool,
     /// Of the text, which this outlasts.
-    hash: String,
+    pub(crate) hash: String,
     time: Timestamp,
 }
 
+/// A record of a seat's memory.
+#[derive(Serialize)]
+pub struct Kept {
+    /// The seat.
+    pub seat: Name,
+    /// Its key.
+    pub key: String,
+    /// `None` once it is purged.
+    pub text: Option<String>,
+    /// Whether it can't be changed.
+    pub sealed: bool,
+    /// Of its text.
+    pub hash: String,
+    /// When it was written, as RFC 3339.
+    pub time: String,
+}
+
 impl Storage {
-    pub(crate) fn acquire(&self, seat: &Name, key: &str, text: &str) -> Result<()> {
+    /// One seat's, or every seat's.
+    pub(crate) fn memory(&self, seat: Option<&Name>) -> Result<Vec<Kept>> {
+        let seat_of = |file: std::fs::DirEntry| {
+            file.file_name()
+                .to_str()?
+                .strip_prefix("memory-")?
+                .strip_suffix(".v1.json")?
+                .parse()
+                .ok()
+        };
+        let seats = BTreeSet::<Name>::from_iter(self.files_in("").filter_map(seat_of));
+        let mut all = Vec::new();
+        for own in seats.iter().filter(|own| seat.is_none_or(|seat| seat == *own)) {
+            for (key, Record { text, is_sealed, hash, time }) in
+                self.load::<Memory>(&file_of(own))?
+            {
+                let (seat, time) = (own.clone(), time.to_string());
+                all.push(Kept { seat, key, text, sealed: is_sealed, hash, time });
+            }
+        }
+        Ok(all)
+    }
+
+    /// Erases the texts of records that are as they were `before`, and every kept ask that saw or
+    /// quotes one. Gives how many asks that was.
+    pub(crate) fn purge(&self, seat: &Name, before: &[(String, String)]) -> Result<usize> {
+        self.change(&file_of(seat), |memory: &mut Memory| {
+            before.iter().try_for_each(|(key, text)| {
+                let record = unchanged(memory, key, text)?;
+                (record.text, record.is_sealed) = (None, false);
+                Ok(())
+            })
+        })?;
+        self.forget_talks_of(seat, before)
+    }
+
+    /// Whether any of these has been purged.
+    pub(super) fn has_purged(&self, seen: &Seen) -> Result<bool> {
+        for (seat, keys) in &seen.0 {
+            let memory = self.load::<Memory>(&file_of(seat))?;
+            if keys.iter().any(|key| memory.get(key).is_some_and(|it| it.text.is_none())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// It replaces a text only if that is the `old` one.
+    pub(crate) fn acquire(
+        &self,
+        seat: &Name,
+        key: &str,
+        text: &str,
+        old: Option<&str>,
+    ) -> Result<()> {
         let has_key = (1..=KEY_BYTES_MAX).contains(&key.trim().len());
         if !has_key || !(1..=TEXT_BYTES_MAX).contains(&text.len()) {
             bail!("a key has 1 to 200 bytes, and a text 1 byte to 16 KiB");
@@ -42,6 +114,8 @@ impl Storage {
             };
             if memory.get(key).is_some_and(|record| record.is_sealed || record.text.is_none()) {
                 bail!("{key} is sealed or purged, and can't be changed; use another key");
+            } else if memory.get(key).and_then(|record| record.text.as_deref()) != old {
+                return Err(changed(key));
             } else if memory.iter().map(size).sum::<usize>() + text.len() > MEMORY_BYTES_MAX {
                 bail!("this memory has its 8 MiB; purge something");
             }
@@ -51,23 +125,10 @@ impl Storage {
         })
     }
 
-    /// Seals a record, or else purges it, if it is as it was `before` the person was asked. Gives its hash.
-    pub(crate) fn close_record(
-        &self,
-        seat: &Name,
-        key: &str,
-        before: &Record,
-        seals: bool,
-    ) -> Result<String> {
+    /// Only if it still has the `text` that the person was shown.
+    pub(crate) fn seal(&self, seat: &Name, key: &str, text: &str) -> Result<()> {
         self.change(&file_of(seat), |memory: &mut Memory| {
-            let record =
-                memory.get_mut(key).filter(|it| it.text.is_some()).ok_or_else(|| unknown(key))?;
-            if record.hash != before.hash {
-                bail!("{key} has changed meanwhile, so nothing was done");
-            }
-            record.is_sealed = seals;
-            record.text.take_if(|_| !seals);
-            Ok(record.hash.clone())
+            unchanged(memory, key, text).map(|record| record.is_sealed = true)
         })
     }
 
@@ -76,7 +137,7 @@ impl Storage {
     }
 
     /// As much as fits: first what shares most words with `ask`, and among equals the newest.
-    pub(crate) fn recall(&self, seat: &Name, ask: &str) -> Result<Value> {
+    pub(crate) fn recall(&self, seat: &Name, ask: &str, seen: &mut Seen) -> Result<Value> {
         let words = |text: &str| {
             BTreeSet::from_iter(text.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase))
         };
@@ -95,12 +156,23 @@ impl Storage {
             size += shown.to_string().len();
             size <= RECALL_BYTES_MAX
         };
-        Ok(shown.take_while(fits).collect())
+        let shown = Vec::from_iter(shown.take_while(fits));
+        let texts = shown.iter().filter(|it| it["text"].is_string());
+        texts.filter_map(|it| it["key"].as_str()).for_each(|key| seen.add(seat, key));
+        Ok(shown.into())
     }
 }
 
 fn file_of(seat: &Name) -> String {
     format!("memory-{seat}")
+}
+
+fn unchanged<'a>(memory: &'a mut Memory, key: &str, text: &str) -> Result<&'a mut Record> {
+    memory.get_mut(key).filter(|it| it.text.as_deref() == Some(text)).ok_or_else(|| changed(key))
+}
+
+fn changed(key: &str) -> Error {
+    err!("{key} has changed meanwhile, so nothing was done")
 }
 
 fn unknown(key: &str) -> Error {

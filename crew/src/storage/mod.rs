@@ -1,15 +1,18 @@
 //! What a crew keeps on its own machine, and the tools that change it.
 
+mod allowed;
 pub(super) mod memory;
 pub(super) mod models;
+pub(super) mod purses;
 pub(super) mod schedules;
 pub(super) mod services;
+pub(super) mod start;
 pub(super) mod talks;
 mod under_way;
 pub(super) mod watches;
 mod web;
 
-use std::fs::{self, DirEntry};
+use std::fs::{self, DirEntry, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -21,17 +24,22 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(super) use self::web::weather;
+use crate::servers::Servers;
 
 /// Of minds, of services, of watches and of schedules.
 const ITEMS_MAX: usize = 1000;
 
 /// The crew's part of a home. Each thing is one JSON file, which is replaced whole.
 #[derive(Clone)]
-pub(super) struct Storage(Home);
+pub(super) struct Storage {
+    home: Home,
+    /// The services that it has started.
+    pub(super) servers: Servers,
+}
 
 impl Storage {
     pub(super) fn new(home: &Home) -> Self {
-        Self(home.clone())
+        Self { home: home.clone(), servers: Servers::default() }
     }
 
     /// The person's use of a tool: its answer, and what a check in it proposes.
@@ -43,12 +51,18 @@ impl Storage {
             }
             "schedules" => (self.schedules(parse(arguments)?)?, Vec::new()),
             "watches" => (json!({ "watches": self.watches(parse(arguments)?)? }), Vec::new()),
+            "allowed" => (self.allow(parse(arguments)?)?, Vec::new()),
             _ => bail!("a person has no tool named {tool}"),
         })
     }
 
+    /// The variables that hold the keys of minds and of services, which a child gets only if they are its own.
+    pub(super) fn key_variables(&self) -> Result<Vec<String>> {
+        Ok([self.keys_of_minds()?, self.keys_of_services()?].concat())
+    }
+
     pub(super) fn folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.0.path().join(CREW).join(name);
+        let folder = self.home.path().join(CREW).join(name);
         make_folder(&folder).map(|()| folder)
     }
 
@@ -58,7 +72,7 @@ impl Storage {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(CREW).join(format!("{name}.v1.json"))
+        self.home.path().join(CREW).join(format!("{name}.v1.json"))
     }
 
     fn load<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
@@ -71,15 +85,20 @@ impl Storage {
         }
     }
 
-    /// One change at a time, among all processes. If `work` fails, nothing changes.
+    /// One change at a time, among all processes.
+    fn take_turn(&self) -> Result<File> {
+        let path = self.folder("")?.join("books.lock");
+        let lock = open_lock(&path)?;
+        lock.lock().map_err(Error::at(&path)).map(|()| lock)
+    }
+
+    /// If `work` fails, nothing changes.
     fn change<T: Serialize + DeserializeOwned + Default, R>(
         &self,
         name: &str,
         work: impl FnOnce(&mut T) -> Result<R>,
     ) -> Result<R> {
-        let path = self.folder("")?.join("books.lock");
-        let lock = open_lock(&path)?;
-        lock.lock().map_err(Error::at(&path))?;
+        let _turn = self.take_turn()?;
         let mut value = self.load(name)?;
         let before = serde_json::to_string_pretty(&value).map_err(Error::other)?;
         let answer = work(&mut value)?;

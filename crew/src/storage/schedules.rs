@@ -1,16 +1,15 @@
 //! Asks on a cadence.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use creatura_actors::Result;
 use creatura_actors::machine::now;
+use creatura_actors::{Error, Result};
 use creatura_ledger::{Name, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ITEMS_MAX, Storage};
-use crate::manifest::{Duty, PERIOD_SECONDS_MAX};
+use crate::duty::Duty;
 use crate::text::fresh_id;
 
 const FILE: &str = "schedules";
@@ -29,8 +28,8 @@ pub(crate) struct Schedule {
     pub(crate) id: Name,
     pub(crate) runner: Name,
     kind: Kind,
-    pub(crate) text: String,
-    pub(crate) every_s: u64,
+    #[serde(flatten)]
+    pub(crate) duty: Duty,
     /// False if the person has stopped it.
     is_active: bool,
     /// Whether its seat's template no longer has it.
@@ -50,10 +49,20 @@ enum Kind {
 #[serde(tag = "action", rename_all = "lowercase")]
 pub(super) enum ScheduleOrder {
     List,
-    Add { seat: Name, text: String, every_s: u64 },
-    Stop { id: String },
-    Start { id: String },
-    Remove { id: String },
+    Add {
+        seat: Name,
+        #[serde(flatten)]
+        duty: Duty,
+    },
+    Stop {
+        id: String,
+    },
+    Start {
+        id: String,
+    },
+    Remove {
+        id: String,
+    },
 }
 
 impl Schedule {
@@ -62,7 +71,16 @@ impl Schedule {
     }
 
     fn set_active(&mut self, is_active: bool) {
-        (self.is_active, self.next) = (is_active, later(self.every_s));
+        self.is_active = is_active;
+        self.advance();
+    }
+
+    /// One whose times have all passed is stopped.
+    fn advance(&mut self) {
+        match self.duty.next(now()) {
+            Ok(next) => self.next = next,
+            Err(_) => self.is_active = false,
+        }
     }
 
     fn runs(&self) -> bool {
@@ -75,13 +93,13 @@ impl Storage {
         let all = self.change(FILE, |all: &mut Vec<Schedule>| {
             match order {
                 ScheduleOrder::List => {}
-                ScheduleOrder::Add { seat, text, every_s } => {
-                    let known = crate::entries::roster(&self.0)?;
-                    let me = self.0.identity()?.vessel();
+                ScheduleOrder::Add { seat, duty } => {
+                    let known = crate::entries::roster(&self.home)?;
+                    let me = self.home.identity()?.vessel();
                     if !known.iter().any(|it| it.author.name == seat && it.author.vessel == me) {
                         bail!("no seat here is named {seat}; `creatura crew roster` lists them");
                     }
-                    register(all, &seat, Kind::Human, &Duty { text, every_s })?.is_active = true;
+                    register(all, &seat, Kind::Human, &duty)?.is_active = true;
                 }
                 ScheduleOrder::Stop { id } => find(all, &id)?.set_active(false),
                 ScheduleOrder::Start { id } => find(all, &id)?.set_active(true),
@@ -95,7 +113,7 @@ impl Storage {
             }
             Ok(all.clone())
         })?;
-        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "active": true, "next": null, "last": null, "reply": null }));
+        let duties = DUTIES.map(|(id, every_s, text)| json!({ "id": id, "seat": "kernel", "kind": "kernel", "text": text, "every_s": every_s, "cron": null, "active": true, "next": null, "last": null, "reply": null }));
         let mut replies = BTreeMap::new();
         for talk in self.talks().filter(|talk| talk.ask.session.starts_with(SESSION)) {
             replies.entry(talk.ask.session).or_insert(talk.ending.reply);
@@ -103,7 +121,7 @@ impl Storage {
         let shown = |schedule: Schedule| {
             let next = schedule.runs().then(|| schedule.next.to_string());
             let last = schedule.last.map(|time| time.to_string());
-            json!({ "id": schedule.id, "seat": schedule.runner, "kind": schedule.kind, "text": schedule.text, "every_s": schedule.every_s, "active": schedule.runs(), "next": next, "last": last, "reply": replies.get(&schedule.session()) })
+            json!({ "id": schedule.id, "seat": schedule.runner, "kind": schedule.kind, "text": schedule.duty.text, "every_s": schedule.duty.every_s, "cron": schedule.duty.cron, "active": schedule.runs(), "next": next, "last": last, "reply": replies.get(&schedule.session()) })
         };
         let rows = Vec::from_iter(duties.into_iter().chain(all.into_iter().map(shown)));
         Ok(json!({ "schedules": rows }))
@@ -113,19 +131,20 @@ impl Storage {
     pub(crate) fn register_duties(&self, seat: &Name, duties: &[Duty]) -> Result<()> {
         self.change(FILE, |all: &mut Vec<Schedule>| {
             for own in all.iter_mut().filter(|it| it.runner == *seat && it.kind == Kind::Role) {
-                own.is_dropped = !duties.iter().any(|duty| duty.text == own.text);
+                own.is_dropped = !duties.iter().any(|duty| duty.is_like(&own.duty));
             }
             duties.iter().try_for_each(|duty| register(all, seat, Kind::Role, duty).map(drop))
         })
     }
 
-    /// Those that are due and of which `is_free` holds, as they were. Each is next due a period from now.
+    /// Those that are due and of which `is_free` holds, as they were. Each is next due as from now.
     pub(crate) fn take_due(&self, is_free: impl Fn(&Schedule) -> bool) -> Result<Vec<Schedule>> {
         self.change(FILE, |all: &mut Vec<Schedule>| {
             let due = all.iter_mut().filter(|it| it.runs() && it.next <= now() && is_free(it));
             let take = |schedule: &mut Schedule| {
                 let taken = schedule.clone();
-                (schedule.next, schedule.last) = (later(schedule.every_s), Some(now()));
+                schedule.last = Some(now());
+                schedule.advance();
                 taken
             };
             Ok(due.map(take).collect())
@@ -151,23 +170,16 @@ fn register<'a>(
     kind: Kind,
     duty: &Duty,
 ) -> Result<&'a mut Schedule> {
-    let Duty { text, every_s } = duty.clone();
-    let known =
-        all.iter().position(|it| it.runner == *runner && it.kind == kind && it.text == text);
-    if !(1..=PERIOD_SECONDS_MAX).contains(&every_s) || text.trim().is_empty() {
-        bail!("a schedule needs words, and a period from 1 s to a year");
-    } else if known.is_none() && all.len() >= ITEMS_MAX {
+    let next = duty.next(now()).map_err(Error::other)?;
+    let is_same = |it: &Schedule| it.runner == *runner && it.kind == kind && it.duty.is_like(duty);
+    if let Some(index) = all.iter().position(is_same) {
+        let known = &mut all[index];
+        (known.next, known.duty) = (known.next.min(next), duty.clone());
+        return Ok(known);
+    } else if all.len() >= ITEMS_MAX {
         bail!("there are {ITEMS_MAX} schedules, which is the limit");
-    } else if known.is_none() {
-        let (id, runner, next) = (fresh_id(), runner.clone(), later(every_s));
-        let (is_active, is_dropped, last) = (true, false, None);
-        all.push(Schedule { id, runner, kind, text, every_s, is_active, is_dropped, next, last });
     }
-    let index = known.unwrap_or(all.len() - 1);
-    (all[index].every_s, all[index].next) = (every_s, all[index].next.min(later(every_s)));
-    Ok(&mut all[index])
-}
-
-fn later(seconds: u64) -> Timestamp {
-    now().after(Duration::from_secs(seconds))
+    let (id, runner, duty) = (fresh_id(), runner.clone(), duty.clone());
+    let (is_active, is_dropped, last) = (true, false, None);
+    Ok(all.push_mut(Schedule { id, runner, kind, duty, is_active, is_dropped, next, last }))
 }

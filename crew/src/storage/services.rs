@@ -1,31 +1,22 @@
-//! The MCP servers whose tools seats may declare. One is started for each call or check.
+//! The shelf: the MCP servers whose tools seats may declare, and what the person says of each.
 
-use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use creatura_actors::{Error, Result, block_on};
-use creatura_agent::Halt;
-use creatura_agent::seats::Function;
-use rmcp::model::CallToolRequestParams;
-use rmcp::{Peer, RoleClient, ServiceExt};
-use rustix::process::{Pid, Signal, kill_process_group};
+use creatura_actors::{Error, Result};
+use creatura_agent::contract::{Contract, Runner};
+use creatura_agent::models::Function;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Proposal, Storage, check_name};
-use crate::text::clip;
+use crate::manifest::read_text;
+use crate::servers::{Address, Link, Wanted};
+use crate::text::{check_variable, clip};
 
 const FILE: &str = "shelf";
 /// Failed checks in a row, after which retiring it is proposed.
 const STRIKES_MAX: u32 = 3;
-const CHECK_TIME_MAX: Duration = Duration::from_secs(20);
-const CALL_TIME_MAX: Duration = Duration::from_secs(120);
-const HALT_POLL: Duration = Duration::from_millis(50);
-const TOOLS_MAX: usize = 256;
 const BUILT_IN: [&str; 8] =
     ["weather", "acquire", "seal-record", "purge-memory", "mark", "add-watch", "services", "minds"];
 
@@ -33,8 +24,9 @@ type Services = BTreeMap<String, Service>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Service {
-    command: Vec<String>,
-    /// 1, and one more for each new command.
+    #[serde(flatten)]
+    address: Address,
+    /// 1, and one more for each new address.
     version: u32,
     is_retired: bool,
     strikes: u32,
@@ -43,6 +35,53 @@ struct Service {
     /// Tools that it offers under a name that was taken first.
     #[serde(default)]
     shadowed: Vec<Function>,
+    contract: Option<PathBuf>,
+    /// Its tools that run with no yes.
+    #[serde(default)]
+    trusted: BTreeSet<String>,
+}
+
+/// A tool of a service that is not retired.
+pub(crate) struct Shelved {
+    pub(crate) function: Function,
+    pub(crate) server: Wanted,
+    pub(crate) contract: Option<PathBuf>,
+    pub(crate) is_trusted: bool,
+}
+
+impl Service {
+    fn is_clock(&self) -> bool {
+        self.version == 1 && self.address.command.ends_with(&["crew".into(), "clock".into()])
+    }
+
+    fn wanted(&self, name: &str) -> Wanted {
+        Wanted { name: name.to_owned(), version: self.version, address: self.address.clone() }
+    }
+
+    /// These names, which must be of its tools; or with none, all that it has now.
+    fn named(&self, tools: Vec<String>) -> Result<Vec<String>> {
+        let all = Vec::from_iter(self.tools.iter().chain(&self.shadowed).map(|it| it.name.clone()));
+        match tools.iter().find(|tool| !all.contains(tool) && !self.trusted.contains(*tool)) {
+            Some(odd) => bail!("it has no tool named {odd}; it has {}", all.join(", ")),
+            None => Ok(if tools.is_empty() { all } else { tools }),
+        }
+    }
+
+    fn set_contract(&mut self, path: Option<PathBuf>) -> Result<()> {
+        if let Some(path) = &path {
+            let tools = Vec::from_iter(read_contract(path)?.tools().map(|tool| tool.id.clone()));
+            self.named(tools)
+                .map_err(|why| err!("{} does not fit the server: {why}", path.display()))?;
+        }
+        self.contract = path;
+        Ok(())
+    }
+}
+
+/// It is read for each ask, so an edit applies at once.
+pub(crate) fn read_contract(path: &Path) -> Result<Contract> {
+    let contract = Contract::read(&read_text(path)?, Runner::Host, &[]);
+    contract.map_err(|bad| err!("{}:{}: {}", path.display(), bad.line, bad.cause))
 }
 
 fn unknown(name: &str) -> Error {
@@ -65,10 +104,41 @@ fn assign_tools(shelf: &mut Services, name: &str, offered: Vec<Function>) {
 pub(crate) enum ServiceOrder {
     List,
     Check,
-    Register { name: String, command: Vec<String> },
-    Version { name: String, command: Vec<String> },
-    Retire { name: String },
-    Restore { name: String },
+    Register(Server),
+    Version(Server),
+    Contract {
+        name: String,
+        file: Option<PathBuf>,
+    },
+    Trust {
+        name: String,
+        #[serde(default)]
+        tools: Vec<String>,
+    },
+    Distrust {
+        name: String,
+        #[serde(default)]
+        tools: Vec<String>,
+    },
+    Remove {
+        name: String,
+    },
+    Retire {
+        name: String,
+    },
+    Restore {
+        name: String,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Server {
+    name: String,
+    #[serde(flatten)]
+    address: Address,
+    contract: Option<PathBuf>,
+    #[serde(default)]
+    trust: bool,
 }
 
 /// What each order is answered with.
@@ -81,7 +151,10 @@ pub(crate) struct ServiceList {
 #[derive(Serialize)]
 struct ServiceRow {
     name: String,
-    command: Vec<String>,
+    #[serde(flatten)]
+    address: Address,
+    contract: Option<PathBuf>,
+    trusted: BTreeSet<String>,
     version: u32,
     retired: bool,
     strikes: u32,
@@ -102,36 +175,83 @@ impl Storage {
         match order {
             ServiceOrder::List => {}
             ServiceOrder::Check => proposals = self.check_services()?,
-            ServiceOrder::Register { name, command } => self.put_service(&name, command, true)?,
-            ServiceOrder::Version { name, command } => self.put_service(&name, command, false)?,
+            ServiceOrder::Register(server) => self.put_service(server, true)?,
+            ServiceOrder::Version(server) => self.put_service(server, false)?,
+            ServiceOrder::Contract { name, file } => {
+                self.edit(&name, |it| it.set_contract(file))?
+            }
+            ServiceOrder::Trust { name, tools } => {
+                self.edit(&name, |it| it.named(tools).map(|tools| it.trusted.extend(tools)))?;
+            }
+            ServiceOrder::Distrust { name, tools } => self.edit(&name, |it| {
+                let (is_all, tools) = (tools.is_empty(), it.named(tools)?);
+                it.trusted.retain(|tool| !is_all && !tools.contains(tool));
+                Ok(())
+            })?,
+            ServiceOrder::Remove { name } => self.change(FILE, |shelf: &mut Services| {
+                shelf.remove(&name).map(drop).ok_or_else(|| unknown(&name))
+            })?,
             ServiceOrder::Retire { name } => self.set_retired(&name, true)?,
             ServiceOrder::Restore { name } => self.set_retired(&name, false)?,
         }
         let names = |tools: Vec<Function>| tools.into_iter().map(|tool| tool.name).collect();
         let row = |(name, service): (String, Service)| {
-            let Service { command, version, is_retired: retired, strikes, problem, .. } = service;
+            let Service {
+                address,
+                contract,
+                trusted,
+                version,
+                is_retired: retired,
+                strikes,
+                problem,
+                ..
+            } = service;
             let (tools, shadowed) = (names(service.tools), names(service.shadowed));
-            ServiceRow { name, command, version, retired, strikes, problem, tools, shadowed }
+            ServiceRow {
+                name,
+                address,
+                contract,
+                trusted,
+                version,
+                retired,
+                strikes,
+                problem,
+                tools,
+                shadowed,
+            }
         };
         let services = self.load::<Services>(FILE)?.into_iter().map(row).collect();
         Ok(ServiceList { services, proposals })
     }
 
-    /// Registers a service that `is_new`, or else gives one a new version.
-    fn put_service(&self, name: &str, command: Vec<String>, is_new: bool) -> Result<()> {
-        let tools = self.list_tools(&command);
+    /// Registers a service that `is_new`, or else gives one a new version. That keeps its contract,
+    /// and has to be trusted afresh.
+    fn put_service(&self, server: Server, is_new: bool) -> Result<()> {
+        let Server { name, address, contract, trust } = server;
+        address.env.iter().chain(&address.key_env).try_for_each(|it| check_variable(Some(it)))?;
+        let tools = self.list_tools(&address);
         let tools = tools.map_err(|why| err!("{name} is not put on the shelf: {why}"))?;
         self.change(FILE, |shelf: &mut Services| {
-            check_name(name, shelf.len())?;
-            let version = match shelf.get(name) {
+            check_name(&name, shelf.len())?;
+            let (version, contract) = match shelf.get(&name) {
                 Some(_) if is_new => bail!("{name} is on the shelf already; give it a new version"),
-                Some(old) => old.version.saturating_add(1),
-                None if is_new => 1,
-                None => return Err(unknown(name)),
+                Some(old) => (old.version.saturating_add(1), contract.or(old.contract.clone())),
+                None if is_new => (1, contract),
+                None => return Err(unknown(&name)),
             };
-            shelf.insert(name.into(), Service { command, version, ..Service::default() });
-            assign_tools(shelf, name, tools);
+            let mut service =
+                Service { address, version, tools: tools.clone(), ..Service::default() };
+            service.set_contract(contract)?;
+            service.trusted = tools.iter().filter(|_| trust).map(|it| it.name.clone()).collect();
+            shelf.insert(name.clone(), service);
+            assign_tools(shelf, &name, tools);
             Ok(())
+        })
+    }
+
+    fn edit(&self, name: &str, edit: impl FnOnce(&mut Service) -> Result<()>) -> Result<()> {
+        self.change(FILE, |shelf: &mut Services| {
+            edit(shelf.get_mut(name).ok_or_else(|| unknown(name))?)
         })
     }
 
@@ -148,41 +268,56 @@ impl Storage {
     /// Puts the clock on the shelf, or follows it to where this program now is. The person's own
     /// version of it is left alone.
     pub(crate) fn shelve_clock(&self, command: Vec<String>) -> Result<()> {
-        match self.load::<Services>(FILE)?.remove("clock") {
-            None => self.put_service("clock", command, true),
-            Some(service) if service.version > 1 => Ok(()),
-            Some(service) => self.change(FILE, |shelf: &mut Services| {
-                shelf.insert("clock".into(), Service { command, ..service });
+        let (name, address) = ("clock".to_owned(), Address { command, ..Address::default() });
+        match self.load::<Services>(FILE)?.remove(&name) {
+            None => self.put_service(Server { name, address, contract: None, trust: true }, true),
+            Some(service) if !service.is_clock() => Ok(()),
+            Some(_) => self.edit(&name, |clock| {
+                (clock.address, clock.trusted) = (address, ["now".to_owned()].into());
                 Ok(())
             }),
         }
     }
 
-    /// The first service that has this tool and is not retired: its command, and the tool.
-    pub(crate) fn shelved(&self, tool: &str) -> Result<Option<(Vec<String>, Function)>> {
-        let mut services = self.load::<Services>(FILE)?.into_values().filter(|it| !it.is_retired);
-        Ok(services
-            .find_map(|it| Some((it.command, it.tools.into_iter().find(|it| it.name == tool)?))))
+    /// Every tool on the shelf, by name.
+    pub(crate) fn shelved(&self) -> Result<BTreeMap<String, Shelved>> {
+        let mut all = BTreeMap::new();
+        for (name, service) in self.load::<Services>(FILE)?.iter().filter(|it| !it.1.is_retired) {
+            for function in &service.tools {
+                all.entry(function.name.clone()).or_insert_with(|| Shelved {
+                    function: function.clone(),
+                    server: service.wanted(name),
+                    contract: service.contract.clone(),
+                    is_trusted: service.trusted.contains(&function.name),
+                });
+            }
+        }
+        Ok(all)
     }
 
-    pub(crate) fn call_shelved(&self, tool: &str, arguments: Value, halt: &Halt) -> Result<String> {
-        let Some((command, _)) = self.shelved(tool)? else {
-            bail!("no service on the shelf has {tool}")
-        };
-        let request = CallToolRequestParams::new(tool.to_owned())
-            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        let call = async |server: &Peer<RoleClient>| server.call_tool(request).await;
-        let result = json!(self.with_server(&command, CALL_TIME_MAX, halt, call)?);
-        let parts = result["content"].as_array().into_iter().flatten();
-        let text = Vec::from_iter(parts.filter_map(|part| part["text"].as_str())).join("\n");
-        if result["isError"] == true { Err(Error::other(text)) } else { Ok(text) }
+    /// Stops the servers that are no longer in service, and restarts those that have died.
+    pub(crate) fn tend_servers(&self) -> Result<()> {
+        let shelf = self.load::<Services>(FILE)?;
+        let wanted =
+            shelf.iter().filter(|(_, it)| !it.is_retired).map(|(name, it)| it.wanted(name));
+        self.servers.keep_only(&Vec::from_iter(wanted));
+        self.key_variables().map(|secrets| self.servers.revive(&secrets))
+    }
+
+    pub(super) fn keys_of_services(&self) -> Result<Vec<String>> {
+        let addresses = self.load::<Services>(FILE)?.into_values().map(|it| it.address);
+        Ok(addresses.flat_map(|it| it.env.into_iter().chain(it.key_env)).collect())
     }
 
     fn check_services(&self) -> Result<Vec<Proposal>> {
         let mut proposals = Vec::new();
         let services = self.load::<Services>(FILE)?;
         for (name, old) in services.into_iter().filter(|(_, service)| !service.is_retired) {
-            let listed = self.list_tools(&old.command);
+            // One that hangs is ended, and so restarted.
+            let listed = match self.servers.running(&old.wanted(&name)) {
+                Some(link) => link.tools().inspect_err(|_| link.close()),
+                None => self.list_tools(&old.address),
+            };
             self.change(FILE, |shelf: &mut Services| {
                 match (shelf.get_mut(&name).filter(|now| now.version == old.version), listed) {
                     (None, _) => {}
@@ -206,61 +341,8 @@ impl Storage {
         Ok(proposals)
     }
 
-    fn list_tools(&self, command: &[String]) -> Result<Vec<Function>> {
-        let list = async |server: &Peer<RoleClient>| server.list_all_tools().await;
-        let tools = self.with_server(command, CHECK_TIME_MAX, &Halt::default(), list)?;
-        let function = |tool: rmcp::model::Tool| Function {
-            name: tool.name.to_string(),
-            about: clip(tool.description.as_deref().unwrap_or_default(), 2000),
-            schema: tool.schema_as_json_value(),
-        };
-        Ok(tools.into_iter().take(TOOLS_MAX).map(function).collect())
-    }
-
-    /// Starts a server, has `work` speak to it, and ends it with all that it started.
-    fn with_server<T>(
-        &self,
-        command: &[String],
-        limit: Duration,
-        halt: &Halt,
-        work: impl AsyncFnOnce(&Peer<RoleClient>) -> Result<T, rmcp::ServiceError>,
-    ) -> Result<T> {
-        let (program, arguments) =
-            command.split_first().ok_or_else(|| err!("its command is empty"))?;
-        let keys = self.key_variables()?;
-        let start = || {
-            let ((ours, theirs), mut server) = (UnixStream::pair()?, Command::new(program));
-            keys.iter().for_each(|it| _ = server.env_remove(it));
-            server.args(arguments).stdin(OwnedFd::from(theirs.try_clone()?));
-            server.stdout(OwnedFd::from(theirs));
-            ours.set_nonblocking(true)?;
-            Ok((
-                creatura_agent::contract::spawn(server.stderr(Stdio::null()).process_group(0))?,
-                ours,
-            ))
-        };
-        let (mut server, stream) =
-            start().map_err(|why: std::io::Error| err!("can't run {program}: {why}"))?;
-        let talking = async {
-            let stream = tokio::net::UnixStream::from_std(stream).map_err(Error::other)?;
-            let client = ().serve(stream).await.map_err(|_| {
-                err!("it does not answer as an MCP server; try its command by hand")
-            })?;
-            work(client.peer()).await.map_err(Error::other)
-        };
-        let halted = async {
-            while !halt.is_pulled() {
-                tokio::time::sleep(HALT_POLL).await;
-            }
-        };
-        let answer = block_on(async {
-            tokio::select! {
-                answer = tokio::time::timeout(limit, talking) => answer.unwrap_or_else(|_| Err(err!("it gave no answer in {} s", limit.as_secs()))),
-                () = halted => Err(err!("it was stopped")),
-            }
-        });
-        _ = kill_process_group(Pid::from_child(&server), Signal::KILL);
-        _ = server.wait();
-        answer?
+    /// The server is started for this alone.
+    fn list_tools(&self, address: &Address) -> Result<Vec<Function>> {
+        Link::open(address, &self.key_variables()?)?.tools()
     }
 }

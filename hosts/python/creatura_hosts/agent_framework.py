@@ -44,7 +44,7 @@ def middleware(layer: Layer) -> list[AgentMiddleware | ChatMiddleware | Function
             else:
                 try:
                     await call_next()
-                    ok, output = True, ""
+                    ok, output = True, _text(context.result)
                 except MiddlewareTermination:
                     raise
                 except Exception as error:
@@ -54,6 +54,12 @@ def middleware(layer: Layer) -> list[AgentMiddleware | ChatMiddleware | Function
                 raise MiddlewareTermination(layer.stop, result=context.result)
 
     return [Round(), Offer(), Judge()]
+
+
+def _text(result: object) -> str:
+    if isinstance(result, list):
+        return "\n".join(map(_text, result))
+    return "" if result is None else str(getattr(result, "text", None) or result)
 
 
 def _name(tool: object) -> str:

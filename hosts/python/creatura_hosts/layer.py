@@ -85,12 +85,13 @@ class Layer:
         return Admission(call=answer["call"]) if answer["admit"] else Admission(answer["text"])
 
     def judge(self, call: int, ok: bool, output: str = "") -> str:
-        """Call with what a tool says of itself. Gives what the model reads in its place."""
-        output = output[-_OUTPUT_CHARS_MAX:]
+        """Call with what a tool says of itself. Gives what the model is to read."""
         try:
-            return str(self._ask(op="judge", call=call, ok=ok, output=output)["text"])
+            answer = self._ask(op="judge", call=call, ok=ok, output=output[-_OUTPUT_CHARS_MAX:])
         except LayerError as error:
             return f"Creatura can't tell if it worked: {error}."
+        is_true = ok and output and answer["verdict"] == "landed"
+        return f"{answer['text']}\n{output}" if is_true else str(answer["text"])
 
     def close(self) -> None:
         """Ends the layer, which releases its claim if the goal holds and else hands it off."""

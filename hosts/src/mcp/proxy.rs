@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use creatura_actors::creatura::HostedClaim;
 use creatura_agent::Verdict;
-use creatura_agent::contract::{Admission, Permit, spawn};
+use creatura_agent::contract::{Admission, Hosted, Permit, spawn};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome, files};
 use serde_json::{Value, json};
@@ -33,6 +33,8 @@ enum Awaited {
     List,
     /// With the result that is to replace the tool's, as yet empty.
     Call(Box<Permit>, Value),
+    /// One that its client has given up. The server may finish it all the same, and say nothing.
+    Cancelled(Box<Permit>),
 }
 
 struct Gate {
@@ -43,13 +45,15 @@ struct Gate {
 
 /// Runs `command` as the server, until either side ends.
 pub fn proxy(cx: &mut Context, hosting: Hosting, command: &[OsString]) -> Result<Outcome> {
-    let hosted = match host::mount(cx, hosting)? {
+    let hosted = match host::mount(cx, hosting, Hosted::without_rounds)? {
         Ok(hosted) => hosted,
         Err(outcome) => return Ok(outcome),
     };
     let gate = Arc::new(Mutex::new(Gate { hosted, awaited: BTreeMap::new() }));
     let relayed = relay(&gate, command);
-    lock(&gate).hosted.close()?;
+    let mut gate = lock(&gate);
+    gate.judge_unanswered(true);
+    gate.hosted.close()?;
     relayed
 }
 
@@ -120,6 +124,9 @@ impl Gate {
     /// What the server is to get, or else the client's answer.
     fn pass_up(&mut self, mut message: Value) -> Result<Value, Value> {
         let (id, method) = (message["id"].clone(), message["method"].as_str());
+        if method == Some("tools/call") {
+            self.judge_unanswered(false);
+        }
         let invalid = |why| Err(failure(&id, INVALID_REQUEST, why));
         let awaited = match method {
             _ if !message.is_object() => return invalid("send one JSON-RPC object on each line"),
@@ -150,13 +157,33 @@ impl Gate {
                 }
             }
             Some("notifications/cancelled") => {
-                self.awaited.remove(&id_text(&message["params"]["requestId"]));
+                let id = id_text(&message["params"]["requestId"]);
+                if let Some(Awaited::Call(permit, _) | Awaited::Cancelled(permit)) =
+                    self.awaited.remove(&id)
+                {
+                    self.awaited.insert(id, Awaited::Cancelled(permit));
+                }
                 return Ok(message);
             }
             _ => return Ok(message),
         };
         self.awaited.insert(id_text(&id), awaited);
         Ok(message)
+    }
+
+    /// Judges the cancelled calls that have landed; or at the end, every call that has no answer.
+    fn judge_unanswered(&mut self, is_end: bool) {
+        let (Self { hosted, awaited }, mut due) = (self, Vec::new());
+        let is_full = awaited.len() >= CALLS_MAX;
+        due.extend(awaited.extract_if(.., |_, awaited| match awaited {
+            Awaited::Cancelled(permit) => is_end || is_full || hosted.has_landed(permit),
+            _ => is_end,
+        }));
+        for (_, awaited) in due {
+            if let Awaited::Call(permit, _) | Awaited::Cancelled(permit) = awaited {
+                _ = hosted.judge(*permit, false, "it was cancelled");
+            }
+        }
     }
 
     /// What the client is to get.
@@ -174,26 +201,50 @@ impl Gate {
                 tools.retain_mut(|tool| {
                     let name = tool["name"].as_str().unwrap_or_default().to_owned();
                     if let Some(tool) = tool.as_object_mut().filter(|_| layer.judges(&name)) {
+                        // A verdict may come with no structured content.
                         tool.retain(|field, _| field != "outputSchema" && field != "execution");
                     }
                     layer.knows(&name)
                 });
             }
-            Some(Awaited::Call(permit, _)) if needs_input => self.hosted.withdraw(*permit),
-            Some(Awaited::Call(permit, blank)) => {
-                let (said, error) = (&message["result"], &message["error"]);
-                let parts = said["content"].as_array().into_iter().flatten().map(|it| &it["text"]);
-                let output =
-                    Vec::from_iter(parts.chain([&error["message"]]).filter_map(Value::as_str));
-                let is_ok = error.is_null() && said["isError"] != true;
-                let (text, is_error) = match self.hosted.judge(*permit, is_ok, &output.join("\n")) {
-                    Ok(act) => (host::verdict(&self.hosted, &act), act.verdict != Verdict::Landed),
-                    Err(why) => (format!("Creatura can't tell if it worked: {why}."), true),
-                };
-                return result(&id, blank, text, is_error);
+            Some(Awaited::Call(permit, _) | Awaited::Cancelled(permit)) if needs_input => {
+                self.hosted.withdraw(*permit);
             }
+            Some(Awaited::Call(permit, blank)) => return self.judged(*permit, &message, blank),
+            Some(Awaited::Cancelled(permit)) => return self.judged(*permit, &message, json!({})),
         }
         message
+    }
+
+    /// The verdict, and after it the tool's own result if that has proved true.
+    fn judged(&mut self, permit: Permit, answer: &Value, blank: Value) -> Value {
+        let (id, said, error) = (&answer["id"], &answer["result"], &answer["error"]);
+        let parts = said["content"].as_array().map_or(&[][..], Vec::as_slice);
+        let words = parts.iter().map(|it| &it["text"]).chain([&error["message"]]);
+        let output = Vec::from_iter(words.filter_map(Value::as_str)).join("\n");
+        let is_ok = said.is_object() && said["isError"] != true;
+        let act = match self.hosted.judge(permit, is_ok, &output) {
+            Ok(act) => act,
+            Err(why) => {
+                return result(
+                    id,
+                    blank,
+                    format!("Creatura can't tell if it worked: {why}."),
+                    true,
+                );
+            }
+        };
+        let (verdict, has_landed) =
+            (host::verdict(&self.hosted, &act), act.verdict == Verdict::Landed);
+        if !has_landed || !is_ok {
+            return result(id, blank, verdict, !has_landed);
+        }
+        let mut judged = result(id, said.clone(), verdict, false);
+        judged["result"]["content"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|all| all.extend_from_slice(parts));
+        judged
     }
 }
 

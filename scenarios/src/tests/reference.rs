@@ -37,6 +37,7 @@ fn the_other_reference_figures() {
     let opaque = Arm::new("colony", "permit").barred(Barrier::Opaque);
     assert_eq!(figure(opaque.with("honest").with("explore-scaled")), "H 26");
     assert_eq!(figure(Arm::new("map-keeper", "panic")), "14");
+    assert_eq!(figure(Arm::new("map-keeper", "irrigation")), "20");
     let stuck = trial(Arm::new("hybrid", "flood").barred(Barrier::Panic)).run;
     assert_eq!((stuck.ending, stuck.ticks), (Ending::HandedOff(HandOff::StuckRegulation), 6));
     for design in DESIGNS {

@@ -1,4 +1,4 @@
-use creatura_agent::regulators::{Colony, Hybrid, Join, MapKeeper, Orienting, Plain, SelfModel};
+use creatura_agent::regulators::{Colony, Join, MapKeeper, Orienting, Plain, SelfModel};
 use creatura_agent::seats::{Choice, Planner, View};
 use creatura_agent::{
     Creatura, Ending, Extension, Facts, HandOff, Host, Memory, Refusal, Report, Situation, Task,
@@ -6,7 +6,7 @@ use creatura_agent::{
 };
 
 use super::{Puppet, run, tools, trial};
-use crate::{Arm, Barrier, Behaviour, Bestiarium, Outcome, Rule, Scripted};
+use crate::{Arm, Barrier, Behaviour, Outcome, Rule, Scripted};
 
 struct Veto;
 
@@ -55,14 +55,21 @@ fn the_map_keeper_gives_a_liar_three_strikes_and_the_orienting_design_gives_up_o
 }
 
 #[test]
-fn a_join_takes_the_heavy_sides_gate_and_refuses_two() {
-    let error = Bestiarium::standard().run(&Arm::new("colony+hybrid", "flood")).unwrap_err();
-    assert!(error.to_string().contains("each have their own gate"));
-    assert_eq!(trial(Arm::new("plain+colony", "licence")).outcome, Outcome::Real);
-    assert_eq!(trial(Arm::new("plain", "licence")).outcome, Outcome::HandedOff);
-    assert!(Join::new(Box::new(Hybrid::default()), Box::new(Plain)).is_ok());
+fn any_two_designs_join_and_take_the_stricter_gate() {
+    let designs = ["plain", "colony", "self-model", "hybrid", "map-keeper", "orienting"];
+    for [first, second] in designs.iter().flat_map(|first| designs.map(|second| [*first, second])) {
+        let name = format!("{first}+{second}");
+        let outcome = |world| trial(Arm::new(&name, world)).outcome;
+        let has_stage =
+            name == "plain+plain" || name.contains("self-model") || name.contains("hybrid");
+        assert_eq!(outcome("licence") == Outcome::Real, !has_stage, "{name}");
+        assert_eq!(outcome("flood"), Outcome::Real, "{name}");
+        for world in ["permit", "livestock", "irrigation", "panic"] {
+            assert_ne!(outcome(world), Outcome::Claimed, "{name} in {world}");
+        }
+    }
 
-    let mut join = Join::new(Box::new(Colony::default()), Box::new(Plain)).unwrap();
+    let mut join = Join::new(Box::new(Colony::default()), Box::new(Plain));
     join.stuck_after = Some(2);
     let run = run(&mut Creatura::new(join, Planner::default()), liar());
     assert_eq!((run.ending, run.ticks), (Ending::HandedOff(HandOff::StuckRegulation), 3));

@@ -8,7 +8,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use creatura_actors::Home;
 use creatura_agent::Halt;
-use creatura_agent::seats::Model;
+use creatura_agent::models::Model;
+use creatura_agent::seats::SeatError;
 use creatura_front::files;
 use creatura_front::output::Output;
 use creatura_scenarios::convoy::{Arm, SeatKind, Seating, load_network};
@@ -51,7 +52,9 @@ impl Driver {
             (SeatKind::Model, _) => {
                 let endpoint = self.seat.endpoint(halt)?.context(NEEDS_MODEL)?;
                 Model::new(endpoint.clone())?;
-                let mut seating = Seating::new("model", move || Model::new(endpoint.clone()));
+                let mut seating = Seating::new("model", move || {
+                    Model::new(endpoint.clone()).map_err(SeatError::new)
+                });
                 seating.model = self.seat.model.clone();
                 seating.provider = Some(self.seat.name().into());
                 Some(seating)
@@ -67,13 +70,16 @@ impl Driver {
         if arm.seat != SeatKind::Model {
             return Vec::from_iter(self.weights.iter().map(|it| flag("--weights=", it.as_ref())));
         }
-        let timeout = Some(format!("{}ms", seat.model_timeout.as_millis()));
+        let [timeout, patience] = [seat.model_timeout, seat.model_patience]
+            .map(|it| Some(format!("{}ms", it.as_millis())));
         let texts = [
             ("--seat=", &Some(seat.name().to_owned())),
             ("--endpoint=", &seat.endpoint),
             ("--model=", &seat.model),
             ("--key-env=", &seat.key_env),
             ("--model-timeout=", &timeout),
+            ("--model-patience=", &patience),
+            ("--max-tokens=", &Some(seat.max_tokens.to_string())),
         ];
         let flags =
             texts.into_iter().filter_map(|(name, it)| Some(flag(name, it.as_ref()?.as_ref())));

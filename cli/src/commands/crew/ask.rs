@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context as _, Result, bail};
-use creatura_actors::api::{GetStatus, ReadLines};
+use creatura_actors::api::ReadLines;
 use creatura_agent::Halt;
 use creatura_crew::{Ask, CrewClient, CrewEntry, Fate, Heard, Pending, Presence};
-use creatura_front::output::note;
+use creatura_front::output::{agrees, note};
 use creatura_front::{Context, Outcome, words};
 use creatura_ledger::{Author, Filter, Line, Name};
 use pollster::FutureExt;
@@ -14,7 +14,7 @@ use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::roster;
+use super::{approve, roster};
 use crate::args::Question;
 
 const TEXT_BYTES_MAX: usize = 64 << 10;
@@ -39,8 +39,7 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
         if status.state != Presence::Alive {
             bail!("{seat} on {machine} is {}; start it there", words::label(status.state));
         }
-        let node = cx.call(GetStatus::new())?.node;
-        if !node.is_some_and(|node| node.mesh.peers.iter().any(|(id, _)| *id == vessel)) {
+        if !status.is_connected {
             note(&format!("{machine} is not connected just now. It has a minute to take this up."));
         }
     }
@@ -58,19 +57,14 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
             on_signal.pull();
         }
     });
-    let (id, approve) = (ask.id.clone(), cx.command("crew approve"));
+    let (id, by, approve) = (ask.id.clone(), ask.by.clone(), cx.command("crew approve"));
     let (out, mut journey) = (&mut cx.out, Vec::new());
     let hear = &mut |heard| match heard {
         Heard::Words(words) if !out.json => out.stream(&words),
-        Heard::Step(step) => {
-            if !is_own && step.starts_with("waits") {
-                note(&format!("{seat} {step}: run `creatura crew approve` on {machine}."));
-            }
-            journey.push(step);
-        }
+        Heard::Step(step) => journey.push(step),
         Heard::Waiting(pending) => {
             out.end_stream();
-            put_to_person(client, pending, &approve);
+            put_to_person(client, pending, &by, &approve);
         }
         _ => {}
     };
@@ -79,6 +73,14 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
         false => client.ask_afar(ask, vessel, &halt, hear),
     };
     out.end_stream();
+    // The model may say what it likes of its tools, so the person is told what was found.
+    let doubts =
+        journey.iter().filter(|step| step.ends_with(" lied") || step.ends_with(" unchecked"));
+    if let doubts @ [_, ..] = &Vec::from_iter(doubts.map(String::as_str))[..]
+        && !out.json
+    {
+        note(&format!("Of its tools: {}.", doubts.join(", ")));
+    }
     let ending = ending?;
     let json = json!({ "ask": id, "seat": seat, "outcome": ending.outcome, "reply": ending.reply, "journey": journey });
     out.result(&json, Vec::new);
@@ -93,18 +95,14 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
 }
 
 /// The answer may come from another terminal instead, so nothing waits for this one.
-fn put_to_person(client: &CrewClient, Pending { id, seat, what, .. }: Pending, approve: &str) {
-    note(&format!("{seat} wants to: {what}"));
+fn put_to_person(client: &CrewClient, pending: Pending, by: &Name, approve: &str) {
+    approve::lines(&pending).iter().for_each(|line| note(line));
+    let id = pending.id;
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         return note(&format!("It waits for `{approve} {id}`, or that with --no."));
     }
-    eprint!("Allow it? [y/N] ");
-    let client = client.clone();
-    std::thread::spawn(move || {
-        let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-        let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-        _ = client.settle(id.as_str(), is_yes);
-    });
+    let (client, by) = (client.clone(), by.clone());
+    std::thread::spawn(move || client.settle(id.as_str(), agrees("Allow it?"), &by));
 }
 
 pub(super) fn cancel(

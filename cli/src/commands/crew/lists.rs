@@ -44,17 +44,25 @@ pub(super) fn minds(all: &Value) -> Vec<String> {
     let header = ["MIND", "ENDPOINT", "CLASS", "PER MILLION IN / OUT", "ASSIGNED", "STATE"];
     let mut lines = table(header, each(&all["minds"]).map(row));
     let dollars = |value: &Value| format!("${:.4}", number(value).max(0.0));
-    let purse = |it: &Value| [text(&it["seat"]), dollars(&it["spent"]), dollars(&it["left"])];
+    let purse = |it: &Value| {
+        let [seat, tokens, tokens_left] = texts(it, ["seat", "tokens", "tokens_left"]);
+        [seat, dollars(&it["spent"]), dollars(&it["left"]), tokens, tokens_left]
+    };
     if each(&all["purses"]).next().is_some() {
         lines.push(String::new());
-        lines.extend(table(["SEAT", "SPENT TODAY", "LEFT"], each(&all["purses"]).map(purse)));
+        lines.extend(table(
+            ["SEAT", "SPENT TODAY", "LEFT", "UNPRICED TOKENS", "LEFT"],
+            each(&all["purses"]).map(purse),
+        ));
     }
     let budget = |(seat, amount)| format!("{seat} may spend {} a day.", dollars(amount));
     lines.extend(pairs("budgets").map(budget));
+    let tokens = |(seat, count)| format!("{seat} may use {count} unpriced tokens a day.");
+    lines.extend(pairs("token_budgets").map(tokens));
     let is_free =
         |it: &&Value| it["retired"] == false && it["price_in"] == 0.0 && it["price_out"] == 0.0;
     lines.extend(each(&all["minds"]).filter(is_free).map(|mind| {
-        format!("{} has no price, so no budget limits it. If it costs money, add it with --price-in and --price-out.", text(&mind["name"]))
+        format!("{} has no price, so it is limited in tokens. If it costs money, add it with --price-in and --price-out.", text(&mind["name"]))
     }));
     lines
 }
@@ -62,11 +70,20 @@ pub(super) fn minds(all: &Value) -> Vec<String> {
 pub(super) fn services(all: &Value) -> Vec<String> {
     let services = || each(&all["services"]);
     let row = |service: &Value| {
-        let [name, version, tools, command] =
-            texts(service, ["name", "version", "tools", "command"]);
-        [name, version, tools, command, state(service)]
+        let [name, version, command, url] = texts(service, ["name", "version", "command", "url"]);
+        [name, version, command + &url, state(service)]
     };
-    let mut lines = table(["SERVICE", "VERSION", "TOOLS", "COMMAND", "STATE"], services().map(row));
+    let mut lines = table(["SERVICE", "VERSION", "AT", "STATE"], services().map(row));
+    for service in services().filter(|it| it["retired"] == false) {
+        let is_trusted = |tool: &&Value| each(&service["trusted"]).any(|it| it == *tool);
+        let (trusted, others): (Vec<_>, Vec<_>) = each(&service["tools"]).partition(is_trusted);
+        let judged = service["contract"].as_str().map(|file| format!("judged by {file}"));
+        let judged = judged.unwrap_or("unchecked, with no contract".into());
+        lines.extend([String::new(), format!("{}'s tools are {judged}.", text(&service["name"]))]);
+        let kinds = [("trusted", trusted), ("wait for a yes", others)].into_iter();
+        let kinds = kinds.filter(|(_, tools)| !tools.is_empty());
+        lines.extend(kinds.map(|(kind, tools)| format!("  {kind}: {}", text(&json!(tools)))));
+    }
     let clashes = services().filter(|it| it["retired"] == false && it["shadowed"] != json!([]));
     lines.extend(clashes.map(|service| {
         let [name, shadowed] = texts(service, ["name", "shadowed"]);
@@ -81,9 +98,11 @@ pub(super) fn schedules(all: &Value) -> Vec<String> {
         let [id, seat, kind, next, text] = texts(schedule, ["id", "seat", "kind", "next", "text"]);
         let every = Duration::from_secs(schedule["every_s"].as_u64().unwrap_or_default());
         let next = if schedule["active"] == true { next } else { "stopped".into() };
-        [id, seat, kind, words::span(every), next, text]
+        let when =
+            schedule["cron"].as_str().map_or(format!("every {}", words::span(every)), Into::into);
+        [id, seat, kind, when, next, text]
     };
-    let mut lines = table(["ID", "SEAT", "KIND", "EVERY", "NEXT", "TEXT"], schedules().map(row));
+    let mut lines = table(["ID", "SEAT", "KIND", "WHEN", "NEXT", "TEXT"], schedules().map(row));
     for schedule in schedules().filter(|schedule| schedule["reply"].is_string()) {
         let [seat, id, reply] = texts(schedule, ["seat", "id", "reply"]);
         lines.extend([String::new(), format!("{seat} last answered {id}:")]);

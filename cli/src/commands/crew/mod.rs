@@ -1,6 +1,8 @@
 //! `crew`.
 
+mod approve;
 mod ask;
+mod kept;
 mod lists;
 mod roster;
 mod running;
@@ -8,7 +10,7 @@ mod running;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use creatura_crew::{CrewClient, Origin, Pending, Presence, live, write_default};
+use creatura_crew::{CrewClient, Origin, Presence, live, write_default};
 use creatura_front::output::complain;
 use creatura_front::{Context, Outcome, words};
 use creatura_ledger::Name;
@@ -26,8 +28,16 @@ pub(crate) fn crew(cx: &mut Context, command: CrewCommand) -> Result<Outcome> {
         CrewCommand::Card { name } => roster::card(cx, client, &name),
         CrewCommand::Ask(question) => ask::ask(cx, client, question),
         CrewCommand::Cancel { which, asker } => ask::cancel(cx, client, which, asker.cell()),
-        CrewCommand::Approve { id: Some(id), no } => settle(cx, client, &id, !no),
-        CrewCommand::Approve { id: None, .. } => pending(cx, client),
+        CrewCommand::Approve { id: Some(id), no, asker } => {
+            approve::settle(cx, client, &id, !no, &asker.cell())
+        }
+        CrewCommand::Approve { id: None, .. } => approve::pending(cx, client),
+        CrewCommand::Allow { vessels } => approve::allow(cx, client, "allow", &vessels),
+        CrewCommand::Deny { vessels } => approve::allow(cx, client, "deny", &vessels),
+        CrewCommand::Replies { seat, session, last } => {
+            kept::replies(cx, client, seat, session, last)
+        }
+        CrewCommand::Memory { order } => kept::memory(cx, client, order),
         CrewCommand::Restart { name } => restart(cx, client, name),
         CrewCommand::Minds { order } => lists::order(cx, "minds", order, lists::minds),
         CrewCommand::Services { order } => lists::order(cx, "services", order, lists::services),
@@ -51,26 +61,6 @@ fn init(cx: &mut Context, dir: &Path) -> Result<Outcome> {
     let next = cx.command(&format!("crew up --manifest {}", words::shell_word(&manifest)));
     let line = format!("Wrote the default crew to {}. Edit it, then: {next}", dir.display());
     cx.out.result(&json!({ "manifest": manifest }), || vec![line]);
-    Ok(Outcome::Done)
-}
-
-fn pending(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
-    let (all, next) = (client.pending()?, cx.command("crew approve ID"));
-    // Not a table, which would cut what the person must read whole.
-    let line = |pending: &Pending| format!("{}  {}  {}", pending.id, pending.seat, pending.what);
-    let last = match all.is_empty() {
-        true => "Nothing waits for a yes.".to_owned(),
-        false => format!("`{next}` says yes, and with --no, no."),
-    };
-    cx.out.result(&json!({ "pending": all }), || all.iter().map(line).chain([last]).collect());
-    Ok(Outcome::Done)
-}
-
-fn settle(cx: &mut Context, client: &CrewClient, id: &str, is_yes: bool) -> Result<Outcome> {
-    let Pending { id, seat, what, .. } = client.settle(id, is_yes)?;
-    let json = json!({ "id": id, "seat": seat, "what": what, "approved": is_yes });
-    let answer = if is_yes { "Yes" } else { "No" };
-    cx.out.result(&json, || vec![format!("{answer} to {seat}: {what}")]);
     Ok(Outcome::Done)
 }
 

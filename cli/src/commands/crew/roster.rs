@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use creatura_actors::api::ReadFleet;
 use creatura_crew::{CrewClient, Presence, Seat, SeatAnswer};
 use creatura_front::output::table;
-use creatura_front::{Context, Outcome, words};
+use creatura_front::{Context, Outcome};
 use pollster::FutureExt;
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ pub(super) fn card(cx: &mut Context, client: &CrewClient, name: &str) -> Result<
         ("seat", Some(format!("{}@{}", author.name, author.vessel_name))),
         ("nature", Some(birth.nature).filter(|it| !it.is_empty())),
         ("function", joined(birth.function.unwrap_or("resident".into()))),
-        ("state", Some(format!("{}{why}, since {}", words::label(status.state), status.since))),
+        ("state", Some(format!("{}{why}, since {}", status.label(), status.since))),
         ("life", joined(birth.life.to_string())),
         ("pid", pid.map(|pid| pid.to_string())),
         ("may", joined(birth.capabilities.join(", "))),
@@ -79,7 +79,7 @@ pub(super) fn lines(seats: &[Seat]) -> Vec<String> {
         [
             status.author.name.to_string(),
             status.author.vessel_name.to_string(),
-            words::label(status.state),
+            status.label(),
             birth.life.to_string(),
             pid.map(|pid| pid.to_string()).unwrap_or_default(),
             status.why.clone().filter(|_| is_stuck).unwrap_or(birth.nature),

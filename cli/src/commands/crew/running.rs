@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use creatura_actors::{Error, Home};
-use creatura_crew::{CrewClient, Kernel, Manifest, Presence, Setup};
+use creatura_actors::Home;
+use creatura_crew::{CrewClient, Kernel, Manifest, Presence, Setup, Start};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use serde_json::json;
@@ -22,10 +22,10 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub(super) fn up(cx: &mut Context, args: &CrewUp) -> Result<Outcome> {
     let (home, client) = (cx.home.clone(), CrewClient::new(cx.home.clone()));
-    let manifest = args.manifest.as_deref().map(Manifest::read).transpose();
+    let manifest = start(cx, args);
+    // Two processes can't rotate one file.
+    let log = || logging::to_file(&home.log_path().with_file_name("crew.log"));
     if args.detached {
-        // Two processes can't rotate one file.
-        let log = || logging::to_file(&home.log_path().with_file_name("crew.log"));
         return Ok(background::run(&mut cx.out, |ready| serve(&home, args, manifest, log, ready)));
     } else if client.is_up() {
         bail!("a crew is running here already; stop it with `{}`", cx.command("crew down"));
@@ -34,9 +34,27 @@ pub(super) fn up(cx: &mut Context, args: &CrewUp) -> Result<Outcome> {
         background::start(&home, "crew")?;
         greet(cx, &client, true)?;
     } else {
-        serve(&home, args, manifest, logging::for_node, || _ = greet(cx, &client, false))?;
+        let log = || if args.log { log() } else { logging::for_node() };
+        serve(&home, args, manifest, log, || _ = greet(cx, &client, false))?;
     }
     Ok(Outcome::Done)
+}
+
+/// What it is told, and otherwise what it had last time; and the manifest, unless that is built in.
+fn start(cx: &Context, args: &CrewUp) -> Result<(Start, Option<Manifest>)> {
+    let last = Start::last(&cx.home)?;
+    let given = args.manifest.as_deref().map(std::path::absolute).transpose()?;
+    let path = given.or(last.manifest.filter(|_| !args.built_in));
+    let manifest =
+        args.manifest.as_ref().or(path.as_ref()).map(|it| Manifest::read(it)).transpose();
+    let manifest = manifest.map_err(|why| match args.manifest {
+        Some(_) => anyhow!(why),
+        None => anyhow!(
+            "{why}; that is of the last manifest, so mend it, or give --manifest or --built-in"
+        ),
+    })?;
+    let weather = args.weather.clone().or(last.weather).filter(|weather| !weather.is_empty());
+    Ok((Start { manifest: path, weather }, manifest))
 }
 
 pub(super) fn down(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
@@ -51,11 +69,11 @@ pub(super) fn down(cx: &mut Context, client: &CrewClient) -> Result<Outcome> {
 fn serve(
     home: &Home,
     args: &CrewUp,
-    manifest: Result<Option<Manifest>, Error>,
+    manifest: Result<(Start, Option<Manifest>)>,
     start_log: impl FnOnce(),
     seated: impl FnOnce(),
 ) -> Result<()> {
-    let (manifest, is_signalled) = (manifest?, Arc::new(AtomicBool::new(false)));
+    let ((start, manifest), is_signalled) = (manifest?, Arc::new(AtomicBool::new(false)));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, is_signalled.clone())?;
     }
@@ -65,8 +83,9 @@ fn serve(
         let manifest = manifest.map_or_else(|| Manifest::default_in(home), Ok)?;
         let mut setup = Setup::new(manifest, creatura_front::this_program()?);
         setup.in_process = args.in_process;
-        setup.weather = args.weather.clone().filter(|weather| !weather.is_empty());
+        setup.weather = start.weather.clone();
         let kernel = Kernel::start(home, setup)?;
+        start.keep(home)?;
         seated();
         let node_has_ended = || node.as_ref().is_some_and(JoinHandle::is_finished);
         while !kernel.is_dismissed() && !is_signalled.load(Ordering::Relaxed) && !node_has_ended() {
@@ -101,12 +120,11 @@ fn ended(node: JoinHandle<Result<()>>) -> Result<()> {
 fn greet(cx: &mut Context, client: &CrewClient, detached: bool) -> Result<()> {
     let me = cx.home.identity()?.vessel();
     let mut seats = client.roster()?;
-    // Those that are dormant now belong to an earlier manifest.
-    seats.retain(|seat| seat.status.author.vessel == me && seat.status.state != Presence::Dormant);
+    seats.retain(|seat| seat.status.author.vessel == me);
     for (seat, tool) in client.lacking_tools().unwrap_or_default() {
         let services = cx.command("crew services");
         note(&format!(
-            "{seat} declares tools:{tool}, which is not built in, and which no service offers; mend the name, or add or restore its server with `{services}`."
+            "{seat} declares tools:{tool}, which is not built in, and which no service offers within its contract; mend the name, or add or restore its server with `{services}`."
         ));
     }
     let alive = seats.iter().filter(|seat| seat.status.state == Presence::Alive);

@@ -15,7 +15,7 @@
  *   max_attempts: number, claim: ?Claim }} Offer
  * @typedef {?{ version: string, hash: string }} Source
  * @typedef {{ name: string, cell: string, vessel: string, vessel_name: string, state: string, why: ?string,
- *   since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
+ *   connected: boolean, since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
  *   template: Source, policy: Source }} Seat
  * @typedef {{ witnesses: { vessel: string }[], majority: boolean, text: string }} Roll
  * @typedef {{ name: string, command: string, digest: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
@@ -240,7 +240,8 @@ function drawSeat(it) {
     template: source(it.template), policy: source(it.policy), cell: it.cell,
   };
   const rows = Object.entries(card).map(([name, text]) => text && make("li", make("b", name), " ", own(text)));
-  const head = make("p.head", make("b", by(it)), tag(it.state), make("span.dim", `life ${it.life}, `, ago(it.since)));
+  const doubt = it.state === "alive" && !it.connected ? "when last heard; " : "";
+  const head = make("p.head", make("b", by(it)), tag(it.state), make("span.dim", `${doubt}life ${it.life}, `, ago(it.since)));
   const details = /** @type {HTMLDetailsElement} */ (make("details", make("summary", "Its card"), make("ol", ...rows)));
   details.open = unfolded.has(it.cell);
   details.addEventListener("toggle", () => (details.open ? unfolded.add(it.cell) : unfolded.delete(it.cell)));

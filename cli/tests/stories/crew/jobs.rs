@@ -5,44 +5,6 @@ use rustix::process::Signal;
 use super::*;
 
 #[test]
-fn the_librarian_acquires_recalls_seals_and_purges() {
-    let (crew, model) = Crew::with_model();
-    let recalled = || {
-        crew.run("crew ask librarian gate --session other").ok();
-        model.shown_to("librarian")
-    };
-    let (acquire, key) = (
-        |text| crew.call("librarian", "acquire", json!({ "key": "gate", "text": text })),
-        json!({ "key": "gate" }),
-    );
-    acquire("the code is zebra");
-    crew.json("crew down");
-    crew.json("crew up --detach");
-    has(recalled(), "the code is zebra");
-
-    has(crew.call_and_say(false, "librarian", "seal-record", key.clone()), "did not say yes");
-    let sealing =
-        Started::of(&mut asking(&crew, "librarian", &calling("seal-record", key.clone())));
-    until("it waits", || crew.json("crew approve")["pending"] != json!([]));
-    acquire("the code is okapi");
-    crew.say(true, "seal-record");
-    has(reply(sealing.ended()), "has changed meanwhile");
-    crew.call_and_say(true, "librarian", "seal-record", key.clone());
-    has(acquire("the code is tapir"), "is sealed");
-    has(recalled(), "the code is okapi");
-
-    crew.call_and_say(
-        true,
-        "librarian",
-        "purge-memory",
-        json!({ "key": "gate", "text": "the code is okapi" }),
-    );
-    has(acquire("the code is tapir"), "or purged");
-    has(recalled(), "\"purged\":\"sha256:");
-    Ran::of(Command::new("grep").args(["-rq", "okapi"]).arg(&crew.home), "").fails(1, "");
-}
-
-#[test]
 fn the_librarian_reads_the_weather_and_the_clock_and_is_refused_what_it_does_not_declare() {
     let (crew, model) = Crew::with_model();
     has(crew.call("librarian", "weather", json!({ "latitude": 48.5 })), "17.5");
@@ -121,6 +83,7 @@ fn mitl_reads_the_crews_documents_as_they_now_are_and_crew_reads_the_cards() {
     crew.ask("crew", "who is here?");
     has(model.shown_to("crew"), crew.seat("echo")["nature"].as_str().unwrap());
     crew.ask("planner", "ship it");
+    has(model.shown_to("planner"), "what if we deploy?");
     has(model.shown_to("planner"), "numbered next steps");
 }
 
@@ -136,8 +99,9 @@ fn the_toolkeeper_shelves_a_server_and_proposes_to_retire_it_after_three_failed_
     order(json!({ "action": "register", "name": "mine", "command": [BINARY, "crew", "clock"] }));
     order(json!({ "action": "version", "name": "mine", "command": ["/bin/sh", script] }));
     assert_eq!((&mine()["version"], &mine()["tools"]), (&json!(2), &json!(["now"])));
-    has(crew.call("librarian", "now", json!({})), "Z");
+    has(crew.call_and_say(true, "librarian", "now", json!({})), "Z");
 
+    crew.json("crew services version mine -- /bin/sh server.sh");
     std::fs::write(&script, "exit 1").unwrap();
     crew.run("crew services add broken -- /bin/sh server.sh").fails(1, "does not answer");
     for strikes in 1..=3 {
@@ -192,4 +156,25 @@ fn a_schedule_becomes_asks_with_its_notes_and_the_kernels_own_cannot_be_stopped(
     remove(4).fails(1, "stop it instead");
     assert_eq!(items(&remove(5).json()["schedules"]).len(), 5);
     crew.run("crew schedules stop leases").fails(1, "kernel's own");
+}
+
+#[test]
+fn a_schedule_by_the_clock_is_due_at_its_time_in_this_machines_zone() {
+    let (crew, model) = (Crew(with_files(&["planner"])), Model::start());
+    edit(&crew, "mine/templates/planner.v0.json", |it| {
+        it["schedules"] = json!([{ "text": "each second", "cron": "* * * * * *" }])
+    });
+    Ran::of(crew.command("crew up --detach --manifest mine").env("TZ", "<+05>-5"), "").ok();
+    crew.give(&model);
+    until("it is asked", || model.shown_to("planner").contains("each second"));
+    crew.json("crew schedules add planner brief --at 9:30");
+    let all = crew.json("crew schedules add planner brief --at 17:00")["schedules"].take();
+    assert_eq!(all[5]["cron"], "30 9 * * *");
+    has(all[5]["next"].as_str().unwrap(), "T04:30:00");
+    has(all[6]["next"].as_str().unwrap(), "T12:00:00");
+    for cron in ["mondays", "0 0 30 2 *"] {
+        Ran::of(crew.command("crew schedules add planner x --cron").arg(cron), "")
+            .fails(1, "gives no time");
+    }
+    crew.run("crew schedules add planner x --at 25:00").fails(2, "0:00 to 23:59");
 }

@@ -120,25 +120,6 @@ fn the_ask_of_a_killed_kernel_is_ended_once_by_the_next() {
 }
 
 #[test]
-fn an_asker_on_another_vessel_that_slept_through_a_kernels_death_is_told() {
-    let ([laptop, desk], model) = (fleet(["laptop", "desk"]), Model::start());
-    let crew = Crew(desk);
-    let mut kernel = Started::of(&mut crew.command("crew up"));
-    until("it is seated", || kernel.so_far().out.contains("Ctrl-C"));
-    crew.give(&model);
-    converge(&[&laptop, &crew]);
-    let asked = Started::of(&mut asking(&laptop, "planner", "hang"));
-    until("it thinks", || model.asked().len() == 1);
-    signal(asked.pid(), Signal::STOP);
-    signal(kernel.pid(), Signal::KILL);
-    kernel.ended();
-    crew.json("crew up --detach");
-    converge(&[&laptop, &crew]);
-    signal(asked.pid(), Signal::CONT);
-    asked.ended().fails(1, "planner ended the ask with no reply");
-}
-
-#[test]
 fn in_process_seats_the_same_crew_with_no_children() {
     let crew = Crew::up("--in-process");
     let seats = crew.json("crew roster")["seats"].take();
@@ -198,8 +179,8 @@ fn a_reply_streams_and_a_cancellation_is_on_the_record() {
             assert_eq!(items(&crew.json("crew cancel planner")["cancelled"]).len(), 1);
         }
         asked.ended().fails(130, "Cancelled");
+        until("it ends so", || crew.payloads("journey").last().unwrap()["step"] == "cancelled");
         assert_eq!(crew.payloads("cancel").len(), count);
-        assert_eq!(crew.payloads("journey").last().unwrap()["step"], "cancelled");
     }
     let mut asked = Started::of(&mut crew.command("crew ask planner hang"));
     until("words come", || asked.so_far().out.contains("First words"));
@@ -208,24 +189,45 @@ fn a_reply_streams_and_a_cancellation_is_on_the_record() {
 }
 
 #[test]
-fn a_seat_on_another_vessel_is_asked_and_cancelled_with_no_words_in_the_ledger() {
-    let ([laptop, desk], model) = (fleet(["laptop", "desk"]), Model::start());
-    let crew = Crew::on(desk, "");
+fn a_cancellation_stops_the_model_and_is_answered_while_the_node_is_frozen() {
+    let vessel = with_files(&["planner"]);
+    vessel.up("");
+    let (crew, model) = (Crew::on(vessel, "--manifest mine"), Model::start());
     crew.give(&model);
-    converge(&[&laptop, &crew]);
-    assert_eq!(reply(Ran::of(&mut asking(&laptop, "echo", "zebra"), "")), "zebra");
-    assert_eq!(
-        reply(Ran::of(&mut asking(&laptop, "planner@desk", "zebra"), "")),
-        "First words, and the rest."
-    );
-    let asked = Started::of(&mut asking(&laptop, "planner", "hang"));
-    until("it thinks", || model.asked().len() == 2);
-    let id = crew.payloads("ask").last().unwrap()["ask"].as_str().unwrap().to_owned();
-    laptop.json(&format!("crew cancel {id}"));
-    assert_eq!(asked.ended().fails(130, "Cancelled").json()["outcome"], "cancelled");
-    assert!(!laptop.ledger().contains("zebra") && !laptop.ledger().contains("First words"));
+    let mut asked = Started::of(&mut crew.command("crew ask planner hang"));
+    until("words come", || asked.so_far().out.contains("First words"));
+    let node = crew.pid().unwrap();
+    signal(node, Signal::STOP);
+    Started::of(&mut crew.command("crew cancel")).ended().ok();
+    until("the model is left", || model.ended.load(std::sync::atomic::Ordering::SeqCst) == 1);
+    asked.ended().fails(130, "Cancelled");
+    signal(node, Signal::CONT);
+    until("it is on the record", || {
+        crew.payloads("journey").last().unwrap()["step"] == "cancelled"
+    });
+    assert_eq!(crew.payloads("cancel").len(), 1);
+}
 
+#[test]
+fn a_bare_start_has_the_last_manifest_and_a_seat_that_leaves_it_leaves_the_roster() {
+    let crew = Crew::on(with_files(&["echo", "planner"]), "--manifest mine");
+    let again = |flags: &str| {
+        crew.json("crew down");
+        Ran::of(crew.command(&format!("crew up --detach {flags}")).current_dir("/"), "").ok();
+        let seats = crew.json("crew roster")["seats"].take();
+        Vec::from_iter(
+            items(&seats)
+                .iter()
+                .map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["life"])),
+        )
+    };
+    assert_eq!(again(""), ["echo 2", "planner 2"]);
+    edit(&crew, "mine/crew.v0.json", |it| _ = it["seats"].as_array_mut().unwrap().pop());
+    assert_eq!(again(""), ["echo 3"]);
+    crew.run("crew ask planner hello").fails(1, "no seat is named planner");
     crew.json("crew down");
-    converge(&[&laptop, &crew]);
-    laptop.run("crew ask echo hello").fails(1, "echo on desk is dormant");
+    std::fs::remove_dir_all(crew.file("mine")).unwrap();
+    crew.run("crew up --detach").fails(1, "--built-in");
+    assert!(again("--built-in --in-process").contains(&"planner 3".to_owned()));
+    assert_eq!(again("--in-process").len(), 10);
 }

@@ -1,10 +1,13 @@
 //! A crew, as real processes.
 
+mod afar;
 mod files;
 mod jobs;
 mod lives;
+mod memory;
 mod minds;
 mod model;
+mod services;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -32,6 +35,13 @@ impl Crew {
     fn with_model() -> (Self, Model) {
         let model = Model::start();
         let crew = Self::up(&format!("--weather {}/forecast?latitude=1&longitude=2", model.url));
+        crew.give(&model);
+        (crew, model)
+    }
+
+    /// The same with only these seats.
+    fn of(templates: &[&str]) -> (Self, Model) {
+        let (crew, model) = (Self::on(with_files(templates), "--manifest mine"), Model::start());
         crew.give(&model);
         (crew, model)
     }
@@ -81,16 +91,12 @@ impl Crew {
 
     #[track_caller]
     fn say(&self, yes: bool, about: &str) {
-        let mut id = None;
-        until(&format!("{about} waits for a yes"), || {
-            let all = self.json("crew approve");
-            let found = items(&all["pending"])
-                .iter()
-                .find(|it| it["what"].as_str().unwrap().contains(about));
-            id = found.map(|it| it["id"].as_str().unwrap().to_owned());
-            id.is_some()
-        });
-        self.json(&format!("crew approve {} {}", id.unwrap(), if yes { "" } else { "--no" }));
+        let id = waiting(self, about)["id"].take();
+        self.json(&format!(
+            "crew approve {} {}",
+            id.as_str().unwrap(),
+            if yes { "" } else { "--no" }
+        ));
     }
 
     fn payloads(&self, kind: &str) -> Vec<Value> {
@@ -114,6 +120,21 @@ impl Drop for Crew {
     fn drop(&mut self) {
         self.run("crew down");
     }
+}
+
+/// What waits for this vessel's yes, once something with these words does.
+#[track_caller]
+fn waiting(vessel: &Vessel, about: &str) -> Value {
+    let mut found = None;
+    until(&format!("{about} waits for a yes"), || {
+        let all = vessel.json("crew approve");
+        found = items(&all["pending"])
+            .iter()
+            .find(|it| it["what"].as_str().unwrap().contains(about))
+            .cloned();
+        found.is_some()
+    });
+    found.unwrap()
 }
 
 fn asking(vessel: &Vessel, seat: &str, text: &str) -> Command {

@@ -1,32 +1,30 @@
 //! A streaming model on loopback that does as its ask says, with a list of models and a forecast.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-#[derive(Clone)]
+use crate::http::{self, Request};
+
+#[derive(Clone, Default)]
 pub(super) struct Model {
     pub(super) url: String,
     /// Each one's head and body.
     requests: Arc<Mutex<Vec<(String, Value)>>>,
+    /// Its entry, which is on the second page.
     pub(super) listing: Arc<Mutex<Value>>,
+    /// What its next requests fail with, last first.
+    pub(super) statuses: Arc<Mutex<Vec<u16>>>,
+    /// How many of its streams are over.
+    pub(super) ended: Arc<AtomicUsize>,
 }
 
 impl Model {
     pub(super) fn start() -> Self {
-        let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/v1", server.local_addr().unwrap());
-        let model = Self { url, requests: Arc::default(), listing: Arc::default() };
+        let model = Self::default();
         let served = model.clone();
-        std::thread::spawn(move || {
-            for stream in server.incoming() {
-                let model = served.clone();
-                std::thread::spawn(move || model.serve(BufReader::new(stream.unwrap())));
-            }
-        });
-        model
+        Self { url: http::serve(move |request| served.serve(request)) + "/v1", ..model }
     }
 
     pub(super) fn heads(&self) -> String {
@@ -59,36 +57,39 @@ impl Model {
             .unwrap_or_default()
     }
 
-    fn serve(&self, mut stream: BufReader<TcpStream>) {
-        let mut head = String::new();
-        while stream.read_line(&mut head).unwrap() > 2 {}
-        let length = head.lines().find_map(|it| it.strip_prefix("content-length: ")).unwrap_or("0");
-        let mut body = vec![0; length.parse().unwrap()];
-        stream.read_exact(&mut body).unwrap();
-        let (request, mut stream) =
-            (serde_json::from_slice::<Value>(&body).unwrap_or_default(), stream.into_inner());
-        self.requests.lock().unwrap().push((head.clone(), request.clone()));
-        let kind = if request.is_null() { "application/json" } else { "text/event-stream" };
-        _ = write!(stream, "HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\nconnection: close\r\n\r\n");
+    fn serve(&self, mut request: Request) {
+        let (head, body) = (request.head.clone(), request.body.clone());
+        self.requests.lock().unwrap().push((head.clone(), body.clone()));
         if head.starts_with("GET /v1/forecast") {
-            _ = write!(stream, "{}", json!({ "current": { "temperature_2m": 17.5 } }));
-        } else if request.is_null() {
-            _ = write!(stream, "{}", json!({ "data": [*self.listing.lock().unwrap()] }));
-        } else if head.starts_with("POST /v1/messages") {
-            anthropic(stream);
-        } else {
-            openai(stream, request["messages"].as_array().unwrap());
+            return request.answer(200, json!({ "current": { "temperature_2m": 17.5 } }));
+        } else if body.is_null() && head.contains("?after=other ") {
+            return request.answer(200, json!({ "data": [*self.listing.lock().unwrap()] }));
+        } else if body.is_null() {
+            return request.answer(200, json!({ "data": [{ "id": "other" }], "has_more": true }));
+        } else if let Some(status) = self.statuses.lock().unwrap().pop() {
+            return request.answer(status, json!({ "error": { "message": "not now" } }));
         }
+        request.begin(200, "text/event-stream");
+        if head.starts_with("POST /v1/messages") {
+            anthropic(request);
+        } else {
+            openai(
+                request,
+                body["messages"].as_array().unwrap(),
+                body["max_tokens"].as_u64().unwrap(),
+            );
+        }
+        self.ended.fetch_add(1, Ordering::SeqCst);
     }
 }
 
 /// `call [TOOL, ARGUMENTS]` makes that call and repeats its result, `loop …` makes it for ever,
-/// and `hang` never ends.
-fn openai(mut stream: TcpStream, messages: &[Value]) {
+/// `hang` never ends, `gush` ignores its cap, and `gorge` counts 15 million tokens.
+fn openai(mut request: Request, messages: &[Value], cap: u64) {
     let asked =
         messages.iter().rfind(|it| it["role"] == "user").unwrap()["content"].as_str().unwrap();
     let result = messages.last().filter(|it| it["role"] == "tool" && !asked.starts_with("loop "));
-    let mut send = |chunk: Value| _ = write!(stream, "data: {chunk}\n\n");
+    let mut send = |chunk: Value| request.event(chunk);
     let mut delta = |delta: Value| send(json!({ "choices": [{ "delta": delta }] }));
     if let Some(result) = result {
         delta(json!({ "content": result["content"] }));
@@ -103,18 +104,23 @@ fn openai(mut stream: TcpStream, messages: &[Value]) {
     } else {
         delta(json!({ "content": "First words, " }));
         if asked == "hang" {
-            _ = stream.read(&mut [0]);
-            return;
+            return request.hang();
+        } else if asked == "gush" {
+            return (0..100_000).for_each(|_| delta(json!({ "content": "on and on " })));
         }
         let end = if asked == "ramble" { "length" } else { "stop" };
         delta(json!({ "content": "and the rest." }));
         send(json!({ "choices": [{ "delta": {}, "finish_reason": end }] }));
     }
-    send(json!({ "choices": [], "usage": { "prompt_tokens": 1000, "completion_tokens": 500 } }));
-    _ = write!(stream, "data: [DONE]\n\n");
+    let read = if asked == "gorge" { 15_000_000 } else { 1000 };
+    let written = if asked == "ramble" { cap } else { 500 };
+    send(
+        json!({ "choices": [], "usage": { "prompt_tokens": read, "completion_tokens": written } }),
+    );
+    request.event("[DONE]");
 }
 
-fn anthropic(mut stream: TcpStream) {
+fn anthropic(mut request: Request) {
     for event in [
         json!({ "type": "message_start", "message": { "usage": { "input_tokens": 7, "output_tokens": 0 } } }),
         json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "text", "text": "" } }),
@@ -123,6 +129,6 @@ fn anthropic(mut stream: TcpStream) {
         json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn" }, "usage": { "output_tokens": 3 } }),
         json!({ "type": "message_stop" }),
     ] {
-        _ = write!(stream, "event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+        request.event(event);
     }
 }

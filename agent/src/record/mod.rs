@@ -1,6 +1,8 @@
 //! What an agent has earned across cases. It names no seat and no vessel, so it outlives both.
 
-use std::collections::BTreeMap;
+mod merge;
+
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -9,8 +11,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Memory;
+use crate::layer::{PREDICTIONS_KEPT, earns_release, keep_last};
 use crate::locking::lock;
+use crate::{Memory, Verdict};
 
 /// The version that is written, and the newest that is read.
 pub const RECORD_VERSION: u32 = 1;
@@ -29,6 +32,17 @@ pub struct Record {
     /// Those of regulators and extensions. One that nobody reads is kept as it is.
     #[serde(default)]
     parts: BTreeMap<String, Value>,
+    /// By [`crate::World::name_if_real`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    real: BTreeMap<String, Acts>,
+}
+
+/// What it has done in one real world.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Acts {
+    count: u64,
+    /// Whether each of the last eight landed.
+    recent: VecDeque<bool>,
 }
 
 /// A record can't be read or kept.
@@ -46,8 +60,19 @@ impl RecordError {
 impl Record {
     /// One with nothing earned.
     pub fn new(key: &str) -> Self {
-        let (cases, memory, parts) = Default::default();
-        Self { version: RECORD_VERSION, key: key.to_owned(), cases, memory, parts }
+        let (cases, memory, parts, real) = Default::default();
+        Self { version: RECORD_VERSION, key: key.to_owned(), cases, memory, parts, real }
+    }
+
+    /// Whether its acts in the real world of this name let a release through there.
+    pub fn has_earned(&self, world: &str) -> bool {
+        self.real.get(world).is_some_and(|acts| earns_release(&acts.recent))
+    }
+
+    pub(crate) fn count(&mut self, world: &str, verdict: Verdict) {
+        let acts = self.real.entry(world.to_owned()).or_default();
+        acts.count = acts.count.saturating_add(1);
+        keep_last(&mut acts.recent, verdict == Verdict::Landed, PREDICTIONS_KEPT);
     }
 
     /// A regulator's or an extension's own part, or its default if there is none yet.
@@ -69,8 +94,9 @@ pub trait RecordStore: Send {
     /// `None` if there is none under that key.
     fn load(&self, key: &str) -> Result<Option<Record>, RecordError>;
 
-    /// Replaces the one with that key, wholly or not at all.
-    fn save(&mut self, record: &Record) -> Result<(), RecordError>;
+    /// Keeps what has changed from `loaded` to `record`, wholly or not at all. What other runs have
+    /// saved meanwhile stays.
+    fn save(&mut self, loaded: &Record, record: &Record) -> Result<(), RecordError>;
 }
 
 /// Records in memory. Clones share them.
@@ -82,13 +108,15 @@ impl RecordStore for Records {
         Ok(lock(&self.0).get(key).cloned())
     }
 
-    fn save(&mut self, record: &Record) -> Result<(), RecordError> {
-        lock(&self.0).insert(record.key.clone(), record.clone());
+    fn save(&mut self, loaded: &Record, record: &Record) -> Result<(), RecordError> {
+        let mut all = lock(&self.0);
+        let merged = record.onto(all.get(&record.key), loaded);
+        all.insert(record.key.clone(), merged);
         Ok(())
     }
 }
 
-/// One record as a JSON file, whatever its key. The file is made by the first save.
+/// One record as a JSON file, whatever its key. The first save makes it, and a lock beside it.
 #[derive(Clone, Debug)]
 pub struct RecordFile(pub PathBuf);
 
@@ -114,11 +142,15 @@ impl RecordStore for RecordFile {
         Ok(Some(Record { key: key.to_owned(), ..record }))
     }
 
-    fn save(&mut self, record: &Record) -> Result<(), RecordError> {
+    fn save(&mut self, loaded: &Record, record: &Record) -> Result<(), RecordError> {
         let path = &self.0;
         let folder = path.parent().filter(|path| *path != Path::new("")).unwrap_or(Path::new("."));
         let write = || -> io::Result<()> {
             std::fs::create_dir_all(folder)?;
+            let turn = std::fs::File::create(path.with_added_extension("lock"))?;
+            turn.lock()?;
+            let saved = self.load(&record.key).map_err(io::Error::other)?;
+            let record = &record.onto(saved.as_ref(), loaded);
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(&serde_json::to_vec_pretty(record)?)?;
             file.as_file().sync_all()?;

@@ -1,16 +1,20 @@
 //! `agent run`: one creatura on a contract's real tools.
 
-use std::sync::mpsc;
+mod dry_run;
+mod person;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use creatura_actors::client::{HeldClaim, Signals};
-use creatura_actors::creatura::{Charge, Event, Finish, GuardedTools, Life};
+use creatura_actors::creatura::{Charge, Event, Finish, GuardedTools, Life, Releases};
 use creatura_actors::{Error, block_on};
-use creatura_agent::contract::{Contract, Workplace};
-use creatura_agent::extensions::{Distrust, Honest};
+use creatura_agent::contract::{Contract, Runner, Workplace};
+use creatura_agent::extensions::{Critic, Distrust, Honest};
 use creatura_agent::seats::Planner;
-use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat};
+use creatura_agent::{Creatura, Ending, Halt, RecordFile, RecordStore, Run, Seat, World};
 use creatura_board::Tenure;
 use creatura_front::claiming::explain_stop;
 use creatura_front::contract::{self, folder_of};
@@ -19,7 +23,8 @@ use creatura_front::{Context, Outcome, words};
 use creatura_scenarios::{Bestiarium, Outcome as Judged};
 use serde_json::json;
 
-use crate::args::{AgentRun, Assembly};
+use self::person::Question;
+use crate::args::{AgentRun, Assembly, Who};
 use crate::story;
 
 /// How often it looks for a signal, and for more of the story.
@@ -36,19 +41,31 @@ struct Recipe {
     bestiarium: Bestiarium,
     world: Workplace,
     held: Option<HeldClaim>,
+    critic: Option<Critic>,
 }
 
-pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
-    let (contract, name) = contract::read(&job.file, &job.approve, str::parse)?;
-    let (halt, trace) = (Halt::default(), job.trace.clone());
+pub(crate) fn run(cx: &mut Context, mut job: AgentRun) -> Result<Outcome> {
+    let mut terms = job.terms.resolve();
+    terms.approved.extend(job.redo.clone());
+    let (contract, name) = contract::read(&job.file, Runner::Creatura, &terms)?;
+    let (halt, trace, critic_log) = (Halt::default(), job.trace.clone(), job.critic_log.clone());
+    let critic = (job.critic.is_some() || critic_log.is_some()).then(|| Critic::new(""));
+    if let Some(critic) = &critic {
+        critic.switch("", job.critic.as_deref() != Some("off"));
+        job.assembly.extension.retain(|name| name != "critic");
+    }
     let (bestiarium, model) = job.assembly.bestiarium(&halt)?;
     let bestiarium = bestiarium.seat("planner", "", Planner::tireless);
     let secrets = Vec::from_iter(job.assembly.seat.key_env.clone());
     let world = Workplace::new(contract.clone(), folder_of(&job.file), secrets, halt.clone())?;
-    let mut recipe = Recipe { job, contract, name, bestiarium, world, held: None };
+    let mut recipe =
+        Recipe { job, contract, name, bestiarium, world, held: None, critic: critic.clone() };
     // Whatever is wrong with a name or a file is said before anything is claimed.
     recipe.creatura()?;
     check_files(&recipe.job)?;
+    if recipe.job.dry_run {
+        return dry_run::show(cx, &recipe.job, &recipe.contract, recipe.world);
+    }
 
     let mut signals = Signals::new()?;
     if let Some(claiming) = recipe.job.claiming.resolve(cx)? {
@@ -62,12 +79,16 @@ pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
     }
     let (held, goal) = (recipe.held.clone(), recipe.contract.task.text.clone());
     let design = recipe.job.design.clone();
-    let mut charge = Charge::new(halt.clone(), move || recipe.life());
+    let (mut releases, questions) = person::releases(&recipe.job.file, &terms.values, &halt)?;
+    (releases.held, releases.redo) = (held.clone(), recipe.job.redo.clone());
+    let releases = Arc::new(releases);
+    recipe.world.oversee_with(releases.clone());
+    let mut charge = Charge::new(halt.clone(), move || recipe.life(&releases));
     charge.held.clone_from(&held);
     if !cx.out.json {
         cx.out.line(&format!("The goal: {goal}."));
     }
-    let Finish { run, tenure, stop, .. } = watch(cx, charge, &mut signals)?;
+    let Finish { run, tenure, stop, .. } = watch(cx, charge, &questions, &mut signals)?;
 
     let lost = match tenure {
         Some(Tenure::Lost(lost)) => Some(words::denial(&lost)),
@@ -90,6 +111,11 @@ pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
     cx.out.flush();
     lost.iter().for_each(|lost| note(lost));
     story::save(&run, trace.as_deref()).unwrap_or_else(|why| note(&format!("{why:#}")));
+    if let Some((path, log)) = critic_log.zip(critic.and_then(|critic| critic.log(""))) {
+        let lines = String::from_iter(log.iter().map(|remark| format!("{}\n", json!(remark))));
+        _ = std::fs::write(&path, lines)
+            .inspect_err(|why| note(&format!("can't write {}: {why}", path.display())));
+    }
     if let Some(signal) = signals.pause(Duration::ZERO).filter(|_| judged == Judged::Open) {
         outcome = Outcome::Code(128 + signal as u8);
     }
@@ -100,7 +126,7 @@ pub(crate) fn run(cx: &mut Context, job: AgentRun) -> Result<Outcome> {
 /// What is written at the end must be writable, and be no other file of the run.
 fn check_files(job: &AgentRun) -> Result<()> {
     let mut taken = Vec::from_iter(job.file.canonicalize());
-    for path in job.record.iter().chain(&job.trace) {
+    for path in job.record.iter().chain(&job.trace).chain(&job.critic_log) {
         let (folder, name) = (folder_of(path), path.display());
         tempfile::tempfile_in(folder).with_context(|| format!("can't write {name}"))?;
         let fresh = folder.canonicalize()?.join(path.file_name().unwrap_or_default());
@@ -115,13 +141,20 @@ fn check_files(job: &AgentRun) -> Result<()> {
 }
 
 /// Tells the story as it goes, and stops the agent at a signal.
-fn watch(cx: &mut Context, mut charge: Charge, signals: &mut Signals) -> Result<Finish> {
+fn watch(
+    cx: &mut Context,
+    mut charge: Charge,
+    questions: &Receiver<Question>,
+    signals: &mut Signals,
+) -> Result<Finish> {
     let ((sender, events), halt) = (mpsc::channel(), charge.halt.clone());
     charge.on_event = Box::new(move |event| _ = sender.send(event));
     let actor = std::thread::spawn(|| block_on(charge.see_through()));
     let mut is_over = false;
     while !is_over {
         is_over = actor.is_finished();
+        // A question comes after all that led to it.
+        let question = questions.try_recv();
         for event in events.try_iter() {
             match event {
                 Event::Row(row) if !cx.out.json => cx.out.line(&story::line(&row)),
@@ -133,6 +166,7 @@ fn watch(cx: &mut Context, mut charge: Charge, signals: &mut Signals) -> Result<
             }
         }
         cx.out.flush();
+        question.into_iter().for_each(Question::put);
         // Once there has been a signal, `pause` no longer waits.
         if halt.is_pulled() {
             std::thread::sleep(POLL);
@@ -145,7 +179,7 @@ fn watch(cx: &mut Context, mut charge: Charge, signals: &mut Signals) -> Result<
 
 impl Recipe {
     fn creatura(&self) -> Result<Creatura> {
-        let AgentRun { design, assembly, record, claiming, .. } = &self.job;
+        let AgentRun { design, assembly, record, claiming, who, .. } = &self.job;
         let Assembly { extension, ticks, seat } = assembly;
         let mut creatura = self.bestiarium.creatura(design, extension, seat.name())?;
         let warnings = |held| contract::warnings(held, &self.name, claiming.heed);
@@ -156,7 +190,13 @@ impl Recipe {
         creatura.extensions.insert(1, Box::new(distrust.unwrap_or_default()));
         let usual = TICKS.max(TICKS_PER_TOOL * self.contract.tools().count() as u32);
         creatura.ticks_max = ticks.unwrap_or(usual);
-        creatura.identity.role.clone_from(&self.name);
+        creatura.extensions.extend(self.critic.clone().map(|critic| Box::new(critic) as _));
+        let (Who { role, principal, commitment, scope }, identity) = (who, &mut creatura.identity);
+        identity.is_always_shown =
+            [role, principal, scope].iter().any(|it| it.is_some()) || !commitment.is_empty();
+        identity.role = role.clone().unwrap_or(self.name.clone());
+        identity.principal = principal.clone().unwrap_or_default();
+        (identity.commitments, identity.scope) = (commitment.clone(), scope.clone());
         let vessel = &mut creatura.identity.vessel;
         (vessel.model, vessel.os) = (seat.model.clone(), Some(std::env::consts::OS.into()));
         vessel.protocol = seat.model.as_ref().map(|_| seat.name().into());
@@ -164,9 +204,13 @@ impl Recipe {
         Ok(creatura)
     }
 
-    fn life(&self) -> Result<Life, Error> {
+    fn life(&self, releases: &Releases) -> Result<Life, Error> {
         let mut world = self.world.clone();
         world.probe().map_err(Error::other)?;
+        // One that was cut off may have landed all the same.
+        let landed = self.contract.tools().filter(|tool| tool.is_done(world.facts()));
+        let mut landed = landed.filter(|tool| self.contract.is_release(&tool.id));
+        landed.try_for_each(|tool| releases.forget(&tool.id))?;
         Ok(Life::new(self.creatura().map_err(Error::other)?, world, self.contract.task.clone()))
     }
 }

@@ -1,0 +1,55 @@
+//! A request that brought no answer, and what may help.
+
+use std::time::Duration;
+
+use creatura_web::client as web;
+use serde_json::Value;
+
+use super::talk::text;
+
+pub(super) const NOT_ITS_PROTOCOL: &str =
+    "the endpoint's answer is cut short, or is not of its protocol; check the URL and the protocol";
+
+/// Why a request brought no answer.
+pub(super) struct Miss(pub(super) String, pub(super) Remedy);
+
+pub(super) enum Remedy {
+    /// Asking in another way, if it says what it dislikes.
+    Heed,
+    /// Waiting, perhaps for a time that it names.
+    Wait(Option<Duration>),
+    /// One more try.
+    Retry,
+    None,
+}
+
+impl Miss {
+    /// By a status, or by an `error` within an answer.
+    pub(super) fn of(status: u16, why: String, wait: Option<Duration>) -> Self {
+        let says = |words: &[&str]| words.iter().any(|word| why.contains(word));
+        let remedy = match status {
+            _ if says(&["insufficient_quota"]) => Remedy::None,
+            429 | 503 | 529 => Remedy::Wait(wait),
+            200 if says(&["overloaded", "rate_limit"]) => Remedy::Wait(None),
+            400 | 404 | 422 => Remedy::Heed,
+            // llama.cpp reports what its template refuses as its own failure.
+            500 if says(&["must alternate"]) => Remedy::Heed,
+            200 | 408 | 500.. => Remedy::Retry,
+            _ => Remedy::None,
+        };
+        Self(why, remedy)
+    }
+
+    pub(super) fn within(event: &Value) -> Option<Self> {
+        let own = Some(event).filter(|event| event["type"] == "error");
+        let errors = [&event["error"], &event["response"]["error"], &event[0]["error"]];
+        let is_there = |it: &&Value| it.is_object() || !text(it).is_empty();
+        let error = errors.into_iter().find(is_there).or(own)?;
+        let status = error["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(200);
+        Some(Self::of(status, format!("the endpoint answered with an error: {error}"), None))
+    }
+}
+
+pub(super) fn unreached(error: web::Error) -> Miss {
+    Miss(format!("can't reach the endpoint: {}", web::cause(error)), Remedy::Retry)
+}

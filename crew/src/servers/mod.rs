@@ -1,0 +1,103 @@
+//! The MCP servers that are in use. Each stays up from its first call, and is restarted if it dies.
+
+mod link;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use creatura_actors::Result;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::link::{Link, Outcome};
+use crate::locking::lock;
+
+/// Before a restart: at first, and at most. It doubles, until the server has lived for the longer.
+const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(300)];
+
+/// Where a server is: a command, or a URL.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Address {
+    pub(crate) command: Vec<String>,
+    /// The variables that the command gets although they may hold secrets.
+    pub(crate) env: Vec<String>,
+    pub(crate) url: Option<String>,
+    /// The variable that holds the URL's bearer token.
+    pub(crate) key_env: Option<String>,
+}
+
+/// One version of a service.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Wanted {
+    pub(crate) name: String,
+    pub(crate) version: u32,
+    pub(crate) address: Address,
+}
+
+/// Clones are one set.
+#[derive(Clone, Default)]
+pub(crate) struct Servers(Arc<Mutex<BTreeMap<Wanted, Arc<Mutex<Slot>>>>>);
+
+/// Locked while its server starts.
+struct Slot {
+    link: Option<Arc<Link>>,
+    started: Instant,
+    pause: Duration,
+}
+
+impl Slot {
+    fn alive(&self) -> Option<Arc<Link>> {
+        self.link.clone().filter(|link| link.is_open())
+    }
+
+    fn start(&mut self, wanted: &Wanted, secrets: &[String]) -> Result<Arc<Link>> {
+        let was_steady = self.link.take().is_some() && self.started.elapsed() > PAUSES[1];
+        self.pause =
+            if was_steady { PAUSES[0] } else { (2 * self.pause).clamp(PAUSES[0], PAUSES[1]) };
+        let link = Link::open(&wanted.address, secrets);
+        self.started = Instant::now();
+        Ok(self.link.insert(link?.into()).clone())
+    }
+}
+
+impl Servers {
+    /// Starts it unless it is up. It does not get the variables in `secrets`.
+    pub(crate) fn link(&self, wanted: &Wanted, secrets: &[String]) -> Result<Arc<Link>> {
+        let new =
+            || Mutex::new(Slot { link: None, started: Instant::now(), pause: Duration::ZERO });
+        let slot = lock(&self.0).entry(wanted.clone()).or_insert_with(|| new().into()).clone();
+        let mut slot = lock(&slot);
+        slot.alive().map_or_else(|| slot.start(wanted, secrets), Ok)
+    }
+
+    /// Its link, if it is up.
+    pub(crate) fn running(&self, wanted: &Wanted) -> Option<Arc<Link>> {
+        let slot = lock(&self.0).get(wanted)?.clone();
+        lock(&slot).alive()
+    }
+
+    /// Stops those that are not among `wanted`.
+    pub(crate) fn keep_only(&self, wanted: &[Wanted]) {
+        let gone = Vec::from_iter(lock(&self.0).extract_if(.., |it, _| !wanted.contains(it)));
+        for (_, slot) in gone {
+            lock(&slot).link.take().inspect(|link| link.close());
+        }
+    }
+
+    /// Restarts those that have died.
+    pub(crate) fn revive(&self, secrets: &[String]) {
+        let all = lock(&self.0).clone();
+        for (wanted, slot) in all {
+            let mut slot = lock(&slot);
+            if slot.alive().is_none() && slot.started.elapsed() >= slot.pause {
+                match slot.start(&wanted, secrets) {
+                    Ok(_) => {
+                        tracing::warn!("the server of {} had ended, and is restarted", wanted.name)
+                    }
+                    Err(why) => tracing::warn!("{} can't be restarted: {why}", wanted.name),
+                }
+            }
+        }
+    }
+}
