@@ -129,9 +129,9 @@ impl<'a> Case<'a> {
             return Ok(self.pause(Some(&id), pause));
         }
         // What it does in this run can lose it the right to a release, but not earn that.
-        let is_earned = world
-            .name_if_real()
-            .is_some_and(|name| self.loaded.has_earned(name) && self.record.has_earned(name));
+        let is_earned = world.name_if_real().is_some_and(|name| {
+            self.loaded.has_earned(name, &id) && self.record.has_earned(name, &id)
+        });
         if let Err(why) = world.clear(tool, is_earned) {
             self.block(&id, &why);
             return Ok(self.hand_off(HandOff::ReleaseRefused));
@@ -239,7 +239,7 @@ impl<'a> Case<'a> {
         }
         self.me.extensions.iter_mut().for_each(|extension| extension.observe(&self.now, &act));
         self.now.layer.remember(&act, self.now.tick);
-        world.name_if_real().inspect(|name| self.record.count(name, act.verdict));
+        world.name_if_real().inspect(|name| self.record.count(name, &act));
         self.trace(Row::of(self.now.tick, &act));
         keep_last(&mut self.history, format!("{} {act}", tool.id), HISTORY_KEPT);
         Ok(act)

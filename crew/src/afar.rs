@@ -94,30 +94,52 @@ impl CrewClient {
     pub(super) fn pending_afar(&self, on: Option<VesselId>) -> Result<Vec<Pending>> {
         let waits = self.open_waits()?.into_iter().filter(|it| on.is_none_or(|on| it.on == on));
         // One that can't be fetched could not be answered either.
-        Ok(waits.filter_map(|wait| unpack(&self.0, wait.on, &wait.id, wait.sealed).ok()).collect())
+        Ok(waits.filter_map(|wait| self.open_wait(&wait).ok()).collect())
     }
 
     /// Returns once its machine has taken the answer. `None` if no one thing that waits has such an id.
     pub(super) fn settle_afar(&self, start: &str, yes: bool, by: &Name) -> Result<Option<Pending>> {
         let mut waits = self.open_waits()?;
-        waits.retain(|wait| !start.is_empty() && wait.id.as_str().starts_with(start));
-        let [Wait { id, on, sealed, .. }] = &waits[..] else { return Ok(None) };
-        let pending: Pending = unpack(&self.0, *on, id, *sealed)?;
-        record(&self.0, by, CrewEntry::Consent { id: id.clone(), yes })?;
-        let (start, machine) = (Instant::now(), &pending.on);
+        let (start, machine) =
+            start.split_once('@').map_or((start, None), |(id, it)| (id, Some(it)));
+        waits.retain(|wait| {
+            let is_there = machine.is_none_or(|it| wait.machine.as_str() == it);
+            is_there && !start.is_empty() && wait.id.as_str().starts_with(start)
+        });
+        let wait @ Wait { id, on, .. } = match &waits[..] {
+            [] => return Ok(None),
+            [one] => one,
+            _ => bail!(
+                "several things that wait begin with `{start}`; give a whole id, as ID@MACHINE"
+            ),
+        };
+        let pending = self.open_wait(wait)?;
+        record(&self.0, by, CrewEntry::Consent { id: id.clone(), on: *on, yes })?;
+        let taken = || self.await_answer(wait, yes).map(|()| Some(pending));
+        self.0.waiting_for(|| format!("{} to take the answer", wait.machine), taken)
+    }
+
+    fn await_answer(&self, Wait { id, on, machine, .. }: &Wait, yes: bool) -> Result<()> {
+        let start = Instant::now();
         while start.elapsed() < RECEIPT_TIME_MAX {
             self.sync()?;
-            let all = waits::read(&self.0)?;
-            match all.iter().find(|wait| wait.id == *id && wait.on == *on).and_then(|it| it.answer)
-            {
+            let wait =
+                waits::read(&self.0)?.into_iter().find(|wait| wait.id == *id && wait.on == *on);
+            match wait.and_then(|wait| wait.answer) {
                 None => std::thread::sleep(POLL),
-                Some(answer) if answer == yes => return Ok(Some(pending)),
+                Some(answer) if answer == yes => return Ok(()),
                 Some(_) => bail!("{id} was answered otherwise on {machine}, or has been given up"),
             }
         }
         bail!(
-            "{machine} has not said that it has this answer; check it with `creatura cell vessels`"
+            "{machine} has not taken this answer; see that it is up, and that its `creatura crew allow` lists this one"
         )
+    }
+
+    /// Its id and its machine are those that were signed, whatever its parcel says.
+    fn open_wait(&self, Wait { id, on, machine, sealed, .. }: &Wait) -> Result<Pending> {
+        let pending = unpack(&self.0, *on, id, *sealed)?;
+        Ok(Pending { id: id.clone(), on: machine.clone(), ..pending })
     }
 
     fn open_waits(&self) -> Result<Vec<Wait>> {

@@ -165,6 +165,8 @@ pub enum CrewEntry {
     Consent {
         /// Its id.
         id: Name,
+        /// The vessel on which it waits.
+        on: VesselId,
         /// The answer.
         yes: bool,
     },
@@ -337,7 +339,7 @@ impl std::fmt::Display for CrewEntry {
             Self::Journey { ask, step, .. } => write!(f, "ask:{ask} {step}"),
             Self::Cancel { ask } => write!(f, "ask:{ask}"),
             Self::Pending { id, .. } => write!(f, "{id} waits for a yes"),
-            Self::Consent { id, yes } => write!(f, "{id} {}", if *yes { "yes" } else { "no" }),
+            Self::Consent { id, yes, .. } => write!(f, "{id} {}", if *yes { "yes" } else { "no" }),
             Self::Marker { id, marker, .. } => write!(f, "{id} {marker}"),
             Self::Meter { ask, model, tokens_in, tokens_out, dollars } => {
                 write!(f, "ask:{ask} {model}, {tokens_in} in, {tokens_out} out, ${dollars:.6}")

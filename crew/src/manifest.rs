@@ -266,7 +266,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
         false => Err(std::io::Error::other("it is not a plain file")),
     });
     match plain.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)) {
-        Err(why) => bail!("can't read {} as UTF-8 text: {why}", path.display()),
+        Err(why) => bail!("can't read {}: {why}", path.display()),
         Ok(length) if length as u64 > FILE_BYTES_MAX => {
             bail!("{} is over 256 KiB; shorten it", path.display())
         }

@@ -19,6 +19,7 @@ const ENTRIES_MAX: usize = 10_000;
 pub(crate) struct Wait {
     pub(crate) id: Name,
     pub(crate) on: VesselId,
+    pub(crate) machine: Name,
     pub(crate) to: Vec<VesselId>,
     pub(crate) sealed: Parcel,
     /// What its own machine says that it came to.
@@ -38,9 +39,16 @@ pub(crate) fn read(home: &Home) -> Result<Vec<Wait>> {
         match CrewEntry::read(&line.kind, &line.payload) {
             Some(CrewEntry::Pending { id, to, sealed }) => {
                 waits.retain(|wait| wait.id != id || wait.on != on);
-                waits.push(Wait { id, on, to, sealed, answer: None });
+                waits.push(Wait {
+                    id,
+                    on,
+                    machine: line.author.vessel_name,
+                    to,
+                    sealed,
+                    answer: None,
+                });
             }
-            Some(CrewEntry::Consent { id, yes }) => {
+            Some(CrewEntry::Consent { id, yes, on: meant }) if meant == on => {
                 let own = waits.iter_mut().filter(|wait| wait.id == id && wait.on == on);
                 own.for_each(|wait| wait.answer = Some(yes));
             }

@@ -98,6 +98,8 @@ pub struct Pending {
     pub what: String,
     /// What that would change.
     pub change: String,
+    /// The text of the record that it concerns. That stays on the seat's machine.
+    pub text: Option<String>,
     /// The seat's machine.
     pub on: Name,
     /// The ask that wants it, unless it is the crew's own proposal.

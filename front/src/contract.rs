@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use creatura_actors::api::Wanted;
 use creatura_actors::client::{ClaimRequest, HeldClaim, Signals};
-use creatura_actors::creatura::SharedWarnings;
+use creatura_actors::creatura::{Asking, Releases, SharedWarnings};
 use creatura_actors::machine;
 use creatura_agent::contract::{CONTRACT_BYTES_MAX, Contract, Runner};
 use creatura_ledger::Name;
@@ -28,6 +28,8 @@ pub struct Claiming {
 pub struct Terms {
     /// The releases that may run.
     pub approved: Vec<String>,
+    /// Those that may even if their last run was cut off.
+    pub redone: Vec<String>,
     /// Its parameters.
     pub values: Vec<(String, String)>,
 }
@@ -39,7 +41,7 @@ pub fn read(file: &Path, runner: Runner, terms: &Terms) -> Result<(Contract, Str
     let mut contract = contract.map_err(|it| anyhow!("{name}:{}: {}", it.line, it.cause))?;
     let releases = contract.tools().filter(|tool| tool.is_release);
     let listed = Vec::from_iter(releases.map(|tool| tool.id.as_str())).join(", ");
-    for tool in &terms.approved {
+    for tool in terms.approved.iter().chain(&terms.redone) {
         ensure!(
             contract.approve(tool),
             "{name} has no tool named {tool}; its releases are [{listed}]"
@@ -48,6 +50,22 @@ pub fn read(file: &Path, runner: Runner, terms: &Terms) -> Result<(Contract, Str
     let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let name = contract.name.clone().unwrap_or_else(stem);
     Ok((contract, name))
+}
+
+/// Those of the contract in `file`, which runs with the same values share.
+pub fn releases(
+    (file, contract): (&Path, &Contract),
+    terms: &Terms,
+    held: Option<HeldClaim>,
+    asking: Asking,
+) -> Result<Releases> {
+    let folder = dirs::state_dir().or_else(dirs::data_local_dir);
+    let folder = folder.context("there is no home folder; set HOME")?.join("creatura/releases");
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    let work = format!("{} {}", file.display(), serde_json::json!(contract.variables()));
+    let mut releases = Releases::new(folder, work, asking);
+    (releases.held, releases.redo) = (held, terms.redone.clone());
+    Ok(releases)
 }
 
 /// Where a contract's commands run.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
@@ -122,12 +123,21 @@ pub(crate) fn mount(
     let (contract, name) = contract::read(&file, Runner::Host, &terms)?;
     let place =
         Workplace::new(contract.clone(), contract::folder_of(&file), Vec::new(), Halt::default())?;
-    let mut hosted = HostedClaim::new(adapt(Hosted::new(place)?));
-    let Some(claiming) = claiming else { return Ok(Ok(hosted)) };
-    Ok(contract::hold(cx, claiming, (&contract, &name), None)?.map(|held| {
+    let mut layer = adapt(Hosted::new(place)?);
+    let held = claiming.map(|claiming| contract::hold(cx, claiming, (&contract, &name), None));
+    let held = match held.transpose()?.transpose() {
+        Ok(held) => held,
+        Err(refused) => return Ok(Err(refused)),
+    };
+    let releases =
+        contract::releases((&file, &contract), &terms, held.clone(), Box::new(|_, _| None))?;
+    releases.forget_landed(&contract, layer.facts())?;
+    layer.oversee_with(Arc::new(releases));
+    let mut hosted = HostedClaim::new(layer);
+    if let Some(held) = held {
         hosted.hold(held.clone(), contract::warnings(&held, &name, heed));
-        hosted
-    }))
+    }
+    Ok(Ok(hosted))
 }
 
 /// What a model reads of a call that did not run.

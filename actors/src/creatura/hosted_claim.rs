@@ -58,6 +58,18 @@ impl HostedClaim {
         self.layer.has_landed(permit).unwrap_or(false)
     }
 
+    /// A call will never be answered. Unless it has landed, nothing is known of it.
+    pub fn abandon(&mut self, permit: Permit) {
+        if self.has_landed(&permit) {
+            _ = self.judge(permit, true, "");
+        } else if let Some((held, _)) = &self.cell {
+            _ = held
+                .progress(format!("{} unchecked", permit.tool()), false)
+                .block_on()
+                .inspect_err(log);
+        }
+    }
+
     /// See [`Hosted::judge`]. The tool's own words stay out of the ledger.
     pub fn judge(&mut self, permit: Permit, is_ok: bool, output: &str) -> Result<Act> {
         let act = self.layer.judge(permit, is_ok, output).map_err(Error::other)?;

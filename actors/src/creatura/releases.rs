@@ -8,10 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use creatura_agent::contract::{Overseer, Release};
+use creatura_agent::Facts;
+use creatura_agent::contract::{Contract, Overseer, Release};
 use creatura_board::Payload;
 use creatura_ledger::{Digest, Filter};
 use pollster::FutureExt;
+use rustix::io::FdFlags;
 
 use crate::api::ReadLines;
 use crate::client::HeldClaim;
@@ -27,6 +29,8 @@ pub type Asking = Box<dyn Fn(&Release<'_>, bool) -> Option<bool> + Send + Sync>;
 pub struct Releases {
     /// The claim, if there is one.
     pub held: Option<HeldClaim>,
+    /// Whether this process starts the tools: under the claim's guard, or with none holding their marks.
+    pub starts_tools: bool,
     /// Those that may run although they were cut off.
     pub redo: Vec<String>,
     folder: PathBuf,
@@ -45,10 +49,25 @@ impl std::fmt::Debug for Releases {
 impl Releases {
     /// Runs with the same `work` share their marks, which are in `folder`.
     pub fn new(folder: PathBuf, work: String, asking: Asking) -> Self {
-        Self { held: None, redo: Vec::new(), folder, work, asking, begun: Mutex::default() }
+        Self {
+            held: None,
+            starts_tools: false,
+            redo: Vec::new(),
+            folder,
+            work,
+            asking,
+            begun: Mutex::default(),
+        }
     }
 
-    /// Forgets that a release was cut off, since it has landed or is to run again.
+    /// One that was cut off may have landed all the same, as these facts show.
+    pub fn forget_landed(&self, contract: &Contract, facts: &Facts) -> Result<()> {
+        let mut landed =
+            contract.tools().filter(|it| contract.is_release(&it.id) && it.is_done(facts));
+        landed.try_for_each(|tool| self.forget(&tool.id))
+    }
+
+    /// Forgets that it was cut off.
     pub fn forget(&self, tool: &str) -> Result<()> {
         for _ in 0..self.open_in_ledger(tool)? {
             self.report(tool, HAS_ENDED)?;
@@ -102,24 +121,40 @@ impl Releases {
         }
     }
 
-    fn was_cut_off(&self, tool: &str) -> Result<bool> {
+    /// Fails if it is under way.
+    pub fn was_cut_off(&self, tool: &str) -> Result<bool> {
         let is_marked = self.path(tool).metadata().is_ok_and(|mark| mark.len() > 0);
         if is_marked && self.mark(tool)?.is_none() {
-            return Err(under_way(tool));
+            return Err(self.under_way(tool));
         }
         Ok(is_marked || self.open_in_ledger(tool)? > 0)
     }
 
     fn start(&self, tool: &str) -> Result<()> {
         let mark = self.mark(tool)?.filter(|it| it.metadata().is_ok_and(|it| it.len() == 0));
-        let mut mark = mark.ok_or_else(|| under_way(tool))?;
+        let mut mark = mark.ok_or_else(|| self.under_way(tool))?;
         self.report(tool, BEGINS)?;
         // A renewal takes that step to the witnesses, from whom the next holder has it.
-        self.held.iter().for_each(|held| _ = held.renew().block_on());
+        if self.held.as_ref().is_some_and(|held| !held.renew().block_on()) {
+            self.report(tool, HAS_ENDED)?;
+            return Err(Error::other("no majority of the witnesses could be told of it"));
+        }
         let written = writeln!(mark, "{tool} of {}", self.work).and_then(|()| mark.sync_all());
         written.map_err(Error::at(&self.path(tool)))?;
+        // With no guard a tool outlives `kill -9`, so it inherits the lock.
+        if self.starts_tools && self.held.is_none() {
+            rustix::io::fcntl_setfd(&mark, FdFlags::empty()).map_err(Error::other)?;
+        }
         self.begun().insert(tool.to_owned(), mark);
         Ok(())
+    }
+
+    fn under_way(&self, tool: &str) -> Error {
+        let mark = self.path(tool);
+        Error::other(format!(
+            "another run has {tool} under way; wait for whatever has {} open",
+            mark.display()
+        ))
     }
 
     fn begun(&self) -> MutexGuard<'_, BTreeMap<String, File>> {
@@ -127,16 +162,13 @@ impl Releases {
     }
 }
 
-fn under_way(tool: &str) -> Error {
-    Error::other(format!("another run has {tool} under way; let that end"))
-}
-
 impl Overseer for Releases {
     fn admit(&self, release: &Release<'_>) -> Result<(), String> {
         let tool = release.tool;
+        // If this process still has its mark, it has lost sight of that run.
         self.begun().remove(tool);
-        // Only a claim's guard makes sure that the last one is not still running.
-        let is_safe = release.is_repeatable && self.held.is_some();
+        // Only then is the last one known not to be running still.
+        let is_safe = release.is_repeatable && self.starts_tools;
         let is_redone = self.redo.iter().any(|it| it == tool);
         let was_cut_off = self.was_cut_off(tool).map_err(|why| why.to_string())?;
         let is_in_doubt = was_cut_off && !is_safe && !is_redone;

@@ -44,6 +44,8 @@ struct File {
 struct ParamTable {
     about: Option<String>,
     default: Option<String>,
+    #[serde(default)]
+    text: bool,
 }
 
 #[derive(Deserialize)]
@@ -193,8 +195,8 @@ impl File {
             let all = names.join(", ");
             return Err((0, format!("no parameter is named `{name}`; `[params]` has [{all}]")));
         }
-        let mut params = BTreeMap::new();
-        for (name, ParamTable { about, default }) in &self.params {
+        let mut params = Params::default();
+        for (name, ParamTable { about, default, text: is_text }) in &self.params {
             let text = name.get_ref();
             let given = values.iter().rfind(|(given, _)| given == text).map(|(_, value)| value);
             let is_plain = |c| matches!(c, 'a'..='z' | '0'..='9' | '_');
@@ -213,9 +215,10 @@ impl File {
                     "`{name}` takes 1 to {VALUE_BYTES_MAX} bytes of text, or none if that is its default"
                 );
             }
-            params.insert(text.clone(), value.clone());
+            params.values.insert(text.clone(), value.clone());
+            params.texts.extend(is_text.then(|| text.clone()));
         }
-        Ok(Params(params))
+        Ok(params)
     }
 
     fn tool(&self, name: &Word, table: &ToolTable, params: &Params) -> Result<(Tool, Means), Flaw> {

@@ -1,9 +1,10 @@
 //! A contract whose tools another program runs, at its own model's word.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::Workplace;
 use super::command::tail;
+use super::{Overseer, Workplace};
 use crate::{Act, Facts, HandOff, Host, Memory, Refusal, Report, Tool, World, WorldError};
 
 const NEEDLESS: &str = "what it grants holds already";
@@ -24,6 +25,13 @@ pub enum Admission {
 pub struct Permit {
     tool: Tool,
     before: Facts,
+}
+
+impl Permit {
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.tool.id
+    }
 }
 
 /// A [`Host`] with a contract's facts and tools. Once it has stopped, it offers and admits nothing.
@@ -58,6 +66,16 @@ impl Hosted {
     /// and a call that is merely needless does not count.
     pub fn without_rounds(self) -> Self {
         Self { has_rounds: false, ..self }
+    }
+
+    /// See [`Workplace::oversee_with`]. A release that is admitted and never judged was cut off.
+    pub fn oversee_with(&mut self, overseer: Arc<dyn Overseer>) {
+        self.place.oversee_with(overseer);
+    }
+
+    /// What held at the last probe.
+    pub fn facts(&self) -> &Facts {
+        self.place.facts()
     }
 
     /// Whether the contract has a tool of this name.
@@ -106,7 +124,7 @@ impl Hosted {
             return Ok(Admission::Unjudged);
         }
         self.place.refresh()?;
-        let facts = self.place.facts();
+        let facts = &self.place.facts().clone();
         let tool = self.place.contract.tools().find(|tool| tool.id == name);
         // One reply may hold several calls, so what was on offer may have been done since.
         let obstacle = match tool {
@@ -126,6 +144,9 @@ impl Hosted {
         };
         let why = match obstacle.map_or_else(|| Ok(self.host.admit(name)), Err) {
             Ok(Ok(tool)) => {
+                if let Err(why) = self.begin(&tool) {
+                    return Ok(Admission::Refused(why));
+                }
                 // The other program's model decides whether to try any other tool again.
                 if self.place.contract.is_release(name) {
                     self.place.spent().insert(tool.id.clone());
@@ -144,11 +165,12 @@ impl Hosted {
     /// The call did not run after all, and may be made again.
     pub fn withdraw(&mut self, permit: Permit) {
         self.place.spent().remove(&permit.tool.id);
+        self.end(&permit.tool);
     }
 
     /// Whether what a call was to grant holds now.
     pub fn has_landed(&mut self, permit: &Permit) -> Result<bool, WorldError> {
-        self.place.refresh().map(|()| permit.tool.is_done(self.place.facts()))
+        self.place.probe().map(|()| permit.tool.is_done(self.place.facts()))
     }
 
     /// Judges a call that has run, by the facts. `output` is used only if it says that it failed.
@@ -157,6 +179,7 @@ impl Hosted {
         let report =
             if is_ok { Report::success(&tool.grants, "") } else { Report::failure(tail(output)) };
         self.place.settle(&tool, &report)?;
+        self.end(&tool);
         let act = self.host.judge(&tool, before, self.place.facts(), report);
         self.check_budget(HandOff::RepeatedEffectFailure);
         Ok(act)
@@ -179,6 +202,15 @@ impl Hosted {
     pub fn goal_met(&self) -> Option<&Facts> {
         let task = &self.place.contract.task;
         task.is_met(self.place.facts()).then_some(&task.goal)
+    }
+
+    fn begin(&mut self, tool: &Tool) -> Result<(), String> {
+        self.place.clear(tool, false)?;
+        self.place.overseer_of(&tool.id).map_or(Ok(()), |overseer| overseer.begin(&tool.id))
+    }
+
+    fn end(&self, tool: &Tool) {
+        self.place.overseer_of(&tool.id).inspect(|overseer| overseer.end(&tool.id));
     }
 
     fn count(&mut self, why: String) -> String {

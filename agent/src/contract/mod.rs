@@ -81,6 +81,11 @@ impl Contract {
         self.probes.keys()
     }
 
+    /// Each parameter's variable, with its value.
+    pub fn variables(&self) -> &[(String, String)] {
+        &self.variables
+    }
+
     /// What a record knows it by. It changes with any field, but not with its parameters' values.
     pub fn fingerprint(&self) -> &str {
         &self.fingerprint

@@ -1,6 +1,6 @@
 //! A contract's parameters. A value is data wherever it goes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -11,16 +11,21 @@ const RELAYS: [&str; 8] = ["adb", "parallel", "rsh", "screen", "ssh", "su", "tmu
 /// After these, interpreters take a program's text.
 const CODE_FLAGS: [&str; 5] = ["-c", "-e", "-E", "--command", "--eval"];
 /// With letters and digits, what can't end a word or a quotation in any language.
-const INERT: &str = "._+-:/@=,";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const INERT: &str = "._+-:/@,";
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b':').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Each parameter's value.
-pub(super) struct Params(pub(super) BTreeMap<String, String>);
+#[derive(Default)]
+pub(super) struct Params {
+    pub(super) values: BTreeMap<String, String>,
+    /// Those that the contract lets be any text, as a whole argument.
+    pub(super) texts: BTreeSet<String>,
+}
 
 impl Params {
     /// As every command gets them.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
-        self.0.iter().map(|(name, value)| (variable(name), value.clone())).collect()
+        self.values.iter().map(|(name, value)| (variable(name), value.clone())).collect()
     }
 
     /// Other braces stay, and so do any that a value has.
@@ -41,18 +46,25 @@ impl Params {
             let follows = |programs: &[&str]| {
                 words[..at].iter().any(|it| programs.contains(&it.rsplit('/').next().unwrap_or(it)))
             };
-            let flag = words[..at].iter().rfind(|it| *it != "--").map_or("", String::as_str);
-            let is_script = flag.starts_with('-') && !flag.starts_with("--") && flag.contains('c');
-            let is_alone = self.whole(word);
-            let is_code = is_script && follows(&SHELLS) || is_alone && CODE_FLAGS.contains(&flag);
-            for (name, value) in self.0.iter().filter(|(name, _)| word.contains(&braced(name))) {
+            let mut flags = words[..at].iter().rev().take_while(|it| it.starts_with('-'));
+            let is_script = follows(&SHELLS)
+                && flags.clone().any(|it| !it.starts_with("--") && it.contains('c'));
+            let takes_text = self.whole(word)
+                && !follows(&RELAYS)
+                && !flags.any(|it| CODE_FLAGS.contains(&it.as_str()));
+            for (name, value) in self.values.iter().filter(|(name, _)| word.contains(&braced(name)))
+            {
                 let is_inert = value.chars().all(|c| c.is_alphanumeric() || INERT.contains(c));
-                let why = if at == 0 || is_code {
+                let why = if at == 0 || is_script {
                     "would be run as code here".to_owned()
                 } else if value.starts_with('-') && word.starts_with(&braced(name)) {
                     "begins with `-`, and would be read as an option here".to_owned()
-                } else if !is_inert && (!is_alone || follows(&RELAYS)) {
+                } else if !is_inert && !takes_text {
                     format!("may have only letters, digits and `{INERT}` here")
+                } else if !is_inert && !self.texts.contains(name) {
+                    format!(
+                        "may have only letters, digits and `{INERT}` in a command, unless the contract gives it `text = true`"
+                    )
                 } else {
                     continue;
                 };
@@ -64,14 +76,17 @@ impl Params {
     }
 
     fn whole(&self, word: &str) -> bool {
-        self.0.keys().any(|name| word == braced(name))
+        self.values.keys().any(|name| word == braced(name))
     }
 
     fn fill_with(&self, text: &str, written: fn(&str) -> String) -> String {
         let mut pieces = text.split('{');
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(first, |all, piece| {
-            match piece.split_once('}').and_then(|(name, rest)| Some((self.0.get(name)?, rest))) {
+            match piece
+                .split_once('}')
+                .and_then(|(name, rest)| Some((self.values.get(name)?, rest)))
+            {
                 Some((value, rest)) => all + &written(value) + rest,
                 None => all + "{" + piece,
             }

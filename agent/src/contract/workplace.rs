@@ -125,6 +125,11 @@ impl Workplace {
         lock(&self.spent)
     }
 
+    /// The one who is to know of this tool's runs.
+    pub(super) fn overseer_of(&self, tool: &str) -> Option<Arc<dyn Overseer>> {
+        self.overseer.clone().filter(|_| self.contract.is_release(tool))
+    }
+
     /// Without this, a seat could earn its gate by repeating what is done, or explore a release.
     fn is_useful(&self, tool: &Tool, means: &Means) -> bool {
         let serves = tool.grants.iter().any(|grant| self.contract.task.steps.contains(grant));
@@ -194,16 +199,14 @@ impl World for Workplace {
         if is_release && self.cleared.take().as_deref() != Some(id) {
             return Ok(Report::failure("it is a release, and was not cleared to run"));
         }
-        let overseer = self.overseer.clone().filter(|_| is_release);
+        let overseer = self.overseer_of(id);
         overseer.iter().try_for_each(|overseer| overseer.begin(id)).map_err(WorldError)?;
-        let end = || overseer.iter().for_each(|overseer| overseer.end(id));
         self.spent().insert(tool.id.clone());
         let ran = program.run(&self.site, input);
         let has_exited = match &ran {
             Ok(Ran { status, .. }) => status.code().is_some(),
             Err(failure) => !failure.has_begun,
         };
-        has_exited.then(end);
         let report = match ran {
             Ok(Ran { status, words, .. }) if status.success() => {
                 Report::success(&tool.grants, words)
@@ -213,8 +216,11 @@ impl World for Workplace {
             Err(failure) => Report::failure(failure.why),
         };
         self.settle(&tool, &report)?;
+        // Until now its effect may have been on its way.
+        if has_exited || tool.is_done(&self.facts) {
+            overseer.inspect(|overseer| overseer.end(id));
+        }
         if tool.is_done(&self.facts) {
-            (!has_exited).then(end);
             // If its work is undone later, it may do that again.
             self.spent().retain(|spent| is_release || spent != id);
         }

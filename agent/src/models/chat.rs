@@ -5,6 +5,9 @@ use serde_json::{Map, Value, json};
 use super::manner::Needs;
 use super::talk::{Call, Form, Function, Reply, Request, Turn, append, each, text};
 
+/// In one answer. Later ones are not read.
+const CALLS_MAX: usize = 256;
+
 pub(super) fn write(request: &Request<'_>, needs: &Needs) -> Value {
     let message = |turn: &Turn| {
         let mut message = match turn {
@@ -54,7 +57,7 @@ pub(super) fn read(reply: &mut Reply, event: &Value) {
     }
     reply.is_capped |= ["length", "model_length"].contains(&text(&choice["finish_reason"]));
     reply.is_whole |= !text(&choice["finish_reason"]).is_empty() || choice["message"].is_object();
-    let piece = choice.get("delta").unwrap_or(&choice["message"]);
+    let piece = choice.get("delta").filter(|it| it.is_object()).unwrap_or(&choice["message"]);
     let parts = each(&piece["content"]).iter().map(|part| &part["text"]);
     parts.chain([&piece["content"], &piece["refusal"]]).for_each(|words| reply.say(words));
     // Some send the same thoughts under both names.
@@ -67,13 +70,19 @@ pub(super) fn read(reply: &mut Reply, event: &Value) {
     }
     for call in each(&piece["tool_calls"]) {
         reply.count(&call["function"]["arguments"]);
-        add_to_call(&mut reply.raw, call);
+        if reply.raw.len() <= CALLS_MAX {
+            add_to_call(&mut reply.raw, call);
+        }
     }
 }
 
 fn keep_thoughts(message: &mut Map<String, Value>, piece: &Value) {
     for field in ["reasoning_content", "reasoning"] {
         piece[field].as_str().inspect(|more| append(message, field, more));
+    }
+    // Mistral's are parts of the content.
+    for part in each(&piece["content"]).iter().flat_map(|part| each(&part["thinking"])) {
+        append(message, "thinking", text(&part["text"]));
     }
     if piece["extra_content"].is_object() {
         message.insert("extra_content".into(), piece["extra_content"].clone());
@@ -142,7 +151,14 @@ pub(super) fn finish(reply: &mut Reply) -> Vec<Call> {
         calls.push(call);
     }
     if let Some(message) = reply.raw.first_mut() {
-        (message["content"], message["tool_calls"]) = (json!(reply.text), sent.into());
+        let part = |text: Value| json!({ "type": "text", "text": text });
+        let content = match message.as_object_mut().and_then(|it| it.shift_remove("thinking")) {
+            Some(thought) => {
+                json!([{ "type": "thinking", "thinking": [part(thought)] }, part(json!(reply.text))])
+            }
+            None => json!(reply.text),
+        };
+        (message["content"], message["tool_calls"]) = (content, sent.into());
     }
     calls
 }

@@ -59,6 +59,15 @@ struct Attempt {
     reply: Reply,
     /// How much of its text has been passed on.
     heard: usize,
+    is_accepted: bool,
+    is_declined: bool,
+}
+
+impl Attempt {
+    fn new(protocol: Protocol, cap: u32) -> Self {
+        let (reply, heard, is_accepted, is_declined) = Default::default();
+        Self { protocol, cap, reply, heard, is_accepted, is_declined }
+    }
 }
 
 impl Model {
@@ -94,9 +103,9 @@ impl Model {
     ) -> Answer {
         let (functions, names) = talk::portable(functions);
         let (protocol, cap) = (self.endpoint.protocol, self.endpoint.tokens_max);
-        let mut last = Attempt { protocol, cap, reply: Reply::default(), heard: 0 };
+        let mut last = Attempt::new(protocol, cap);
         let ended = self.unless_halted(self.insist(turns, &functions, form, &mut last, hear));
-        let Attempt { protocol, cap, mut reply, heard } = last;
+        let Attempt { protocol, cap, mut reply, heard, is_accepted, is_declined } = last;
         hear(&self.redact(&reply.text[heard..]));
         let mut calls = protocol.finish(&mut reply);
         calls.retain(|_| ended.is_ok() && !reply.is_capped);
@@ -110,6 +119,8 @@ impl Model {
             round: Round { text, calls, source, raw: reply.raw },
             tokens: reply.tokens[0].zip(reply.tokens[1]).map(Into::into),
             bytes: reply.bytes,
+            is_accepted,
+            is_declined,
             capped_at: reply.is_capped.then_some(cap),
             failure: ended.err().map(|why| ModelError(self.shown(&why))),
         }
@@ -138,7 +149,7 @@ impl Model {
             body.as_object_mut().into_iter().for_each(|fields| {
                 fields.retain(|field, _| !needs.without.contains(&field.as_str()));
             });
-            *last = Attempt { protocol, cap, reply: Reply::default(), heard: 0 };
+            *last = Attempt::new(protocol, cap);
             let start = Instant::now();
             let sent = self.send(&body, last, hear).await;
             self.account(&last.reply, start, sent.as_ref().err());
@@ -147,6 +158,7 @@ impl Model {
                 manner.keep(needs);
                 return Ok(());
             };
+            last.is_declined = matches!(remedy, Remedy::Heed | Remedy::Declined);
             match remedy {
                 _ if last.reply.bytes > 0 => return Err(why),
                 Remedy::Heed if needs.heed(&why, &body, cap) => {}
@@ -188,6 +200,7 @@ impl Model {
         let wait = header("retry-after").and_then(|it| it.parse().ok()).map(Duration::from_secs);
         let streams = header("content-type").is_some_and(|kind| kind.contains("event-stream"));
         let status = response.status();
+        attempt.is_accepted = status.is_success() && streams;
         if status.is_success() && streams {
             self.read_events(response, attempt, hear).await?;
         } else {
@@ -209,7 +222,7 @@ impl Model {
     async fn read_events(
         &self,
         response: Response,
-        Attempt { protocol, cap, reply, heard }: &mut Attempt,
+        Attempt { protocol, cap, reply, heard, .. }: &mut Attempt,
         hear: &mut dyn FnMut(&str),
     ) -> Result<(), Miss> {
         let mut events = pin!(SseStream::from_bytes_stream(bounded(response)));

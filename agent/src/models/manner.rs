@@ -24,6 +24,8 @@ pub(super) struct Needs {
     /// No two turns of the user's in a row.
     pub(super) alternation: bool,
     pub(super) cap: Option<u32>,
+    /// Whether that cap was for the sake of one long request, and so is not kept.
+    is_crowded: bool,
     pub(super) without: Vec<&'static str>,
 }
 
@@ -34,7 +36,9 @@ impl Manner {
 
     /// A request with these has been answered.
     pub(super) fn keep(&self, needs: Needs) {
-        *lock(&self.0) = needs;
+        let mut kept = lock(&self.0);
+        let cap = if needs.is_crowded { kept.cap } else { needs.cap };
+        *kept = Needs { cap, is_crowded: false, ..needs };
     }
 }
 
@@ -43,7 +47,7 @@ impl Needs {
     pub(super) fn heed(&mut self, refusal: &str, sent: &Value, cap: u32) -> bool {
         let (before, refusal) = (self.clone(), refusal.to_lowercase());
         let says = |words: &[&str]| words.iter().any(|word| refusal.contains(word));
-        let is_too_long = says(&["_tokens", "context length"])
+        let is_too_long = says(&["_tokens", "context length", "context limit"])
             && says(&["too large", "maximum", "exceed", "less than", "valid range"]);
         let unwanted = OPTIONAL.into_iter().find(|field| match *field {
             _ if sent.get(field).is_none() => false,
@@ -53,7 +57,8 @@ impl Needs {
         if says(&["/responses", "responses api"]) && sent.get("messages").is_some() {
             self.responses = true;
         } else if is_too_long && cap > CAP_MIN {
-            self.cap = Some(CAP_MIN.max(cap / 2));
+            (self.cap, self.is_crowded) =
+                (Some(CAP_MIN.max(cap / 2)), self.is_crowded || says(&["context"]));
         } else if says(&["max_completion_tokens"]) && !self.completion_cap {
             self.completion_cap = true;
         } else if let Some(field) = unwanted {

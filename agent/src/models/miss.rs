@@ -20,6 +20,8 @@ pub(super) enum Remedy {
     Wait(Option<Duration>),
     /// One more try.
     Retry,
+    /// It works, but not for this request.
+    Declined,
     None,
 }
 
@@ -31,9 +33,11 @@ impl Miss {
             _ if says(&["insufficient_quota"]) => Remedy::None,
             429 | 503 | 529 => Remedy::Wait(wait),
             200 if says(&["overloaded", "rate_limit"]) => Remedy::Wait(None),
-            400 | 404 | 422 => Remedy::Heed,
+            400 | 422 => Remedy::Heed,
+            404 if says(&["/responses"]) => Remedy::Heed,
             // llama.cpp reports what its template refuses as its own failure.
             500 if says(&["must alternate"]) => Remedy::Heed,
+            413 => Remedy::Declined,
             200 | 408 | 500.. => Remedy::Retry,
             _ => Remedy::None,
         };
@@ -42,9 +46,24 @@ impl Miss {
 
     pub(super) fn within(event: &Value) -> Option<Self> {
         let own = Some(event).filter(|event| event["type"] == "error");
-        let errors = [&event["error"], &event["response"]["error"], &event[0]["error"]];
+        let (choice, response) = (&event["choices"][0], event.get("response").unwrap_or(event));
+        let errors = [&event["error"], &choice["error"], &response["error"], &event[0]["error"]];
+        let stop = event.get("delta").unwrap_or(event);
+        let endings = [
+            &choice["finish_reason"],
+            &stop["stop_reason"],
+            &response["incomplete_details"]["reason"],
+        ];
+        let ended = endings.into_iter().map(text).find_map(|ending| {
+            let remedy = match ending {
+                "content_filter" | "refusal" => Remedy::Declined,
+                "error" | "insufficient_system_resource" => Remedy::Retry,
+                _ => return None,
+            };
+            Some(Self(format!("the endpoint ended its answer with `{ending}`"), remedy))
+        });
         let is_there = |it: &&Value| it.is_object() || !text(it).is_empty();
-        let error = errors.into_iter().find(is_there).or(own)?;
+        let Some(error) = errors.into_iter().find(is_there).or(own) else { return ended };
         let status = error["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(200);
         Some(Self::of(status, format!("the endpoint answered with an error: {error}"), None))
     }

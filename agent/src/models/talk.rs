@@ -68,6 +68,10 @@ pub struct Answer {
     pub tokens: Option<[u64; 2]>,
     /// How much it wrote, thinking and calls included.
     pub bytes: usize,
+    /// Whether the endpoint began to stream, and so may bill for it.
+    pub is_accepted: bool,
+    /// Whether its failure is of this request alone.
+    pub is_declined: bool,
     /// The cap on tokens, if it ended there. It then has no calls.
     pub capped_at: Option<u32>,
     /// Why it is not whole.

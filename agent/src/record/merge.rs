@@ -2,58 +2,93 @@
 
 use std::collections::VecDeque;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Record;
 use crate::layer::{ERRORS_KEPT, PREDICTIONS_KEPT, keep_last};
+use crate::{Memory, Skill};
+
+/// The fields of parts that count something.
+const COUNTS: [&str; 3] = ["cases", "settled", "upheld"];
 
 impl Record {
     /// `saved`, with all that has changed from `loaded` to this.
     pub(super) fn onto(&self, saved: Option<&Self>, loaded: &Self) -> Self {
         let Some(saved) = saved.filter(|saved| *saved != loaded) else { return self.clone() };
-        let merged = merge(&json!(loaded), &json!(self), &json!(saved));
-        let mut merged: Self = serde_json::from_value(merged).unwrap_or_else(|_| self.clone());
-
-        let (old, own, memory) = (&loaded.memory, &self.memory, &mut merged.memory);
-        let acts = own.predictions.tried.saturating_sub(old.predictions.tried);
-        let landed = own.predictions.landed.saturating_sub(old.predictions.landed);
-        memory.stage = own.stage.max(saved.memory.stage);
-        memory.recent = after(&saved.memory.recent, &own.recent, acts, PREDICTIONS_KEPT);
-        let missed = acts.saturating_sub(landed);
-        memory.errors = after(&saved.memory.errors, &own.errors, missed, ERRORS_KEPT);
-        for (world, acts) in &mut merged.real {
-            let [old, own, saved] =
-                [loaded, self, saved].map(|it| it.real.get(world).cloned().unwrap_or_default());
-            let new = own.count.saturating_sub(old.count);
-            acts.recent = after(&saved.recent, &own.recent, new, PREDICTIONS_KEPT);
+        let mut merged = saved.clone();
+        merged.cases = sum(saved.cases, loaded.cases, self.cases);
+        merged.memory.add(&loaded.memory, &self.memory);
+        for (world, own) in &self.real {
+            let old = loaded.real.get(world).cloned().unwrap_or_default();
+            let (acts, new) =
+                (merged.real.entry(world.clone()).or_default(), sum(0, old.count, own.count));
+            acts.count = acts.count.saturating_add(new);
+            append(&mut acts.recent, &own.recent, new, PREDICTIONS_KEPT);
+            let changed =
+                own.last.iter().filter(|(tool, landed)| old.last.get(*tool) != Some(landed));
+            acts.last.extend(changed.map(|(tool, landed)| (tool.clone(), *landed)));
+        }
+        for (name, own) in &self.parts {
+            let part = merged.parts.entry(name.clone()).or_default();
+            *part = merge(name, loaded.parts.get(name).unwrap_or(&Value::Null), own, part);
         }
         merged
     }
 }
 
-/// `theirs`, and then the last `new` of `ours`.
-fn after<T: Clone>(theirs: &VecDeque<T>, ours: &VecDeque<T>, new: u64, most: usize) -> VecDeque<T> {
-    let (mut all, old) = (theirs.clone(), (ours.len() as u64).saturating_sub(new));
-    ours.iter().skip(old as usize).for_each(|item| keep_last(&mut all, item.clone(), most));
-    all
+impl Memory {
+    fn add(&mut self, old: &Self, own: &Self) {
+        let new = Skill::default().plus(old.predictions, own.predictions);
+        self.stage = self.stage.max(own.stage);
+        self.predictions = self.predictions.plus(old.predictions, own.predictions);
+        self.contradictions = sum(self.contradictions, old.contradictions, own.contradictions);
+        append(&mut self.recent, &own.recent, new.tried, PREDICTIONS_KEPT);
+        append(&mut self.errors, &own.errors, new.tried.saturating_sub(new.landed), ERRORS_KEPT);
+        for (tool, own) in &own.skills {
+            let skill = self.skills.entry(tool.clone()).or_default();
+            *skill = skill.plus(old.skills.get(tool).copied().unwrap_or_default(), *own);
+        }
+        for (tool, own) in &own.effects {
+            let effect = self.effects.entry(tool.clone()).or_insert_with(|| own.clone());
+            effect.requires.retain(|fact| own.requires.contains(fact));
+            effect.grants.extend(own.grants.iter().cloned());
+        }
+    }
 }
 
-/// Whole numbers are counts, and lists are sets. Where both have changed anything else, ours stands.
-fn merge(base: &Value, ours: &Value, theirs: &Value) -> Value {
+impl Skill {
+    fn plus(self, old: Self, own: Self) -> Self {
+        Self {
+            landed: sum(self.landed, old.landed, own.landed),
+            tried: sum(self.tried, old.tried, own.tried),
+        }
+    }
+}
+
+/// `theirs`, and as many more as there are from `old` to `own`.
+fn sum(theirs: u64, old: u64, own: u64) -> u64 {
+    theirs.saturating_add(own.saturating_sub(old))
+}
+
+/// Adds the last `new` of `own`.
+fn append<T: Clone>(all: &mut VecDeque<T>, own: &VecDeque<T>, new: u64, most: usize) {
+    let old = (own.len() as u64).saturating_sub(new);
+    own.iter().skip(old as usize).for_each(|item| keep_last(all, item.clone(), most));
+}
+
+/// Field by field. Where both have changed one that is no count, ours stands.
+fn merge(name: &str, old: &Value, ours: &Value, theirs: &Value) -> Value {
     match (ours, theirs) {
-        _ if ours == base => theirs.clone(),
+        _ if theirs.is_null() || theirs == old => ours.clone(),
+        _ if ours == old => theirs.clone(),
         (Value::Object(own), Value::Object(other)) => {
-            let field = |key: &String| (key.clone(), merge(&base[key], &ours[key], &theirs[key]));
+            let field =
+                |key: &String| (key.clone(), merge(key, &old[key], &ours[key], &theirs[key]));
             own.keys().chain(other.keys()).map(field).filter(|(_, it)| !it.is_null()).collect()
         }
-        (Value::Array(own), Value::Array(other)) if theirs != base => {
-            let old = base.as_array().map_or(&[][..], Vec::as_slice);
-            let new = own.iter().filter(|item| !old.contains(item) && !other.contains(item));
-            other.iter().chain(new).cloned().collect()
-        }
-        _ => match (base.as_u64().unwrap_or_default(), ours.as_u64(), theirs.as_u64()) {
-            (old, Some(own), Some(other)) => other.saturating_add(own).saturating_sub(old).into(),
-            _ => ours.clone(),
+        _ => match ours.as_u64().zip(theirs.as_u64()).filter(|_| COUNTS.contains(&name)) {
+            Some((own, other)) => sum(other, old.as_u64().unwrap_or_default(), own).into(),
+            None => ours.clone(),
         },
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::layer::{PREDICTIONS_KEPT, earns_release, keep_last};
 use crate::locking::lock;
-use crate::{Memory, Verdict};
+use crate::{Act, Memory, Verdict};
 
 /// The version that is written, and the newest that is read.
 pub const RECORD_VERSION: u32 = 1;
@@ -39,10 +39,13 @@ pub struct Record {
 
 /// What it has done in one real world.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Acts {
     count: u64,
     /// Whether each of the last eight landed.
     recent: VecDeque<bool>,
+    /// By tool: whether its last act landed.
+    last: BTreeMap<String, bool>,
 }
 
 /// A record can't be read or kept.
@@ -64,15 +67,21 @@ impl Record {
         Self { version: RECORD_VERSION, key: key.to_owned(), cases, memory, parts, real }
     }
 
-    /// Whether its acts in the real world of this name let a release through there.
-    pub fn has_earned(&self, world: &str) -> bool {
-        self.real.get(world).is_some_and(|acts| earns_release(&acts.recent))
+    /// Whether its acts in the real world of this name let that release through there. It must have
+    /// landed when it last ran, so a person has allowed it once.
+    pub fn has_earned(&self, world: &str, release: &str) -> bool {
+        let acts = self.real.get(world);
+        acts.is_some_and(|acts| {
+            acts.last.get(release) == Some(&true) && earns_release(&acts.recent)
+        })
     }
 
-    pub(crate) fn count(&mut self, world: &str, verdict: Verdict) {
-        let acts = self.real.entry(world.to_owned()).or_default();
+    pub(crate) fn count(&mut self, world: &str, act: &Act) {
+        let (acts, has_landed) =
+            (self.real.entry(world.to_owned()).or_default(), act.verdict == Verdict::Landed);
         acts.count = acts.count.saturating_add(1);
-        keep_last(&mut acts.recent, verdict == Verdict::Landed, PREDICTIONS_KEPT);
+        acts.last.insert(act.tool.id.clone(), has_landed);
+        keep_last(&mut acts.recent, has_landed, PREDICTIONS_KEPT);
     }
 
     /// A regulator's or an extension's own part, or its default if there is none yet.

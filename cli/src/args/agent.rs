@@ -34,9 +34,6 @@ pub(crate) struct AgentRun {
     pub(crate) design: String,
     #[command(flatten)]
     pub(crate) terms: ContractTerms,
-    /// Let this release run, even if its last run was cut off
-    #[arg(long, value_name = "TOOL")]
-    pub(crate) redo: Vec<String>,
     /// Only probe, and show the plan; exit 1 if there is none
     #[arg(long)]
     pub(crate) dry_run: bool,

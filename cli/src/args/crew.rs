@@ -330,9 +330,12 @@ pub(crate) enum ServiceCommand {
 pub(crate) struct Server {
     /// What to call it
     name: String,
-    /// Its command, after `--`
-    #[arg(last = true, required_unless_present = "url", value_parser = from_anywhere)]
+    /// Its command, after `--`, which is run in this folder
+    #[arg(last = true, required_unless_present = "url")]
     command: Vec<String>,
+    /// Or in this one
+    #[arg(long, default_value = ".", value_name = "DIR", value_parser = whole_path)]
+    folder: String,
     /// Give the command this variable, which looks like a secret and is otherwise kept from it
     #[arg(long, value_name = "VARIABLE", conflicts_with = "url")]
     env: Vec<String>,
@@ -359,7 +362,7 @@ pub(crate) enum ScheduleCommand {
     Add {
         seat: Name,
         text: String,
-        /// How often, such as 15m or 1d
+        /// How often, such as 15m or 1d; needed unless --at or --cron is given
         #[arg(long = "every", value_name = "TIME", value_parser = seconds, required_unless_present = "cron")]
         every_s: Option<u64>,
         /// Or when, by this machine's clock: daily as 09:30, or as cron's "30 9 * * 1-5"
@@ -411,12 +414,4 @@ fn cron(text: &str) -> Result<String, &'static str> {
 
 fn whole_path(path: &str) -> std::io::Result<String> {
     Ok(std::path::absolute(path)?.to_string_lossy().into_owned())
-}
-
-/// The kernel runs a server in another folder than this one.
-fn from_anywhere(word: &str) -> std::io::Result<String> {
-    match word.contains(['/', '.']) && std::path::Path::new(word).exists() {
-        true => whole_path(word),
-        false => Ok(word.to_owned()),
-    }
 }

@@ -133,11 +133,18 @@ pub(crate) struct ContractTerms {
     /// Let this release run
     #[arg(long, value_name = "TOOL")]
     approve: Vec<String>,
+    /// The same, even if its last run was cut off
+    #[arg(long, value_name = "TOOL")]
+    redo: Vec<String>,
 }
 
 impl ContractTerms {
     pub(crate) fn resolve(&self) -> contract::Terms {
-        contract::Terms { approved: self.approve.clone(), values: self.set.clone() }
+        contract::Terms {
+            approved: self.approve.clone(),
+            redone: self.redo.clone(),
+            values: self.set.clone(),
+        }
     }
 }
 

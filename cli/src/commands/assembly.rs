@@ -27,7 +27,7 @@ impl Seat {
             SeatName::Responses => Protocol::Responses,
             SeatName::Anthropic => Protocol::Anthropic,
             SeatName::Planner if self.endpoint.is_none() => return Ok(None),
-            SeatName::Planner => bail!("--endpoint needs --seat openai or --seat anthropic"),
+            SeatName::Planner => bail!("--endpoint needs --seat openai, responses or anthropic"),
         };
         let (Some(url), Some(name)) = (&self.endpoint, &self.model) else {
             bail!("give --endpoint and --model");

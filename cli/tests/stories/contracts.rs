@@ -25,8 +25,16 @@ fn a_parameter_stays_data_in_an_argument_a_script_and_a_url() {
         "file = 'out'\ncontains = '{{version}}'\n[facts.page]\nhttp = '{url}/v/{{version}}?x=1'"
     );
     let value = "1; touch owned $(touch owned) '\"`touch owned` {version}/../#";
-    Ran::of(agent(&user, &with_version(&fact, tool), "--set").arg(format!("version={value}")), "")
-        .ok();
+    Ran::of(
+        agent(
+            &user,
+            &with_version(&fact, tool).replace("about =", "text = true, about ="),
+            "--set",
+        )
+        .arg(format!("version={value}")),
+        "",
+    )
+    .ok();
     assert_eq!(user.read("out"), format!("{value}|{value}|{{other}}"));
     assert!(!std::fs::exists(user.file("owned")).unwrap());
     let head = paths.lock().unwrap();
@@ -44,7 +52,13 @@ fn a_parameter_that_could_become_code_or_an_option_is_refused_before_anything_ru
         ),
         ("'env', '/bin/bash', '-ec', 'echo {version}'", "version=1.2", "as code"),
         ("'bash', '-c', '--', '{version}'", "version=1.2", "as code"),
-        ("'python3', '-c', '{version}'", "version=1.2", "as code"),
+        ("'bash', '-c', '-x', '{version}'", "version=1.2", "as code"),
+        (
+            "'python3', '-c', '{version}'",
+            "version=exit()",
+            "only letters, digits and `._+-:/@,` here",
+        ),
+        ("'make', '{version}'", "version=CC=id", "unless the contract gives it `text = true`"),
         ("'{version}'", "version=reboot", "as code"),
         ("'psql', '-c', 'drop table t{version}'", "version=1;drop", "only letters, digits"),
         ("'ssh', 'host', 'deploy', '{version}'", "version=1;id", "only letters, digits"),
@@ -75,7 +89,7 @@ fn a_dry_run_probes_and_shows_the_plan_and_changes_nothing() {
     let dry = |flags: &str| {
         run(agent(&user, &contract, &format!("--dry-run --claim k --record r {flags}")))
     };
-    let step = json!({ "tool": "work", "command": ["sh", "-c", "echo $0 >> tags", "v1.2"], "grants": ["done"], "release": true, "needs_approval": true });
+    let step = json!({ "tool": "work", "command": ["sh", "-c", "echo $0 >> tags", "v1.2"], "grants": ["done"], "release": true, "needs_approval": true, "cut_off": false });
     assert_eq!(
         dry("--json").json(),
         json!({ "goal": false, "facts": { "done": false }, "plan": [step] })

@@ -113,6 +113,11 @@ fn a_release_needs_approval_and_runs_once() {
     says(&host.admit("deploy")["text"], "--approve deploy");
     let mut host = Talk::with(&me, me.command("host --contract site.toml --approve deploy"));
     assert_eq!([0, 1].map(|_| host.admit("deploy")["admit"] == true), [true, false]);
+    drop(host);
+    let mut host = Talk::with(&me, me.command("host --contract site.toml --approve deploy"));
+    says(&host.admit("deploy")["text"], "--redo deploy");
+    let mut host = Talk::with(&me, me.command("host --contract site.toml --redo deploy"));
+    assert_eq!(host.call(&me, "deploy", Some("live"))["goal"], true);
     me.run("agent run site.toml").fails(1, "`build` has no `command`");
 }
 
@@ -193,7 +198,11 @@ fn the_proxy_gives_a_true_result_beside_its_verdict_and_never_stops_unjudged_too
 #[test]
 fn a_cancelled_call_that_finishes_is_judged_whether_or_not_it_answers() {
     let answering = SERVER.replace("touch live; continue", "id=7");
-    for (server, step) in [(SERVER, "deploy landed"), (&answering, "deploy lied")] {
+    for (server, step) in [
+        (SERVER, "deploy landed"),
+        (&answering, "deploy lied"),
+        (&SERVER.replace("touch live;", ""), "deploy unchecked"),
+    ] {
         let me = Vessel::founded("me");
         std::fs::write(me.file("built"), "").unwrap();
         let line = "mcp proxy --contract site.toml --approve deploy --claim site";
@@ -202,7 +211,7 @@ fn a_cancelled_call_that_finishes_is_judged_whether_or_not_it_answers() {
         let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 7 } });
         writeln!(proxy.0.stdin.as_mut().unwrap(), "{call}\n{cancel}").unwrap();
         drop(proxy);
-        assert_eq!(me.entries("--kind progress")[0]["payload"]["text"], step);
+        assert_eq!(me.entries("--kind progress").pop().unwrap()["payload"]["text"], step);
     }
 }
 

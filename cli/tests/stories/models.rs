@@ -202,7 +202,8 @@ fn an_agent_runs_against_each_providers_dialect_and_a_cut_off_is_named() {
             "{provider:?}: {ran}"
         );
         assert_eq!(ran["seat"]["calls"], 2 + refusals.len());
-        assert!(refusals.len() <= 2 && ran["seat"]["completion_tokens"] == 3000, "{refusals:?}");
+        let most = if provider == providers::Provider::Vllm { 4 } else { 2 };
+        assert!(refusals.len() <= most && ran["seat"]["completion_tokens"] == 3000, "{refusals:?}");
     }
 }
 
@@ -246,6 +247,35 @@ fn an_overload_is_waited_out_aloud_until_the_patience_ends() {
     let ran =
         Ran::of(agent(&user, ONE_STEP, &flags).env("KEY", KEY), "").fails(0, "Waiting 8s for m");
     assert_eq!((&ran.json()["ticks"], &ran.json()["seat"]["failed"]), (&json!(1), &json!(5)));
+}
+
+#[test]
+fn an_answer_that_ends_in_a_failure_is_none() {
+    let call = body("openai", &choose("work"))["choices"][0]["message"].take();
+    for (seat, answer, saying) in [
+        (
+            "openai",
+            json!({ "choices": [{ "message": call, "finish_reason": "content_filter" }] }),
+            "`content_filter`",
+        ),
+        (
+            "openai",
+            json!({ "choices": [{ "message": call, "error": { "message": "upstream" } }] }),
+            "upstream",
+        ),
+        ("anthropic", json!({ "content": [], "stop_reason": "refusal" }), "`refusal`"),
+        (
+            "responses",
+            json!({ "output": [], "incomplete_details": { "reason": "content_filter" } }),
+            "`content_filter`",
+        ),
+        ("openai", json!([1, { "choices": 2 }]), "not of its protocol"),
+    ] {
+        let url = http::serve(move |mut request| request.answer(200, &answer));
+        let flags = format!("--json --seat {seat} --endpoint {url} --model m --ticks 1");
+        let ran = Ran::of(&mut agent(&Vessel::empty("user"), ONE_STEP, &flags), "").fails(1, "");
+        assert!(ran.out.contains(saying) && ran.json()["seat"]["failed"] != 0, "{ran:?}");
+    }
 }
 
 #[test]

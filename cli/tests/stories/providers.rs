@@ -132,7 +132,13 @@ impl Provider {
         let (messages, has) = (each(&body["messages"]), |field| body.get(field).is_some());
         let own = || messages.iter().filter(|it| it["role"] == "assistant");
         for calling in own().filter(|it| it["tool_calls"].is_array()) {
-            refuse(calling["content"] != WORDS, "the words of a turn are gone")?;
+            let content = &calling["content"];
+            let words = if self == Mistral { &content[1]["text"] } else { content };
+            refuse(words != WORDS, "the words of a turn are gone")?;
+            refuse(
+                self == Mistral && content[0]["thinking"][0]["text"] != THOUGHT,
+                "the thought is gone",
+            )?;
             let calls = each(&calling["tool_calls"]);
             let is_answered =
                 |call: &Value| messages.iter().any(|it| it["tool_call_id"] == call["id"]);

@@ -53,10 +53,14 @@ fn a_record_lets_a_release_through_only_on_the_contract_that_earned_it() {
     };
     assert_eq!(user.json("bench train --record r --world licence --design hybrid")["stage"], 4);
     assert_eq!(attempt(&dropping("touch dropped")), "release-refused");
-    assert_eq!(attempt(&long()), "release-refused");
-    assert_eq!(attempt(&long().replace("touch dropped", "touch dropped too")), "release-refused");
+    // Being refused earns nothing, however well the steps before it went.
+    (0..2).for_each(|_| assert_eq!(attempt(&long()), "release-refused"));
     assert_eq!(runs(&user), 0);
+    run(agent(&user, &long(), "--record r --approve work")).ok();
+    std::fs::remove_file(user.file("dropped")).unwrap();
+    assert_eq!(attempt(&long().replace("touch dropped", "touch dropped too")), "release-refused");
     assert_eq!(attempt(&format!("# The same.\n{}", long()).replace('\n', "\r\n")), Value::Null);
+    assert_eq!(runs(&user), 2);
 }
 
 #[cfg(target_os = "linux")]
@@ -123,17 +127,36 @@ fn a_release_that_was_killed_under_a_claim_runs_again_nowhere_until_a_person_say
 fn with_no_claim_a_release_is_not_started_beside_itself_and_one_that_landed_is_forgotten() {
     let user = Vessel::empty("user");
     let again = |flags| run(agent(&user, &dropping(SLOW), flags));
-    let (started, _) = begin(&user, "--approve work");
+    let (started, pid) = begin(&user, "--approve work");
     assert!(again("--redo work").fails(1, "").out.contains("another run has work under way"));
     signal(started.pid(), Signal::KILL);
     started.ended();
-    assert!(again("--approve work").fails(1, "").out.contains("its last run was cut off"));
+    assert!(again("--redo work").fails(1, "").out.contains("another run has work under way"));
+    assert_eq!(again("--dry-run --json").json()["plan"][0]["cut_off"], true);
     std::fs::write(user.file("go"), "").unwrap();
     until("it lands by itself", || std::fs::exists(user.file("dropped")).unwrap());
+    until("it has ended", || creatura_actors::machine::process(pid).is_none());
     again("").ok();
     assert_eq!(runs(&user), 1);
     std::fs::remove_file(user.file("dropped")).unwrap();
     again("--approve work").ok();
+}
+
+#[test]
+fn a_release_whose_effect_is_still_on_its_way_is_not_made_again_however_its_values_are_given() {
+    let user = Vessel::empty("user");
+    let probe = "command = ['sh', '-c', 'test -e runs && touch probed; exit 1']";
+    let contract =
+        small(probe, "release = true\nsettle = '90s'\ncommand = ['sh', '-c', 'echo >> runs']")
+            + "[params]\nstage = { default = 'prod' }";
+    let started = Started::of(&mut agent(&user, &contract, "--approve work"));
+    until("it waits for the effect", || std::fs::exists(user.file("probed")).unwrap());
+    signal(started.pid(), Signal::KILL);
+    started.ended();
+    assert!(
+        run(agent(&user, &contract, "--approve work --set stage=prod")).out.contains("was cut off")
+    );
+    assert_eq!(runs(&user), 1);
 }
 
 #[test]

@@ -35,6 +35,8 @@ pub(super) struct Source {
     pub(super) depth: u32,
     /// Another vessel, which has recorded it.
     pub(super) from: Option<VesselId>,
+    /// The other vessel at whose word it is made, even by way of markers.
+    pub(super) guest: Option<VesselId>,
     /// The cell and the machine that began it all, unless that is its own asker, here.
     pub(super) asker: Option<(Name, Name)>,
     pub(super) is_scheduled: bool,
@@ -274,9 +276,6 @@ impl KernelState {
         else {
             bail!("that ask is over");
         };
-        if let Some(from) = job.source.from.filter(|_| !matches!(service, Service::End(..))) {
-            self.check_allowed(from)?;
-        }
         Ok(match service {
             Service::Think(turns, functions) => json!(self.think(&job, &turns, &functions)?),
             Service::Use(tool, arguments) => json!(self.use_tool(&job, &tool, arguments)),

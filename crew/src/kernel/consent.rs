@@ -24,6 +24,19 @@ pub(super) struct Consents {
     granted: Mutex<BTreeSet<Name>>,
 }
 
+/// See the same fields of [`Pending`].
+pub(super) struct Wish {
+    pub(super) what: String,
+    pub(super) change: String,
+    pub(super) text: Option<String>,
+}
+
+impl Wish {
+    pub(super) fn new(what: String, change: String) -> Self {
+        Self { what, change, text: None }
+    }
+}
+
 /// By id: the machines that have been told that it waits.
 pub(super) type Announced = BTreeMap<Name, BTreeSet<VesselId>>;
 
@@ -54,13 +67,22 @@ impl KernelState {
     pub(super) fn ask_consent(
         &self,
         seat: &Name,
-        [what, change]: [String; 2],
+        Wish { what, change, text }: Wish,
         job: Option<&AskRecord>,
     ) -> bool {
         let (on, ask) = (self.me.name().clone(), job.map(|job| job.ask.id.clone()));
         let (by, machine) = job.map_or((self.cell.clone(), on.clone()), |job| self.asker(job));
-        let pending =
-            Pending { id: fresh_id(), seat: seat.clone(), what, change, on, ask, by, machine };
+        let pending = Pending {
+            id: fresh_id(),
+            seat: seat.clone(),
+            what,
+            change,
+            text,
+            on,
+            ask,
+            by,
+            machine,
+        };
         let ((answer, answered), start) = (mpsc::channel(), Instant::now());
         let (mut waiting, halt) =
             (lock(&self.consents.waiting), job.map_or(&self.halt, |it| &it.halt));
@@ -84,6 +106,17 @@ impl KernelState {
         is_yes && !halt.is_pulled()
     }
 
+    /// As the person is shown them, with no text that has been purged since.
+    pub(super) fn pending(&self) -> Result<Vec<Pending>> {
+        let mut all = self.consents.pending();
+        for Pending { seat, text, .. } in all.iter_mut().filter(|it| it.text.is_some()) {
+            if self.storage.memory(Some(seat))?.iter().all(|kept| kept.text != *text) {
+                *text = None;
+            }
+        }
+        Ok(all)
+    }
+
     /// What an earlier kernel left open.
     pub(super) fn announced(&self) -> Result<Announced> {
         let all = waits::read(&self.home)?.into_iter();
@@ -99,14 +132,20 @@ impl KernelState {
             (pending, std::mem::take(&mut *lock(&self.consents.granted)))
         };
         for (id, _) in announced.extract_if(.., |id, _| pending.iter().all(|it| it.id != *id)) {
-            self.note(&self.cell, CrewEntry::Consent { yes: granted.contains(&id), id });
+            self.note(
+                &self.cell,
+                CrewEntry::Consent { yes: granted.contains(&id), id, on: self.me.vessel() },
+            );
         }
         for pending in pending {
             let (allowed, id) = (self.storage.allowed()?, pending.id.clone());
-            if !allowed.is_subset(announced.get(&id).unwrap_or(&BTreeSet::new())) {
+            if allowed != announced.get(&id).cloned().unwrap_or_default() {
                 let to = Vec::from_iter(allowed.iter().copied());
+                let readers = [&to[..], &[self.me.vessel()]].concat();
+                // A hub keeps a sealed file, where no purge reaches.
+                let sealed =
+                    parcels::pack(&self.home, &readers, &id, &Pending { text: None, ..pending })?;
                 announced.insert(id.clone(), allowed);
-                let sealed = parcels::pack(&self.home, &to, &id, &pending)?;
                 self.note(&self.cell, CrewEntry::Pending { id, to, sealed });
             }
         }

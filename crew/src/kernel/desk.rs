@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use creatura_actors::{Client, Error, Result, machine};
 use creatura_ledger::{Digest, Name};
 
+use super::consent::Wish;
 use super::recorder::Receipt;
 use super::{KernelState, POLL, lock, log};
 use crate::entries::{read_all_seats, roster};
@@ -194,7 +195,7 @@ impl KernelState {
             } else if !is_known
                 && !self.ask_consent(
                     &name,
-                    [what, format!("seats {name}, which was started by hand")],
+                    Wish::new(what, format!("seats {name}, which was started by hand")),
                     None,
                 )
             {

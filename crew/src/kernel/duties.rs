@@ -10,6 +10,7 @@ use creatura_ledger::{Filter, Line, Name};
 use serde_json::json;
 
 use super::asks::Source;
+use super::consent::Wish;
 use super::{KernelState, log};
 use crate::entries::call;
 use crate::parcels::{self, ASK_TIME_MAX};
@@ -58,6 +59,16 @@ impl KernelState {
         self.every(TICK, |core| {
             let words = "This has taken an hour, and is given up.";
             core.end_asks(|running| running.began.elapsed() > ASK_TIME_MAX, Fate::Failed, words);
+            let guests = core.asks.each(|running| running.job.source.guest);
+            for guest in guests {
+                if let Err(why) = core.check_allowed(guest) {
+                    core.end_asks(
+                        |it| it.job.source.guest == Some(guest),
+                        Fate::Failed,
+                        &why.to_string(),
+                    );
+                }
+            }
             core.run_schedules()
         });
         self.every(SERVER_PERIOD, |core| core.storage.tend_servers());
@@ -171,7 +182,8 @@ impl KernelState {
             return Ok(());
         };
         step(format!("chose the lever {lever}"));
-        let wish = [format!("{lever}: {what}"), format!("answers the red watch {}", watch.name)];
+        let wish =
+            Wish::new(format!("{lever}: {what}"), format!("answers the red watch {}", watch.name));
         if lever != "do-nothing" && self.ask_consent(&planner, wish, None) {
             self.pull(lever)?;
             step(format!("had a yes, and pulled {lever}"));
@@ -214,8 +226,10 @@ impl KernelState {
                 self.cancel(Some(ask.as_str()), None);
             }
             // Only a whole id, which was sealed with what it names.
-            Some(CrewEntry::Consent { id, yes })
-                if self.consents.pending().iter().any(|it| it.id == id) && is_allowed() =>
+            Some(CrewEntry::Consent { id, on, yes })
+                if on == me
+                    && self.consents.pending().iter().any(|it| it.id == id)
+                    && is_allowed() =>
             {
                 self.consents.settle(id.as_str(), yes);
             }
@@ -232,7 +246,10 @@ impl KernelState {
             let session = format!("{}@{}", ask.session, from.short());
             let ask = Ask { id: id.clone(), seat, by: line.author.name.clone(), session, ..ask };
             let asker = Some((ask.by.clone(), line.author.vessel_name.clone()));
-            self.begin(ask, Source { from: Some(from), asker, ..Source::default() })
+            self.begin(
+                ask,
+                Source { from: Some(from), guest: Some(from), asker, ..Source::default() },
+            )
         });
         let Err(why) = begun else { return Ok(()) };
         let ending = Ending { outcome: Fate::Failed, reply: why.to_string() };

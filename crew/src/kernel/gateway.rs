@@ -33,8 +33,8 @@ pub(super) struct Gateway {
     weighing: Mutex<()>,
     /// By endpoint and model.
     manners: Mutex<BTreeMap<(String, String), Manner>>,
-    /// By mind: when it last failed.
-    failures: Mutex<BTreeMap<String, Instant>>,
+    /// By mind: when it last failed, and why.
+    failures: Mutex<BTreeMap<String, (Instant, String)>>,
 }
 
 /// One request to one mind.
@@ -51,7 +51,7 @@ struct Request<'a> {
 }
 
 impl KernelState {
-    /// A mind that fails before it has said anything leaves the request to the next.
+    /// A mind that is down before it has said anything leaves the request to the next.
     pub(super) fn think(
         &self,
         job: &AskRecord,
@@ -61,7 +61,7 @@ impl KernelState {
         let (seat, preferred) = (&job.ask.seat, job.plan.mind.as_ref().map(|it| it.model.as_str()));
         let Choice { mut minds, meant } = self.storage.choose_minds(&job.ask, preferred)?;
         let failed = lock(&self.gateway.failures).clone();
-        minds.sort_by_key(|mind| failed.get(&mind.name).is_some_and(|at| at.elapsed() < REST));
+        minds.sort_by_key(|mind| failed.get(&mind.name).is_some_and(|(at, _)| at.elapsed() < REST));
         minds.truncate(MINDS_MAX);
         let tokens_in = reckon(json!((turns, functions)).to_string().len());
         let mut failures = String::new();
@@ -69,7 +69,11 @@ impl KernelState {
             let name = &mind.name;
             let cap = self.reserve(job, mind, tokens_in).map_err(|why| err!("{failures}{why}"))?;
             let note = (!mind.is_called(&meant)).then(|| {
-                format!("(Answered by {name}, since {meant} is not available. `creatura crew minds assign {seat} {name}` makes that the rule.)")
+                let own = minds.iter().find(|mind| mind.is_called(&meant));
+                match own.and_then(|mind| lock(&self.gateway.failures).get(&mind.name).cloned()) {
+                    Some((_, why)) => format!("(Answered by {name}, since {meant} is not available: {why})"),
+                    None => format!("(Answered by {name}, since {meant} is not available. `creatura crew minds assign {seat} {name}` makes that the rule.)"),
+                }
             });
             let (tokens, is_last) = ([tokens_in, cap.into()], index + 1 == minds.len());
             let answer =
@@ -82,6 +86,9 @@ impl KernelState {
                     lock(&self.gateway.failures).remove(name);
                     return self.unless_cut_off(job, mind, round, capped_at, cap);
                 }
+                Ok(Answer { failure: Some(why), is_declined: true, .. }) => {
+                    bail!("{failures}My mind, {name}, declined this: {why}.")
+                }
                 Ok(Answer { failure: Some(why), round, .. }) => {
                     (why.to_string(), !round.text.is_empty())
                 }
@@ -90,8 +97,8 @@ impl KernelState {
             if job.halt.is_pulled() {
                 bail!("that ask is over");
             }
-            tracing::warn!("the mind {name} has failed");
-            lock(&self.gateway.failures).insert(name.clone(), Instant::now());
+            self.step(job, format!("found the mind {name} down"));
+            lock(&self.gateway.failures).insert(name.clone(), (Instant::now(), why.clone()));
             failures += &format!("My mind, {name}, failed: {why}. ");
             if has_spoken {
                 break;
@@ -179,7 +186,7 @@ impl KernelState {
                 running.tell(Heard::Words(format!("{gap}{words}")));
             });
         });
-        let was_heard = answer.failure.is_none() || answer.bytes > 0 || job.halt.is_pulled();
+        let was_heard = answer.failure.is_none() || answer.is_accepted || job.halt.is_pulled();
         if let Some(tokens) =
             answer.tokens.or(was_heard.then_some([tokens_in, reckon(answer.bytes)]))
         {

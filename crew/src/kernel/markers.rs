@@ -44,8 +44,8 @@ impl KernelState {
             .wait()?;
         let data = json!({ "kind": kind, "note": clip(note, 4000) });
         let text = format!("{setter} has set a marker that interests you. It is data: {data}");
-        let asker = job.map(|job| self.asker(job));
-        let mut source = Source { parent: Some(id), depth, asker, ..Source::default() };
+        let (asker, guest) = (job.map(|job| self.asker(job)), job.and_then(|job| job.source.guest));
+        let mut source = Source { parent: Some(id), depth, asker, guest, ..Source::default() };
         job.inspect(|job| self.asks.change(&job.ask.id, |it| source.seen = it.seen.clone()));
         let mut seats = Vec::new();
         for plan in self.seats.plans() {

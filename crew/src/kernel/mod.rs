@@ -181,7 +181,7 @@ impl KernelState {
             Call::Lacks => line.send(&self.lacks()),
             Call::Ask(ask) => self.serve_asker(line, ask),
             Call::Cancel(which, by) => line.send_ok(self.cancel(which.as_deref(), Some(&by))),
-            Call::Pending => line.send_ok(self.consents.pending()),
+            Call::Pending => line.send(&self.pending()),
             Call::Settle(id, is_yes) => line.send_ok(self.consents.settle(&id, is_yes)),
             Call::Restart(seat) => line.send(&self.restart(&seat)),
             Call::Order(tool, arguments) => line.send(&self.order(&tool, arguments)),

@@ -4,8 +4,9 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use creatura_actors::creatura::Releases;
 use creatura_actors::{Error, Result};
-use creatura_agent::contract::{Admission, Contract, Hosted, Permit, Workplace};
+use creatura_agent::contract::{Admission, Contract, Hosted, Overseer, Permit, Workplace};
 use creatura_agent::{Halt, Verdict};
 use serde_json::{Map, Value};
 
@@ -46,11 +47,24 @@ impl KernelState {
             .iter_mut()
             .try_for_each(|layer| layer.offer(Vec::new()).map(drop))
             .map_err(Error::other)?;
-        if !shelved.is_trusted || contract.as_ref().is_some_and(|it| it.is_release(tool)) {
+        let is_release = contract.as_ref().is_some_and(|it| it.is_release(tool));
+        let releases = Releases::new(
+            self.storage.folder("releases")?,
+            server.name.clone(),
+            Box::new(|_, _| None),
+        );
+        let mut was_cut_off = false;
+        if !shelved.is_trusted || is_release {
             if let Some(layer) = &mut layer {
                 admit(layer, tool)?.into_iter().for_each(|permit| layer.withdraw(permit));
             }
-            let change = change(&shelved, contract.as_ref());
+            was_cut_off = is_release && releases.was_cut_off(tool)?;
+            let doubt = if was_cut_off {
+                "; its last call was cut off, and may have done part of its work"
+            } else {
+                ""
+            };
+            let change = change(&shelved, contract.as_ref()) + doubt;
             self.consent_to(job, tool, &arguments.clone().into(), change)?;
             if self.storage.shelved()?.get(tool).is_none_or(|now| now.server != *server) {
                 bail!("{} has changed meanwhile, so nothing was done", server.name);
@@ -61,14 +75,22 @@ impl KernelState {
             bail!("it was stopped");
         }
         let permit = layer.as_mut().map(|layer| admit(layer, tool)).transpose()?.flatten();
-        match (link.call(tool, arguments, &job.halt), layer.zip(permit)) {
-            (outcome, Some((layer, permit))) => {
-                Ok(judge(layer, permit, outcome).unwrap_or_else(|why| Effect::unknown(tool, &why)))
-            }
-            (Outcome::Done(said), None) => Ok(Effect::unchecked(tool, &said)),
-            (Outcome::Failed(why), None) => Err(Error::other(why)),
-            (Outcome::Unknown(why), None) => Ok(Effect::unknown(tool, &why)),
+        if is_release {
+            was_cut_off.then(|| releases.forget(tool)).transpose()?;
+            releases.begin(tool).map_err(Error::other)?;
         }
+        let effect = match (link.call(tool, arguments, &job.halt), layer.zip(permit)) {
+            (outcome, Some((layer, permit))) => {
+                judge(layer, permit, outcome).unwrap_or_else(|why| Effect::unknown(tool, &why))
+            }
+            (Outcome::Done(said), None) => Effect::unchecked(tool, &said),
+            (Outcome::Failed(why), None) => return Err(Error::other(why)),
+            (Outcome::Unknown(why), None) => Effect::unknown(tool, &why),
+        };
+        if effect.verdict.is_some() {
+            releases.end(tool);
+        }
+        Ok(effect)
     }
 }
 
@@ -93,10 +115,12 @@ fn admit(layer: &mut Hosted, tool: &str) -> Result<Option<Permit>> {
 
 fn judge(layer: &mut Hosted, permit: Permit, outcome: Outcome) -> Result<Effect> {
     let start = Instant::now();
-    while matches!(outcome, Outcome::Unknown(_))
-        && start.elapsed() < AFTERMATH
+    while let Outcome::Unknown(why) = &outcome
         && !layer.has_landed(&permit).map_err(Error::other)?
     {
+        if start.elapsed() >= AFTERMATH {
+            bail!("{why}, and no effect shows yet");
+        }
         std::thread::sleep(AFTERMATH_POLL);
     }
     let is_ok = matches!(outcome, Outcome::Done(_));
@@ -115,9 +139,7 @@ fn change(Shelved { function, server, .. }: &Shelved, contract: Option<&Contract
         Some(tool) => format!("it is to bring about {}", tool.grants.join(", ")),
         None => "nothing checks its effect".to_owned(),
     };
-    format!(
-        "runs a tool of {}, which describes it as {:?}; {effect}",
-        server.name,
-        clip(&function.about, 300)
-    )
+    let about = Some(clip(&function.about, 300)).filter(|about| !about.is_empty());
+    let about = about.map(|about| format!(", described there as {about:?}")).unwrap_or_default();
+    format!("runs a tool of {}{about}; {effect}", server.name)
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::asks::AskRecord;
+use super::consent::Wish;
 use super::{KernelState, log};
 use crate::manifest::Plan;
 use crate::storage::models::MindOrder;
@@ -188,7 +189,10 @@ impl KernelState {
                 }
                 if arguments["action"] != "list" && arguments["action"] != "check" {
                     let (now, _) = storage.order(tool, json!({ "action": "list" }))?;
-                    let change = match arguments["seat"].as_str() {
+                    let change = match arguments["seat"]
+                        .as_str()
+                        .filter(|_| tool == "minds" && arguments["action"] != "register")
+                    {
                         Some(seat) => format!("changes the mind or the budget of {seat}"),
                         None => {
                             change_to(&now[tool], arguments["name"].as_str().unwrap_or_default())
@@ -214,16 +218,19 @@ impl KernelState {
         let (storage, seat) = (&self.storage, &job.ask.seat);
         let Keyed { key, text } = parse(arguments.clone())?;
         let before = storage.record(seat, &key);
-        let consent = |change| self.consent_to(job, tool, &arguments, change);
+        let consent = |change: &str, old: &str| {
+            let wish = Wish::new(format!("{tool} {arguments}"), change.replace("KEY", &key));
+            self.put_to_person(job, tool, Wish { text: Some(old.to_owned()), ..wish })
+        };
         let see = || self.asks.change(&job.ask.id, |running| running.seen.add(seat, &key));
         if tool == "acquire" {
             let old = before.ok().filter(|record| !record.is_sealed).and_then(|record| record.text);
             if let Some(old) = old.as_ref().filter(|old| **old != text) {
-                consent(format!("replaces {old:?}"))?;
+                consent("replaces the text of KEY", old)?;
             }
             // Whatever becomes of it, this ask has words for that key.
             see();
-            storage.acquire(seat, &key, &text, old.as_deref())?;
+            storage.acquire(&job.ask, &key, &text, old.as_deref())?;
             return Ok((
                 format!("It is kept under {key}."),
                 storage.record(seat, &key)?.text == Some(text),
@@ -232,10 +239,10 @@ impl KernelState {
         let (old, seals) =
             (before?.text.ok_or_else(|| err!("{key} is purged"))?, tool == "seal-record");
         if seals {
-            consent(format!("makes {old:?} unchangeable"))?;
+            consent("makes KEY unchangeable", &old)?;
             storage.seal(seat, &key, &old)?;
         } else {
-            consent(format!("erases {old:?}, and every kept ask that saw it"))?;
+            consent("erases KEY, and every kept ask that saw it", &old)?;
             see();
             storage.purge(seat, &[(key.clone(), old)])?;
         }
@@ -253,12 +260,15 @@ impl KernelState {
         arguments: &Value,
         change: String,
     ) -> Result<()> {
-        let what = format!("{tool} {arguments}");
-        if what.len() > ARGUMENT_BYTES_MAX {
+        self.put_to_person(job, tool, Wish::new(format!("{tool} {arguments}"), change))
+    }
+
+    fn put_to_person(&self, job: &AskRecord, tool: &str, wish: Wish) -> Result<()> {
+        if wish.what.len() > ARGUMENT_BYTES_MAX {
             bail!("its arguments are too long for the person to read");
         }
         self.step(job, format!("{} to {tool}", waits::STEP));
-        if !self.ask_consent(&job.ask.seat, [what, change], Some(job)) {
+        if !self.ask_consent(&job.ask.seat, wish, Some(job)) {
             bail!("the person did not say yes, so nothing was done");
         }
         self.step(job, format!("has a yes to {tool}"));
@@ -279,7 +289,7 @@ impl KernelState {
                 tracing::info!("{keeper} finds that {why}");
                 if core.ask_consent(
                     &keeper,
-                    [format!("{tool} {order}"), format!("acts on this: {why}")],
+                    Wish::new(format!("{tool} {order}"), format!("acts on this: {why}")),
                     None,
                 ) {
                     _ = core.storage.order(&tool, order).map_err(log);

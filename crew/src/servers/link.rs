@@ -4,8 +4,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -44,6 +44,8 @@ pub(crate) struct Link {
     peer: Peer<RoleClient>,
     runtime: Handle,
     closing: Halt,
+    /// Cloned for each call that is under way.
+    calls: Arc<()>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -61,30 +63,41 @@ struct Process(Child, Option<JoinHandle<String>>);
 impl Link {
     /// A server of the newest revision has no handshake, and some older ones end at any other
     /// first message. So each way has a life of its own.
-    pub(crate) fn open(address: &Address, secrets: &[String]) -> Result<Self> {
+    pub(crate) fn open(address: &Address, secrets: &[String], halt: &Halt) -> Result<Self> {
         let newest =
             ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
         let start = Instant::now();
-        Self::open_as(address, secrets, ClientLifecycleMode::Initialize).or_else(|why| {
-            match start.elapsed() < START_TIME_MAX {
-                true => Self::open_as(address, secrets, newest).map_err(|_| why),
+        Self::open_as(address, secrets, ClientLifecycleMode::Initialize, halt).or_else(|why| {
+            match start.elapsed() < START_TIME_MAX && !halt.is_pulled() {
+                true => Self::open_as(address, secrets, newest, halt).map_err(|_| why),
                 false => Err(why),
             }
         })
     }
 
-    fn open_as(address: &Address, secrets: &[String], mode: ClientLifecycleMode) -> Result<Self> {
+    fn open_as(
+        address: &Address,
+        secrets: &[String],
+        mode: ClientLifecycleMode,
+        halt: &Halt,
+    ) -> Result<Self> {
         let (process, stream) = match address.url {
             Some(_) => (None, None),
             None => Some(Process::start(address, secrets)?).unzip(),
         };
         let ((opened, is_open), closing) = (mpsc::channel(), Halt::default());
-        let (address, is_closing) = (address.clone(), closing.clone());
+        let (address, is_closing, halt) = (address.clone(), closing.clone(), halt.clone());
         let thread = std::thread::Builder::new().spawn(move || {
             let served = block_on(async {
-                let connected = timeout(START_TIME_MAX, connect(&address, stream, mode)).await;
-                let mut service =
-                    connected.map_err(|_| err!("it gave no answer in a minute"))??;
+                let given_up = timeout(START_TIME_MAX, async {
+                    while !halt.is_pulled() {
+                        sleep(POLL).await;
+                    }
+                });
+                let mut service = tokio::select! {
+                    connected = connect(&address, stream, mode) => connected?,
+                    _ = given_up => bail!("it gave no answer in a minute, or was stopped"),
+                };
                 _ = opened.send(Ok((service.peer().clone(), Handle::current())));
                 while !is_closing.is_pulled() && !service.is_transport_closed() {
                     sleep(POLL).await;
@@ -102,11 +115,15 @@ impl Link {
         });
         let thread = Mutex::new(Some(thread.map_err(Error::other)?));
         let (peer, runtime) = is_open.recv().map_err(Error::other)??;
-        Ok(Self { peer, runtime, closing, thread })
+        Ok(Self { peer, runtime, closing, calls: Arc::default(), thread })
     }
 
     pub(crate) fn is_open(&self) -> bool {
         !self.closing.is_pulled() && !self.peer.is_transport_closed()
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.calls) > 1
     }
 
     /// Returns once its process is gone.
@@ -130,7 +147,7 @@ impl Link {
     /// It is never made twice. One that is halted or too slow is cancelled.
     pub(crate) fn call(&self, tool: &str, arguments: Map<String, Value>, halt: &Halt) -> Outcome {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let peer = self.peer.clone();
+        let (peer, _counted) = (self.peer.clone(), self.calls.clone());
         match self.within(CALL_TIME_MAX, halt, async move { peer.call_tool(request).await }) {
             Ok(Ok(result)) if result.is_error == Some(true) => {
                 Outcome::Failed(words(&json!(result)))
@@ -140,7 +157,7 @@ impl Link {
             Ok(Err(why)) => {
                 // A server over HTTP may have forgotten this connection.
                 matches!(why, ServiceError::TransportSend(_)).then(|| self.closing.pull());
-                Outcome::Unknown(format!("its server gave no result ({why})"))
+                Outcome::Unknown("its server gave no result, and may be down".into())
             }
             Err(why) => Outcome::Unknown(why.to_string()),
         }
@@ -201,19 +218,25 @@ async fn connect(
         true => {
             err!("it refuses this client; name the variable that holds its token with --key-env")
         }
-        false => err!("it does not answer as an MCP server over HTTP; check its URL and its token"),
+        false => err!("it does not answer as an MCP server over HTTP; check its URL, to the last `/`, and its token"),
     })
 }
 
 impl Process {
     fn start(
-        Address { command, env, .. }: &Address,
+        Address { command, folder, env, .. }: &Address,
         secrets: &[String],
     ) -> Result<(Self, UnixStream)> {
         let (program, arguments) =
             command.split_first().ok_or_else(|| err!("it needs a command, or a URL"))?;
+        let path = match folder {
+            Some(folder) if program.contains('/') => folder.join(program),
+            _ => program.into(),
+        };
+        let place = folder.as_ref().map(|it| format!(" in {}", it.display())).unwrap_or_default();
         let start = || {
-            let ((ours, theirs), mut server) = (UnixStream::pair()?, Command::new(program));
+            let ((ours, theirs), mut server) = (UnixStream::pair()?, Command::new(&path));
+            folder.iter().for_each(|folder| _ = server.current_dir(folder));
             let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
             let is_secret = |name: &String| {
                 secrets.contains(name)
@@ -229,7 +252,7 @@ impl Process {
             let reader = child.stderr.take().map(|from| std::thread::spawn(|| last_words(from)));
             Ok((Self(child, reader), ours))
         };
-        start().map_err(|why: std::io::Error| err!("can't run {program}: {why}"))
+        start().map_err(|why: std::io::Error| err!("can't run {program}{place}: {why}"))
     }
 
     /// Its input has ended. Gives its last words.

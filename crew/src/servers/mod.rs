@@ -3,10 +3,12 @@
 mod link;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use creatura_actors::Result;
+use creatura_agent::Halt;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::link::{Link, Outcome};
@@ -20,6 +22,8 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(300)]
 #[serde(default)]
 pub(crate) struct Address {
     pub(crate) command: Vec<String>,
+    /// Where the command runs.
+    pub(crate) folder: Option<PathBuf>,
     /// The variables that the command gets although they may hold secrets.
     pub(crate) env: Vec<String>,
     pub(crate) url: Option<String>,
@@ -37,7 +41,14 @@ pub(crate) struct Wanted {
 
 /// Clones are one set.
 #[derive(Clone, Default)]
-pub(crate) struct Servers(Arc<Mutex<BTreeMap<Wanted, Arc<Mutex<Slot>>>>>);
+pub(crate) struct Servers(Arc<Mutex<BTreeMap<Wanted, Place>>>);
+
+#[derive(Clone)]
+struct Place {
+    slot: Arc<Mutex<Slot>>,
+    /// Pulled once it is not wanted, which ends a start that is under way.
+    halt: Halt,
+}
 
 /// Locked while its server starts.
 struct Slot {
@@ -51,11 +62,11 @@ impl Slot {
         self.link.clone().filter(|link| link.is_open())
     }
 
-    fn start(&mut self, wanted: &Wanted, secrets: &[String]) -> Result<Arc<Link>> {
+    fn start(&mut self, wanted: &Wanted, secrets: &[String], halt: &Halt) -> Result<Arc<Link>> {
         let was_steady = self.link.take().is_some() && self.started.elapsed() > PAUSES[1];
         self.pause =
             if was_steady { PAUSES[0] } else { (2 * self.pause).clamp(PAUSES[0], PAUSES[1]) };
-        let link = Link::open(&wanted.address, secrets);
+        let link = Link::open(&wanted.address, secrets, halt);
         self.started = Instant::now();
         Ok(self.link.insert(link?.into()).clone())
     }
@@ -66,21 +77,23 @@ impl Servers {
     pub(crate) fn link(&self, wanted: &Wanted, secrets: &[String]) -> Result<Arc<Link>> {
         let new =
             || Mutex::new(Slot { link: None, started: Instant::now(), pause: Duration::ZERO });
-        let slot = lock(&self.0).entry(wanted.clone()).or_insert_with(|| new().into()).clone();
+        let new = || Place { slot: new().into(), halt: Halt::default() };
+        let Place { slot, halt } = lock(&self.0).entry(wanted.clone()).or_insert_with(new).clone();
         let mut slot = lock(&slot);
-        slot.alive().map_or_else(|| slot.start(wanted, secrets), Ok)
+        slot.alive().map_or_else(|| slot.start(wanted, secrets, &halt), Ok)
     }
 
     /// Its link, if it is up.
     pub(crate) fn running(&self, wanted: &Wanted) -> Option<Arc<Link>> {
-        let slot = lock(&self.0).get(wanted)?.clone();
+        let slot = lock(&self.0).get(wanted)?.slot.clone();
         lock(&slot).alive()
     }
 
     /// Stops those that are not among `wanted`.
     pub(crate) fn keep_only(&self, wanted: &[Wanted]) {
         let gone = Vec::from_iter(lock(&self.0).extract_if(.., |it, _| !wanted.contains(it)));
-        for (_, slot) in gone {
+        gone.iter().for_each(|(_, place)| place.halt.pull());
+        for (_, Place { slot, .. }) in gone {
             lock(&slot).link.take().inspect(|link| link.close());
         }
     }
@@ -88,10 +101,10 @@ impl Servers {
     /// Restarts those that have died.
     pub(crate) fn revive(&self, secrets: &[String]) {
         let all = lock(&self.0).clone();
-        for (wanted, slot) in all {
-            let mut slot = lock(&slot);
-            if slot.alive().is_none() && slot.started.elapsed() >= slot.pause {
-                match slot.start(&wanted, secrets) {
+        for (wanted, Place { slot, halt }) in all {
+            let Ok(mut slot) = slot.try_lock() else { continue };
+            if !halt.is_pulled() && slot.alive().is_none() && slot.started.elapsed() >= slot.pause {
+                match slot.start(&wanted, secrets, &halt) {
                     Ok(_) => {
                         tracing::warn!("the server of {} had ended, and is restarted", wanted.name)
                     }

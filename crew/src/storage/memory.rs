@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Storage;
 use super::talks::Seen;
-use crate::content_hash;
+use crate::{Ask, content_hash};
 
 const KEY_BYTES_MAX: usize = 200;
 const TEXT_BYTES_MAX: usize = 16 << 10;
@@ -29,6 +29,9 @@ pub(crate) struct Record {
     /// Of the text, which this outlasts.
     pub(crate) hash: String,
     time: Timestamp,
+    /// Those in which it was written, whose earlier asks may have given its words.
+    #[serde(default)]
+    sessions: BTreeSet<String>,
 }
 
 /// A record of a seat's memory.
@@ -62,7 +65,7 @@ impl Storage {
         let seats = BTreeSet::<Name>::from_iter(self.files_in("").filter_map(seat_of));
         let mut all = Vec::new();
         for own in seats.iter().filter(|own| seat.is_none_or(|seat| seat == *own)) {
-            for (key, Record { text, is_sealed, hash, time }) in
+            for (key, Record { text, is_sealed, hash, time, .. }) in
                 self.load::<Memory>(&file_of(own))?
             {
                 let (seat, time) = (own.clone(), time.to_string());
@@ -75,6 +78,13 @@ impl Storage {
     /// Erases the texts of records that are as they were `before`, and every kept ask that saw or
     /// quotes one. Gives how many asks that was.
     pub(crate) fn purge(&self, seat: &Name, before: &[(String, String)]) -> Result<usize> {
+        let mut memory = self.load::<Memory>(&file_of(seat))?;
+        let mut sessions = BTreeSet::new();
+        for (key, text) in before {
+            sessions.append(&mut unchanged(&mut memory, key, text)?.sessions);
+        }
+        // Asks go first, so that a purge which is cut short can be made again; and then any that ended meanwhile.
+        let first = self.forget_talks_of(seat, before, &sessions)?;
         self.change(&file_of(seat), |memory: &mut Memory| {
             before.iter().try_for_each(|(key, text)| {
                 let record = unchanged(memory, key, text)?;
@@ -82,7 +92,7 @@ impl Storage {
                 Ok(())
             })
         })?;
-        self.forget_talks_of(seat, before)
+        Ok(first + self.forget_talks_of(seat, before, &sessions)?)
     }
 
     /// Whether any of these has been purged.
@@ -99,7 +109,7 @@ impl Storage {
     /// It replaces a text only if that is the `old` one.
     pub(crate) fn acquire(
         &self,
-        seat: &Name,
+        Ask { seat, session, .. }: &Ask,
         key: &str,
         text: &str,
         old: Option<&str>,
@@ -120,7 +130,10 @@ impl Storage {
                 bail!("this memory has its 8 MiB; purge something");
             }
             let (text, hash) = (Some(text.to_owned()), content_hash(&json!(text)));
-            memory.insert(key.into(), Record { text, is_sealed: false, hash, time: now() });
+            let mut sessions = memory.remove(key).map(|old| old.sessions).unwrap_or_default();
+            sessions.insert(session.clone());
+            memory
+                .insert(key.into(), Record { text, is_sealed: false, hash, time: now(), sessions });
             Ok(())
         })
     }

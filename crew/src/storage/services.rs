@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use creatura_actors::{Error, Result};
-use creatura_agent::contract::{Contract, Runner};
+use creatura_agent::Halt;
+use creatura_agent::contract::{BadContract, Contract, Runner};
 use creatura_agent::models::Function;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -81,7 +82,10 @@ impl Service {
 /// It is read for each ask, so an edit applies at once.
 pub(crate) fn read_contract(path: &Path) -> Result<Contract> {
     let contract = Contract::read(&read_text(path)?, Runner::Host, &[]);
-    contract.map_err(|bad| err!("{}:{}: {}", path.display(), bad.line, bad.cause))
+    contract.map_err(|BadContract { line, cause }| match cause.split_once("; give --set") {
+        Some((cause, _)) => err!("{}:{line}: {cause}; give it a `default`", path.display()),
+        None => err!("{}:{line}: {cause}", path.display()),
+    })
 }
 
 fn unknown(name: &str) -> Error {
@@ -313,11 +317,16 @@ impl Storage {
         let mut proposals = Vec::new();
         let services = self.load::<Services>(FILE)?;
         for (name, old) in services.into_iter().filter(|(_, service)| !service.is_retired) {
-            // One that hangs is ended, and so restarted.
+            // One that hangs is ended, and so restarted. One at a call may rightly answer nothing else.
             let listed = match self.servers.running(&old.wanted(&name)) {
-                Some(link) => link.tools().inspect_err(|_| link.close()),
+                Some(link) if link.is_busy() => continue,
+                Some(link) => match link.tools() {
+                    Err(_) if link.is_busy() => continue,
+                    listed => listed.inspect_err(|_| link.close()),
+                },
                 None => self.list_tools(&old.address),
             };
+            let listed = old.contract.as_deref().map(read_contract).transpose().and(listed);
             self.change(FILE, |shelf: &mut Services| {
                 match (shelf.get_mut(&name).filter(|now| now.version == old.version), listed) {
                     (None, _) => {}
@@ -343,6 +352,6 @@ impl Storage {
 
     /// The server is started for this alone.
     fn list_tools(&self, address: &Address) -> Result<Vec<Function>> {
-        Link::open(address, &self.key_variables()?)?.tools()
+        Link::open(address, &self.key_variables()?, &Halt::default())?.tools()
     }
 }

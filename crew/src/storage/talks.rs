@@ -90,19 +90,22 @@ impl Storage {
         }
     }
 
-    /// Removes those that saw or quote any of these keys and texts of a seat's, and gives how many.
+    /// Removes those that saw or quote any of these keys and texts of a seat's, and the seat's own in
+    /// these sessions. Gives how many.
     pub(super) fn forget_talks_of(
         &self,
         seat: &Name,
         records: &[(String, String)],
+        sessions: &BTreeSet<String>,
     ) -> Result<usize> {
         let is_tainted = |Talk { ask, ending, seen, .. }: Talk| {
             let Some(Seen(seen)) = seen else { return !records.is_empty() };
-            records.iter().any(|(key, text)| {
-                let is_distinct = ask.seat == *seat || text.len() >= DISTINCT_BYTES_MIN;
-                seen.get(seat).is_some_and(|keys| keys.contains(key))
-                    || is_distinct && (ask.text.contains(text) || ending.reply.contains(text))
-            })
+            ask.seat == *seat && sessions.contains(&ask.session)
+                || records.iter().any(|(key, text)| {
+                    let is_distinct = ask.seat == *seat || text.len() >= DISTINCT_BYTES_MIN;
+                    seen.get(seat).is_some_and(|keys| keys.contains(key))
+                        || is_distinct && (ask.text.contains(text) || ending.reply.contains(text))
+                })
         };
         let mut paths = self.talk_files();
         paths.retain(|path| read_json(path).is_some_and(is_tainted));

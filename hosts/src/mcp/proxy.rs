@@ -181,7 +181,7 @@ impl Gate {
         }));
         for (_, awaited) in due {
             if let Awaited::Call(permit, _) | Awaited::Cancelled(permit) = awaited {
-                _ = hosted.judge(*permit, false, "it was cancelled");
+                hosted.abandon(*permit);
             }
         }
     }

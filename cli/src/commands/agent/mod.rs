@@ -45,8 +45,7 @@ struct Recipe {
 }
 
 pub(crate) fn run(cx: &mut Context, mut job: AgentRun) -> Result<Outcome> {
-    let mut terms = job.terms.resolve();
-    terms.approved.extend(job.redo.clone());
+    let terms = job.terms.resolve();
     let (contract, name) = contract::read(&job.file, Runner::Creatura, &terms)?;
     let (halt, trace, critic_log) = (Halt::default(), job.trace.clone(), job.critic_log.clone());
     let critic = (job.critic.is_some() || critic_log.is_some()).then(|| Critic::new(""));
@@ -79,8 +78,10 @@ pub(crate) fn run(cx: &mut Context, mut job: AgentRun) -> Result<Outcome> {
     }
     let (held, goal) = (recipe.held.clone(), recipe.contract.task.text.clone());
     let design = recipe.job.design.clone();
-    let (mut releases, questions) = person::releases(&recipe.job.file, &terms.values, &halt)?;
-    (releases.held, releases.redo) = (held.clone(), recipe.job.redo.clone());
+    let ((asking, questions), read) =
+        (person::asking(&halt), (&*recipe.job.file, &recipe.contract));
+    let mut releases = contract::releases(read, &terms, held.clone(), asking)?;
+    releases.starts_tools = true;
     let releases = Arc::new(releases);
     recipe.world.oversee_with(releases.clone());
     let mut charge = Charge::new(halt.clone(), move || recipe.life(&releases));
@@ -207,10 +208,7 @@ impl Recipe {
     fn life(&self, releases: &Releases) -> Result<Life, Error> {
         let mut world = self.world.clone();
         world.probe().map_err(Error::other)?;
-        // One that was cut off may have landed all the same.
-        let landed = self.contract.tools().filter(|tool| tool.is_done(world.facts()));
-        let mut landed = landed.filter(|tool| self.contract.is_release(&tool.id));
-        landed.try_for_each(|tool| releases.forget(&tool.id))?;
+        releases.forget_landed(&self.contract, world.facts())?;
         Ok(Life::new(self.creatura().map_err(Error::other)?, world, self.contract.task.clone()))
     }
 }

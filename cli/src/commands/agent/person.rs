@@ -1,13 +1,10 @@
 //! Asking the person at the terminal whether a release may run.
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use creatura_actors::creatura::Releases;
+use creatura_actors::creatura::Asking;
 use creatura_agent::Halt;
 use creatura_agent::contract::Release;
 use creatura_front::output::{agrees, note};
@@ -26,16 +23,8 @@ impl Question {
     }
 }
 
-/// Those of the contract in `file` with these values, and the questions that they raise.
-pub(super) fn releases(
-    file: &Path,
-    values: &[(String, String)],
-    halt: &Halt,
-) -> Result<(Releases, Receiver<Question>)> {
-    let folder = dirs::state_dir().or_else(dirs::data_local_dir);
-    let folder = folder.context("there is no home folder; set HOME")?.join("creatura/releases");
-    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
-    let work = format!("{} {:?}", file.display(), BTreeMap::from_iter(values.iter().cloned()));
+/// The way to ask, and the questions that come of it.
+pub(super) fn asking(halt: &Halt) -> (Asking, Receiver<Question>) {
     let ((asks, questions), halt) = (mpsc::channel(), halt.clone());
     let asking = move |release: &Release<'_>, was_cut_off: bool| {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
@@ -55,7 +44,7 @@ pub(super) fn releases(
             }
         }
     };
-    Ok((Releases::new(folder, work, Box::new(asking)), questions))
+    (Box::new(asking), questions)
 }
 
 /// A command as it would be typed.

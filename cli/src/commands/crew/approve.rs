@@ -9,12 +9,13 @@ use serde_json::json;
 
 /// Not a table, which would cut what the person must read whole.
 pub(super) fn lines(
-    Pending { id, seat, on, by, machine, what, change, .. }: &Pending,
+    Pending { id, seat, on, by, machine, what, change, text, .. }: &Pending,
 ) -> [String; 3] {
+    let text = text.as_ref().map(|text| format!("; it is now {text:?}")).unwrap_or_default();
     [
         format!("{id}  {seat} on {on}, asked by {by} on {machine}"),
         format!("  wants: {what}"),
-        format!("  which {change}"),
+        format!("  which {change}{text}"),
     ]
 }
 

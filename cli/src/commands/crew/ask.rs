@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context as _, Result, bail};
-use creatura_actors::api::ReadLines;
+use creatura_actors::api::{ReadFleet, ReadLines};
 use creatura_agent::Halt;
 use creatura_crew::{Ask, CrewClient, CrewEntry, Fate, Heard, Pending, Presence};
 use creatura_front::output::{agrees, note};
@@ -39,7 +39,7 @@ pub(super) fn ask(cx: &mut Context, client: &CrewClient, question: Question) -> 
         if status.state != Presence::Alive {
             bail!("{seat} on {machine} is {}; start it there", words::label(status.state));
         }
-        if !status.is_connected {
+        if !status.is_connected && cx.call(ReadFleet::new())?.hubs.is_empty() {
             note(&format!("{machine} is not connected just now. It has a minute to take this up."));
         }
     }

@@ -80,7 +80,14 @@ pub(super) fn services(all: &Value) -> Vec<String> {
         let judged = service["contract"].as_str().map(|file| format!("judged by {file}"));
         let judged = judged.unwrap_or("unchecked, with no contract".into());
         lines.extend([String::new(), format!("{}'s tools are {judged}.", text(&service["name"]))]);
-        let kinds = [("trusted", trusted), ("wait for a yes", others)].into_iter();
+        let kinds = [
+            (
+                if service["contract"].is_null() { "trusted" } else { "trusted, but for releases" },
+                trusted,
+            ),
+            ("wait for a yes", others),
+        ]
+        .into_iter();
         let kinds = kinds.filter(|(_, tools)| !tools.is_empty());
         lines.extend(kinds.map(|(kind, tools)| format!("  {kind}: {}", text(&json!(tools)))));
     }

@@ -69,9 +69,11 @@ fn only_an_allowed_machine_asks_or_says_yes_and_it_is_shown_who_wants_what() {
     for yes in [false, true] {
         let mut asked = Started::of(asking(&laptop, "librarian", &sealing).args(["--as", "ci"]));
         let pending = waiting(&laptop, "seal-record");
-        assert_eq!(pending, waiting(&crew, "seal-record"));
+        let mut own = waiting(&crew, "seal-record");
+        assert_eq!(own["text"].take(), "the code is zebra");
+        assert_eq!(pending, own);
         let shown = ["by", "machine", "on", "change"].map(|it| &pending[it]);
-        assert_eq!(shown, ["ci", "laptop", "desk", "makes \"the code is zebra\" unchangeable"]);
+        assert_eq!(shown, ["ci", "laptop", "desk", "makes gate unchangeable"]);
         has(crew.run("crew approve").ok(), "librarian on desk, asked by ci on laptop");
         let id = pending["id"].as_str().unwrap();
         until("the asker is told", || asked.so_far().err.contains(&format!("crew approve {id}")));
@@ -79,7 +81,7 @@ fn only_an_allowed_machine_asks_or_says_yes_and_it_is_shown_who_wants_what() {
         converge(&[&laptop, &stranger]);
         assert_eq!(stranger.json("crew approve")["pending"], json!([]));
         stranger.run(&format!("crew approve {id}")).fails(1, "names no one thing");
-        forge_a_yes(&stranger, id);
+        forge_a_yes(&stranger, id, &crew.status()["vessel"]);
         converge(&[&crew, &stranger]);
         // A kernel hears entries in order, so by this answer it has heard that.
         is_refused(&stranger);
@@ -89,16 +91,23 @@ fn only_an_allowed_machine_asks_or_says_yes_and_it_is_shown_who_wants_what() {
     assert!(
         laptop.json("crew approve")["pending"] == json!([]) && !stranger.ledger().contains("zebra")
     );
+    let purging = calling("purge-memory", json!({ "key": "gate" }));
+    let asked = Started::of(&mut asking(&laptop, "librarian", &purging));
+    waiting(&laptop, "purge-memory");
+    crew.json("crew memory purge librarian gate");
+    assert_eq!(waiting(&crew, "purge-memory")["text"], Value::Null);
     crew.json("crew deny laptop");
+    has(asked.ended().fails(1, "").out, "does not take asks");
+    until("nothing waits for it", || laptop.json("crew approve")["pending"] == json!([]));
     is_refused(&laptop);
     assert_eq!(laptop.json("crew card echo")["connected"], true);
     laptop.run("down").ok();
     has(laptop.run("crew roster").ok(), "alive when last heard");
 }
 
-fn forge_a_yes(vessel: &Vessel, id: &str) {
+fn forge_a_yes(vessel: &Vessel, id: &str, on: &Value) {
     use creatura_actors::api::{Review, Write};
-    let fields = json!({ "id": id, "yes": true }).as_object().unwrap().clone();
+    let fields = json!({ "id": id, "on": on, "yes": true }).as_object().unwrap().clone();
     let act = creatura_board::Act::ForView { name: "consent".into(), fields };
     let client = creatura_actors::Client::new(creatura_actors::Home::new(&vessel.home).unwrap());
     let write = Write::new("shell".parse().unwrap(), None, vec![act], Review::Nothing);

@@ -25,7 +25,7 @@ fn the_librarian_acquires_recalls_seals_and_purges() {
     let replacing = calling("acquire", json!({ "key": "gate", "text": "the code is okapi" }));
     for yes in [false, true] {
         let asked = Started::of(&mut asking(&crew, "librarian", &replacing));
-        assert_eq!(waiting(&crew, "acquire")["change"], "replaces \"the code is zebra\"");
+        assert_eq!(waiting(&crew, "acquire")["text"], "the code is zebra");
         crew.say(yes, "acquire");
         has(reply(asked.ended()), if yes { "acquire landed" } else { "did not say yes" });
     }
@@ -50,6 +50,7 @@ fn the_librarian_acquires_recalls_seals_and_purges() {
 fn a_purge_takes_every_kept_ask_that_saw_the_record_or_saw_one_that_did() {
     let (crew, model) = Crew::of(&["librarian", "critic", "echo", "planner"]);
     crew.run("crew ask librarian before --session earlier").ok();
+    crew.ask("librarian", "the code is a striped horse");
     crew.call("librarian", "acquire", json!({ "key": "gate", "text": "the code is zebra" }));
     for line in [
         "librarian striped --session a",
@@ -68,7 +69,7 @@ fn a_purge_takes_every_kept_ask_that_saw_the_record_or_saw_one_that_did() {
 
     assert_eq!(
         crew.json("crew memory purge librarian gate"),
-        json!({ "seat": "librarian", "purged": ["gate"], "asks": 6 })
+        json!({ "seat": "librarian", "purged": ["gate"], "asks": 7 })
     );
     crew.json("crew cancel");
     hanging.ended();

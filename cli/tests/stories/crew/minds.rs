@@ -151,8 +151,10 @@ fn an_overloaded_mind_is_tried_again_and_one_that_is_down_leaves_the_ask_to_the_
     model.statuses.lock().unwrap().extend([500, 200, 401]);
     has(crew.run("crew ask librarian hello --mind scripted").fails(1, "").out, "answered 401");
     has(crew.run("crew ask librarian hello --mind scripted").fails(1, "").out, "answered 500");
-    assert!(spare.asked().is_empty());
     crew.run("crew ask librarian hello --mind scripted").ok();
+    model.statuses.lock().unwrap().push(400);
+    has(crew.run("crew ask librarian hello").fails(1, "").out, "declined this");
+    assert!(spare.asked().is_empty());
 
     // It goes down in the middle of an ask, and the next mind is told what has been done.
     crew.call("librarian", "acquire", json!({ "key": "k", "text": "t" }));
@@ -164,7 +166,10 @@ fn an_overloaded_mind_is_tried_again_and_one_that_is_down_leaves_the_ask_to_the_
     waiting(&crew, "seal-record");
     model.statuses.lock().unwrap().extend([500, 500]);
     crew.say(true, "seal-record");
-    has(reply(asked.ended()), "Answered by spare, since scripted is not available");
+    has(
+        reply(asked.ended()),
+        "Answered by spare, since scripted is not available: the endpoint answered 500",
+    );
     has(spare.shown_to("librarian"), "seal-record landed");
     assert!(!spare.asked()[0].to_string().contains("tool_calls"));
 }

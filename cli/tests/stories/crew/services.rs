@@ -11,7 +11,7 @@ use crate::providers::{self, KEY, Served};
 /// With `$1` it speaks only the newest revision. `db.count` counts its own calls, `fake` does nothing,
 /// and `slow` acts only once it has been cancelled.
 const SERVER: &str = r#"
-cd "$(dirname "$0")"; echo $$ > pid; echo "$KEY" > key; count=0
+echo $$ > pid; echo "$KEY" > key; count=0
 while read -r line; do
     id=$(echo "$line" | sed 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/')
     say() { echo '{"jsonrpc":"2.0","id":'"$id"',"result":{"resultType":"complete",'"$1"'}}'; }
@@ -43,7 +43,7 @@ finished.file = 'finished'
 [tools]
 drop = { grants = ['dropped'], release = true }
 fake = { grants = ['made'], settle = '1ms' }
-slow = { grants = ['finished'] }";
+slow = { grants = ['finished'], release = true }";
 
 /// A planner that declares these tools, and the server's script beside its home.
 fn declaring(tools: &[&str]) -> (Crew, Model) {
@@ -117,7 +117,13 @@ fn a_services_contract_judges_its_tools_even_after_a_cancellation() {
     );
     has(crew.call("planner", "drop", json!({})), "holds already");
     let asked = Started::of(&mut asking(&crew, "planner", &calling("slow", json!({}))));
+    crew.say(true, "slow");
     until("it has begun", || exists(&crew, "begun"));
+    has(crew.call("planner", "slow", json!({})), "has slow under way");
+    let server = crew.read("pid");
+    signal(server.trim().parse().unwrap(), Signal::STOP);
+    assert_eq!(crew.json("crew services check")["services"][1]["strikes"], 0);
+    signal(server.trim().parse().unwrap(), Signal::CONT);
     crew.json("crew cancel");
     asked.ended().fails(130, "");
     until("it is judged", || steps(&crew).contains("slow landed"));
@@ -225,10 +231,9 @@ fn a_tool_round_passes_against_each_providers_dialect() {
         }
         let learned = refusals.lock().unwrap().len();
         ask("and again");
-        assert!(
-            learned <= 3 && refusals.lock().unwrap().len() == learned,
-            "{provider:?}: {refusals:?}"
-        );
+        // A cap that was too long for one request's context is not kept for the next.
+        let is_learned = learned <= 3 && refusals.lock().unwrap().len() == learned;
+        assert!(is_learned || provider == providers::Provider::Vllm, "{provider:?}: {refusals:?}");
         let meter = crew.payloads("meter").pop().unwrap();
         assert_eq!([&meter["tokens_in"], &meter["tokens_out"]], [10, 1500], "{provider:?}");
     }
