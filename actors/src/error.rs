@@ -24,6 +24,8 @@ pub enum ErrorKind {
     NoFleet,
     /// The store needs repair.
     Damaged,
+    /// The store's index was damaged, and is built again. The request may have been carried out in part.
+    BadIndex,
     /// The node is stopping or restarting. The request was not carried out, and may be repeated.
     Unavailable,
     /// The node stopped before it answered. The request may have been carried out.
@@ -85,7 +87,11 @@ impl Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        let damaged = matches!(error, StoreError::Damaged(_));
-        Self::new(if damaged { ErrorKind::Damaged } else { ErrorKind::Other }, error)
+        let kind = match error {
+            StoreError::Damaged(_) => ErrorKind::Damaged,
+            StoreError::BadIndex => ErrorKind::BadIndex,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, error)
     }
 }

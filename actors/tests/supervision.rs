@@ -120,7 +120,7 @@ fn a_driver_that_panics_comes_back_and_the_keeper_is_untouched() {
 #[test]
 fn a_node_whose_store_will_not_open_says_why_and_can_be_stopped() {
     story(|world, mut node| async move {
-        world.disk.crash();
+        world.disk.crash(0);
         world.full.store(true, SeqCst);
         while !heartbeat(&node).await.unwrap_err().to_string().contains("the disk is full") {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -133,13 +133,13 @@ fn a_node_whose_store_will_not_open_says_why_and_can_be_stopped() {
 #[test]
 fn a_store_that_fails_is_opened_again_unless_it_is_damaged() {
     story(|world, mut node| async move {
-        world.disk.crash();
+        world.disk.crash(0);
         assert!(heartbeat(&node).await.is_err());
         until_drivers(&world, 2).await;
         assert_eq!(entries(&node).await, 2);
 
         world.damaged.store(true, SeqCst);
-        world.disk.crash();
+        world.disk.crash(0);
         assert!(heartbeat(&node).await.is_err());
         assert!(
             matches!(node.exited().await, Exit::Failed(error) if error.kind() == ErrorKind::Damaged)

@@ -4,7 +4,7 @@ use creatura_actors::api::{Call, GetStatus, ReadView, Review, Write};
 use creatura_actors::{Client, Error, Home, Result};
 use creatura_board::Act;
 use creatura_ledger::store::StoreError;
-use creatura_ledger::view::{Key, View, order_in};
+use creatura_ledger::view::{Key, View};
 use creatura_ledger::{Author, Digest, Entry, Ledger, Name, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,13 +24,12 @@ pub static VIEW: View = View {
     name: "crew",
     derived: &[SEATS, JOURNEYS],
     add_entry: |ledger, entry, arrival| {
-        listing(entry).into_iter().for_each(|key| ledger.tables.put(key, &arrival.number));
+        list_of(entry).into_iter().for_each(|list| ledger.list(list, entry, arrival));
         Ok(())
     },
     take_back: |ledger, cut| {
         ledger.entries_of(cut.vessel, |ledger, entry, stays| {
-            let key = listing(entry).filter(|_| !stays);
-            key.map_or(Ok(()), |key| ledger.tables.remove(key).map(drop))
+            list_of(entry).filter(|_| !stays).map_or(Ok(()), |list| ledger.unlist(list, entry))
         })
     },
     report: |ledger| Ok(json!(read_roster(ledger)?)),
@@ -280,32 +279,30 @@ pub(crate) fn roster(home: &Home) -> Result<Vec<SeatStatus>> {
     pollster::block_on(read_seats(&Client::new(home.clone())))
 }
 
-fn listing(entry: &Entry) -> Option<Key> {
-    let list = match CrewEntry::read(entry.kind(), entry.payload())? {
+fn list_of(entry: &Entry) -> Option<Key> {
+    Some(match CrewEntry::read(entry.kind(), entry.payload())? {
         CrewEntry::Join(_) | CrewEntry::Presence { .. } | CrewEntry::Park { .. } => {
             Key::of(SEATS).and(&entry.cell().0)
         }
         CrewEntry::Pending { .. } | CrewEntry::Consent { .. } => CrewEntry::consents(),
         other => CrewEntry::journey_of(other.ask()?),
-    };
-    Some(list.order(entry.order()))
+    })
 }
 
 fn read_roster(ledger: &Ledger) -> Result<Vec<SeatStatus>, StoreError> {
     let (mut roster, mut cursor) = (Vec::new(), None);
     while let Some(row) = ledger.tables.rows(Key::of(SEATS).after(cursor.take())).next() {
-        let author = ledger.author(order_in(&row?.0)?.place.cell)?;
+        let author = ledger.author(ledger.entry_in(&row?.0)?.cell())?;
         let (list, mut latest) = (Key::of(SEATS).and(&author.cell.0), None);
-        for row in ledger.tables.rows_back(list.all()).take(LOOK_BACK_MAX) {
-            let order = order_in(&row?.0)?;
-            let entry = ledger.entry(order.place)?;
+        for entry in ledger.listed_back(&list).take(LOOK_BACK_MAX) {
+            let entry = entry?;
             let (state, why, birth) = match CrewEntry::read(entry.kind(), entry.payload()) {
                 Some(CrewEntry::Join(birth)) => (Presence::Alive, None, Some(birth)),
                 Some(CrewEntry::Presence { state, why }) => (state, Some(why), None),
                 Some(CrewEntry::Park { why, .. }) => (Presence::Parked, Some(why), None),
                 _ => continue,
             };
-            let (why, since) = (why.filter(|_| state != Presence::Alive), order.time);
+            let (why, since) = (why.filter(|_| state != Presence::Alive), entry.order().time);
             let status = SeatStatus {
                 author: author.clone(),
                 state,

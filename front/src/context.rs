@@ -57,7 +57,10 @@ impl Outcome {
 impl Context {
     /// Its client shows a bar for a long sync.
     pub fn new(home: Home, home_is_usual: bool, json: bool) -> Self {
-        let home = home.telling_waits(note_wait);
+        let home = home.telling_waits(note_wait).showing(|doing| {
+            let bar = Bar::new(doing);
+            Box::new(move |done, total| bar.show(done, total))
+        });
         let mut client = Client::new(home.clone());
         client.progress = Some(progress_bar);
         Self { home, client, out: Output::new(json), home_is_usual }

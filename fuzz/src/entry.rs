@@ -1,6 +1,6 @@
 //! Entries. An input is a batch as it travels, and also lines of `KIND PAYLOAD`, which are signed
 //! as one cell's chain. In a payload, `$0` to `$9` stand for the ids of earlier lines, and `$c`
-//! for the cell's.
+//! for the cell's. A line whose kind begins with `!` is signed badly.
 
 use creatura_ledger::fleet::Keep;
 use creatura_ledger::sync::{Batch, RawEntry, Want};
@@ -36,15 +36,16 @@ fn sign(input: &[u8]) -> Batch {
     let endorsed = FLEET.sender.keys().node().sign(Purpose::Cell, fleet, &(vessel, key.id(), "x"));
     let cell = CellId(Digest::of("creatura cell", &[&vessel.0, &key.id().0, b"x"]).0);
     let (mut batch, mut ids) = (Batch { cells: vec![endorsed], ..Batch::default() }, Vec::new());
-    let text = String::from_utf8_lossy(input);
+    let (text, other) = (String::from_utf8_lossy(input), NodeKey::from([5; 32]));
     for (kind, payload) in text.lines().filter_map(|line| line.split_once(' ')).take(LINES_MAX) {
         let mut payload = payload.replace("$c", &cell.to_string());
         for (number, id) in ids.iter().enumerate() {
             payload = payload.replace(&format!("${number}"), &EntryId::to_string(id));
         }
         let hash = Digest::of("creatura payload", &[payload.as_bytes()]);
+        let (signer, kind) = kind.strip_prefix('!').map_or((&key, kind), |kind| (&other, kind));
         let header =
-            key.sign(Purpose::Entry, fleet, &(cell, ids.len(), ids.last(), NOW, kind, hash));
+            signer.sign(Purpose::Entry, fleet, &(cell, ids.len(), ids.last(), NOW, kind, hash));
         ids.push(EntryId(header.hash().0));
         batch.entries.push(RawEntry { header, payload: payload.into_bytes().into() });
     }
@@ -68,7 +69,7 @@ yield {"key":"task","claim":"$0","to":{"key":"job","cell":"$c","claim":"$1"}}
 decline {"key":"task","offer":"$c"}"#,
         r#"hello {"name":"n","hardware":{"os":"o","cpus":1,"machine":"$c"},"addresses":["/ip4/192.0.2.1/udp/1/quic-v1"]}
 warning {"subject":"job","evidence":"e"}
-heartbeat {"session":"s"}
+!heartbeat {"session":"s"}
 file {"artifact":"$c","size":1,"recipients":["$c"]}
 x-own {}"#,
     ];

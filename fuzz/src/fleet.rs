@@ -16,7 +16,7 @@ pub(crate) struct Fleet {
     pub(crate) sender: Identity,
     pub(crate) membership: Membership,
     /// The owner's disk: both endorsements, an offer, and a claim of `job`.
-    disk: MemoryDisk,
+    pub(crate) disk: MemoryDisk,
 }
 
 pub(crate) static FLEET: LazyLock<Fleet> = LazyLock::new(|| {

@@ -7,6 +7,7 @@ pub mod entry;
 mod fleet;
 pub mod frame;
 pub mod import;
+pub mod log;
 pub mod ticket;
 
 /// One decoder under test.
@@ -19,12 +20,13 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-/// All four.
-pub const TARGETS: [Target; 4] = [
+/// All five.
+pub const TARGETS: [Target; 5] = [
     Target { name: "frame", feed: frame::feed, seeds: frame::seeds },
     Target { name: "entry", feed: entry::feed, seeds: entry::seeds },
     Target { name: "ticket", feed: ticket::feed, seeds: ticket::seeds },
     Target { name: "import", feed: import::feed, seeds: import::seeds },
+    Target { name: "log", feed: log::feed, seeds: log::seeds },
 ];
 
 /// A target whose seeds were turned away at the door would run clean and prove nothing.

@@ -1,16 +1,20 @@
 //! The hub's files: whom it trusts, its own key, and its data.
 
+use std::cell::Cell;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use creatura_ledger::files::FileStore;
-use creatura_ledger::store::{SledStore, StoreError};
+use creatura_ledger::store::{Store, StoreError};
 use creatura_ledger::trust::{NodeKey, TOKEN_BYTES_MAX, Token, holds_secret};
 use creatura_ledger::{Ledger, OwnerId};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) fn read_trust(path: &Path) -> Result<OwnerId> {
     let text = read(path)?;
@@ -76,14 +80,26 @@ impl Data {
         if !store.exists() {
             let fresh = store.with_extension("new");
             _ = fs::remove_dir_all(&fresh);
-            SledStore::create(&fresh).with_context(failed)?;
+            Store::create(&fresh).with_context(failed)?;
             fs::rename(fresh, &store).with_context(failed)?;
         }
-        let ledger = SledStore::open(&store).and_then(|store| Ledger::open(store, owner));
+        let ledger =
+            Store::open_showing(&store, tell_progress).and_then(|store| Ledger::open(store, owner));
         let ledger = ledger.map_err(|error| explain(error, &folder))?;
         let file_store = Arc::new(FileStore::new(folder.join("files")).with_quota(quota));
         Ok(Self { ledger, file_store, folder, _lock: lock })
     }
+}
+
+/// Logs how far a long job has come, every few seconds.
+fn tell_progress(doing: &'static str) -> Box<dyn Fn(u64, u64)> {
+    let told = Cell::new(Instant::now());
+    Box::new(move |done, total| {
+        if told.get().elapsed() >= PROGRESS_INTERVAL {
+            told.set(Instant::now());
+            tracing::info!("{doing}: {done} of {total}");
+        }
+    })
 }
 
 /// A hub needs no repair, since all that it holds came from vessels.

@@ -104,7 +104,7 @@ impl<'a> Hub<'a> {
         while let Some(command) = self.protocol.poll_command() {
             _ = self.commands.send(command);
         }
-        self.ledger.failure().map_or(Ok(()), Err)?;
+        self.ledger.mend()?;
         let due = self.protocol.poll_timeout();
         tokio::select! {
             biased;

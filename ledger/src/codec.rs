@@ -34,16 +34,24 @@ pub fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     bincode::serde::decode_from_slice(bytes, config()).ok().map(|(value, _)| value)
 }
 
-/// `mark`, then pairs of bytes. They skip serde, which would visit each byte.
-pub(crate) fn encode_rows(mark: &[u8], rows: &[(&[u8], &[u8])]) -> Vec<u8> {
-    let mut bytes = mark.to_vec();
-    bincode::encode_into_std_write(rows, &mut bytes, config()).expect("memory does not fail");
-    bytes
+/// The same as [`encode`], at the end of `out`.
+pub(crate) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, out, config()).expect("memory does not fail");
 }
 
-pub(crate) fn decode_rows(bytes: &[u8]) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
-    let (rows, used) = bincode::decode_from_slice(bytes, config()).ok()?;
-    (used == bytes.len()).then_some(rows)
+/// Pairs of bytes. They skip serde, which would visit each byte.
+pub(crate) fn encode_rows(rows: &[(&[u8], &[u8])]) -> Vec<u8> {
+    bincode::encode_to_vec(rows, config()).expect("memory does not fail")
+}
+
+pub(crate) fn decode_rows(bytes: &Bytes) -> Option<Vec<(Bytes, Bytes)>> {
+    let (rows, _): (Vec<(&[u8], &[u8])>, _) =
+        bincode::borrow_decode_from_slice(bytes, config()).ok()?;
+    Some(
+        rows.into_iter()
+            .map(|(key, value)| (bytes.slice_ref(key), bytes.slice_ref(value)))
+            .collect(),
+    )
 }
 
 /// Bytes that are cheap to clone: length-prefixed in binary formats, base64 in JSON.

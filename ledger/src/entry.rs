@@ -43,6 +43,8 @@ pub struct Entry {
     pub(crate) raw: RawEntry,
     pub(crate) header: Header,
     pub(crate) id: EntryId,
+    /// Where it lies in the log, once it does.
+    pub(crate) position: u64,
 }
 
 impl RawEntry {
@@ -55,7 +57,7 @@ impl RawEntry {
         if !linked || header.seq > NUMBER_MAX || !is_kind(&header.kind) {
             return Err(Flaw::Malformed);
         }
-        Ok(Unverified(Entry { id: EntryId(self.header.hash().0), header, raw: self }))
+        Ok(Unverified(Entry { id: EntryId(self.header.hash().0), header, raw: self, position: 0 }))
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -72,18 +74,29 @@ impl Unverified {
         &self.0.raw
     }
 
+    pub(crate) fn parent(&self) -> Option<Place> {
+        self.0.parent()
+    }
+
+    /// Whether its id stands for every byte of it, so that whoever names it vouches for it.
+    pub(crate) fn is_pinned_by_id(&self) -> bool {
+        self.0.raw.header.is_hashed_whole()
+    }
+
     /// `key` is the endorsed key of the cell that the header names.
-    pub(crate) fn verify(self, key: &VerifyingKey) -> Result<Entry, Flaw> {
-        self.0.raw.header.check(key)?;
-        if payload_hash(&self.0.raw.payload) != self.0.header.payload {
-            return Err(Flaw::Tampered);
-        }
-        Ok(self.0)
+    pub(crate) fn check_signature(&self, key: &VerifyingKey) -> Result<(), Flaw> {
+        self.0.raw.header.check(key)
+    }
+
+    /// For one whose header is known to be its cell's word.
+    pub(crate) fn check_payload(self) -> Result<Entry, Flaw> {
+        let is_named = payload_hash(&self.0.raw.payload) == self.0.header.payload;
+        is_named.then_some(self.0).ok_or(Flaw::Tampered)
     }
 
     /// For an entry from the store, which was checked on its way in.
-    pub(crate) fn stored(self) -> Entry {
-        self.0
+    pub(crate) fn stored(self, position: u64) -> Entry {
+        Entry { position, ..self.0 }
     }
 }
 
@@ -106,7 +119,7 @@ impl Entry {
         };
         let signed = Signed::new(&key.signing, Purpose::Entry, fleet, &header);
         let id = EntryId(signed.hash().0);
-        Self { raw: RawEntry { header: signed, payload: payload.into() }, header, id }
+        Self { raw: RawEntry { header: signed, payload: payload.into() }, header, id, position: 0 }
     }
 
     /// Where it stands in its cell's chain.

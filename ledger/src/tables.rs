@@ -3,16 +3,23 @@
 //! A key is a table's letter followed by fixed-width, big-endian fields, so that the order of
 //! keys is the order of what they stand for. Reads see staged writes.
 
+use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{KeyRange, Result, Row, Store, StoreError, Writes};
-use crate::{CellId, EntryId, Order, Place, Timestamp, codec};
+use crate::store::{Bookmark, KeyRange, Moment, Record, Result, Row, Store, StoreError, Writes};
+use crate::{CellId, Entry, EntryId, Order, OwnerId, Place, Signed, codec};
 
 /// Room for most keys, so that building one allocates once.
-const KEY_BYTES_USUAL: usize = 104;
+const KEY_BYTES_USUAL: usize = 80;
+/// Of a position in the log, in a key.
+const POSITION_BYTES: usize = 6;
+/// Of an entry's id in a key, where the entry itself settles any doubt.
+const ID_START_BYTES: usize = 4;
+/// The same of a cell's id.
+const CELL_START_BYTES: usize = 8;
 
 /// Declares an enum `Table`, and for each group of tables a constant that lists their letters.
 /// [`Key`] must be in scope.
@@ -40,17 +47,17 @@ macro_rules! declare_tables {
 declare_tables! {
     /// The ledger's own tables. Each [`crate::view::View`] has others, under other letters.
     LETTERS {
-        /// Nothing → the format version, the owner, the counts, and how far each view has come.
+        /// Nothing → the counts, and how far each view has come.
         Meta = b'M',
-        /// Article id → the article.
+        /// Article id → its position in the log.
         Articles = b'A',
-        /// Cell id → the cell's endorsement.
+        /// Cell id → the position of its endorsement.
         Cells = b'C',
-        /// Place → the entry.
+        /// An entry, as by [`Table::filing`] → nothing.
         Entries = b'E',
-        /// Place → an entry that only some of its vessel's revocations reach.
+        /// The same for one that only some of its vessel's revocations reach.
         Proofs = b'P',
-        /// Place → an entry that none of its vessel's revocations reaches.
+        /// The same for one that none of its vessel's revocations reaches.
         Aside = b'S',
         /// Hash of a ticket's secret → when it expires and who used it.
         Tickets = b'T',
@@ -74,9 +81,9 @@ declare_tables! {
         Gaps = b'g',
         /// Cell id → the lowest sequence number at which it has two entries.
         Forks = b'f',
-        /// Order → the entry's number of arrival.
+        /// An entry, as by [`Key::listing`] → its number of arrival.
         Timeline = b'o',
-        /// Number of arrival → order. The entry may since have become void.
+        /// Number of arrival → position. The entry may since have become void.
         Arrivals = b'i',
     }
 }
@@ -88,6 +95,10 @@ pub struct Key(Vec<u8>);
 impl Table {
     pub(crate) fn place(self, place: Place) -> Key {
         self.key().place(place)
+    }
+
+    pub(crate) fn filing(self, entry: &Entry) -> Key {
+        self.key().near(entry.place()).position(entry.position)
     }
 }
 
@@ -112,9 +123,20 @@ impl Key {
         self.and(&place.cell.0).number(place.seq).and(&place.id.0)
     }
 
-    /// The same for an order, which makes the key a row of a list of entries.
-    pub fn order(self, order: Order) -> Self {
-        self.number(order.time.millis()).place(order.place)
+    /// The start of the key under which an entry is filed. Its position in the log follows.
+    pub(crate) fn near(self, place: Place) -> Self {
+        self.and(&place.cell.0).number(place.seq).and(&place.id.0[..ID_START_BYTES])
+    }
+
+    /// An entry's row in this list, which is in ledger order as far as the starts of two ids tell.
+    /// Whole ones would be most of the index.
+    pub(crate) fn listing(self, Order { time, place }: Order, position: u64) -> Self {
+        let key = self.number(time.millis()).and(&place.cell.0[..CELL_START_BYTES]);
+        key.number(place.seq).and(&place.id.0[..ID_START_BYTES]).position(position)
+    }
+
+    fn position(self, position: u64) -> Self {
+        self.and(&position.to_be_bytes()[8 - POSITION_BYTES..])
     }
 
     /// Every key that begins with this one.
@@ -135,6 +157,11 @@ impl Key {
         (Included(self.0.clone()), Excluded(self.clone().number(limit).0))
     }
 
+    /// The same with a number in `numbers`.
+    pub(crate) fn among(&self, numbers: std::ops::Range<u64>) -> KeyRange {
+        (Included(self.clone().number(numbers.start).0), self.below(numbers.end).1)
+    }
+
     fn end(&self) -> Vec<u8> {
         let mut end = self.0.clone();
         while end.pop_if(|byte| *byte == 0xff).is_some() {}
@@ -145,14 +172,21 @@ impl Key {
 
 /// The place with which a stored key ends.
 pub(crate) fn place_in(key: &[u8]) -> Result<Place> {
-    Ok(split_place(key).ok_or_else(unreadable)?.1)
+    split_place(key).ok_or_else(unreadable)
 }
 
-/// The order with which a stored key ends.
-pub fn order_in(key: &[u8]) -> Result<Order> {
-    let (rest, place) = split_place(key).ok_or_else(unreadable)?;
-    let millis = u64::from_be_bytes(*rest.last_chunk().ok_or_else(unreadable)?);
-    Ok(Order { time: Timestamp::from_millis(millis), place })
+/// The sequence number and the position in the key of an entry's filing or listing.
+pub(crate) fn spot_in(key: &[u8]) -> Result<(u64, u64)> {
+    let (rest, position) = key.split_last_chunk::<POSITION_BYTES>().ok_or_else(unreadable)?;
+    let seq = rest.split_last_chunk::<ID_START_BYTES>().and_then(|(rest, _)| rest.last_chunk());
+    let position = position.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+    Ok((u64::from_be_bytes(*seq.ok_or_else(unreadable)?), position))
+}
+
+/// Whether the key of an entry's listing may be of one by `cell`.
+pub(crate) fn may_be_by(key: &[u8], cell: &CellId) -> bool {
+    let rest = &key[..key.len().saturating_sub(8 + ID_START_BYTES + POSITION_BYTES)];
+    rest.ends_with(&cell.0[..CELL_START_BYTES])
 }
 
 /// The id with which a stored key ends.
@@ -160,11 +194,11 @@ pub fn id_in(key: &[u8]) -> Result<[u8; 32]> {
     key.last_chunk().copied().ok_or_else(unreadable)
 }
 
-fn split_place(key: &[u8]) -> Option<(&[u8], Place)> {
+fn split_place(key: &[u8]) -> Option<Place> {
     let (rest, id) = key.split_last_chunk()?;
     let (rest, seq) = rest.split_last_chunk()?;
-    let (rest, cell) = rest.split_last_chunk()?;
-    Some((rest, Place { cell: CellId(*cell), seq: u64::from_be_bytes(*seq), id: EntryId(*id) }))
+    let cell = rest.last_chunk()?;
+    Some(Place { cell: CellId(*cell), seq: u64::from_be_bytes(*seq), id: EntryId(*id) })
 }
 
 /// Reads a stored value.
@@ -182,40 +216,62 @@ fn unreadable() -> StoreError {
 }
 
 /// A ledger's rows. Change them only within [`crate::Ledger::transact`].
+///
+/// A change is logged, unless it is made while the ledger or a view takes in something that is
+/// signed, since a replay of that makes it again.
 pub struct Tables {
-    pub(crate) store: Box<dyn Store>,
+    pub(crate) store: Store,
+    owner: OwnerId,
     staged: Writes,
-    spare: Vec<u8>,
-    /// Rows of an index for which the disk had no room. The next write takes them along.
-    unwritten: Writes,
+    pub(crate) is_deriving: bool,
+    /// Keys whose values the log may not have yet. See [`Tables::put_lazily`].
+    unlogged: BTreeSet<Vec<u8>>,
 }
 
 impl Tables {
-    pub(crate) fn new(store: Box<dyn Store>) -> Self {
-        Self { store, staged: Writes::new(), spare: Vec::new(), unwritten: Writes::new() }
+    pub(crate) fn new(store: Store, owner: OwnerId) -> Self {
+        Self { store, owner, staged: Writes::new(), is_deriving: false, unlogged: BTreeSet::new() }
     }
 
-    /// Has the store keep a second copy of a value that is staged. See [`Store::keep_spare`].
-    pub(crate) fn spare(&mut self, value: &impl Serialize) {
-        self.spare.extend(codec::encode(value));
+    /// Stages a record, and says where in the log it will lie.
+    pub(crate) fn log(&mut self, record: &Record) -> u64 {
+        let log = &mut self.store.log;
+        if log.end() == Bookmark::START && log.staged_bytes() == 0 {
+            log.stage(&Record::Owner(self.owner));
+        }
+        log.stage(record)
     }
 
-    fn bytes(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        self.staged.get(&key.0).map_or_else(|| self.committed(key), |staged| Ok(staged.clone()))
+    fn log_row(&mut self, key: &[u8], value: Option<&[u8]>) {
+        if !self.is_deriving {
+            self.log(&Record::Row(key.to_vec().into(), value.map(|it| it.to_vec().into())));
+        }
     }
 
-    fn committed(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        self.unwritten.get(&key.0).map_or_else(|| self.store.get(&key.0), |held| Ok(held.clone()))
+    /// The envelope of the article or the cell that is filed at `key`.
+    pub(crate) fn signed(&self, key: &Key) -> Result<Option<Signed>> {
+        self.get(key)?.map(|position| self.signed_at(position)).transpose()
+    }
+
+    pub(crate) fn signed_at(&self, position: u64) -> Result<Signed> {
+        match self.store.log.read(position)? {
+            Record::Article(signed) | Record::Cell(signed) => Ok(signed),
+            _ => Err(dangling()),
+        }
+    }
+
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.staged.get(key).map_or_else(|| self.store.get(key), |staged| Ok(staged.clone()))
     }
 
     /// Whether the key is there.
     pub fn has(&self, key: &Key) -> Result<bool> {
-        Ok(self.bytes(key)?.is_some())
+        Ok(self.bytes(&key.0)?.is_some())
     }
 
     /// The value at `key`.
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
-        self.bytes(key)?.map(|bytes| value(&bytes)).transpose()
+        self.bytes(&key.0)?.map(|bytes| value(&bytes)).transpose()
     }
 
     /// The value at a key that an index names.
@@ -239,15 +295,36 @@ impl Tables {
 
     /// Stages a value.
     pub fn put(&mut self, key: Key, value: &impl Serialize) {
+        let bytes = codec::encode(value);
+        self.log_row(&key.0, Some(&bytes));
+        self.staged.insert(key.0, Some(bytes));
+    }
+
+    /// The same for a value that changes often. It is not worth a flush, and reaches the log with
+    /// the next thing that is, so a crash may undo it.
+    pub fn put_lazily(&mut self, key: Key, value: &impl Serialize) {
+        self.unlogged.insert(key.0.clone());
         self.staged.insert(key.0, Some(codec::encode(value)));
     }
 
-    /// Whether the key was there. One that was only staged never reaches the store.
+    /// Stages a row of the log's again.
+    pub(crate) fn restore(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        key.first().filter(|letter| letter.is_ascii_graphic()).ok_or_else(unreadable)?;
+        self.staged.insert(key.to_vec(), value.map(<[u8]>::to_vec));
+        Ok(())
+    }
+
+    /// Whether the key was there.
     pub fn remove(&mut self, key: Key) -> Result<bool> {
-        let stored = self.committed(&key)?.is_some();
-        let staged =
-            if stored { self.staged.insert(key.0, None) } else { self.staged.remove(&key.0) };
-        Ok(staged.map_or(stored, |value| value.is_some()))
+        let was_there = self.has(&key)?;
+        if was_there {
+            self.log_row(&key.0, None);
+            match self.store.get(&key.0)? {
+                Some(_) => self.staged.insert(key.0, None),
+                None => self.staged.remove(&key.0),
+            };
+        }
+        Ok(was_there)
     }
 
     /// Removes every key that begins with `prefix`.
@@ -263,66 +340,34 @@ impl Tables {
 
     /// The rows in `range`, lowest key first.
     pub fn rows(&self, range: KeyRange) -> impl Iterator<Item = Result<Row>> {
-        let [unwritten, staged] =
-            [&self.unwritten, &self.staged].map(|rows| rows.range(range.clone()));
-        overlay(overlay(self.store.range(range), unwritten, <[u8]>::lt), staged, <[u8]>::lt)
+        self.store.rows(range, &self.staged)
     }
 
     /// The rows in `range`, highest key first.
     pub fn rows_back(&self, range: KeyRange) -> impl Iterator<Item = Result<Row>> {
-        let [unwritten, staged] =
-            [&self.unwritten, &self.staged].map(|rows| rows.range(range.clone()).rev());
-        overlay(overlay(self.store.range(range).rev(), unwritten, <[u8]>::gt), staged, <[u8]>::gt)
+        self.store.rows_back(range, &self.staged)
     }
 
-    /// Writes and flushes what is staged. Whatever happens, nothing stays staged. Rows that
-    /// `can_be_redone` are kept in memory if the disk is full, so that a store can always be read.
-    pub(crate) fn commit(&mut self, can_be_redone: bool) -> Result<()> {
-        let (mut writes, spare) =
-            (std::mem::take(&mut self.staged), std::mem::take(&mut self.spare));
-        if can_be_redone && !self.unwritten.is_empty() {
-            self.unwritten.extend(writes);
-        } else if !writes.is_empty() {
-            for (key, value) in &self.unwritten {
-                writes.entry(key.clone()).or_insert_with(|| value.clone());
+    /// Flushes the records that are staged, if there are any, and then keeps the rows. Those are of
+    /// a transaction that was `replayed` up to there, or else of this one.
+    pub(crate) fn commit(&mut self, moment: Moment, replayed: Option<Bookmark>) -> Result<()> {
+        let mut covered = replayed.unwrap_or(self.store.covered());
+        if self.store.log.staged_bytes() > 0 {
+            for key in self.unlogged.clone() {
+                self.log_row(&key, self.bytes(&key)?.as_deref());
             }
-            match self.store.apply(&writes) {
-                Err(StoreError::Full) if can_be_redone => self.unwritten = writes,
-                applied => {
-                    applied.and_then(|()| self.store.flush()).map(|()| self.unwritten.clear())?
-                }
-            }
+            self.store.log.commit(moment)?;
+            self.unlogged.clear();
+            covered = self.store.log.end();
+        } else if replayed.is_none() && !self.staged.is_empty() {
+            self.store.save_on_closing();
         }
-        self.store.keep_spare(&spare);
+        self.store.advance(std::mem::take(&mut self.staged), covered);
         Ok(())
     }
 
     pub(crate) fn roll_back(&mut self) {
         self.staged.clear();
-        self.spare.clear();
+        self.store.log.discard();
     }
-}
-
-/// Interleaves two runs that are both sorted by `precedes`. Staged rows hide stored ones.
-fn overlay<'a>(
-    stored: impl Iterator<Item = Result<Row>>,
-    staged: impl Iterator<Item = (&'a Vec<u8>, &'a Option<Vec<u8>>)>,
-    precedes: fn(&[u8], &[u8]) -> bool,
-) -> impl Iterator<Item = Result<Row>> {
-    let (mut stored, mut staged) = (stored.peekable(), staged.peekable());
-    std::iter::from_fn(move || {
-        loop {
-            let Some(&(key, value)) = staged.peek() else { return stored.next() };
-            let earlier =
-                stored.next_if(|row| row.as_ref().map_or(true, |row| precedes(&row.0, key)));
-            if earlier.is_some() {
-                return earlier;
-            }
-            stored.next_if(|row| row.as_ref().is_ok_and(|row| row.0 == *key));
-            staged.next();
-            if let Some(value) = value {
-                return Some(Ok((key.clone(), value.clone())));
-            }
-        }
-    })
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use creatura_board::{Board, Process};
 use creatura_ledger::files::FileStore;
-use creatura_ledger::store::SledStore;
+use creatura_ledger::store::{Meter, Store};
 use creatura_ledger::sync::Batch;
 use creatura_ledger::trust::{Contact, Membership, Token, VesselKeys};
 use creatura_ledger::view::View;
@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::reach::Progress;
 use crate::files::{self, make_folder, read, read_token, write};
-use crate::node::{Parts, open_board, prepare, say_hello};
+use crate::node::{Parts, open_board, open_board_with, prepare, say_hello};
 use crate::{Error, ErrorKind, Result, bail, machine, service};
 pub use lock::Lock;
 pub(crate) use lock::Patience;
@@ -77,18 +77,25 @@ pub struct Home {
     path: PathBuf,
     views: &'static [&'static View],
     on_wait: fn(&str),
+    meter: Meter,
 }
 
 impl Home {
     /// The home at `path`, which need not exist yet.
     pub fn new(path: &Path) -> Result<Self> {
-        let home = |path| Self { path, views: &[], on_wait: |_| {} };
+        let home =
+            |path| Self { path, views: &[], on_wait: |_| {}, meter: |_| Box::new(|_, _| {}) };
         std::path::absolute(path).map(home).map_err(Error::at(path))
     }
 
     /// The same home, which calls `on_wait` with a sentence once a wait has lasted two seconds.
     pub fn telling_waits(self, on_wait: fn(&str)) -> Self {
         Self { on_wait, ..self }
+    }
+
+    /// The same home, where `meter` shows how an upgrade of its store or the building of its index goes.
+    pub fn showing(self, meter: Meter) -> Self {
+        Self { meter, ..self }
     }
 
     /// The same home, whose ledger is opened with these `views` besides the node's own.
@@ -214,8 +221,8 @@ impl Home {
         };
         let sources =
             if store.exists() { vec![store.clone()] } else { earlier.filter(is_kept).collect() };
-        let files = Vec::from_iter(sources.iter().flat_map(|source| SledStore::files(source)));
-        board.salvage(&files, me.vessel(), machine::now())?;
+        let files = Vec::from_iter(sources.iter().flat_map(|source| Store::files(source)));
+        board.salvage(&files, machine::now())?;
         drop(board);
         _ = fs::remove_dir_all(self.path.join(CLONES));
 
@@ -287,9 +294,8 @@ impl Home {
     }
 
     fn open_store(&self, me: &Identity) -> Result<Board> {
-        let mut board = open_board(SledStore::open(&self.store_path(me.fleet()))?, me.owner())?;
-        self.views.iter().try_for_each(|view| board.attach(view))?;
-        Ok(board)
+        let store = Store::open_showing(&self.store_path(me.fleet()), self.meter)?;
+        Ok(open_board_with(store, me.owner(), self.views)?)
     }
 
     /// Where the guards of the commands that `process` runs show that they are at work.
@@ -399,7 +405,7 @@ impl Home {
 }
 
 fn start_board(store: &Path, membership: &Membership) -> Result<Board> {
-    let mut board = open_board(SledStore::create(store)?, membership.owner)?;
+    let mut board = open_board(Store::create(store)?, membership.owner)?;
     let articles =
         [std::slice::from_ref(&membership.endorsement), &membership.introductions].concat();
     board.incarnate(machine::chance())?;

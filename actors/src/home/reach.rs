@@ -55,7 +55,12 @@ impl Home {
         mut progress: Option<Progress>,
     ) -> Result<Response> {
         loop {
-            let response = self.request_once(&request, &mut progress)?;
+            let response = match self.request_once(&request, &mut progress) {
+                Err(error) if error.kind() == ErrorKind::BadIndex && request.is_repeatable() => {
+                    self.request_once(&request, &mut progress)?
+                }
+                response => response?,
+            };
             match (&mut request, response) {
                 (Request::Claim(call), Response::Claim(claimed)) if claimed.deferral.is_some() => {
                     call.deferral = claimed.deferral;

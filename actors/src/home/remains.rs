@@ -5,7 +5,7 @@ use std::fs;
 
 use creatura_board::Board;
 use creatura_ledger::Identity;
-use creatura_ledger::store::SledStore;
+use creatura_ledger::store::Store;
 use creatura_ledger::trust::{Membership, Token};
 
 use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY};
@@ -20,9 +20,8 @@ impl Home {
         };
         let mut found = Vec::new();
         for folder in fs::read_dir(self.path.join(LEDGERS)).into_iter().flatten().flatten() {
-            let Ok(store) = SledStore::open(&folder.path()) else { continue };
-            let owner = creatura_ledger::Ledger::owner_in(&store)?;
-            let owner = owner.filter(|id| self.store_path(id.fleet()) == folder.path());
+            let Ok(store) = Store::open(&folder.path()) else { continue };
+            let owner = store.owner()?.filter(|id| self.store_path(id.fleet()) == folder.path());
             let Some(owner) = owner else { continue };
             let board = Board::open(store, owner)?;
             let Some(endorsement) = board.endorsement_of(keys.id())? else { continue };

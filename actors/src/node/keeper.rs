@@ -80,6 +80,7 @@ impl Actor for Keeper {
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut opened = parts.storage.open(&parts.me)?;
         opened.board.enrol(parts.me.article()).map_err(Error::from)?;
+        opened.board.set_uptime((parts.uptime)(), parts.me.is_runner());
         prepare(&mut opened.board, &parts.me, rng.random());
         let protocol =
             Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.board);

@@ -19,6 +19,7 @@ use std::time::Duration;
 use creatura_board::{Board, Process};
 use creatura_ledger::store::{MemoryDisk, Store, StoreError};
 use creatura_ledger::trust::{Contact, Membership};
+use creatura_ledger::view::View;
 use creatura_ledger::{Digest, Identity, OwnerId, Timestamp, Uptime};
 use creatura_mesh::Driver;
 use creatura_mesh::hello::{Hardware, Hello};
@@ -124,9 +125,17 @@ impl Parts {
 }
 
 /// Opens a ledger with the views that every node needs.
-pub fn open_board(store: impl Store + 'static, owner: OwnerId) -> Result<Board, StoreError> {
-    let mut board = Board::open(store, owner)?;
-    board.attach(&creatura_mesh::hello::VIEW).map(|()| board)
+pub fn open_board(store: Store, owner: OwnerId) -> Result<Board, StoreError> {
+    open_board_with(store, owner, &[])
+}
+
+/// The same with more `views`.
+pub(crate) fn open_board_with(
+    store: Store,
+    owner: OwnerId,
+    views: &[&'static View],
+) -> Result<Board, StoreError> {
+    Board::open_with(store, owner, &[&[&creatura_mesh::hello::VIEW], views].concat())
 }
 
 /// Readies a ledger that was just opened. On a full disk it should still serve what it has.
@@ -134,6 +143,8 @@ pub(crate) fn prepare(board: &mut Board, me: &Identity, chance: u64) {
     if let Err(error) = board.incarnate(chance).and_then(|()| board.adopt_witnesses(me)) {
         tracing::error!("this machine can't be a witness for now: {error}");
     }
+    // Without this, old claims only take longer to open.
+    _ = board.note_boot();
 }
 
 /// Why a node ended.

@@ -14,7 +14,7 @@ use crate::index::records::{
     ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, held_key, holder_key,
     intent_key, overlaps_key, sign_stamp,
 };
-use crate::index::tables::{self, Key, Table};
+use crate::index::tables::{Key, Table};
 use crate::payload::{Decline, EndKind, Intent, session_in};
 use crate::session::ClaimKind;
 use crate::{Certainty, ClaimRef, Payload, Work};
@@ -55,7 +55,7 @@ impl<'a> Indexer<'a> {
                 self.tables.put(key, &heard);
                 if stamps {
                     self.stamp(sign_stamp(cell, session.as_ref()));
-                } else if self.is_replay {
+                } else if is_new || self.is_replay {
                     // The stamps are of an earlier entry, and would make the holder look silent.
                     self.tables.remove(sign_stamp(cell, session.as_ref()))?;
                     if let Payload::Progress(step) = payload
@@ -95,8 +95,9 @@ impl<'a> Indexer<'a> {
         for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
             self.tables.clear(&table.at(&id))?;
         }
-        for order in self.tables.keys(&work.key.trail(), tables::order_in)? {
-            let payload = self.payload(order.place)?;
+        for key in self.tables.keys(&work.key.trail(), |key| Ok(key.to_vec()))? {
+            let entry = self.entry_in(&key)?;
+            let (order, payload) = (entry.order(), Payload::of(&entry));
             if payload.works().any(|it| it == work) {
                 self.index_claims(&payload, Heard::new(order, now))?;
             }

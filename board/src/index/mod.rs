@@ -42,7 +42,7 @@ impl WorkKey {
 fn add_entry(ledger: &mut Ledger, entry: &Entry, arrival: Arrival) -> Result<()> {
     let (payload, mut indexer) = (Payload::of(entry), Indexer::new(ledger));
     indexer.is_replay = arrival.is_replay;
-    listings(entry, &payload).for_each(|key| indexer.tables.put(key, &arrival.number));
+    lists(&payload).into_iter().for_each(|list| indexer.list(list, entry, arrival));
     indexer.index(entry, &payload, !arrival.is_replay)
 }
 
@@ -89,13 +89,13 @@ fn take_back(ledger: &mut Ledger, cut: Cut) -> Result<()> {
             }
             _ => {}
         }
-        listings(entry, &payload).try_for_each(|key| ledger.tables.remove(key).map(drop))
+        lists(&payload).into_iter().try_for_each(|list| ledger.unlist(list, entry))
     })?;
     works.values().try_for_each(|work| Indexer::new(ledger).reindex(work))
 }
 
-/// The rows that name an entry in the board's lists.
-fn listings(entry: &Entry, payload: &Payload) -> impl Iterator<Item = Key> + use<> {
+/// The board's lists that have an entry with this payload.
+fn lists(payload: &Payload) -> Vec<Key> {
     let mut lists = Vec::from_iter(payload.works().map(|work| work.key.trail()));
     match payload {
         Payload::File(_) => lists.push(Table::Files.key()),
@@ -105,6 +105,5 @@ fn listings(entry: &Entry, payload: &Payload) -> impl Iterator<Item = Key> + use
         }
         _ => {}
     }
-    let order = entry.order();
-    lists.into_iter().map(move |list| list.order(order))
+    lists
 }

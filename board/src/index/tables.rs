@@ -1,15 +1,15 @@
 //! The board's tables in the ledger's store.
 
-pub(crate) use creatura_ledger::view::{Key, dangling, id_in, order_in, value};
+pub(crate) use creatura_ledger::view::{Key, dangling, id_in, value};
 
 creatura_ledger::declare_tables! {
     /// Those that follow from the entries and articles alone.
     DERIVED {
-        /// Order of a `file` entry → its number of arrival.
+        /// A `file` entry → its number of arrival.
         Files = b's',
-        /// Hash of a key, in whichever repository; order → its number of arrival.
+        /// Hash of a key, in whichever repository; an entry → its number of arrival.
         Trails = b'k',
-        /// Order of a warning → its number of arrival.
+        /// A warning → its number of arrival.
         Warnings = b'x',
         /// Work's id → its highest generation and its last ended claim.
         Keys = b'w',
@@ -88,6 +88,8 @@ creatura_ledger::declare_tables! {
         Terms = b'G',
         /// Nothing → what changes whenever the reserved paths do.
         Edition = b'#',
+        /// Nothing → the uptime at which this store first saw this start of the machine.
+        Booted = b'@',
     }
 }
 

@@ -5,8 +5,7 @@ use creatura_ledger::{Line, Order, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::index::places::has_history;
-use crate::index::records::Records;
-use crate::index::tables::{self, Key, Table};
+use crate::index::tables::{Key, Table};
 use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, Warning};
 
 const LINES_MAX: usize = 5;
@@ -42,8 +41,8 @@ impl Board {
             open => open,
         };
         let (mut steps, mut warnings, mut in_cycle) = (Vec::new(), Vec::new(), previous.is_some());
-        for order in self.latest(&own.work.key.trail())? {
-            match self.payload(order.place)? {
+        for (order, payload) in self.latest(&own.work.key.trail())? {
+            match payload {
                 Payload::Release(report) if report.work == own.work => in_cycle = false,
                 Payload::Progress(it) if in_cycle && it.work == own.work => {
                     steps.extend((it.claim != own.claim.place.id).then_some(order));
@@ -53,8 +52,8 @@ impl Board {
             }
         }
         if let Some(previous) = &previous {
-            for order in self.latest(&Table::Warnings.key())? {
-                let Payload::Warning(warning) = self.payload(order.place)? else { continue };
+            for (order, payload) in self.latest(&Table::Warnings.key())? {
+                let Payload::Warning(warning) = payload else { continue };
                 let is_about = concerns(&warning, own) || concerns(&warning, previous);
                 if is_about && is_here(&warning.repo) || is_by(&warning, order, previous) {
                     warnings.push(order);
@@ -87,12 +86,15 @@ impl Board {
 
     /// The last 256 warnings, newest first.
     pub fn warnings(&self) -> Result<Vec<Line>> {
-        self.latest(&Table::Warnings.key())?.iter().map(|order| self.line(order.place)).collect()
+        self.latest(&Table::Warnings.key())?
+            .iter()
+            .map(|(order, _)| self.line(order.place))
+            .collect()
     }
 
-    fn latest(&self, list: &Key) -> Result<Vec<Order>> {
-        let rows = self.tables.rows_back(list.all()).take(LOOK_BACK_MAX);
-        rows.map(|row| tables::order_in(&row?.0)).collect()
+    fn latest(&self, list: &Key) -> Result<Vec<(Order, Payload)>> {
+        let entries = self.listed_back(list).take(LOOK_BACK_MAX);
+        entries.map(|entry| entry.map(|entry| (entry.order(), Payload::of(&entry)))).collect()
     }
 
     fn last_lines(&self, mut orders: Vec<Order>) -> Result<Vec<Line>> {

@@ -4,7 +4,6 @@ use creatura_ledger::store::Result;
 use creatura_ledger::{Author, Order};
 use serde::{Deserialize, Serialize};
 
-use crate::index::records::Records;
 use crate::index::tables::{self, Table};
 use crate::{Board, Payload, SealedFile};
 
@@ -23,11 +22,11 @@ impl Board {
     /// The shared files, in ledger order.
     pub fn files(&self) -> Result<Vec<Shared>> {
         let shared = |key: &[u8]| {
-            let order = tables::order_in(key)?;
-            let Payload::File(file) = self.payload(order.place)? else {
+            let entry = self.entry_in(key)?;
+            let Payload::File(file) = Payload::of(&entry) else {
                 return Err(tables::dangling());
             };
-            Ok(Shared { file, order, author: self.author(order.place.cell)? })
+            Ok(Shared { file, order: entry.order(), author: self.author(entry.cell())? })
         };
         self.tables.keys(&Table::Files.key(), shared)
     }

@@ -73,13 +73,31 @@ impl Board {
 
     /// The time of day, as that clock now goes, from which a stamp's age counts.
     fn stamped(&self, key: &Key, now: Timestamp) -> Result<Option<Timestamp>> {
-        Ok(self.tables.get::<Stamp>(key)?.map(|stamp| match stamp.uptime.zip(self.uptime) {
-            Some((then, uptime)) if then.boot == uptime.boot => {
-                now.before(uptime.elapsed.saturating_sub(then.elapsed))
-            }
-            Some(_) => stamp.wall.after(CLOCK_SKEW_MAX),
-            None => stamp.wall,
-        }))
+        let Some(stamp) = self.tables.get::<Stamp>(key)? else { return Ok(None) };
+        let Some((then, uptime)) = stamp.uptime.zip(self.uptime) else {
+            return Ok(Some(stamp.wall));
+        };
+        let time_of = |then: Uptime| {
+            (then.boot == uptime.boot)
+                .then(|| now.before(uptime.elapsed.saturating_sub(then.elapsed)))
+        };
+        if let Some(time) = time_of(then) {
+            return Ok(Some(time));
+        }
+        // The clock may have been set since, but the stamp is surely older than this start.
+        let booted = self.tables.get(&Table::Booted.key())?.and_then(time_of);
+        Ok(booted.into_iter().chain([stamp.wall.after(CLOCK_SKEW_MAX)]).min())
+    }
+
+    /// Notes when this store first saw this start of the machine. The machine's own uptime would
+    /// not do: the store may have come from another a moment ago.
+    pub fn note_boot(&mut self) -> Result<()> {
+        let known = self.tables.get::<Uptime>(&Table::Booted.key())?.map(|known| known.boot);
+        let Some(uptime) = self.uptime.filter(|it| Some(it.boot) != known) else { return Ok(()) };
+        self.transact(Timestamp::default(), |board| {
+            board.tables.put(Table::Booted.key(), &uptime);
+            Ok(())
+        })
     }
 
     /// From when the wait for the entry after `heard` counts.

@@ -22,6 +22,7 @@ pub(crate) mod witnesses;
 use std::ops::{Deref, DerefMut};
 
 use creatura_ledger::store::{Result, Store};
+use creatura_ledger::view::View;
 use creatura_ledger::{Ledger, OwnerId, Timestamp};
 
 /// A ledger that knows who holds what. It can be used wherever a [`Ledger`] is.
@@ -35,9 +36,14 @@ pub struct Board {
 
 impl Board {
     /// As [`Ledger::open`].
-    pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self> {
-        let mut ledger = Ledger::open(store, owner)?;
-        ledger.attach(&crate::index::VIEW).map(|()| Self { ledger, is_fresh: false, watches: None })
+    pub fn open(store: Store, owner: OwnerId) -> Result<Self> {
+        Self::open_with(store, owner, &[])
+    }
+
+    /// As [`Ledger::open_with`], for `views` besides the board's own.
+    pub fn open_with(store: Store, owner: OwnerId, views: &[&'static View]) -> Result<Self> {
+        let ledger = Ledger::open_with(store, owner, &[&[&crate::index::VIEW], views].concat())?;
+        Ok(Self { ledger, is_fresh: false, watches: None })
     }
 
     /// Judging and writing in `work` are one step.

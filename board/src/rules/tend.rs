@@ -148,7 +148,7 @@ impl Board {
     }
 
     /// Whether `claim` is asking, and was not written in this store.
-    pub fn is_asked_elsewhere(&self, claim: &ClaimView) -> Result<bool> {
+    fn is_asked_elsewhere(&self, claim: &ClaimView) -> Result<bool> {
         let asked = claim.name().under(Table::Asked.key());
         Ok(claim.certainty == Certainty::Asking && !self.tables.has(&asked)?)
     }

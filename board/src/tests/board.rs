@@ -263,7 +263,7 @@ fn a_claim_outlives_a_crash_and_one_that_found_no_room_leaves_no_trace() {
     assert_eq!(laptop.ledger.act(&cell, None, [claim("k")], at(5)).unwrap_err(), StoreError::Full);
     laptop.disk.set_full(false);
     laptop.act(claim("k"), 6).unwrap();
-    laptop.disk.crash();
+    laptop.disk.crash(0);
     assert!(laptop.ledger.act(&cell, None, [release("k")], at(7)).is_err());
     assert_eq!(Machine::new(laptop.me, laptop.disk).row("k", 7).standing.state, ClaimState::Held);
 }
@@ -282,4 +282,22 @@ fn a_sign_of_life_that_arrived_while_the_board_was_not_open_counts() {
     let mut laptop = Machine::new(laptop.me, laptop.disk);
     laptop.ledger.set_uptime(uptime(70), false);
     assert_eq!(laptop.row("k", 70).standing.state, ClaimState::Held);
+}
+
+#[test]
+fn after_a_reboot_a_silent_claim_opens_a_lease_after_the_store_first_saw_it() {
+    let uptime = |boot, seconds| Uptime { boot, elapsed: std::time::Duration::from_secs(seconds) };
+    let (mut laptop, mut desk) = pair();
+    desk.act(claim("k"), 1).unwrap();
+    laptop.ledger.set_uptime(uptime(1, 1), false);
+    laptop.hear(&desk, 1);
+    let lease = laptop.row("k", 1).standing.lease.as_secs();
+    // It has been moved to a machine that was up for long.
+    for (passed, state) in
+        [(0, ClaimState::Held), (lease - 1, ClaimState::Held), (lease + 1, ClaimState::Open)]
+    {
+        laptop.ledger.set_uptime(uptime(2, 90_000 + passed), false);
+        laptop.ledger.note_boot().unwrap();
+        assert_eq!(laptop.row("k", 2 + passed).standing.state, state);
+    }
 }

@@ -1,6 +1,5 @@
 //! The bytes of every format, pinned. A difference here breaks fleets that already exist.
 
-use creatura_ledger::store::Store;
 use data_encoding::HEXLOWER;
 use serde_json::json;
 
@@ -103,10 +102,12 @@ fn every_format_has_its_golden_bytes() {
         .chain([Record::End { entries: laptop.ledger.entry_count() }]);
     text.extend(records.map(|record| serde_json::to_string(&record).unwrap()));
 
-    let all = (std::ops::Bound::Unbounded, std::ops::Bound::Unbounded);
-    let rows: Vec<_> = laptop.disk.open().range(all).map(Result::unwrap).collect();
-    let stored = Digest::of("rows", &[&codec::encode(&rows)]);
-    text.push(format!("store {} rows {}", rows.len(), HEXLOWER.encode(&stored.0)));
+    let log = laptop.disk.log(0);
+    text.push(format!(
+        "log {} bytes {}",
+        log.len(),
+        HEXLOWER.encode(&Digest::of("log", &[&log]).0)
+    ));
 
     assert_eq!(text.join("\n") + "\n", include_str!("golden.txt"));
 }

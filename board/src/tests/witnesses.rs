@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use creatura_ledger::store::Store;
-
 use super::*;
 
 fn hub(number: u8) -> Witness {
@@ -211,14 +209,13 @@ fn after_a_migration_with_no_hub_every_copy_of_the_owners_key_seats_the_oldest_v
     let restored = desk.clone().with_owner_key(laptop.me.owner_key().cloned());
     let quorums = [&laptop.me, &restored].map(|owner| {
         let disk = laptop.disk.backup();
-        let mut store = disk.open();
-        let meta = (2u32, Blob::from(codec::encode(&(laptop.me.owner(), 0u64, 0u64))));
-        store.apply(&[(b"M".to_vec(), Some(codec::encode(&meta)))].into()).unwrap();
-        // It can be read even if the disk has no room for the migration.
-        disk.set_full(true);
-        let mut board = Board::open(store, laptop.me.owner()).unwrap();
-        assert_eq!(board.vessels().unwrap().len(), 2);
-        disk.set_full(false);
+        let open = || Board::open(disk.open(), laptop.me.owner()).unwrap();
+        let migrate = |board: &mut Board| {
+            board.tables.put(view::Key::of(b'I'), &(Incarnation::MIGRATED, 0u64));
+            Ok(())
+        };
+        open().transact(at(3), migrate).unwrap();
+        let mut board = open();
         board.adopt_witnesses(&desk).unwrap();
         assert!(board.quorum().unwrap().nodes().is_empty());
         board.adopt_witnesses(owner).unwrap();

@@ -1,6 +1,7 @@
 //! Whether the honest machines show their users the same, read afresh from what each has flushed.
 
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use creatura_actors::node::open_board;
 use creatura_board::offers::Offered;
@@ -22,8 +23,7 @@ pub(crate) struct Replica<'a> {
     pub(crate) disk: &'a MemoryDisk,
     pub(crate) clock: Timestamp,
     pub(crate) uptime: Uptime,
-    /// Whether its disk has been replaced.
-    pub(crate) is_restored: bool,
+    pub(crate) is_hub: bool,
 }
 
 impl From<StoreError> for Violation {
@@ -42,7 +42,7 @@ struct View {
 
 impl Record {
     fn open(&self, replica: &Replica<'_>) -> Result<Board> {
-        open_board(replica.disk.open(), self.owner)
+        open_board(replica.disk.backup().try_open()?, self.owner)
     }
 
     pub(crate) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>> {
@@ -85,8 +85,6 @@ impl Record {
                     return fails(own, "yielded");
                 }
                 _ if standing.certainty == Certainty::Confirmed || !live.is_empty() => {}
-                // A copy may be deciding it. After a reboot it takes five minutes to open.
-                _ if replica.is_restored && ledger.is_asked_elsewhere(&standing)? => {}
                 _ if has_peers && is_own(&&standing) => return fails(&standing, "confirmed"),
                 _ => {}
             }
@@ -96,7 +94,7 @@ impl Record {
 
     /// When a revoked vessel's claims end is each machine's own affair, so here they have.
     fn view(&self, replica: &Replica<'_>) -> Result<View> {
-        let mut ledger = open_board(replica.disk.backup().open(), self.owner)?;
+        let mut ledger = self.open(replica)?;
         ledger.end_lingering(TIMES[1])?;
         ledger.assert_invariants()?;
         let (mut boards, mut offers) = (Vec::new(), Vec::new());
@@ -131,7 +129,20 @@ impl Record {
             return Check::Agreement
                 .fails(format!("{one} and {other} have one digest, and show different {part}"));
         }
-        Ok(())
+        replicas.iter().filter(|it| !it.is_hub).try_for_each(|replica| self.check_replay(replica))
+    }
+
+    /// A vessel's index must be just what its log gives, if that is read again from the start.
+    fn check_replay(&self, replica: &Replica<'_>) -> Verdict {
+        let rows = |ledger: Board| {
+            ledger.tables.rows((Excluded(vec![1]), Unbounded)).collect::<Result<BTreeSet<_>>>()
+        };
+        let replayed =
+            open_board(MemoryDisk::with_log(replica.disk.log(0)).try_open()?, self.owner)?;
+        let [kept, replayed] = [rows(self.open(replica)?)?, rows(replayed)?];
+        let Some((key, _)) = kept.symmetric_difference(&replayed).next() else { return Ok(()) };
+        let (who, table) = (&self.names[replica.machine], char::from(key[0]));
+        Check::Durability.fails(format!("the table {table} of {who} is not what its log gives"))
     }
 }
 

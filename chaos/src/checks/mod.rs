@@ -20,7 +20,7 @@ use self::holders::Holders;
 use self::promise::Promise;
 use self::traffic::Traffic;
 use self::writings::Writings;
-pub(crate) use self::writings::ids_on;
+pub(crate) use self::writings::{ids_on, logged};
 
 /// One thing that must hold. `docs/testing.md` says what each excuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -4,11 +4,10 @@
 //! author's, or reaches the wire before any disk, is not its author's word.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::Unbounded;
 use std::time::Duration;
 
 use creatura_board::Payload;
-use creatura_ledger::store::{MemoryDisk, Store};
+use creatura_ledger::store::{self, HEADING_BYTES, MemoryDisk};
 use creatura_ledger::sync::{Batch, RawEntry};
 use creatura_ledger::trust::{Contact, Purpose, Signed};
 use creatura_ledger::{Blob, CellId, Digest, EntryId, Place, Timestamp, VesselId, codec};
@@ -31,8 +30,7 @@ pub(super) struct Writings {
     entries: Vec<(Place, RawEntry)>,
     places: BTreeSet<(CellId, u64)>,
     cells: BTreeMap<CellId, VesselId>,
-    /// What was on the wire before it was on any disk. Not by id, which leaves out the signature:
-    /// a forger may guess a cell's next heartbeat.
+    /// What was on the wire before it was on any disk.
     invented: BTreeSet<Vec<u8>>,
     /// What was acknowledged, or flushed by its honest author.
     owed: Ids,
@@ -45,7 +43,7 @@ pub(super) struct Writings {
 
 struct Writing {
     /// As it is stored.
-    bytes: Vec<u8>,
+    kept: Kept,
     author: VesselId,
     what: String,
     previous: Option<Digest>,
@@ -55,21 +53,21 @@ struct Writing {
 }
 
 impl Record {
-    /// A machine has flushed these values in one write.
+    /// A machine has flushed these in one write.
     pub(crate) fn flushed(
         &mut self,
         me: usize,
         is_honest: bool,
-        values: &[Vec<u8>],
+        all: Vec<Kept>,
         now: Duration,
     ) -> Verdict {
-        values.iter().try_for_each(|value| self.take_in(me, is_honest, value, now))?;
+        all.into_iter().try_for_each(|kept| self.take_in(me, is_honest, kept, now))?;
         self.check_holders()
     }
 
-    fn take_in(&mut self, me: usize, honest: bool, value: &[u8], now: Duration) -> Verdict {
+    fn take_in(&mut self, me: usize, honest: bool, kept: Kept, now: Duration) -> Verdict {
         let fleet = self.owner.fleet();
-        let Some((signed, payload)) = signed_in(value) else { return Ok(()) };
+        let (signed, payload) = kept.clone();
         let cell = signed.peek::<(VesselId, [u8; 32], String)>(Purpose::Cell, fleet);
         if let Ok((vessel, key, name)) = cell {
             let id = Digest::of("creatura cell", &[&vessel.0, &key, name.as_bytes()]);
@@ -90,12 +88,12 @@ impl Record {
                 return Check::Authorship
                     .fails(format!("{who} keeps {}, which its author never wrote", id.short()));
             };
-            self.writings.written.insert(id, Writing { bytes: value.to_vec(), ..writing });
+            self.writings.written.insert(id, writing);
             self.writings.owed.extend(honest.then_some(id));
         }
         let Some(writing) = self.writings.written.get_mut(&id) else { return Ok(()) };
         writing.arrivals.entry(me).or_insert(now);
-        if honest && writing.bytes != value {
+        if honest && writing.kept != kept {
             return Check::Authorship
                 .fails(format!("{} keeps a changed copy of {}", self.names[me], writing.what));
         }
@@ -113,11 +111,12 @@ impl Record {
         self.news.extend(super::holders::describe(id, &payload));
         self.holders.note(me, id, payload, now);
         self.writings.places.insert((cell, seq));
+        let kept = (entry.header.clone(), Some(entry.payload.clone()));
         self.writings.entries.push((Place { cell, seq, id }, entry));
         let what = format!("the {kind} {} by {}", id.short(), self.names[me]);
         let previous = previous.map(|id| Digest(id.0));
-        let (bytes, revokes, arrivals) = Default::default();
-        Some(Writing { bytes, author, what, previous, revokes, arrivals })
+        let (revokes, arrivals) = Default::default();
+        Some(Writing { kept, author, what, previous, revokes, arrivals })
     }
 
     /// Only the first machine has the owner's key.
@@ -141,8 +140,8 @@ impl Record {
         }
         let (author, _) = self.machines.iter().find(|(_, index)| **index == 0)?;
         let what = format!("the owner's {kind} {}", article.hash().short());
-        let (bytes, previous, arrivals) = Default::default();
-        Some(Writing { bytes, author: *author, what, previous, revokes, arrivals })
+        let (kept, (previous, arrivals)) = ((article.clone(), None), Default::default());
+        Some(Writing { kept, author: *author, what, previous, revokes, arrivals })
     }
 
     pub(super) fn check_cargo(&mut self, me: usize, is_honest: bool, batch: &Batch) -> Verdict {
@@ -245,9 +244,7 @@ impl Record {
         let held = ids_on(replica.disk);
         let (listed, void) = (self.listed(replica)?, self.void(&held));
         let is_kept = |id: &Digest| match written.get(id) {
-            Some(it) if signed_in(&it.bytes).is_some_and(|(_, payload)| payload.is_none()) => {
-                held.contains(id)
-            }
+            Some(Writing { kept: (_, None), .. }) => held.contains(id),
             _ => listed.contains(id) || void.contains(id),
         };
         let Some(id) = owed.difference(destroyed).find(|id| !is_kept(id)) else { return Ok(()) };
@@ -280,19 +277,29 @@ impl Record {
     }
 }
 
-/// The envelope that a stored value is, with its payload if it is an entry.
-fn signed_in(value: &[u8]) -> Option<(Signed, Option<Blob>)> {
-    // Its length takes up to three bytes.
-    memchr::memmem::find(value.get(..11)?, b"creatura")?;
-    match codec::decode(value) {
-        Some(RawEntry { header, payload }) => Some((header, Some(payload))),
-        None => Some((codec::decode(value)?, None)),
+/// An envelope, with its payload if it is an entry.
+type Kept = (Signed, Option<Blob>);
+
+/// All that is signed in a disk's whole and durable transactions from `position`; and their end.
+pub(crate) fn logged(disk: &MemoryDisk, start: u64) -> (Vec<Kept>, u64) {
+    let (bytes, mut at) = (disk.log(start), 0);
+    let (mut kept, mut whole) = (Vec::new(), (0, start));
+    while let Some((record, length)) = store::Record::unframe(start + at as u64, &bytes[at..]) {
+        at += length;
+        match record {
+            store::Record::Article(signed) | store::Record::Cell(signed) => {
+                kept.push((signed, None))
+            }
+            store::Record::Entry(entry) => kept.push((entry.header, Some(entry.payload))),
+            store::Record::End(_) => whole = (kept.len(), start + at as u64),
+            store::Record::Owner(_) | store::Record::Row(..) | store::Record::Resettled => {}
+        }
     }
+    kept.truncate(whole.0);
+    (kept, whole.1)
 }
 
-/// All that is signed on a disk, in whichever table.
+/// All that is signed on a disk, be it void or not.
 pub(crate) fn ids_on(disk: &MemoryDisk) -> Ids {
-    let store = disk.open();
-    let rows = store.range((Unbounded, Unbounded)).flatten();
-    rows.filter_map(|(_, value)| Some(signed_in(&value)?.0.hash())).collect()
+    logged(disk, HEADING_BYTES).0.iter().map(|(signed, _)| signed.hash()).collect()
 }

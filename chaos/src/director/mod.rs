@@ -145,8 +145,8 @@ fn is_at_work(tasks: &mut JoinSet<()>) -> turmoil::Result<bool> {
 impl WorldState {
     fn replica(&self, machine: usize) -> Replica<'_> {
         let (clock, uptime) = (self.clock(machine), self.uptime(machine));
-        let is_restored = self.machines[machine].replacements > 0;
-        Replica { machine, disk: &self.machines[machine].disk.rows, clock, uptime, is_restored }
+        let (disk, is_hub) = (&self.machines[machine].disk.rows, self.machines[machine].is_hub());
+        Replica { machine, disk, clock, uptime, is_hub }
     }
 
     fn replicas(&self) -> Vec<Replica<'_>> {

@@ -93,7 +93,7 @@ impl World {
         });
         let (keys, name) = self.applicant(0)?;
         let me = Identity::found(owner.clone(), keys, name, now);
-        let mut ledger = open_board(self.store(0), owner.id())?;
+        let mut ledger = open_board(self.store(0)?, owner.id())?;
         ledger.enrol(me.article())?;
         ledger.incarnate(self.with(|state| state.rng.random()))?;
         ledger.found_witnesses(&owner, me.vessel())?;
@@ -126,7 +126,7 @@ impl World {
     async fn run_hub(&self, me: usize) -> turmoil::Result {
         let (key, owner, seed) =
             self.with(|state| (state.machines[me].key.clone(), state.owner.id(), state.seed()));
-        let mut ledger = Ledger::open(self.store(me), owner)?;
+        let mut ledger = Ledger::open(self.store(me)?, owner)?;
         let driver = Simulated { world: self.clone(), me };
         let mut hub =
             Hub::start(key, &mut ledger, self.file_store(me), &driver, self.clock(me), seed)?;

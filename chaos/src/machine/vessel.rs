@@ -18,7 +18,7 @@ struct HomeStorage(World, usize);
 
 impl Storage for HomeStorage {
     fn open(&self, me: &Identity) -> Result<Opened> {
-        Ok(open_board(self.0.store(self.1), me.owner())?.into())
+        Ok(open_board(self.0.store(self.1)?, me.owner())?.into())
     }
 
     fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {
@@ -53,7 +53,7 @@ impl World {
         let me = Identity::new(self.applicant(index)?.0, membership)?;
         let articles = [vec![membership.endorsement.clone()], membership.introductions.clone()];
         let batch = Batch { articles: articles.concat(), ..Batch::default() };
-        open_board(self.store(index), me.owner())?.merge(batch, self.clock(index)())?;
+        open_board(self.store(index)?, me.owner())?.merge(batch, self.clock(index)())?;
         let mut state = self.lock();
         let mut contacts = membership.contacts.clone();
         let owner = state.machines[0].key.id();

@@ -126,9 +126,9 @@ impl WorldState {
 
     /// The disk is cut off first, or a destructor might flush what a crash would lose.
     pub(crate) fn power_off(&mut self, index: usize, why: &str) {
-        let machine = &mut self.machines[index];
-        if std::mem::take(&mut machine.powered) {
-            machine.disk.crash();
+        if std::mem::take(&mut self.machines[index].powered) {
+            self.crash_disk(index);
+            let machine = &mut self.machines[index];
             if let Some(stale) = machine.stale.take() {
                 machine.disk = stale;
             }

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use creatura_actors::api::{GetStatus, ReadArrivals, Review, Write};
+use creatura_actors::api::{Export, GetStatus, ReadArrivals, Review, Write};
 use creatura_actors::{Client, Home};
 use creatura_board::Act;
 use creatura_ledger::Filter;
+use creatura_ledger::sync::Record;
 use serde_json::json;
 
 use crate::harness::{Ran, Vessel};
@@ -63,7 +64,7 @@ pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-pub(crate) fn bytes_on_disk(folder: &Path) -> f64 {
+fn bytes_on_disk(folder: &Path) -> f64 {
     let listed = Ran::of(Command::new("du").arg("-sk").arg(folder), "").ok();
     listed.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0
 }
@@ -83,6 +84,29 @@ pub(crate) fn note(number: usize) -> Act {
 impl Vessel {
     pub(crate) fn local(&self) -> Client {
         Client::new(Home::new(&self.home).unwrap())
+    }
+
+    /// What an entry takes on its disk, against what is signed: the header and the payload.
+    pub(crate) fn disk_share(&self) -> String {
+        let (mut entries, mut signed) = (0.0, 0.0);
+        let counting = self.local();
+        let counting = counting.each_page(Export::new(None), |records| {
+            for record in records {
+                if let Record::Entry(entry) = record {
+                    entries += 1.0;
+                    signed += (entry.header.0.len() + entry.payload.len()) as f64;
+                }
+            }
+            true
+        });
+        pollster::block_on(counting).unwrap();
+        let [all, index] = [self.store(), self.store().join("index")].map(|it| bytes_on_disk(&it));
+        format!(
+            "{:.0} bytes an entry, {:.0} of them index: {:.2}×",
+            all / entries,
+            index / entries,
+            all / signed
+        )
     }
 
     pub(crate) fn entry_count(&self) -> u64 {

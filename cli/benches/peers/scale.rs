@@ -33,7 +33,7 @@ pub(crate) fn scale() {
     let ((small_peer, _), (large_peer, took)) = (small.follower(), large.follower());
     let peak = megabytes(large_peer.pid().unwrap(), "VmHWM");
     report("catching up 1,000,000", format!("{took:.0} s, at most {peak:.0} MB"));
-    report("its disk", format!("{:.0} bytes an entry", bytes_on_disk(&large_peer.store()) / 1e6));
+    report("its disk", large_peer.disk_share());
     converge(&[&small, &small_peer]);
     converge(&[&large, &large_peer]);
 
@@ -78,4 +78,7 @@ pub(crate) fn scale() {
         }],
     );
     report("board and warn, with no node", format!("{:.2} s, {:.2} s", board / 1e3, warn / 1e3));
+    std::fs::remove_dir_all(large_peer.store().join("index")).unwrap();
+    let rebuilt = seconds(|| _ = large_peer.run("cell board").ok());
+    report("building the index again", format!("{rebuilt:.0} s"));
 }

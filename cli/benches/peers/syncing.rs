@@ -12,13 +12,13 @@ const LIVE_ENTRIES: usize = 500;
 
 pub(crate) fn catch_up() {
     let sources = [history(1, 1000), history(10, 1)];
-    let (mut ours, mut disk) = ([Vec::new(), Vec::new()], [0.0; 2]);
+    let (mut ours, mut disk) = ([Vec::new(), Vec::new()], [String::new(), String::new()]);
     let (mut theirs, mut limits) = (Vec::new(), Vec::new());
     for _ in 0..CATCH_UPS {
         for (at, source) in sources.iter().enumerate() {
             let (new, took) = source.follower();
             converge(&[source, &new]);
-            disk[at] = bytes_on_disk(&new.store()) / ENTRIES as f64;
+            disk[at] = new.disk_share();
             ours[at].push(ENTRIES as f64 / took);
         }
         theirs.push(hypercore("catch-up", ENTRIES));
@@ -32,7 +32,7 @@ pub(crate) fn catch_up() {
         let (times, share) = (ours / theirs, 100.0 * ours / limit);
         let figure = format!("{ours:.0} a second: {times:.1}× and {share:.0}%");
         report(&format!("Creatura, {shape}"), figure);
-        report("its disk", format!("{disk:.0} bytes an entry"));
+        report("its disk", disk);
     }
 }
 

@@ -10,15 +10,15 @@ use crate::harness::*;
 fn a_damaged_store_is_reported_kept_and_refetched() {
     let harms: [fn(&Path); 4] = [
         |store| fs::remove_dir_all(store).unwrap(),
-        |store| fs::write(store.join("db"), b"").unwrap(),
-        |store| fs::write(store.join("db"), vec![0x5a; 1 << 20]).unwrap(),
+        |store| fs::write(store.join("log"), b"").unwrap(),
+        |store| fs::write(store.join("log"), vec![0x5a; 1 << 20]).unwrap(),
         |store| {
-            let mut bytes = fs::read(store.join("db")).unwrap();
+            let mut bytes = fs::read(store.join("log")).unwrap();
             let marks = Vec::from_iter(
                 (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"precious-77")),
             );
             marks.into_iter().for_each(|at| bytes[at] = b'X');
-            fs::write(store.join("db"), bytes).unwrap();
+            fs::write(store.join("log"), bytes).unwrap();
         },
     ];
     // The owner has no ticket to fall back on: it must remember where the others are.
@@ -42,7 +42,7 @@ fn a_damaged_store_is_reported_kept_and_refetched() {
         let repaired = laptop.json("cell verify --repair");
         assert!(repaired["received"].as_u64().unwrap() > 0, "{repaired}");
         assert_eq!(
-            repaired["kept"].as_str().is_some_and(|kept| Path::new(kept).join("db").exists()),
+            repaired["kept"].as_str().is_some_and(|kept| Path::new(kept).join("log").exists()),
             index > 0
         );
         assert_eq!(laptop.ledger(), desk.ledger());
@@ -59,7 +59,9 @@ fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
     assert!(laptop.json("cell verify --repair")["kept"].is_null());
     // The second time shows that a repaired store is as well protected as the first.
     for _ in 0..2 {
-        fs::write(laptop.store().join("db"), b"").unwrap();
+        let mut bytes = fs::read(laptop.store().join("log")).unwrap();
+        bytes[..40].fill(0);
+        fs::write(laptop.store().join("log"), bytes).unwrap();
         laptop.run("cell board").fails(1, "is damaged");
         assert_eq!(laptop.json("cell verify --repair")["saved"], 301);
         assert_eq!(laptop.ledger(), before);
@@ -67,37 +69,35 @@ fn a_repair_with_nobody_to_ask_saves_what_is_on_disk() {
 }
 
 #[test]
-fn damage_to_an_index_is_found_and_stops_a_node_that_meets_it() {
-    let sound = Vessel::founded("laptop");
-    // In two writes, so that the indexes are not bundled, and lie on many pages.
+fn a_lost_or_damaged_index_is_mended_by_the_next_command_with_a_node_or_without() {
+    let laptop = Vessel::founded("laptop");
     for kind in ["claim", "release"] {
         let line = |n| format!("{}\n", json!({ "kind": kind, "key": format!("k{n}") }));
-        sound.write(String::from_iter((0..400).map(line))).ok();
+        laptop.write(String::from_iter((0..400).map(line))).ok();
     }
-    let later = json!({ "kind": "x-later", "text": "x".repeat(2000) });
-    sound.write(format!("{later}\n").repeat(500)).ok();
-    let board = sound.json("cell board --all");
-    let cell = board["claims"][0]["holder"]["cell"].as_str().unwrap();
-    let cell: creatura_ledger::Digest = cell.parse().unwrap();
-    let harmed = |n| {
-        let copy = Vessel::copy_of(&sound.home);
-        // A claim's rows have this hash before its cell, and no entry does.
-        let hash = creatura_ledger::Digest::of("creatura work key", &[format!("k{n}").as_bytes()]);
-        let mark = [&hash.0[4..16], &cell.0[..4]].concat();
-        let mut bytes = fs::read(copy.store().join("db")).unwrap();
-        let is_it = |at: &usize| bytes[*at..].starts_with(&mark);
-        Vec::from_iter((0..bytes.len()).filter(is_it)).into_iter().for_each(|at| bytes[at] ^= 1);
-        fs::write(copy.store().join("db"), bytes).unwrap();
-        copy.run("cell verify").fails(1, "is damaged");
-        copy
+    let (board, index) = (laptop.json("cell board --all"), laptop.store().join("index"));
+    let scramble = |share: usize| {
+        // sled has read all this as it last opened, so it meets the damage only in use.
+        let mut bytes = fs::read(index.join("db")).unwrap();
+        let used = bytes.iter().rposition(|byte| *byte != 0).unwrap();
+        bytes[used * share / 8..][..used / 16].fill(0x55);
+        fs::write(index.join("db"), bytes).unwrap();
     };
-    // Where a page lies is up to sled, which meets those near its log's end as it opens.
-    let laptop =
-        (0..400).step_by(10).map(harmed).find(|it| it.run("up --detach").code == Some(0)).unwrap();
-    laptop.run("cell board --all").fails(1, "is damaged");
-    until("the node stops", || laptop.pid().is_none());
-    laptop.run("cell verify --repair").ok();
-    assert_eq!(laptop.json("cell board --all"), board);
+    for (harm, with_node) in (0..8).flat_map(|harm| [(harm, false), (harm, true)]) {
+        laptop.run("cell board").ok();
+        match harm {
+            0 => fs::remove_dir_all(&index).unwrap(),
+            share => scramble(share),
+        }
+        if with_node {
+            laptop.up("");
+        }
+        assert_eq!(laptop.json("cell board --all"), board);
+        assert_eq!(laptop.json("cell verify")["bad"], 0);
+        laptop.run("down");
+    }
+    // It is still the witness that it was.
+    assert_eq!(laptop.json("cell claim new")["confirmed"], true);
 }
 
 #[test]
@@ -122,7 +122,8 @@ fn a_full_disk_fails_the_write_and_loses_nothing() {
         laptop.write(warnings("before", 100)).ok();
         assert!(fs::write(&filler, vec![1; 13 << 20]).is_err());
         for _ in 0..2 {
-            laptop.run("cell claim k").fails(1, "the disk is full");
+            // More than fits in what is left of the log's last page.
+            laptop.write(warnings("refused", 100)).fails(1, "the disk is full");
             assert_eq!(laptop.entries("").len(), before);
         }
         fs::remove_file(&filler).unwrap();
@@ -131,7 +132,7 @@ fn a_full_disk_fails_the_write_and_loses_nothing() {
     // And when it is the ledger that fills it.
     let before = laptop.status()["entries"].as_u64().unwrap();
     let written =
-        laptop.write(warnings("flood", 30_000)).fails(1, "the disk is full").json()["written"]
+        laptop.write(warnings("flood", 60_000)).fails(1, "the disk is full").json()["written"]
             .clone();
     laptop.kill();
     let verified = laptop.json("cell verify");

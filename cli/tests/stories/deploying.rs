@@ -148,7 +148,7 @@ fn doctor_gives_each_problem_its_remedy() {
         creatura_actors::machine::now().after(std::time::Duration::from_secs(3600)),
     );
     finds(&desk, "this machine's clock");
-    fs::remove_file(desk.store().join("db")).unwrap();
+    fs::remove_file(desk.store().join("log")).unwrap();
     finds(&desk, "verify --repair");
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use creatura_board::{Act, Board};
 use creatura_ledger::Timestamp;
-use creatura_ledger::store::SledStore;
+use creatura_ledger::store::Store;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -314,7 +314,7 @@ impl Vessel {
     /// Writes a warning by a clock that shows `time`. No node may be running.
     pub(crate) fn write_at(&self, cell: &str, subject: &str, time: Timestamp) {
         let me = creatura_actors::Home::new(&self.home).unwrap().identity().unwrap();
-        let mut ledger = Board::open(SledStore::open(&self.store()).unwrap(), me.owner()).unwrap();
+        let mut ledger = Board::open(Store::open(&self.store()).unwrap(), me.owner()).unwrap();
         let act = Act::Warning { subject: subject.into(), evidence: "e".into() };
         assert_eq!(
             ledger.act(&me.cell(&cell.parse().unwrap()), None, [act], time).unwrap().entries.len(),

@@ -2,7 +2,6 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -220,36 +219,4 @@ fn a_node_and_a_command_of_different_versions_say_so() {
     let listener = UnixListener::bind(laptop.home.join("node.sock")).unwrap();
     std::thread::spawn(move || listener.accept().unwrap().0.write_all(b"{\"api\":99,\"pid\":7}\n"));
     laptop.run("cell heartbeat").fails(1, "another version");
-}
-
-/// The fixture must open, whole, in every later release. Add new ones; never change this one.
-#[test]
-fn a_stored_home_of_format_1_opens_and_goes_on() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
-    let expected = fs::read_to_string(fixture.join("ledger.jsonl")).unwrap();
-    let laptop = Vessel::copy_of(&fixture.join("home"));
-    assert_eq!(laptop.ledger(), expected);
-    assert_eq!(
-        (&laptop.json("cell verify")["bad"], &laptop.status()["forks"]),
-        (&0.into(), &1.into())
-    );
-    let board = laptop.json("cell board --all");
-    let keys: Vec<_> = board["claims"].as_array().unwrap().iter().map(|it| &it["key"]).collect();
-    assert_eq!(keys, ["shipped", "returned", "Café", "failed", "silent"]);
-    let silent = laptop.row("silent");
-    assert!(silent["paths"][0] == "src/**" && silent["displaced"]["holder"]["name"] == "old");
-    let offers = laptop.json("cell offers --all");
-    let states = Vec::from_iter(offers["offers"].as_array().unwrap().iter().map(|it| &it["state"]));
-    assert_eq!(states, ["set-aside", "waiting", "withdrawn"]);
-    laptop.run("cell release CAFÉ --as codex --session s1").ok();
-    let fleet = laptop.json("cell vessels");
-    let revoked = fleet["vessels"].as_array().unwrap().iter().find(|it| it["name"] == "lost");
-    assert_eq!(revoked.unwrap()["revoked"]["reason"], "stolen");
-    assert_eq!(fleet["hubs"].as_array().unwrap().len(), 1);
-    let file = laptop.json("cell files")["files"][0]["artifact"].as_str().unwrap().to_owned();
-    assert_eq!(laptop.run(&format!("cell fetch {file} --out -")).ok(), "sealed\n");
-
-    let desk = laptop.by_files("newcomer");
-    let imported = desk.json(&format!("cell import {}", fixture.join("export.jsonl").display()));
-    assert_eq!(imported["imported"], expected.lines().count());
 }

@@ -95,3 +95,61 @@ fn a_request_of_that_release_is_told_to_upgrade() {
     });
     home("desk").run(&format!("cell sync --hub {}", older.url)).fails(1, "upgrade");
 }
+
+#[test]
+fn an_upgrade_that_is_killed_at_any_point_goes_on_from_there() {
+    let finished = home("laptop");
+    finished.run("cell board").ok();
+    let (log, mark) =
+        (fs::read(finished.store().join("log")).unwrap(), finished.store().join("mark"));
+    assert!(!finished.store().join("db").exists());
+    // Half written; whole, with none of the old files removed yet; and with some of them removed.
+    for (name, length, removed) in
+        [("log.new", log.len() / 2, 0), ("log", log.len(), 0), ("log", log.len(), 2)]
+    {
+        let laptop = home("laptop");
+        fs::write(laptop.store().join(name), &log[..length]).unwrap();
+        fs::copy(&mark, laptop.store().join("mark")).unwrap();
+        ["db", "conf"][..removed]
+            .iter()
+            .for_each(|it| fs::remove_file(laptop.store().join(it)).unwrap());
+        assert_eq!(laptop.ledger(), text("ledger.jsonl"));
+        assert!(
+            ["db", "writes", "spare", "log.new"].iter().all(|it| !laptop.store().join(it).exists())
+        );
+    }
+}
+
+#[test]
+fn an_upgrade_on_a_full_disk_waits_for_room_and_loses_nothing() {
+    if !in_namespaces("-rm") {
+        return;
+    }
+    let (old, laptop) = (home("laptop"), Vessel::empty("laptop"));
+    fs::create_dir(&laptop.home).unwrap();
+    let mount = ["-t", "tmpfs", "-o", "size=2m,mode=700", "small"];
+    Ran::of(Command::new("mount").args(mount).arg(&laptop.home), "").ok();
+    Ran::of(Command::new("cp").arg("-a").args([old.home.join("."), laptop.home.clone()]), "").ok();
+    let filler = laptop.home.join("filler");
+    assert!(fs::write(&filler, vec![1; 3 << 20]).is_err());
+    // Room comes a page at a time, so the upgrade fails at each of its writes.
+    let (file, mut refusals) = (fs::File::options().write(true).open(&filler).unwrap(), 0);
+    while let Some(ran) = Some(laptop.run("cell board")).filter(|ran| ran.code != Some(0)) {
+        ran.fails(1, "the disk is full");
+        file.set_len(file.metadata().unwrap().len() - 4096).unwrap();
+        refusals += 1;
+    }
+    assert!(refusals > 2);
+    assert_eq!(laptop.ledger(), text("ledger.jsonl"));
+    drop(file);
+    Ran::of(Command::new("umount").arg(&laptop.home), "").ok();
+}
+
+#[test]
+fn a_damaged_store_of_that_release_is_repaired_from_its_own_files() {
+    let laptop = home("laptop");
+    fs::write(laptop.store().join("writes"), 9999u64.to_be_bytes()).unwrap();
+    laptop.run("cell board").fails(1, "writes are gone");
+    laptop.run("cell verify --repair");
+    assert_eq!(laptop.ledger(), text("ledger.jsonl"));
+}

@@ -1,19 +1,28 @@
-//! Each cell's chain: adding one entry to it, and noticing gaps and forks.
+//! Each cell's chain: adding entries to it, and noticing gaps and forks.
 
 use serde::{Deserialize, Serialize};
 
+use super::SHELVES;
 use crate::entry::{Entry, is_kind};
-use crate::store::Result;
+use crate::store::{Record, Result};
 use crate::tables::{self, Table};
 use crate::view::Arrival;
 use crate::{
-    Author, CellId, CellKey, EntryId, Flaw, Item, Ledger, Mark, PAYLOAD_BYTES_MAX, Place, Timestamp,
+    Author, CellId, CellKey, EntryId, Flaw, Item, Ledger, Mark, NUMBER_MAX, PAYLOAD_BYTES_MAX,
+    Place, Signed, Timestamp,
 };
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Chain {
     pub(super) entries: u64,
     pub(super) latest: Timestamp,
+}
+
+/// What became of some entries that were sound.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Intake {
+    pub(super) new: u64,
+    pub(super) opened_gap: bool,
 }
 
 /// A cell with two entries at one sequence number: a home restored from a backup, or copied.
@@ -54,55 +63,107 @@ impl Ledger {
             return Ok(Err(Flaw::Malformed));
         }
         self.transact(time, |ledger| {
-            let tip = ledger.last_place(Table::Tips.at(&cell.id().0).all())?;
-            if tip.is_none() {
-                ledger.tables.put(Table::Cells.at(&cell.id().0), &cell.endorsement);
-                ledger.tables.spare(&cell.endorsement);
+            let tip = ledger.tables.rows_back(Table::Tips.at(&cell.id().0).all()).next();
+            let tip = tip.map(|row| tables::place_in(&row?.0)).transpose()?;
+            if tip.is_some_and(|tip| tip.seq >= NUMBER_MAX) {
+                return Ok(Err(Flaw::Oversized));
+            } else if tip.is_none() {
+                ledger.insert_cell(cell.id(), &cell.endorsement)?;
             }
             let time = time.max(ledger.chain(cell.id())?.latest);
             let entry = Entry::sign(cell, ledger.fleet, tip, time, kind, payload);
-            ledger.insert(&entry)?;
-            ledger.tables.spare(&entry.raw);
-            Ok(Ok(entry.id))
+            let id = entry.id;
+            ledger.take_in(vec![entry]).map(|_| Ok(id))
         })
     }
 
-    /// Stages a new entry of a vessel in good standing. True if that opens a gap.
-    pub(super) fn insert(&mut self, entry: &Entry) -> Result<bool> {
-        self.file(entry)?;
-        self.count_in_chain(entry)?;
-        self.link(entry)
+    /// Stages a cell's endorsement, unless it has one.
+    pub(super) fn insert_cell(&mut self, cell: CellId, endorsement: &Signed) -> Result<()> {
+        let key = Table::Cells.at(&cell.0);
+        if self.tables.has(&key)? {
+            return Ok(());
+        }
+        let position = self.tables.log(&Record::Cell(endorsement.clone()));
+        self.derive(|ledger| {
+            ledger.tables.put(key, &position);
+            Ok(())
+        })
+    }
+
+    /// Stages those of `entries` that it lacks, in that order.
+    pub(super) fn take_in(&mut self, mut entries: Vec<Entry>) -> Result<Intake> {
+        let mut intake = Intake::default();
+        self.derive(|ledger| {
+            for run in entries.chunk_by_mut(|one, next| next.parent() == Some(one.place())) {
+                let (first, last) = (run[0].place(), run[run.len() - 1].place());
+                let reaches = ledger.reaches(ledger.vessel_of(first.cell)?)?;
+                // With nothing else at its sequence numbers, only a run's ends can meet anything.
+                let is_alone = ledger.is_vacant(first, last)?;
+                for part in
+                    run.chunks_mut(if is_alone && reaches.is_empty() { usize::MAX } else { 1 })
+                {
+                    if !is_alone && ledger.locate(part[0].place())?.is_some() {
+                        continue;
+                    }
+                    intake.new += part.len() as u64;
+                    for entry in part.iter_mut().filter(|entry| entry.position == 0) {
+                        entry.position = ledger.tables.log(&Record::Entry(entry.raw.clone()));
+                    }
+                    if !reaches.is_empty() {
+                        ledger.insert_revoked(&part[0], &reaches)?;
+                        continue;
+                    }
+                    part.iter().try_for_each(|entry| ledger.file(entry))?;
+                    ledger.count_in_chain(part)?;
+                    intake.opened_gap |= ledger.link(part)?;
+                }
+            }
+            Ok(intake)
+        })
+    }
+
+    /// Whether their cell has no entry here, void or not, from the number of one to that of the other.
+    pub(super) fn is_vacant(&self, first: Place, last: Place) -> Result<bool> {
+        for table in SHELVES {
+            let range = table.at(&first.cell.0).among(first.seq..last.seq + 1);
+            if self.tables.rows(range).next().transpose()?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Puts an entry in the ledger and its views.
     pub(super) fn file(&mut self, entry: &Entry) -> Result<()> {
         let number = self.arrivals + self.staged.arrivals;
-        self.tables.put(Table::Entries.place(entry.place()), &entry.raw);
-        self.tables.put(Table::Timeline.key().order(entry.order()), &number);
-        self.tables.put(Table::Arrivals.key().number(number), &entry.order());
+        let arrival = Arrival { number, is_replay: self.staged.moment.is_late };
+        self.tables.put(Table::Entries.filing(entry), &());
+        self.list(Table::Timeline.key(), entry, arrival);
+        self.tables.put(Table::Arrivals.key().number(number), &entry.position);
         self.staged.arrivals += 1;
         self.staged.entries += 1;
-        let arrival = Arrival { number, is_replay: false };
         self.tell_views(|view, ledger| (view.add_entry)(ledger, entry, arrival))
     }
 
     pub(super) fn unfile(&mut self, entry: &Entry) -> Result<()> {
         self.staged.entries -= 1;
-        self.tables.remove(Table::Timeline.key().order(entry.order()))?;
-        self.tables.remove(Table::Entries.place(entry.place())).map(drop)
+        self.unlist(Table::Timeline.key(), entry)?;
+        self.tables.remove(Table::Entries.filing(entry)).map(drop)
     }
 
-    /// Adds an entry to the frontier. True if that opens a gap.
-    pub(super) fn link(&mut self, entry: &Entry) -> Result<bool> {
-        let place = entry.place();
-        self.staged.changes.gain(place, 1);
+    /// Adds a run of entries, each of which follows the one before, to the frontier. True if that
+    /// opens a gap.
+    pub(super) fn link(&mut self, run: &[Entry]) -> Result<bool> {
+        let Some((first, last)) = run.first().zip(run.last()) else { return Ok(false) };
+        let place = last.place();
+        self.staged.changes.gain(place, run.len() as u64);
         if self.tables.remove(Table::Gaps.place(place))? {
             self.stage_mark(Mark::Gap(place), false);
         } else {
             self.tables.put(Table::Tips.place(place), &());
             self.stage_mark(Mark::Tip(place), true);
         }
-        let Some(parent) = entry.parent() else { return Ok(false) };
+        let Some(parent) = first.parent() else { return Ok(false) };
         if self.tables.remove(Table::Tips.place(parent))? {
             self.stage_mark(Mark::Tip(parent), false);
         } else if !self.holds(Item::Entry(parent))? && !self.is_gap(parent)? {
@@ -117,11 +178,13 @@ impl Ledger {
         self.tables.has(&Table::Gaps.place(place))
     }
 
-    pub(super) fn count_in_chain(&mut self, entry: &Entry) -> Result<()> {
-        let place = entry.place();
+    /// A run of several has no twins.
+    pub(super) fn count_in_chain(&mut self, run: &[Entry]) -> Result<()> {
+        let Some(place) = run.first().map(Entry::place) else { return Ok(()) };
         self.note_fork(place)?;
         let Chain { entries, latest } = self.chain(place.cell)?;
-        let chain = Chain { entries: entries + 1, latest: latest.max(entry.header.time) };
+        let latest = run.iter().map(|entry| entry.header.time).fold(latest, Timestamp::max);
+        let chain = Chain { entries: entries + run.len() as u64, latest };
         self.tables.put(Table::Chains.at(&place.cell.0), &chain);
         Ok(())
     }
@@ -142,9 +205,5 @@ impl Ledger {
 
     pub(super) fn chain(&self, cell: CellId) -> Result<Chain> {
         Ok(self.tables.get(&Table::Chains.at(&cell.0))?.unwrap_or_default())
-    }
-
-    pub(super) fn last_place(&self, range: crate::store::KeyRange) -> Result<Option<Place>> {
-        self.tables.rows_back(range).next().map(|row| tables::place_in(&row?.0)).transpose()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
-use crate::store::{Result, StoreError};
+use crate::store::{Record, Result, StoreError};
 use crate::tables::{self, Table};
 use crate::trust::charter::Content;
 use crate::trust::keys::Cell;
@@ -210,17 +210,17 @@ impl Ledger {
         if self.tables.has(&Table::Articles.at(&id.0))? {
             return Ok(false);
         }
-        self.tables.put(Table::Articles.at(&id.0), article.signed());
-        self.tables.spare(article.signed());
+        Article::stored(article.signed().clone(), self.fleet).map_err(|_| StoreError::Oversized)?;
+        let position = self.tables.log(&Record::Article(article.signed().clone()));
+        self.derive(|ledger| ledger.file_article(article, position)).map(|()| true)
+    }
+
+    pub(super) fn file_article(&mut self, article: &Article, position: u64) -> Result<()> {
+        let id = article.id();
+        self.tables.put(Table::Articles.at(&id.0), &position);
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
         self.stage_cursors(|cursors| cursors.articles += 1);
-        self.note_article(article)?;
-        self.tell_views(|view, ledger| (view.add_article)(ledger, article)).map(|()| true)
-    }
-
-    pub(super) fn note_article(&mut self, article: &Article) -> Result<()> {
-        let id = article.id();
         match &article.content {
             Some(Content::Endorsement(endorsement)) => self.note_endorsement(id, endorsement)?,
             Some(Content::Revocation(revocation)) => self.note_revocation(id, revocation)?,
@@ -228,7 +228,7 @@ impl Ledger {
             Some(Content::Ban(ban)) => self.note_ban(id, ban)?,
             None => {}
         }
-        Ok(())
+        self.tell_views(|view, ledger| (view.add_article)(ledger, article))
     }
 
     fn note_endorsement(&mut self, id: ArticleId, endorsement: &Endorsement) -> Result<()> {
@@ -249,14 +249,17 @@ impl Ledger {
     /// The article that endorses a vessel.
     pub fn endorsement_of(&self, vessel: VesselId) -> Result<Option<Signed>> {
         let Some(record) = self.vessel(vessel)? else { return Ok(None) };
-        self.tables.get(&Table::Articles.at(&record.endorsed.1.0))
+        self.tables.signed(&Table::Articles.at(&record.endorsed.1.0))
     }
 
     pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>> {
-        let stored: Option<Signed> = self.tables.get(&Table::Cells.at(&id.0))?;
-        let Some(signed) = stored else { return Ok(None) };
+        let Some(signed) = self.tables.signed(&Table::Cells.at(&id.0))? else { return Ok(None) };
         let cell = signed.peek(Purpose::Cell, self.fleet);
         Ok(Some((cell.map_err(|_| StoreError::damaged("a cell is unreadable"))?, signed)))
+    }
+
+    pub(super) fn vessel_of(&self, cell: CellId) -> Result<VesselId> {
+        Ok(self.cell(cell)?.ok_or_else(tables::dangling)?.0.vessel)
     }
 
     fn vessel(&self, id: VesselId) -> Result<Option<VesselRecord>> {

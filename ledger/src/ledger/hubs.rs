@@ -29,7 +29,7 @@ impl Ledger {
         let mut articles = Vec::new();
         for (hub, (article, _)) in self.latest_announcements()? {
             if self.revoked(hub)?.is_none() {
-                articles.extend(self.tables.get(&Table::Articles.at(&article.0))?);
+                articles.extend(self.tables.signed(&Table::Articles.at(&article.0))?);
             }
         }
         Ok(articles)

@@ -56,7 +56,8 @@ impl Ledger {
         let incarnation = Incarnation { number: chance.max(1), is_copy };
         self.incarnation = None;
         self.transact(Timestamp::default(), |ledger| {
-            ledger.stage_incarnation(incarnation);
+            let site = ledger.tables.store.log.site();
+            ledger.tables.put(Table::Incarnation.key(), &(incarnation, site));
             ledger.tell_views(|view, ledger| {
                 view.uncopied.iter().try_for_each(|letter| ledger.tables.clear(&Key::of(*letter)))
             })
@@ -65,13 +66,9 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn stage_incarnation(&mut self, incarnation: Incarnation) {
-        self.tables.put(Table::Incarnation.key(), &(incarnation, self.tables.store.site()));
-    }
-
     pub(super) fn stored_incarnation(&self) -> Result<Option<Incarnation>> {
         let stored = self.tables.get::<(Incarnation, u64)>(&Table::Incarnation.key())?;
-        Ok(stored.filter(|(_, site)| *site == self.tables.store.site()).map(|(it, _)| it))
+        Ok(stored.filter(|(_, site)| *site == self.tables.store.log.site()).map(|(it, _)| it))
     }
 
     /// See [`Ledger::incarnate`].

@@ -13,7 +13,10 @@ impl Ledger {
         let places = |table: Table| -> Result<BTreeSet<Place>> {
             self.tables.rows(table.key().all()).map(|row| tables::place_in(&row?.0)).collect()
         };
-        let mut held = places(Table::Entries)?;
+        let filed = |table: Table| -> Result<BTreeSet<Place>> {
+            self.listed(&table.key()).map(|entry| Ok(entry?.place())).collect()
+        };
+        let mut held = filed(Table::Entries)?;
         for place in &held {
             let entry = self.entry(*place)?;
             assert!(
@@ -21,14 +24,14 @@ impl Ledger {
                 "merge: every writer is endorsed"
             );
             assert!(
-                self.tables.has(&Table::Timeline.key().order(entry.order()))?,
+                self.arrival_in(Table::Timeline.key(), &entry)?.is_some(),
                 "merge: every entry is in the timeline"
             );
         }
         let counts = [self.entries as usize, self.tables.rows(Table::Timeline.key().all()).count()];
         assert_eq!(counts, [held.len(); 2], "merge: an entry counts once, however often it came");
         // A void entry that some revocation reaches is relayed too.
-        held.extend(places(Table::Proofs)?);
+        held.extend(filed(Table::Proofs)?);
         let parents = held
             .iter()
             .filter_map(|place| self.entry(*place).map(|entry| entry.parent()).transpose());

@@ -1,22 +1,12 @@
 //! Letting in what others wrote. Everything is checked here, once, whoever brought it.
 
-use std::collections::BTreeMap;
-
-use ed25519_dalek::VerifyingKey;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Entry, Unverified};
+use crate::entry::Unverified;
 use crate::store::Result;
 use crate::tables::Table;
 use crate::trust::keys::Cell;
-use crate::trust::signed::public_key;
-use crate::{Article, CellId, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp};
-
-/// Fewer signatures than this are checked sooner than other threads could be woken.
-const PARALLEL_ENTRIES_MIN: usize = 16;
-/// This many are checked while as many before them are taken in.
-const STAGE_ENTRIES: usize = 256;
+use crate::{Article, Flaw, Flaws, Ledger, Purpose, RawEntry, Signed, Timestamp};
 
 /// Entries on their way between ledgers, with the endorsements that prove them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +54,7 @@ impl Ledger {
         self.transact(now, |ledger| {
             let mut merged = Merged::default();
             for signed in batch.articles {
-                let known = ledger.tables.get::<Signed>(&Table::Articles.at(&signed.hash().0))?;
+                let known = ledger.tables.signed(&Table::Articles.at(&signed.hash().0))?;
                 if known.as_ref() == Some(&signed) {
                     continue;
                 }
@@ -89,14 +79,12 @@ impl Ledger {
             Ok(cell) => cell,
             Err(flaw) => return Ok(Err(flaw)),
         };
-        let key = Table::Cells.at(&cell.id().0);
-        let known: Option<Signed> = self.tables.get(&key)?;
-        if known.as_ref() == Some(signed) {
+        if self.tables.signed(&Table::Cells.at(&cell.id().0))?.as_ref() == Some(signed) {
             return Ok(Ok(()));
         }
         let verdict = self.check_cell(&cell, signed)?;
-        if verdict.is_ok() && known.is_none() {
-            self.tables.put(key, signed);
+        if verdict.is_ok() {
+            self.insert_cell(cell.id(), signed)?;
         }
         Ok(verdict)
     }
@@ -112,79 +100,28 @@ impl Ledger {
         let mut parsed = Vec::from_iter(entries.into_iter().filter_map(parse));
         // Oldest first, so that a run of entries opens no gaps on its way in.
         parsed.sort_by_key(Unverified::place);
-        let mut unknown = Vec::new();
-        for entry in parsed {
-            // Only the very same bytes skip the check: a changed copy must be counted.
-            if self.raw(entry.place())?.is_some_and(|(_, raw)| raw == *entry.raw()) {
-                merged.duplicates += 1;
-            } else {
-                unknown.push(entry);
+        let mut is_known = Vec::with_capacity(parsed.len());
+        for run in parsed.chunk_by(|one, next| next.parent() == Some(one.place())) {
+            let is_vacant = self.is_vacant(run[0].place(), run[run.len() - 1].place())?;
+            for entry in run {
+                // Only the very same bytes skip the check: a changed copy must be counted.
+                let held = if is_vacant { None } else { self.locate(entry.place())? };
+                is_known.push(held.is_some_and(|(_, held)| held.raw == *entry.raw()));
             }
         }
-        let (before, mut new) = (self.staged.entries, 0);
-        let (mut last_cell, mut reaches) = (None, Vec::new());
-        self.cell_keys(&unknown)?.check(unknown, |verdict| {
-            match verdict {
-                Err(flaw) => merged.refused.count(flaw),
-                Ok(entry) if self.raw(entry.place())?.is_some() => merged.duplicates += 1,
-                Ok(entry) => {
-                    if last_cell.replace(entry.cell()) != Some(entry.cell()) {
-                        reaches = self.reaches(self.author(entry.cell())?.vessel)?;
-                    }
-                    if reaches.is_empty() {
-                        merged.opened_gap |= self.insert(&entry)?;
-                    } else {
-                        self.insert_revoked(&entry, &reaches)?;
-                    }
-                    new += 1;
-                }
-            }
-            Ok(())
-        })?;
+        let (count, mut is_known) = (parsed.len() as u64, is_known.into_iter());
+        parsed.retain(|_| is_known.next() == Some(false));
+
+        let (mut refused, before) = (Flaws::default(), self.staged.entries);
+        let verdicts = self.judge(parsed)?.into_iter();
+        let sound = verdicts.filter_map(|it| it.map_err(|flaw| refused.count(flaw)).ok()).collect();
+        let intake = self.take_in(sound)?;
+        merged.refused.add(&refused);
+        merged.duplicates = count - refused.total() - intake.new;
+        merged.opened_gap = intake.opened_gap;
         // This counts entries that were set aside before, and that these have linked to a tip.
         merged.entries = (self.staged.entries - before).unsigned_abs();
-        merged.void = u64::saturating_sub(new, merged.entries);
+        merged.void = intake.new.saturating_sub(merged.entries);
         Ok(())
-    }
-
-    pub(super) fn cell_keys(&self, entries: &[Unverified]) -> Result<CellKeys> {
-        let mut keys = BTreeMap::new();
-        for cell in entries.iter().map(|entry| entry.place().cell) {
-            if let std::collections::btree_map::Entry::Vacant(slot) = keys.entry(cell) {
-                let known = self.cell(cell)?.ok_or(Flaw::Unendorsed);
-                slot.insert(known.and_then(|(cell, _)| public_key(&cell.key)));
-            }
-        }
-        Ok(CellKeys(keys))
-    }
-}
-
-/// The endorsed keys of the cells that some entries name.
-pub(super) struct CellKeys(BTreeMap<CellId, Result<VerifyingKey, Flaw>>);
-
-impl CellKeys {
-    /// Checks those entries on all cores, while `take` gets the verdicts in order on this thread.
-    pub(super) fn check(
-        &self,
-        entries: Vec<Unverified>,
-        mut take: impl FnMut(Result<Entry, Flaw>) -> Result<()>,
-    ) -> Result<()> {
-        let check = |entry: Unverified| match &self.0[&entry.place().cell] {
-            Ok(key) => entry.verify(key),
-            Err(flaw) => Err(*flaw),
-        };
-        if entries.len() < PARALLEL_ENTRIES_MIN {
-            return entries.into_iter().map(check).try_for_each(take);
-        }
-        let (mut entries, mut checked) = (entries.into_iter(), Vec::new());
-        while entries.len() > 0 {
-            let next = Vec::from_iter(entries.by_ref().take(STAGE_ENTRIES));
-            let ready = std::mem::take(&mut checked);
-            rayon::in_place_scope(|scope| {
-                scope.spawn(|_| checked = next.into_par_iter().map(check).collect());
-                ready.into_iter().try_for_each(&mut take)
-            })?;
-        }
-        checked.into_iter().try_for_each(take)
     }
 }

@@ -3,15 +3,17 @@
 //! This file opens it and runs transactions. Each other file in the folder adds one group of
 //! operations to [`Ledger`].
 
+mod authorship;
 pub(crate) mod chain;
 pub(crate) mod fleet;
 mod hubs;
 pub(crate) mod incarnation;
 mod invariants;
+mod lists;
 pub(crate) mod merge;
-mod migration;
 pub(crate) mod portable;
 pub(crate) mod read;
+mod replay;
 pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod transfer;
@@ -21,42 +23,19 @@ pub mod view;
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
 
-use serde::{Deserialize, Serialize};
-
-use crate::store::{Result, Store, StoreError};
+use crate::store::{Bookmark, Moment, Result, Store, StoreError};
 use crate::tables::{self, Table, Tables};
 use crate::view::{Cursors, View};
 use crate::{
-    ArticleId, Blob, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId,
-    Place, Timestamp, Uptime, VesselId, Want, codec,
+    ArticleId, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId, Place,
+    Timestamp, Uptime, VesselId, Want,
 };
 
-/// The version of the store's tables. See `migration.rs` for the earlier ones.
-const FORMAT: u32 = 4;
 /// The tables of places at the edge of the ledger, each with the mark that its rows stand for.
 const EDGES: [(Table, MarkAt); 2] = [(Table::Tips, Mark::Tip), (Table::Gaps, Mark::Gap)];
+/// The tables in one of which each entry is filed.
+const SHELVES: [Table; 3] = [Table::Entries, Table::Proofs, Table::Aside];
 type MarkAt = fn(Place) -> Mark;
-
-#[derive(Serialize, Deserialize)]
-struct Meta {
-    owner: OwnerId,
-    entries: u64,
-    arrivals: u64,
-}
-
-impl Meta {
-    /// With the store's format, and the cursors that follow it since format 4.
-    fn read(store: &impl Store) -> Result<Option<(u32, Self, Cursors)>> {
-        let Some(row) = store.get(&[Table::Meta as u8])? else { return Ok(None) };
-        let (format, bytes): (u32, Blob) = tables::value(&row)?;
-        let (meta, cursors) = match format {
-            FORMAT => tables::value(&bytes)?,
-            ..FORMAT => (tables::value(&bytes)?, Cursors::default()),
-            _ => return Err(StoreError::Newer(format)),
-        };
-        Ok(Some((format, meta, cursors)))
-    }
-}
 
 /// One vessel's copy of its fleet's ledger.
 ///
@@ -86,9 +65,9 @@ pub struct Ledger {
 #[derive(Default)]
 struct Staged {
     is_open: bool,
-    /// Whether it writes only what the next opening would work out again.
-    is_indexing: bool,
-    now: Timestamp,
+    moment: Moment,
+    /// Where it ends in the log, if it is there already.
+    replayed: Option<Bookmark>,
     /// If they have changed.
     cursors: Option<Cursors>,
     entries: i64,
@@ -134,37 +113,36 @@ impl Changes {
 
 impl Ledger {
     /// Opens the ledger of `owner`'s fleet in `store`, with no views. An empty store is an empty ledger.
-    pub fn open(store: impl Store + 'static, owner: OwnerId) -> Result<Self> {
-        let empty = (FORMAT, Meta { owner, entries: 0, arrivals: 0 }, Cursors::default());
-        let (format, meta, cursors) = Meta::read(&store)?.unwrap_or(empty);
-        if meta.owner != owner {
+    pub fn open(store: Store, owner: OwnerId) -> Result<Self> {
+        Self::open_with(store, owner, &[])
+    }
+
+    /// The same with `views`. Unlike one that is attached later, they take in what the index
+    /// lacks just as they first did.
+    pub fn open_with(store: Store, owner: OwnerId, views: &[&'static View]) -> Result<Self> {
+        if store.owner()?.is_some_and(|found| found != owner) {
             return Err(StoreError::damaged("it holds another fleet's ledger"));
         }
         let mut ledger = Self {
-            tables: Tables::new(Box::new(store)),
+            tables: Tables::new(store, owner),
             uptime: None,
             views: Vec::new(),
-            cursors,
+            cursors: Cursors::default(),
             incarnation: None,
             revision: 0,
             owner,
             fleet: owner.fleet(),
-            entries: meta.entries,
-            arrivals: meta.arrivals,
+            entries: 0,
+            arrivals: 0,
             frontier: None,
             staged: Staged::default(),
             changes: Changes::default(),
         };
-        if format < FORMAT {
-            ledger.migrate(format)?;
+        match ledger.load(views) {
+            Err(StoreError::BadIndex) => ledger.rebuild(views)?,
+            loaded => loaded?,
         }
-        ledger.incarnation = ledger.stored_incarnation()?;
         Ok(ledger)
-    }
-
-    /// The owner of the fleet whose ledger is in `store`, unless that is empty.
-    pub fn owner_in(store: &impl Store) -> Result<Option<OwnerId>> {
-        Ok(Meta::read(store)?.map(|(_, meta, _)| meta.owner))
     }
 
     /// The fleet's owner.
@@ -194,10 +172,10 @@ impl Ledger {
 
     /// Whether its store would take a write.
     pub fn has_room(&self) -> bool {
-        self.tables.store.has_room()
+        self.tables.store.log.has_room()
     }
 
-    /// Why its store has failed, if it has, so that it must be dropped and opened again.
+    /// Why its store has failed, if it has, so that it must be opened again. See [`Ledger::mend`].
     pub fn failure(&self) -> Option<StoreError> {
         self.tables.store.failure()
     }
@@ -250,28 +228,40 @@ impl Ledger {
         if wrapper.staged.is_open {
             return work(wrapper);
         }
-        wrapper.staged = Staged { is_open: true, now, ..Staged::default() };
+        let moment = Moment { now, uptime: wrapper.uptime, is_late: false };
+        wrapper.staged = Staged { is_open: true, moment, ..Staged::default() };
         let result = work(wrapper);
         let staged = std::mem::take(&mut wrapper.staged);
-        let result = result.inspect_err(|_| wrapper.tables.roll_back())?;
-        wrapper.commit(staged).map(|()| result)
+        let result = result.and_then(|result| wrapper.commit(staged).map(|()| result));
+        result.inspect_err(|_| wrapper.tables.roll_back())
     }
 
-    /// A transaction of a migration, or of a view that catches up. A full disk does not fail it.
+    /// Runs `work`, whose writes follow from what is in the log, and so are not logged.
+    fn derive<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = std::mem::replace(&mut self.tables.is_deriving, true);
+        let result = work(self);
+        self.tables.is_deriving = outer;
+        result
+    }
+
+    /// A transaction at an earlier `moment` that only derives, and so needs no room on the disk.
     fn reindex<T>(
         &mut self,
-        now: Timestamp,
+        moment: Moment,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.transact(now, |ledger| {
-            ledger.staged.is_indexing = true;
-            work(ledger)
-        })
+        let uptime = std::mem::replace(&mut self.uptime, moment.uptime);
+        let result = self.transact(moment.now, |ledger| {
+            ledger.staged.moment = moment;
+            ledger.derive(work)
+        });
+        self.uptime = uptime;
+        result
     }
 
     /// The time that the transaction in progress was given.
     pub fn transaction_time(&self) -> Timestamp {
-        self.staged.now
+        self.staged.moment.now
     }
 
     /// Has [`Changes::fleet`] set once the transaction in progress is flushed.
@@ -290,10 +280,12 @@ impl Ledger {
         let mut cursors = staged.cursors.or_else(|| has_gained.then(|| self.cursors.clone()));
         if let Some(cursors) = &mut cursors {
             self.views.iter().for_each(|view| cursors.advance(view, arrivals));
-            let meta = codec::encode(&(Meta { owner: self.owner, entries, arrivals }, cursors));
-            self.tables.put(Table::Meta.key(), &(FORMAT, Blob::from(meta)));
+            self.derive(|ledger| {
+                ledger.tables.put(Table::Meta.key(), &(entries, arrivals, cursors));
+                Ok(())
+            })?;
         }
-        self.tables.commit(staged.is_indexing)?;
+        self.tables.commit(staged.moment, staged.replayed)?;
 
         self.revision += u64::from(has_gained);
         (self.entries, self.arrivals) = (entries, arrivals);

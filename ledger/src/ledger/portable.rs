@@ -66,29 +66,32 @@ impl Ledger {
         if let Some(Item::Article(id)) = after {
             cursor = Some(Table::Articles.at(&id.0));
         } else if let Some(Item::Entry(place)) = after {
-            let is_proof = self.tables.has(&Table::Proofs.place(place))?;
-            left = &left[1 + usize::from(is_proof)..];
-            (cursor, cell) = (Some(left[0].place(place)), Some(place.cell));
+            let (table, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
+            left = &left[1 + usize::from(table == Table::Proofs)..];
+            (cursor, cell) = (Some(left[0].filing(&entry)), Some(place.cell));
         }
         let (mut records, mut bytes) = (Vec::new(), 0);
         let rows_of = |table: &Table| self.tables.rows(table.key().after(cursor.clone()));
         for row in left.iter().flat_map(rows_of) {
             let (key, value) = row?;
             let item = if key[0] == Table::Articles as u8 {
-                records.push(Record::Article(tables::value(&value)?));
+                let article = self.tables.signed_at(tables::value(&value)?)?;
+                bytes += article.0.len();
+                records.push(Record::Article(article));
                 Item::Article(ArticleId(tables::id_in(&key)?))
             } else {
-                let place = tables::place_in(&key)?;
+                let entry = self.entry_in(&key)?;
+                let place = entry.place();
                 if cell.replace(place.cell) != Some(place.cell) {
                     let (cell, signed) = self.cell(place.cell)?.ok_or_else(tables::dangling)?;
                     // The vessel may have joined since the articles were read.
                     records.extend(self.endorsement_of(cell.vessel)?.map(Record::Article));
                     records.push(Record::Cell(signed));
                 }
-                records.push(Record::Entry(tables::value(&value)?));
+                bytes += entry.raw.size();
+                records.push(Record::Entry(entry.raw));
                 Item::Entry(place)
             };
-            bytes += value.len();
             if records.len() >= PAGE_ROWS_MAX || bytes >= PAGE_BYTES_MAX {
                 return Ok(Records { records, next: Some(item) });
             }

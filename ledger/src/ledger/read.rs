@@ -5,10 +5,11 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 
 use serde::{Deserialize, Serialize};
 
+use super::SHELVES;
 use crate::entry::Entry;
-use crate::store::{Result, StoreError};
+use crate::store::{Record, Result, StoreError};
 use crate::tables::{self, Key, Table};
-use crate::{Author, Blob, CellId, Ledger, Order, Place, RawEntry};
+use crate::{Author, Blob, CellId, Ledger, Order, Place};
 
 /// Rows that one page of a long read looks at, so that a node is never busy with it for long.
 pub(super) const PAGE_ROWS_MAX: usize = 8192;
@@ -18,7 +19,7 @@ pub(super) const PAGE_BYTES_MAX: usize = 4 << 20;
 /// Which entries to list. Every part that is given must match.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Filter {
-    /// Those in this list of a view's, whose rows go on with an order.
+    /// Those in this list of a view's. See [`Ledger::list`].
     pub list: Option<Key>,
     /// Leaves out what arrived once [`Ledger::arrival_count`] was this.
     pub before: Option<u64>,
@@ -58,26 +59,23 @@ impl Line {
 struct Filling {
     lines: Vec<Line>,
     authors: BTreeMap<CellId, Author>,
-    rows: usize,
     bytes: usize,
 }
 
 impl Filling {
-    /// Adds the entry if it is in the ledger and matches. True once the page is full.
-    fn add(&mut self, ledger: &Ledger, filter: &Filter, place: Place) -> Result<bool> {
-        self.rows += 1;
-        if filter.cells.as_ref().is_none_or(|cells| cells.contains(&place.cell)) {
-            let entry = ledger.entry(place)?;
-            self.bytes += entry.raw.size();
-            if filter.kind.as_ref().is_none_or(|kind| *kind == entry.header.kind) {
-                let author = match self.authors.entry(place.cell) {
-                    Occupied(known) => known.get().clone(),
-                    Vacant(slot) => slot.insert(ledger.author(place.cell)?).clone(),
-                };
-                self.lines.push(Line::new(entry, author));
-            }
+    /// Adds the entry if it matches.
+    fn add(&mut self, ledger: &Ledger, filter: &Filter, entry: Entry) -> Result<()> {
+        self.bytes += entry.raw.size();
+        if filter.cells.as_ref().is_none_or(|cells| cells.contains(&entry.cell()))
+            && filter.kind.as_ref().is_none_or(|kind| *kind == entry.header.kind)
+        {
+            let author = match self.authors.entry(entry.cell()) {
+                Occupied(known) => known.get().clone(),
+                Vacant(slot) => slot.insert(ledger.author(entry.cell())?).clone(),
+            };
+            self.lines.push(Line::new(entry, author));
         }
-        Ok(self.rows >= PAGE_ROWS_MAX || self.bytes >= PAGE_BYTES_MAX)
+        Ok(())
     }
 }
 
@@ -93,15 +91,26 @@ pub struct Lines {
 impl Ledger {
     /// A page of the entries that follow `after` in ledger order and match `filter`.
     pub fn lines(&self, filter: &Filter, after: Option<Order>) -> Result<Lines> {
-        let (list, mut page) = (filter.list(), Filling::default());
-        for row in self.tables.rows(list.after(after.map(|order| list.clone().order(order)))) {
+        let (list, mut page, mut next) = (filter.list(), Filling::default(), None);
+        let found = after.map(|order| self.locate(order.place)).transpose()?.flatten();
+        let position = found.map_or(u64::MAX, |(_, entry)| entry.position);
+        let cursor = after.map(|order| list.clone().listing(order, position));
+        for (row, count) in self.tables.rows(list.after(cursor)).zip(1..) {
             let (key, arrival) = row?;
-            let (order, arrival) = (tables::order_in(&key)?, tables::value::<u64>(&arrival)?);
-            if filter.before.is_none_or(|it| arrival < it) && page.add(self, filter, order.place)? {
-                return Ok(Lines { lines: page.lines, next: Some(order) });
+            let arrival: u64 = tables::value(&arrival)?;
+            let is_by = |cells: &Vec<CellId>| cells.iter().any(|it| tables::may_be_by(&key, it));
+            if filter.before.is_none_or(|it| arrival < it)
+                && filter.cells.as_ref().is_none_or(is_by)
+            {
+                page.add(self, filter, self.entry_in(&key)?)?;
+            }
+            if count >= PAGE_ROWS_MAX || page.bytes >= PAGE_BYTES_MAX {
+                next = Some(self.entry_in(&key)?.order());
+                break;
             }
         }
-        Ok(Lines { lines: page.lines, next: None })
+        page.lines.sort_by_key(|line| line.order);
+        Ok(Lines { lines: page.lines, next })
     }
 
     /// A page of the entries that match `filter` and have arrived since [`Ledger::arrival_count`]
@@ -110,30 +119,35 @@ impl Ledger {
         let (list, mut page) = (filter.list(), Filling::default());
         let end = self.arrivals.min(from.saturating_add(PAGE_ROWS_MAX as u64));
         for arrival in from..end {
-            let order: Order = self.tables.require(&Table::Arrivals.key().number(arrival))?;
-            let listed = self.tables.get(&list.clone().order(order))? == Some(arrival);
-            if listed && page.add(self, filter, order.place)? {
+            if let Some(entry) = self.arrived(list.clone(), arrival)? {
+                page.add(self, filter, entry)?;
+            }
+            if page.bytes >= PAGE_BYTES_MAX {
                 return Ok((page.lines, arrival + 1));
             }
         }
         Ok((page.lines, end))
     }
 
-    /// An entry's bytes and its table, even if it is void.
-    pub(super) fn raw(&self, place: Place) -> Result<Option<(Table, RawEntry)>> {
-        for table in [Table::Entries, Table::Proofs, Table::Aside] {
-            if let Some(raw) = self.tables.get(&table.place(place))? {
-                return Ok(Some((table, raw)));
+    /// An entry and its table, even if it is void.
+    pub(super) fn locate(&self, place: Place) -> Result<Option<(Table, Entry)>> {
+        for table in SHELVES {
+            for entry in self.listed(&table.key().near(place)) {
+                let entry = entry?;
+                if entry.id == place.id {
+                    return Ok(Some((table, entry)));
+                }
             }
         }
         Ok(None)
     }
 
-    pub(super) fn locate(&self, place: Place) -> Result<Option<(Table, Entry)>> {
-        let Some((table, raw)) = self.raw(place)? else { return Ok(None) };
-        let parsed =
-            raw.parse(self.fleet).map_err(|_| StoreError::damaged("an entry is unreadable"))?;
-        Ok(Some((table, parsed.stored())))
+    pub(super) fn entry_at(&self, position: u64) -> Result<Entry> {
+        let Record::Entry(raw) = self.tables.store.log.read(position)? else {
+            return Err(tables::dangling());
+        };
+        let unreadable = |_| StoreError::damaged("an entry is unreadable");
+        Ok(raw.parse(self.fleet).map_err(unreadable)?.stored(position))
     }
 
     /// An entry that may be relayed.

@@ -20,9 +20,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::EDGES;
+use super::{EDGES, SHELVES};
 use crate::entry::Entry;
-use crate::store::Result;
+use crate::store::{Record, Result};
 use crate::tables::{self, Key, Table};
 use crate::trust::charter::Content;
 use crate::view::Cut;
@@ -93,7 +93,7 @@ impl Ledger {
     /// An article that proves to a node that it was revoked.
     pub fn proof_of_revocation(&self, node: VesselId) -> Result<Option<Signed>> {
         let Some(Revoked { article, .. }) = self.revoked(node)? else { return Ok(None) };
-        self.tables.get(&Table::Articles.at(&article.0))
+        self.tables.signed(&Table::Articles.at(&article.0))
     }
 
     /// One article of each revocation, which is enough to shut its node out.
@@ -113,11 +113,15 @@ impl Ledger {
         for prefix in keep.through.iter().map(|it| it.to_lowercase()) {
             let mut found = Vec::new();
             for cell in &cells {
-                let places = self.places(Table::Entries, *cell)?.into_iter();
-                found.extend(places.filter(|place| place.id.to_string().starts_with(&prefix)));
+                for entry in self.listed(&Table::Entries.at(&cell.0)) {
+                    found.extend(
+                        Some(entry?.order())
+                            .filter(|it| it.place.id.to_string().starts_with(&prefix)),
+                    );
+                }
             }
-            let [place] = found[..] else { return Ok(None) };
-            named.push(self.entry(place)?.order());
+            let [order] = found[..] else { return Ok(None) };
+            named.push(order);
         }
         let limit = named.iter().max().copied();
         let mut verdicts = Verdicts::default();
@@ -132,8 +136,9 @@ impl Ledger {
             let end = line.last_key_value().map(|(seq, _)| *seq);
             let (mut tips, mut void) = (BTreeSet::new(), BTreeSet::new());
             let mut summary = Kept { author: self.author(cell)?, kept: 0, void: 0, last: None };
-            for place in self.places(Table::Entries, cell)? {
-                let entry = self.entry(place)?;
+            for entry in self.listed(&Table::Entries.at(&cell.0)) {
+                let entry = entry?;
+                let place = entry.place();
                 let stays = match line.get(&place.seq) {
                     _ if keep.nothing || keep.dropped.contains(&cell) => false,
                     Some(on_line) => *on_line == place,
@@ -242,7 +247,7 @@ impl Ledger {
     /// Stages a new entry of a revoked vessel, and all that it links to a tip.
     pub(super) fn insert_revoked(&mut self, entry: &Entry, reaches: &[Key]) -> Result<()> {
         let place = entry.place();
-        self.tables.put(Table::Aside.place(place), &entry.raw);
+        self.tables.put(Table::Aside.filing(entry), &());
         let mut linked = vec![place];
         for list in reaches {
             if self.tables.has(&list.clone().place(place))? {
@@ -256,11 +261,12 @@ impl Ledger {
                 continue;
             }
             self.relocate(&entry, from, to)?;
+            let run = &[entry];
             if from == Table::Aside {
-                self.link(&entry)?;
+                self.link(run)?;
             }
             if to == Table::Entries {
-                self.count_in_chain(&entry)?;
+                self.count_in_chain(run)?;
             }
         }
         Ok(())
@@ -269,28 +275,39 @@ impl Ledger {
     /// Sorts the entries of newly revoked vessels afresh, and works out again all that was
     /// derived from them. A maximum can't be taken back any other way.
     pub(super) fn resettle(&mut self) -> Result<()> {
+        if !self.staged.revoked.is_empty() && self.staged.replayed.is_none() {
+            self.tables.log(&Record::Resettled);
+        }
         for (vessel, is_first) in std::mem::take(&mut self.staged.revoked) {
-            let reaches = self.reaches(vessel)?;
-            for cell in self.cells_of(vessel)? {
-                let mut held = Vec::new();
-                for place in self.all_places(cell)? {
-                    let (from, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
-                    let to = self.table_for(&reaches, place)?;
-                    if from != to {
-                        self.relocate(&entry, from, to)?;
-                    }
-                    held.extend((to != Table::Aside).then_some((place, to)));
+            let cut = Cut { vessel, is_first: is_first && !self.staged.moment.is_late };
+            self.derive(|ledger| {
+                let reaches = ledger.reaches(vessel)?;
+                for cell in ledger.cells_of(vessel)? {
+                    ledger.resettle_cell(cell, &reaches)?;
                 }
-                self.forget_chain(cell)?;
-                for (place, table) in held {
-                    let entry = self.entry(place)?;
-                    self.link(&entry)?;
-                    if table == Table::Entries {
-                        self.count_in_chain(&entry)?;
-                    }
-                }
+                ledger.tell_views(|view, ledger| (view.take_back)(ledger, cut))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn resettle_cell(&mut self, cell: CellId, reaches: &[Key]) -> Result<()> {
+        let mut held = Vec::new();
+        for (from, position) in self.positions(cell)? {
+            let entry = self.entry_at(position)?;
+            let to = self.table_for(reaches, entry.place())?;
+            if from != to {
+                self.relocate(&entry, from, to)?;
             }
-            self.tell_views(|view, ledger| (view.take_back)(ledger, Cut { vessel, is_first }))?;
+            held.extend((to != Table::Aside).then_some((to, position)));
+        }
+        self.forget_chain(cell)?;
+        for (table, position) in held {
+            let run = &[self.entry_at(position)?];
+            self.link(run)?;
+            if table == Table::Entries {
+                self.count_in_chain(run)?;
+            }
         }
         Ok(())
     }
@@ -302,9 +319,8 @@ impl Ledger {
         mut visit: impl FnMut(&mut Self, &Entry, bool) -> Result<()>,
     ) -> Result<()> {
         for cell in self.cells_of(vessel)? {
-            for place in self.all_places(cell)? {
-                let (table, entry) = self.locate(place)?.ok_or_else(tables::dangling)?;
-                visit(self, &entry, table == Table::Entries)?;
+            for (table, position) in self.positions(cell)? {
+                visit(self, &self.entry_at(position)?, table == Table::Entries)?;
             }
         }
         Ok(())
@@ -315,10 +331,21 @@ impl Ledger {
         Ok(!self.reaches(vessel)?.is_empty())
     }
 
-    fn all_places(&self, cell: CellId) -> Result<BTreeSet<Place>> {
-        let of = |table| self.places(table, cell);
-        let all = [of(Table::Entries)?, of(Table::Proofs)?, of(Table::Aside)?];
-        Ok(all.into_iter().flatten().collect())
+    /// The table and the position of each of a cell's entries, by sequence number.
+    fn positions(&self, cell: CellId) -> Result<Vec<(Table, u64)>> {
+        let mut all = Vec::new();
+        for table in SHELVES {
+            let spots = self.tables.keys(&table.at(&cell.0), tables::spot_in)?;
+            all.extend(spots.into_iter().map(|spot| (spot, table)));
+        }
+        all.sort_by_key(|(spot, _)| *spot);
+        Ok(all.into_iter().map(|((_, position), table)| (table, position)).collect())
+    }
+
+    /// Whether any revocation of its vessel leads back to this place.
+    pub(super) fn is_reached(&self, place: Place) -> Result<bool> {
+        let reaches = self.reaches(self.vessel_of(place.cell)?)?;
+        Ok(!reaches.is_empty() && self.table_for(&reaches, place)? != Table::Aside)
     }
 
     /// Whether a revocation of its vessel makes this entry not worth asking for.
@@ -358,19 +385,19 @@ impl Ledger {
         if from == Table::Entries {
             self.unfile(entry)?;
         } else {
-            self.tables.remove(from.place(entry.place()))?;
+            self.tables.remove(from.filing(entry))?;
         }
         if to == Table::Entries {
             self.file(entry)?;
         } else {
-            self.tables.put(to.place(entry.place()), &entry.raw);
+            self.tables.put(to.filing(entry), &());
         }
         Ok(())
     }
 
     fn forget_chain(&mut self, cell: CellId) -> Result<()> {
         for (table, mark) in EDGES {
-            for place in self.places(table, cell)? {
+            for place in self.tables.keys(&table.at(&cell.0), tables::place_in)? {
                 self.tables.remove(table.place(place))?;
                 self.stage_mark(mark(place), false);
             }
@@ -386,10 +413,6 @@ impl Ledger {
             cells.extend(self.cell(id)?.filter(|(cell, _)| cell.vessel == vessel).map(|_| id));
         }
         Ok(cells)
-    }
-
-    fn places(&self, table: Table, cell: CellId) -> Result<Vec<Place>> {
-        self.tables.keys(&table.at(&cell.0), tables::place_in)
     }
 }
 

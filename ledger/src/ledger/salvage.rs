@@ -10,60 +10,37 @@ use std::path::PathBuf;
 use memchr::memmem;
 
 use crate::codec::decode_start;
-use crate::store::{Result, Row};
-use crate::tables::{self, Table};
+use crate::store::Result;
 use crate::trust::signed::opening;
-use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, RawEntry, Timestamp, VesselId};
+use crate::{Batch, Ledger, PAYLOAD_BYTES_MAX, Purpose, Timestamp};
 
 const WINDOW_BYTES: usize = 1 << 20;
-/// Windows overlap by more than the largest row.
+/// Windows overlap by more than the largest record.
 const OVERLAP_BYTES: usize = 2 * PAYLOAD_BYTES_MAX;
-
-const SPARE_ROWS: usize = 256;
 
 impl Ledger {
     /// Merges every article, cell and entry in `files` that passes the checks. Files, and parts
-    /// of files, that can't be read are passed over. The entries of the `own` vessel get their
-    /// spare copy again.
-    pub fn salvage(&mut self, files: &[PathBuf], own: VesselId, now: Timestamp) -> Result<()> {
+    /// of files, that can't be read are passed over.
+    pub fn salvage(&mut self, files: &[PathBuf], now: Timestamp) -> Result<()> {
         let mut window = vec![0; WINDOW_BYTES + OVERLAP_BYTES];
         // Each pass brings the proofs that the next one needs.
         for purpose in [Purpose::Article, Purpose::Cell, Purpose::Entry] {
-            let opening = opening(purpose, self.fleet);
+            let openings =
+                Vec::from_iter((1..=purpose.version()).map(|it| opening(purpose, it, self.fleet)));
             for file in files.iter().filter_map(|path| File::open(path).ok()) {
                 for offset in (0..file.metadata()?.len()).step_by(WINDOW_BYTES) {
                     let length = file.read_at(&mut window, offset).unwrap_or(0);
-                    self.merge(carve(&window[..length], &opening, purpose), now)?;
+                    self.merge(carve(&window[..length], &openings, purpose), now)?;
                 }
-            }
-        }
-        self.spare_again(own)
-    }
-
-    fn spare_again(&mut self, own: VesselId) -> Result<()> {
-        for cell in self.cells()?.into_iter().filter(|cell| cell.author.vessel == own) {
-            let cell = cell.author.cell;
-            let (_, endorsement) = self.cell(cell)?.ok_or_else(tables::dangling)?;
-            self.tables.spare(&endorsement);
-            let mut after = None;
-            loop {
-                let rows = self.tables.rows(Table::Entries.at(&cell.0).after(after));
-                let rows: Vec<Row> = rows.take(SPARE_ROWS).collect::<Result<_, _>>()?;
-                let Some((last, _)) = rows.last() else { break };
-                after = Some(Table::Entries.place(tables::place_in(last)?));
-                for (_, value) in &rows {
-                    self.tables.spare(&tables::value::<RawEntry>(value)?);
-                }
-                self.tables.commit(false)?;
             }
         }
         Ok(())
     }
 }
 
-fn carve(bytes: &[u8], opening: &[u8], purpose: Purpose) -> Batch {
+fn carve(bytes: &[u8], openings: &[Vec<u8>], purpose: Purpose) -> Batch {
     let mut batch = Batch::default();
-    for found in memmem::find_iter(bytes, opening) {
+    for found in openings.iter().flat_map(|opening| memmem::find_iter(bytes, opening)) {
         // An envelope follows its length, which takes one byte or three.
         for row in [1, 3].into_iter().filter_map(|prefix| bytes.get(found.checked_sub(prefix)?..)) {
             match purpose {

@@ -48,10 +48,9 @@ pub struct Page {
 impl Ledger {
     /// Whether the ledger holds `item`, if only as proof for a revocation.
     pub fn holds(&self, item: Item) -> Result<bool> {
-        let has = |table: Table, place| self.tables.has(&table.place(place));
         match item {
             Item::Article(id) => self.tables.has(&Table::Articles.at(&id.0)),
-            Item::Entry(place) => Ok(has(Table::Entries, place)? || has(Table::Proofs, place)?),
+            Item::Entry(place) => Ok(self.find(place)?.is_some()),
         }
     }
 
@@ -82,8 +81,9 @@ impl Ledger {
     fn want(&self, item: Item, before: Option<Item>) -> Result<Want> {
         let Item::Entry(place) = item else { return Ok(Want { item, count: 1, forked: false }) };
         let through = place.seq.saturating_add(1);
-        let nearest = self.last_place(Table::Entries.at(&place.cell.0).below(through))?;
-        let count = nearest.map_or(through, |nearest| place.seq - nearest.seq);
+        let nearest = self.tables.rows_back(Table::Entries.at(&place.cell.0).below(through)).next();
+        let nearest = nearest.map(|row| tables::spot_in(&row?.0)).transpose()?;
+        let count = nearest.map_or(through, |(seq, _)| place.seq - seq);
         let apart = match before {
             Some(Item::Entry(before)) if before.cell == place.cell => place.seq - before.seq,
             _ => count,
@@ -101,7 +101,7 @@ impl Ledger {
                 let Some(item) = next.filter(|_| page.bytes < bytes_max) else { break };
                 next = match item {
                     Item::Article(id) => {
-                        page.article(self.tables.get(&Table::Articles.at(&id.0))?);
+                        page.article(self.tables.signed(&Table::Articles.at(&id.0))?);
                         None
                     }
                     Item::Entry(place) => page.entry(self, place)?.map(Item::Entry),

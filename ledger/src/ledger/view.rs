@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Result, StoreError};
-pub use crate::tables::{Key, Tables, dangling, id_in, order_in, value};
+use crate::store::{Moment, Result, StoreError};
+pub use crate::tables::{Key, Tables, dangling, id_in, value};
 use crate::tables::{LETTERS, Table};
-use crate::{Article, Entry, Ledger, Order, Signed, Timestamp, VesselId};
+use crate::{Article, Entry, Ledger, Signed, VesselId};
 
 /// Rows or entries in one transaction of a view that is being built.
 const STEP_ROWS_MAX: usize = 4096;
@@ -59,7 +59,7 @@ impl View {
 /// How an entry comes to a view.
 #[derive(Clone, Copy)]
 pub struct Arrival {
-    /// How many arrived before it. The row that lists an entry has this as its value.
+    /// How many arrived before it.
     pub number: u64,
     /// Whether it arrived long ago, and the view is catching up.
     pub is_replay: bool,
@@ -109,15 +109,16 @@ impl Ledger {
             Some(cursor) if (cursor.version, cursor.articles) == current => cursor.arrivals,
             _ => self.restart_view(view).map(|()| 0)?,
         };
+        let show = (self.tables.store.meter)("indexing the ledger");
         while from < self.arrival_count() {
             let end = self.arrival_count().min(from + STEP_ROWS_MAX as u64);
-            // When these arrived is not known, and to take it for late is safe.
-            self.reindex(Timestamp::from_millis(u64::MAX), |ledger| {
+            self.reindex(Moment::unknown(), |ledger| {
                 (from..end).try_for_each(|number| ledger.replay(view, number))?;
                 ledger.stage_cursors(|cursors| cursors.advance(view, end));
                 Ok(())
             })?;
             from = end;
+            show(from, self.arrival_count());
         }
         self.views.push(view);
         Ok(())
@@ -134,13 +135,13 @@ impl Ledger {
             return Ok(());
         }
         for letter in view.derived {
-            while self.reindex(Timestamp::default(), |ledger| {
+            while self.reindex(Moment::default(), |ledger| {
                 ledger.stage_cursors(|cursors| _ = cursors.views.remove(view.name));
                 ledger.tables.remove_rows(Key::of(*letter).all(), STEP_ROWS_MAX)
             })? == STEP_ROWS_MAX
             {}
         }
-        self.reindex(Timestamp::default(), |ledger| {
+        self.reindex(Moment::default(), |ledger| {
             for article in ledger.stored_articles()? {
                 (view.add_article)(ledger, &article)?;
             }
@@ -149,17 +150,18 @@ impl Ledger {
         })
     }
 
-    pub(crate) fn stored_articles(&self) -> Result<Vec<Article>> {
+    fn stored_articles(&self) -> Result<Vec<Article>> {
         let unreadable = |_| StoreError::damaged("an article is unreadable");
         let read = |signed: Signed| Article::stored(signed, self.fleet).map_err(unreadable);
-        self.tables.rows(Table::Articles.key().all()).map(|row| read(value(&row?.1)?)).collect()
+        self.tables
+            .rows(Table::Articles.key().all())
+            .map(|row| read(self.tables.signed_at(value(&row?.1)?)?))
+            .collect()
     }
 
     /// An entry that has become void is passed over, as is the first arrival of one that came back.
     fn replay(&mut self, view: &View, number: u64) -> Result<()> {
-        let order: Order = self.tables.require(&Table::Arrivals.key().number(number))?;
-        if self.tables.get(&Table::Timeline.key().order(order))? == Some(number) {
-            let entry = self.entry(order.place)?;
+        if let Some(entry) = self.arrived(Table::Timeline.key(), number)? {
             (view.add_entry)(self, &entry, Arrival { number, is_replay: true })?;
         }
         Ok(())

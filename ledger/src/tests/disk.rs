@@ -1,91 +1,100 @@
 use std::fs;
-use std::ops::Bound::Unbounded;
 use std::path::Path;
 
 use super::*;
-use crate::store::{SledStore, Store, Writes};
-use crate::tables::Table;
+use crate::store::Store;
 
-fn fill(folder: &Path, me: &Identity, subject: &str, count: u64) -> Digest {
-    let mut ledger = Ledger::open(SledStore::create(folder).unwrap(), me.owner()).unwrap();
+/// Enough for the index to be written as the store closes.
+fn fill(folder: &Path, me: &Identity) -> Digest {
+    let mut ledger = Ledger::open(Store::create(folder).unwrap(), me.owner()).unwrap();
     ledger.enrol(me.article()).unwrap();
-    for number in 0..count {
-        ledger
-            .append(&me.cell(&name("shell")), at(number), "x-note", subject.into())
-            .unwrap()
-            .unwrap();
-    }
+    ledger.incarnate(7).unwrap();
+    let (cell, payloads) =
+        (me.cell(&name("shell")), [PAYLOAD_BYTES_MAX].into_iter().chain([9; 999]));
+    ledger
+        .transact(at(0), |ledger| {
+            payloads.for_each(|size| {
+                _ = ledger.append(&cell, at(0), "x-note", vec![b'x'; size]).unwrap()
+            });
+            Ok(())
+        })
+        .unwrap();
     ledger.digest().unwrap()
 }
 
-#[test]
-fn a_store_opens_again_with_the_largest_payloads_and_half_a_snapshot() {
-    let (folder, me) = (tempfile::tempdir().unwrap(), Machine::founder(1).me);
-    let digest = fill(folder.path(), &me, &"x".repeat(65_000), 30);
-    // As a process leaves it that is killed while it opens the store.
-    fs::write(folder.path().join("snap.00000000FFFFFFFF.generating"), b"").unwrap();
-    let mut ledger = Ledger::open(SledStore::open(folder.path()).unwrap(), me.owner()).unwrap();
-    assert_eq!((ledger.digest().unwrap(), ledger.entry_count()), (digest, 30));
-    assert_eq!(ledger.verify(None).unwrap().bad, 0);
-
-    let mut carved = Machine::founder(1).blank();
-    carved.salvage(&SledStore::files(folder.path())[1..], me.vessel(), at(99)).unwrap();
-    assert_eq!(carved.digest().unwrap(), digest);
+fn scramble(path: &Path, from: usize, to: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[from..to].fill(0x55);
+    fs::write(path, bytes).unwrap();
 }
 
 #[test]
-fn a_store_that_lost_writes_says_so() {
-    let harms: [fn(&Path); 4] = [
-        |db| fs::remove_file(db).unwrap(),
-        |db| fs::write(db, b"").unwrap(),
-        |db| fs::File::options().write(true).open(db).unwrap().set_len(20_000).unwrap(),
-        |db| {
-            let mut bytes = fs::read(db).unwrap();
-            bytes[20_000..20_100].fill(0x55);
-            fs::write(db, bytes).unwrap();
+fn whatever_befalls_the_index_the_ledger_is_whole_and_still_the_same_witness() {
+    let harms: [fn(&Path); 8] = [
+        |_| {},
+        |index| fs::write(index.join("snap.00000000FFFFFFFF.generating"), b"").unwrap(),
+        |index| fs::remove_dir_all(index).unwrap(),
+        |index| fs::write(index.join("db"), b"").unwrap(),
+        |index| fs::write(index.join("conf"), b"nonsense").unwrap(),
+        |index| scramble(&index.join("db"), 0, 4000),
+        |index| scramble(&index.join("db"), 9000, 30_000),
+        |index| {
+            fs::File::options().write(true).open(index.join("db")).unwrap().set_len(9000).unwrap()
         },
     ];
-    for harm in harms {
-        let folder = tempfile::tempdir().unwrap();
-        fill(folder.path(), &Machine::founder(1).me, "x", 50);
-        harm(&folder.path().join("db"));
-        for _ in 0..2 {
-            assert!(matches!(SledStore::open(folder.path()), Err(StoreError::Damaged(_))));
+    let me = Machine::founder(1).me;
+    for (number, harm) in harms.into_iter().enumerate() {
+        // sled reads its log again only as far back as its snapshot, which an opening writes.
+        for openings in 0..2 {
+            let folder = tempfile::tempdir().unwrap();
+            let digest = fill(folder.path(), &me);
+            (0..openings).for_each(|_| drop(Store::open(folder.path()).unwrap()));
+            harm(&folder.path().join("index"));
+            let mut ledger = Ledger::open(Store::open(folder.path()).unwrap(), me.owner()).unwrap();
+            if ledger.verify(None).is_err_and(|error| error == StoreError::BadIndex) {
+                ledger.mend().unwrap();
+            }
+            assert_eq!(
+                ledger.verify(None).map(|it| (it.entries, it.bad)),
+                Ok((1000, 0)),
+                "{number}"
+            );
+            assert_eq!(
+                (ledger.digest(), ledger.incarnation().map(|it| it.number)),
+                (Ok(digest), Some(7))
+            );
         }
     }
 }
 
 #[test]
-fn verify_finds_changed_and_vanished_entries_and_salvage_leaves_them_out() {
-    for vanish in [false, true] {
-        for victim in [0, 2, 4] {
-            let mut laptop = Machine::founder(1);
-            (0..5).for_each(|number| _ = laptop.write("x", number));
-            let mut store = laptop.disk.open();
-            let (key, mut value) =
-                store.range(Table::Entries.key().all()).nth(victim).unwrap().unwrap();
-            *value.last_mut().unwrap() ^= 1;
-            store.apply(&Writes::from([(key, (!vanish).then_some(value))])).unwrap();
-            store.flush().unwrap();
-
-            let damaged = Ledger::open(laptop.disk.open(), laptop.me.owner()).unwrap();
-            assert_eq!(damaged.verify(None).unwrap().bad, 1);
-            let mut fresh = laptop.blank();
-            let file = tempfile::NamedTempFile::new().unwrap();
-            let rows = store.range((Unbounded, Unbounded)).flat_map(|row| row.unwrap().1);
-            fs::write(&file, Vec::from_iter(rows)).unwrap();
-            fresh.salvage(&[file.path().to_owned()], laptop.me.vessel(), at(9)).unwrap();
-            assert_eq!((fresh.entry_count(), fresh.verify(None).unwrap().bad), (4, 0));
-        }
-    }
-}
-
-#[test]
-fn a_store_of_another_fleet_or_a_later_format_is_refused() {
+fn a_log_that_lost_writes_says_so_and_salvage_saves_the_rest() {
+    type Harm = fn(&Path);
+    let harms: [(Harm, u64); 4] = [
+        (|log| fs::remove_file(log).unwrap(), 0),
+        (|log| fs::File::options().write(true).open(log).unwrap().set_len(66_700).unwrap(), 1),
+        (|log| scramble(log, 20_000, 20_100), 999),
+        (
+            |log| {
+                fs::remove_file(log.with_file_name("mark")).unwrap();
+                fs::File::options().write(true).open(log).unwrap().set_len(66_700).unwrap();
+            },
+            1,
+        ),
+    ];
     let laptop = Machine::founder(1);
-    let other = Machine::founder(2).me.owner();
-    assert!(matches!(Ledger::open(laptop.disk.open(), other), Err(StoreError::Damaged(_))));
-    let mut store = laptop.disk.open();
-    store.apply(&Writes::from([(b"M".to_vec(), Some(vec![5, 0]))])).unwrap();
-    assert!(matches!(Ledger::open(store, laptop.me.owner()), Err(StoreError::Newer(5))));
+    for (harm, saved) in harms {
+        let folder = tempfile::tempdir().unwrap();
+        fill(folder.path(), &laptop.me);
+        harm(&folder.path().join("log"));
+        for _ in 0..2 {
+            let ledger =
+                Store::open(folder.path()).and_then(|it| Ledger::open(it, laptop.me.owner()));
+            assert!(matches!(ledger.and_then(|it| it.verify(None)), Err(StoreError::Damaged(_))));
+        }
+        let mut fresh = laptop.blank();
+        fresh.salvage(&Store::files(folder.path()), at(9)).unwrap();
+        assert!(fresh.entry_count() >= saved, "{} of {saved}", fresh.entry_count());
+        assert_eq!(fresh.verify(None).unwrap().bad, 0);
+    }
 }

@@ -15,7 +15,7 @@ fn a_ticket_works_once_and_its_user_may_ask_again() {
     let first = laptop.ledger.redeem_ticket(&owner, &[7; 16], request(2, 1)).unwrap();
     assert!(first.is_ok());
 
-    laptop.disk.crash();
+    laptop.disk.crash(0);
     let mut ledger = Machine::new(laptop.me, laptop.disk).ledger;
     let mut redeem =
         |secret, request| ledger.redeem_ticket(&owner, &[secret; 16], request).unwrap();

@@ -48,7 +48,7 @@ fn a_bad_entry_is_counted_and_the_rest_of_its_batch_merges() {
     });
     check(Flaw::Newer, |_, it| {
         let mut bytes = it.header.0.to_vec();
-        bytes[9] = 2;
+        bytes[9] = 3;
         RawEntry { header: Signed(bytes.into()), ..it }
     });
 }
@@ -142,7 +142,7 @@ fn a_full_disk_or_a_crash_leaves_no_trace_of_the_write() {
 
     laptop.disk.set_full(false);
     laptop.write("kept", 6);
-    laptop.disk.crash();
+    laptop.disk.crash(0);
     assert!(laptop.try_write("lost", 7).is_err());
     let mut after = Machine::new(laptop.me, laptop.disk).ledger;
     after.assert_invariants().unwrap();

@@ -1,7 +1,9 @@
-mod bundles;
+mod authorship;
+mod crashes;
 mod disk;
 mod fleet;
 mod frontier;
+mod index;
 mod merge;
 mod sealed;
 mod views;

@@ -15,7 +15,6 @@ use crate::codec::{self, Blob};
 use crate::{Digest, Flaw, FleetId, VesselId};
 
 const MAGIC: &[u8; 8] = b"creatura";
-const VERSION: u8 = 1;
 /// Large things are signed by their hash, so an envelope is small.
 const SIGNED_BYTES_MAX: usize = 64 << 10;
 
@@ -39,6 +38,13 @@ pub enum Purpose {
     Knock = b'K',
 }
 
+impl Purpose {
+    /// That of what is signed now. Each earlier one, from 1, stays valid.
+    pub(crate) fn version(self) -> u8 {
+        if self == Self::Entry { 2 } else { 1 }
+    }
+}
+
 /// An envelope that nobody has checked yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signed(pub Blob);
@@ -50,7 +56,7 @@ impl Signed {
         fleet: FleetId,
         body: &impl Serialize,
     ) -> Self {
-        let mut bytes = [opening(purpose, fleet), codec::encode(body)].concat();
+        let mut bytes = [opening(purpose, purpose.version(), fleet), codec::encode(body)].concat();
         bytes.extend(key.sign(&bytes).to_bytes());
         Self(bytes.into())
     }
@@ -62,10 +68,10 @@ impl Signed {
         }
         let rest = self.covered().strip_prefix(MAGIC).ok_or(Flaw::Malformed)?;
         let (&[tag, version], rest) = rest.split_first_chunk().ok_or(Flaw::Malformed)?;
-        if tag != purpose as u8 || version < VERSION {
+        if tag != purpose as u8 || version == 0 {
             return Err(Flaw::Malformed);
         }
-        if version > VERSION {
+        if version > purpose.version() {
             return Err(Flaw::Newer);
         }
         let (signed_for, body) = rest.split_first_chunk().ok_or(Flaw::Malformed)?;
@@ -86,9 +92,17 @@ impl Signed {
         key.verify_strict(covered, &Signature::from_bytes(signature)).map_err(|_| Flaw::Tampered)
     }
 
-    /// The hash of what was signed. It leaves out the signature, of which a signer can make many.
+    /// The hash of what was signed. It leaves out the signature, of which a signer can make many,
+    /// except for an entry of version 2, whose chain so fixes every byte.
     pub fn hash(&self) -> Digest {
-        Digest::of("creatura signed", &[self.covered()])
+        match self.is_hashed_whole() {
+            true => Digest::of("creatura entry", &[&self.0]),
+            false => Digest::of("creatura signed", &[self.covered()]),
+        }
+    }
+
+    pub(crate) fn is_hashed_whole(&self) -> bool {
+        self.0.strip_prefix(MAGIC).is_some_and(|rest| rest.starts_with(&[Purpose::Entry as u8, 2]))
     }
 
     fn covered(&self) -> &[u8] {
@@ -96,9 +110,9 @@ impl Signed {
     }
 }
 
-/// The bytes with which every envelope of one purpose in one fleet begins.
-pub(crate) fn opening(purpose: Purpose, fleet: FleetId) -> Vec<u8> {
-    [MAGIC, &[purpose as u8, VERSION][..], &fleet.0].concat()
+/// The bytes with which every envelope of one purpose and version in one fleet begins.
+pub(crate) fn opening(purpose: Purpose, version: u8, fleet: FleetId) -> Vec<u8> {
+    [MAGIC, &[purpose as u8, version][..], &fleet.0].concat()
 }
 
 pub(crate) fn public_key(bytes: &[u8; 32]) -> Result<VerifyingKey, Flaw> {

@@ -127,7 +127,7 @@ impl Board {
             }
         }
         let busy = writer.key(Table::Busy);
-        self.tables.put(busy.clone(), &(writer.now, event.idle));
+        self.tables.put_lazily(busy.clone(), &(writer.now, event.idle));
         let files = own.iter().filter(|claim| claim.kind() == ClaimKind::File).count();
         match &event.act {
             SessionAct::End(_) => return self.tables.remove(busy).map(drop),
