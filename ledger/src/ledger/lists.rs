@@ -6,7 +6,7 @@ use crate::view::Arrival;
 use crate::{Entry, Ledger};
 
 impl Ledger {
-    /// Adds an entry to the list whose keys begin with `list`. See [`crate::Filter::list`].
+    /// Adds an entry to the list whose keys begin with `list`. A [`crate::Filter`] can name it.
     pub fn list(&mut self, list: Key, entry: &Entry, arrival: Arrival) {
         self.tables.put(list.listing(entry.order(), entry.position), &arrival.number);
     }
