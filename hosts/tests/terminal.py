@@ -48,12 +48,21 @@ class Terminals:
     def wait(self, name, text):
         until(f"{name} shows {text}", lambda: self.shows(name, text))
 
+    def press(self, name, keys, done):
+        """A tool drops keys that come as a screen opens, and takes an Enter that comes too soon
+        for part of a paste. So keys are pressed until they have their effect."""
+        press = "send-keys", "-t", name, *keys
+        until(f"{name} takes {keys}", lambda: done() or self.tmux(*press), every=0.5)
+
+    def choose(self, name, number, label):
+        self.wait(name, label)
+        chosen = f"› {number}. {label}"
+        self.press(name, [number], lambda: self.shows(name, chosen) or not self.shows(name, label))
+        self.press(name, ["Enter"], lambda: not self.shows(name, label))
+
     def enter(self, name, text, done):
-        """A tool takes an Enter that comes too soon for part of a paste, so it is given again."""
-        self.tmux("send-keys", "-t", name, "-l", text)
-        self.wait(name, text)
-        press = "send-keys", "-t", name, "Enter"
-        until(f"{text} is taken", lambda: done() or self.tmux(*press), every=0.5)
+        self.press(name, ["C-u", text], lambda: self.shows(name, text))
+        self.press(name, ["Enter"], done)
 
     def turn(self, name, cue, *steps):
         """Gives what the model has read by its last request."""
