@@ -2,7 +2,7 @@
 
 use creatura_board::Board;
 use creatura_board::quorum::WITNESS_COUNTS;
-use creatura_ledger::fleet::{Keep, REASON_BYTES_MAX, Verdicts};
+use creatura_ledger::fleet::REASON_BYTES_MAX;
 use creatura_ledger::trust::{Contact, Endorsement, JoinRequest, Membership};
 use creatura_ledger::{Identity, OwnerKey, Timestamp, VesselId};
 use creatura_mesh::http::is_url;
@@ -98,14 +98,11 @@ pub(crate) fn announce(
     Ok(board.announce(owner, hub, now)?)
 }
 
-pub(crate) fn weigh(board: &Board, me: &Identity, node: VesselId, keep: &Keep) -> Result<Verdicts> {
-    revoking_key(board, me, node)?;
-    board.weigh_revocation(node, keep)?.ok_or_else(|| {
-        Error::other(
-            "that is not the start of exactly one of its entries' ids; `creatura cell ledger --cell \
-             @VESSEL` lists them",
-        )
-    })
+pub(crate) fn unnamed_entry() -> Error {
+    Error::other(
+        "that is not the start of exactly one of its entries' ids; `creatura cell ledger --cell \
+         @VESSEL` lists them",
+    )
 }
 
 /// The key with which to carry out `call`, if there is nothing wrong with it.
@@ -117,8 +114,7 @@ pub(crate) fn check_revocation<'a>(
     if call.reason.len() > REASON_BYTES_MAX {
         bail!("the reason is over {REASON_BYTES_MAX} bytes; shorten it");
     }
-    weigh(board, me, call.node, &call.keep)?;
-    owner_key(board, me)
+    revoking_key(board, me, call.node)
 }
 
 /// The same for a choice of witnesses.

@@ -85,7 +85,6 @@ pub(crate) fn answer(
         Endorse { request } => authority::endorse(board, me, &request, now)?,
         EndorseRunner { request } => authority::endorse_runner(board, me, &request, now)?,
         Announce { hub } => authority::announce(board, me, hub, now)?,
-        WeighRevocation { node, keep } => authority::weigh(board, me, node, &keep)?,
         CheckReplaceable { owner } => check_replaceable(board, me, owner)?,
         Verify { after } => board.verify(after)?,
         Export { after } => board.export(after)?,
@@ -93,7 +92,13 @@ pub(crate) fn answer(
             let wants = items.into_iter().map(|item| Want { item, count: 1, forked: false });
             board.serve(&Vec::from_iter(wants), SIGNED_BYTES_MAX)?.batch
         },
-        Import { batch } => board.merge(batch, now)?,
+        Import { batch } => {
+            let merged = board.merge(batch, now)?;
+            if node.is_none() {
+                board.resettle_all(now)?;
+            }
+            merged
+        },
     } else {
         Request::Write(call) => Ok(Response::Write(write(board, me, node, call, now)?.into())),
         Request::Invite(_) => {
@@ -105,13 +110,13 @@ pub(crate) fn answer(
         }
         Request::Adopt(_) | Request::Claim(_) | Request::Tell(_) | Request::CallWitnesses(_)
         | Request::SeatWitnesses(_) | Request::RehearseRevocation(_) | Request::Revoke(_)
-        | Request::RunOperation(_) | Request::Restart(_) | Request::Stop(_) => {
+        | Request::WeighRevocation(_) | Request::RunOperation(_) | Request::Restart(_) | Request::Stop(_) => {
             bail!("the node is not running; start it with `creatura up`")
         }
     })
 }
 
-fn status(board: &mut Board, me: &Identity, node: Option<NodeStatus>) -> Result<Status> {
+fn status(board: &Board, me: &Identity, node: Option<NodeStatus>) -> Result<Status> {
     let is_other = |it: &Vessel| it.id != me.vessel() && it.revoked.is_none() && !it.runner;
     Ok(Status {
         vessel: me.vessel(),

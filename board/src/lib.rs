@@ -45,6 +45,7 @@ use payload::*;
 pub use payload::{Certainty, ClaimRef, Payload};
 use quorum::*;
 pub use rules::act::{Act, Acted, Denial};
+pub use rules::revocation::Drafting;
 pub use rules::rows::{BoardPage, BoardRow, ClaimState, ClaimView};
 pub use rules::tend::Tenure;
 pub use rules::watches::Process;

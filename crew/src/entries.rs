@@ -27,11 +27,7 @@ pub static VIEW: View = View {
         list_of(entry).into_iter().for_each(|list| ledger.list(list, entry, arrival));
         Ok(())
     },
-    take_back: |ledger, cut| {
-        ledger.entries_of(cut.vessel, |ledger, entry, stays| {
-            list_of(entry).filter(|_| !stays).map_or(Ok(()), |list| ledger.unlist(list, entry))
-        })
-    },
+    take_back: |ledger, entry| list_of(entry).map_or(Ok(()), |list| ledger.unlist(list, entry)),
     report: |ledger| Ok(json!(read_roster(ledger)?)),
     ..View::EMPTY
 };

@@ -104,10 +104,10 @@ fn note_wait(what: &str) {
 }
 
 fn progress_bar(operation: Operation) -> Progress {
-    let bar = Bar::new(if operation == Operation::Sync { "catching up" } else { "moving (KiB)" });
+    let bar = Bar::new(if operation.is_round() { "catching up" } else { "moving (KiB)" });
     let mut before = None;
     Box::new(move |report| {
-        if operation == Operation::Sync {
+        if operation.is_round() {
             let done = report.received.saturating_sub(*before.get_or_insert(report.received));
             bar.show(done, done.saturating_add(report.missing));
         } else if let Some((done, size)) = report.moving {

@@ -129,7 +129,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let wants: Vec<Want> = ledger.take_changes().wants();
     let more = Vec::from_iter(wants.iter().map(|want| want.item));
     let page = Page { more, ..ledger.serve(&wants, usize::MAX).unwrap() };
-    let outline = ledger.frontier().unwrap().outline(Branch::ROOT);
+    let outline = ledger.frontier().outline(Branch::ROOT).unwrap();
     let own = ledger.lines(&Default::default(), None).unwrap().lines;
     let pull =
         own.iter().map(|it| Want { item: Item::Entry(it.order.place), count: 2, forked: false });
@@ -144,6 +144,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         codec::encode(&(3u8, 4u8, file, 0u64, 9u32)),
         codec::encode(&(3u8, 5u8, vec![(file, 9u64)])),
         codec::encode(&(3u8, 6u8, file, 9u64, 0u64, "nine long")),
+        codec::encode(&(3u8, 7u8, None::<u8>, vec![[6u8; 16]], 1000u32)),
+        codec::encode(&(3u8, 8u8, Some((&page.batch.cells[0], "changes")))),
         codec::encode(&(4u8, 2u8, vec![Some(outline)])),
         codec::encode(&(4u8, 3u8, &page)),
         codec::encode(&(4u8, 4u8, 1u64, 1u64, 0u64, &wants)),

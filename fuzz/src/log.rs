@@ -14,13 +14,13 @@ pub fn feed(input: &[u8]) -> bool {
 }
 
 fn read(disk: MemoryDisk) -> Result<usize> {
-    let mut ledger = Board::open(disk.try_open()?, FLEET.owner.owner())?;
+    let ledger = Board::open(disk.try_open()?, FLEET.owner.owner())?;
     let (digest, lines) = (ledger.digest()?, ledger.lines(&Filter::default(), None)?.lines);
     ledger.verify(None)?;
     ledger.page(true, None, NOW)?;
     drop(ledger);
     // A tail that was cut stays cut, and the index gives what the replay gave.
-    let mut again = Board::open(disk.open(), FLEET.owner.owner()).unwrap();
+    let again = Board::open(disk.open(), FLEET.owner.owner()).unwrap();
     assert_eq!(again.digest(), Ok(digest));
     Ok(lines.len())
 }

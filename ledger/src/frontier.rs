@@ -9,11 +9,12 @@
 //! Two nodes find where they differ by descending it. A mark's position begins with its cell's
 //! id, so a cell that is written to during a descent stays in the branch where it was.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::{KeyRange, Result};
+use crate::tables::{self, Key, Table, Tables};
 use crate::{ArticleId, Digest, Place, codec};
 
 /// A branch with this many marks or fewer is a leaf.
@@ -65,18 +66,23 @@ impl Branch {
             .map(move |digit| Self { depth: self.depth + 1, digits: self.digits << 4 | digit })
     }
 
-    fn above(position: u128, depth: u8) -> Self {
-        Self { depth, digits: position.unbounded_shr(Self::free_bits(depth)) }
+    fn first(self) -> u128 {
+        self.digits.unbounded_shl(4 * u32::from(DEPTH_MAX - self.depth))
     }
 
-    fn free_bits(depth: u8) -> u32 {
-        4 * u32::from(DEPTH_MAX - depth)
+    fn last(self) -> u128 {
+        self.first() | u128::MAX.unbounded_shr(4 * u32::from(self.depth))
     }
 
-    fn range(self) -> RangeInclusive<(u128, Digest)> {
-        let first = self.digits.unbounded_shl(Self::free_bits(self.depth));
-        let last = first | u128::MAX.unbounded_shr(4 * u32::from(self.depth));
-        (first, Digest([0; 32]))..=(last, Digest([0xff; 32]))
+    /// The keys of its marks.
+    fn range(self) -> KeyRange {
+        let [first, last] =
+            [self.first(), self.last()].map(|it| Table::Marks.at(&it.to_be_bytes()));
+        (first.all().0, last.all().1)
+    }
+
+    fn key(self) -> Key {
+        Table::Branches.at(&[self.depth]).and(&self.first().to_be_bytes())
     }
 }
 
@@ -103,71 +109,96 @@ pub enum Outline {
     Children(Box<[Digest; 16]>),
 }
 
-/// A ledger's marks in their trie. See [`crate::Ledger::frontier`].
-#[derive(Debug, Default)]
-pub struct Frontier {
-    marks: BTreeMap<(u128, Digest), Mark>,
-    /// Digests worked out since their branch last changed.
-    digests: HashMap<Branch, Digest>,
-}
+/// How many marks a branch has, and their digest.
+type Summary = (u64, Digest);
 
-impl Frontier {
-    pub(crate) fn set(&mut self, mark: Mark, present: bool) {
-        let position = mark.position();
-        if present {
-            self.marks.insert(position, mark);
-        } else {
-            self.marks.remove(&position);
-        }
-        for depth in 0..=DEPTH_MAX {
-            self.digests.remove(&Branch::above(position.0, depth));
-        }
-    }
+/// A ledger's marks in their trie. It lies in the index, so nothing has to be loaded.
+/// See [`crate::Ledger::frontier`].
+#[derive(Clone, Copy)]
+pub struct Frontier<'a>(pub(crate) &'a Tables);
 
+impl<'a> Frontier<'a> {
     /// How many marks there are.
-    pub fn mark_count(&self) -> u64 {
-        self.marks.len() as u64
+    pub fn mark_count(self) -> Result<u64> {
+        Ok(self.summary(Branch::ROOT)?.0)
     }
 
     /// The marks in a branch.
-    pub fn marks(&self, branch: Branch) -> impl Iterator<Item = Mark> {
-        self.marks.range(branch.range()).map(|(_, mark)| *mark)
+    pub fn marks(self, branch: Branch) -> impl Iterator<Item = Result<Mark>> + use<'a> {
+        self.0.rows(branch.range()).map(|row| tables::value(&row?.1))
     }
 
     /// The hash of a branch's marks.
-    pub fn digest(&mut self, branch: Branch) -> Digest {
-        if self.is_leaf(branch) {
-            let hashes = self.marks.range(branch.range()).map(|((_, hash), _)| &hash.0[..]);
-            return Digest::of("creatura leaf", &Vec::from_iter(hashes));
-        }
-        // Only inner branches are remembered, so what a peer asks for can't grow the map.
-        if let Some(digest) = self.digests.get(&branch) {
-            return *digest;
-        }
-        let children = self.children(branch).map(|child| child.0);
-        let digest = Digest::of("creatura branch", &[children.as_flattened()]);
-        self.digests.insert(branch, digest);
-        digest
+    pub fn digest(self, branch: Branch) -> Result<Digest> {
+        Ok(self.summary(branch)?.1)
     }
 
     /// A branch, one level deep.
-    pub fn outline(&mut self, branch: Branch) -> Outline {
-        if self.is_leaf(branch) {
-            Outline::Marks(self.marks(branch).collect())
-        } else {
-            Outline::Children(Box::new(self.children(branch)))
-        }
+    pub fn outline(self, branch: Branch) -> Result<Outline> {
+        Ok(match self.children(branch)? {
+            Some(children) => Outline::Children(Box::new(children.map(|(_, digest)| digest))),
+            None => Outline::Marks(self.marks(branch).collect::<Result<_>>()?),
+        })
     }
 
-    fn children(&mut self, branch: Branch) -> [Digest; 16] {
-        let mut digests = [Digest([0; 32]); 16];
-        for (digest, child) in digests.iter_mut().zip(branch.children()) {
-            *digest = self.digest(child);
-        }
-        digests
+    /// Only a branch that is no leaf has them.
+    fn children(self, branch: Branch) -> Result<Option<[Summary; 16]>> {
+        self.0.get(&branch.key())
     }
 
-    fn is_leaf(&self, branch: Branch) -> bool {
-        branch.depth == DEPTH_MAX || self.marks(branch).nth(LEAF_MARKS_MAX).is_none()
+    fn summary(self, branch: Branch) -> Result<Summary> {
+        if let Some(children) = self.children(branch)? {
+            return Ok(sum_up(&children));
+        }
+        let hashes = self.0.rows(branch.range()).map(|row| tables::id_in(&row?.0));
+        let hashes = hashes.collect::<Result<Vec<_>>>()?;
+        Ok((hashes.len() as u64, Digest::of("creatura leaf", &[hashes.as_flattened()])))
     }
+
+    /// Stages marks that have come or gone, and the digests above them.
+    pub(crate) fn change(tables: &mut Tables, marks: &BTreeMap<Mark, bool>) -> Result<()> {
+        let mut positions = Vec::with_capacity(marks.len());
+        for (mark, is_present) in marks {
+            let (position, hash) = mark.position();
+            let key = Table::Marks.at(&position.to_be_bytes()).and(&hash.0);
+            match is_present {
+                true => tables.put(key, mark),
+                false => _ = tables.remove(key)?,
+            }
+            positions.push(position);
+        }
+        positions.sort_unstable();
+        if positions.is_empty() { Ok(()) } else { Self::mend(tables, Branch::ROOT, &positions) }
+    }
+
+    /// Brings a branch up to date, in which marks at these `positions` have changed.
+    fn mend(tables: &mut Tables, branch: Branch, mut positions: &[u128]) -> Result<()> {
+        let known = Frontier(tables).children(branch)?;
+        let is_small =
+            || Ok(tables.rows(branch.range()).nth(LEAF_MARKS_MAX).transpose()?.is_none());
+        if known.is_none() && (branch.depth == DEPTH_MAX || (is_small() as Result<bool>)?) {
+            return Ok(());
+        }
+        let mut children = known.unwrap_or([(0, Digest([0; 32])); 16]);
+        for (summary, child) in children.iter_mut().zip(branch.children()) {
+            let its;
+            (its, positions) =
+                positions.split_at(positions.partition_point(|it| *it <= child.last()));
+            if known.is_none() || !its.is_empty() {
+                Self::mend(tables, child, its)?;
+                *summary = Frontier(tables).summary(child)?;
+            }
+        }
+        if sum_up(&children).0 <= LEAF_MARKS_MAX as u64 {
+            return tables.remove(branch.key()).map(drop);
+        }
+        tables.put(branch.key(), &children);
+        Ok(())
+    }
+}
+
+fn sum_up(children: &[Summary; 16]) -> Summary {
+    let digests = children.map(|(_, digest)| digest.0);
+    let count = children.iter().map(|(count, _)| count).sum();
+    (count, Digest::of("creatura branch", &[digests.as_flattened()]))
 }

@@ -7,7 +7,8 @@
 //! | found or join a fleet | [`Identity`], and the [`trust`] module |
 //! | write and read | [`Ledger::append`], [`Ledger::lines`] |
 //! | move entries between ledgers | [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`], [`sync`] |
-//! | shut a machine out | [`Ledger::ban`], [`Ledger::weigh_revocation`], [`Ledger::revoke`] |
+//! | shut a machine out | [`Ledger::ban`], [`fleet::Weighing`], [`Ledger::revoke`], [`Ledger::resettle`] |
+//! | spare a runner the history | [`checkpoint`] |
 //! | seal a file | [`files`] |
 //! | keep a ledger | [`store`], [`Ledger::verify`], [`Ledger::export`] |
 //!
@@ -46,7 +47,9 @@ pub use entry::{Entry, NUMBER_MAX, PAYLOAD_BYTES_MAX};
 pub use flaw::Flaw;
 pub use id::{ArticleId, BadId, CellId, Digest, EntryId, FleetId, Order, OwnerId, Place, VesselId};
 pub use ledger::read::{Filter, Line, Lines};
-pub use ledger::{Ledger, fleet::Author, incarnation::Witness, revocation::Revoked, view};
+pub use ledger::{
+    Ledger, checkpoint, fleet::Author, incarnation::Witness, revocation::Revoked, view,
+};
 pub use time::{CLOCK_SKEW_MAX, Timestamp, Uptime};
 pub use trust::{CellKey, Identity, Name, OwnerKey};
 use {fleet::*, sync::*, trust::*};
@@ -54,7 +57,8 @@ use {fleet::*, sync::*, trust::*};
 /// What a ledger says of the fleet's machines, and of revoking one.
 pub mod fleet {
     pub use crate::ledger::fleet::{Activity, BadTicket, Vessel};
-    pub use crate::ledger::revocation::{Keep, Kept, REASON_BYTES_MAX, Verdicts};
+    pub use crate::ledger::revocation::REASON_BYTES_MAX;
+    pub use crate::ledger::weighing::{Keep, Kept, Verdicts, Weighing};
     pub use crate::ledger::{chain::Fork, incarnation::Incarnation};
 }
 

@@ -69,8 +69,32 @@ declare_tables! {
         Revocations = b'r',
         /// Vessel id or hub's key → its earliest ban.
         Bans = b'3',
-        /// Hash of vessel and decree, place → nothing.
+        /// Hash of vessel and decree, an entry that it reaches, as by [`Table::filing`] → nothing.
         Reached = b'e',
+        /// That hash, the place of one that it reaches and that is not here → nothing.
+        Awaited = b'O',
+        /// That hash, a place from which its marks are still to be set → nothing.
+        Walks = b'U',
+        /// Vessel id → how far its entries have been sorted since its last revocation.
+        Sweeps = b'V',
+        /// Nothing → where in the log the last step of any revocation lies, and the count of arrivals after it.
+        LastStep = b')',
+        /// Id of a cell that has written here → nothing.
+        Writers = b'[',
+        /// On a hub: nothing → how far its checkpoint has come.
+        Checkpoint = b'*',
+        /// On a hub: nothing → the extract of all that is open.
+        OpenNote = b'(',
+        /// On a hub: topic, part → the series of its extract, and that.
+        Notes = b'&',
+        /// On a runner: a topic that it needs → nothing.
+        Sought = b'<',
+        /// On a runner: hub's key → how far it has that log; with a topic that it has had from there → nothing.
+        Followed = b'>',
+        /// On a runner: nothing, once it has fetched a whole ledger → nothing.
+        Whole = b']',
+        /// Vessel id, cell id → nothing.
+        CellsOf = b'Z',
         /// Hub's key, time, article id → the announcement.
         Hubs = b'u',
         /// Cell id → its count of entries and its latest time.
@@ -79,7 +103,13 @@ declare_tables! {
         Tips = b't',
         /// Place → nothing.
         Gaps = b'g',
-        /// Cell id → the lowest sequence number at which it has two entries.
+        /// Place that several entries name → how many, less one.
+        Siblings = b'J',
+        /// Position and hash of a mark of the frontier → the mark.
+        Marks = b'F',
+        /// Branch of the frontier that is no leaf → each child's count of marks and digest.
+        Branches = b'Q',
+        /// Cell id, a sequence number at which it has several entries → nothing.
         Forks = b'f',
         /// An entry, as by [`Key::listing`] → its number of arrival.
         Timeline = b'o',
@@ -91,6 +121,18 @@ declare_tables! {
 /// A key, or the beginning of several.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Key(Vec<u8>);
+
+impl From<Vec<u8>> for Key {
+    fn from(stored: Vec<u8>) -> Self {
+        Self(stored)
+    }
+}
+
+impl AsRef<[u8]> for Key {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
 
 impl Table {
     pub(crate) fn place(self, place: Place) -> Key {
@@ -119,7 +161,8 @@ impl Key {
         self.and(&number.to_be_bytes())
     }
 
-    pub(crate) fn place(self, place: Place) -> Self {
+    /// The same for a place.
+    pub fn place(self, place: Place) -> Self {
         self.and(&place.cell.0).number(place.seq).and(&place.id.0)
     }
 
@@ -152,6 +195,14 @@ impl Key {
         }
     }
 
+    /// The same for those that precede it.
+    pub fn before(&self, cursor: Option<Key>) -> KeyRange {
+        match cursor.filter(|cursor| cursor.0.starts_with(&self.0)) {
+            Some(cursor) => (Included(self.0.clone()), Excluded(cursor.0)),
+            None => self.all(),
+        }
+    }
+
     /// The keys that begin with this one and go on with a number below `limit`.
     pub fn below(&self, limit: u64) -> KeyRange {
         (Included(self.0.clone()), Excluded(self.clone().number(limit).0))
@@ -171,7 +222,7 @@ impl Key {
 }
 
 /// The place with which a stored key ends.
-pub(crate) fn place_in(key: &[u8]) -> Result<Place> {
+pub fn place_in(key: &[u8]) -> Result<Place> {
     split_place(key).ok_or_else(unreadable)
 }
 
@@ -187,6 +238,13 @@ pub(crate) fn spot_in(key: &[u8]) -> Result<(u64, u64)> {
 pub(crate) fn may_be_by(key: &[u8], cell: &CellId) -> bool {
     let rest = &key[..key.len().saturating_sub(8 + ID_START_BYTES + POSITION_BYTES)];
     rest.ends_with(&cell.0[..CELL_START_BYTES])
+}
+
+/// Whether it may be of one whose id begins with these hex digits.
+pub(crate) fn id_may_begin(key: &[u8], digits: &str) -> bool {
+    let start = &key[key.len().saturating_sub(ID_START_BYTES + POSITION_BYTES)..];
+    let own = start.iter().take(ID_START_BYTES).flat_map(|byte| [byte >> 4, byte & 15]);
+    own.zip(digits.chars()).all(|(own, digit)| digit.to_digit(16) == Some(own.into()))
 }
 
 /// The id with which a stored key ends.
@@ -267,6 +325,11 @@ impl Tables {
     /// Whether the key is there.
     pub fn has(&self, key: &Key) -> Result<bool> {
         Ok(self.bytes(&key.0)?.is_some())
+    }
+
+    /// Whether any key begins with `prefix`.
+    pub fn has_any(&self, prefix: &Key) -> Result<bool> {
+        Ok(self.rows(prefix.all()).next().transpose()?.is_some())
     }
 
     /// The value at `key`.

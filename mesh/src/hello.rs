@@ -19,15 +19,11 @@ pub static VIEW: View = View {
     name: "addresses",
     derived: &[LATEST],
     add_entry: |ledger, entry, _| index(ledger, entry),
-    take_back: |ledger, cut| {
-        ledger.tables.remove(latest_key(cut.vessel))?;
-        ledger.entries_of(
-            cut.vessel,
-            |ledger, entry, stays| {
-                if stays { index(ledger, entry) } else { Ok(()) }
-            },
-        )
+    take_back: |ledger, entry| match entry.kind() {
+        KIND => ledger.tables.remove(latest_key(ledger.author(entry.cell())?.vessel)).map(drop),
+        _ => Ok(()),
     },
+    keep: index,
     ..View::EMPTY
 };
 

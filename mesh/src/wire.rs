@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use creatura_ledger::checkpoint::{Cursor, Lead, Standing, Topic, Update};
 use creatura_ledger::files::Stock;
 use creatura_ledger::fleet::{BadTicket, Incarnation};
 use creatura_ledger::sync::{Branch, Outline, Page, Want};
@@ -123,6 +124,14 @@ pub(crate) enum Op {
         offset: u64,
         bytes: Blob,
     },
+    /// Asks a hub for extracts of its checkpoint, and for its log from there on.
+    Follow {
+        from: Option<Cursor>,
+        topics: Vec<Topic>,
+        bytes_max: u32,
+    },
+    /// Asks a hub how its checkpoint stands, once it has taken this update.
+    Checkpoint(Option<Update>),
 }
 
 /// What the receiver of a `Compare` should do about entries that only the sender has.
@@ -152,6 +161,10 @@ pub(crate) enum Reply {
     },
     Chunk(Result<Blob, Stock>),
     Stocks(Vec<Stock>),
+    /// `None` if only the whole ledger will do.
+    Led(Option<Lead>),
+    /// `None` if it did not take the update.
+    Checkpoint(Option<Standing>),
 }
 
 /// Why a peer did not serve a request.

@@ -30,7 +30,7 @@ pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 4;
+pub(crate) const API_VERSION: u32 = 5;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -360,7 +360,7 @@ impl Request {
         }
     }
 
-    /// Whether it waits for the network, and so may take any time.
+    /// Whether it waits for the network or takes many steps, and so may take any time.
     pub(crate) fn needs_rounds(&self) -> bool {
         matches!(
             self,
@@ -370,6 +370,7 @@ impl Request {
                 | Self::CallWitnesses(_)
                 | Self::SeatWitnesses(_)
                 | Self::RehearseRevocation(_)
+                | Self::WeighRevocation(_)
                 | Self::Revoke(_)
         )
     }

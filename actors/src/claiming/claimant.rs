@@ -110,6 +110,11 @@ impl Claimant {
         if let Wanted::Renewal(work, known) = self.call.wanted.clone() {
             return self.renew(board, &work, known, now);
         }
+        match &self.call.wanted {
+            Wanted::Key(bid) => board.look_up(&bid.work.key, now)?,
+            Wanted::Offer { key: Some(key), .. } => board.look_up(key, now)?,
+            _ => {}
+        }
         let me = self.cell.vessel();
         let suffices = board.suffices(me, self.needed())?;
         if !current && !suffices {

@@ -27,6 +27,8 @@ pub(crate) enum Step<T> {
     Round(Duration, Goal),
     /// To begin again once the ledger has gained anything, or after this long.
     Park(Duration),
+    /// To be resumed, with no answers, once others have been served.
+    Yield,
     Done(T),
 }
 
@@ -39,6 +41,7 @@ impl<T> Step<T> {
         match self {
             Self::Round(pause, goal) => Step::Round(pause, goal),
             Self::Park(span) => Step::Park(span),
+            Self::Yield => Step::Yield,
             Self::Done(outcome) => Step::Done(change(outcome)),
         }
     }

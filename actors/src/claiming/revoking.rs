@@ -3,8 +3,10 @@
 //! The ban goes to a majority first. After that the node can have nothing more confirmed or
 //! renewed, and this ledger holds all that it has. Only then are its chains cut.
 
-use creatura_board::Board;
+use std::task::Poll;
+
 use creatura_board::quorum::{Attendance, Tally};
+use creatura_board::{Board, Drafting};
 use creatura_ledger::fleet::Verdicts;
 use creatura_ledger::store::Result;
 use creatura_ledger::{OwnerKey, Timestamp, VesselId};
@@ -21,6 +23,8 @@ pub(crate) struct Revoking {
     me: VesselId,
     call: Revoke,
     repeats: u32,
+    /// Once a majority has its ban, its revocation is written; with whether some were missing.
+    drafting: Option<(Drafting, bool)>,
     /// Once its chains are cut, its seat is filled.
     seating: Option<(Seating, Verdicts)>,
 }
@@ -37,14 +41,17 @@ impl Revoking {
     ) -> Result<(Self, Goal)> {
         board.ban(&owner, call.node, &call.reason, now)?;
         let goal = Goal::Without(call.node);
-        Ok((Self { owner, me, call, repeats: 0, seating: None }, goal))
+        Ok((Self { owner, me, call, repeats: 0, drafting: None, seating: None }, goal))
     }
 
     pub(crate) fn resume(&mut self, board: &mut Board, answers: &Answers, now: Timestamp) -> Next {
         if let Some((seating, verdicts)) = &mut self.seating {
             return Ok(seating.resume(board, answers, now)?.map(|_| Ok(verdicts.clone())));
         }
-        let Revoke { node, reason, keep, force } = &self.call;
+        if self.drafting.is_some() {
+            return self.draft(board, now);
+        }
+        let Revoke { node, keep, force, .. } = &self.call;
         if answers.poll.quorum != board.quorum()? {
             self.repeats += 1;
             return Ok(match self.repeats {
@@ -59,14 +66,21 @@ impl Revoking {
         if !missing.is_empty() && !force {
             return Ok(Step::Done(Err(Obstacle::Missing(missing))));
         }
-        let Some(verdicts) = board.weigh_revocation(*node, keep)? else {
-            return Ok(Step::Done(Err(Obstacle::Contested)));
+        self.drafting = Some((Drafting::new(*node, keep.clone()), !missing.is_empty()));
+        self.draft(board, now)
+    }
+
+    fn draft(&mut self, board: &mut Board, now: Timestamp) -> Next {
+        let Some((drafting, is_forced)) = &mut self.drafting else { return Ok(Step::Yield) };
+        let verdicts = match drafting.step(board, &self.owner, &self.call.reason, now)? {
+            Poll::Pending => return Ok(Step::Yield),
+            Poll::Ready(None) => return Ok(Step::Done(Err(Obstacle::Contested))),
+            Poll::Ready(Some(verdicts)) => verdicts,
         };
-        board.revoke(&self.owner, *node, reason, &verdicts.tips, now)?;
-        if !is_witness {
+        if !board.quorum()?.nodes().contains(&self.call.node) {
             return Ok(Step::Done(Ok(verdicts)));
         }
-        let seating = Seating::new(self.owner.clone(), self.me, Choice::Keep, !missing.is_empty());
+        let seating = Seating::new(self.owner.clone(), self.me, Choice::Keep, *is_forced);
         self.seating = Some((seating, verdicts));
         Ok(Step::round(Goal::Sets(Vec::new())))
     }

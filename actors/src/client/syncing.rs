@@ -39,7 +39,15 @@ impl Client {
     /// Syncs with `targets`, or with the whole fleet. Fails if there was somebody to reach, and
     /// nobody was reached.
     pub async fn sync(&self, targets: Vec<Target>) -> Result<Exchange> {
-        let done = self.run(Operation::Sync, targets).await?;
+        self.insist(Operation::Sync, targets).await
+    }
+
+    pub(super) async fn insist(
+        &self,
+        operation: Operation,
+        targets: Vec<Target>,
+    ) -> Result<Exchange> {
+        let done = self.run(operation, targets).await?;
         let is_hub = |target: &Target| match target {
             Target::Vessel(id) => done.status.is_hub(*id),
             other => matches!(other, Target::Hub(_)),
@@ -61,8 +69,17 @@ impl Client {
 
     /// Brings a runner's ledger up to date. Any other vessel has its own.
     pub async fn refresh(&self) -> Result<()> {
+        self.refresh_by(Operation::Sync).await
+    }
+
+    /// The same for just what is held or offered, and for what the runner has claimed.
+    pub async fn refresh_open(&self) -> Result<()> {
+        self.refresh_by(Operation::Report).await
+    }
+
+    async fn refresh_by(&self, operation: Operation) -> Result<()> {
         if self.is_runner()? {
-            let synced = self.sync(Vec::new()).await;
+            let synced = self.insist(operation, Vec::new()).await;
             synced.map_err(|why| why.during("a runner works through its hub"))?;
         }
         Ok(())

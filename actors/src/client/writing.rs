@@ -4,6 +4,7 @@ use creatura_board::lease::Term;
 use creatura_board::offers::{Offer, Offered};
 use creatura_board::{Act, Acted, Bid, ClaimView, Denial, Work};
 use creatura_ledger::EntryId;
+use creatura_mesh::Operation;
 
 use super::{ClaimRequest, Client};
 use crate::Result;
@@ -131,7 +132,7 @@ impl Client {
         }
         if !written.acted.entries.is_empty() && self.is_runner()? {
             let at_stake = "it is written only on this runner, and is lost with it unless `creatura cell sync` succeeds";
-            self.sync(Vec::new()).await.map_err(|why| why.during(at_stake))?;
+            self.insist(Operation::Report, Vec::new()).await.map_err(|why| why.during(at_stake))?;
             written.unheard = false;
         }
         Ok(written)

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use creatura_board::{Board, Process};
 use creatura_ledger::files::FileStore;
-use creatura_ledger::store::{Meter, Store};
+use creatura_ledger::store::{Meter, NO_METER, Store};
 use creatura_ledger::sync::Batch;
 use creatura_ledger::trust::{Contact, Membership, Token, VesselKeys};
 use creatura_ledger::view::View;
@@ -83,8 +83,7 @@ pub struct Home {
 impl Home {
     /// The home at `path`, which need not exist yet.
     pub fn new(path: &Path) -> Result<Self> {
-        let home =
-            |path| Self { path, views: &[], on_wait: |_| {}, meter: |_| Box::new(|_, _| {}) };
+        let home = |path| Self { path, views: &[], on_wait: |_| {}, meter: NO_METER };
         std::path::absolute(path).map(home).map_err(Error::at(path))
     }
 
@@ -288,7 +287,8 @@ impl Home {
         let mut board = self.open_store(me)?;
         board.set_uptime(machine::uptime(), me.is_runner());
         prepare(&mut board, me, machine::chance());
-        // A node does this as it goes. On a full disk it can wait.
+        // A node does these as it goes. On a full disk they can wait.
+        _ = board.resettle(machine::now());
         _ = board.end_lingering(machine::now());
         Ok(board)
     }

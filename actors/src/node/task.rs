@@ -1,13 +1,16 @@
 //! What can wait for a round, and what each does with one.
 
+use std::task::Poll;
+
 use creatura_board::contest::Unsettled;
 use creatura_board::quorum::{Attendance, Tally};
 use creatura_board::{Board, Denial};
 use creatura_ledger::VesselId;
+use creatura_ledger::fleet::Weighing;
 use creatura_mesh::Synced;
 
 use super::rounds::StepContext;
-use crate::api::{Choice, Claimed, Request, Response, SeatWitnesses, Told};
+use crate::api::{Choice, Claimed, Request, Response, SeatWitnesses, Told, WeighRevocation};
 use crate::claiming::{Answers, Claimant, Goal, Revoking, Seating, Step};
 use crate::{Result, authority};
 
@@ -18,6 +21,7 @@ pub(super) enum Task {
     CallWitnesses,
     Seat(Box<Seating>, After),
     Rehearse(VesselId),
+    Weigh(Box<Weighing>),
     Revoke(Box<Revoking>),
     /// The upkeep's round, for these claims and for any roll that is called.
     Settle(Vec<Unsettled>),
@@ -37,10 +41,17 @@ pub(super) enum After {
 pub(super) type Next = Result<Step<Option<Response>>>;
 
 impl Task {
-    /// The task for `request`, which is neither a claim nor an operation, and its first round.
-    pub(super) fn begin(cx: &mut StepContext<'_>, request: Request) -> Result<(Self, Goal)> {
+    /// The task for `request`, which is neither a claim nor an operation, and its first round if it needs one.
+    pub(super) fn begin(
+        cx: &mut StepContext<'_>,
+        request: Request,
+    ) -> Result<(Self, Option<Goal>)> {
         let me = &cx.parts.me;
-        Ok(match request {
+        let (task, goal) = match request {
+            Request::WeighRevocation(WeighRevocation { node, keep }) => {
+                authority::revoking_key(cx.board, me, node)?;
+                return Ok((Self::Weigh(Weighing::new(node, keep).into()), None));
+            }
             Request::CallWitnesses(_) => (Self::CallWitnesses, Goal::Sets(Vec::new())),
             Request::SeatWitnesses(SeatWitnesses { choice, force }) => {
                 let owner = authority::check_choice(cx.board, me, &choice)?.clone();
@@ -58,7 +69,8 @@ impl Task {
                 (Self::Revoke(task.into()), goal)
             }
             _ => (Self::Tell(false), Goal::Majority(None)),
-        })
+        };
+        Ok((task, Some(goal)))
     }
 
     /// Keeps the witness set, if this vessel is the owner's.
@@ -127,6 +139,12 @@ impl Task {
             Self::Rehearse(node) => done(Response::RehearseRevocation(
                 Revoking::at_risk(cx.board, me, *node, answers)?.into(),
             )),
+            Self::Weigh(_) if cx.board.resettle(now)? => Ok(Step::Yield),
+            Self::Weigh(weighing) => match weighing.step(cx.board, |_| {})? {
+                Poll::Pending => Ok(Step::Yield),
+                Poll::Ready(None) => Err(authority::unnamed_entry()),
+                Poll::Ready(Some(verdicts)) => done(Response::WeighRevocation(verdicts.into())),
+            },
             Self::Revoke(revoking) => {
                 let step = revoking.resume(cx.board, answers, now)?;
                 Ok(step.map(|outcome| Some(Response::Revoke(outcome.into()))))

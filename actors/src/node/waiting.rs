@@ -25,6 +25,8 @@ const PASSES_MAX: u32 = 3;
 const SETTLED_MAX: usize = 4096;
 /// How long a waiter keeps its place between two requests.
 const RETURN_TIME_MAX: Duration = Duration::from_millis(1500);
+/// Keeps the next step of a long task out of the keeper's present turn.
+const YIELD_TIME: Duration = Duration::from_millis(1);
 /// How often the owner's node looks at the witness set if anything has changed, and if nothing has.
 const SEATING_INTERVALS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
@@ -41,7 +43,7 @@ pub(super) struct Waiting {
     /// Tasks whose rounds are under way, and those that wait for a time or for news.
     asking: BTreeMap<SyncId, (PendingTask, RoundStart)>,
     paused: Vec<(Duration, PendingTask, Resume)>,
-    /// Answers that wait until what was written last has been passed on.
+    /// Answers that wait until what was written last, or a checkpoint, has been passed on.
     parting: BTreeMap<SyncId, (Reply, Response)>,
     /// Waiters between two requests, each with the time at which it has gone.
     queued: BTreeMap<QueuePlace, (Duration, Claimant)>,
@@ -59,6 +61,7 @@ enum Resume {
     Round(Goal),
     /// Also as soon as the ledger is past this revision.
     Begin(u64),
+    Work,
 }
 
 #[derive(Default)]
@@ -123,7 +126,10 @@ impl Waiting {
             }
             Request::Claim(call) => self.claim(cx, call, chance, reply),
             request => match Task::begin(cx, request) {
-                Ok((task, goal)) => self.ask(cx, PendingTask::new(task, Some(reply)), goal),
+                Ok((task, goal)) => {
+                    let first = goal.map_or(Step::Yield, Step::round);
+                    self.follow(cx, PendingTask::new(task, Some(reply)), Ok(first));
+                }
                 Err(error) => _ = reply.send(Err(error)),
             },
         }
@@ -171,6 +177,7 @@ impl Waiting {
                 (None, _) => {}
                 (Some(job), Resume::Round(goal)) => self.ask(cx, job, goal),
                 (Some(job), Resume::Begin(_)) => self.begin_claim(cx, job),
+                (Some(job), Resume::Work) => self.resume(cx, job, &Answers::default()),
             }
         }
         cx.protocol.handle_written(cx.board, cx.now);
@@ -282,6 +289,7 @@ impl Waiting {
             Ok(Step::Park(span)) => {
                 return self.paused.push((now + span, job, Resume::Begin(cx.board.revision())));
             }
+            Ok(Step::Yield) => return self.paused.push((now + YIELD_TIME, job, Resume::Work)),
             Ok(Step::Done(response)) => Ok(response),
             Err(error) => Err(error),
         };
@@ -295,8 +303,16 @@ impl Waiting {
                     let place = claimed.turn.filter(|_| self.upkeep.is_some());
                     self.queued.extend(place.map(|it| (it, (now + RETURN_TIME_MAX, *claimant))));
                 }
+                let is_sync = matches!(response, Response::RunOperation(_));
+                if let Some(id) =
+                    is_sync.then(|| cx.protocol.start_checkpoints(cx.board, cx.now)).flatten()
+                {
+                    self.parting.insert(id, (reply, response));
                 // With no node, nothing else would pass on a yield or a place in the queue.
-                if self.upkeep.is_none() && revision != cx.board.revision() && !heard.is_empty() {
+                } else if self.upkeep.is_none()
+                    && revision != cx.board.revision()
+                    && !heard.is_empty()
+                {
                     self.parting.insert(cx.start_telling(&heard), (reply, response));
                 } else {
                     _ = reply.send(Ok(response));
@@ -347,7 +363,7 @@ impl Waiting {
         }
         if (is_stale || cx.board.revision() > before) && passes < PASSES_MAX && !reached.is_empty()
         {
-            if call.operation == Operation::Sync && call.targets.is_empty() {
+            if call.targets.is_empty() {
                 call.targets = reached.into_iter().map(Target::Vessel).collect();
             }
             let so_far = Some((passes, synced));

@@ -46,6 +46,30 @@ impl<'a> Indexer<'a> {
 
     /// Takes in an entry. One that `is_new` is also stamped by the steady clock.
     pub(crate) fn index(&mut self, entry: &Entry, payload: &Payload, is_new: bool) -> Result<()> {
+        let (heard, cell) = (self.note_life(entry, payload, is_new)?, entry.cell());
+        let stamps = is_new && self.uptime.is_some();
+        match payload {
+            Payload::Claim(claim)
+                if stamps && (claim.certainty == Certainty::Asking || claim.stall_ms.is_some()) =>
+            {
+                self.stamp(claim_stamp(ClaimRef::new(&claim.work, cell, heard.last.place.id)));
+            }
+            Payload::Progress(step) if stamps && step.delivered => {
+                self.stamp(claim_stamp(ClaimRef::new(&step.work, cell, step.claim)));
+            }
+            Payload::Repository(said) => self.note_repository(entry, said, true)?,
+            _ => {}
+        }
+        self.index_claims(payload, heard)
+    }
+
+    /// Notes when its holder was last heard, and gives that of this entry.
+    pub(super) fn note_life(
+        &mut self,
+        entry: &Entry,
+        payload: &Payload,
+        is_new: bool,
+    ) -> Result<Heard> {
         let (heard, cell) = (Heard::new(entry.order(), self.transaction_time()), entry.cell());
         let stamps = is_new && self.uptime.is_some();
         if payload.is_sign_of_life() {
@@ -67,45 +91,10 @@ impl<'a> Indexer<'a> {
                 }
             }
         }
-        match payload {
-            Payload::Claim(claim)
-                if stamps && (claim.certainty == Certainty::Asking || claim.stall_ms.is_some()) =>
-            {
-                self.stamp(claim_stamp(ClaimRef::new(&claim.work, cell, heard.last.place.id)));
-            }
-            Payload::Progress(step) if stamps && step.delivered => {
-                self.stamp(claim_stamp(ClaimRef::new(&step.work, cell, step.claim)));
-            }
-            Payload::Repository(said) => self.note_repository(entry, said, true)?,
-            _ => {}
-        }
-        self.index_claims(payload, heard)
+        Ok(heard)
     }
 
-    /// Works out again all that is known of a key, after some of its entries became void.
-    pub(crate) fn reindex(&mut self, work: &Work) -> Result<()> {
-        let (id, now) = (work.id(), self.transaction_time());
-        for claim in self.claims_under(&Table::Active.at(&id))? {
-            self.unlist(claim)?;
-        }
-        self.key_record(&id)?.end_key().map(|key| self.tables.remove(key)).transpose()?;
-        // Taking entries away makes no claim lose that had not.
-        self.is_replay = true;
-        use Table::{Claims, Declines, Failures, Intents, Keys, Overlaps};
-        for table in [Claims, Keys, Failures, Declines, Intents, Overlaps] {
-            self.tables.clear(&table.at(&id))?;
-        }
-        for key in self.tables.keys(&work.key.trail(), |key| Ok(key.to_vec()))? {
-            let entry = self.entry_in(&key)?;
-            let (order, payload) = (entry.order(), Payload::of(&entry));
-            if payload.works().any(|it| it == work) {
-                self.index_claims(&payload, Heard::new(order, now))?;
-            }
-        }
-        self.requeue(&id)
-    }
-
-    fn index_claims(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
+    pub(super) fn index_claims(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
         let (order, cell) = (heard.last, heard.last.place.cell);
         let named = |work: &Work, id: EntryId| ClaimRef::new(work, cell, id);
         match payload {
@@ -208,7 +197,7 @@ impl<'a> Indexer<'a> {
         for other in overlaps(claim, &record, &key) {
             self.tables.put(other.under(overlaps_key(&claim.work, terms.cycle)), &());
         }
-        if record.end().is_some() || record.certainty == Some(Certainty::Confirmed) {
+        if record.raises_generation() {
             key.generation = key.generation.max(terms.generation);
         }
         // One that was told nothing never held the work.
@@ -223,6 +212,13 @@ impl<'a> Indexer<'a> {
         }
         key.lost = key.lost.max(record.lost.map(|(order, winner)| (order, winner, claim)));
         self.tables.put(Table::Keys.at(&claim.work), &key);
+        if record.taken.is_some() {
+            let row = claim.under(Table::Unanswered.at(&claim.work).number(terms.cycle));
+            match record.released.or(record.yielded) {
+                None => self.tables.put(row, &()),
+                Some(_) => _ = self.tables.remove(row)?,
+            }
+        }
         if record.is_active() {
             return Ok(());
         }
@@ -241,7 +237,7 @@ impl<'a> Indexer<'a> {
     }
 
     /// Takes a claim out of the lists of those that are active.
-    fn unlist(&mut self, claim: ClaimRef) -> Result<()> {
+    pub(super) fn unlist_claim(&mut self, claim: ClaimRef) -> Result<()> {
         let listed = self.tables.get::<(Vec<Key>, bool)>(&claim.under(Table::Active.key()))?;
         let (lists, reserves) = listed.unwrap_or_default();
         if reserves {
@@ -256,7 +252,7 @@ impl<'a> Indexer<'a> {
         for table in [Table::Asked, Table::Terms, Table::ClaimStamps] {
             self.tables.remove(claim.under(table.key()))?;
         }
-        self.unlist(claim)
+        self.unlist_claim(claim)
     }
 }
 

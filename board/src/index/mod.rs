@@ -1,16 +1,16 @@
 //! The board as a view of the ledger: what it does with each entry, article and revocation.
 
 mod claims;
+mod extracts;
 mod notes;
 pub(crate) mod places;
 pub(crate) mod records;
 pub(crate) mod tables;
-
-use std::collections::BTreeMap;
+mod voiding;
 
 use creatura_ledger::store::Result;
 use creatura_ledger::trust::Article;
-use creatura_ledger::view::{Arrival, Cut, View};
+use creatura_ledger::view::{Arrival, View};
 use creatura_ledger::{Entry, Ledger, codec};
 use serde_json::from_slice;
 
@@ -21,13 +21,21 @@ use crate::{Payload, WorkKey};
 
 pub(crate) static VIEW: View = View {
     name: "board",
-    version: 2,
+    version: 3,
     derived: DERIVED,
     local: LOCAL,
     uncopied: UNCOPIED,
     add_entry,
     add_article,
-    take_back,
+    note_cut: |ledger, vessel| {
+        Indexer::new(ledger).stamp(Table::Lingering.at(&vessel.0));
+        Ok(())
+    },
+    take_back: |ledger, entry| Indexer::new(ledger).take_back(entry),
+    keep: |ledger, entry| Indexer::new(ledger).keep(entry),
+    tidy: Indexer::tidy,
+    extract: extracts::changed,
+    open: extracts::open,
     ..View::EMPTY
 };
 
@@ -51,47 +59,19 @@ fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
     let (id, mut indexer, (kind, bytes)) = (article.id(), Indexer::new(ledger), article.body());
     let noted = match kind {
         OFFER => from_slice(bytes).ok().map(|offer| indexer.note_offer(id, &offer)),
-        WITHDRAWAL => from_slice(bytes).ok().map(|withdrawn| indexer.note_withdrawal(&withdrawn)),
+        WITHDRAWAL => {
+            from_slice(bytes).ok().map(|withdrawn| indexer.note_withdrawal(id, &withdrawn))
+        }
         WITNESSES => codec::decode_start(bytes).map(|set| indexer.note_witnesses(id, &set)),
         FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
-        EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(eviction)),
+        EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(id, eviction)),
         DISMISSAL => codec::decode_start(bytes).map(|tips| indexer.note_dismissal(tips)),
         _ => None,
     };
+    if ![OFFER, WITHDRAWAL, EVICTION, DISMISSAL].contains(&kind) {
+        indexer.tables.put(Table::Lasting.at(&id.0), &());
+    }
     noted.unwrap_or(Ok(()))
-}
-
-/// A maximum can't be lowered, so each key that the vessel has touched is worked out again.
-fn take_back(ledger: &mut Ledger, cut: Cut) -> Result<()> {
-    if cut.is_first {
-        Indexer::new(ledger).stamp(Table::Lingering.at(&cut.vessel.0));
-    }
-    for cell in ledger.cells_of(cut.vessel)? {
-        ledger.tables.clear(&Table::Heard.at(&cell.0))?;
-    }
-    let mut works = BTreeMap::new();
-    ledger.entries_of(cut.vessel, |ledger, entry, stays| {
-        let payload = Payload::of(entry);
-        works.extend(payload.works().map(|work| (work.id(), work.clone())));
-        if stays {
-            return Indexer::new(ledger).index(entry, &payload, false);
-        }
-        match &payload {
-            Payload::Repository(said) => {
-                Indexer::new(ledger).note_repository(entry, said, false)?
-            }
-            Payload::Claim(claim) => {
-                let cell = Table::Heeded.at(&entry.cell().0);
-                claim
-                    .lost
-                    .iter()
-                    .try_for_each(|id| ledger.tables.remove(cell.clone().and(&id.0)).map(drop))?;
-            }
-            _ => {}
-        }
-        lists(&payload).into_iter().try_for_each(|list| ledger.unlist(list, entry))
-    })?;
-    works.values().try_for_each(|work| Indexer::new(ledger).reindex(work))
 }
 
 /// The board's lists that have an entry with this payload.

@@ -26,8 +26,8 @@ impl Indexer<'_> {
         self.requeue(&work)
     }
 
-    pub(crate) fn note_withdrawal(&mut self, withdrawal: &Withdrawal) -> Result<()> {
-        self.tables.put(Table::Withdrawn.at(&withdrawal.work.id()).and(&withdrawal.offer.0), &());
+    pub(crate) fn note_withdrawal(&mut self, id: ArticleId, withdrawal: &Withdrawal) -> Result<()> {
+        self.raise(Table::Withdrawn.at(&withdrawal.work.id()).and(&withdrawal.offer.0), id)?;
         self.requeue(&withdrawal.work.id())
     }
 
@@ -78,8 +78,8 @@ impl Indexer<'_> {
         floors.into_iter().try_for_each(|(work, floor)| self.raise(Table::Floors.at(&work), floor))
     }
 
-    pub(crate) fn note_eviction(&mut self, eviction: Eviction) -> Result<()> {
-        self.raise(eviction.claim.under(Table::Evictions.key()), eviction.reason)
+    pub(crate) fn note_eviction(&mut self, id: ArticleId, eviction: Eviction) -> Result<()> {
+        self.raise(eviction.claim.under(Table::Evictions.key()), (eviction.reason, id))
     }
 
     pub(crate) fn note_dismissal(&mut self, tips: Vec<EntryId>) -> Result<()> {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{Digest, Entry, EntryId, Ledger};
+use creatura_ledger::{Digest, Entry, EntryId, Ledger, Place};
 use serde::{Deserialize, Serialize};
 
 use crate::index::Indexer;
@@ -18,6 +18,8 @@ use crate::{ClaimRef, Paths, Repo, Repository};
 /// Of one entry, and of all that are read for one name.
 const MARKS_MAX: usize = 64;
 const ROWS_MAX: usize = 4096;
+/// Follows every vessel and place in a key.
+const PAST_SAYERS: &[u8] = &[0xff; 65];
 /// Deeper folders are not told apart.
 const STEM_NAMES_MAX: usize = 12;
 
@@ -63,7 +65,7 @@ impl Indexer<'_> {
         for (mark, spelled) in said.marks() {
             let [marks, marked] =
                 [Table::Marks.at(&name).and(&mark), Table::Marked.at(&mark).and(&name)]
-                    .map(|key| key.and(&vessel.0).and(&place.id.0));
+                    .map(|key| key.and(&vessel.0).place(place));
             if stays {
                 self.tables.put(marks, &spelled);
                 self.tables.put(marked, &said.repo);
@@ -107,13 +109,25 @@ pub(crate) fn names_of(ledger: &Ledger, repo: &Repo) -> Result<Vec<Repo>> {
                 });
                 marks.push(*other);
                 // Past all other vessels that have said the same.
-                cursor = Some(list.clone().and(other).and(&[0xff; 65]));
+                cursor = Some(list.clone().and(other).and(PAST_SAYERS));
             }
         }
         seen.insert(mark);
     }
     names.remove(repo);
     Ok([repo.clone()].into_iter().chain(names).collect())
+}
+
+/// For each thing that is known of a repository, one entry that says it.
+pub(crate) fn introductions(ledger: &Ledger) -> Result<Vec<Place>> {
+    let (mut places, mut cursor) = (Vec::new(), None);
+    while let Some(row) = ledger.tables.rows(Table::Marks.key().after(cursor.take())).next() {
+        let key = row?.0;
+        let said = key[1..].first_chunk::<32>().ok_or_else(tables::dangling)?;
+        places.push(tables::place_in(&key)?);
+        cursor = Some(Table::Marks.at(said).and(PAST_SAYERS));
+    }
+    Ok(places)
 }
 
 /// Whether a first commit of `repo` is known, by which its other names would be found.

@@ -5,7 +5,7 @@
 
 use creatura_ledger::store::Result;
 use creatura_ledger::{
-    ArticleId, Blob, CLOCK_SKEW_MAX, CellId, EntryId, Ledger, Name, Order, Place, Timestamp,
+    ArticleId, Blob, CLOCK_SKEW_MAX, CellId, Entry, EntryId, Ledger, Name, Order, Place, Timestamp,
     Uptime, VesselId,
 };
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,22 @@ use crate::{Certainty, ClaimRef, Offer, Paths, Payload};
 impl ClaimRef {
     pub(crate) fn under(self, prefix: Key) -> Key {
         prefix.and(&self.work).and(&self.cell.0).and(&self.id.0)
+    }
+
+    /// The claims whose records an entry goes into.
+    pub(crate) fn named_by(entry: &Entry, payload: &Payload) -> Vec<Self> {
+        let own = |work, id| Self::new(work, entry.cell(), id);
+        match payload {
+            Payload::Claim(claim) => vec![own(&claim.work, entry.place().id)],
+            Payload::Progress(it) | Payload::Release(it) | Payload::Handoff(it) => {
+                vec![own(&it.work, it.claim)]
+            }
+            Payload::Stand(it) | Payload::Yield(it) => vec![own(&it.work, it.claim)],
+            Payload::Confirm(it) => {
+                it.takes.iter().map(|loser| loser.name()).chain([own(&it.work, it.claim)]).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// The claim with which a stored key ends.
@@ -65,6 +81,11 @@ impl ClaimRecord {
     pub(crate) fn end(&self) -> Option<(bool, Order)> {
         let undone = self.handed_off.max(self.taken).map(|order| (false, order));
         self.released.map(|order| (true, order)).or(undone)
+    }
+
+    /// Whether its generation counts as used.
+    pub(crate) fn raises_generation(&self) -> bool {
+        self.end().is_some() || self.certainty == Some(Certainty::Confirmed)
     }
 
     pub(crate) fn is_active(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The board's tables in the ledger's store.
 
-pub(crate) use creatura_ledger::view::{Key, dangling, id_in, value};
+pub(crate) use creatura_ledger::view::{Key, dangling, id_in, place_in, value};
 
 creatura_ledger::declare_tables! {
     /// Those that follow from the entries and articles alone.
@@ -25,7 +25,7 @@ creatura_ledger::declare_tables! {
         Alike = b'~',
         /// Time at which a key's last claim ended, work's id → nothing. Files are left out.
         Ends = b'$',
-        /// Hash of a repository, hash of a mark of it, vessel id, entry id → the mark, if it is a name.
+        /// Hash of a repository, hash of a mark of it, vessel id, an entry's place → the mark, if it is a name.
         Marks = b'+',
         /// The same with the hashes changed round → the repository.
         Marked = b'=',
@@ -37,7 +37,7 @@ creatura_ledger::declare_tables! {
         Offers = b'b',
         /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
         Queue = b'q',
-        /// Work's id, offer → nothing.
+        /// Work's id, offer → the article that withdrew it.
         Withdrawn = b'y',
         /// Work's id, offer, the entry of a claim that failed it → nothing.
         Failures = b'z',
@@ -53,7 +53,7 @@ creatura_ledger::declare_tables! {
         Floors = b'4',
         /// Claim with a command, and whether it is a stop → the entry that says how to end it.
         Intents = b'5',
-        /// Claim → why the owner evicted it.
+        /// Claim → why the owner evicted it, and by which article.
         Evictions = b'6',
         /// Entry id of a waiter → its number, its work's id and its paths.
         Waiters = b'7',
@@ -61,6 +61,12 @@ creatura_ledger::declare_tables! {
         Passed = b'8',
         /// Work's id, cycle, a claim that was held beside another → nothing.
         Overlaps = b'9',
+        /// Work's id that has lost entries to a revocation → the work, and how far it has been redone.
+        Stale = b'%',
+        /// Work's id, cycle, a claim that was taken over and that its holder could yet release → nothing.
+        Unanswered = b'-',
+        /// Id of an article that is not about one piece of work or one fork → nothing.
+        Lasting = b':',
     }
     /// Those that hold when things arrived here, and what only this vessel knows.
     LOCAL {

@@ -98,7 +98,7 @@ impl Board {
     }
 
     fn take_news(&self, agenda: &mut Agenda, me: VesselId) -> Result<()> {
-        let (end, articles) = (self.arrival_count(), self.article_revision());
+        let (end, articles) = (self.arrival_count(), self.upheavals());
         let seen = agenda.seen.replace((end, articles));
         let mut from =
             seen.filter(|seen| seen.1 == articles && end - seen.0 <= NEWS_MAX).map(|it| it.0);

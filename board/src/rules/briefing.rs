@@ -8,9 +8,9 @@ use crate::index::places::has_history;
 use crate::index::tables::{Key, Table};
 use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, Warning};
 
-const LINES_MAX: usize = 5;
+pub(crate) const LINES_MAX: usize = 5;
 /// How far back it looks among the key's own entries, and among all warnings.
-const LOOK_BACK_MAX: usize = 256;
+pub(crate) const LOOK_BACK_MAX: usize = 256;
 
 /// The state of a piece of work as its new holder finds it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

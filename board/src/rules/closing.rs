@@ -5,7 +5,7 @@
 
 use creatura_ledger::fleet::REASON_BYTES_MAX;
 use creatura_ledger::store::Result;
-use creatura_ledger::{CellKey, Name, Order, OwnerKey, Timestamp, codec};
+use creatura_ledger::{ArticleId, CellKey, Name, Order, OwnerKey, Timestamp, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::index::records::{Records, intent_key};
@@ -102,7 +102,8 @@ impl Board {
     }
 
     pub(crate) fn recall(&self, claim: ClaimRef) -> Result<Option<Recall>> {
-        if let Some(reason) = self.tables.get(&claim.under(Table::Evictions.key()))? {
+        let eviction = self.tables.get::<(_, ArticleId)>(&claim.under(Table::Evictions.key()))?;
+        if let Some((reason, _)) = eviction {
             return Ok(Some(Recall { is_eviction: true, reason }));
         }
         let stop = self.intent(claim, true)?;

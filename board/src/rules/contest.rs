@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use creatura_ledger::store::Result;
 use creatura_ledger::{
-    ArticleId, CellKey, EntryId, NUMBER_MAX, Name, Timestamp, VesselId, Witness,
+    ArticleId, CellKey, EntryId, NUMBER_MAX, Name, Order, Timestamp, VesselId, Witness,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use crate::index::tables::{self, Table};
 use crate::rules::act::{Judged, Writer};
 use crate::{
     Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Rival,
-    Tally, Term, Verdict, Work,
+    Tally, Term, Verdict, Work, WorkKey,
 };
 
 /// The lease of a claim that names none.
@@ -179,13 +179,16 @@ pub(crate) struct Rivals {
     pub(crate) open: Vec<ClaimView>,
     /// The highest generation that it must be above.
     floor: u64,
+    /// Those of the live ones that a revocation under way may yet make void, or has revived for a moment.
+    passing: Vec<Order>,
 }
 
 impl Rivals {
     /// The claim to which `own` has lost for good. One that is still asking may yet yield.
     pub(crate) fn winner(&self, own: &ClaimView) -> Option<&ClaimView> {
         let beats = |it: &&ClaimView| it.is_granted() && it.rank() < own.rank();
-        self.done.as_ref().or(self.live.first().filter(beats))
+        let best = self.live.iter().find(|it| !self.passing.contains(&it.claim));
+        self.done.as_ref().or(best.filter(beats))
     }
 }
 
@@ -212,6 +215,11 @@ impl Board {
             let claim = board.stage_bid(Writer { cell, session, now }, bid, certainty)?;
             Ok(claim.inspect(|claim| board.stage_watch(*claim, process)))
         })
+    }
+
+    /// On a runner, has each later round bring all that a claim on `key` must know.
+    pub fn look_up(&mut self, key: &WorkKey, now: Timestamp) -> Result<()> {
+        if self.is_fresh { self.seek(key.hash(), now) } else { Ok(()) }
     }
 
     /// Yields `cell`'s claim, of which its holder has not been told.
@@ -244,6 +252,7 @@ impl Board {
         bid: Bid,
         certainty: Certainty,
     ) -> Judged<ClaimRef> {
+        self.look_up(&bid.work.key, writer.now)?;
         let view = self.view(&bid.work, writer.now)?;
         // Without a session, two agents that share a cell would both be told yes.
         let is_retried = |claim: &&ClaimView| writer.session.is_some() && writer.owns(claim);
@@ -260,6 +269,9 @@ impl Board {
             }
             self.stage_heartbeat_if_due(writer, own)?;
             return Ok(Ok(own.name()));
+        }
+        if self.is_in_doubt()? {
+            return Ok(Err(Denial::Contested));
         }
         let mut cycle = view.record.cycle();
         match bid.offer.map(|offer| self.admit_taker(writer, &bid.work, offer)).transpose()? {
@@ -339,6 +351,7 @@ impl Board {
             Certainty::Unconfirmed if !witnessed || !rivals.live.is_empty() => {
                 return Ok(Decision::Holds);
             }
+            _ if self.is_in_doubt()? => return Ok(Decision::Waits),
             Certainty::Unconfirmed if outdated => return self.stage_renewal(writer, &own),
             Certainty::Unconfirmed => {}
             Certainty::Asking => {
@@ -410,8 +423,14 @@ impl Board {
         let others = self.overlapping(work, paths, writer.now)?;
         rivals.extend(others.into_iter().filter(|it| writer.session.is_none() || !writer.owns(it)));
         rivals.sort_by_key(ClaimView::rank);
-        let (open, live) = rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
-        Ok(Rivals { done, live, open, floor })
+        let (open, live): (_, Vec<_>) =
+            rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
+        let mut passing = Vec::new();
+        for rival in &live {
+            let passes = self.is_cut(rival.holder.vessel)? && self.is_resettling()?;
+            passing.extend(passes.then_some(rival.claim));
+        }
+        Ok(Rivals { done, live, open, floor, passing })
     }
 
     /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.

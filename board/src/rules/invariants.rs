@@ -6,7 +6,7 @@ use creatura_ledger::store::Result;
 
 use crate::index::records::Records;
 use crate::index::tables::Table;
-use crate::{Board, Certainty, Payload};
+use crate::{Board, Payload};
 
 impl Board {
     /// As [`creatura_ledger::Ledger::assert_invariants`], and the same for claims.
@@ -29,7 +29,9 @@ impl Board {
             if is_listed && let Payload::Claim(made) = self.payload(terms.made.last.place)? {
                 reserving.extend(made.paths.filter(|paths| !paths.globs.is_empty()).map(|_| claim));
             }
-            if record.end().is_some() || record.certainty == Some(Certainty::Confirmed) {
+            if self.tables.has(&Table::Stale.at(&claim.work))? {
+                continue;
+            } else if record.raises_generation() {
                 assert!(
                     key.generation >= terms.generation,
                     "a generation that was used is never free again"

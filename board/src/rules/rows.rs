@@ -332,7 +332,9 @@ impl Board {
             })
         };
         let (holder, session) = (self.author(name.cell)?, claim.session.as_ref());
-        let sign: Heard = self.tables.require(&holder_key(Table::Heard, name.cell, session))?;
+        // A revocation under way may have taken its last entry, and not yet found the one before.
+        let sign = self.tables.get(&holder_key(Table::Heard, name.cell, session))?;
+        let sign = sign.unwrap_or(Heard { since: now, ..made });
         let heard = self.wait_start(&sign_stamp(name.cell, session), sign, now)?;
         let delivered =
             self.wait_start(&claim_stamp(name), record.delivered.unwrap_or(made), now)?;

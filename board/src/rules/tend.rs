@@ -17,6 +17,9 @@ use crate::{
     LINGER_TIME_MAX, Poll, RIVAL_TIME_MAX, Term, Work,
 };
 
+/// How many claims of a revoked vessel are looked at in one go.
+const LINGERING_MAX: usize = 4096;
+
 /// What [`Board::tend_claims`] found.
 #[derive(Clone, Debug, Default)]
 pub struct Tended {
@@ -161,9 +164,15 @@ impl Board {
     /// True if some must stay a while yet.
     fn stage_lingering(&mut self, now: Timestamp) -> Result<bool> {
         let vessels = self.tables.keys(&Table::Lingering.key(), tables::id_in)?;
+        if !vessels.is_empty() && self.is_resettling()? {
+            return Ok(true);
+        }
         let mut any_stays = false;
         for vessel in vessels.into_iter().map(VesselId) {
-            for claim in self.claims_under(&Table::Holders.at(&vessel.0))? {
+            let rows = self.tables.rows(Table::Holders.at(&vessel.0).all()).take(LINGERING_MAX);
+            let claims = rows.map(|row| ClaimRef::ending(&row?.0)).collect::<Result<Vec<_>>>()?;
+            any_stays |= claims.len() == LINGERING_MAX;
+            for claim in claims {
                 let age = now.since(self.revoked_at(vessel, now)?.unwrap_or_default());
                 let stays = self.claim(claim, now)?.map(|claim| match claim.certainty {
                     Certainty::Asking => Duration::ZERO,

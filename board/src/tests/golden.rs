@@ -73,7 +73,8 @@ fn every_format_has_its_golden_bytes() {
         laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::default()).unwrap().unwrap().tips;
     desk.act(claim("void"), 5).unwrap();
     laptop.hear(&desk, 5);
-    laptop.ledger.revoke(&key, desk.me.vessel(), "lost", &tips, at(5)).unwrap();
+    let through = tips.iter().map(|tip| tip.id.to_string()).collect();
+    laptop.draft(desk.me.vessel(), Keep { through, ..Keep::default() }, 5);
     let hub = Contact { vessel: VesselId([6; 32]), addresses: vec!["https://hub.example".into()] };
     laptop.ledger.announce(&key, hub, at(5)).unwrap();
     laptop.ledger.issue_ticket(&[7; 16], at(5)).unwrap();

@@ -1,4 +1,5 @@
 mod board;
+mod checkpoints;
 mod contest;
 mod costs;
 mod golden;
@@ -147,6 +148,17 @@ impl Machine {
 
     fn offer(&mut self, offer: Offer, seconds: u64) -> Result<Offered, Denial> {
         self.ledger.offer(self.me.owner_key().unwrap(), offer, false, at(seconds)).unwrap()
+    }
+
+    /// Writes a revocation, and takes its first step.
+    fn draft(&mut self, vessel: VesselId, keep: Keep, seconds: u64) -> Verdicts {
+        let (mut drafting, owner) = (Drafting::new(vessel, keep), self.me.owner_key().unwrap());
+        loop {
+            let step = drafting.step(&mut self.ledger, owner, "lost", at(seconds)).unwrap();
+            if let std::task::Poll::Ready(verdicts) = step {
+                return verdicts.unwrap();
+            }
+        }
     }
 
     /// Writes bytes that no command would.

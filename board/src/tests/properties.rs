@@ -120,8 +120,6 @@ proptest! {
             let entries = shuffled.by_ref().take(*size).collect();
             let merged = piecemeal.merge(Batch { entries, ..whole.clone() }, at(300)).unwrap();
             prop_assert_eq!(merged.refused.total(), 0);
-            // Loads the frontier, so that it is kept up step by step from here on.
-            piecemeal.digest().unwrap();
             if shuffled.peek().is_none() {
                 break;
             }

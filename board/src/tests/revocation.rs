@@ -8,9 +8,8 @@ use super::properties::{history, seeded, summary};
 use super::*;
 
 fn revoke(owner: &mut Machine, vessel: VesselId, keep: Keep) -> Verdicts {
-    let verdicts = owner.ledger.weigh_revocation(vessel, &keep).unwrap().unwrap();
-    let key = owner.me.owner_key().unwrap().clone();
-    owner.ledger.revoke(&key, vessel, "lost", &verdicts.tips, at(50)).unwrap();
+    let verdicts = owner.draft(vessel, keep, 50);
+    owner.ledger.resettle_all(at(50)).unwrap();
     verdicts
 }
 
@@ -142,6 +141,62 @@ fn a_vessel_with_a_thousand_cells_is_revoked_in_parts() {
     assert_eq!((merged.articles, merged.entries, merged.refused.total()), (4, 1000, 0));
 }
 
+/// `desk` does one key twenty times, and then one more that it never ends. `laptop` then holds the first.
+fn busy_pair() -> (Machine, Machine, EntryId) {
+    let (mut laptop, mut desk) = pair();
+    let mut middle = None;
+    for seconds in 1..=20 {
+        desk.win(Bid { again: true, ..bid("hot") }, seconds);
+        let end = desk.act(release("hot"), seconds).unwrap();
+        middle = middle.or((seconds == 10).then_some(end));
+    }
+    desk.win(bid("left"), 21);
+    laptop.hear(&desk, 22);
+    laptop.win(Bid { again: true, ..bid("hot") }, 23);
+    (laptop, desk, middle.unwrap())
+}
+
+#[test]
+fn each_step_of_a_revocation_is_small_and_leaves_a_board_that_can_be_read() {
+    let (mut laptop, desk, middle) = busy_pair();
+    laptop.ledger.step_entries = 2;
+    let keep = Keep { through: vec![middle.short()], ..Keep::default() };
+    let verdicts = laptop.draft(desk.me.vessel(), keep, 24);
+    assert_eq!((verdicts.cells[0].kept, verdicts.cells[0].void), (30, 32));
+    let (mut steps, mut doubts, mut count) = (0, 0, laptop.ledger.entry_count());
+    while laptop.ledger.resettle(at(24)).unwrap() {
+        assert!(std::mem::replace(&mut count, laptop.ledger.entry_count()) - count <= 2);
+        laptop.ledger.page(true, None, at(24)).unwrap();
+        let held = laptop.ledger.check_held(&laptop.shell(), None, &key("hot"), at(24)).unwrap();
+        assert_eq!(held.map(|claim| claim.generation), Ok(21));
+        if laptop.ledger.is_in_doubt().unwrap() {
+            assert_eq!(laptop.ask(bid("other"), 24), Err(Denial::Contested));
+            doubts += 1;
+        }
+        steps += 1;
+    }
+    assert!(steps > 45 && doubts > 15, "{steps} steps, {doubts} in doubt");
+    assert_eq!((count, laptop.ledger.row_of(&key("left"), at(24))), (32, Ok(None)));
+    assert_eq!(laptop.win(bid("left"), 25).generation, 2);
+
+    let mut at_once = laptop.blank();
+    at_once.merge(everything(&laptop.ledger), at(25)).unwrap();
+    let state = |board: &Board| (board.digest(), ["hot", "left"].map(|it| board.history(&key(it))));
+    assert_eq!(state(&laptop.ledger), state(&at_once));
+    assert_eq!(at_once.history(&key("hot")), Ok((21, 10)));
+}
+
+#[test]
+fn a_claim_is_not_confirmed_while_trusted_entries_may_be_out_of_sight() {
+    let (mut laptop, desk, _) = busy_pair();
+    let asking = laptop.ask(bid("other"), 24).unwrap();
+    laptop.ledger.step_entries = 2;
+    laptop.draft(desk.me.vessel(), Keep::default(), 24);
+    assert_eq!(laptop.decide(asking, 24), Decision::Waits);
+    laptop.ledger.resettle_all(at(24)).unwrap();
+    assert_eq!(laptop.decide(asking, 24), Decision::Holds);
+}
+
 #[test]
 fn a_hub_is_announced_moved_and_revoked() {
     let mut laptop = Machine::founder(1);
@@ -209,10 +264,13 @@ proptest! {
         pieces.sort_by_key(|(rank, _)| **rank);
         let disk = MemoryDisk::default();
         let mut piecemeal = Board::open(disk.open(), laptop.me.owner()).unwrap();
+        piecemeal.step_entries = size;
         for (_, piece) in pieces {
             piecemeal.merge(piece, at(300)).unwrap();
-            piecemeal.digest().unwrap();
+            piecemeal.resettle(at(300)).unwrap();
+            piecemeal.assert_invariants().unwrap();
         }
+        piecemeal.resettle_all(at(300)).unwrap();
         // A newcomer gets only what is relayed, and must come to the same.
         let mut newcomer = laptop.blank();
         newcomer.merge(everything(&piecemeal), at(300)).unwrap();
@@ -220,7 +278,7 @@ proptest! {
         for ledger in [&mut piecemeal, &mut newcomer, &mut reopened] {
             prop_assert_eq!(summary(ledger), summary(&mut at_once));
             prop_assert_eq!((ledger.entry_count(), ledger.verify(None).unwrap().bad), (expected.len() as u64, 0));
-            prop_assert_eq!(ledger.cells(), at_once.cells());
+            prop_assert_eq!((ledger.cells(), ledger.forks()), (at_once.cells(), at_once.forks()));
         }
     }
 }

@@ -154,14 +154,12 @@ fn an_eviction_frees_a_key_at_once_unless_a_command_runs_under_it() {
 #[test]
 fn a_generation_that_a_revocation_makes_void_is_not_used_again() {
     let (mut laptop, mut desk) = pair();
-    let tips = laptop.ledger.weigh_revocation(desk.me.vessel(), &Keep::default()).unwrap().unwrap();
     for seconds in 1..4 {
         desk.win(bid("k"), seconds);
         desk.act(handoff("k"), seconds).unwrap();
     }
     laptop.hear(&desk, 4);
-    let owner = laptop.me.owner_key().unwrap();
-    laptop.ledger.revoke(owner, desk.me.vessel(), "lost", &tips.tips, at(5)).unwrap();
+    laptop.draft(desk.me.vessel(), Keep { nothing: true, ..Keep::default() }, 5);
     assert_eq!(laptop.win(bid("k"), 6).generation, 4);
 }
 

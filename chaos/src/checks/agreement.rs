@@ -41,7 +41,7 @@ struct View {
 }
 
 impl Record {
-    fn open(&self, replica: &Replica<'_>) -> Result<Board> {
+    pub(super) fn open(&self, replica: &Replica<'_>) -> Result<Board> {
         open_board(replica.disk.backup().try_open()?, self.owner)
     }
 
@@ -62,6 +62,10 @@ impl Record {
                 return Check::Agreement.fails(format!(
                     "the ledgers of {one} and {other} differ, with {held} and {count} entries"
                 ));
+            }
+            if ledger.is_resettling()? {
+                let who = &self.names[replica.machine];
+                return Check::Agreement.fails(format!("{who} is still carrying out a revocation"));
             }
             ledgers.push(ledger);
         }

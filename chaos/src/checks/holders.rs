@@ -62,6 +62,12 @@ impl Holders {
         }
     }
 
+    /// The only node of a fleet was put back to a backup, so no disk has this claim of its own.
+    pub(super) fn forget(&mut self, machine: usize, id: EntryId) {
+        let own = self.claims.get_mut(&id).filter(|made| made.machine == machine);
+        own.into_iter().for_each(|made| made.is_given_up = true);
+    }
+
     fn is_sound(&self, machine: usize, since: Duration) -> bool {
         self.lapses.get(&machine).is_none_or(|at| *at < since)
     }

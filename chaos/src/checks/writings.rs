@@ -173,6 +173,9 @@ impl Record {
         let left = BTreeSet::from_iter(left.flat_map(ids_on));
         self.writings.destroyed.extend(ids_on(old).difference(&left));
         let kept = ids_on(new);
+        if self.machines.iter().any(|(id, index)| *index == me && self.is_alone(*id)) {
+            ids_on(old).difference(&kept).for_each(|id| self.holders.forget(me, EntryId(id.0)));
+        }
         let revoked = BTreeSet::from_iter(self.revocations(&kept).map(|(node, _)| *node));
         self.writings.known.retain(|(machine, node), _| *machine != me || revoked.contains(node));
         !ids_on(old).is_subset(&kept)
@@ -181,6 +184,16 @@ impl Record {
     /// Whether a machine's disk holds a revocation of `node`, or of anyone.
     pub(crate) fn knows_revoked(&self, me: usize, node: Option<VesselId>) -> bool {
         self.writings.known.keys().any(|it| it.0 == me && node.is_none_or(|node| node == it.1))
+    }
+
+    /// All that has been written so far.
+    pub(crate) fn written(&self) -> Ids {
+        self.writings.written.keys().copied().collect()
+    }
+
+    /// Whether every other node that the owner has let in is revoked.
+    fn is_alone(&self, me: VesselId) -> bool {
+        self.writings.admitted.iter().all(|node| *node == me || self.is_revoked(*node))
     }
 
     /// Entries and articles that were ever written.
@@ -220,16 +233,27 @@ impl Record {
     }
 
     /// Unless the owner says otherwise, a revocation keeps all that the owner listed of that node.
-    pub(crate) fn check_tips(&self, node: VesselId, listed: &Ids, tips: &[Place]) -> Verdict {
+    /// A restored owner may meanwhile have got back an earlier one, which `disk` then holds.
+    pub(crate) fn check_tips(
+        &self,
+        node: VesselId,
+        (listed, earlier): (&Ids, &Ids),
+        tips: &[Place],
+        disk: &MemoryDisk,
+    ) -> Verdict {
         let (written, reached) = (&self.writings.written, self.reached(tips, |_| true));
+        let listed = listed - &self.void(&(&ids_on(disk) & earlier));
         let mut dropped = listed.difference(&reached).filter_map(|id| written.get(id));
         let Some(lost) = dropped.find(|writing| writing.author == node) else { return Ok(()) };
         Check::Durability
             .fails(format!("a revocation would void {}, which the owner has", lost.what))
     }
 
-    /// No entry that a machine lists may be void by the revocations on its own disk.
+    /// Once a machine has carried out the revocations on its own disk, it lists nothing that they void.
     pub(crate) fn check_revocations(&self, replica: &Replica<'_>) -> Verdict {
+        if self.open(replica)?.is_resettling()? {
+            return Ok(());
+        }
         let void = self.void(&ids_on(replica.disk));
         let Some(id) = self.listed(replica)?.intersection(&void).next().copied() else {
             return Ok(());
@@ -292,7 +316,7 @@ pub(crate) fn logged(disk: &MemoryDisk, start: u64) -> (Vec<Kept>, u64) {
             }
             store::Record::Entry(entry) => kept.push((entry.header, Some(entry.payload))),
             store::Record::End(_) => whole = (kept.len(), start + at as u64),
-            store::Record::Owner(_) | store::Record::Row(..) | store::Record::Resettled => {}
+            store::Record::Owner(_) | store::Record::Row(..) | store::Record::Step(_) => {}
         }
     }
     kept.truncate(whole.0);

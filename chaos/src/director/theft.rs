@@ -84,6 +84,7 @@ impl World {
     pub(super) async fn revoke(&self, thief: usize, keeps_nothing: bool) {
         let node = self.lock().machines[thief].key.id();
         let keep = Keep { nothing: keeps_nothing, ..Keep::default() };
+        let earlier = self.lock().record.written();
         let (tips, listed, replacements) = loop {
             let (listed, replacements) =
                 self.with(|it| (it.record.listed(&it.replica(0)), it.machines[0].replacements));
@@ -103,8 +104,9 @@ impl World {
         };
         let (state, kept) = (&mut *self.lock(), tips.len());
         if !keeps_nothing && state.machines[0].replacements == replacements {
-            let listed = listed.map_err(Into::into);
-            state.judge(listed.and_then(|listed| state.record.check_tips(node, &listed, &tips)));
+            let (listed, disk) = (listed.map_err(Into::into), &state.machines[0].disk.rows);
+            let check = |listed| state.record.check_tips(node, (&listed, &earlier), &tips, disk);
+            state.judge(listed.and_then(check));
         }
         state.tell(0, format!("revokes {}, and keeps {kept} of its chains", state.name_of(node)));
         if !state.record.is_revoked(node) {

@@ -18,6 +18,9 @@ use crate::plan::Shape;
 use crate::scenario::WorkKind;
 use crate::world::{Disk, Home, Machine, Role, World, WorldState};
 
+/// So few that faults strike between the steps of a revocation.
+const STEP_ENTRIES: usize = 3;
+
 const LATENCY_MAX: Duration = Duration::from_millis(40);
 
 impl WorldState {
@@ -127,6 +130,7 @@ impl World {
         let (key, owner, seed) =
             self.with(|state| (state.machines[me].key.clone(), state.owner.id(), state.seed()));
         let mut ledger = Ledger::open(self.store(me)?, owner)?;
+        ledger.step_entries = STEP_ENTRIES;
         let driver = Simulated { world: self.clone(), me };
         let mut hub =
             Hub::start(key, &mut ledger, self.file_store(me), &driver, self.clock(me), seed)?;

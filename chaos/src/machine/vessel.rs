@@ -18,7 +18,9 @@ struct HomeStorage(World, usize);
 
 impl Storage for HomeStorage {
     fn open(&self, me: &Identity) -> Result<Opened> {
-        Ok(open_board(self.0.store(self.1)?, me.owner())?.into())
+        let mut board = open_board(self.0.store(self.1)?, me.owner())?;
+        board.step_entries = super::STEP_ENTRIES;
+        Ok(board.into())
     }
 
     fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {

@@ -48,6 +48,9 @@ pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
         C::Work(W::Claim(args) | W::Run { args, .. }) => args.terms.witness.is_some(),
         C::Work(W::Take(args)) => args.terms.witness.is_some(),
         C::Work(W::Warn { .. }) => false,
+        C::Work(W::Progress { .. } | W::Release { .. } | W::Handoff(_) | W::Heartbeat) => {
+            return Ok(cx.client.refresh_open().block_on()?);
+        }
         C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,
         _ => false,
     };

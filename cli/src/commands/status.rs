@@ -47,6 +47,9 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
             (connected, all) => format!("{} ({connected} of {all} connected)", names.join(", ")),
         };
         rows.push(("peers", peers));
+        if node.mesh.is_resettling {
+            ledger += "; carrying out a revocation";
+        }
         if node.mesh.missing > 0 {
             ledger += &format!("; catching up, about {} to go", node.mesh.missing);
         }

@@ -32,6 +32,7 @@ mod released;
 mod releases;
 mod repos;
 mod revoking;
+mod runners;
 mod running;
 mod sealed;
 mod sessions;

@@ -9,7 +9,7 @@ use crate::tables::{self, Table};
 use crate::view::Arrival;
 use crate::{
     Author, CellId, CellKey, EntryId, Flaw, Item, Ledger, Mark, NUMBER_MAX, PAYLOAD_BYTES_MAX,
-    Place, Signed, Timestamp,
+    Place, Timestamp,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -37,8 +37,15 @@ pub struct Fork {
 impl Ledger {
     /// The cells that have forked. Both branches of each are kept.
     pub fn forks(&self) -> Result<Vec<Fork>> {
-        let forks = self.tables.pairs(&Table::Forks.key(), tables::id_in)?.into_iter();
-        forks.map(|(cell, seq)| Ok(Fork { author: self.author(CellId(cell))?, seq })).collect()
+        let (mut forks, mut after) = (Vec::new(), None);
+        while let Some(row) = self.tables.rows(Table::Forks.key().after(after.take())).next() {
+            let key = row?.0;
+            let (cell, seq) = key.split_last_chunk().ok_or_else(tables::dangling)?;
+            let (cell, seq) = (CellId(tables::id_in(cell)?), u64::from_be_bytes(*seq));
+            forks.push(Fork { author: self.author(cell)?, seq });
+            after = Some(Table::Forks.at(&cell.0).number(u64::MAX));
+        }
+        Ok(forks)
     }
 
     /// The last entry of each of a cell's branches but the one that goes on.
@@ -70,23 +77,11 @@ impl Ledger {
             } else if tip.is_none() {
                 ledger.insert_cell(cell.id(), &cell.endorsement)?;
             }
+            ledger.note_once(Table::Writers.at(&cell.id().0), time)?;
             let time = time.max(ledger.chain(cell.id())?.latest);
             let entry = Entry::sign(cell, ledger.fleet, tip, time, kind, payload);
             let id = entry.id;
             ledger.take_in(vec![entry]).map(|_| Ok(id))
-        })
-    }
-
-    /// Stages a cell's endorsement, unless it has one.
-    pub(super) fn insert_cell(&mut self, cell: CellId, endorsement: &Signed) -> Result<()> {
-        let key = Table::Cells.at(&cell.0);
-        if self.tables.has(&key)? {
-            return Ok(());
-        }
-        let position = self.tables.log(&Record::Cell(endorsement.clone()));
-        self.derive(|ledger| {
-            ledger.tables.put(key, &position);
-            Ok(())
         })
     }
 
@@ -96,11 +91,11 @@ impl Ledger {
         self.derive(|ledger| {
             for run in entries.chunk_by_mut(|one, next| next.parent() == Some(one.place())) {
                 let (first, last) = (run[0].place(), run[run.len() - 1].place());
-                let reaches = ledger.reaches(ledger.vessel_of(first.cell)?)?;
+                let decrees = ledger.decrees(ledger.vessel_of(first.cell)?)?;
                 // With nothing else at its sequence numbers, only a run's ends can meet anything.
                 let is_alone = ledger.is_vacant(first, last)?;
                 for part in
-                    run.chunks_mut(if is_alone && reaches.is_empty() { usize::MAX } else { 1 })
+                    run.chunks_mut(if is_alone && decrees.is_empty() { usize::MAX } else { 1 })
                 {
                     if !is_alone && ledger.locate(part[0].place())?.is_some() {
                         continue;
@@ -109,8 +104,8 @@ impl Ledger {
                     for entry in part.iter_mut().filter(|entry| entry.position == 0) {
                         entry.position = ledger.tables.log(&Record::Entry(entry.raw.clone()));
                     }
-                    if !reaches.is_empty() {
-                        ledger.insert_revoked(&part[0], &reaches)?;
+                    if !decrees.is_empty() {
+                        ledger.set_aside(&part[0], &decrees)?;
                         continue;
                     }
                     part.iter().try_for_each(|entry| ledger.file(entry))?;
@@ -148,7 +143,12 @@ impl Ledger {
     pub(super) fn unfile(&mut self, entry: &Entry) -> Result<()> {
         self.staged.entries -= 1;
         self.unlist(Table::Timeline.key(), entry)?;
-        self.tables.remove(Table::Entries.filing(entry)).map(drop)
+        self.tables.remove(Table::Entries.filing(entry))?;
+        let Place { cell, seq, .. } = entry.place();
+        if !self.has_twins(cell, seq)? {
+            self.tables.remove(Table::Forks.at(&cell.0).number(seq))?;
+        }
+        self.change_chain(cell, |chain| chain.entries = chain.entries.saturating_sub(1))
     }
 
     /// Adds a run of entries, each of which follows the one before, to the frontier. True if that
@@ -170,8 +170,30 @@ impl Ledger {
             self.tables.put(Table::Gaps.place(parent), &());
             self.stage_mark(Mark::Gap(parent), true);
             return Ok(true);
+        } else {
+            let siblings: Option<u64> = self.tables.get(&Table::Siblings.place(parent))?;
+            self.tables.put(Table::Siblings.place(parent), &(siblings.unwrap_or(0) + 1));
         }
         Ok(false)
+    }
+
+    /// Takes a tip out of the frontier.
+    pub(super) fn unlink(&mut self, tip: &Entry) -> Result<()> {
+        self.tables.remove(Table::Tips.place(tip.place()))?;
+        self.stage_mark(Mark::Tip(tip.place()), false);
+        let Some(parent) = tip.parent() else { return Ok(()) };
+        match self.tables.get::<u64>(&Table::Siblings.place(parent))? {
+            Some(..=1) => _ = self.tables.remove(Table::Siblings.place(parent))?,
+            Some(siblings) => self.tables.put(Table::Siblings.place(parent), &(siblings - 1)),
+            None if self.tables.remove(Table::Gaps.place(parent))? => {
+                self.stage_mark(Mark::Gap(parent), false);
+            }
+            None => {
+                self.tables.put(Table::Tips.place(parent), &());
+                self.stage_mark(Mark::Tip(parent), true);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn is_gap(&self, place: Place) -> Result<bool> {
@@ -180,26 +202,35 @@ impl Ledger {
 
     /// A run of several has no twins.
     pub(super) fn count_in_chain(&mut self, run: &[Entry]) -> Result<()> {
-        let Some(place) = run.first().map(Entry::place) else { return Ok(()) };
-        self.note_fork(place)?;
-        let Chain { entries, latest } = self.chain(place.cell)?;
-        let latest = run.iter().map(|entry| entry.header.time).fold(latest, Timestamp::max);
-        let chain = Chain { entries: entries + run.len() as u64, latest };
-        self.tables.put(Table::Chains.at(&place.cell.0), &chain);
-        Ok(())
+        let Some(Place { cell, seq, .. }) = run.first().map(Entry::place) else { return Ok(()) };
+        if self.has_twins(cell, seq)? {
+            if !self.tables.has_any(&Table::Forks.at(&cell.0))? {
+                self.staged.changes.forks.push(cell);
+            }
+            self.tables.put(Table::Forks.at(&cell.0).number(seq), &());
+        }
+        self.change_chain(cell, |chain| {
+            chain.entries += run.len() as u64;
+            chain.latest = run.iter().map(|it| it.header.time).fold(chain.latest, Timestamp::max);
+        })
     }
 
-    fn note_fork(&mut self, place: Place) -> Result<()> {
-        let twins = Table::Entries.at(&place.cell.0).number(place.seq).all();
-        if self.tables.rows(twins).nth(1).transpose()?.is_none() {
-            return Ok(());
+    fn has_twins(&self, cell: CellId, seq: u64) -> Result<bool> {
+        let twins = Table::Entries.at(&cell.0).number(seq).all();
+        Ok(self.tables.rows(twins).nth(1).transpose()?.is_some())
+    }
+
+    pub(super) fn change_chain(
+        &mut self,
+        cell: CellId,
+        change: impl FnOnce(&mut Chain),
+    ) -> Result<()> {
+        let mut chain = self.chain(cell)?;
+        change(&mut chain);
+        match chain.entries {
+            0 => _ = self.tables.remove(Table::Chains.at(&cell.0))?,
+            _ => self.tables.put(Table::Chains.at(&cell.0), &chain),
         }
-        let key = Table::Forks.at(&place.cell.0);
-        let known: Option<u64> = self.tables.get(&key)?;
-        if known.is_none() {
-            self.staged.changes.forks.push(place.cell);
-        }
-        self.tables.put(key, &known.map_or(place.seq, |seq| seq.min(place.seq)));
         Ok(())
     }
 

@@ -220,7 +220,7 @@ impl Ledger {
         self.tables.put(Table::Articles.at(&id.0), &position);
         self.stage_mark(Mark::Article(id), true);
         self.staged.changes.articles.push(id);
-        self.stage_cursors(|cursors| cursors.articles += 1);
+        self.stage_cursors(|cursors| cursors.upheavals += 1);
         match &article.content {
             Some(Content::Endorsement(endorsement)) => self.note_endorsement(id, endorsement)?,
             Some(Content::Revocation(revocation)) => self.note_revocation(id, revocation)?,
@@ -254,8 +254,39 @@ impl Ledger {
 
     pub(super) fn cell(&self, id: CellId) -> Result<Option<(Cell, Signed)>> {
         let Some(signed) = self.tables.signed(&Table::Cells.at(&id.0))? else { return Ok(None) };
-        let cell = signed.peek(Purpose::Cell, self.fleet);
-        Ok(Some((cell.map_err(|_| StoreError::damaged("a cell is unreadable"))?, signed)))
+        Ok(Some((self.read_cell(&signed)?, signed)))
+    }
+
+    /// The first of a vessel's cells, by id, that follows `after`.
+    pub(super) fn cell_after(
+        &self,
+        vessel: VesselId,
+        after: Option<CellId>,
+    ) -> Result<Option<CellId>> {
+        let cells = Table::CellsOf.at(&vessel.0);
+        let range = cells.after(after.map(|cell| cells.clone().and(&cell.0)));
+        self.tables.rows(range).next().map(|row| tables::id_in(&row?.0).map(CellId)).transpose()
+    }
+
+    /// Stages a cell's endorsement, unless it has one.
+    pub(super) fn insert_cell(&mut self, cell: CellId, endorsement: &Signed) -> Result<()> {
+        if self.tables.has(&Table::Cells.at(&cell.0))? {
+            return Ok(());
+        }
+        let position = self.tables.log(&Record::Cell(endorsement.clone()));
+        self.derive(|ledger| ledger.file_cell(endorsement, position))
+    }
+
+    pub(super) fn file_cell(&mut self, endorsement: &Signed, position: u64) -> Result<()> {
+        let cell = self.read_cell(endorsement)?;
+        self.tables.put(Table::Cells.at(&cell.id().0), &position);
+        self.tables.put(Table::CellsOf.at(&cell.vessel.0).and(&cell.id().0), &());
+        Ok(())
+    }
+
+    fn read_cell(&self, endorsement: &Signed) -> Result<Cell> {
+        let cell = endorsement.peek(Purpose::Cell, self.fleet);
+        cell.map_err(|_| StoreError::damaged("a cell is unreadable"))
     }
 
     pub(super) fn vessel_of(&self, cell: CellId) -> Result<VesselId> {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::store::Result;
 use crate::tables::{self, Table};
-use crate::{Branch, Ledger, Place};
+use crate::{ArticleId, Branch, Ledger, Mark, Place};
 
 impl Ledger {
     /// Works out from the entries alone what the ledger keeps up step by step, and panics where
     /// the two differ. It reads the whole store, so it is for tests and simulations.
-    pub fn assert_invariants(&mut self) -> Result<()> {
+    pub fn assert_invariants(&self) -> Result<()> {
         let places = |table: Table| -> Result<BTreeSet<Place>> {
             self.tables.rows(table.key().all()).map(|row| tables::place_in(&row?.0)).collect()
         };
@@ -42,8 +42,14 @@ impl Ledger {
             "frontier: a tip is held, and named by none"
         );
         assert_eq!(places(Table::Gaps)?, &named - &held, "frontier: a gap is named, and not held");
-        let stored = self.load_frontier()?.digest(Branch::ROOT);
-        assert_eq!(self.digest()?, stored, "frontier: the trie in memory is that of the store");
+        let articles = self.tables.keys(&Table::Articles.key(), tables::id_in)?;
+        let mut marks = BTreeSet::from_iter(articles.into_iter().map(ArticleId).map(Mark::Article));
+        marks.extend((&held - &named).into_iter().map(Mark::Tip));
+        marks.extend((&named - &held).into_iter().map(Mark::Gap));
+        let frontier = self.frontier();
+        let stored = frontier.marks(Branch::ROOT).collect::<Result<BTreeSet<_>>>()?;
+        assert_eq!(stored, marks, "frontier: the trie has each article, tip and gap");
+        assert_eq!(frontier.mark_count()?, marks.len() as u64, "frontier: its branches add up");
         Ok(())
     }
 }

@@ -21,7 +21,17 @@ impl Ledger {
         self.tables.rows(list.all()).map(|row| self.entry_in(&row?.0))
     }
 
-    /// The same, newest first.
+    /// Those that follow `entry`.
+    pub fn listed_after(
+        &self,
+        list: &Key,
+        entry: &Entry,
+    ) -> impl Iterator<Item = Result<Entry>> + use<'_> {
+        let cursor = list.clone().listing(entry.order(), entry.position);
+        self.tables.rows(list.after(Some(cursor))).map(|row| self.entry_in(&row?.0))
+    }
+
+    /// All of them, newest first.
     pub fn listed_back(&self, list: &Key) -> impl Iterator<Item = Result<Entry>> + use<'_> {
         self.tables.rows_back(list.all()).map(|row| self.entry_in(&row?.0))
     }

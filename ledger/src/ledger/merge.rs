@@ -63,7 +63,9 @@ impl Ledger {
                     Err(flaw) => merged.refused.count(flaw),
                 }
             }
-            ledger.resettle()?;
+            if merged.articles > 0 && ledger.is_resettling()? {
+                ledger.stage_step(ledger.step_entries)?;
+            }
             for signed in batch.cells {
                 if let Err(flaw) = ledger.merge_cell(&signed)? {
                     merged.refused.count(flaw);
@@ -112,15 +114,19 @@ impl Ledger {
         let (count, mut is_known) = (parsed.len() as u64, is_known.into_iter());
         parsed.retain(|_| is_known.next() == Some(false));
 
-        let (mut refused, before) = (Flaws::default(), self.staged.entries);
+        let (mut refused, before) = (Flaws::default(), self.staged.arrivals);
         let verdicts = self.judge(parsed)?.into_iter();
         let sound = verdicts.filter_map(|it| it.map_err(|flaw| refused.count(flaw)).ok()).collect();
         let intake = self.take_in(sound)?;
+        // Enough to reach each of them, and then to learn which entry is awaited next.
+        if intake.new > 0 && self.is_walking()? {
+            self.stage_step(self.step_entries + 2 * intake.new as usize)?;
+        }
         merged.refused.add(&refused);
         merged.duplicates = count - refused.total() - intake.new;
         merged.opened_gap = intake.opened_gap;
         // This counts entries that were set aside before, and that these have linked to a tip.
-        merged.entries = (self.staged.entries - before).unsigned_abs();
+        merged.entries = self.staged.arrivals - before;
         merged.void = intake.new.saturating_sub(merged.entries);
         Ok(())
     }

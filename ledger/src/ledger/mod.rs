@@ -5,6 +5,7 @@
 
 mod authorship;
 pub(crate) mod chain;
+pub mod checkpoint;
 pub(crate) mod fleet;
 mod hubs;
 pub(crate) mod incarnation;
@@ -14,28 +15,29 @@ pub(crate) mod merge;
 pub(crate) mod portable;
 pub(crate) mod read;
 mod replay;
+mod resettle;
 pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 pub mod view;
+pub(crate) mod weighing;
 
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
 
 use crate::store::{Bookmark, Moment, Result, Store, StoreError};
-use crate::tables::{self, Table, Tables};
+use crate::tables::{Table, Tables};
 use crate::view::{Cursors, View};
 use crate::{
     ArticleId, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId, Place,
-    Timestamp, Uptime, VesselId, Want,
+    Timestamp, Uptime, Want,
 };
 
-/// The tables of places at the edge of the ledger, each with the mark that its rows stand for.
-const EDGES: [(Table, MarkAt); 2] = [(Table::Tips, Mark::Tip), (Table::Gaps, Mark::Gap)];
+/// Such a step takes some tens of milliseconds.
+const STEP_ENTRIES_USUAL: usize = 1024;
 /// The tables in one of which each entry is filed.
 const SHELVES: [Table; 3] = [Table::Entries, Table::Proofs, Table::Aside];
-type MarkAt = fn(Place) -> Mark;
 
 /// One vessel's copy of its fleet's ledger.
 ///
@@ -45,6 +47,8 @@ pub struct Ledger {
     pub tables: Tables,
     /// For views that note when things arrive. The ledger only passes it on.
     pub uptime: Option<Uptime>,
+    /// How many entries one step of a revocation looks at. A simulation sets it low.
+    pub step_entries: usize,
     pub(crate) views: Vec<&'static View>,
     pub(crate) cursors: Cursors,
     owner: OwnerId,
@@ -55,8 +59,6 @@ pub struct Ledger {
     entries: u64,
     /// How many entries have ever been filed here.
     arrivals: u64,
-    /// Loaded when first needed: a command that only writes never pays for it.
-    frontier: Option<Frontier>,
     /// What the transaction in progress has done.
     staged: Staged,
     changes: Changes,
@@ -72,8 +74,6 @@ struct Staged {
     cursors: Option<Cursors>,
     entries: i64,
     arrivals: u64,
-    /// Vessels whose entries must be sorted again before it ends, and whether they are new to that.
-    revoked: BTreeMap<VesselId, bool>,
     marks: BTreeMap<Mark, bool>,
     changes: Changes,
 }
@@ -126,6 +126,7 @@ impl Ledger {
         let mut ledger = Self {
             tables: Tables::new(store, owner),
             uptime: None,
+            step_entries: STEP_ENTRIES_USUAL,
             views: Vec::new(),
             cursors: Cursors::default(),
             incarnation: None,
@@ -134,7 +135,6 @@ impl Ledger {
             fleet: owner.fleet(),
             entries: 0,
             arrivals: 0,
-            frontier: None,
             staged: Staged::default(),
             changes: Changes::default(),
         };
@@ -165,9 +165,10 @@ impl Ledger {
         self.revision
     }
 
-    /// A count that grows with each article.
-    pub fn article_revision(&self) -> u64 {
-        self.cursors.articles
+    /// A count that grows with whatever can change the meaning of entries that it holds: each
+    /// article, and each step of a revocation.
+    pub fn upheavals(&self) -> u64 {
+        self.cursors.upheavals
     }
 
     /// Whether its store would take a write.
@@ -181,32 +182,18 @@ impl Ledger {
     }
 
     /// One hash for all its entries and articles.
-    pub fn digest(&mut self) -> Result<Digest> {
-        Ok(self.frontier()?.digest(Branch::ROOT))
+    pub fn digest(&self) -> Result<Digest> {
+        self.frontier().digest(Branch::ROOT)
     }
 
     /// The summary by which two ledgers find their differences.
-    pub fn frontier(&mut self) -> Result<&mut Frontier> {
-        let frontier = self.frontier.take().map_or_else(|| self.load_frontier(), Ok)?;
-        Ok(self.frontier.insert(frontier))
+    pub fn frontier(&self) -> Frontier<'_> {
+        Frontier(&self.tables)
     }
 
     /// What it has gained since this was last called.
     pub fn take_changes(&mut self) -> Changes {
         std::mem::take(&mut self.changes)
-    }
-
-    fn load_frontier(&self) -> Result<Frontier> {
-        let mut frontier = Frontier::default();
-        for id in self.tables.keys(&Table::Articles.key(), tables::id_in)? {
-            frontier.set(Mark::Article(ArticleId(id)), true);
-        }
-        for (table, mark) in EDGES {
-            for place in self.tables.keys(&table.key(), tables::place_in)? {
-                frontier.set(mark(place), true);
-            }
-        }
-        Ok(frontier)
     }
 
     /// Runs `work`, which stages writes, then flushes them as one. What is held in memory changes
@@ -276,13 +263,14 @@ impl Ledger {
     fn commit(&mut self, staged: Staged) -> Result<()> {
         let entries = self.entries.saturating_add_signed(staged.entries);
         let arrivals = self.arrivals + staged.arrivals;
-        let has_gained = !staged.marks.is_empty() || staged.entries != 0 || staged.arrivals != 0;
+        let upheavals = staged.cursors.as_ref().map(|cursors| cursors.upheavals);
+        let has_gained = upheavals > Some(self.cursors.upheavals) || staged.arrivals != 0;
         let mut cursors = staged.cursors.or_else(|| has_gained.then(|| self.cursors.clone()));
         if let Some(cursors) = &mut cursors {
             self.views.iter().for_each(|view| cursors.advance(view, arrivals));
             self.derive(|ledger| {
                 ledger.tables.put(Table::Meta.key(), &(entries, arrivals, cursors));
-                Ok(())
+                Frontier::change(&mut ledger.tables, &staged.marks)
             })?;
         }
         self.tables.commit(staged.moment, staged.replayed)?;
@@ -290,9 +278,6 @@ impl Ledger {
         self.revision += u64::from(has_gained);
         (self.entries, self.arrivals) = (entries, arrivals);
         cursors.into_iter().for_each(|cursors| self.cursors = cursors);
-        if let Some(frontier) = &mut self.frontier {
-            staged.marks.into_iter().for_each(|(mark, present)| frontier.set(mark, present));
-        }
         self.changes.absorb(staged.changes);
         Ok(())
     }

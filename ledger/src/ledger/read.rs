@@ -9,7 +9,7 @@ use super::SHELVES;
 use crate::entry::Entry;
 use crate::store::{Record, Result, StoreError};
 use crate::tables::{self, Key, Table};
-use crate::{Author, Blob, CellId, Ledger, Order, Place};
+use crate::{Author, Blob, CellId, Ledger, Order, Place, RawEntry};
 
 /// Rows that one page of a long read looks at, so that a node is never busy with it for long.
 pub(super) const PAGE_ROWS_MAX: usize = 8192;
@@ -146,6 +146,10 @@ impl Ledger {
         let Record::Entry(raw) = self.tables.store.log.read(position)? else {
             return Err(tables::dangling());
         };
+        self.stored_entry(raw, position)
+    }
+
+    pub(super) fn stored_entry(&self, raw: RawEntry, position: u64) -> Result<Entry> {
         let unreadable = |_| StoreError::damaged("an entry is unreadable");
         Ok(raw.parse(self.fleet).map_err(unreadable)?.stored(position))
     }
@@ -155,9 +159,9 @@ impl Ledger {
         Ok(self.locate(place)?.filter(|(table, _)| *table != Table::Aside).map(|(_, entry)| entry))
     }
 
-    /// The entry that an index names.
+    /// The entry that an index names. A revocation under way may just have made it void.
     pub fn entry(&self, place: Place) -> Result<Entry> {
-        self.find(place)?.ok_or_else(tables::dangling)
+        self.locate(place)?.map(|(_, entry)| entry).ok_or_else(tables::dangling)
     }
 
     /// The same, ready to show.

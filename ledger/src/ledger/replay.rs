@@ -2,9 +2,8 @@
 
 use crate::store::{Record, Result, StoreError};
 use crate::tables::Table;
-use crate::trust::keys::Cell;
 use crate::view::View;
-use crate::{Article, Changes, Ledger, Purpose};
+use crate::{Article, Changes, Ledger};
 
 impl Ledger {
     /// Builds the index again, if that is what has failed.
@@ -23,7 +22,7 @@ impl Ledger {
     pub(super) fn load(&mut self, views: &[&'static View]) -> Result<()> {
         let meta = self.tables.get(&Table::Meta.key())?;
         (self.entries, self.arrivals, self.cursors) = meta.unwrap_or_default();
-        (self.views, self.frontier) = (Vec::new(), None);
+        self.views.clear();
         let (revision, changes) = (self.revision, self.take_changes());
         views.iter().try_for_each(|view| self.attach(view))?;
 
@@ -35,6 +34,12 @@ impl Ledger {
                 ledger.staged.replayed = Some(logged.end);
                 ledger.take_in_again(logged.records)
             })?;
+            // A migration logs no steps.
+            while logged.moment.is_late && self.is_resettling()? {
+                self.reindex(logged.moment, |ledger| {
+                    ledger.step(ledger.step_entries, logged.end.position)
+                })?;
+            }
             self.changes = Changes::default();
             show((logged.end.position - start) >> 20, (end - start) >> 20);
         }
@@ -51,26 +56,18 @@ impl Ledger {
             if !matches!(record, Record::Entry(_)) {
                 self.take_in(std::mem::take(&mut entries))?;
             }
-            if !matches!(record, Record::Article(_)) {
-                self.resettle()?;
-            }
             match record {
                 Record::Article(signed) => {
                     let article = Article::stored(signed, self.fleet).map_err(unreadable)?;
                     self.file_article(&article, position)?;
                 }
-                Record::Cell(signed) => {
-                    let cell: Cell = signed.peek(Purpose::Cell, self.fleet).map_err(unreadable)?;
-                    self.tables.put(Table::Cells.at(&cell.id().0), &position);
-                }
-                Record::Entry(raw) => {
-                    entries.push(raw.parse(self.fleet).map_err(unreadable)?.stored(position));
-                }
+                Record::Cell(signed) => self.file_cell(&signed, position)?,
+                Record::Entry(raw) => entries.push(self.stored_entry(raw, position)?),
                 Record::Row(key, value) => self.tables.restore(&key, value.as_deref())?,
-                Record::Owner(_) | Record::End(_) | Record::Resettled => {}
+                Record::Step(entries) => self.step(entries.into(), position)?,
+                Record::Owner(_) | Record::End(_) => {}
             }
         }
-        self.take_in(entries)?;
-        self.resettle()
+        self.take_in(entries).map(drop)
     }
 }

@@ -34,7 +34,7 @@ impl Ledger {
                 }
             }
         }
-        Ok(())
+        self.resettle_all(now)
     }
 }
 

@@ -114,23 +114,26 @@ impl Ledger {
             }
         }
         more.retain(|item| !matches!(item, Item::Entry(place) if page.places.contains(place)));
-        let batch = Batch { articles: page.articles.into_values().collect(), ..page.batch };
-        Ok(Page { batch, more })
+        Ok(Page { batch: page.into_batch(), more })
     }
 }
 
 /// Fills a batch, bringing along each entry's endorsements and nothing twice.
 #[derive(Default)]
-struct Packer {
+pub(super) struct Packer {
     batch: Batch,
-    bytes: usize,
+    pub(super) bytes: usize,
     articles: BTreeMap<crate::Digest, Signed>,
     cells: BTreeSet<CellId>,
     places: BTreeSet<Place>,
 }
 
 impl Packer {
-    fn article(&mut self, article: Option<Signed>) {
+    pub(super) fn into_batch(self) -> Batch {
+        Batch { articles: self.articles.into_values().collect(), ..self.batch }
+    }
+
+    pub(super) fn article(&mut self, article: Option<Signed>) {
         let Some(article) = article else { return };
         let bytes = article.0.len();
         if self.articles.insert(article.hash(), article).is_none() {
@@ -139,7 +142,7 @@ impl Packer {
     }
 
     /// Packs the entry if the ledger holds it, and returns the one before.
-    fn entry(&mut self, ledger: &Ledger, place: Place) -> Result<Option<Place>> {
+    pub(super) fn entry(&mut self, ledger: &Ledger, place: Place) -> Result<Option<Place>> {
         if self.places.contains(&place) {
             return Ok(None);
         }

@@ -92,7 +92,8 @@ impl Ledger {
     /// A cell may stand by an entry that it signed badly, and the owner by its tips.
     fn is_vouched_for(&self, entry: &Unverified) -> Result<bool> {
         let is_tip = self.tables.has(&Table::Tips.place(entry.place()))?;
-        Ok(entry.is_pinned_by_id() && (!is_tip || self.is_reached(entry.place())?))
+        Ok(entry.is_pinned_by_id()
+            && (!is_tip || self.is_reached(entry.place())? || self.is_resettling()?))
     }
 
     fn is_linked(&self, entry: &Entry) -> Result<bool> {

@@ -3,16 +3,17 @@
 //! A view is told of each entry and article in the transaction that brings it, so it is never
 //! behind while the ledger is open. The store remembers each view's version and how far it has
 //! come in the order of arrival. On opening, a view that has missed entries catches up, and one
-//! that is new, has another version or has missed an article is built again.
+//! that is new, has another version or has missed an article or a step of a revocation is built again.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::{Extract, Logged, Parts};
 use crate::store::{Moment, Result, StoreError};
-pub use crate::tables::{Key, Tables, dangling, id_in, value};
+pub use crate::tables::{Key, Tables, dangling, id_in, place_in, value};
 use crate::tables::{LETTERS, Table};
-use crate::{Article, Entry, Ledger, Signed, VesselId};
+use crate::{Article, Entry, Item, Ledger, Signed, Timestamp, VesselId};
 
 /// Rows or entries in one transaction of a view that is being built.
 const STEP_ROWS_MAX: usize = 4096;
@@ -35,8 +36,19 @@ pub struct View {
     pub add_entry: fn(&mut Ledger, &Entry, Arrival) -> Result<()>,
     /// Takes in an article.
     pub add_article: fn(&mut Ledger, &Article) -> Result<()>,
-    /// Forgets what a revocation has made void. See [`Ledger::entries_of`].
-    pub take_back: fn(&mut Ledger, Cut) -> Result<()>,
+    /// Hears that a vessel's first revocation has just arrived.
+    pub note_cut: fn(&mut Ledger, VesselId) -> Result<()>,
+    /// Forgets an entry that a revocation has made void. It can still be read.
+    pub take_back: fn(&mut Ledger, &Entry) -> Result<()>,
+    /// After all of those, is shown each of that vessel's entries that stay.
+    pub keep: fn(&mut Ledger, &Entry) -> Result<()>,
+    /// Ends each step over so many entries, with as much of what it has put off. True if more is left.
+    pub tidy: fn(&mut Ledger, usize) -> Result<bool>,
+    /// For a checkpoint: the extracts that something has changed. It adds their parts to those that
+    /// are made already, and leaves those out.
+    pub extract: fn(&Ledger, Logged<'_>, &mut Parts) -> Result<Vec<Extract>>,
+    /// For a checkpoint: what every runner needs, unless that is the whole ledger.
+    pub open: fn(&Ledger, Timestamp) -> Result<Option<Vec<Item>>>,
     /// What it shows to a process that can't open the ledger, and knows the view only by name.
     pub report: fn(&Ledger) -> Result<serde_json::Value>,
 }
@@ -51,7 +63,12 @@ impl View {
         uncopied: &[],
         add_entry: |_, _, _| Ok(()),
         add_article: |_, _| Ok(()),
+        note_cut: |_, _| Ok(()),
         take_back: |_, _| Ok(()),
+        keep: |_, _| Ok(()),
+        tidy: |_, _| Ok(false),
+        extract: |_, _, _| Ok(Vec::new()),
+        open: |_, _| Ok(Some(Vec::new())),
         report: |_| Ok(serde_json::Value::Null),
     };
 }
@@ -65,33 +82,24 @@ pub struct Arrival {
     pub is_replay: bool,
 }
 
-/// A revocation that has just sorted a vessel's entries into those that stay and those that don't.
-#[derive(Clone, Copy)]
-pub struct Cut {
-    /// The vessel.
-    pub vessel: VesselId,
-    /// Whether it had none before.
-    pub is_first: bool,
-}
-
 /// How far the views of a store have come.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Cursors {
-    /// Grows with each article.
-    pub(crate) articles: u64,
+    /// See [`Ledger::upheavals`].
+    pub(crate) upheavals: u64,
     views: BTreeMap<String, Cursor>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Cursor {
     version: u32,
-    articles: u64,
+    upheavals: u64,
     arrivals: u64,
 }
 
 impl Cursors {
     pub(crate) fn advance(&mut self, view: &View, arrivals: u64) {
-        let cursor = Cursor { version: view.version, articles: self.articles, arrivals };
+        let cursor = Cursor { version: view.version, upheavals: self.upheavals, arrivals };
         self.views.insert(view.name.to_owned(), cursor);
     }
 }
@@ -104,9 +112,9 @@ impl Ledger {
         let is_own = |letter| view.derived.contains(letter) || view.local.contains(letter);
         assert!(!taken.any(is_own), "the view {} has another's table", view.name);
 
-        let current = (view.version, self.cursors.articles);
+        let current = (view.version, self.cursors.upheavals);
         let mut from = match self.cursors.views.get(view.name) {
-            Some(cursor) if (cursor.version, cursor.articles) == current => cursor.arrivals,
+            Some(cursor) if (cursor.version, cursor.upheavals) == current => cursor.arrivals,
             _ => self.restart_view(view).map(|()| 0)?,
         };
         let show = (self.tables.store.meter)("indexing the ledger");

@@ -9,7 +9,7 @@ use super::error::{Result, StoreError};
 use super::log::{Bookmark, Log, LogFile, heading};
 use super::sled_shelf::{SledShelf, lock, room};
 use super::tree::Tree;
-use super::{Lag, Meter, Store, format_2};
+use super::{Lag, Meter, NO_METER, Store, format_2};
 
 const LOG: &str = "log";
 const FRESH_LOG: &str = "log.new";
@@ -30,7 +30,7 @@ impl Store {
     /// Opens the store in `folder`, unless it has lost anything that was flushed. One process may
     /// have it open.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::open_showing(folder, |_| Box::new(|_, _| {}))
+        Self::open_showing(folder, NO_METER)
     }
 
     /// The same, where `meter` shows a migration or the building of the index.

@@ -165,7 +165,7 @@ impl Log {
     }
 
     /// Fails unless `bookmark` is of this log.
-    fn require(&self, bookmark: Bookmark) -> Result<()> {
+    pub(crate) fn require(&self, bookmark: Bookmark) -> Result<()> {
         let Some((position, _)) = bookmark.last else { return Ok(()) };
         let found = Bookmark::after(position, &self.frame(position)?);
         (found == bookmark)
@@ -228,13 +228,20 @@ impl Log {
 
     /// The record at `position`, be it durable or staged.
     pub(crate) fn read(&self, position: u64) -> Result<Record> {
+        self.read_on(position).map(|(record, _)| record)
+    }
+
+    /// The same, and where the next one lies.
+    pub(crate) fn read_on(&self, position: u64) -> Result<(Record, u64)> {
         let found = match position.checked_sub(self.end.position) {
             Some(at) => {
                 Record::unframe(position, self.draft.get(at as usize..).unwrap_or_default())
             }
             None => Record::unframe(position, &self.frame(position)?),
         };
-        found.map(|(record, _)| record).ok_or_else(|| damage(position))
+        found
+            .map(|(record, length)| (record, position + length as u64))
+            .ok_or_else(|| damage(position))
     }
 
     /// The transaction that begins at `position`.

@@ -26,7 +26,7 @@ pub use record::{Moment, Record};
 use crate::{OwnerId, codec};
 
 /// Raise it when the ledger's own tables change, and every index is built again.
-const INDEX_FORMAT: u32 = 1;
+const INDEX_FORMAT: u32 = 2;
 /// The ledger's keys begin with a letter.
 const COVERED_KEY: &[u8] = b"\0covered";
 /// What a row takes in memory, besides its own bytes.
@@ -34,6 +34,9 @@ const ROW_OVERHEAD_BYTES: usize = 64;
 
 /// Given what a long job is, makes something that shows how much of it is done, and how much there is.
 pub type Meter = fn(&'static str) -> Box<dyn Fn(u64, u64)>;
+
+/// Shows nothing.
+pub const NO_METER: Meter = |_| Box::new(|_, _| {});
 
 /// How far an index may fall behind, in bytes of log and rows together.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +61,8 @@ pub struct Store {
     behind: usize,
     /// Whether a replay would not bring back all that is pending, or would take long.
     must_save: bool,
+    /// Why the index could not be written, when that was last tried.
+    refusal: Option<StoreError>,
 }
 
 impl Store {
@@ -71,7 +76,7 @@ impl Store {
                     Bookmark::START
                 }
             };
-        let (log, meter) = (Log::open(log, covered)?, (|_| Box::new(|_, _| {})) as Meter);
+        let (log, meter) = (Log::open(log, covered)?, NO_METER);
         Ok(Self {
             log,
             meter,
@@ -81,6 +86,7 @@ impl Store {
             lag,
             behind: 0,
             must_save: false,
+            refusal: None,
         })
     }
 
@@ -150,16 +156,26 @@ impl Store {
     fn save(&mut self) {
         let covered = codec::encode(&(INDEX_FORMAT, self.covered));
         self.pending.insert(COVERED_KEY.to_vec(), Some(covered));
-        (self.behind, self.must_save) = (0, self.index.apply(&self.pending).is_err());
+        self.refusal = self.index.apply(&self.pending).err();
+        (self.behind, self.must_save) = (0, self.refusal.is_some());
         if !self.must_save {
             self.pending.clear();
         }
+    }
+
+    /// Fails while rows are piling up in memory, so that work which can wait does.
+    pub(crate) fn check_room(&mut self) -> Result<()> {
+        if self.refusal.is_some() {
+            self.save();
+        }
+        self.refusal.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn clear_index(&mut self) {
         self.index.clear();
         self.pending.clear();
         (self.covered, self.behind, self.must_save) = (Bookmark::START, 0, false);
+        self.refusal = None;
     }
 
     /// The failure that has left it unusable, so that it must be opened again.

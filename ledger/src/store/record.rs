@@ -27,8 +27,8 @@ pub enum Record {
     Entry(RawEntry),
     /// A key with its value or its removal, which follows from nothing that is signed.
     Row(Blob, Option<Blob>),
-    /// The revocations before this take effect here.
-    Resettled,
+    /// One step of carrying out the revocations before this was taken here, over so many entries.
+    Step(u16),
 }
 
 /// When a transaction took place, so that its replay derives the very same rows.

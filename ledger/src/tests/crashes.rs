@@ -20,6 +20,7 @@ static CLOCKED: View = View {
 fn open(disk: &MemoryDisk, me: &Identity) -> Result<Ledger> {
     let mut ledger = Ledger::open_with(disk.try_open()?, me.owner(), &[&CLOCKED])?;
     ledger.uptime = Some(Uptime { boot: 3, ..Uptime::default() });
+    ledger.step_entries = 16;
     Ok(ledger)
 }
 
@@ -57,6 +58,9 @@ fn story() -> (Identity, Vec<Step>) {
         if number == 1 {
             steps.push(Box::new(move |it| it.revoke(&owner, lost, "lost", &[tip], at(90))));
         }
+    }
+    for _ in 0..3 {
+        steps.push(Box::new(|it| it.resettle(at(91)).map(drop)));
     }
     (me, steps)
 }

@@ -116,7 +116,7 @@ fn a_restored_backup_forks_and_the_cell_goes_on() {
 
 #[test]
 fn a_gap_is_wanted_until_it_is_filled() {
-    let mut laptop = writer(10);
+    let laptop = writer(10);
     let mut batch = everything(&laptop.ledger);
     batch.entries.drain(3..7);
     let mut ledger = laptop.blank();
@@ -144,7 +144,7 @@ fn a_full_disk_or_a_crash_leaves_no_trace_of_the_write() {
     laptop.write("kept", 6);
     laptop.disk.crash(0);
     assert!(laptop.try_write("lost", 7).is_err());
-    let mut after = Machine::new(laptop.me, laptop.disk).ledger;
+    let after = Machine::new(laptop.me, laptop.disk).ledger;
     after.assert_invariants().unwrap();
     assert_eq!((after.entry_count(), &lines(&after)[2].payload[..]), (3, &b"kept"[..]));
 }

@@ -17,11 +17,8 @@ const fn notes(version: u32) -> View {
             ledger.tables.put(Key::of(b'!'), &(count + 1));
             Ok(())
         },
-        take_back: |ledger, cut| {
-            ledger.entries_of(cut.vessel, |ledger, entry, stays| match stays {
-                true => Ok(()),
-                false => ledger.tables.remove(Key::of(b'!').and(entry.payload())).map(drop),
-            })
+        take_back: |ledger, entry| {
+            ledger.tables.remove(Key::of(b'!').and(entry.payload())).map(drop)
         },
         ..View::EMPTY
     }

@@ -91,7 +91,7 @@ impl Article {
     /// Signs an article of this `kind`.
     pub fn sign(owner: &OwnerKey, kind: &str, content: Vec<u8>) -> Self {
         let body = Body { kind: kind.to_owned(), content: content.into() };
-        Self::read(owner.0.sign(Purpose::Article, owner.id().fleet(), &body), body)
+        Self::read(owner.sign(Purpose::Article, &body), body)
     }
 
     /// For one from the store, which was checked on its way in.

@@ -14,6 +14,10 @@ impl OwnerKey {
     pub fn id(&self) -> OwnerId {
         OwnerId(self.0.id().0)
     }
+
+    pub(crate) fn sign(&self, purpose: Purpose, body: &impl Serialize) -> Signed {
+        self.0.sign(purpose, self.id().fleet(), body)
+    }
 }
 
 impl From<[u8; 32]> for OwnerKey {

@@ -36,6 +36,8 @@ pub enum Purpose {
     Answer = b'A',
     /// A knock at a crew's desk, by the body's cell.
     Knock = b'K',
+    /// A part of a checkpoint, by the owner.
+    Checkpoint = b'P',
 }
 
 impl Purpose {

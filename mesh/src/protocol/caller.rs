@@ -1,6 +1,6 @@
 //! Getting requests to one peer answered: signing, retries, the peer's epoch, and pacing.
 //!
-//! There are two lanes with one request in flight on each, so a long file never holds up a round.
+//! Each lane has one request in flight, so a long file or checkpoint never holds up a round.
 
 use std::time::Duration;
 
@@ -34,9 +34,10 @@ const EPOCHS_MAX: u32 = 4;
 pub(super) enum Lane {
     Rounds,
     Files,
+    Checkpoints,
 }
 
-pub(super) const LANES: [Lane; 2] = [Lane::Rounds, Lane::Files];
+pub(super) const LANES: [Lane; 3] = [Lane::Rounds, Lane::Files, Lane::Checkpoints];
 
 pub(super) struct Caller {
     peer: VesselId,
@@ -47,7 +48,7 @@ pub(super) struct Caller {
     pub(super) page_bytes: usize,
     /// Whether the last exchange moved a page of the largest size, quickly.
     pub(super) is_at_full_pace: bool,
-    exchanges: [Option<Exchange>; 2],
+    exchanges: [Option<Exchange>; LANES.len()],
     /// When the first request since its last answer was sent, even if that was since given up.
     pub(super) silent_since: Option<Duration>,
 }
@@ -77,7 +78,7 @@ impl Caller {
             round_trip: Duration::ZERO,
             page_bytes: PAGE_BYTES_MIN,
             is_at_full_pace: false,
-            exchanges: [None, None],
+            exchanges: Default::default(),
             silent_since: None,
         }
     }
@@ -229,7 +230,10 @@ impl Caller {
                 let is_true = ledger.revoked(shared.key.id())?.is_some();
                 Err(if is_true { Failure::Revoked } else { Failure::Nonsense })
             }
-            Reply::Refused(refusal) => Err(Failure::Refused(refusal)),
+            // That concerns only its own lane.
+            Reply::Refused(refusal) if refusal != Refusal::Unsupported => {
+                Err(Failure::Refused(refusal))
+            }
             _ if exchange.is_greeting => Err(Failure::Nonsense),
             reply => {
                 let moved = exchange.body.len().max(answer.body.len());

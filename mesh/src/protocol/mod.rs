@@ -2,11 +2,14 @@
 
 pub(crate) mod admission;
 mod caller;
+mod checkpointing;
 pub(crate) mod dialer;
+mod following;
 mod news;
 pub(crate) mod operation;
 mod peer;
 mod report;
+mod resettling;
 pub(crate) mod rollback;
 mod roster;
 mod round;
@@ -33,6 +36,7 @@ use self::news::Hints;
 use self::operation::{Enough, Operation, RunningOperation, SyncId, Synced};
 use self::peer::{Ended, Peer, Peers};
 pub use self::report::{Refused, Report};
+use self::resettling::Resettling;
 use self::shared::{Context, Failure, Shared, Totals};
 use crate::{Command, Event, Target, wire};
 
@@ -84,6 +88,7 @@ pub struct Protocol {
     jobs_started: u64,
     synced: VecDeque<(SyncId, Synced)>,
     hints: Hints,
+    resettling: Resettling,
     next_check: Duration,
     contacts_changed: bool,
     hubs_only: bool,
@@ -128,6 +133,7 @@ impl Protocol {
             background: config.background,
             members: BTreeSet::new(),
             hubs: BTreeSet::new(),
+            keeps_checkpoints: false,
             file_store: config.file_store,
             served: 0,
             rng,
@@ -154,6 +160,7 @@ impl Protocol {
             jobs_started: 0,
             synced: VecDeque::new(),
             hints: Hints::default(),
+            resettling: Resettling::Idle,
             next_check: Duration::ZERO,
             contacts_changed: false,
             hubs_only: config.hubs_only,
@@ -163,6 +170,7 @@ impl Protocol {
             http_meters: BTreeMap::new(),
         };
         protocol.read_fleet(ledger)?;
+        protocol.resettling.look(ledger, Duration::ZERO);
         Ok(protocol)
     }
 
@@ -241,6 +249,10 @@ impl Protocol {
     /// Does all that is due. Calling it early does no harm.
     pub fn handle_timeout(&mut self, ledger: &mut Ledger, now: Now) {
         self.shared.incarnation = ledger.incarnation();
+        if self.resettling.advance(ledger, now) {
+            let gained = self.take_changes(ledger, now);
+            self.hint(&gained, now);
+        }
         if self.shared.background {
             while let Some((_, target)) =
                 self.dialer.next(&self.shared, &self.peers).filter(|(at, _)| *at <= now.steady)
@@ -261,8 +273,10 @@ impl Protocol {
                 break;
             }
         }
+        self.resettling.look(ledger, now.steady);
         self.jobs.retain(|job| {
-            let outcome = job.outcome(self.shared.totals);
+            let waits = job.is_sync() && self.resettling.is_under_way();
+            let outcome = job.outcome(self.shared.totals).filter(|_| !waits);
             outcome.map(|synced| self.synced.push_back((job.id, synced))).is_none()
         });
         _ = self.dismiss_guests(ledger).inspect_err(log);
@@ -333,6 +347,15 @@ impl Protocol {
         id
     }
 
+    /// Starts to renew the checkpoints of the hubs that are in step, if this vessel keeps any.
+    pub fn start_checkpoints(&mut self, ledger: &mut Ledger, now: Now) -> Option<SyncId> {
+        let hubs = self.peers.iter().filter(|(_, peer)| peer.held(&self.shared).is_some());
+        let hubs = BTreeSet::from_iter(hubs.map(|(id, _)| Target::Vessel(*id)));
+        let enough = Box::new(|_: &[_]| false);
+        (!hubs.is_empty())
+            .then(|| self.start_until(ledger, Operation::Checkpoint, hubs, enough, now))
+    }
+
     /// Every node that is connected or has a known address.
     pub fn fleet(&self) -> BTreeSet<Target> {
         let connected = self.peers.keys().filter(|id| self.shared.trusts(**id));
@@ -361,7 +384,12 @@ impl Protocol {
         let unasked = [dial, check].into_iter().filter(|_| self.shared.background);
         let peers = self.peers.values().map(|peer| peer.timeout(&self.shared));
         let jobs = self.jobs.iter().map(|job| job.timeout(&self.dialer, &self.peers));
-        unasked.chain(peers).chain(jobs).chain([self.hints.due]).flatten().min()
+        unasked
+            .chain(peers)
+            .chain(jobs)
+            .chain([self.hints.due, self.resettling.timeout()])
+            .flatten()
+            .min()
     }
 
     fn connect(&mut self, id: VesselId, dialed: Option<&Target>, now: Now) {
@@ -459,6 +487,7 @@ impl Protocol {
     /// Acts on what the ledger has gained, and returns it for spreading.
     fn take_changes(&mut self, ledger: &mut Ledger, now: Now) -> Vec<Want> {
         let changes = ledger.take_changes();
+        self.resettling.look(ledger, now.steady);
         for cell in &changes.forks {
             tracing::warn!(cell = %cell.short(), "a cell has forked; both branches are kept");
         }

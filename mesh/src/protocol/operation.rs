@@ -27,8 +27,10 @@ pub type Enough = Box<dyn Fn(&[Witness]) -> bool + Send>;
 /// What to do with each target.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
-    /// One round both ways.
+    /// One round both ways. It ends only once each revocation here has been carried out.
     Sync,
+    /// One round both ways, in which a runner fetches only what its own claims need.
+    Report,
     /// The same for someone who can't wait long.
     Witness {
         /// How long a node may be silent, dial included.
@@ -43,16 +45,22 @@ pub enum Operation {
     },
     /// Give each hub this file, or else all that were shared from here and that it lacks.
     Stock(Option<Digest>),
+    /// See [`crate::Protocol::start_checkpoints`].
+    Checkpoint,
 }
 
 impl Operation {
     /// Whether it exchanges entries, and not a file.
     pub fn is_round(self) -> bool {
-        matches!(self, Self::Sync | Self::Witness { .. })
+        matches!(self, Self::Sync | Self::Report | Self::Witness { .. })
     }
 
     pub(super) fn lane(self) -> Lane {
-        if self.is_round() { Lane::Rounds } else { Lane::Files }
+        match self {
+            Self::Fetch { .. } | Self::Stock(_) => Lane::Files,
+            Self::Checkpoint => Lane::Checkpoints,
+            _ => Lane::Rounds,
+        }
     }
 }
 
@@ -198,6 +206,10 @@ impl RunningOperation {
         self.running_with(peer).for_each(|attempt| {
             attempt.stage = Stage::Over(Some(Failure::PeerRevoked.to_string()))
         });
+    }
+
+    pub(super) fn is_sync(&self) -> bool {
+        self.operation == Operation::Sync
     }
 
     fn takes_turns(&self) -> bool {

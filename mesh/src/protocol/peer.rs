@@ -1,4 +1,4 @@
-//! One connected peer: which round and which transfer are under way with it, and when the next
+//! One connected peer: which round, transfer and checkpoint are under way with it, and when the next
 //! ones start.
 
 use std::collections::BTreeMap;
@@ -10,12 +10,13 @@ use creatura_ledger::{Blob, VesselId};
 
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
+use super::checkpointing::{Checkpointing, is_due};
 use super::operation::Operation;
 use super::round::{Round, Step};
 use super::shared::Result;
 use super::transfer::Transfer;
 use super::{Context, Failure, Now, Shared};
-use crate::wire::{Epoch, Op, Then};
+use crate::wire::{Epoch, Op, Reply, StoreState, Then};
 
 /// The side that dialed starts the first round. The other waits this long in case it does not.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(2);
@@ -48,6 +49,11 @@ pub(super) struct Peer {
     pub(super) caller: Caller,
     round: Option<Round>,
     transfer: Option<Transfer>,
+    checkpointing: Option<Checkpointing>,
+    /// Its store as the round under way last set out to match it, and as the last sound round did.
+    matched: [Option<StoreState>; 2],
+    /// That store as its checkpoint was last looked at, and when.
+    checked: Option<(StoreState, Duration)>,
     due: Option<Due>,
     /// When it is next offered files, unless its epoch is no longer this one.
     stocked: Option<(Duration, Option<Epoch>)>,
@@ -86,6 +92,9 @@ impl Peer {
             caller: Caller::new(id),
             round: None,
             transfer: None,
+            checkpointing: None,
+            matched: [None; 2],
+            checked: None,
             due: None,
             stocked: None,
             stock_retry: STOCK_RETRY_FIRST,
@@ -130,7 +139,13 @@ impl Peer {
         match lane {
             Lane::Rounds => self.round.as_ref().is_some_and(Round::pushes),
             Lane::Files => self.transfer.is_some(),
+            Lane::Checkpoints => self.checkpointing.is_some(),
         }
+    }
+
+    /// If this vessel keeps a checkpoint there: a state of its store of which this ledger holds all.
+    pub(super) fn held(&self, shared: &Shared) -> Option<StoreState> {
+        self.matched[1].filter(|_| shared.keeps_checkpoints && shared.hubs.contains(&self.id))
     }
 
     /// Since when it has left a round that pushes unanswered.
@@ -151,8 +166,17 @@ impl Peer {
     pub(super) fn begin(&mut self, shared: &mut Shared, operation: Operation, now: Now) {
         self.caller.cancel(shared, operation.lane());
         let transfer = match operation {
-            Operation::Sync | Operation::Witness { .. } => {
-                (self.round, self.due) = (Some(Round::new(Then::AwaitPush)), None);
+            Operation::Sync | Operation::Report | Operation::Witness { .. } => {
+                let follows =
+                    operation != Operation::Sync && shared.is_runner() && !shared.background;
+                let round =
+                    if follows { Round::following(self.id) } else { Round::new(Then::AwaitPush) };
+                (self.round, self.due) = (Some(round), None);
+                return;
+            }
+            Operation::Checkpoint => {
+                self.checked = self.held(shared).map(|held| (held, now.steady));
+                self.checkpointing = Some(Checkpointing::new(self.held(shared)));
                 return;
             }
             Operation::Fetch { artifact, size } => Transfer::fetch(artifact, size),
@@ -179,6 +203,7 @@ impl Peer {
             let done = match lane {
                 Lane::Rounds => self.step_round(cx),
                 Lane::Files => self.step_transfer(cx),
+                Lane::Checkpoints => self.step_checkpoint(cx),
             };
             if !matches!(done, Ok(false)) {
                 ended.extend(self.end(cx, lane, done.err().as_ref()));
@@ -195,6 +220,15 @@ impl Peer {
         };
         self.incarnation = incarnation;
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
+            (_, round, _)
+                if let Reply::Refused(refusal) = &reply
+                    && !round.as_ref().is_some_and(Round::is_following) =>
+            {
+                Err(Failure::Refused(refusal.clone()))
+            }
+            (Lane::Checkpoints, ..) if let Some(it) = &mut self.checkpointing => {
+                it.absorb(cx, reply)
+            }
             (Lane::Rounds, Some(round), _) => {
                 round.note_store(incarnation);
                 round.absorb(cx, reply).and_then(|()| self.ask_ahead_or_merge(cx))
@@ -231,7 +265,16 @@ impl Peer {
             return Ok(false);
         }
         let step = round.next(cx, self.caller.page_bytes)?;
-        let Step::Ask { op, bulk } = step else { return Ok(matches!(step, Step::Done)) };
+        if round.is_at_root() {
+            self.matched[0] = cx.shared.state_of(self.id);
+        }
+        let Step::Ask { op, bulk } = step else {
+            let is_done = matches!(step, Step::Done);
+            if is_done && cx.shared.is_runner() && !round.is_following() {
+                cx.ledger.note_whole(cx.now.wall)?;
+            }
+            return Ok(is_done);
+        };
         self.ask(cx, &op, bulk);
         Ok(false)
     }
@@ -274,10 +317,34 @@ impl Peer {
         Ok(false)
     }
 
+    /// True when its checkpoint is fresh.
+    fn step_checkpoint(&mut self, cx: &mut Context) -> Result<bool> {
+        let is_news = |held| is_due(held, self.checked, cx.now.steady);
+        if cx.shared.background
+            && self.checkpointing.is_none()
+            && self.held(cx.shared).is_some_and(is_news)
+        {
+            self.begin(cx.shared, Operation::Checkpoint, cx.now);
+        }
+        let Some(checkpointing) = &mut self.checkpointing else { return Ok(false) };
+        if !self.caller.ready(cx.shared, Lane::Checkpoints, cx.now)? {
+            return Ok(false);
+        }
+        let Some(op) = checkpointing.next(cx)? else { return Ok(true) };
+        self.caller.ask(cx.shared, Lane::Checkpoints, &op, false, cx.now);
+        Ok(false)
+    }
+
     fn end(&mut self, cx: &mut Context, lane: Lane, failure: Option<&Failure>) -> Option<Ended> {
         self.caller.cancel(cx.shared, lane);
         let problem = failure.map(Failure::to_string);
-        if lane == Lane::Files {
+        if lane == Lane::Checkpoints {
+            self.checkpointing.take()?;
+            problem
+                .iter()
+                .for_each(|why| tracing::info!("can't renew the runners' checkpoint: {why}"));
+            return Some(Ended { lane, problem, incarnation: None });
+        } else if lane == Lane::Files {
             if !self.transfer.take()?.is_fetch() {
                 let retry = std::mem::replace(&mut self.stock_retry, STOCK_RETRY_FIRST);
                 if let (Some(_), Some((at, _))) = (failure, &mut self.stocked) {
@@ -295,6 +362,8 @@ impl Peer {
         }
         self.compared = cx.now.steady;
         self.caught_up |= problem.is_none();
+        let matched = self.matched[0].take().filter(|_| problem.is_none());
+        self.matched[1] = matched.or(self.matched[1]);
         self.problem.clone_from(&problem);
         if self.due.is_none() && cx.shared.hubs.contains(&self.id) {
             self.check(cx.now.steady + HUB_POLL_INTERVAL);

@@ -33,6 +33,8 @@ pub struct Report {
     pub missing: u64,
     /// Whether it has caught up with some connected peer, and knows of nothing still to come.
     pub current: bool,
+    /// Whether a revocation is being carried out.
+    pub is_resettling: bool,
     /// Bytes done and in all of the largest file that is moving.
     pub moving: Option<(u64, u64)>,
     /// Requests served since the start.
@@ -56,6 +58,7 @@ impl Protocol {
             received: self.shared.totals.received,
             sent: self.shared.totals.sent,
             missing,
+            is_resettling: self.resettling.is_under_way(),
             current: missing == 0 && trusted().any(|(_, peer)| peer.caught_up),
             moving: self.peers.values().filter_map(Peer::moving).max_by_key(|(_, size)| *size),
             served: self.shared.served,

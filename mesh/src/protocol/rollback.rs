@@ -58,6 +58,11 @@ impl Shared {
         Some(state.incarnation)
     }
 
+    /// A peer's store, as it last said.
+    pub(super) fn state_of(&self, peer: VesselId) -> Option<StoreState> {
+        self.memories.get(&peer).filter(|memory| !memory.is_contradicted).map(|it| it.state)
+    }
+
     /// The proof to send to a peer that has gone back.
     pub(super) fn reminder(&self, peer: VesselId) -> Option<Signed> {
         self.memories.get(&peer).filter(|memory| memory.is_contradicted).map(|it| it.head.clone())

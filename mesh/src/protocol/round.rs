@@ -7,6 +7,9 @@
 //!    asks for. In the background each node only pulls, so nothing travels twice.
 //! 4. Such a round then compares and pulls once more, unless the ledgers were equal.
 //!
+//! A runner only pushes what it has written, and then pulls by [`Following`] its hub, for as long as
+//! that will do.
+//!
 //! When a round ends, this side holds all that the peer held when it began. After one that pushes,
 //! the peer has flushed all that this side held, and this side holds all that the peer held *at
 //! that point*. So of two nodes that each write and then sync with a third, one sees both writes.
@@ -14,10 +17,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use creatura_ledger::Ledger;
 use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::sync::{Batch, Branch, Item, Mark, Outline, Page, Want};
+use creatura_ledger::{Ledger, VesselId, store};
 
+use super::following::{Followed, Following};
 use super::shared::{Context, Failure, Result};
 use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
 
@@ -56,6 +60,8 @@ pub(super) struct Round {
     pub(super) missing: u64,
     /// The store that gave the first reply, unless a later one came from another.
     store: Option<Option<Incarnation>>,
+    /// While it goes by a checkpoint; with whether it has begun to.
+    following: Option<(Following, bool)>,
 }
 
 /// The request in flight.
@@ -65,6 +71,7 @@ enum Asked {
     Pull(Item),
     /// With this many entries and articles.
     Push(u64, u64),
+    Follow,
 }
 
 /// A page that has come.
@@ -91,6 +98,21 @@ impl Round {
         Self { then, compare: vec![Branch::ROOT], fork_span: FORK_SPAN_FIRST, ..Self::default() }
     }
 
+    /// One for a runner, which pushes.
+    pub(super) fn following(hub: VesselId) -> Self {
+        Self { following: Some((Following::new(hub), false)), ..Self::new(Then::AwaitPush) }
+    }
+
+    /// Whether it has gone by a checkpoint throughout.
+    pub(super) fn is_following(&self) -> bool {
+        self.following.is_some()
+    }
+
+    /// Whether it will end with all that the peer has said it holds so far.
+    pub(super) fn is_at_root(&self) -> bool {
+        matches!(&self.asked, Some(Asked::Compare(branches)) if branches[..] == [Branch::ROOT])
+    }
+
     pub(super) fn pushes(&self) -> bool {
         self.then == Then::AwaitPush
     }
@@ -108,10 +130,20 @@ impl Round {
 
     /// What to ask next. Its reply must reach [`Round::absorb`] before this is called again.
     pub(super) fn next(&mut self, cx: &mut Context, page_bytes: usize) -> Result<Step> {
+        if let Some((_, has_begun @ false)) = &mut self.following {
+            *has_begun = true;
+            match cx.ledger.is_whole()? {
+                true => self.following = None,
+                false => {
+                    (self.compare, self.offer) =
+                        (Vec::new(), cx.ledger.own_tips()?.into_iter().collect())
+                }
+            }
+        }
         if !self.compare.is_empty() {
             let asked = self.compare.split_off(self.compare.len().saturating_sub(BRANCHES_MAX));
-            let frontier = cx.ledger.frontier()?;
-            let branches = asked.iter().map(|&branch| (branch, frontier.digest(branch))).collect();
+            let digest = |&branch| Ok((branch, cx.ledger.frontier().digest(branch)?));
+            let branches = asked.iter().map(digest).collect::<Result<_>>()?;
             self.asked = Some(Asked::Compare(asked));
             return Ok(Step::Ask { op: Op::Compare { branches, then: self.then }, bulk: false });
         }
@@ -132,6 +164,17 @@ impl Round {
         }
         self.missing = 0;
         if self.offer.is_empty() && self.give.is_empty() {
+            match self.following.as_mut().map(|it| it.0.next(cx, page_bytes)).transpose()? {
+                Some(Followed::Ask(op)) => {
+                    self.asked = Some(Asked::Follow);
+                    return Ok(Step::Ask { op, bulk: false });
+                }
+                Some(Followed::InVain) => {
+                    self.stop_following();
+                    return self.next(cx, page_bytes);
+                }
+                _ => {}
+            }
             if std::mem::take(&mut self.look_again) {
                 (self.last_look, self.compare) = (true, vec![Branch::ROOT]);
                 return self.next(cx, page_bytes);
@@ -147,7 +190,7 @@ impl Round {
         self.asked = Some(Asked::Push(entries, articles));
         self.given += entries.max(articles);
         // A peer that claims to take everything and asks for it again would never be done.
-        if self.given > 4 * (cx.ledger.entry_count() + cx.ledger.frontier()?.mark_count()) {
+        if self.given > 4 * (cx.ledger.entry_count() + cx.ledger.frontier().mark_count()?) {
             return Err(Failure::Stalled);
         }
         self.offer.extend(more);
@@ -227,8 +270,18 @@ impl Round {
                 self.give = wants;
                 self.count_progress(entries + articles, !self.give.is_empty())
             }
+            (Asked::Follow, reply) if let Some((following, _)) = &mut self.following => {
+                if !following.absorb(cx, reply)? {
+                    self.stop_following();
+                }
+                Ok(())
+            }
             _ => Err(Failure::Nonsense),
         }
+    }
+
+    fn stop_following(&mut self) {
+        (self.following, self.compare) = (None, vec![Branch::ROOT]);
     }
 
     fn pull_op(&mut self, mut wants: Vec<Want>, page_bytes: usize) -> Op {
@@ -243,21 +296,21 @@ impl Round {
         if endless { Err(Failure::Stalled) } else { Ok(()) }
     }
 
-    fn compare(&mut self, ledger: &mut Ledger, branch: Branch, theirs: Outline) -> Result<()> {
+    fn compare(&mut self, ledger: &Ledger, branch: Branch, theirs: Outline) -> Result<()> {
         let offers = self.pushes() && !self.last_look;
         self.look_again = offers;
-        let frontier = ledger.frontier()?;
+        let frontier = ledger.frontier();
         match theirs {
             Outline::Children(digests) => {
                 self.findings += digests.len();
-                let children = branch.children().zip(*digests);
-                let unequal = children.filter(|&(child, theirs)| frontier.digest(child) != theirs);
-                self.compare.extend(unequal.map(|(child, _)| child));
+                for (child, theirs) in branch.children().zip(*digests) {
+                    self.compare.extend((frontier.digest(child)? != theirs).then_some(child));
+                }
             }
             Outline::Marks(marks) => {
                 self.findings += marks.len();
                 let theirs = BTreeSet::from_iter(marks);
-                let mine: BTreeSet<Mark> = frontier.marks(branch).collect();
+                let mine = frontier.marks(branch).collect::<store::Result<BTreeSet<_>>>()?;
                 for &mark in mine.symmetric_difference(&theirs) {
                     let is_mine = mine.contains(&mark);
                     // A tip or an article is held by the side that has the mark. A gap may be

@@ -1,5 +1,6 @@
 //! The answering side. It keeps no state between requests, so any of them can be repeated.
 
+use creatura_ledger::checkpoint::TOPICS_MAX;
 use creatura_ledger::files::Stock;
 use creatura_ledger::fleet::BadTicket;
 use creatura_ledger::store::StoreError;
@@ -119,11 +120,13 @@ impl Protocol {
         match codec::decode(&request.body).ok_or(Refusal::Unsupported)? {
             Op::Greet => Ok(Reply::Greeted),
             Op::Compare { branches, then } if branches.len() <= BRANCHES_MAX => {
-                let frontier = ledger.frontier()?;
+                let frontier = ledger.frontier();
                 let outline = |&(branch, theirs): &(Branch, _)| {
-                    (frontier.digest(branch) != theirs).then(|| frontier.outline(branch))
+                    (frontier.digest(branch)? != theirs)
+                        .then(|| frontier.outline(branch))
+                        .transpose()
                 };
-                let outlines: Vec<_> = branches.iter().map(outline).collect();
+                let outlines = branches.iter().map(outline).collect::<Result<Vec<_>, _>>()?;
                 let opens = matches!(branches[..], [(Branch::ROOT, _)]);
                 match (peer, then, &outlines[..]) {
                     (Some(peer), Then::AwaitPush, _) => peer.rest(now),
@@ -167,6 +170,15 @@ impl Protocol {
                 let stock =
                     store.map_or(Ok(Stock::NoRoom), |it| it.append(artifact, size, offset, &bytes));
                 Ok(Reply::Stocks(vec![stock.map_err(StoreError::from)?]))
+            }
+            Op::Follow { from, topics, bytes_max } if topics.len() <= TOPICS_MAX => Ok(Reply::Led(
+                ledger.lead(from, &topics, PAGE_BYTES_MAX.min(bytes_max as usize))?,
+            )),
+            Op::Checkpoint(update) => {
+                let taken =
+                    update.map(|update| ledger.update_checkpoint(update, self.shared.life.0));
+                let is_taken = taken.transpose()?.is_none_or(|taken| taken.is_ok());
+                Ok(Reply::Checkpoint(is_taken.then(|| ledger.checkpoint()).transpose()?))
             }
             _ => Err(Refusal::Flawed(Flaw::Oversized)),
         }

@@ -54,6 +54,8 @@ pub(crate) enum Failure {
         "{0} of the entries exchanged did not pass the checks; run `creatura cell verify` on both"
     )]
     Partial(u64),
+    #[error("it has restarted, or taken another machine's checkpoint")]
+    Overtaken,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -74,6 +76,8 @@ pub(super) struct Shared {
     pub(super) members: BTreeSet<VesselId>,
     /// Announced and not revoked, or named by the user for a job that is under way.
     pub(super) hubs: BTreeSet<VesselId>,
+    /// Whether this is the owner's vessel, and the fleet has runners.
+    pub(super) keeps_checkpoints: bool,
     pub(super) file_store: Option<Arc<FileStore>>,
     /// Random for each start, and the ledger's count of arrivals when it was last opened.
     pub(super) life: (u64, u64),
@@ -93,6 +97,10 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn trusts(&self, node: VesselId) -> bool {
         self.members.contains(&node) || self.hubs.contains(&node)
+    }
+
+    pub(super) fn is_runner(&self) -> bool {
+        self.vessel.as_ref().is_some_and(Identity::is_runner)
     }
 
     pub(super) fn context<'a>(&'a mut self, ledger: &'a mut Ledger, now: Now) -> Context<'a> {

@@ -300,9 +300,10 @@ fn a_node_that_is_dialed_learns_nothing_unless_it_proves_itself() {
 
 fn samples(door: &mut Door) -> Vec<Vec<u8>> {
     let batch = everything(&door.net.nodes[0].ledger);
-    let frontier = door.net.nodes[0].ledger.frontier().unwrap();
-    let outline = frontier.outline(Branch::ROOT);
-    let Some(Mark::Tip(tip)) = frontier.marks(Branch::ROOT).find(|it| matches!(it, Mark::Tip(_)))
+    let frontier = door.net.nodes[0].ledger.frontier();
+    let outline = frontier.outline(Branch::ROOT).unwrap();
+    let Some(Mark::Tip(tip)) =
+        frontier.marks(Branch::ROOT).flatten().find(|it| matches!(it, Mark::Tip(_)))
     else {
         panic!()
     };
