@@ -12,6 +12,7 @@ pub(crate) fn text(report: &Report, file_bytes: u64, quota: u64, uptime: Duratio
         ("connections", "Members connected over libp2p.", report.peers.len() as u64),
         ("requests_served_total", "Requests that were admitted and answered.", report.served),
         ("requests_refused_total", "Requests and frames that were turned away.", refused),
+        ("revoking", "1 while it carries out a revocation.", report.is_resettling.into()),
         ("file_bytes", "Disk that sealed files take.", file_bytes),
         ("file_quota_bytes", "The most that they may take.", quota),
     ];

@@ -8,15 +8,23 @@ mod crowd;
 #[path = "../../tests/stories/harness.rs"]
 mod harness;
 mod measure;
+#[allow(dead_code)]
+#[path = "../../tests/stories/relay.rs"]
+mod relay;
+mod revoking;
 mod rivals;
+mod runners;
 mod scale;
 mod syncing;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 8] = [
     ("catch-up", syncing::catch_up),
     ("live", syncing::live),
     ("commands", commands::commands),
     ("scale", scale::scale),
+    ("revocation", revoking::revocation),
+    ("runners", runners::runners),
+    ("age", scale::age),
     ("crowd", crowd::crowd),
 ];
 

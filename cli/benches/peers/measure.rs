@@ -12,6 +12,7 @@ use creatura_ledger::sync::Record;
 use serde_json::json;
 
 use crate::harness::{Ran, Vessel};
+use crate::relay::Hub;
 
 const WAIT_MAX: Duration = Duration::from_secs(900);
 /// Of each payload that is sent, and of each of Hypercore's blocks.
@@ -64,9 +65,21 @@ pub(crate) fn megabytes(pid: u32, field: &str) -> f64 {
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-fn bytes_on_disk(folder: &Path) -> f64 {
+pub(crate) fn bytes_on_disk(folder: &Path) -> f64 {
     let listed = Ran::of(Command::new("du").arg("-sk").arg(folder), "").ok();
     listed.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0
+}
+
+/// A hub that `owner` has announced by its URL. Cargo builds only this package's program for a benchmark.
+pub(crate) fn hub_for(owner: &Vessel) -> Hub {
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--quiet", "--profile", "bench", "--bin", "creatura-hub"]);
+    assert!(
+        build.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).status().unwrap().success()
+    );
+    let hub = Hub::for_fleet(owner, "");
+    owner.run(&format!("cell add-hub {}", hub.url)).ok();
+    hub
 }
 
 /// An entry whose payload has [`PAYLOAD_BYTES`], and does not compress to nothing.

@@ -77,11 +77,12 @@ fn a_lost_or_damaged_index_is_mended_by_the_next_command_with_a_node_or_without(
     }
     let (board, index) = (laptop.json("cell board --all"), laptop.store().join("index"));
     let scramble = |share: usize| {
-        // sled has read all this as it last opened, so it meets the damage only in use.
-        let mut bytes = fs::read(index.join("db")).unwrap();
+        // This is met only in use.
+        let file = index.join(if share.is_multiple_of(3) { "db" } else { "leaves" });
+        let mut bytes = fs::read(&file).unwrap();
         let used = bytes.iter().rposition(|byte| *byte != 0).unwrap();
         bytes[used * share / 8..][..used / 16].fill(0x55);
-        fs::write(index.join("db"), bytes).unwrap();
+        fs::write(file, bytes).unwrap();
     };
     for (harm, with_node) in (0..8).flat_map(|harm| [(harm, false), (harm, true)]) {
         laptop.run("cell board").ok();

@@ -5,9 +5,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::disk_shelf::{DiskShelf, lock, room};
 use super::error::{Result, StoreError};
 use super::log::{Bookmark, Log, LogFile, heading};
-use super::sled_shelf::{SledShelf, lock, room};
 use super::tree::Tree;
 use super::{Lag, Meter, NO_METER, Store, format_2};
 
@@ -42,7 +42,7 @@ impl Store {
             write_log(folder, |log| format_2::copy(folder, log, meter))?;
         }
         let log = OnDisk::open(folder, LOG)?;
-        let index = Tree::open(SledShelf::open(folder.join(INDEX)));
+        let index = Tree::open(DiskShelf::open(folder.join(INDEX)));
         let mut store = Self::on(Box::new(log), Box::new(index), LAG)?;
         format_2::remove(folder);
         store.meter = meter;

@@ -7,11 +7,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Meter;
+use super::disk_shelf::{guard, open};
 use super::error::{Result, StoreError};
 use super::index::Row;
 use super::log::Log;
 use super::record::{Moment, Record};
-use super::sled_shelf::{guard, open};
 use crate::{Blob, OwnerId, codec};
 
 const TRANSACTION_BYTES_USUAL: usize = 1 << 20;

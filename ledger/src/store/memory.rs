@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::error::{Result, StoreError};
 use super::index::Index;
 use super::log::{LogFile, SECTOR_BYTES, heading};
-use super::tree::{Shelf, Shelving, Tree};
+use super::tree::{Shelf, Shelving, Spot, Tree};
 use super::{Lag, Store};
 use crate::Digest;
 
 /// Small, so that a short life has both rows in the index and rows that wait.
 const LAG: Lag = Lag { open: 32 << 10, closed: 0 };
 
-type Nodes = Arc<BTreeMap<u64, Arc<[u8]>>>;
+type Nodes = Arc<BTreeMap<Spot, Arc<[u8]>>>;
 
 /// What outlives a store in memory. Clones share one disk.
 #[derive(Clone, Default)]
@@ -116,7 +116,7 @@ impl MemoryDisk {
     pub fn lose_node(&self, nth: usize) -> bool {
         let mut state = self.state();
         let nodes = Arc::make_mut(&mut state.indexes[0]);
-        nodes.keys().nth(nth).copied().and_then(|number| nodes.remove(&number)).is_some()
+        nodes.keys().nth(nth).copied().and_then(|spot| nodes.remove(&spot)).is_some()
     }
 
     /// Makes writes fail for lack of room, or succeed again.
@@ -230,8 +230,8 @@ struct MemoryShelf {
 }
 
 impl Shelf for MemoryShelf {
-    fn get(&self, number: u64) -> Result<Option<Vec<u8>>> {
-        Ok(self.nodes.get(&number).map(|node| node.to_vec()))
+    fn get(&self, spot: Spot) -> Result<Option<Vec<u8>>> {
+        Ok(self.nodes.get(&spot).map(|node| node.to_vec()))
     }
 
     fn condemn(&self) {
@@ -245,11 +245,16 @@ impl Shelf for MemoryShelf {
             return Err(StoreError::Full);
         }
         let nodes = Arc::make_mut(&mut self.nodes);
-        for (number, node) in writes {
-            match node {
-                Some(node) => nodes.insert(number, node.into()),
-                None => nodes.remove(&number),
-            };
+        for (spot, node) in writes {
+            // As in a file, a leaf ruins those that it overlaps.
+            while let Spot::Leaf(start, length) = spot
+                && let Some((&old, _)) =
+                    nodes.range(..Spot::Leaf(start + u64::from(length), 0)).next_back()
+                && matches!(old, Spot::Leaf(from, length) if from + u64::from(length) > start)
+            {
+                nodes.remove(&old);
+            }
+            nodes.insert(spot, node.into());
         }
         state.indexes[1] = std::mem::replace(&mut state.indexes[0], self.nodes.clone());
         Ok(())

@@ -1,9 +1,10 @@
 //! Where a ledger's bytes live: a log that is the truth, and an index that is derived from it.
 //!
-//! Only the log is flushed on the way to an answer. The index's rows wait in memory until there
+//! An answer needs only the log. The index's rows wait in memory until there
 //! are many, and are then written with the place in the log that they cover. A ledger replays the
 //! log from there as it opens, so an index may be behind, lost or damaged at no cost but time.
 
+mod disk_shelf;
 mod error;
 mod folder;
 mod format_2;
@@ -11,7 +12,7 @@ mod index;
 mod log;
 mod memory;
 mod record;
-mod sled_shelf;
+mod space;
 mod tree;
 
 use std::collections::btree_map;

@@ -1,8 +1,9 @@
 //! The index, as a tree of compressed nodes that never change.
 //!
 //! sled takes about 12 µs and 100 bytes for each row, however small, and after damage it may leave
-//! out any of them without a word. So it is given whole nodes, by number. A node's parent holds its
-//! checksum, so one that is missing or stale is noticed when it is needed.
+//! out any of them without a word. So rows are packed into nodes. A node's parent holds its
+//! checksum, so one that is missing or stale is noticed when it is needed. A node that is replaced
+//! leaves its spot to a later batch, so a crash never finds the last tree overwritten.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,21 +17,31 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use super::index::{Index, KeyRange, Row, Rows, Writes};
+use super::space::Space;
 use crate::codec;
 
 /// Before compression. A larger node packs better, and costs more to change one row in.
 const NODE_BYTES_USUAL: usize = 4096;
 const CACHED_NODES_MAX: usize = 512;
-/// The number under which the shelf has the [`Head`].
-const HEAD: u64 = 0;
+/// A leaf takes a whole number of these on its shelf.
+const BLOCK_BYTES: u64 = 64;
 
-/// Nodes by number; `None` removes one. The head follows the new nodes and precedes the removals,
-/// so a crash may keep any first part of these.
-pub(super) type Shelving = Vec<(u64, Option<Vec<u8>>)>;
+/// Where something lies on a shelf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) enum Spot {
+    Head,
+    /// By number.
+    Branch(u64),
+    /// By its first byte and its length.
+    Leaf(u64, u32),
+}
+
+/// What to put at each spot. The head comes last, and counts only once all before it is durable.
+pub(super) type Shelving = Vec<(Spot, Vec<u8>)>;
 
 /// Where nodes are kept. Its last three methods are as those of [`Index`].
 pub(super) trait Shelf: Send {
-    fn get(&self, number: u64) -> Result<Option<Vec<u8>>>;
+    fn get(&self, spot: Spot) -> Result<Option<Vec<u8>>>;
     /// Makes it fail from now on, and be empty when it is next opened.
     fn condemn(&self);
     fn apply(&mut self, writes: Shelving) -> Result<()>;
@@ -40,17 +51,18 @@ pub(super) trait Shelf: Send {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Link {
-    number: u64,
+    spot: Spot,
     checksum: u32,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
     root: Option<Link>,
     /// How many levels lie below the root.
     height: u8,
-    /// The highest number that a node has had.
-    last: u64,
+    branches: Space,
+    /// In blocks.
+    leaves: Space,
 }
 
 /// A leaf's rows; or for each child, its last key and a [`Link`].
@@ -74,28 +86,28 @@ struct Leaf {
 pub(super) struct Tree<S> {
     shelf: S,
     head: Head,
-    cache: RefCell<HashMap<u64, Node>>,
+    cache: RefCell<HashMap<Spot, Node>>,
 }
 
 impl<S: Shelf> Tree<S> {
     pub(super) fn open(shelf: S) -> Self {
-        let head = shelf.get(HEAD).ok().flatten().and_then(|bytes| codec::decode(&bytes));
+        let head = shelf.get(Spot::Head).ok().flatten().and_then(|bytes| codec::decode(&bytes));
         Self { shelf, head: head.unwrap_or_default(), cache: RefCell::default() }
     }
 
     fn node(&self, link: Link) -> Result<Node> {
         let mut cache = self.cache.borrow_mut();
-        if let Some(node) = cache.get(&link.number) {
+        if let Some(node) = cache.get(&link.spot) {
             return Ok(node.clone());
         }
-        let packed = self.shelf.get(link.number)?.filter(|it| crc32fast::hash(it) == link.checksum);
+        let packed = self.shelf.get(link.spot)?.filter(|it| crc32fast::hash(it) == link.checksum);
         let bytes = packed.and_then(|packed| decompress_size_prepended(&packed).ok());
         let rows = bytes.and_then(|bytes| codec::decode_rows(&bytes.into()));
         let node = Node::from(rows.filter(|rows| !rows.is_empty()).ok_or_else(|| self.condemn())?);
         if cache.len() >= CACHED_NODES_MAX {
             cache.clear();
         }
-        cache.insert(link.number, node.clone());
+        cache.insert(link.spot, node.clone());
         Ok(node)
     }
 
@@ -172,7 +184,7 @@ impl<S: Shelf> Tree<S> {
         out: &mut Packer,
     ) -> Result<Vec<Row>> {
         let node = link.map(|link| self.node(link)).transpose()?.unwrap_or_default();
-        out.replaced.extend(link.map(|link| link.number));
+        out.replaced.extend(link.map(|link| link.spot));
         if height == 0 {
             let mut old = node.iter().map(|(key, value)| (&key[..], &value[..])).peekable();
             let mut rows = Vec::new();
@@ -182,7 +194,7 @@ impl<S: Shelf> Tree<S> {
                 rows.extend(value.as_deref().map(|value| (&key[..], value)));
             }
             rows.extend(old);
-            return Ok(out.pack(&rows));
+            return Ok(out.pack(&rows, true));
         }
         let mut children = Vec::new();
         for (at, (last, child)) in node.iter().enumerate() {
@@ -216,18 +228,28 @@ impl<S: Shelf> Index for Tree<S> {
     }
 
     fn apply(&mut self, writes: &Writes) -> Result<()> {
-        let Head { root, mut height, last } = self.head;
-        let mut out = Packer { last, writes: Vec::new(), replaced: Vec::new() };
+        let Head { root, mut height, .. } = self.head;
+        let mut out = Packer { head: self.head.clone(), writes: Vec::new(), replaced: Vec::new() };
         let mut top = self.rewrite(root, height, &Vec::from_iter(writes), &mut out)?;
         while top.len() > 1 {
             (top, height) = (out.pack_children(&top), height + 1);
         }
         let root = top.first().map(|(_, link)| self.link(link)).transpose()?;
-        let head = Head { root, height: root.map_or(0, |_| height), last: out.last };
-        out.writes.push((HEAD, Some(codec::encode(&head))));
-        out.replaced.sort_unstable();
-        out.writes.extend(out.replaced.into_iter().map(|number| (number, None)));
-        self.shelf.apply(out.writes).map(|()| self.head = head)
+        let Packer { mut head, mut writes, replaced } = out;
+        (head.root, head.height) = (root, root.map_or(0, |_| height));
+        let (mut branches, mut leaves) = (Vec::new(), Vec::new());
+        for spot in replaced {
+            self.cache.get_mut().remove(&spot);
+            match spot {
+                Spot::Branch(number) => branches.push((number, 1)),
+                Spot::Leaf(start, length) => leaves.push((start / BLOCK_BYTES, blocks(length))),
+                Spot::Head => {}
+            }
+        }
+        head.branches.give_back(branches);
+        head.leaves.give_back(leaves);
+        writes.push((Spot::Head, codec::encode(&head)));
+        self.shelf.apply(writes).map(|()| self.head = head)
     }
 
     fn clear(&mut self) {
@@ -243,14 +265,18 @@ impl<S: Shelf> Index for Tree<S> {
 
 /// Makes new nodes.
 struct Packer {
-    last: u64,
+    head: Head,
     writes: Shelving,
-    replaced: Vec<u64>,
+    replaced: Vec<Spot>,
+}
+
+fn blocks(length: u32) -> u64 {
+    u64::from(length).div_ceil(BLOCK_BYTES)
 }
 
 impl Packer {
     /// Shares `rows` evenly among as few nodes as will hold them, and gives the rows for their parent.
-    fn pack(&mut self, mut rows: &[Pair<'_>]) -> Vec<Row> {
+    fn pack(&mut self, mut rows: &[Pair<'_>], are_leaves: bool) -> Vec<Row> {
         let size = |row: &Pair<'_>| row.0.len() + row.1.len();
         let total = rows.iter().map(size).sum::<usize>();
         let (share, mut links) = (total / total.div_ceil(NODE_BYTES_USUAL).max(1), Vec::new());
@@ -265,15 +291,22 @@ impl Packer {
             (node, rows) =
                 rows.split_at(full.map_or(usize::MAX, |last| last.max(1) + 1).min(rows.len()));
             let packed = compress_prepend_size(&codec::encode_rows(node));
-            self.last += 1;
-            let link = Link { number: self.last, checksum: crc32fast::hash(&packed) };
+            let length = packed.len() as u32;
+            let spot = match are_leaves {
+                true => Spot::Leaf(BLOCK_BYTES * self.head.leaves.take(blocks(length)), length),
+                false => Spot::Branch(self.head.branches.take(1)),
+            };
+            let link = Link { spot, checksum: crc32fast::hash(&packed) };
             links.push((node[node.len() - 1].0.to_vec(), codec::encode(&link)));
-            self.writes.push((link.number, Some(packed)));
+            self.writes.push((spot, packed));
         }
         links
     }
 
     fn pack_children(&mut self, children: &[Row]) -> Vec<Row> {
-        self.pack(&Vec::from_iter(children.iter().map(|(last, link)| (&last[..], &link[..]))))
+        self.pack(
+            &Vec::from_iter(children.iter().map(|(last, link)| (&last[..], &link[..]))),
+            false,
+        )
     }
 }

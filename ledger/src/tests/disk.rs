@@ -28,19 +28,43 @@ fn scramble(path: &Path, from: usize, to: usize) {
     fs::write(path, bytes).unwrap();
 }
 
+fn cut(path: &Path, size: u64) {
+    fs::File::options().write(true).open(path).unwrap().set_len(size).unwrap();
+}
+
+#[test]
+fn an_index_that_is_rewritten_again_and_again_does_not_grow() {
+    let (folder, me) = (tempfile::tempdir().unwrap(), Machine::founder(1).me);
+    let sizes = Vec::from_iter((0..8u8).map(|turn| {
+        let mut ledger = Ledger::open(Store::create(folder.path()).unwrap(), me.owner()).unwrap();
+        let rewrite = |ledger: &mut Ledger| {
+            for number in 0..2000u64 {
+                let value = Digest::of("row", &[&[turn], &number.to_be_bytes()]);
+                ledger.tables.put(crate::view::Key::of(b'?').number(number), &value);
+            }
+            Ok(())
+        };
+        ledger.transact(at(0), rewrite).unwrap();
+        drop(ledger);
+        fs::metadata(folder.path().join("index/leaves")).unwrap().len()
+    }));
+    assert!(sizes[7] < sizes[0] * 5 / 2, "{sizes:?}");
+}
+
 #[test]
 fn whatever_befalls_the_index_the_ledger_is_whole_and_still_the_same_witness() {
-    let harms: [fn(&Path); 8] = [
+    let harms: [fn(&Path); 11] = [
         |_| {},
         |index| fs::write(index.join("snap.00000000FFFFFFFF.generating"), b"").unwrap(),
         |index| fs::remove_dir_all(index).unwrap(),
         |index| fs::write(index.join("db"), b"").unwrap(),
         |index| fs::write(index.join("conf"), b"nonsense").unwrap(),
-        |index| scramble(&index.join("db"), 0, 4000),
-        |index| scramble(&index.join("db"), 9000, 30_000),
-        |index| {
-            fs::File::options().write(true).open(index.join("db")).unwrap().set_len(9000).unwrap()
-        },
+        |index| scramble(&index.join("db"), 0, 200),
+        |index| scramble(&index.join("db"), 400, 900),
+        |index| cut(&index.join("db"), 600),
+        |index| scramble(&index.join("leaves"), 9000, 30_000),
+        |index| cut(&index.join("leaves"), 9000),
+        |index| fs::remove_file(index.join("leaves")).unwrap(),
     ];
     let me = Machine::founder(1).me;
     for (number, harm) in harms.into_iter().enumerate() {
@@ -72,12 +96,12 @@ fn a_log_that_lost_writes_says_so_and_salvage_saves_the_rest() {
     type Harm = fn(&Path);
     let harms: [(Harm, u64); 4] = [
         (|log| fs::remove_file(log).unwrap(), 0),
-        (|log| fs::File::options().write(true).open(log).unwrap().set_len(66_700).unwrap(), 1),
+        (|log| cut(log, 66_900), 1),
         (|log| scramble(log, 20_000, 20_100), 999),
         (
             |log| {
                 fs::remove_file(log.with_file_name("mark")).unwrap();
-                fs::File::options().write(true).open(log).unwrap().set_len(66_700).unwrap();
+                cut(log, 66_900);
             },
             1,
         ),

@@ -1,42 +1,66 @@
-//! The index's nodes on disk, in sled. Whatever is wrong with its files, the remedy is new ones.
+//! The index's nodes on disk. Whatever is wrong with its files, the remedy is new ones.
+//!
+//! sled has the head and the branches, which say where each leaf lies in a file beside it. The
+//! leaves are nearly all of the bytes, and in sled they took from two to seven times their size.
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{Result, StoreError};
-use super::tree::{Shelf, Shelving};
+use super::tree::{Shelf, Shelving, Spot};
+use crate::codec;
 
+const LEAVES_FILE: &str = "leaves";
 /// sled's default is 1 GiB.
-const CACHE_BYTES: u64 = 12 << 20;
+const CACHE_BYTES: u64 = 4 << 20;
 /// One failed write makes sled refuse all later ones, so it gets none unless this much is left.
 const ROOM_BYTES_MIN: u64 = 4 << 20;
 /// Its presence says that the files beside it are not to be used again.
 const SPOILED_FILE: &str = "spoiled";
 
-pub(super) struct SledShelf {
+pub(super) struct DiskShelf {
     folder: PathBuf,
     /// None while the shelf is empty.
-    db: Option<sled::Db>,
+    files: Option<Files>,
     failure: OnceCell<StoreError>,
 }
 
-impl SledShelf {
+struct Files {
+    db: sled::Db,
+    leaves: File,
+}
+
+impl Files {
+    fn open(folder: &Path) -> Result<Self> {
+        let (db, mut options) = (open(folder)?, File::options());
+        let options = options.read(true).write(true).create(true).truncate(false);
+        Ok(Self { db, leaves: options.open(folder.join(LEAVES_FILE))? })
+    }
+
+    fn write_leaves(&self, leaves: &[(u64, &[u8])]) -> Result<()> {
+        leaves.iter().try_for_each(|(start, leaf)| self.leaves.write_all_at(leaf, *start))?;
+        Ok(self.leaves.sync_data()?)
+    }
+}
+
+impl DiskShelf {
     /// It is empty if `folder` can't be opened.
     pub(super) fn open(folder: PathBuf) -> Self {
         let is_usable = folder.join("db").exists() && !folder.join(SPOILED_FILE).exists();
-        let db = is_usable.then(|| open(&folder).ok()).flatten();
-        Self { folder, db, failure: OnceCell::new() }
+        let files = is_usable.then(|| Files::open(&folder).ok()).flatten();
+        Self { folder, files, failure: OnceCell::new() }
     }
 
     /// After a failure sled may show writes that never reached the disk, so it is not used again.
-    fn call<T: Default>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+    fn call<T: Default>(&self, work: impl FnOnce(&Files) -> sled::Result<T>) -> Result<T> {
         self.failure().map_or(Ok(()), Err)?;
-        let Some(db) = &self.db else { return Ok(T::default()) };
-        guard(|| work(db)).map_err(|error| {
+        let Some(files) = &self.files else { return Ok(T::default()) };
+        guard(|| work(files)).map_err(|error| {
             if error != StoreError::Full {
                 self.condemn();
             }
@@ -45,9 +69,16 @@ impl SledShelf {
     }
 }
 
-impl Shelf for SledShelf {
-    fn get(&self, number: u64) -> Result<Option<Vec<u8>>> {
-        self.call(|db| Ok(db.get(number.to_be_bytes())?.map(|node| node.to_vec())))
+impl Shelf for DiskShelf {
+    fn get(&self, spot: Spot) -> Result<Option<Vec<u8>>> {
+        self.call(|files| match spot {
+            Spot::Leaf(start, length) => {
+                let mut leaf = vec![0; length as usize];
+                files.leaves.read_exact_at(&mut leaf, start)?;
+                Ok(Some(leaf))
+            }
+            _ => Ok(files.db.get(codec::encode(&spot))?.map(|node| node.to_vec())),
+        })
     }
 
     fn condemn(&self) {
@@ -56,28 +87,45 @@ impl Shelf for SledShelf {
     }
 
     fn apply(&mut self, writes: Shelving) -> Result<()> {
-        let bytes = writes.iter().flat_map(|(_, node)| node).map(Vec::len).sum::<usize>() as u64;
-        // sled writes a node again each time that it rewrites or splits the node's page.
-        if room(self.folder.parent().unwrap_or(&self.folder)) < ROOM_BYTES_MIN + 4 * bytes {
-            return Err(StoreError::Full);
-        }
-        if self.db.is_none() {
-            await_release(&self.folder)?;
-            match fs::remove_dir_all(&self.folder) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-                _ => self.db = Some(open(&self.folder)?),
+        self.failure().map_or(Ok(()), Err)?;
+        let (mut leaves, mut others, mut end) = (Vec::new(), Vec::new(), 0);
+        for (spot, node) in &writes {
+            match *spot {
+                Spot::Leaf(start, length) => {
+                    leaves.push((start, &node[..]));
+                    end = end.max(start + u64::from(length));
+                }
+                _ => others.push((codec::encode(spot), &node[..])),
             }
         }
-        self.call(|db| {
-            writes.into_iter().try_for_each(|(number, node)| match node {
-                Some(node) => db.insert(number.to_be_bytes(), node).map(drop),
-                None => db.remove(number.to_be_bytes()).map(drop),
-            })
+        let size =
+            self.files.as_ref().map_or(Ok(0), |it| it.leaves.metadata().map(|it| it.len()))?;
+        // sled writes a node again each time that it rewrites or splits the node's page.
+        let in_sled = 4 * others.iter().map(|(_, node)| node.len() as u64).sum::<u64>();
+        let needed = ROOM_BYTES_MIN + in_sled + end.saturating_sub(size);
+        if room(self.folder.parent().unwrap_or(&self.folder)) < needed {
+            return Err(StoreError::Full);
+        }
+        let files = match &self.files {
+            Some(files) => files,
+            None => {
+                await_release(&self.folder)?;
+                match fs::remove_dir_all(&self.folder) {
+                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+                    _ => self.files.insert(Files::open(&self.folder)?),
+                }
+            }
+        };
+        files.write_leaves(&leaves)?;
+        // The next batch overwrites what only the last head needs.
+        self.call(|Files { db, .. }| {
+            others.into_iter().try_for_each(|(key, node)| db.insert(key, node).map(drop))?;
+            db.flush().map(drop)
         })
     }
 
     fn clear(&mut self) {
-        if self.db.take().is_some() {
+        if self.files.take().is_some() {
             self.condemn();
         }
         self.failure.take();
