@@ -89,7 +89,8 @@ impl<'a> Hub<'a> {
             tracing::error!("this hub can't be a witness until it is started again: {error}");
         }
         Ok(Self {
-            protocol: Protocol::hub(key, file_store, seed, ledger)?,
+            protocol: ledger
+                .mending(|it| Protocol::hub(key.clone(), file_store.clone(), seed, it))?,
             ledger,
             clock: Box::new(clock),
             started: Instant::now(),

@@ -111,8 +111,8 @@ impl Claimant {
             return self.renew(board, &work, known, now);
         }
         match &self.call.wanted {
-            Wanted::Key(bid) => board.look_up(&bid.work.key, now)?,
-            Wanted::Offer { key: Some(key), .. } => board.look_up(key, now)?,
+            Wanted::Key(bid) => _ = board.look_up(&bid.work.key, now)?,
+            Wanted::Offer { key: Some(key), .. } => _ = board.look_up(key, now)?,
             _ => {}
         }
         let me = self.cell.vessel();
@@ -198,6 +198,8 @@ impl Claimant {
             }
             Ok(asking) => self.ask(board, asking, now),
             Err(Denial::Contested) => self.defer(board, now),
+            // A runner may have that one from a hub that has missed its end.
+            Err(Denial::Taken(rival)) if board.look_up(&rival.work.key, now)? => Ok(self.round()),
             // It is too early to name that one as the holder, but not to queue behind it.
             Err(Denial::Taken(rival))
                 if !is_short

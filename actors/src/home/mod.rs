@@ -312,7 +312,7 @@ impl Home {
     /// For a vessel that may never start a node. A node says hello with its addresses.
     pub(crate) fn say_hello(&self, lock: &Lock, me: &Identity) -> Result<()> {
         let hardware = machine::hardware(me.fleet());
-        Ok(say_hello(&mut self.open_board(lock, me)?, me, hardware, Vec::new(), machine::now())?)
+        Ok(say_hello(&mut *self.open_board(lock, me)?, me, hardware, Vec::new(), machine::now())?)
     }
 
     pub(crate) fn identity_if_any(&self) -> Result<Option<Identity>> {

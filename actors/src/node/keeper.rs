@@ -79,11 +79,11 @@ impl Actor for Keeper {
         let Arguments { parts, supervisor, seed } = args;
         let mut rng = ChaCha12Rng::from_seed(seed);
         let mut opened = parts.storage.open(&parts.me)?;
-        opened.board.enrol(parts.me.article()).map_err(Error::from)?;
+        opened.board.mending(|it| it.enrol(parts.me.article())).map_err(Error::from)?;
         opened.board.set_uptime((parts.uptime)(), parts.me.is_runner());
         prepare(&mut opened.board, &parts.me, rng.random());
-        let protocol =
-            Protocol::new(parts.me.clone(), parts.mesh.clone(), rng.random(), &opened.board);
+        let (me, mesh, seed) = (&parts.me, &parts.mesh, rng.random());
+        let protocol = opened.board.mending(|it| Protocol::new(me.clone(), mesh.clone(), seed, it));
         Ok(KeeperState {
             protocol: protocol.map_err(Error::from)?,
             waiting: Waiting::new(&parts),
@@ -129,8 +129,8 @@ impl Actor for Keeper {
             }
         }
         state.drain();
-        if let Some(failure) = state.open.as_ref().and_then(|(open, _)| open.board.failure()) {
-            return Err(Error::from(failure).into());
+        if let Some((open, _)) = &mut state.open {
+            open.board.mend().map_err(Error::from)?;
         }
         state.end_visit().await;
         state.set_timer(&me);
@@ -184,9 +184,10 @@ impl KeeperState {
         self.listen = addresses.clone();
         if self.parts.mesh.background {
             self.step(|_, cx| {
-                let (me, hardware) = (&cx.parts.me, cx.parts.hardware.clone());
+                let (me, hardware, now) = (&cx.parts.me, &cx.parts.hardware, cx.now.wall);
+                let say = |it: &mut _| say_hello(it, me, hardware.clone(), addresses.clone(), now);
                 // On a full disk the node should still serve what it has.
-                if let Err(error) = say_hello(cx.board, me, hardware, addresses, cx.now.wall) {
+                if let Err(error) = cx.board.mending(say) {
                     tracing::error!("can't tell the fleet where this node listens: {error}");
                 }
                 cx.protocol.handle_written(cx.board, cx.now);

@@ -20,7 +20,7 @@ use creatura_board::{Board, Process};
 use creatura_ledger::store::{MemoryDisk, Store, StoreError};
 use creatura_ledger::trust::{Contact, Membership};
 use creatura_ledger::view::View;
-use creatura_ledger::{Digest, Identity, OwnerId, Timestamp, Uptime};
+use creatura_ledger::{Digest, Identity, Ledger, OwnerId, Timestamp, Uptime};
 use creatura_mesh::Driver;
 use creatura_mesh::hello::{Hardware, Hello};
 use futures::future::BoxFuture;
@@ -261,7 +261,7 @@ impl Node {
 }
 
 pub(crate) fn say_hello(
-    board: &mut Board,
+    ledger: &mut Ledger,
     me: &Identity,
     hardware: Hardware,
     addresses: Vec<String>,
@@ -271,7 +271,7 @@ pub(crate) fn say_hello(
     if me.is_runner() {
         return Ok(());
     }
-    Hello { name: me.name().clone(), hardware, addresses }.say(board, &me.node_cell(), now)
+    Hello { name: me.name().clone(), hardware, addresses }.say(ledger, &me.node_cell(), now)
 }
 
 /// A server that shows a node to a browser.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use creatura_ledger::checkpoint::{Extract, Logged, OPEN_ITEMS_MAX};
+use creatura_ledger::checkpoint::{Extract, ITEMS_MAX, Logged, OPEN_ITEMS_MAX};
 use creatura_ledger::store::Result;
 use creatura_ledger::sync::Item;
 use creatura_ledger::{ArticleId, Entry, EntryId, Ledger, Order, Timestamp};
@@ -11,8 +11,8 @@ use serde_json::from_slice;
 use crate::index::places::introductions;
 use crate::index::records::{Heard, KeyRecord, Records, holder_key, intent_key, overlaps_key};
 use crate::index::tables::{self, Table};
+use crate::index::{LINES_MAX, LOOK_BACK_MAX};
 use crate::payload::articles::{OFFER, WITHDRAWAL};
-use crate::rules::briefing::{LINES_MAX, LOOK_BACK_MAX};
 use crate::work::key::WorkId;
 use crate::{Certainty, ClaimRef, Payload, Work};
 
@@ -33,7 +33,7 @@ pub(super) fn changed(
         },
     };
     let extract = |work: Work| {
-        let mut gathered = Gathered::new(ledger);
+        let mut gathered = Gathered::new(ledger, Some(work.id()));
         let is_exact = gathered.history(&work)? && gathered.is_exact;
         let items = is_exact.then(|| gathered.items.into_iter().collect());
         Ok(Extract { topic: work.key.hash(), part: work.id(), items })
@@ -43,10 +43,11 @@ pub(super) fn changed(
 
 /// The charter, the names of repositories, the last warnings, and all work that is held or offered.
 pub(super) fn open(ledger: &Ledger, now: Timestamp) -> Result<Option<Vec<Item>>> {
-    let mut gathered = Gathered::new(ledger);
+    let mut gathered = Gathered::new(ledger, None);
+    let Some(introductions) = introductions(ledger, OPEN_ITEMS_MAX)? else { return Ok(None) };
     let articles = ledger.tables.keys(&Table::Lasting.key(), tables::id_in)?;
     gathered.items.extend(articles.into_iter().map(ArticleId).map(Item::Article));
-    gathered.items.extend(introductions(ledger)?.into_iter().map(Item::Entry));
+    gathered.items.extend(introductions.into_iter().map(Item::Entry));
     for warning in ledger.listed_back(&Table::Warnings.key()).take(LOOK_BACK_MAX) {
         gathered.entry(warning?.order());
     }
@@ -69,6 +70,9 @@ pub(super) fn open(ledger: &Ledger, now: Timestamp) -> Result<Option<Vec<Item>>>
 
 struct Gathered<'a> {
     ledger: &'a Ledger,
+    /// The one piece of work that it is about, if any. Such an extract is not made again when
+    /// another changes, so it would show that one's claims as they once were.
+    only: Option<WorkId>,
     items: BTreeSet<Item>,
     works: BTreeSet<WorkId>,
     claims: BTreeSet<ClaimRef>,
@@ -77,9 +81,14 @@ struct Gathered<'a> {
 }
 
 impl<'a> Gathered<'a> {
-    fn new(ledger: &'a Ledger) -> Self {
+    fn new(ledger: &'a Ledger, only: Option<WorkId>) -> Self {
         let (items, works, claims) = Default::default();
-        Self { ledger, items, works, claims, is_exact: true }
+        Self { ledger, only, items, works, claims, is_exact: true }
+    }
+
+    /// How many more claims are worth reading: one more than could fit.
+    fn room(&self) -> usize {
+        self.only.map_or(OPEN_ITEMS_MAX, |_| ITEMS_MAX).saturating_sub(self.items.len()) + 1
     }
 
     fn entry(&mut self, order: Order) {
@@ -99,9 +108,7 @@ impl<'a> Gathered<'a> {
             claims.push(last);
             lists.push(overlaps_key(work, cycle));
         }
-        for row in
-            lists.iter().flat_map(|list| ledger.tables.rows(list.all())).take(OPEN_ITEMS_MAX + 1)
-        {
+        for row in lists.iter().flat_map(|list| ledger.tables.rows(list.all())).take(self.room()) {
             claims.push(ClaimRef::ending(&row?.0)?);
         }
         claims.into_iter().try_for_each(|claim| self.claim(claim))?;
@@ -120,12 +127,14 @@ impl<'a> Gathered<'a> {
         // The holder of such a claim may yet turn out to have done the work.
         let this_cycle = Table::Unanswered.at(&id).number(key.cycle());
         let unanswered = (this_cycle.all().0, Table::Unanswered.at(&id).all().1);
-        for row in ledger.tables.rows(unanswered).take(OPEN_ITEMS_MAX + 1) {
+        for row in ledger.tables.rows(unanswered).take(self.room()) {
             self.claim(ClaimRef::ending(&row?.0)?)?;
         }
         let offer = ledger.offer_record(&id)?.map(|it| Table::Failures.at(&id).and(&it.made.1.0));
-        let failures = offer.map(|list| ledger.tables.keys(&list, tables::id_in)).transpose()?;
-        let mut failures = BTreeSet::from_iter(failures.into_iter().flatten().map(EntryId));
+        let failures = offer.iter().flat_map(|list| ledger.tables.rows(list.all()));
+        let failures =
+            failures.take(LOOK_BACK_MAX + 1).map(|row| tables::id_in(&row?.0).map(EntryId));
+        let mut failures = failures.collect::<Result<BTreeSet<_>>>()?;
         let (mut generation, mut steps, mut warnings) = (0, 0..LINES_MAX, 0..LINES_MAX);
         for entry in ledger.listed_back(&work.key.trail()).take(LOOK_BACK_MAX) {
             let entry = entry?;
@@ -169,6 +178,9 @@ impl<'a> Gathered<'a> {
     }
 
     fn claim(&mut self, name: ClaimRef) -> Result<()> {
+        if self.only.is_some_and(|work| work != name.work) {
+            return Ok(());
+        }
         let (ledger, record) = (self.ledger, self.ledger.claim_record(name)?);
         let Some(terms) = record.terms.as_ref().filter(|_| self.claims.insert(name)) else {
             return Ok(());
@@ -194,7 +206,8 @@ impl<'a> Gathered<'a> {
         let eviction = ledger.tables.get::<(String, _)>(&name.under(Table::Evictions.key()))?;
         self.items.extend(eviction.map(|(_, article)| Item::Article(article)));
         let heard = holder_key(Table::Heard, name.cell, terms.session.as_ref());
-        let Some(Heard { last, .. }) = ledger.tables.get(&heard)? else { return Ok(()) };
+        let heard = ledger.tables.get(&heard)?.filter(|_| self.only.is_none());
+        let Some(Heard { last, .. }) = heard else { return Ok(()) };
         self.entry(last);
         // Without its end, that one would look active too.
         match ledger.payload(last.place)? {

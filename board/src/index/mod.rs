@@ -19,6 +19,11 @@ use crate::index::tables::{DERIVED, Key, LOCAL, Table, UNCOPIED};
 use crate::payload::articles::{DISMISSAL, EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES};
 use crate::{Payload, WorkKey};
 
+/// How many steps and warnings a new holder is told of.
+pub(crate) const LINES_MAX: usize = 5;
+/// How far back those are looked for, among the key's own entries and among all warnings.
+pub(crate) const LOOK_BACK_MAX: usize = 256;
+
 pub(crate) static VIEW: View = View {
     name: "board",
     version: 3,

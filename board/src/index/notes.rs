@@ -40,7 +40,8 @@ impl Indexer<'_> {
             self.tables.remove(record.queue_key(work))?;
         } else {
             let failures = self.tables.rows(Table::Failures.at(work).and(&record.made.1.0).all());
-            let is_spent = failures.count() >= offer.max_attempts as usize;
+            let is_spent =
+                failures.take(offer.max_attempts as usize).count() == offer.max_attempts as usize;
             let closes = if is_spent { Some(Timestamp::default()) } else { offer.expires };
             self.tables.put(record.queue_key(work), &closes);
         }

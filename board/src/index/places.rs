@@ -118,16 +118,19 @@ pub(crate) fn names_of(ledger: &Ledger, repo: &Repo) -> Result<Vec<Repo>> {
     Ok([repo.clone()].into_iter().chain(names).collect())
 }
 
-/// For each thing that is known of a repository, one entry that says it.
-pub(crate) fn introductions(ledger: &Ledger) -> Result<Vec<Place>> {
+/// For each thing that is known of a repository, one entry that says it; unless they are too many.
+pub(crate) fn introductions(ledger: &Ledger, count_max: usize) -> Result<Option<Vec<Place>>> {
     let (mut places, mut cursor) = (Vec::new(), None);
     while let Some(row) = ledger.tables.rows(Table::Marks.key().after(cursor.take())).next() {
+        if places.len() == count_max {
+            return Ok(None);
+        }
         let key = row?.0;
         let said = key[1..].first_chunk::<32>().ok_or_else(tables::dangling)?;
         places.push(tables::place_in(&key)?);
         cursor = Some(Table::Marks.at(said).and(PAST_SAYERS));
     }
-    Ok(places)
+    Ok(Some(places))
 }
 
 /// Whether a first commit of `repo` is known, by which its other names would be found.

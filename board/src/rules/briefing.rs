@@ -6,11 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::places::has_history;
 use crate::index::tables::{Key, Table};
+use crate::index::{LINES_MAX, LOOK_BACK_MAX};
 use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, Warning};
-
-pub(crate) const LINES_MAX: usize = 5;
-/// How far back it looks among the key's own entries, and among all warnings.
-pub(crate) const LOOK_BACK_MAX: usize = 256;
 
 /// The state of a piece of work as its new holder finds it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -179,7 +179,8 @@ pub(crate) struct Rivals {
     pub(crate) open: Vec<ClaimView>,
     /// The highest generation that it must be above.
     floor: u64,
-    /// Those of the live ones that a revocation under way may yet make void, or has revived for a moment.
+    /// Those of the live ones to which nothing is lost for good. A revocation under way may have
+    /// revived one for a moment, and a runner may have one from a hub that has missed its end.
     passing: Vec<Order>,
 }
 
@@ -217,9 +218,10 @@ impl Board {
         })
     }
 
-    /// On a runner, has each later round bring all that a claim on `key` must know.
-    pub fn look_up(&mut self, key: &WorkKey, now: Timestamp) -> Result<()> {
-        if self.is_fresh { self.seek(key.hash(), now) } else { Ok(()) }
+    /// On a runner, has each later round bring all that a claim on `key` must know. True if no
+    /// round has been asked to yet.
+    pub fn look_up(&mut self, key: &WorkKey, now: Timestamp) -> Result<bool> {
+        Ok(self.is_fresh && self.seek(key.hash(), now)?)
     }
 
     /// Yields `cell`'s claim, of which its holder has not been told.
@@ -426,8 +428,11 @@ impl Board {
         let (open, live): (_, Vec<_>) =
             rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
         let mut passing = Vec::new();
+        let is_sure = own.is_some_and(|own| own.certainty == Certainty::Confirmed);
+        let may_lack_ends = is_sure && self.is_fresh && !self.is_whole()?;
         for rival in &live {
-            let passes = self.is_cut(rival.holder.vessel)? && self.is_resettling()?;
+            let passes =
+                may_lack_ends || self.is_cut(rival.holder.vessel)? && self.is_resettling()?;
             passing.extend(passes.then_some(rival.claim));
         }
         Ok(Rivals { done, live, open, floor, passing })

@@ -75,7 +75,9 @@ impl Board {
         offer.work = self.filed(offer.work)?;
         let (work, KeyView { record, active, .. }) =
             (offer.work.id(), self.view(&offer.work, now)?);
-        if record.is_done() && !again {
+        if self.tables.has_any(&Table::Stale.key())? {
+            return Ok(Err(Denial::Contested));
+        } else if record.is_done() && !again {
             let done = self.ended(&record, now)?.ok_or_else(tables::dangling)?;
             return Ok(Err(Denial::Done(Box::new(done))));
         }

@@ -110,6 +110,6 @@ fn start_of(id: EntryId) -> u64 {
 impl Board {
     /// Whether a revocation has left some claims out of sight for the moment, so that none may be won.
     pub(crate) fn is_in_doubt(&self) -> Result<bool> {
-        Ok(self.is_walking()? || self.tables.has_any(&Table::Stale.key())?)
+        Ok(self.hides_entries()? || self.tables.has_any(&Table::Stale.key())?)
     }
 }

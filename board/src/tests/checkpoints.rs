@@ -13,12 +13,13 @@ const LIFE: u64 = 7;
 struct Fleet {
     owner: Machine,
     hub: Ledger,
+    disk: MemoryDisk,
 }
 
 impl Fleet {
     fn new() -> Self {
-        let owner = Machine::founder(1);
-        Self { hub: Ledger::open(MemoryDisk::default().open(), owner.me.owner()).unwrap(), owner }
+        let (owner, disk) = (Machine::founder(1), MemoryDisk::default());
+        Self { hub: Ledger::open(disk.open(), owner.me.owner()).unwrap(), owner, disk }
     }
 
     /// The updates that the hub has taken. A large entry makes the checkpoint due.
@@ -42,7 +43,8 @@ impl Fleet {
     /// An empty ledger that has followed the hub for `keys`, unless only the whole would do.
     fn runner(&self, keys: &[&str]) -> Option<Board> {
         let mut runner = self.owner.blank();
-        keys.iter().for_each(|work| runner.seek(key(work).key.hash(), at(300)).unwrap());
+        keys.iter()
+            .for_each(|work| assert_eq!(runner.seek(key(work).key.hash(), at(300)), Ok(true)));
         let (from, topics) = runner.followed(HUB.node).unwrap();
         let lead = self.hub.lead(from, &topics, usize::MAX).unwrap()?;
         runner.merge(lead.batch, at(300)).unwrap();
@@ -196,4 +198,56 @@ fn a_release_that_comes_late_finishes_work_that_was_taken_over_meanwhile() {
     desk.act(release("k"), 2).unwrap();
     fleet.hub.merge(everything(&desk.ledger), at(300)).unwrap();
     assert_eq!(fleet.runner(&["k"]).unwrap().history(&key("k")), Ok((5, 1)));
+}
+
+#[test]
+fn a_hub_that_has_fallen_back_to_an_earlier_checkpoint_leaves_a_runner_no_hole() {
+    let (mut fleet, mut desk) = busy();
+    desk.win(bid("late"), 3);
+    desk.act(release("late"), 3).unwrap();
+    fleet.owner.hear(&desk, 3);
+    fleet.hub.merge(everything(&fleet.owner.ledger), at(300)).unwrap();
+    let cell = fleet.owner.me.cell(&name("filler"));
+    fleet.owner.ledger.append(&cell, at(1), "x-fill", vec![0; 65_000]).unwrap().unwrap();
+    fleet.hub.merge(everything(&fleet.owner.ledger), at(300)).unwrap();
+    let earlier = Ledger::open(fleet.disk.backup().open(), fleet.hub.owner()).unwrap();
+
+    let held = (LIFE, fleet.hub.arrival_count());
+    let draft = Draft::new(&fleet.owner.ledger, fleet.hub.checkpoint().unwrap(), held, 1);
+    let update = draft.unwrap().unwrap().next(&fleet.owner.ledger, &[1; 32].into(), at(300));
+    fleet.hub.update_checkpoint(update.unwrap().unwrap(), LIFE).unwrap().unwrap();
+    let (from, _) = fleet.runner(&[]).unwrap().followed(HUB.node).unwrap();
+    let leads =
+        |hub: &Ledger, from| hub.lead(from, &[key("late").key.hash()], 1).unwrap().is_some();
+    assert_eq!(
+        [leads(&fleet.hub, from), leads(&earlier, None), leads(&earlier, from)],
+        [true, true, false]
+    );
+}
+
+#[test]
+fn a_keys_extract_shows_no_claim_on_another_key_that_has_ended_since() {
+    let mut fleet = Fleet::new();
+    fleet.owner.win(bid("first"), 1);
+    fleet.owner.act(claim("second"), 2).unwrap();
+    fleet.renew();
+    fleet.owner.act(release("second"), 3).unwrap();
+    fleet.owner.act(Act::Heartbeat {}, 4).unwrap();
+    fleet.renew();
+    assert_eq!(fleet.runner(&["first"]).unwrap().unended(&key("second"), at(5)), Ok(vec![]));
+}
+
+#[test]
+fn a_runner_does_not_lose_its_confirmed_claim_to_one_whose_end_it_may_lack() {
+    let (mut laptop, mut runner) = pair();
+    laptop.win(bid("k"), 1);
+    runner.ledger.set_uptime(Uptime::default(), true);
+    runner.win(bid("k"), 2);
+    runner.hear(&laptop, 3);
+    let holds = |it: &mut Machine| {
+        it.ledger.check_held(&it.shell(), None, &key("k"), at(3)).unwrap().is_ok()
+    };
+    assert!(holds(&mut runner));
+    runner.ledger.note_whole(at(3)).unwrap();
+    assert!(!holds(&mut runner));
 }

@@ -188,10 +188,13 @@ fn each_step_of_a_revocation_is_small_and_leaves_a_board_that_can_be_read() {
 
 #[test]
 fn a_claim_is_not_confirmed_while_trusted_entries_may_be_out_of_sight() {
-    let (mut laptop, desk, _) = busy_pair();
+    let (mut laptop, mut desk, _) = busy_pair();
     let asking = laptop.ask(bid("other"), 24).unwrap();
     laptop.ledger.step_entries = 2;
     laptop.draft(desk.me.vessel(), Keep::default(), 24);
+    assert_eq!(laptop.ledger.is_in_doubt(), Ok(false));
+    desk.act(warning("set aside"), 24).unwrap();
+    laptop.hear(&desk, 24);
     assert_eq!(laptop.decide(asking, 24), Decision::Waits);
     laptop.ledger.resettle_all(at(24)).unwrap();
     assert_eq!(laptop.decide(asking, 24), Decision::Holds);

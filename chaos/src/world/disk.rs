@@ -188,8 +188,9 @@ struct BrokenIndex(Box<dyn Index>, Defect);
 impl Index for BrokenIndex {
     fn apply(&mut self, writes: &Writes) -> Result<()> {
         let mut writes = writes.clone();
-        writes.retain(|_, value| match (self.1, value) {
-            (Defect::HoardingStore, None) => now().is_zero(),
+        writes.retain(|key, value| match (self.1, value) {
+            // That is the list of entries in ledger order.
+            (Defect::HoardingStore, None) => key[0] != b'o',
             (Defect::LenientStore, Some(value)) => memmem::find(value, b"stolen").is_none(),
             _ => true,
         });

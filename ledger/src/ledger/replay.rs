@@ -14,6 +14,14 @@ impl Ledger {
         }
     }
 
+    /// Runs `work`, and once more if it has met damage to the index, which is first mended.
+    pub fn mending<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(StoreError::BadIndex) => self.mend().and_then(|()| work(self)),
+            outcome => outcome,
+        }
+    }
+
     pub(super) fn rebuild(&mut self, views: &[&'static View]) -> Result<()> {
         self.tables.store.clear_index();
         self.load(views)

@@ -69,7 +69,12 @@ impl Ledger {
     }
 
     /// Whether entries that a revocation trusts may still be set aside.
-    pub fn is_walking(&self) -> Result<bool> {
+    pub fn hides_entries(&self) -> Result<bool> {
+        let has_any = |table: Table| self.tables.has_any(&table.key());
+        Ok(self.is_walking()? && (has_any(Table::Aside)? || has_any(Table::Proofs)?))
+    }
+
+    pub(super) fn is_walking(&self) -> Result<bool> {
         self.tables.has_any(&Table::Walks.key())
     }
 
@@ -168,6 +173,16 @@ impl Ledger {
     pub(super) fn is_void(&self, place: Place) -> Result<bool> {
         let Some((cell, _)) = self.cell(place.cell)? else { return Ok(false) };
         Ok(self.is_cut(cell.vessel)? && !self.is_reached(place)? && !self.is_walking()?)
+    }
+
+    /// Up to `count` of the places before this one that a revocation reaches, and that are not here.
+    pub(super) fn awaited(&self, place: Place, count: usize) -> Result<Vec<Place>> {
+        let decrees = self.decrees(self.vessel_of(place.cell)?)?.into_iter();
+        let lists = decrees.map(|it| {
+            Table::Awaited.at(&it.0).and(&place.cell.0).below(place.seq.saturating_add(1))
+        });
+        let rows = lists.flat_map(|range| self.tables.rows_back(range)).take(count);
+        rows.map(|row| tables::place_in(&row?.0)).collect()
     }
 
     fn walk(&mut self, budget: &mut usize) -> Result<()> {

@@ -57,15 +57,18 @@ impl Ledger {
     /// What to ask of a peer that holds `offered`, articles first.
     ///
     /// For an entry that the ledger has, that is the nearest gaps below it: another peer may have
-    /// brought the entry a moment ago, but not yet all that precedes it. The same goes for
-    /// one that no revocation of its vessel is known to reach, so such a chain is fetched only
-    /// downwards from its trusted tips.
+    /// brought the entry a moment ago, but not yet all that precedes it. For one that no revocation
+    /// of its vessel is known to reach, it is what they do reach below it. So such a chain is fetched
+    /// only downwards from its trusted tips, even from a peer that has yet to cut it there.
     pub fn wants(&self, offered: &[Item]) -> Result<Vec<Want>> {
         let mut lacking = BTreeSet::new();
         for &item in offered {
             let void = if let Item::Entry(place) = item { self.is_void(place)? } else { false };
             if !void && !self.holds(item)? {
                 lacking.insert(item);
+            } else if let (true, Item::Entry(place)) = (void, item) {
+                lacking
+                    .extend(self.awaited(place, GAPS_PER_ITEM_MAX)?.into_iter().map(Item::Entry));
             } else if let Item::Entry(place) = item {
                 let gaps = self.tables.rows_back(Table::Gaps.at(&place.cell.0).below(place.seq));
                 for row in gaps.take(GAPS_PER_ITEM_MAX) {

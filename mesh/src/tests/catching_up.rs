@@ -52,3 +52,30 @@ fn one_round_brings_all_that_a_revocation_trusts() {
     let synced = net.sync(2, 0);
     assert_eq!((synced.received, &synced.legs[0].problem), (ENTRIES, &None));
 }
+
+#[test]
+fn so_does_one_with_a_peer_that_has_yet_to_cut_the_chain() {
+    let mut net = Net::new(3, false);
+    net.write(1, "shell", 3);
+    net.sync(0, 1);
+    let lost = net.id(1);
+    let tips = net.nodes[0].ledger.weigh_revocation(lost, &Keep::default()).unwrap().unwrap().tips;
+    net.write(1, "shell", 6000);
+    net.sync(0, 1);
+    let Node { me, ledger, disk, .. } = &mut net.nodes[0];
+    ledger.revoke(me.owner_key().unwrap(), lost, "lost", &tips, T0).unwrap();
+    // It can take no further step, and the asker has heard of the revocation elsewhere.
+    disk.set_full(true);
+    let tips = ledger.frontier().marks(Branch::ROOT).flatten().filter_map(|mark| match mark {
+        Mark::Article(id) => Some(Item::Article(id)),
+        Mark::Tip(place) => Some(Item::Entry(place)),
+        Mark::Gap(_) => None,
+    });
+    let wants = Vec::from_iter(tips.map(|item| Want { item, count: 1, forked: false }));
+    let Batch { articles, cells, .. } = ledger.serve(&wants, usize::MAX).unwrap().batch;
+    net.nodes[2].ledger.merge(Batch { articles, cells, entries: Vec::new() }, T0).unwrap();
+    net.nodes[2].ledger.resettle_all(T0).unwrap();
+    let synced = net.sync(2, 0);
+    assert!(net.nodes[0].ledger.entry_count() > 3000);
+    assert_eq!((synced.received, &synced.legs[0].problem), (3, &None));
+}

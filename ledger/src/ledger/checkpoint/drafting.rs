@@ -45,7 +45,7 @@ impl Draft {
         if standing.lag.is_some_and(|(lag, open)| lag < lag_max(open)) {
             return Ok(None);
         }
-        let fresh = Source { series: chance, last_step, cursor: ledger.cursor(HEADING_BYTES) };
+        let fresh = Source { series: chance, last_step, cursor: ledger.cursor(0, HEADING_BYTES) };
         let source = own.filter(|own| own.last_step == last_step).unwrap_or(fresh);
         Ok(Some(Self { source, last: standing.last, held, is_done: false }))
     }
@@ -70,12 +70,13 @@ impl Draft {
             let (record, next) = log.read_on(position)?;
             for mut extract in ledger.extracts(record, position, &mut parts)? {
                 extract.items.take_if(|items| items.len() > ITEMS_MAX);
-                bytes += ITEM_BYTES * (2 + extract.items.as_ref().map_or(0, Vec::len));
+                // One that has grown too long has cost as much to make.
+                bytes += ITEM_BYTES * (2 + extract.items.as_ref().map_or(ITEMS_MAX, Vec::len));
                 notes.push(ledger.note(owner, extract)?);
             }
             position = next;
         }
-        self.source.cursor = ledger.cursor(position);
+        self.source.cursor = ledger.cursor(0, position);
         self.is_done = self.source.cursor.is_at_end() && bytes < UPDATE_BYTES_MAX;
         let open =
             self.is_done.then(|| ledger.note(owner, ledger.open_extract(now)?)).transpose()?;

@@ -13,12 +13,12 @@ impl Ledger {
 
     /// Notes that it now is.
     pub fn note_whole(&mut self, now: Timestamp) -> Result<()> {
-        self.note_once(Table::Whole.key(), now)
+        self.note_once(Table::Whole.key(), now).map(drop)
     }
 
-    /// Has each later round bring the extracts on `topic`.
-    pub fn seek(&mut self, topic: Topic, now: Timestamp) -> Result<()> {
-        if self.is_whole()? { Ok(()) } else { self.note_once(Table::Sought.at(&topic), now) }
+    /// Has each later round bring the extracts on `topic`. True if that is news.
+    pub fn seek(&mut self, topic: Topic, now: Timestamp) -> Result<bool> {
+        Ok(!self.is_whole()? && self.note_once(Table::Sought.at(&topic), now)?)
     }
 
     /// The tips of the cells that have written here.
@@ -91,13 +91,18 @@ impl Ledger {
         Ok(Some(lacking))
     }
 
-    pub(in crate::ledger) fn note_once(&mut self, key: tables::Key, now: Timestamp) -> Result<()> {
+    /// True if the key is new.
+    pub(in crate::ledger) fn note_once(
+        &mut self,
+        key: tables::Key,
+        now: Timestamp,
+    ) -> Result<bool> {
         if self.tables.has(&key)? {
-            return Ok(());
+            return Ok(false);
         }
         self.transact(now, |ledger| {
             ledger.tables.put(key, &());
-            Ok(())
+            Ok(true)
         })
     }
 }

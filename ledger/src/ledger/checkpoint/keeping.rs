@@ -80,16 +80,21 @@ impl Ledger {
     ) -> Result<Option<Lead>> {
         let checkpoint = self.kept()?.and_then(|kept| Some((kept.source.series, kept.covers?.0)));
         let (mut notes, mut bytes, last_step) = (Vec::<Note>::new(), 0, self.last_step()?);
-        let mut position = match (from, checkpoint) {
-            (Some(from), _) if self.is_own(from) && from.end.position > last_step => from.position,
+        let (start, mut position) = match (from, checkpoint) {
+            (Some(from), _) if self.is_own(from) && from.end.position > last_step => {
+                (from.start, from.position)
+            }
             (None, Some((_, position))) => {
                 notes.push(self.tables.require(&Table::OpenNote.key())?);
-                position
+                (position, position)
             }
             _ => return Ok(None),
         };
         for topic in topics {
-            let Some((series, _)) = checkpoint else { return Ok(None) };
+            // A crash may have put an earlier checkpoint back.
+            let Some((series, _)) = checkpoint.filter(|(_, covers)| *covers >= start) else {
+                return Ok(None);
+            };
             for row in self.tables.rows(Table::Notes.at(topic).all()) {
                 let row = row?.1;
                 bytes += row.len();
@@ -114,7 +119,7 @@ impl Ledger {
             }
             position = next;
         }
-        Ok(Some(Lead { notes, batch: page.into_batch(), next: self.cursor(position) }))
+        Ok(Some(Lead { notes, batch: page.into_batch(), next: self.cursor(start, position) }))
     }
 
     /// A revocation may have changed anything that it covers.

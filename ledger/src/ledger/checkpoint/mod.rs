@@ -20,9 +20,10 @@ use crate::tables::Table;
 use crate::trust::signed::public_key;
 use crate::{Article, Batch, Blob, Digest, Entry, Flaw, Item, Ledger, Purpose, Signed, codec};
 
-/// Items in the extract of all that is open, and in any other.
+/// Items in the extract of all that is open.
 pub const OPEN_ITEMS_MAX: usize = 8192;
-const ITEMS_MAX: usize = 512;
+/// The same in any other.
+pub const ITEMS_MAX: usize = 512;
 /// Topics in one request.
 pub const TOPICS_MAX: usize = 16;
 
@@ -72,6 +73,8 @@ enum Word {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     position: u64,
+    /// Where its reader began, and so how far a checkpoint must cover to leave it no hole.
+    start: u64,
     /// The log's end at the time, which shows whether it has gone back since.
     end: Bookmark,
 }
@@ -131,8 +134,8 @@ impl Cursor {
 }
 
 impl Ledger {
-    fn cursor(&self, position: u64) -> Cursor {
-        Cursor { position, end: self.tables.store.log.end() }
+    fn cursor(&self, start: u64, position: u64) -> Cursor {
+        Cursor { position, start, end: self.tables.store.log.end() }
     }
 
     fn is_own(&self, cursor: Cursor) -> bool {
