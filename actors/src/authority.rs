@@ -100,8 +100,8 @@ pub(crate) fn announce(
 
 pub(crate) fn unnamed_entry() -> Error {
     Error::other(
-        "that is not the start of exactly one of its entries' ids; `creatura cell ledger --cell \
-         @VESSEL` lists them",
+        "each --keep-through must be the start of exactly one id among that machine's own entries; \
+         `creatura cell ledger --cell @NAME` lists those of the machine NAME",
     )
 }
 

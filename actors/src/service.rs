@@ -5,6 +5,7 @@ use creatura_board::quorum::{Attendance, Poll};
 use creatura_board::session::Connected;
 use creatura_board::{Act, Board, Payload, Process, Repo};
 use creatura_ledger::fleet::Vessel;
+use creatura_ledger::store::StoreError;
 use creatura_ledger::sync::Want;
 use creatura_ledger::{Filter, Identity, Line, Lines, OwnerId, Timestamp};
 use creatura_mesh::hello::{self, machines};
@@ -100,7 +101,10 @@ pub(crate) fn answer(
             merged
         },
     } else {
-        Request::Write(call) => Ok(Response::Write(write(board, me, node, call, now)?.into())),
+        Request::Write(call) => {
+            let is_current = node.is_some_and(|node| node.mesh.current);
+            Ok(Response::Write(write(board, me, is_current, call, now)?.into()))
+        }
         Request::Invite(_) => {
             owner(board)?;
             bail!(
@@ -144,13 +148,14 @@ fn fleet(board: &Board, node: Option<NodeStatus>) -> Result<Fleet> {
     Ok(Fleet { vessels, hubs: hubs.collect::<Result<_, _>>()?, cells: board.cells()?, connected })
 }
 
-fn write(
+/// `is_current` says that a node runs, and is in step with some peer.
+pub(crate) fn write(
     board: &mut Board,
     me: &Identity,
-    node: Option<NodeStatus>,
+    is_current: bool,
     Write { cell, session, mut acts, review, is_renewed }: Write,
     now: Timestamp,
-) -> Result<Written> {
+) -> Result<Written, StoreError> {
     let (cell, session) = (me.cell(&cell), session.as_ref());
     let works = Vec::from_iter(acts.iter().filter_map(Act::held_work));
     let works = matches!(review, Review::Nothing).then_some(&works[..]);
@@ -158,7 +163,7 @@ fn write(
     if !is_renewed && !lapsed.is_empty() {
         return Ok(Written { lapsed, ..Written::default() });
     }
-    let unheard = !node.is_some_and(|node| node.mesh.current) && !board.is_alone()?;
+    let unheard = !is_current && !board.is_alone()?;
     let is_majority = board.suffices(me.vessel(), None)?;
     let needs_witness = |act: &Act| match act {
         Act::Claim(bid) => bid.witness.is_some() || !(is_majority || bid.offline || bid.force),

@@ -9,7 +9,7 @@ use creatura_actors::api::{GetStatus, Review, Stop, Write};
 use creatura_actors::node::{Exit, Node, Opened, Parts, Storage};
 use creatura_actors::{Error, ErrorKind, block_on};
 use creatura_board::Act;
-use creatura_ledger::store::{MemoryDisk, StoreError};
+use creatura_ledger::store::{HEADING_BYTES, MemoryDisk, Record, StoreError};
 use creatura_ledger::trust::VesselKeys;
 use creatura_ledger::{Identity, Timestamp};
 use creatura_mesh::{Command, Driver, DriverError, Event, Link};
@@ -144,5 +144,25 @@ fn a_store_that_fails_is_opened_again_unless_it_is_damaged() {
         assert!(
             matches!(node.exited().await, Exit::Failed(error) if error.kind() == ErrorKind::Damaged)
         );
+    });
+}
+
+#[test]
+fn writers_that_wait_together_share_a_flush_and_each_gets_its_own_answer() {
+    story(async |world, node| {
+        let start = HEADING_BYTES + world.disk.log(HEADING_BYTES).len() as u64;
+        let at_once = || futures::future::join_all((0..20).map(|_| heartbeat(&node)));
+        let count = || async { node.handle().call(GetStatus {}).await.unwrap().entries };
+        let before = count().await;
+        assert!(at_once().await.iter().all(Result::is_ok));
+        let (log, mut at, mut flushes) = (world.disk.log(start), 0, 0);
+        while let Some((record, length)) = Record::unframe(start + at as u64, &log[at..]) {
+            (at, flushes) = (at + length, flushes + u32::from(matches!(record, Record::End(_))));
+        }
+        assert_eq!((flushes, count().await), (1, before + 20));
+
+        world.disk.set_full(true);
+        assert!(at_once().await.iter().all(Result::is_err));
+        assert_eq!(count().await, before + 20);
     });
 }

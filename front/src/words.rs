@@ -10,7 +10,7 @@ use creatura_board::quorum::{Absence, Attendance};
 use creatura_board::work::Paths;
 use creatura_board::{BoardRow, Briefing, Certainty, ClaimState, ClaimView, Denial, Payload, Work};
 use creatura_ledger::fleet::Fork;
-use creatura_ledger::{Line, Revoked, Timestamp};
+use creatura_ledger::{Line, Revoked, Timestamp, VesselId};
 use creatura_mesh::hello::{self, Hardware, Hello};
 
 /// `20 s`, `12 min`, `5 h` or `3 days`.
@@ -343,4 +343,13 @@ pub fn conflicts(row: &BoardRow) -> Vec<String> {
 pub fn program() -> String {
     let program = std::env::args_os().next().unwrap_or_else(|| "creatura".into());
     shell_word(&program.to_string_lossy())
+}
+
+/// A node is shut out, and its revocation has not followed.
+pub fn half_revoked(node: VesselId) -> String {
+    format!(
+        "the revocation of {0} was cut short, and has made nothing void; on the owner's machine, run \
+         `creatura cell revoke {0} --reason TEXT` again, with any --keep or --drop flags that it had",
+        node.short()
+    )
 }

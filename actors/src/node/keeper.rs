@@ -19,7 +19,7 @@ use super::rounds::StepContext;
 use super::supervisor::ToSupervisor;
 use super::waiting::Waiting;
 use super::{Exit, Opened, Parts, prepare, say_hello, unavailable};
-use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation};
+use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation, Write};
 use crate::{ActorResult, Error, Result, authority, bail, service};
 
 /// A ledger that other commands wait for is closed after this long without work, or this long
@@ -27,6 +27,9 @@ use crate::{ActorResult, Error, Result, authority, bail, service};
 const VISIT_IDLE_MAX: Duration = Duration::from_millis(50);
 const VISIT_MAX: Duration = Duration::from_secs(2);
 const VISIT_PAUSE: Duration = Duration::from_millis(10);
+/// Writes that share a flush, and acts in each.
+const SHARING_WRITES_MAX: usize = 64;
+const SHARING_ACTS_MAX: usize = 16;
 /// Addresses in a hello or a ticket.
 const ADDRESSES_MAX: usize = 32;
 
@@ -42,6 +45,8 @@ pub(super) enum ToKeeper {
     Event(Event, oneshot::Sender<()>),
     /// The node is about to stop. The reply comes once its connected peers have all that it holds.
     Part(Reply),
+    /// Follows all that was in the mailbox when a write came.
+    Flush,
     Wake,
 }
 
@@ -63,6 +68,8 @@ pub(super) struct KeeperState {
     driver: Option<mpsc::UnboundedSender<Command>>,
     listen: Vec<String>,
     waiting: Waiting,
+    /// Small writes that have come in a row, and wait to share one flush.
+    writes: Vec<(Write, Reply)>,
     timer: Option<(Instant, AbortHandle)>,
     /// Set once the node is to start afresh, perhaps in another fleet, where a write would be lost.
     leaving: bool,
@@ -87,6 +94,7 @@ impl Actor for Keeper {
         Ok(KeeperState {
             protocol: protocol.map_err(Error::from)?,
             waiting: Waiting::new(&parts),
+            writes: Vec::new(),
             parts,
             supervisor,
             rng,
@@ -107,7 +115,22 @@ impl Actor for Keeper {
         message: ToKeeper,
         state: &mut KeeperState,
     ) -> ActorResult {
+        let message = match message {
+            ToKeeper::Call(request, reply) => match *request {
+                Request::Write(write) if state.may_share_flush(&write) => {
+                    if state.writes.is_empty() {
+                        _ = me.cast(ToKeeper::Flush);
+                    }
+                    state.writes.push((write, reply));
+                    return Ok(());
+                }
+                request => ToKeeper::Call(request.into(), reply),
+            },
+            other => other,
+        };
+        state.flush_writes()?;
         match message {
+            ToKeeper::Flush => {}
             ToKeeper::Call(request, reply) => state.call(*request, reply)?,
             ToKeeper::Attach(driver) => {
                 state.driver = Some(driver);
@@ -246,6 +269,36 @@ impl KeeperState {
         };
         _ = reply.send(response);
         Ok(())
+    }
+
+    fn may_share_flush(&self, write: &Write) -> bool {
+        write.acts.len() <= SHARING_ACTS_MAX
+            && self.writes.len() < SHARING_WRITES_MAX
+            && !self.leaving
+    }
+
+    /// Makes one transaction of the writes that wait. If that fails, each is tried alone.
+    fn flush_writes(&mut self) -> Result<()> {
+        let writes = std::mem::take(&mut self.writes);
+        if writes.len() > 1 {
+            let together = self.step(|_, StepContext { parts, protocol, board, now }| {
+                let is_current = protocol.report().current;
+                let written = board.transact(now.wall, |board| {
+                    let write = |(call, _): &(Write, _)| {
+                        service::write(board, &parts.me, is_current, call.clone(), now.wall)
+                    };
+                    writes.iter().map(write).collect::<Result<Vec<_>, _>>()
+                });
+                protocol.handle_written(board, *now);
+                written
+            })?;
+            if let Ok(written) = together {
+                let answers = writes.into_iter().zip(written);
+                answers.for_each(|((_, reply), it)| _ = reply.send(Ok(Response::Write(it.into()))));
+                return Ok(());
+            }
+        }
+        writes.into_iter().try_for_each(|(call, reply)| self.call(call.into(), reply))
     }
 
     fn drain(&mut self) {

@@ -176,13 +176,7 @@ fn witnesses(cx: &Context, found: &mut Findings) -> Result<()> {
     let (absences, ways) = (words::absences(&witnesses), ways_on(cx, &witnesses));
     let more = (verdict != Sound).then(|| format!(". {absences}. {ways}"));
     found.add(verdict, roll.summary() + &more.unwrap_or_default());
-    for node in &status.half_revoked {
-        let remedy = format!("creatura cell revoke {} --reason TEXT", node.short());
-        let text = format!(
-            "a revocation was cut short, and has made nothing void; run `{remedy}` on the owner's machine"
-        );
-        found.add(Problem, text);
-    }
+    status.half_revoked.iter().for_each(|node| found.add(Problem, words::half_revoked(*node)));
     Ok(())
 }
 

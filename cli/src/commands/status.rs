@@ -72,6 +72,7 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
     rows.push(("witness", if status.node.is_some() { roll.summary() } else { roll.names() }));
     rows.push(("ledger", ledger));
     rows.extend(status.revoked.iter().map(|revoked| ("revoked", words::revoked(revoked))));
+    troubles.extend(status.half_revoked.iter().map(|it| ("problem", words::half_revoked(*it))));
     rows.extend(troubles.into_iter().filter(|_| status.revoked.is_none()));
     rows.extend(status.forks.iter().map(|fork| ("fork", words::fork(fork))));
     rows.into_iter().map(|(label, text)| format!("{label:<9}{text}")).collect()

@@ -80,7 +80,7 @@ fn a_revoked_node_is_cut_off_says_so_and_can_join_anew() {
     laptop.run("cell revoke nobody --reason r --yes").fails(1, "no machine here is called");
     laptop
         .run("cell revoke lost --reason r --keep-through zz --yes")
-        .fails(1, "exactly one of its entries");
+        .fails(1, "exactly one id among");
     laptop
         .run(&format!("cell revoke lost --reason {} --yes", "x".repeat(1025)))
         .fails(1, "shorten it");

@@ -55,11 +55,12 @@ impl Fleet {
 
 #[test]
 fn an_empty_runner_fetches_only_what_is_open_and_what_its_key_needs() {
-    let fleet = Fleet::old();
+    let mut fleet = Fleet::old();
     fleet.laptop.run("cell claim held").ok();
     fleet.laptop.run("cell offer job --goal build").ok();
     fleet.wholly("cell claim old-3").fails(3, "old-3 is done");
     fleet.laptop.run("cell sync").ok();
+    fleet.hub.restart_with("");
 
     fleet.briefly("cell claim old-3").fails(3, "old-3 is done");
     fleet.briefly("cell claim held").fails(3, "held by shell on laptop");
@@ -103,7 +104,7 @@ fn a_running_node_replaces_a_checkpoint_that_is_lost_or_outdated_by_a_revocation
 
     fleet.hub.kill();
     let folder = std::fs::read_dir(fleet.hub.file("data")).unwrap().next().unwrap().unwrap();
-    std::fs::remove_dir_all(folder.path().join("ledger/index")).ok();
+    std::fs::remove_dir_all(folder.path().join("ledger/index")).unwrap();
     fleet.hub.start();
     until("it is replaced", || is_brief(&fleet));
 

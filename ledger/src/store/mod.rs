@@ -154,7 +154,7 @@ impl Store {
     }
 
     /// If this fails, as on a full disk, the rows stay in memory.
-    fn save(&mut self) {
+    pub(crate) fn save(&mut self) {
         let covered = codec::encode(&(INDEX_FORMAT, self.covered));
         self.pending.insert(COVERED_KEY.to_vec(), Some(covered));
         self.refusal = self.index.apply(&self.pending).err();

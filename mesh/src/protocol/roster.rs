@@ -35,8 +35,7 @@ impl Protocol {
         }
 
         let is_owner = self.shared.vessel.as_ref().is_some_and(|me| me.owner_key().is_some());
-        self.shared.keeps_checkpoints =
-            is_owner && vessels.iter().any(|it| it.runner && it.revoked.is_none());
+        self.shared.keeps_checkpoints = is_owner && vessels.iter().any(|it| it.runner);
         let members = vessels.iter().map(|it| it.id).filter(|id| !revoked.contains(id)).collect();
         hubs.extend(self.guests.difference(&revoked));
         if (&members, &hubs) != (&self.shared.members, &self.shared.hubs) {

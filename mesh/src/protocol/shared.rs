@@ -76,7 +76,7 @@ pub(super) struct Shared {
     pub(super) members: BTreeSet<VesselId>,
     /// Announced and not revoked, or named by the user for a job that is under way.
     pub(super) hubs: BTreeSet<VesselId>,
-    /// Whether this is the owner's vessel, and the fleet has runners.
+    /// Whether this is the owner's vessel, and the fleet has or had runners.
     pub(super) keeps_checkpoints: bool,
     pub(super) file_store: Option<Arc<FileStore>>,
     /// Random for each start, and the ledger's count of arrivals when it was last opened.

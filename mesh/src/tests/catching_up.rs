@@ -56,6 +56,7 @@ fn one_round_brings_all_that_a_revocation_trusts() {
 #[test]
 fn so_does_one_with_a_peer_that_has_yet_to_cut_the_chain() {
     let mut net = Net::new(3, false);
+    net.sync(2, 0);
     net.write(1, "shell", 3);
     net.sync(0, 1);
     let lost = net.id(1);

@@ -66,8 +66,13 @@ impl Ledger {
             }
             open.iter().for_each(|(note, _)| ledger.tables.put(Table::OpenNote.key(), note));
             ledger.tables.put(Table::Checkpoint.key(), &Kept { last, source, covers, last_step });
-            Ok(Ok(()))
-        })
+            Ok(())
+        })?;
+        // The owner may be away when this hub is next killed.
+        if open.is_some() {
+            self.tables.store.save();
+        }
+        Ok(Ok(()))
     }
 
     /// The extracts on `topics`, and about `bytes_max` of the log `from` there. With no cursor it
