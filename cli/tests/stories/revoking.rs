@@ -166,3 +166,21 @@ fn the_founder_is_revoked_from_another_with_the_restored_key() {
     });
     assert_eq!(fresh.status()["owner"], true);
 }
+
+#[test]
+fn a_revocation_that_was_cut_short_is_shown_until_it_is_finished() {
+    use creatura_ledger::store::Store;
+    let laptop = Vessel::founded("laptop");
+    let lost = laptop.by_files("lost");
+    let [me, node] = [&laptop, &lost]
+        .map(|it| creatura_actors::Home::new(&it.home).unwrap().identity().unwrap());
+    let store = Store::open(&laptop.store()).unwrap();
+    let mut board = creatura_actors::node::open_board(store, me.owner()).unwrap();
+    board
+        .ban(me.owner_key().unwrap(), node.vessel(), "lost", creatura_actors::machine::now())
+        .unwrap();
+    drop(board);
+    assert!(laptop.run("status").out.contains("was cut short, and has made nothing void"));
+    laptop.run("cell revoke lost --reason lost --yes").ok();
+    assert!(!laptop.run("status").out.contains("cut short"));
+}
