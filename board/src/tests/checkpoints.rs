@@ -169,12 +169,13 @@ fn a_hub_takes_only_the_next_update_of_its_owner_for_this_start() {
     };
     assert_eq!(empty.update_checkpoint(signed_by(2), LIFE), Ok(Err(Flaw::OtherFleet)));
     assert_eq!(empty.update_checkpoint(signed_by(1), LIFE + 1), Ok(Err(Flaw::Tampered)));
-    let mut forged = codec::encode(&signed_by(1));
-    forged[180] ^= 1;
-    assert_eq!(
-        empty.update_checkpoint(codec::decode(&forged).unwrap(), LIFE),
-        Ok(Err(Flaw::Tampered))
-    );
+    // A byte of the signature, and one of the changes.
+    for at in [150, 180] {
+        let mut forged = codec::encode(&signed_by(1));
+        forged[at] ^= 1;
+        let taken = empty.update_checkpoint(codec::decode(&forged).unwrap(), LIFE);
+        assert_eq!(taken, Ok(Err(Flaw::Tampered)));
+    }
     assert_eq!(empty.update_checkpoint(signed_by(1), LIFE), Ok(Ok(())));
 }
 

@@ -53,7 +53,7 @@ pub enum Logged<'a> {
     Article(&'a Article),
 }
 
-/// An extract, with the owner's [`Word::Extract`] on it.
+/// An extract, with the owner's word on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
     extract: Extract,
