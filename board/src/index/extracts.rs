@@ -86,9 +86,9 @@ impl<'a> Gathered<'a> {
         Self { ledger, only, items, works, claims, is_exact: true }
     }
 
-    /// How many more claims are worth reading: one more than could fit.
-    fn room(&self) -> usize {
-        self.only.map_or(OPEN_ITEMS_MAX, |_| ITEMS_MAX).saturating_sub(self.items.len()) + 1
+    /// How many claims of a list are worth reading: one more than could fit.
+    fn claims_max(&self) -> usize {
+        self.only.map_or(OPEN_ITEMS_MAX, |_| ITEMS_MAX) + 1
     }
 
     fn entry(&mut self, order: Order) {
@@ -108,7 +108,9 @@ impl<'a> Gathered<'a> {
             claims.push(last);
             lists.push(overlaps_key(work, cycle));
         }
-        for row in lists.iter().flat_map(|list| ledger.tables.rows(list.all())).take(self.room()) {
+        for row in
+            lists.iter().flat_map(|list| ledger.tables.rows(list.all())).take(self.claims_max())
+        {
             claims.push(ClaimRef::ending(&row?.0)?);
         }
         claims.into_iter().try_for_each(|claim| self.claim(claim))?;
@@ -127,7 +129,7 @@ impl<'a> Gathered<'a> {
         // The holder of such a claim may yet turn out to have done the work.
         let this_cycle = Table::Unanswered.at(&id).number(key.cycle());
         let unanswered = (this_cycle.all().0, Table::Unanswered.at(&id).all().1);
-        for row in ledger.tables.rows(unanswered).take(self.room()) {
+        for row in ledger.tables.rows(unanswered).take(self.claims_max()) {
             self.claim(ClaimRef::ending(&row?.0)?)?;
         }
         let offer = ledger.offer_record(&id)?.map(|it| Table::Failures.at(&id).and(&it.made.1.0));
