@@ -111,3 +111,24 @@ fn a_running_node_replaces_a_checkpoint_that_is_lost_or_outdated_by_a_revocation
     fleet.laptop.run("cell revoke desk --reason sold --yes").ok();
     until("it is renewed", || fleet.laptop.run("cell sync").code == Some(0) && is_brief(&fleet));
 }
+
+#[test]
+fn a_hub_that_has_missed_the_end_of_a_claim_does_not_mislead_a_runner() {
+    let mut fleet = Fleet::old();
+    let mut others = [(); 2].map(|()| Hub::for_fleet(&fleet.laptop, ""));
+    others.iter().for_each(|hub| _ = fleet.laptop.run(&format!("cell add-hub {}", hub.url)).ok());
+    fleet.secret = fleet.laptop.run("cell invite --runner ci-2").ok().trim().to_owned();
+    fleet.laptop.run("cell claim job").ok();
+    fleet.laptop.run("cell sync").ok();
+
+    others[0].kill();
+    fleet.laptop.run("cell release job").ok();
+    fleet.laptop.write(String::from_iter((0..300).map(|_| "{\"kind\":\"heartbeat\"}\n"))).ok();
+    fleet.laptop.run("cell sync").ok();
+    others[0].start();
+    fleet.hub.kill();
+    fleet.briefly("cell claim job").fails(3, "job is done");
+    assert_eq!(fleet.briefly("--json cell claim job --again").json()["generation"], 2);
+    others[1].kill();
+    fleet.briefly("cell claim new").fails(4, "nothing was claimed");
+}
