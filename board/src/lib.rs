@@ -49,7 +49,7 @@ pub use rules::revocation::Drafting;
 pub use rules::rows::{BoardPage, BoardRow, ClaimState, ClaimView};
 pub use rules::tend::Tenure;
 pub use rules::watches::Process;
-pub use rules::{Board, briefing::Briefing, closing::Closing, contest::Bid, files::Shared};
+pub use rules::{Board, bid::Bid, briefing::Briefing, closing::Closing, files::Shared};
 use work::*;
 pub use work::{Repo, Work, WorkKey};
 
@@ -64,8 +64,8 @@ pub mod contest {
 
 /// How long a claim holds, and why its holder may have to stop sooner.
 pub mod lease {
+    pub use crate::rules::bid::{LEASE_DEFAULT, LEASE_WATCHED};
     pub use crate::rules::closing::Recall;
-    pub use crate::rules::contest::{LEASE_DEFAULT, LEASE_WATCHED};
     pub use crate::rules::lease::{ASKING_TIME_MAX, GRACE_MAX, LINGER_TIME_MAX, Term, wind_down};
 }
 

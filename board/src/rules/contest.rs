@@ -7,23 +7,17 @@
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{
-    ArticleId, CellKey, EntryId, NUMBER_MAX, Name, Order, Timestamp, VesselId, Witness,
-};
-use serde::{Deserialize, Serialize};
+use creatura_ledger::{CellKey, NUMBER_MAX, Name, Timestamp, Witness};
 
 use crate::index::records::holder_key;
 use crate::index::tables::{self, Table};
 use crate::rules::act::{Judged, Writer};
+use crate::rules::rivals::Rivals;
 use crate::{
-    Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process, Rival,
-    Tally, Term, Verdict, Work, WorkKey,
+    Bid, Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process,
+    Rival, Tally, Term, Verdict, WorkKey,
 };
 
-/// The lease of a claim that names none.
-pub const LEASE_DEFAULT: Duration = Duration::from_secs(4 * 60 * 60);
-/// The same where something heartbeats for its holder.
-pub const LEASE_WATCHED: Duration = Duration::from_secs(10 * 60);
 /// How long a claim that is asking waits for later rivals to yield, before it does so itself.
 pub const RIVAL_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -31,100 +25,6 @@ pub const RIVAL_TIME_MAX: Duration = Duration::from_secs(10);
 const WITNESSES_NAMED_MAX: usize = 64;
 /// The same for the losses that a claim names.
 const LOSSES_NAMED_MAX: usize = 16;
-
-/// The terms on which a cell asks for a key.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Bid {
-    /// The work.
-    #[serde(flatten)]
-    pub work: Work,
-    /// What the holder means to do.
-    pub goal: Option<String>,
-    /// The paths to reserve.
-    pub paths: Option<Paths>,
-    /// How long it may be silent; [`LEASE_DEFAULT`] if not given.
-    pub lease_ms: Option<u64>,
-    /// How long it may deliver nothing.
-    pub stall_ms: Option<u64>,
-    /// Take the key even if it is done.
-    #[serde(default)]
-    pub again: bool,
-    /// With no majority, take it unconfirmed, and go on.
-    #[serde(default)]
-    pub offline: bool,
-    /// The same, even if that takes over an open claim.
-    #[serde(default)]
-    pub force: bool,
-    /// A command will run under it, whose guard alone ends it.
-    #[serde(default)]
-    pub guarded: bool,
-    /// Let nothing confirm it unless this node has answered too.
-    pub witness: Option<VesselId>,
-    /// Take it only while this offer of it is open to the cell.
-    pub offer: Option<ArticleId>,
-    /// Others are ahead in the queue, so write nothing, and deny a free key as contested.
-    #[serde(skip)]
-    pub defers: bool,
-    /// See [`Claim::passes`].
-    #[serde(skip)]
-    pub passes: Vec<EntryId>,
-    /// See [`Claim::nonce`].
-    #[serde(skip)]
-    pub nonce: Option<u32>,
-}
-
-impl Bid {
-    /// For `work`, with no goal and the usual lease, unless it is done.
-    pub fn new(work: Work) -> Self {
-        Self {
-            work,
-            goal: None,
-            paths: None,
-            lease_ms: None,
-            stall_ms: None,
-            again: false,
-            offline: false,
-            force: false,
-            guarded: false,
-            witness: None,
-            offer: None,
-            defers: false,
-            passes: Vec::new(),
-            nonce: None,
-        }
-    }
-}
-
-impl Claim {
-    /// The entry for `bid`.
-    pub fn on(
-        bid: Bid,
-        session: Option<&Name>,
-        generation: u64,
-        cycle: u64,
-        certainty: Certainty,
-    ) -> Self {
-        Self {
-            work: bid.work,
-            goal: bid.goal,
-            session: session.cloned(),
-            paths: bid.paths,
-            lease_ms: bid.lease_ms.unwrap_or(LEASE_DEFAULT.as_millis() as u64).min(NUMBER_MAX),
-            stall_ms: bid.stall_ms.map(|stall_ms| stall_ms.min(NUMBER_MAX)),
-            generation: generation.min(NUMBER_MAX),
-            cycle: cycle.min(NUMBER_MAX),
-            certainty,
-            witness: bid.witness,
-            offer: bid.offer,
-            guarded: bid.guarded,
-            offline: (bid.offline || bid.force) && certainty != Certainty::Unconfirmed,
-            passes: bid.passes,
-            lost: Vec::new(),
-            nonce: bid.nonce,
-        }
-    }
-}
 
 /// What a claimant knows as it decides.
 #[derive(Clone, Copy, Debug)]
@@ -168,29 +68,6 @@ pub enum Decision {
     Unwitnessed,
     /// It holds unconfirmed, as this new claim with a higher generation. Sync and decide again.
     Renewed(ClaimRef),
-}
-
-/// What stands in a claim's way.
-pub(crate) struct Rivals {
-    /// The release that has ended its cycle.
-    pub(crate) done: Option<ClaimView>,
-    /// Rivals for its key or its paths, best first.
-    pub(crate) live: Vec<ClaimView>,
-    pub(crate) open: Vec<ClaimView>,
-    /// The highest generation that it must be above.
-    floor: u64,
-    /// Those of the live ones to which nothing is lost for good. A revocation under way may have
-    /// revived one for a moment, and a runner may have one from a hub that has missed its end.
-    passing: Vec<Order>,
-}
-
-impl Rivals {
-    /// The claim to which `own` has lost for good. One that is still asking may yet yield.
-    pub(crate) fn winner(&self, own: &ClaimView) -> Option<&ClaimView> {
-        let beats = |it: &&ClaimView| it.is_granted() && it.rank() < own.rank();
-        let best = self.live.iter().find(|it| !self.passing.contains(&it.claim));
-        self.done.as_ref().or(best.filter(beats))
-    }
 }
 
 impl Board {
@@ -403,39 +280,6 @@ impl Board {
             return self.stage_yield(writer, own, Some(rival)).map(|()| Decision::Ended);
         }
         self.stage_grant(own, term).map(|()| Decision::Holds)
-    }
-
-    pub(crate) fn rivals_of(&self, writer: Writer, own: &ClaimView) -> Result<Rivals> {
-        self.rivals(writer, &own.work, own.paths.as_ref(), Some(own))
-    }
-
-    fn rivals(
-        &self,
-        writer: Writer,
-        work: &Work,
-        paths: Option<&Paths>,
-        own: Option<&ClaimView>,
-    ) -> Result<Rivals> {
-        let view = self.view(work, writer.now)?;
-        let is_void = own.is_some_and(|own| own.cycle < view.record.cycle());
-        let done = if is_void { self.ended(&view.record, writer.now)? } else { None };
-        let (floor, mut rivals) = (self.floor(&view, own)?, view.active);
-        rivals.extend(view.void.into_iter().filter(ClaimView::outlasts_release));
-        rivals.retain(|claim| own.is_none_or(|own| own.claim != claim.claim));
-        let others = self.overlapping(work, paths, writer.now)?;
-        rivals.extend(others.into_iter().filter(|it| writer.session.is_none() || !writer.owns(it)));
-        rivals.sort_by_key(ClaimView::rank);
-        let (open, live): (_, Vec<_>) =
-            rivals.into_iter().partition(|claim| claim.state == ClaimState::Open);
-        let mut passing = Vec::new();
-        let is_sure = own.is_some_and(|own| own.certainty == Certainty::Confirmed);
-        let may_lack_ends = is_sure && self.is_fresh && !self.is_whole()?;
-        for rival in &live {
-            let passes =
-                may_lack_ends || self.is_cut(rival.holder.vessel)? && self.is_resettling()?;
-            passing.extend(passes.then_some(rival.claim));
-        }
-        Ok(Rivals { done, live, open, floor, passing })
     }
 
     /// Says whether `own` has lost for good, and if so ends it, unless a command may be running.

@@ -2,6 +2,7 @@
 
 pub(crate) mod act;
 pub(crate) mod agenda;
+pub(crate) mod bid;
 pub(crate) mod briefing;
 pub(crate) mod closing;
 pub(crate) mod contest;
@@ -13,6 +14,7 @@ pub(crate) mod offers;
 pub(crate) mod queue;
 pub(crate) mod repositories;
 pub(crate) mod revocation;
+pub(crate) mod rivals;
 pub(crate) mod rows;
 pub(crate) mod session;
 pub(crate) mod tend;

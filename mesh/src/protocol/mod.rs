@@ -3,8 +3,10 @@
 pub(crate) mod admission;
 mod caller;
 mod checkpointing;
+mod connections;
 pub(crate) mod dialer;
 mod following;
+mod jobs;
 mod news;
 pub(crate) mod operation;
 mod peer;
@@ -30,20 +32,14 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
 use self::admission::{Admission, Meter};
-use self::caller::Lane;
 use self::dialer::Dialer;
 use self::news::Hints;
-use self::operation::{Enough, Operation, RunningOperation, SyncId, Synced};
-use self::peer::{Ended, Peer, Peers};
+use self::operation::{RunningOperation, SyncId, Synced};
+use self::peer::Peers;
 pub use self::report::{Refused, Report};
 use self::resettling::Resettling;
 use self::shared::{Context, Failure, Shared, Totals};
 use crate::{Command, Event, Target, wire};
-
-/// About this often, a node checks with the peer that it compared with longest ago…
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// …if that was at least this long ago. So an idle node's traffic does not grow with the fleet.
-const CHECK_AGE_MIN: Duration = Duration::from_secs(3);
 
 /// The time, twice over: requests are stamped by a clock that may jump, and timers need one
 /// that does not.
@@ -297,71 +293,6 @@ impl Protocol {
         self.announce_members();
     }
 
-    /// Starts an operation with each of `targets` or, if there are none, with every node that is
-    /// connected or has a known address.
-    pub fn start(
-        &mut self,
-        ledger: &mut Ledger,
-        operation: Operation,
-        targets: Vec<Target>,
-        now: Now,
-    ) -> SyncId {
-        let targets: BTreeSet<Target> = if targets.is_empty() {
-            let hubs = &self.shared.hubs;
-            let is_hub = |it: &Target| matches!(it, Target::Vessel(id) if hubs.contains(id));
-            let is_for_all = !matches!(operation, Operation::Stock(_));
-            self.fleet().into_iter().filter(|target| is_for_all || is_hub(target)).collect()
-        } else {
-            let known = |target: Target| match &target {
-                Target::Vessel(_) => target,
-                // At an address that the owner announced, only the announced key will do.
-                Target::Hub(address) if let Some(hub) = self.dialer.node_at(address) => hub.clone(),
-                _ => self.dialer.give(target, false),
-            };
-            targets.into_iter().map(known).collect()
-        };
-        self.start_until(ledger, operation, targets, Box::new(|_| false), now)
-    }
-
-    /// Starts an operation with just those `targets`, which ends as soon as those that have finished
-    /// it are `enough`. What is still under way with the others goes on, and holds up nothing.
-    pub fn start_until(
-        &mut self,
-        ledger: &mut Ledger,
-        operation: Operation,
-        mut targets: BTreeSet<Target>,
-        enough: Enough,
-        now: Now,
-    ) -> SyncId {
-        if matches!(operation, Operation::Witness { .. }) {
-            targets.remove(&Target::Vessel(self.shared.key.id()));
-            for id in targets.iter().filter_map(|target| self.dialer.peer(target)) {
-                self.peers.get_mut(&id).into_iter().for_each(|peer| peer.caller.urge());
-            }
-        }
-        self.jobs_started += 1;
-        let id = SyncId(self.jobs_started);
-        let before = self.shared.totals;
-        self.jobs.push(RunningOperation::new(id, operation, targets, enough, before, now.steady));
-        self.handle_timeout(ledger, now);
-        id
-    }
-
-    /// Starts to renew the checkpoints of the hubs that are in step, if this vessel keeps any.
-    pub fn start_checkpoints(&mut self, ledger: &mut Ledger, now: Now) -> Option<SyncId> {
-        let hubs = self.peers.iter().filter(|(_, peer)| peer.held(&self.shared).is_some());
-        let hubs = BTreeSet::from_iter(hubs.map(|(id, _)| Target::Vessel(*id)));
-        let enough = Box::new(|_: &[_]| false);
-        (!hubs.is_empty())
-            .then(|| self.start_until(ledger, Operation::Checkpoint, hubs, enough, now))
-    }
-
-    /// Every node that is connected or has a known address.
-    pub fn fleet(&self) -> BTreeSet<Target> {
-        let connected = self.peers.keys().filter(|id| self.shared.trusts(**id));
-        connected.copied().map(Target::Vessel).chain(self.dialer.targets().cloned()).collect()
-    }
-
     /// The next thing for the driver to do.
     pub fn poll_command(&mut self) -> Option<Command> {
         self.shared.out.pop_front()
@@ -390,98 +321,6 @@ impl Protocol {
             .chain([self.hints.due, self.resettling.timeout()])
             .flatten()
             .min()
-    }
-
-    fn connect(&mut self, id: VesselId, dialed: Option<&Target>, now: Now) {
-        let member = self.shared.trusts(id);
-        let replaced = self.peers.contains_key(&id);
-        let peer = self.peers.entry(id).or_insert_with(|| {
-            let peer = Peer::new(id, now);
-            if member {
-                tracing::info!(parent: &peer.span, "connected");
-            }
-            peer
-        });
-        if !replaced && self.shared.hubs.contains(&id) {
-            self.dialer.try_all(now);
-        }
-        // A stranger that called must speak first.
-        if member || dialed.is_some() {
-            peer.connected(dialed.is_some() || replaced, now);
-        }
-        if let Some(target) = dialed {
-            self.dialer.connected(target, id);
-        }
-    }
-
-    fn dial_failed(&mut self, target: &Target, cause: &str, now: Now) {
-        self.dialer.failed(&mut self.shared, target, cause, now);
-        let called_back = self.dialer.peer(target).is_some_and(|id| self.peers.contains_key(&id));
-        if !called_back {
-            self.jobs.iter_mut().for_each(|job| job.dial_failed(target, cause));
-        }
-    }
-
-    fn disconnect(&mut self, id: VesselId, now: Now) {
-        let Some(mut peer) = self.peers.remove(&id) else { return };
-        if self.shared.trusts(id) {
-            tracing::info!("disconnected");
-        }
-        self.dialer.lost(&mut self.shared, id, now.steady - peer.since, now);
-        peer.caller.cancel(&mut self.shared, Lane::Rounds);
-        self.jobs.iter_mut().for_each(|job| job.disconnected(id, now));
-    }
-
-    /// Whether a frame from this peer is within its rate.
-    fn meter(&mut self, from: VesselId, now: Now) -> bool {
-        let member = self.shared.trusts(from);
-        let allowed = self.peers.get_mut(&from).is_some_and(|peer| peer.meter.allows(member, now));
-        if !allowed {
-            self.shared.refuse_request(&"too many at once");
-        }
-        allowed
-    }
-
-    fn check_one_peer(&mut self, now: Now) {
-        if now.steady < self.next_check {
-            return;
-        }
-        self.next_check =
-            now.steady + CHECK_INTERVAL.mul_f32(self.shared.rng.random_range(0.75..1.25));
-        let members = self.peers.iter_mut().filter(|(id, _)| self.shared.members.contains(id));
-        let idle = members.map(|(_, peer)| peer).filter(|peer| peer.is_idle());
-        let stale = idle.filter(|peer| peer.compared + CHECK_AGE_MIN <= now.steady);
-        if let Some(peer) = stale.min_by_key(|peer| peer.compared) {
-            peer.check(now.steady);
-        }
-    }
-
-    /// True if anything ended that a job may wait for.
-    fn advance_peers(&mut self, ledger: &mut Ledger, now: Now) -> bool {
-        // Beginning after the last peer to bring a large page makes them take turns.
-        let mut order = Vec::from_iter(self.peers.keys().copied());
-        let first = order.partition_point(|id| Some(*id) <= self.shared.bulk_last);
-        order.rotate_left(first);
-        let mut any_ended = false;
-        for id in order {
-            let Some(peer) = self.peers.get_mut(&id) else { continue };
-            let _span = peer.span.clone().entered();
-            let merges = peer.merge_at().is_some_and(|at| at <= now.steady);
-            let ended = peer.advance(&mut self.shared.context(ledger, now));
-            self.tell_jobs(id, &ended);
-            if merges {
-                let gained = self.take_changes(ledger, now);
-                self.hint(&gained, now);
-            }
-            any_ended |= !ended.is_empty();
-        }
-        any_ended
-    }
-
-    fn tell_jobs(&mut self, peer: VesselId, ended: &[Ended]) {
-        for job in &mut self.jobs {
-            ended.iter().for_each(|ended| job.ended(peer, ended));
-        }
     }
 
     /// Acts on what the ledger has gained, and returns it for spreading.
