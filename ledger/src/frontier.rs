@@ -174,9 +174,10 @@ impl<'a> Frontier<'a> {
     /// Brings a branch up to date, in which marks at these `positions` have changed.
     fn mend(tables: &mut Tables, branch: Branch, mut positions: &[u128]) -> Result<()> {
         let known = Frontier(tables).children(branch)?;
-        let is_small =
-            || Ok(tables.rows(branch.range()).nth(LEAF_MARKS_MAX).transpose()?.is_none());
-        if known.is_none() && (branch.depth == DEPTH_MAX || (is_small() as Result<bool>)?) {
+        let is_leaf = known.is_none()
+            && (branch.depth == DEPTH_MAX
+                || tables.rows(branch.range()).nth(LEAF_MARKS_MAX).transpose()?.is_none());
+        if is_leaf {
             return Ok(());
         }
         let mut children = known.unwrap_or([(0, Digest([0; 32])); 16]);

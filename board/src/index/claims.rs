@@ -44,8 +44,9 @@ impl<'a> Indexer<'a> {
         Self { ledger, is_replay: false }
     }
 
-    /// Takes in an entry. One that `is_new` is also stamped by the steady clock.
-    pub(crate) fn index(&mut self, entry: &Entry, payload: &Payload, is_new: bool) -> Result<()> {
+    /// Takes in an entry. One that is not replayed is also stamped by the steady clock.
+    pub(crate) fn index(&mut self, entry: &Entry, payload: &Payload) -> Result<()> {
+        let is_new = !self.is_replay;
         let (heard, cell) = (self.note_life(entry, payload, is_new)?, entry.cell());
         let stamps = is_new && self.uptime.is_some();
         match payload {

@@ -56,7 +56,7 @@ fn add_entry(ledger: &mut Ledger, entry: &Entry, arrival: Arrival) -> Result<()>
     let (payload, mut indexer) = (Payload::of(entry), Indexer::new(ledger));
     indexer.is_replay = arrival.is_replay;
     lists(&payload).into_iter().for_each(|list| indexer.list(list, entry, arrival));
-    indexer.index(entry, &payload, !arrival.is_replay)
+    indexer.index(entry, &payload)
 }
 
 /// One that can't be read is a later release's.

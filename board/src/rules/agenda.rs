@@ -133,7 +133,7 @@ impl Board {
         let holder = (line.author.cell, session_in(&line.payload));
         let Some(from) = agenda.renewals.get(&holder) else { return Ok(()) };
         let held = held_key(me, holder.0, holder.1.as_ref());
-        if *from <= self.uptime() || self.tables.rows(held.all()).next().is_none() {
+        if *from <= self.uptime() || !self.tables.has_any(&held)? {
             agenda.renewals.remove(&holder);
             agenda.due.extend(self.claims_under(&held)?);
         }

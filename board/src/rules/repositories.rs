@@ -51,7 +51,7 @@ impl Board {
         let mut best = (Default::default(), work);
         for spelled in all {
             let id = spelled.id();
-            let is_active = self.tables.rows(Table::Active.at(&id).all()).next().is_some();
+            let is_active = self.tables.has_any(&Table::Active.at(&id))?;
             let is_offered = self.tables.has(&Table::Offers.at(&id))?;
             let rank = (is_offered, is_active, self.key_record(&id)?.ended);
             if rank > best.0 {

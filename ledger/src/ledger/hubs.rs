@@ -37,8 +37,7 @@ impl Ledger {
 
     /// Whether the owner has announced this key as a hub, and not revoked it.
     pub fn is_hub(&self, node: VesselId) -> Result<bool> {
-        let announced = self.tables.rows(Table::Hubs.at(&node.0).all()).next().transpose()?;
-        Ok(announced.is_some() && self.revoked(node)?.is_none())
+        Ok(self.tables.has_any(&Table::Hubs.at(&node.0))? && self.revoked(node)?.is_none())
     }
 
     /// Tells the fleet of a hub, in place of any addresses that it had.

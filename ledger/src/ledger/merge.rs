@@ -118,9 +118,8 @@ impl Ledger {
         let verdicts = self.judge(parsed)?.into_iter();
         let sound = verdicts.filter_map(|it| it.map_err(|flaw| refused.count(flaw)).ok()).collect();
         let intake = self.take_in(sound)?;
-        // Enough to reach each of them, and then to learn which entry is awaited next.
         if intake.new > 0 && self.is_walking()? {
-            self.stage_step(self.step_entries + 2 * intake.new as usize)?;
+            self.stage_step_past(intake.new as usize)?;
         }
         merged.refused.add(&refused);
         merged.duplicates = count - refused.total() - intake.new;

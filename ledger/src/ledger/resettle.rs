@@ -80,10 +80,11 @@ impl Ledger {
 
     /// Takes the next step, if there is one. True if another remains.
     pub fn resettle(&mut self, now: Timestamp) -> Result<bool> {
-        if self.is_resettling()? {
-            self.tables.store.check_room()?;
-            self.transact(now, |ledger| ledger.stage_step(ledger.step_entries))?;
+        if !self.is_resettling()? {
+            return Ok(false);
         }
+        self.tables.store.check_room()?;
+        self.transact(now, |ledger| ledger.stage_step(ledger.step_entries))?;
         self.is_resettling()
     }
 
@@ -91,6 +92,12 @@ impl Ledger {
     pub fn resettle_all(&mut self, now: Timestamp) -> Result<()> {
         while self.resettle(now)? {}
         Ok(())
+    }
+
+    /// A step long enough to reach each of the entries that have just `come`, and then to learn
+    /// which entry is awaited next.
+    pub(super) fn stage_step_past(&mut self, come: usize) -> Result<()> {
+        self.stage_step(self.step_entries + 2 * come)
     }
 
     pub(super) fn stage_step(&mut self, entries: usize) -> Result<()> {

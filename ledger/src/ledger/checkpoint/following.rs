@@ -67,7 +67,7 @@ impl Ledger {
                 }
             }
             if walks > 0 {
-                ledger.stage_step(ledger.step_entries + 2 * walks)?;
+                ledger.stage_step_past(walks)?;
             }
             let key = Table::Followed.at(&hub.0);
             topics.iter().for_each(|topic| ledger.tables.put(key.clone().and(topic), &()));
