@@ -1,4 +1,5 @@
-//! What only the owner's key can do: admit machines, announce hubs, revoke either, and seat witnesses.
+//! What only the owner's key can do: admit machines, announce hubs, revoke either, seat witnesses, and
+//! say whose tasks count.
 
 use creatura_board::Board;
 use creatura_board::quorum::WITNESS_COUNTS;
@@ -96,6 +97,32 @@ pub(crate) fn announce(
         bail!("a hub can have {HUB_ADDRESSES_MAX} addresses; drop its old ones with --replace");
     }
     Ok(board.announce(owner, hub, now)?)
+}
+
+/// Gives the vessels whose tasks count afterwards. One with the owner's key allows itself.
+pub(crate) fn allow(
+    board: &mut Board,
+    me: &Identity,
+    vessels: &[VesselId],
+    is_allowed: bool,
+    now: Timestamp,
+) -> Result<Vec<VesselId>> {
+    for &vessel in vessels {
+        let owner = owner_key(board, me)?;
+        match is_allowed {
+            true if !board.is_member(vessel)? => {
+                bail!("that is a hub or was revoked, so it can write nothing; name another")
+            }
+            true => _ = board.allow(owner, vessel)?,
+            false if vessel == me.vessel() => {
+                bail!("this machine has the owner's key, so its tasks always count")
+            }
+            false => board.disallow(owner, vessel, now)?,
+        }
+    }
+    let mut allowed = board.allowed()?;
+    allowed.extend(me.owner_key().map(|_| me.vessel()).filter(|own| !allowed.contains(own)));
+    Ok(allowed)
 }
 
 pub(crate) fn unnamed_entry() -> Error {

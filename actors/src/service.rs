@@ -3,6 +3,7 @@
 
 use creatura_board::quorum::{Attendance, Poll};
 use creatura_board::session::Connected;
+use creatura_board::tasks::Changer;
 use creatura_board::{Act, Board, Payload, Process, Repo};
 use creatura_ledger::fleet::Vessel;
 use creatura_ledger::store::StoreError;
@@ -58,8 +59,8 @@ pub(crate) fn answer(
         Hold { cell, session, work } => {
             board.check_held(&me.cell(&cell), session.as_ref(), &work, now)?
         },
-        Close { cell, session, work, closing } => {
-            board.close(&me.cell(&cell), session.as_ref(), &work, closing, now)?
+        Close { cell, session, work, closing, head } => {
+            board.close(&me.cell(&cell), session.as_ref(), &work, (closing, head), now)?
         },
         Evict { work, reason } => board.evict(owner(board)?, &work, reason.as_deref(), now)?,
         ReadKey { work } => board.row_of(&work, now)?,
@@ -79,9 +80,21 @@ pub(crate) fn answer(
                 "this node keeps no view named {name}; restart it with `creatura down` and `creatura up`"
             ),
         },
-        MakeOffer { offer, again } => board.offer(owner(board)?, offer, again, now)?,
-        Withdraw { work } => board.withdraw(owner(board)?, &work, now)?,
-        ReadOffers { all, after } => board.offers(all, after, now)?,
+        ChangeTasks { cell, session, changes, proposes } => {
+            let by = Changer { cell: &me.cell(&cell), session: session.as_ref(), owner: me.owner_key(), proposes };
+            board.change_tasks(by, changes, now)?
+        },
+        ImportTasks { cell, session, tasks, proposes } => {
+            let by = Changer { cell: &me.cell(&cell), session: session.as_ref(), owner: me.owner_key(), proposes };
+            board.import_tasks(by, tasks, now)?
+        },
+        ReadTasks { query, after } => board.tasks(&query, after, now)?,
+        ReadTask { work, comments_max } => board.task_detail(&work, comments_max, now)?,
+        ReadHistory { work } => board.task_history(&work)?,
+        CountTasks { within } => board.task_counts(&within, now)?,
+        ReadCircles { within, searches } => board.circles(&within, searches)?,
+        Allow { vessels, is_allowed } => authority::allow(board, me, &vessels, is_allowed, now)?,
+        LookUp { keys } => keys.iter().try_for_each(|key| board.look_up(key, now).map(drop))?,
         ReadFiles {} => board.files()?,
         Endorse { request } => authority::endorse(board, me, &request, now)?,
         EndorseRunner { request } => authority::endorse_runner(board, me, &request, now)?,

@@ -1,4 +1,4 @@
-//! What the entries of Creatura's ledger mean for work: claims, their witnesses, offers and
+//! What the entries of Creatura's ledger mean for work: claims, their witnesses, tasks and
 //! sessions. These are pure rules, with no sockets and no clock.
 //!
 //! | to | see |
@@ -8,7 +8,7 @@
 //! | say who confirms claims | [`Board::quorum`], [`Board::tally`], [`Board::propose_witnesses`] |
 //! | speak for an agent tool's session | [`Board::record`], [`Board::report_to`] |
 //! | know one repository by several names | [`Board::introduce`], [`Board::names`] |
-//! | offer work | [`Board::offer`], [`Board::takeable`] |
+//! | keep a backlog | [`Board::change_tasks`], [`Board::tasks`], [`Board::takeable`] |
 //!
 //! ```
 //! use creatura_board::{Act, Bid, Board, Denial};
@@ -40,9 +40,8 @@ pub mod work;
 
 use contest::*;
 use lease::*;
-use offers::*;
 use payload::*;
-pub use payload::{Certainty, ClaimRef, Payload};
+pub use payload::{Certainty, ClaimRef, Head, Payload};
 use quorum::*;
 pub use rules::act::{Act, Acted, Denial};
 pub use rules::revocation::Drafting;
@@ -50,6 +49,7 @@ pub use rules::rows::{BoardPage, BoardRow, ClaimState, ClaimView};
 pub use rules::tend::Tenure;
 pub use rules::watches::Process;
 pub use rules::{Board, bid::Bid, briefing::Briefing, closing::Closing, files::Shared};
+use tasks::*;
 use work::*;
 pub use work::{Repo, Work, WorkKey};
 
@@ -69,10 +69,23 @@ pub mod lease {
     pub use crate::rules::lease::{ASKING_TIME_MAX, GRACE_MAX, LINGER_TIME_MAX, Term, wind_down};
 }
 
-/// Work that the owner offers.
-pub mod offers {
-    pub use crate::payload::Offer;
-    pub use crate::rules::offers::{OFFER_BYTES_MAX, OfferPage, OfferState, Offered};
+/// The backlog.
+pub mod tasks {
+    pub use crate::index::tasks::shelves::Rank;
+    pub use crate::payload::articles::ALLOWANCE;
+    pub use crate::payload::settings::{
+        ATTEMPTS_DEFAULT, FOREVER, Fields, PRIORITY_DEFAULT, PRIORITY_MAX, Setting,
+    };
+    pub use crate::rules::tasks::changing::{
+        CHANGES_MAX, Change, Changed, Changer, PROPOSAL_DIGITS,
+    };
+    pub use crate::rules::tasks::detail::{Kin, Remark, TaskDetail};
+    pub use crate::rules::tasks::history::Event;
+    pub use crate::rules::tasks::importing::{Incoming, Intake, Unplaced};
+    pub use crate::rules::tasks::listing::{TaskCounts, TaskPage, TaskQuery, Within};
+    pub use crate::rules::tasks::objection::{Objection, circle};
+    pub use crate::rules::tasks::taking::Wish;
+    pub use crate::rules::tasks::{Hindrance, Proposal, Task, TaskState};
 }
 
 /// An agent tool's session as a holder.

@@ -86,6 +86,8 @@ pub(crate) enum Defect {
     AgreeableHub,
     /// A command's guard pays no heed to its deadline.
     SleepyGuard,
+    /// A worker claims a task by its key, whatever its state.
+    BlindWorker,
     /// One machine's driver sends nothing.
     MuteDriver,
     /// A driver sends each broadcast many times.

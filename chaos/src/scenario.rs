@@ -31,6 +31,7 @@ const NAMED: &[(&str, &str)] = &named!(
     "takeover",
     "one-winner",
     "witness-change",
+    "tasks",
     "everything",
     "scale"
 );
@@ -78,6 +79,7 @@ pub(crate) enum WorkKind {
     Races,
     Commands,
     Offers,
+    Graphs,
     Files,
     Joins,
 }

@@ -22,11 +22,12 @@ use serde_json::json;
 
 use crate::args::{
     AgentCommand, CellCommand, Cli, Command, CrewCommand, FileCommand, HookCommand, McpCommand,
-    OwnerCommand, Standalone, ToolFiles,
+    OwnerCommand, Speaker, Standalone, ToolFiles,
 };
 use crate::commands::{
     agent, bench, chaos, convoy, crew, doctor, fleet, hubs, joining, ledger, manual, owner,
-    portable, revoke, runner, sealed, service, status, sync, up, verify, witnesses, work, write,
+    portable, revoke, runner, sealed, service, status, sync, task, up, verify, witnesses, work,
+    write,
 };
 
 /// The ledger's views that the node does not attach by itself.
@@ -85,6 +86,10 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Witnesses(args) => witnesses::witnesses(&mut cx, args.command),
         Command::Service(args) => service::service(&mut cx, &args),
         Command::Cell(args) => cell(&mut cx, args),
+        Command::Task(args) => {
+            let scope = speak_as(&mut cx, args.speaker).telling(&cx.client);
+            task::task(&mut cx, &scope, args.command)
+        }
         Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),
         Command::Crew(command) => crew::crew(&mut cx, command),
         Command::Mcp(McpCommand::Serve { cell, session }) => {
@@ -111,9 +116,22 @@ fn run(cli: Cli) -> Result<Outcome> {
     Ok(outcome)
 }
 
+/// Has the client speak for the agent that is named, or else for the one that runs this command.
+fn speak_as(cx: &mut Context, speaker: Speaker) -> Scope {
+    let (scope, (cell, session)) = (Scope::new(speaker.global), speaker.names());
+    let is_meant = |attendee: &Attendee| cell.as_ref().is_none_or(|cell| *cell == attendee.cell);
+    let agent = session.is_none().then(|| hooks::attendee(&cx.home)).flatten().filter(is_meant);
+    (cx.client.cell, cx.client.session, cx.client.process) = match agent {
+        Some(agent) => (agent.cell, Some(agent.session), agent.process),
+        None => (cell.unwrap_or(cx.client.cell.clone()), session, None),
+    };
+    cx.client.folder = scope.folder().ok();
+    scope
+}
+
 fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
-    let (cell, session) = (args.cell.and_then(|cell| cell.0), args.session.and_then(|it| it.0));
     if let CellCommand::Hooks(command) = args.command {
+        let (cell, session) = args.speaker.names();
         let (tool, flags, event) = match command {
             HookCommand::Hook { tool, flags } => (tool, flags, None),
             HookCommand::Notify { flags, event } => (AgentTool::Codex, flags, Some(event)),
@@ -127,14 +145,8 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         let hook = hooks::Hook { tool, options: flags.into(), cell, session, event };
         return Ok(hooks::hook(cx, hook));
     }
-    let is_meant = |attendee: &Attendee| cell.as_ref().is_none_or(|cell| *cell == attendee.cell);
-    let agent = session.is_none().then(|| hooks::attendee(&cx.home)).flatten().filter(is_meant);
-    (cx.client.cell, cx.client.session, cx.client.process) = match agent {
-        Some(agent) => (agent.cell, Some(agent.session), agent.process),
-        None => (cell.unwrap_or(cx.client.cell.clone()), session, None),
-    };
     // A listing writes nothing.
-    let scope = Scope::new(args.global);
+    let scope = speak_as(cx, args.speaker);
     let scope =
         &if let CellCommand::Ledger(_) = args.command { scope } else { scope.telling(&cx.client) };
     if let CellCommand::Work(_) | CellCommand::Ledger(_) | CellCommand::Sync { .. } = args.command {
@@ -147,8 +159,10 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Write => write::write(cx, scope),
         CellCommand::Ledger(listing) => ledger::list(cx, scope, listing),
         CellCommand::Init(naming) => joining::init(cx, naming.name),
-        CellCommand::Invite { runner: Some(name), .. } => runner::invite(cx, name),
-        CellCommand::Invite { expires, local, .. } => joining::invite(cx, expires, local),
+        CellCommand::Invite { runner: Some(name), tasks, .. } => runner::invite(cx, name, tasks),
+        CellCommand::Invite { expires, local, tasks, .. } => {
+            joining::invite(cx, expires, local, tasks)
+        }
         CellCommand::Join { ticket, naming } => joining::join(cx, &ticket.join(" "), naming.name),
         CellCommand::Request { out, naming } => joining::request(cx, &out, naming.name),
         CellCommand::Endorse { request, out } => joining::endorse(cx, &request, &out),

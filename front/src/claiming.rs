@@ -41,9 +41,10 @@ pub fn note_grant(grant: &Grant) {
     words::briefing(&grant.briefing).iter().for_each(|line| note(line));
 }
 
-/// Says so if the claim is unconfirmed, or another may be on the same work.
+/// Says so if the claim is unconfirmed, its task is not ready, or another may be on the same work.
 pub fn note_doubt(grant @ Grant { claim, is_heard, .. }: &Grant) {
     words::near_matches(grant).iter().for_each(|line| note(line));
+    words::task_doubt(grant).iter().for_each(|line| note(line));
     if claim.certainty != Certainty::Confirmed {
         let why = if *is_heard { "no majority of witnesses agreed" } else { "no witness answered" };
         note(&format!(
@@ -86,7 +87,10 @@ pub fn refuse(
 pub fn outcome_of(denial: &Denial) -> Outcome {
     match denial {
         Denial::Unwitnessed(_) => Outcome::Unwitnessed,
-        Denial::TooLarge { .. } | Denial::BadKind(_) | Denial::Revoked(_) => Outcome::Failed,
+        Denial::TooLarge { .. }
+        | Denial::BadKind(_)
+        | Denial::Objection(_)
+        | Denial::Revoked(_) => Outcome::Failed,
         _ => Outcome::NotYours,
     }
 }
@@ -151,6 +155,17 @@ pub fn explain_word(cx: &Context, denial: &Denial) -> String {
         words::denial(denial),
         ways_on(cx, witnesses)
     )
+}
+
+/// Why a change to tasks was not written.
+pub fn explain_change(denial: &Denial) -> String {
+    match denial {
+        Denial::Contested => {
+            "a revocation is being carried out; try again in a few seconds".to_owned()
+        }
+        Denial::Unavailable(task) => words::tasks::stands(task),
+        other => words::denial(other),
+    }
 }
 
 /// Why a holder had to stop.

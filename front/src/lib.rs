@@ -4,6 +4,7 @@ pub mod answers;
 pub mod claiming;
 mod context;
 pub mod contract;
+pub mod editing;
 pub mod files;
 pub mod output;
 pub mod roll;

@@ -1,6 +1,6 @@
 //! Entries. An input is a batch as it travels, and also lines of `KIND PAYLOAD`, which are signed
-//! as one cell's chain. In a payload, `$0` to `$9` stand for the ids of earlier lines, and `$c`
-//! for the cell's. A line whose kind begins with `!` is signed badly.
+//! as one cell's chain. In a payload, `$0` to `$9` stand for the ids of earlier lines, `$c` for
+//! the cell's, and `$a` for its vessel's allowance. A line whose kind begins with `!` is signed badly.
 
 use creatura_ledger::fleet::Keep;
 use creatura_ledger::sync::{Batch, RawEntry, Want};
@@ -38,7 +38,8 @@ fn sign(input: &[u8]) -> Batch {
     let (mut batch, mut ids) = (Batch { cells: vec![endorsed], ..Batch::default() }, Vec::new());
     let (text, other) = (String::from_utf8_lossy(input), NodeKey::from([5; 32]));
     for (kind, payload) in text.lines().filter_map(|line| line.split_once(' ')).take(LINES_MAX) {
-        let mut payload = payload.replace("$c", &cell.to_string());
+        let mut payload =
+            payload.replace("$c", &cell.to_string()).replace("$a", &FLEET.allowance.to_string());
         for (number, id) in ids.iter().enumerate() {
             payload = payload.replace(&format!("${number}"), &EntryId::to_string(id));
         }
@@ -67,6 +68,12 @@ release {"key":"job","claim":"$3","evidence":"e"}"#,
 handoff {"key":"task","repo":"h/r","claim":"$0","reason":"r"}
 yield {"key":"task","claim":"$0","to":{"key":"job","cell":"$c","claim":"$1"}}
 decline {"key":"task","offer":"$c"}"#,
+        r#"task {"key":"a","number":1,"allowance":"$a","set":[{"added":1},{"offered":1},{"title":"t"},{"after":[{"key":"b"},true]},{"parent":{"key":"task"}},{"label":["l",true]}]}
+task {"key":"b","number":1,"allowance":"$a","set":[{"added":2},{"defer":9},{"expires":9},{"after":[{"key":"a"},true]},{"priority":0},{"cycle":1}],"imported":"open"}
+task {"key":"task","number":7,"set":[{"body":"b"},{"cancelled":true},{"parent":{"key":"a"}},{"attempts":1},{"aside":"why"}],"seen":["$0"]}
+task {"key":"task","number":2,"allowance":"$a","set":[{"paths":{"repo":"h/r","globs":["a"]}}],"settles":["$1"]}
+comment {"key":"a","text":"t","by":"b","time":3}
+handoff {"key":"a","claim":"$0","review":"$0","branch":"b","commit":"c"}"#,
         r#"hello {"name":"n","hardware":{"os":"o","cpus":1,"machine":"$c"},"addresses":["/ip4/192.0.2.1/udp/1/quic-v1"]}
 warning {"subject":"job","evidence":"e"}
 !heartbeat {"session":"s"}

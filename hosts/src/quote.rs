@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use creatura_board::offers::Offered;
 use creatura_board::session::ClaimKind;
+use creatura_board::tasks::{Kin, Remark, Task, TaskDetail, TaskState};
 use creatura_board::{Certainty, ClaimView, Payload};
 use creatura_front::output::{clip, json_text};
 use creatura_front::words;
@@ -11,6 +11,9 @@ use creatura_ledger::Line;
 use serde_json::{Value, json};
 
 const TEXT_CHARS_MAX: usize = 200;
+const COMMENT_CHARS_MAX: usize = 1000;
+/// Blockers or parts of one task.
+const KIN_MAX: usize = 50;
 /// Of one claim, or one holder.
 const PATHS_MAX: usize = 20;
 
@@ -53,8 +56,85 @@ pub(crate) fn warning(line: &Line) -> Option<Value> {
     Some(json!({ "subject": subject, "evidence": evidence, "by": by, "when": when }))
 }
 
-pub(crate) fn offer(Offered { offer, .. }: &Offered) -> Value {
-    without_nulls(json!({ "key": offer.work.key, "goal": offer.goal.as_deref().map(text) }))
+pub(crate) fn offer(task: &Task) -> Value {
+    without_nulls(json!({ "key": task.work.key, "goal": task.fields.title.as_deref().map(text) }))
+}
+
+/// A task in a list.
+pub(crate) fn listed(task: &Task) -> Value {
+    let why = words::tasks::why(task);
+    without_empties(json!({
+        "key": task.work.key,
+        "title": text(task.title()),
+        "state": task.state,
+        "priority": task.fields.priority,
+        "labels": paths(task.fields.labels.iter().map(String::as_str)),
+        "why": paths(why.iter().map(String::as_str)),
+        "holder": task.claim.as_ref().filter(|_| task.state == TaskState::Held).map(words::holder),
+    }))
+}
+
+/// What a task asks, with up to `chars_max` of each text.
+pub(crate) fn text_of(task: &Task, chars_max: usize) -> Value {
+    let [body, acceptance] =
+        [&task.fields.body, &task.fields.acceptance].map(|it| clip(it, chars_max));
+    without_empties(
+        json!({ "key": task.work.key, "title": text(task.title()), "body": body, "acceptance": acceptance }),
+    )
+}
+
+/// All of a task but its comments. An edit that is only proposed is left out.
+pub(crate) fn detail(detail: &TaskDetail) -> Value {
+    let (task, fields) = (&detail.task, &detail.task.fields);
+    let ended = |claim: &ClaimView| {
+        let (how, head) = (claim.closing.as_deref().map(text), words::tasks::head(&claim.head));
+        json!({ "by": words::holder(claim), "ended": how, "step": claim.step.as_deref().map(text), "at": head.as_deref().map(text) })
+    };
+    let kin = |all: &[Kin]| {
+        let one = |it: &Kin| {
+            let result = it.result.as_ref().map(ended).map(without_empties);
+            without_empties(
+                json!({ "key": it.work.key, "title": it.title.as_deref().map(text), "state": it.state, "result": result }),
+            )
+        };
+        Vec::from_iter(all.iter().take(KIN_MAX).map(one))
+    };
+    let mut value = listed(task);
+    value.as_object_mut().expect("a task is an object").extend(
+        [
+            ("title", json!(task.title())),
+            ("body", json!(fields.body)),
+            ("acceptance", json!(fields.acceptance)),
+            (
+                "paths",
+                json!(
+                    fields
+                        .paths
+                        .as_ref()
+                        .and_then(|it| paths(it.globs.iter().map(|it| it.as_str())))
+                ),
+            ),
+            ("parent", json!(fields.parent.as_ref().map(|it| &it.key))),
+            ("after", json!(kin(&detail.blockers))),
+            ("parts", json!(kin(&detail.parts))),
+            ("attempts", detail.attempts.iter().map(ended).map(without_empties).collect()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value)),
+    );
+    without_empties(value)
+}
+
+pub(crate) fn comment(remark: &Remark) -> Value {
+    let (by, when) = (text(&words::tasks::commenter(remark)), words::ago(remark.time));
+    json!({ "on": remark.key, "comment": clip(&remark.text, COMMENT_CHARS_MAX), "by": by, "when": when })
+}
+
+fn without_empties(mut value: Value) -> Value {
+    value
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|_, value| *value != "" && *value != json!([])));
+    without_nulls(value)
 }
 
 /// One line of JSON, in which no text can end a tag that a tool puts around it.

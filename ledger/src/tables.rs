@@ -59,7 +59,7 @@ declare_tables! {
         Proofs = b'P',
         /// The same for one that none of its vessel's revocations reaches.
         Aside = b'S',
-        /// Hash of a ticket's secret → when it expires and who used it.
+        /// Hash of a ticket's secret → when it expires and who used it; with a 0 → what it promises.
         Tickets = b'T',
         /// Nothing → the store's incarnation, and the site at which it took that.
         Incarnation = b'I',

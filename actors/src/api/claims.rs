@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use creatura_board::contest::QueuePlace;
 use creatura_board::lease::Term;
-use creatura_board::{Bid, Briefing, ClaimView, Denial, Repo, Work, WorkKey};
+use creatura_board::tasks::Wish;
+use creatura_board::{Bid, Briefing, ClaimView, Denial, Work, WorkKey};
 use creatura_ledger::VesselId;
 use serde::{Deserialize, Serialize};
 
@@ -13,12 +14,12 @@ use serde::{Deserialize, Serialize};
 pub enum Wanted {
     /// One key.
     Key(Box<Bid>),
-    /// Work that the owner has offered.
+    /// A task that is ready.
     Offer {
         /// Which; `None` for the next that can be won.
         key: Option<WorkKey>,
-        /// Offers in this repository count, besides those in none.
-        repo: Option<Repo>,
+        /// Where to look, and for what.
+        wish: Wish,
         /// How to hold it.
         terms: Terms,
     },
@@ -26,7 +27,7 @@ pub enum Wanted {
     Renewal(Work, Term),
 }
 
-/// The parts of a [`Bid`] that the taker of an offer chooses.
+/// The parts of a [`Bid`] that the taker of a task chooses.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Terms {
     /// See [`Bid::lease_ms`].

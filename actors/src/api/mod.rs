@@ -10,13 +10,16 @@ mod pages;
 
 use std::time::Duration;
 
-use creatura_board::offers::{Offer, OfferPage, Offered};
 use creatura_board::payload::Repository;
 use creatura_board::quorum::Attendance;
 use creatura_board::session::{SessionEvent, SessionQuery, SessionReport};
+use creatura_board::tasks::{
+    Change, Changed, Event, Incoming, Intake, Rank, TaskCounts, TaskDetail, TaskPage, TaskQuery,
+    Within,
+};
 use creatura_board::{
-    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Process, Repo, Shared, Tenure,
-    Work,
+    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Repo, Shared,
+    Tenure, Work, WorkKey,
 };
 use creatura_ledger::fleet::{Fork, Keep, Verdicts};
 use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
@@ -30,7 +33,7 @@ pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 5;
+pub(crate) const API_VERSION: u32 = 6;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -191,6 +194,9 @@ calls! {
         work: Work,
         /// How.
         closing: Closing,
+    } and {
+        /// Where its work tree stands.
+        head: Head,
     } -> Tenure;
     /// Gives all that is written here to a majority of witnesses, or says who did not answer.
     Tell {} -> Told;
@@ -234,31 +240,82 @@ calls! {
         /// Its name.
         name: String,
     } -> serde_json::Value;
-    /// Offers work. Needs the owner's key.
-    MakeOffer {
-        /// The offer.
-        offer: Offer,
-        /// Whether to offer it even though it is done.
-        again: bool,
-    } -> Result<Offered, Denial>;
-    /// Takes an offer back. Needs the owner's key.
-    Withdraw {
-        /// The work.
-        work: Work,
-    } -> Result<Offered, Denial>;
-    /// A page of the offers.
-    ReadOffers {
-        /// Whether to include those that are done or withdrawn.
-        all: bool,
+    /// Adds or changes tasks: all of them, or none.
+    ChangeTasks {
+        /// The cell that writes.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The changes, in order.
+        changes: Vec<Change>,
+    } and {
+        /// Whether its edits are proposals even if this vessel is allowed.
+        proposes: bool,
+    } -> Result<Vec<Changed>, Denial>;
+    /// Takes in tasks from another tracker, and says what came of each.
+    ImportTasks {
+        /// The cell that writes.
+        cell: Name,
+        /// Its session.
+        session: Option<Name>,
+        /// The tasks, each after its parts.
+        tasks: Vec<Incoming>,
+    } and {
+        /// See [`ChangeTasks::proposes`].
+        proposes: bool,
+    } -> Result<Vec<Intake>, Denial>;
+    /// A page of tasks.
+    ReadTasks {
+        /// Which ones.
+        query: TaskQuery,
         /// The last page's `next`.
-        after: Option<Blob>,
-    } -> OfferPage;
+        after: Option<Rank>,
+    } -> TaskPage;
+    /// One task, with all that is around it.
+    ReadTask {
+        /// Its key.
+        work: Work,
+        /// How many of its last comments.
+        comments_max: usize,
+    } -> Option<TaskDetail>;
+    /// The last entries about one task.
+    ReadHistory {
+        /// Its key.
+        work: Work,
+    } -> Option<Vec<Event>>;
+    /// How many tasks are in each state.
+    CountTasks {
+        /// Whose.
+        within: Within,
+    } -> TaskCounts;
+    /// The circles in which tasks wait for each other.
+    ReadCircles {
+        /// Whose.
+        within: Within,
+        /// Whether to search all that is blocked.
+        searches: bool,
+    } -> Vec<Vec<WorkKey>>;
+    /// Says whether these vessels' tasks count, and gives all whose do. With any, it needs the owner's key.
+    Allow {
+        /// The vessels.
+        vessels: Vec<VesselId>,
+        /// Whether they do.
+        is_allowed: bool,
+    } -> Vec<VesselId>;
+    /// On a runner, has each later round bring all that is known of these keys.
+    LookUp {
+        /// The keys.
+        keys: Vec<WorkKey>,
+    } -> ();
     /// Issues a ticket. Needs the owner's running node.
     Invite {
         /// How long it is good for.
         lifetime: Duration,
         /// Whether it may name loopback addresses.
         local: bool,
+    } and {
+        /// Whether the tasks of the machine that joins are to count.
+        tasks: bool,
     } -> Ticket;
     /// Endorses a machine. Needs the owner's key.
     Endorse {
@@ -353,7 +410,7 @@ impl Request {
                 _ => session.is_some(),
             },
             Self::Write(write) => write.acts.iter().all(|act| matches!(act, Act::Heartbeat {})),
-            Self::MakeOffer(call) => !call.again,
+            Self::ChangeTasks(call) => call.changes.iter().all(Change::is_repeatable),
             Self::Evict(_) | Self::Invite(_) | Self::Revoke(_) | Self::SeatWitnesses(_) => false,
             Self::Adopt(_) | Self::Restart(_) | Self::Stop(_) | Self::EndorseRunner(_) => false,
             _ => true,

@@ -1,11 +1,11 @@
 //! The requests whose answers come a page at a time.
 
 use creatura_board::BoardRow;
-use creatura_board::offers::Offered;
+use creatura_board::tasks::Task;
 use creatura_ledger::Line;
 use creatura_ledger::sync::{Checked, Record};
 
-use super::{Call, Export, ReadBoard, ReadLines, ReadOffers, Verify};
+use super::{Call, Export, ReadBoard, ReadLines, ReadTasks, Verify};
 
 /// A request for one page. See [`crate::Client::each_page`].
 pub trait Paged: Call + Clone {
@@ -29,7 +29,7 @@ macro_rules! paged {
 
 paged! {
     ReadBoard: |page| -> BoardRow { page.rows }
-    ReadOffers: |page| -> Offered { page.offers }
+    ReadTasks: |page| -> Task { page.tasks }
     ReadLines: |page| -> Line { page.lines }
     Export: |page| -> Record { page.records }
     Verify: |page| -> Checked { vec![page] }

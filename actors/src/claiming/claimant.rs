@@ -42,7 +42,7 @@ pub(crate) struct Claimant {
     stays: bool,
     /// Whether it may do without a majority.
     may_stand: bool,
-    /// Spreads workers that keep reaching for the same offer.
+    /// Spreads workers that keep reaching for the same task.
     chance: u64,
     started: Duration,
     pause: Duration,
@@ -180,6 +180,12 @@ impl Claimant {
         } else if is_short && !self.may_stand {
             let retried = self.bid(board, self.choices(board, now)?, None, now)?.ok();
             return self.unwitnessed(board, retried, &fresh, now);
+        }
+        if !is_short
+            && matches!(self.call.wanted, Wanted::Offer { .. })
+            && board.look_up_links(now)?
+        {
+            return Ok(self.round());
         }
         // With leases shorter than a round, two claimants would take over from each other in turn.
         if let (true, Wanted::Key(bid)) = (self.displaced, &self.call.wanted)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use creatura_board::lease::{GRACE_MAX, LEASE_WATCHED, Term};
+use creatura_board::tasks::Wish;
 use creatura_board::{Bid, Briefing, ClaimState, ClaimView, Denial, Process, Repo, Work, WorkKey};
 use creatura_ledger::Timestamp;
 
@@ -27,7 +28,7 @@ pub struct ClaimRequest {
     pub agent: Option<Process>,
     /// Whether to wait for work that is held, and for witnesses.
     pub waits: bool,
-    /// Whether to wait for witnesses, even if not for work.
+    /// Whether to wait for witnesses, and for held tasks that block others, even if not for work.
     pub waits_for_witnesses: bool,
 }
 
@@ -61,9 +62,14 @@ impl ClaimRequest {
         Self::new(Wanted::Key(bid.into()))
     }
 
-    /// For the offer of `key`, or else for the next in `repo` or in no repository.
+    /// For the task of `key`, or else for the best that is ready, in `repo` or in no repository.
     pub fn offer(key: Option<WorkKey>, repo: Option<Repo>) -> Self {
-        Self::new(Wanted::Offer { key, repo, terms: Terms::default() })
+        Self::task(key, Wish { repo, labels: Vec::new() })
+    }
+
+    /// The same for one who has more to `wish`.
+    pub fn task(key: Option<WorkKey>, wish: Wish) -> Self {
+        Self::new(Wanted::Offer { key, wish, terms: Terms::default() })
     }
 
     fn new(wanted: Wanted) -> Self {
@@ -138,13 +144,14 @@ impl Client {
                 return Err(why);
             }
             let is_short = matches!(denial, Denial::Unwitnessed(_));
-            if !(request.waits && denial.may_pass() || request.waits_for_witnesses && is_short) {
+            let goes_on = request.waits_for_witnesses && (is_short || denial == Denial::Awaited);
+            if !(request.waits && denial.may_pass() || goes_on) {
                 return Ok(Err(denial));
             } else if last_was_short.replace(is_short) != Some(is_short) {
                 on_wait(&denial);
             }
             let was_polling = call.wait.is_some_and(|wait| wait.is_polling);
-            call.wait = call.wait.map(|_| Wait { is_polling: true, turn });
+            call.wait = (request.waits || !is_short).then_some(Wait { is_polling: true, turn });
             let node_waits = self.has_node() && !is_short;
             let least = if node_waits { POLL_NODE * u32::from(was_polling) } else { POLL_FLEET };
             let pause = (asked + least).saturating_sub(self.connection.uptime());

@@ -122,7 +122,8 @@ impl HeldClaim {
     pub async fn end(&self, closing: Closing) -> Result<Tenure> {
         self.renewal().is_closed = true;
         let ClaimView { holder, session, work, .. } = self.claim().clone();
-        self.client().call(Close::new(holder.name, session, work, closing)).await
+        let head = self.client().head();
+        self.client().call(Close { head, ..Close::new(holder.name, session, work, closing) }).await
     }
 
     /// Why its holder must stop, if it must.

@@ -5,11 +5,13 @@ mod held;
 mod renewer;
 mod signals;
 mod syncing;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod worker;
 mod writing;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +45,8 @@ pub struct Client {
     pub session: Option<Name>,
     /// The process with which its claims end, unless a request names another.
     pub process: Option<Process>,
+    /// Where its agent works. In a git work tree, a release or a hand-off records the branch and the commit.
+    pub folder: Option<PathBuf>,
     /// Makes what shows the progress of one sync or transfer.
     pub progress: Option<fn(Operation) -> Progress>,
 }
@@ -99,6 +103,7 @@ impl Client {
             cell,
             session: None,
             process: None,
+            folder: None,
             progress: None,
         }
     }

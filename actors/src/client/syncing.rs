@@ -72,7 +72,7 @@ impl Client {
         self.refresh_by(Operation::Sync).await
     }
 
-    /// The same for just what is held or offered, and for what the runner has claimed.
+    /// The same for just what is held or open, and for what the runner has claimed.
     pub async fn refresh_open(&self) -> Result<()> {
         self.refresh_by(Operation::Report).await
     }

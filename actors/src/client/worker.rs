@@ -1,4 +1,4 @@
-//! Running a command under a claim, once or for one offer after another.
+//! Running a command under a claim, once or for one task after another.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use creatura_board::{Certainty, ClaimView, Closing, Denial, Tenure};
 use pollster::FutureExt;
+use tempfile::TempPath;
 
 use super::{ClaimRequest, Client, Closed, Grant, HeldClaim, Signals};
 use crate::claiming::Stop;
 use crate::guard::{End, Guard};
-use crate::{Error, Result, machine};
+use crate::{Error, Result, files, machine};
 
 /// After a failure a worker holds back, so that a healthy one gets the next attempt.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// Names that file.
+pub(super) const TASK_VARIABLE: &str = "CREATURA_TASK";
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
 
@@ -27,8 +30,10 @@ pub struct Job {
     pub command: Vec<OsString>,
     /// It is stopped after this long.
     pub timeout: Option<Duration>,
-    /// Whether to go on to the next offer afterwards.
+    /// Whether to go on to the next task afterwards.
     pub repeats: bool,
+    /// Makes the file in which a command finds the task that was taken for it.
+    pub describe: fn(&Grant) -> String,
 }
 
 /// What a worker's user may want to hear as it happens.
@@ -196,9 +201,21 @@ impl Worker {
         Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)
     }
 
+    /// On a full disk the command should still run.
+    fn write_task(&self, grant: &Grant) -> Option<TempPath> {
+        let home = self.client.home().filter(|_| grant.claim.offer.is_some())?;
+        let path = home.task_file(self.client.process?);
+        files::make_folder(path.parent()?).ok()?;
+        let file = TempPath::try_from_path(path).ok()?;
+        std::fs::write(&file, (self.job.describe)(grant)).ok().map(|()| file)
+    }
+
     fn supervise(&mut self, guard: &mut Guard, held: &HeldClaim) -> Ending {
-        let started = held
-            .guard(|deadline| guard.start(io::stdin().as_fd(), variables(held.claim()), deadline));
+        let (file, mut variables) = (self.write_task(held.grant()), variables(held.claim()));
+        variables.extend(
+            file.iter().map(|it| (TASK_VARIABLE.to_owned(), it.to_string_lossy().into_owned())),
+        );
+        let started = held.guard(|deadline| guard.start(io::stdin().as_fd(), variables, deadline));
         match started.map(|handle| self.signals.follow(guard, &handle, self.shares_group)) {
             Ok(End::Exited(status)) => match status.code() {
                 Some(code) => Ending::Exited(code as u8),

@@ -1,14 +1,13 @@
-//! Writing a holder's acts, and offers.
+//! Writing a holder's acts.
 
 use creatura_board::lease::Term;
-use creatura_board::offers::{Offer, Offered};
-use creatura_board::{Act, Acted, Bid, ClaimView, Denial, Work};
+use creatura_board::{Act, Acted, Bid, ClaimView, Denial, Head, Work};
 use creatura_ledger::EntryId;
 use creatura_mesh::Operation;
 
 use super::{ClaimRequest, Client};
 use crate::Result;
-use crate::api::{Claim, Hold, MakeOffer, Review, Wanted, Write, Written};
+use crate::api::{Claim, Hold, Review, Wanted, Write, Written};
 
 /// What came of an act.
 #[derive(Clone, Debug)]
@@ -75,13 +74,18 @@ impl Client {
         Ok(!releases || self.tell().await?.shortfall.is_none())
     }
 
-    /// The act that gives `work` back. A command that hands its own work off is about to end. From
+    /// The act that gives `work` back, perhaps for `review`. A command that hands its own work off is about to end. From
     /// anyone else, it stops that command.
-    pub fn handoff(&self, work: Work, reason: Option<String>) -> Act {
+    pub fn handoff(&self, work: Work, reason: Option<String>, review: bool) -> Act {
         let session = self.session.as_ref().map(|name| name.as_str().into());
         let is_inside = std::env::var_os("CREATURA_CLAIM").is_some()
             && std::env::var_os("CREATURA_SESSION") == session;
-        if is_inside { Act::Handoff { work, reason } } else { Act::Stop { work, reason } }
+        let head = Head::default();
+        if is_inside {
+            Act::Handoff { work, reason, review, head }
+        } else {
+            Act::Stop { work, reason, review, head }
+        }
     }
 
     /// Whether the claim that `act` was to end stays until its command has ended. After a stop, it
@@ -95,26 +99,16 @@ impl Client {
         })
     }
 
-    /// Offers work. Needs the owner's key. `again` counts from the last release that is known, so it
-    /// first asks a majority, and calls `on_doubt` if there is none.
-    pub async fn offer(
-        &self,
-        offer: Offer,
-        again: bool,
-        on_doubt: impl FnOnce(),
-    ) -> Result<Result<Offered, Denial>> {
-        if again && self.tell().await?.shortfall.is_some() {
-            on_doubt();
-        }
-        self.call(MakeOffer::new(offer, again)).await
-    }
-
     async fn check_held(&self, work: Work) -> Result<Result<ClaimView, Denial>> {
         self.call(Hold::new(self.cell.clone(), self.session.clone(), work)).await
     }
 
     /// Renews first whatever has lapsed. On a runner, it then takes the entries to a hub.
-    async fn write(&self, acts: Vec<Act>, review: Review) -> Result<Written> {
+    async fn write(&self, mut acts: Vec<Act>, review: Review) -> Result<Written> {
+        let mut here = None;
+        for head in acts.iter_mut().filter_map(Act::head_mut).filter(|it| **it == Head::default()) {
+            head.clone_from(here.get_or_insert_with(|| self.head()));
+        }
         let call = Write::new(self.cell.clone(), self.session.clone(), acts, review);
         let mut written = self.call(call.clone()).await?;
         if !written.lapsed.is_empty() {
@@ -130,11 +124,24 @@ impl Client {
             }
             written = self.call(Write { is_renewed: true, ..call }).await?;
         }
-        if !written.acted.entries.is_empty() && self.is_runner()? {
-            let at_stake = "it is written only on this runner, and is lost with it unless `creatura cell sync` succeeds";
-            self.insist(Operation::Report, Vec::new()).await.map_err(|why| why.during(at_stake))?;
+        if !written.acted.entries.is_empty() && self.report_if_runner().await? {
             written.unheard = false;
         }
         Ok(written)
+    }
+
+    /// True if it is one, and a hub now has what it has written.
+    pub(super) async fn report_if_runner(&self) -> Result<bool> {
+        if !self.is_runner()? {
+            return Ok(false);
+        }
+        let at_stake = "it is written only on this runner, and is lost with it unless `creatura cell sync` succeeds";
+        self.insist(Operation::Report, Vec::new()).await.map_err(|why| why.during(at_stake))?;
+        Ok(true)
+    }
+
+    /// Where the work tree stands that its agent works in.
+    pub(super) fn head(&self) -> Head {
+        self.folder.as_deref().map(crate::scope::head_at).unwrap_or_default()
     }
 }

@@ -3,6 +3,7 @@
 //! `membership` says which fleet the home is in, and is written last and atomically, so a crash
 //! leaves the home in its old fleet or in the new one.
 
+mod jobs;
 mod joining;
 mod lock;
 mod reach;
@@ -15,7 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use creatura_board::{Board, Process};
+use creatura_board::Board;
 use creatura_ledger::files::FileStore;
 use creatura_ledger::store::{Meter, NO_METER, Store};
 use creatura_ledger::sync::Batch;
@@ -296,17 +297,6 @@ impl Home {
     fn open_store(&self, me: &Identity) -> Result<Board> {
         let store = Store::open_showing(&self.store_path(me.fleet()), self.meter)?;
         Ok(open_board_with(store, me.owner(), self.views)?)
-    }
-
-    /// Where the guards of the commands that `process` runs show that they are at work.
-    pub fn guard_lock(&self, process: Process) -> PathBuf {
-        self.path.join(GUARDS).join(machine::tag(process))
-    }
-
-    /// Whether a process is there, or a guard of its is still stopping a command.
-    pub(crate) fn lives(&self) -> impl Fn(Process) -> Option<bool> + Send + Sync + use<> {
-        let home = self.clone();
-        move |it| Some(machine::lives(it)? || crate::guard::is_at_work(&home.guard_lock(it)))
     }
 
     /// For a vessel that may never start a node. A node says hello with its addresses.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use creatura_board::session::Edition;
+use creatura_board::tasks::ALLOWANCE;
 use creatura_ledger::Identity;
 use creatura_ledger::trust::{Contact, Ticket};
 use creatura_mesh::{Command, Event, Now, Operation, Protocol, Target, is_loopback};
@@ -363,6 +364,9 @@ fn issue(
     }
     let expires = now.wall.after(invite.lifetime);
     board.issue_ticket(&secret, expires)?;
+    if invite.tasks {
+        board.promise(&secret, ALLOWANCE)?;
+    }
     let inviter = Contact { vessel: parts.me.vessel(), addresses };
     Ok(Ticket { owner: parts.me.owner(), inviter, hubs: board.live_hubs()?, secret, expires })
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use creatura_board::Repo;
+use creatura_board::{Head, Repo};
 
 use crate::{Error, Result, bail};
 
@@ -47,6 +47,21 @@ impl Checkout {
     pub(super) fn ask(&self, args: &[&str]) -> Option<String> {
         Some(answer(&self.root, args).ok()?.trim_end_matches('\n').to_owned())
     }
+}
+
+/// How the work tree around `folder` stands, as far as git will say.
+pub fn head_at(folder: &Path) -> Head {
+    let Some(root) = folder.ancestors().find(|it| it.join(".git").exists()) else {
+        return Head::default();
+    };
+    let ask =
+        |args: &[&str]| answer(root, args).map(|it| Vec::from_iter(it.lines().map(str::to_owned)));
+    let (commit, name) = match ask(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]) {
+        Ok(lines) => (lines.first().cloned(), lines.last().cloned()),
+        // A branch has its name before its first commit.
+        Err(_) => (None, ask(&["symbolic-ref", "HEAD"]).unwrap_or_default().pop()),
+    };
+    Head { branch: name.and_then(|it| it.strip_prefix("refs/heads/").map(str::to_owned)), commit }
 }
 
 /// `url`, with the domain that `~/.ssh/config` gives for a host such as `work` or `github.com-work`.

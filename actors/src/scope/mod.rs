@@ -11,11 +11,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use creatura_board::session::RepoFile;
+use creatura_board::tasks::Within;
 use creatura_board::work::{BadGlob, Glob, Paths};
 use creatura_board::{Repo, Work, WorkKey};
 
 pub use self::changes::changed_at;
 use self::checkout::Checkout;
+pub use self::checkout::head_at;
 use crate::{Client, Error, ErrorKind, Result};
 
 /// A place from which work is named. It asks git once, when it first has to.
@@ -61,6 +63,14 @@ impl Scope {
     /// The repository to which its keys belong.
     pub fn repo(&self) -> Result<Option<Repo>> {
         Ok(if self.global { None } else { self.checkout()?.map(|it| it.repo.clone()) })
+    }
+
+    /// Whose tasks it lists: outside any work tree, every repository's.
+    pub fn within(&self) -> Result<Within> {
+        Ok(match self.repo()? {
+            None if !self.global => Within::Everywhere,
+            repo => Within::Here(repo),
+        })
     }
 
     /// Under `run`, its key means its work wherever the command has gone since.
@@ -113,7 +123,8 @@ impl Scope {
         }))
     }
 
-    fn folder(&self) -> Result<PathBuf> {
+    /// Where it is.
+    pub fn folder(&self) -> Result<PathBuf> {
         self.folder.clone().map_or_else(current_folder, Ok)
     }
 

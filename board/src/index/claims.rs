@@ -11,11 +11,12 @@ use creatura_ledger::{Entry, EntryId, Ledger};
 
 use crate::index::places::reserved_keys;
 use crate::index::records::{
-    ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, claim_stamp, held_key, holder_key,
+    ClaimEntry, ClaimRecord, Heard, KeyRecord, Records, Taker, claim_stamp, held_key, holder_key,
     intent_key, overlaps_key, sign_stamp,
 };
 use crate::index::tables::{Key, Table};
-use crate::payload::{Decline, EndKind, Intent, session_in};
+use crate::index::tasks::Part;
+use crate::payload::{Decline, EndKind, Intent, Verdict, session_in};
 use crate::session::ClaimKind;
 use crate::{Certainty, ClaimRef, Payload, Work};
 
@@ -61,7 +62,26 @@ impl<'a> Indexer<'a> {
             Payload::Repository(said) => self.note_repository(entry, said, true)?,
             _ => {}
         }
+        self.note_taker(payload, heard)?;
         self.index_claims(payload, heard)
+    }
+
+    fn note_taker(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
+        let cell = heard.last.place.cell;
+        let is_taking = |it: &Verdict| -> Result<bool> {
+            let terms = self.claim_record(ClaimRef::new(&it.work, cell, it.claim))?.terms;
+            Ok(terms.is_some_and(|terms| terms.offer.is_some()))
+        };
+        let (index, time) = match payload {
+            Payload::Claim(claim) if claim.offer.is_some() => (0, heard.since),
+            Payload::Yield(verdict) if is_taking(verdict)? => (1, heard.since.min(heard.last.time)),
+            _ => return Ok(()),
+        };
+        let key = Table::Takers.at(&self.author(cell)?.vessel.0);
+        let mut taker: Taker = self.tables.get(&key)?.unwrap_or_default();
+        taker[index] = time;
+        self.tables.put(key, &taker);
+        Ok(())
     }
 
     /// Notes when its holder was last heard, and gives that of this entry.
@@ -96,6 +116,18 @@ impl<'a> Indexer<'a> {
     }
 
     pub(super) fn index_claims(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
+        use Payload::{Claim, Confirm, Handoff, Release, Stand, Yield};
+        self.amend_claims(payload, heard)?;
+        match payload {
+            Payload::Task(edit) => self.note_edit(heard.last, edit),
+            Claim(_) | Confirm(_) | Stand(_) | Yield(_) | Release(_) | Handoff(_) => {
+                payload.works().try_for_each(|work| self.refile_key(work))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn amend_claims(&mut self, payload: &Payload, heard: Heard) -> Result<()> {
         let (order, cell) = (heard.last, heard.last.place.cell);
         let named = |work: &Work, id: EntryId| ClaimRef::new(work, cell, id);
         match payload {
@@ -144,10 +176,15 @@ impl<'a> Indexer<'a> {
             Payload::Release(report) => self.amend(named(&report.work, report.claim), |record| {
                 record.released = record.released.max(Some(order));
             }),
-            Payload::Handoff(report) => self.amend(named(&report.work, report.claim), |record| {
-                record.handed_off = record.handed_off.max(Some(order));
-                record.has_failed |= !report.clean;
-            }),
+            Payload::Handoff(report) => {
+                if let Some(offer) = report.review {
+                    self.raise(Part::Reviews.at(&report.work.id()).and(&offer.0), order)?;
+                }
+                self.amend(named(&report.work, report.claim), |record| {
+                    record.handed_off = record.handed_off.max(Some(order));
+                    record.has_failed |= !report.clean;
+                })
+            }
             Payload::Stand(verdict) => self.amend(named(&verdict.work, verdict.claim), |record| {
                 record.certainty = record.certainty.max(Some(Certainty::Unconfirmed));
             }),
@@ -234,7 +271,7 @@ impl<'a> Indexer<'a> {
         if let Some(offer) = terms.offer.filter(|_| record.has_failed && was_granted) {
             self.tables.put(Table::Failures.at(&claim.work).and(&offer.0).and(&claim.id.0), &());
         }
-        self.requeue(&claim.work)
+        Ok(())
     }
 
     /// Takes a claim out of the lists of those that are active.

@@ -11,7 +11,10 @@ use serde_json::from_slice;
 use crate::index::places::introductions;
 use crate::index::records::{Heard, KeyRecord, Records, holder_key, intent_key, overlaps_key};
 use crate::index::tables::{self, Table};
-use crate::index::{LINES_MAX, LOOK_BACK_MAX};
+use crate::index::tasks::sheet::Sheet;
+use crate::index::tasks::shelves::{Backlog, DEPTH_MAX, Gist, Links, Shelf};
+use crate::index::tasks::{Part, TaskRecord, TaskRecords, work_in};
+use crate::index::{COMMENTS_TOLD_MAX, LINES_MAX, LOOK_BACK_MAX};
 use crate::payload::articles::{OFFER, WITHDRAWAL};
 use crate::work::key::WorkId;
 use crate::{Certainty, ClaimRef, Payload, Work};
@@ -41,7 +44,8 @@ pub(super) fn changed(
     works.into_iter().filter(|work| made.insert(work.id())).map(extract).collect()
 }
 
-/// The charter, the names of repositories, the last warnings, and all work that is held or offered.
+/// The charter, the names of repositories, the last warnings, and all work that is held, and
+/// all accepted tasks that have not ended.
 pub(super) fn open(ledger: &Ledger, now: Timestamp) -> Result<Option<Vec<Item>>> {
     let mut gathered = Gathered::new(ledger, None);
     let Some(introductions) = introductions(ledger, OPEN_ITEMS_MAX)? else { return Ok(None) };
@@ -51,18 +55,27 @@ pub(super) fn open(ledger: &Ledger, now: Timestamp) -> Result<Option<Vec<Item>>>
     for warning in ledger.listed_back(&Table::Warnings.key()).take(LOOK_BACK_MAX) {
         gathered.entry(warning?.order());
     }
-    let active = ledger.tables.rows(Table::Active.key().all());
-    let queued = ledger.tables.rows(Table::Queue.key().all());
-    for row in active.chain(queued) {
-        let (key, value) = row?;
+    for row in ledger.tables.rows(Table::Active.key().all()) {
         if gathered.items.len() > OPEN_ITEMS_MAX {
             return Ok(None);
-        } else if key[0] == Table::Active as u8 {
-            gathered.standing(&ClaimRef::ending(&key)?.work)?;
-        } else if tables::value::<Option<Timestamp>>(&value)?.is_none_or(|closes| now < closes) {
-            let record = ledger.offer_record(key.last_chunk().ok_or_else(tables::dangling)?)?;
-            // A claim on it asks for the rest, if there is more.
-            gathered.history(&record.ok_or_else(tables::dangling)?.offer()?.work)?;
+        }
+        gathered.standing(&ClaimRef::ending(&row?.0)?.work)?;
+    }
+    for backlog in ledger.tables.rows(Part::Backlogs.key().all()) {
+        let Backlog { repo, .. } = tables::value(&backlog?.1)?;
+        let rows = Shelf::OF_STATES[..6]
+            .iter()
+            .flat_map(|it| ledger.tables.rows(it.key(repo.as_ref()).all()));
+        for row in rows {
+            let (key, gist) = row?;
+            if gathered.items.len() > OPEN_ITEMS_MAX {
+                return Ok(None);
+            }
+            let record = ledger.task_record(&work_in(&key)?)?.ok_or_else(tables::dangling)?;
+            let has_expired = tables::value::<Gist>(&gist)?.expires.is_some_and(|at| at <= now);
+            if !has_expired || record.filing.links.parent.is_some() {
+                gathered.open_task(record)?;
+            }
         }
     }
     Ok(gathered.is_exact.then(|| gathered.items.into_iter().collect()))
@@ -95,7 +108,21 @@ impl<'a> Gathered<'a> {
         self.items.insert(Item::Entry(order.place));
     }
 
-    /// Who holds the work, how it last ended, and its offer.
+    /// All that says whether it is ready.
+    fn open_task(&mut self, record: TaskRecord) -> Result<()> {
+        // A claim on it asks for the rest, if there is more.
+        self.history(&record.work)?;
+        let Links { after, mut parent } = record.filing.links;
+        after.iter().try_for_each(|blocker| self.standing(blocker))?;
+        for _ in 0..DEPTH_MAX {
+            let Some(above) = parent else { break };
+            self.standing(&above)?;
+            parent = self.ledger.task_record(&above)?.and_then(|it| it.filing.links.parent);
+        }
+        Ok(())
+    }
+
+    /// Who holds the work, how it last ended, and its task.
     fn standing(&mut self, work: &WorkId) -> Result<()> {
         if !self.works.insert(*work) {
             return Ok(());
@@ -118,6 +145,13 @@ impl<'a> Gathered<'a> {
             let withdrawal = ledger.tables.get(&Table::Withdrawn.at(work).and(&offer.0))?;
             self.items.extend(withdrawal.into_iter().chain([offer]).map(Item::Article));
         }
+        let Some(record) = ledger.task_record(work)? else { return Ok(()) };
+        let proposed = if self.only.is_some() { ledger.proposed(work)? } else { Sheet::default() };
+        let edits = record.sheet.0.iter().chain(&proposed.0).filter_map(|(stamp, _)| stamp.place());
+        self.items.extend(edits.map(Item::Entry));
+        let review =
+            record.offer().map(|offer| ledger.tables.get(&Part::Reviews.at(work).and(&offer.0)));
+        review.transpose()?.flatten().into_iter().for_each(|order| self.entry(order));
         Ok(())
     }
 
@@ -132,7 +166,13 @@ impl<'a> Gathered<'a> {
         for row in ledger.tables.rows(unanswered).take(self.claims_max()) {
             self.claim(ClaimRef::ending(&row?.0)?)?;
         }
-        let offer = ledger.offer_record(&id)?.map(|it| Table::Failures.at(&id).and(&it.made.1.0));
+        if self.only.is_some() {
+            for comment in ledger.listed_back(&Part::Comments.at(&id)).take(COMMENTS_TOLD_MAX) {
+                self.entry(comment?.order());
+            }
+        }
+        let offer = ledger.task_record(&id)?.and_then(|record| record.offer());
+        let offer = offer.map(|offer| Table::Failures.at(&id).and(&offer.0));
         let failures = offer.iter().flat_map(|list| ledger.tables.rows(list.all()));
         let failures =
             failures.take(LOOK_BACK_MAX + 1).map(|row| tables::id_in(&row?.0).map(EntryId));

@@ -6,6 +6,7 @@ mod notes;
 pub(crate) mod places;
 pub(crate) mod records;
 pub(crate) mod tables;
+pub(crate) mod tasks;
 mod voiding;
 
 use creatura_ledger::store::Result;
@@ -16,17 +17,21 @@ use serde_json::from_slice;
 
 pub(crate) use self::claims::Indexer;
 use crate::index::tables::{DERIVED, Key, LOCAL, Table, UNCOPIED};
-use crate::payload::articles::{DISMISSAL, EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES};
+use crate::payload::articles::{
+    ALLOWANCE, DISALLOWANCE, DISMISSAL, EVICTION, FLOORS, OFFER, WITHDRAWAL, WITNESSES,
+};
 use crate::{Payload, WorkKey};
 
 /// How many steps and warnings a new holder is told of.
 pub(crate) const LINES_MAX: usize = 5;
+/// The same of comments on its task.
+pub(crate) const COMMENTS_TOLD_MAX: usize = 20;
 /// How far back those are looked for, among the key's own entries and among all warnings.
 pub(crate) const LOOK_BACK_MAX: usize = 256;
 
 pub(crate) static VIEW: View = View {
     name: "board",
-    version: 3,
+    version: 4,
     derived: DERIVED,
     local: LOCAL,
     uncopied: UNCOPIED,
@@ -45,7 +50,7 @@ pub(crate) static VIEW: View = View {
 };
 
 impl WorkKey {
-    /// The list of this key's claims and all that became of them, in any repository, and of the
+    /// The list of this key's claims and all that became of them, and of its task's entries, in any repository, and of the
     /// warnings about it. See [`creatura_ledger::Filter::list`].
     pub fn trail(&self) -> Key {
         Table::Trails.at(&self.hash())
@@ -67,6 +72,10 @@ fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
         WITHDRAWAL => {
             from_slice(bytes).ok().map(|withdrawn| indexer.note_withdrawal(id, &withdrawn))
         }
+        ALLOWANCE => codec::decode_start(bytes).map(|vessel| indexer.note_allowance(id, vessel)),
+        DISALLOWANCE => {
+            codec::decode_start(bytes).map(|ending| indexer.note_disallowance(id, ending))
+        }
         WITNESSES => codec::decode_start(bytes).map(|set| indexer.note_witnesses(id, &set)),
         FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
         EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(id, eviction)),
@@ -84,6 +93,7 @@ fn lists(payload: &Payload) -> Vec<Key> {
     let mut lists = Vec::from_iter(payload.works().map(|work| work.key.trail()));
     match payload {
         Payload::File(_) => lists.push(Table::Files.key()),
+        Payload::Comment(comment) => lists.push(tasks::Part::Comments.at(&comment.work.id())),
         Payload::Warning(warning) => {
             lists.push(Table::Warnings.key());
             lists.extend(warning.subject.parse().ok().as_ref().map(WorkKey::trail));

@@ -1,53 +1,17 @@
-//! The index of all but claims: offers, waiters, witness sets and what the owner has decreed.
+//! The index of all but claims and tasks: waiters, witness sets and what the owner has decreed.
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{ArticleId, EntryId, Timestamp};
+use creatura_ledger::{ArticleId, EntryId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::index::Indexer;
-use crate::index::records::{OfferRecord, Records, Stamp, Waiter};
+use crate::index::records::{Stamp, Waiter};
 use crate::index::tables::{Key, Table};
-use crate::payload::articles::{Eviction, Floors, Withdrawal, json};
-use crate::work::key::WorkId;
-use crate::{Offer, Wait, WitnessSet};
+use crate::payload::articles::{Eviction, Floors};
+use crate::{Wait, WitnessSet};
 
 impl Indexer<'_> {
-    pub(crate) fn note_offer(&mut self, id: ArticleId, offer: &Offer) -> Result<()> {
-        let work = offer.work.id();
-        let record = OfferRecord { made: (offer.time, id), json: json(offer).into() };
-        if let Some(known) = self.offer_record(&work)? {
-            if known.made > record.made {
-                return Ok(());
-            }
-            self.tables.remove(known.queue_key(&work))?;
-        }
-        self.tables.put(Table::Offers.at(&work), &record);
-        self.requeue(&work)
-    }
-
-    pub(crate) fn note_withdrawal(&mut self, id: ArticleId, withdrawal: &Withdrawal) -> Result<()> {
-        self.raise(Table::Withdrawn.at(&withdrawal.work.id()).and(&withdrawal.offer.0), id)?;
-        self.requeue(&withdrawal.work.id())
-    }
-
-    /// Keeps offers that are done or withdrawn out of the queue, so that taking never reads them.
-    pub(crate) fn requeue(&mut self, work: &WorkId) -> Result<()> {
-        let Some(record) = self.offer_record(work)? else { return Ok(()) };
-        let offer = record.offer()?;
-        let done = self.key_record(work)?.cycle() > offer.cycle;
-        if done || self.tables.has(&Table::Withdrawn.at(work).and(&record.made.1.0))? {
-            self.tables.remove(record.queue_key(work))?;
-        } else {
-            let failures = self.tables.rows(Table::Failures.at(work).and(&record.made.1.0).all());
-            let is_spent =
-                failures.take(offer.max_attempts as usize).count() == offer.max_attempts as usize;
-            let closes = if is_spent { Some(Timestamp::default()) } else { offer.expires };
-            self.tables.put(record.queue_key(work), &closes);
-        }
-        Ok(())
-    }
-
     pub(crate) fn note_wait(&mut self, entry: EntryId, wait: &Wait) -> Result<()> {
         if !self.tables.has(&Table::Passed.at(&entry.0))? {
             let waiter: Waiter = (wait.number, wait.work.id(), wait.paths.clone());

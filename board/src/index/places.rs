@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::index::Indexer;
 use crate::index::records::Records;
 use crate::index::tables::{self, Key, Table};
+use crate::index::tasks::Part;
 use crate::work::key::short_hash;
-use crate::{ClaimRef, Paths, Repo, Repository};
+use crate::{ClaimRef, Paths, Repo, Repository, Work};
 
 /// Of one entry, and of all that are read for one name.
 const MARKS_MAX: usize = 64;
@@ -62,6 +63,8 @@ impl Indexer<'_> {
     ) -> Result<()> {
         let (name, place) = (hash(said.repo.as_str()), entry.order().place);
         let vessel = self.author(place.cell)?.vessel;
+        let has_tasks = self.tables.has_any(&Part::Backlogs.key())?;
+        let before = has_tasks.then(|| names_of(self, &said.repo)).transpose()?;
         for (mark, spelled) in said.marks() {
             let [marks, marked] =
                 [Table::Marks.at(&name).and(&mark), Table::Marked.at(&mark).and(&name)]
@@ -72,6 +75,12 @@ impl Indexer<'_> {
             } else {
                 self.tables.remove(marks)?;
                 self.tables.remove(marked)?;
+            }
+        }
+        if let Some(before) = before {
+            let after = names_of(self, &said.repo)?;
+            if after != before {
+                self.refile_repos(if stays { &after } else { &before }, !stays)?;
             }
         }
         self.revise(place.id, |edition| &mut edition.names)
@@ -116,6 +125,13 @@ pub(crate) fn names_of(ledger: &Ledger, repo: &Repo) -> Result<Vec<Repo>> {
     }
     names.remove(repo);
     Ok([repo.clone()].into_iter().chain(names).collect())
+}
+
+/// `work` under each name of its repository, beginning with its own.
+pub(crate) fn spellings(ledger: &Ledger, work: &Work) -> Result<Vec<Work>> {
+    let Some(repo) = &work.repo else { return Ok(vec![work.clone()]) };
+    let spelled = |repo| Work { key: work.key.clone(), repo: Some(repo) };
+    Ok(names_of(ledger, repo)?.into_iter().map(spelled).collect())
 }
 
 /// For each thing that is known of a repository, one entry that says it; unless they are too many.

@@ -5,15 +5,16 @@
 
 use creatura_ledger::store::Result;
 use creatura_ledger::{
-    ArticleId, Blob, CLOCK_SKEW_MAX, CellId, Entry, EntryId, Ledger, Name, Order, Place, Timestamp,
-    Uptime, VesselId,
+    ArticleId, Blob, CLOCK_SKEW_MAX, CellId, Digest, Entry, EntryId, Ledger, Name, Order, Place,
+    Timestamp, Uptime, VesselId,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::index::tables::{self, Key, Table};
+use crate::payload::articles::Offer;
 use crate::session::ClaimKind;
 use crate::work::key::{WorkId, short_hash};
-use crate::{Certainty, ClaimRef, Offer, Paths, Payload};
+use crate::{Certainty, ClaimRef, Paths, Payload};
 
 impl ClaimRef {
     pub(crate) fn under(self, prefix: Key) -> Key {
@@ -55,7 +56,7 @@ pub(crate) struct ClaimEntry {
     pub(crate) vessel: VesselId,
     pub(crate) cycle: u64,
     pub(crate) generation: u64,
-    pub(crate) offer: Option<ArticleId>,
+    pub(crate) offer: Option<Digest>,
     pub(crate) kind: ClaimKind,
 }
 
@@ -204,7 +205,7 @@ impl Records for Ledger {
     }
 }
 
-/// The latest offer of a key.
+/// The latest article that offers a key.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OfferRecord {
     pub(crate) made: (Timestamp, ArticleId),
@@ -214,10 +215,6 @@ pub(crate) struct OfferRecord {
 impl OfferRecord {
     pub(crate) fn offer(&self) -> Result<Offer> {
         serde_json::from_slice(&self.json).map_err(|_| tables::dangling())
-    }
-
-    pub(crate) fn queue_key(&self, work: &WorkId) -> Key {
-        Table::Queue.key().number(self.made.0.millis()).and(work)
     }
 }
 
@@ -241,3 +238,6 @@ pub(crate) fn claim_stamp(claim: ClaimRef) -> Key {
 }
 
 pub(crate) type Waiter = (u64, WorkId, Option<Paths>);
+
+/// When a vessel last claimed an offer, and last yielded one.
+pub(crate) type Taker = [Timestamp; 2];

@@ -33,10 +33,10 @@ creatura_ledger::declare_tables! {
         Heeded = b'^',
         /// Entry id of the tip of a fork that the owner has dismissed → nothing.
         Dismissed = b'!',
-        /// Work's id → its latest offer.
+        /// Work's id → the latest article that offers it.
         Offers = b'b',
-        /// Time of an offer that is neither done nor withdrawn, work's id → from when it can't be taken.
-        Queue = b'q',
+        /// See [`crate::index::tasks::Part`].
+        Tasks = b'q',
         /// Work's id, offer → the article that withdrew it.
         Withdrawn = b'y',
         /// Work's id, offer, the entry of a claim that failed it → nothing.
@@ -94,6 +94,8 @@ creatura_ledger::declare_tables! {
         Terms = b'G',
         /// Nothing → what changes whenever the reserved paths do.
         Edition = b'#',
+        /// Vessel id → when its last claim of an offer arrived, and the time at which it last yielded one.
+        Takers = b'X',
         /// Nothing → the uptime at which this store first saw this start of the machine.
         Booted = b'@',
     }

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::records::{Heard, Records, holder_key, intent_key};
 use crate::index::tables::{self, Key, Table};
+use crate::index::tasks::Part;
+use crate::index::tasks::allowances::under_key;
 use crate::index::{Indexer, lists};
 use crate::payload::{Decline, EndKind, Intent, session_in};
 use crate::{ClaimRef, Payload, Work};
@@ -33,7 +35,7 @@ impl Indexer<'_> {
         }
         lists(&payload).into_iter().try_for_each(|list| self.unlist(list, entry))?;
         for work in payload.works() {
-            self.tables.put(Table::Stale.at(&work.id()), &(work.stored(), Redone::Nothing));
+            self.tables.put(Table::Stale.at(&work.id()), &(work, Redone::Nothing));
         }
         let mut rows = Vec::new();
         match &payload {
@@ -46,6 +48,9 @@ impl Indexer<'_> {
             }
             Payload::Decline(Decline { work, offer, .. }) => {
                 rows.push(Table::Declines.at(&work.id()).and(&offer.0).and(&cell.0));
+            }
+            Payload::Task(edit) => {
+                rows.extend(edit.allowance.map(|it| under_key(it, entry.order())))
             }
             Payload::Wait(_) => rows.push(Table::Waiters.at(&id.0)),
             Payload::Repository(said) => self.note_repository(entry, said, false)?,
@@ -77,14 +82,13 @@ impl Indexer<'_> {
         // Taking entries away makes no claim lose that had not.
         indexer.is_replay = true;
         for (_, row) in rows {
-            let ((key, repo), redone) = tables::value(&row)?;
-            let work = Work { key, repo };
+            let (work, redone): (Work, _) = tables::value(&row)?;
             let stale = Table::Stale.at(&work.id());
             if let Some(redone) = indexer.redo(&work, redone, &mut budget)? {
-                indexer.tables.put(stale, &(work.stored(), redone));
+                indexer.tables.put(stale, &(work, redone));
                 return Ok(true);
             }
-            indexer.requeue(&work.id())?;
+            indexer.refile_key(&work)?;
             indexer.tables.remove(stale)?;
             budget -= 1;
         }
@@ -97,14 +101,16 @@ impl Indexer<'_> {
         let mut before = match redone {
             Redone::Trail(before) => before,
             Redone::Nothing => {
-                for table in [Table::Failures, Table::Overlaps, Table::Unanswered] {
-                    *budget -= self.tables.remove_rows(table.at(&id).all(), *budget)?;
+                let lists = [Table::Failures, Table::Overlaps, Table::Unanswered].map(Table::key);
+                for list in lists.into_iter().chain([Part::Settled, Part::Reviews].map(Part::key)) {
+                    *budget -= self.tables.remove_rows(list.and(&id).all(), *budget)?;
                 }
                 if *budget == 0 {
                     return Ok(Some(Redone::Nothing));
                 }
                 self.key_record(&id)?.end_key().map(|key| self.tables.remove(key)).transpose()?;
                 self.tables.remove(Table::Keys.at(&id))?;
+                self.unfold(work)?;
                 None
             }
         };
@@ -118,12 +124,5 @@ impl Indexer<'_> {
             (before, *budget) = (Some(row.into()), *budget - 1);
         }
         Ok((*budget == 0).then_some(Redone::Trail(before)))
-    }
-}
-
-impl Work {
-    /// Its own form leaves out a field, which only JSON can.
-    fn stored(&self) -> impl Serialize {
-        (&self.key, &self.repo)
     }
 }

@@ -4,13 +4,15 @@
 //! can add fields and kinds and still share a fleet with this one.
 
 pub(crate) mod articles;
+pub(crate) mod settings;
+mod tasks;
 
 use creatura_ledger::{
-    ArticleId, Blob, CellId, Digest, Entry, EntryId, NUMBER_MAX, Name, VesselId,
+    ArticleId, Blob, CellId, Digest, Entry, EntryId, NUMBER_MAX, Name, Place, VesselId,
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::articles::Offer;
+pub use self::tasks::{Comment, Edit, Imported};
 use crate::work::key::WorkId;
 use crate::{Paths, Repo, Work};
 
@@ -82,9 +84,12 @@ pub struct Claim {
     /// The node without which it is not to be confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<VesselId>,
-    /// The offer that it takes.
+    /// The offer that it takes. See [`crate::tasks::Task::offer`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub offer: Option<ArticleId>,
+    pub offer: Option<Digest>,
+    /// The edits that gave its task's text and paths then, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Place>,
     /// Whether a command runs under it, whose guard alone ends it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guarded: bool,
@@ -206,7 +211,7 @@ pub struct Decline {
     #[serde(flatten)]
     pub work: Work,
     /// The offer.
-    pub offer: ArticleId,
+    pub offer: Digest,
     /// The writer's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Name>,
@@ -241,6 +246,23 @@ pub struct Report {
     /// Hand-off: whether its holder left in good order, so that this was no failed attempt.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub clean: bool,
+    /// Hand-off: the offer that nobody is to take until a person has looked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Digest>,
+    /// Release or hand-off: where the holder's work tree stood.
+    #[serde(flatten)]
+    pub head: Head,
+}
+
+/// Where a git work tree stands. Outside one, neither is known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    /// The branch that is checked out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// Its last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 impl Report {
@@ -319,6 +341,10 @@ pub enum Payload {
     Wait(Wait),
     /// `leave`.
     Leave(Leave),
+    /// `task`.
+    Task(Edit),
+    /// `comment`.
+    Comment(Comment),
     /// `heartbeat`.
     Heartbeat(Heartbeat),
     /// `warning`.
@@ -349,6 +375,8 @@ impl Payload {
             "intent" => from_slice(bytes).map(Self::Intent),
             "wait" => from_slice(bytes).map(Self::Wait),
             "leave" => from_slice(bytes).map(Self::Leave),
+            "task" => from_slice(bytes).map(Self::Task),
+            "comment" => from_slice(bytes).map(Self::Comment),
             "heartbeat" => from_slice(bytes).map(Self::Heartbeat),
             "warning" => from_slice(bytes).map(Self::Warning),
             "file" => from_slice(bytes).map(Self::File),
@@ -356,6 +384,7 @@ impl Payload {
         };
         match read {
             Ok(Self::Claim(it)) if it.generation.max(it.cycle) > NUMBER_MAX => Self::Unreadable,
+            Ok(Self::Task(edit)) if edit.number > NUMBER_MAX => Self::Unreadable,
             read => read.unwrap_or(Self::Unreadable),
         }
     }
@@ -378,6 +407,8 @@ impl Payload {
             Self::Claim(claim) => Some(&claim.work),
             Self::Decline(decline) => Some(&decline.work),
             Self::Intent(intent) => Some(&intent.report.work),
+            Self::Task(edit) => Some(&edit.work),
+            Self::Comment(comment) => Some(&comment.work),
             Self::Wait(wait) => Some(&wait.work),
             Self::Leave(leave) => Some(&leave.work),
             Progress(report) | Release(report) | Handoff(report) => Some(&report.work),

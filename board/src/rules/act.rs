@@ -11,7 +11,10 @@ use crate::index::tables::{Key, Table};
 use crate::payload::articles::json;
 use crate::payload::{Decline, EndKind, Heartbeat, Intent, Report, SealedFile, Warning};
 use crate::session::ClaimKind;
-use crate::{Attendance, Bid, Board, Certainty, ClaimView, Offered, Payload, Repo, Work};
+use crate::{
+    Attendance, Bid, Board, Certainty, ClaimView, Head, Objection, Payload, Repo, Task, TaskState,
+    Work,
+};
 
 /// Something that a cell wants to say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +40,9 @@ pub enum Act {
         work: Work,
         /// What shows that it is done.
         evidence: Option<String>,
+        /// Where the holder's work tree stands.
+        #[serde(default)]
+        head: Head,
     },
     /// Give a held key back. With a command under it, that counts once the command has ended.
     Handoff {
@@ -45,6 +51,12 @@ pub enum Act {
         work: Work,
         /// Why.
         reason: Option<String>,
+        /// Whether its task is to wait for a person.
+        #[serde(default)]
+        review: bool,
+        /// Where the holder's work tree stands.
+        #[serde(default)]
+        head: Head,
     },
     /// The same, and have any command under it stopped.
     Stop {
@@ -53,6 +65,12 @@ pub enum Act {
         work: Work,
         /// Why.
         reason: Option<String>,
+        /// Whether its task is to wait for a person.
+        #[serde(default)]
+        review: bool,
+        /// Where the holder's work tree stands.
+        #[serde(default)]
+        head: Head,
     },
     /// Ask not to be given an offer, and give it back if it is held.
     Decline {
@@ -109,6 +127,26 @@ pub enum Act {
 }
 
 impl Act {
+    /// Marks `work` done.
+    pub fn release(work: Work, evidence: Option<String>) -> Self {
+        Self::Release { work, evidence, head: Head::default() }
+    }
+
+    /// Gives `work` back, for any worker to take.
+    pub fn handoff(work: Work, reason: Option<String>) -> Self {
+        Self::Handoff { work, reason, review: false, head: Head::default() }
+    }
+
+    /// Where it says that the work tree stands, if it ends a claim.
+    pub fn head_mut(&mut self) -> Option<&mut Head> {
+        match self {
+            Self::Release { head, .. } | Self::Handoff { head, .. } | Self::Stop { head, .. } => {
+                Some(head)
+            }
+            _ => None,
+        }
+    }
+
     /// The work on which it speaks as the holder, and is to be told that it still is.
     pub fn held_work(&self) -> Option<&Work> {
         match self {
@@ -143,8 +181,12 @@ pub enum Denial {
     Unclaimed(Work),
     /// This work is not offered, or nothing is that the caller could take.
     NoOffer(Option<Work>),
-    /// This offer is over, or is for another vessel.
-    Unavailable(Box<Offered>),
+    /// Nothing can be taken until a task that is held has ended.
+    Awaited,
+    /// This task is not ready, or is for another vessel.
+    Unavailable(Box<Task>),
+    /// A change to a task is wrong.
+    Objection(Objection),
     /// No majority answered. These are the witnesses, if this vessel knows of any.
     Unwitnessed(Vec<Attendance>),
     /// Rivals kept meeting, and nothing was settled in time.
@@ -168,15 +210,22 @@ impl Denial {
         use Denial::{Done, Evicted, Lost, OtherPaths, Taken};
         match self {
             Taken(it) | OtherPaths(it) | Lost(it) | Evicted(it) | Done(it) => Some(it),
-            Self::Unavailable(offered) => offered.claim.as_ref(),
+            Self::Unavailable(task) => task.claim.as_ref(),
             _ => None,
         }
     }
 
     /// Whether waiting may change it.
     pub fn may_pass(&self) -> bool {
-        use Denial::{Contested, Lost, NoOffer, Taken, Unwitnessed};
-        matches!(self, Taken(_) | Lost(_) | NoOffer(_) | Unwitnessed(_) | Contested)
+        use Denial::{Awaited, Contested, Lost, NoOffer, Taken, Unavailable, Unwitnessed};
+        use TaskState::{Blocked, Deferred, Held, Proposed};
+        match self {
+            Unavailable(task) => matches!(task.state, Proposed | Deferred | Blocked | Held),
+            _ => matches!(
+                self,
+                Taken(_) | Lost(_) | NoOffer(_) | Awaited | Unwitnessed(_) | Contested
+            ),
+        }
     }
 }
 
@@ -242,7 +291,7 @@ impl Board {
 
     pub(crate) fn stage_act(&mut self, writer: Writer, act: Act) -> Judged {
         use EndKind::{Handoff, Release, Stop};
-        let session = writer.session.cloned();
+        let (session, stops) = (writer.session.cloned(), matches!(act, Act::Stop { .. }));
         match act {
             Act::Claim(bid) => {
                 let bid = Bid { offline: true, guarded: false, ..self.file_bid(bid)? };
@@ -252,14 +301,19 @@ impl Board {
                 let fill = |report| Report { text: Some(text), delivered, ..report };
                 self.stage_report(writer, None, work, fill)
             }
-            Act::Release { work, evidence } => {
-                self.stage_report(writer, Some(Release), work, |it| Report { evidence, ..it })
+            Act::Release { work, evidence, head } => {
+                self.stage_report(writer, Some(Release), work, |it| Report { evidence, head, ..it })
             }
-            Act::Handoff { work, reason } => {
-                self.stage_report(writer, Some(Handoff), work, |it| Report { reason, ..it })
-            }
-            Act::Stop { work, reason } => {
-                self.stage_report(writer, Some(Stop), work, |it| Report { reason, ..it })
+            Act::Handoff { work, reason, review, head }
+            | Act::Stop { work, reason, review, head } => {
+                let review = match review.then(|| self.record_for(&work)).transpose()? {
+                    None => None,
+                    Some(Some(record)) => record.offer(),
+                    Some(None) => return Ok(Err(Denial::Objection(Objection::NoTask(work)))),
+                };
+                // Asking for a person is no failure.
+                let fill = |it| Report { reason, head, review, clean: review.is_some(), ..it };
+                self.stage_report(writer, Some(if stops { Stop } else { Handoff }), work, fill)
             }
             Act::Decline { work, reason } => self.stage_decline(writer, work, reason),
             Act::Heartbeat {} => self.stage_payload(writer, "heartbeat", &Heartbeat { session }),
@@ -287,15 +341,16 @@ impl Board {
     }
 
     fn stage_decline(&mut self, writer: Writer, work: Work, reason: Option<String>) -> Judged {
-        let Some(Offered { id, offer, .. }) = self.offered(&work, writer.now)? else {
+        let Some((offer, task)) =
+            self.record_for(&work)?.and_then(|it| Some((it.offer()?, it.work)))
+        else {
             return Ok(Err(Denial::NoOffer(Some(work))));
         };
-        let decline =
-            Decline { work: offer.work, offer: id, session: writer.session.cloned(), reason };
+        let decline = Decline { work: task, offer, session: writer.session.cloned(), reason };
         let written = self.stage_payload(writer, "decline", &decline)?;
         if written.is_ok() && matches!(self.stage_tenure(writer, &decline.work)?, Some(Ok(_))) {
             let reason = Some("it declined the offer".to_owned());
-            _ = self.stage_act(writer, Act::Handoff { work: decline.work, reason })?;
+            _ = self.stage_act(writer, Act::handoff(decline.work, reason))?;
         }
         Ok(written)
     }
@@ -366,11 +421,12 @@ impl Board {
         own: &ClaimView,
         why: &str,
         clean: bool,
+        head: Head,
     ) -> Result<()> {
         if own.kind() == ClaimKind::Task && own.session.is_some() && !own.is_guarded {
             self.tables.put(own.name().under(writer.key(Table::Losses)), &true);
         }
-        let report = Report { reason: Some(why.into()), clean, ..Report::on(own) };
+        let report = Report { reason: Some(why.into()), clean, head, ..Report::on(own) };
         self.stage_payload(writer, "handoff", &report).map(drop)
     }
 }

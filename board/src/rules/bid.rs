@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::{ArticleId, EntryId, NUMBER_MAX, Name, VesselId};
+use creatura_ledger::{Digest, EntryId, NUMBER_MAX, Name, VesselId};
 use serde::{Deserialize, Serialize};
 
 use crate::{Certainty, Claim, Paths, Work};
@@ -42,7 +42,10 @@ pub struct Bid {
     /// Let nothing confirm it unless this node has answered too.
     pub witness: Option<VesselId>,
     /// Take it only while this offer of it is open to the cell.
-    pub offer: Option<ArticleId>,
+    pub offer: Option<Digest>,
+    /// It is only to mark its task done, so it reserves none of that task's paths.
+    #[serde(default)]
+    pub is_bare: bool,
     /// Others are ahead in the queue, so write nothing, and deny a free key as contested.
     #[serde(skip)]
     pub defers: bool,
@@ -69,6 +72,7 @@ impl Bid {
             guarded: false,
             witness: None,
             offer: None,
+            is_bare: false,
             defers: false,
             passes: Vec::new(),
             nonce: None,
@@ -97,6 +101,7 @@ impl Claim {
             certainty,
             witness: bid.witness,
             offer: bid.offer,
+            edits: Vec::new(),
             guarded: bid.guarded,
             offline: (bid.offline || bid.force) && certainty != Certainty::Unconfirmed,
             passes: bid.passes,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::index::places::has_history;
 use crate::index::tables::{Key, Table};
 use crate::index::{LINES_MAX, LOOK_BACK_MAX};
-use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, Warning};
+use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, TaskDetail, Warning};
 
 /// The state of a piece of work as its new holder finds it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Briefing {
     /// Claims that may be on the same work: their keys are spelled almost alike, or are the same
     /// in what may be the same repository.
     pub near: Vec<ClaimView>,
+    /// Its task, with the text that the claim has pinned.
+    pub task: Option<Box<TaskDetail>>,
 }
 
 impl Board {
@@ -59,7 +61,8 @@ impl Board {
         }
         let steps = self.last_lines(steps)?;
         let near = self.near(own, &names, now)?;
-        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near })
+        let task = self.pinned_task(own, now)?.map(Box::new);
+        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near, task })
     }
 
     /// `names` are those of its repository.

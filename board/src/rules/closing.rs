@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::records::{Records, intent_key};
 use crate::index::tables::Table;
-use crate::payload::EndKind;
 use crate::payload::articles::{EVICTION, Eviction};
+use crate::payload::{EndKind, Intent};
 use crate::rules::act::{Judged, Writer};
-use crate::{Board, ClaimRef, ClaimView, Denial, Payload, Report, Tenure, Work};
+use crate::{Board, ClaimRef, ClaimView, Denial, Head, Payload, Report, Tenure, Work};
 
 /// How a holder ends its claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl Board {
         cell: &CellKey,
         session: Option<&Name>,
         work: &Work,
-        closing: Closing,
+        (closing, head): (Closing, Head),
         now: Timestamp,
     ) -> Result<Tenure> {
         if let Some(revoked) = self.revoked(cell.vessel)? {
@@ -59,7 +59,7 @@ impl Board {
             let taken = board.losses_of(writer, work)?.pop().map(|claim| board.claim(claim, now));
             let own = own.or(taken.transpose()?.flatten());
             if let Some(own) = own.filter(|claim| claim.is_guarded || lost.is_none()) {
-                board.stage_close(writer, &own, closing, lost.as_ref())?;
+                board.stage_close(writer, &own, (closing, head), lost.as_ref())?;
             }
             Ok(lost.map_or(Tenure::Holds, Tenure::Lost))
         })
@@ -70,33 +70,48 @@ impl Board {
         &mut self,
         writer: Writer,
         own: &ClaimView,
-        closing: Closing,
+        (closing, head): (Closing, Head),
         lost: Option<&Denial>,
     ) -> Result<()> {
         let [said, stop] = [false, true].map(|is_stop| self.intent(own.name(), is_stop));
-        let (said, stop, on) = (said?, stop?, Report::on(own));
-        let wish = said.as_ref().map(|said| said.0);
-        let words = |it: Option<(EndKind, Option<String>)>| it.and_then(|it| it.1);
+        let (said, stop) = (said?, stop?);
+        // A command that spoke from another work tree than it was started in has worked there.
+        let theirs = said
+            .as_ref()
+            .map(|it| &it.report.head)
+            .filter(|it| it.branch.is_some() && it.branch != head.branch);
+        let on = Report { head: theirs.cloned().unwrap_or(head), ..Report::on(own) };
+        let wish = said.as_ref().map(|said| said.wish);
+        let words = |it: Option<Intent>| it?.report.words().map(str::to_owned);
         let (kind, report) = match (closing, lost) {
             (Closing::Release(evidence), _) if wish != Some(EndKind::Handoff) => {
                 ("release", Report { evidence: words(said).or(Some(evidence)), ..on })
             }
             _ if own.ended.is_some() => return Ok(()),
             (_, Some(Denial::Lost(winner))) => return self.stage_yield(writer, own, Some(winner)),
-            (Closing::Leave(why), _) => return self.abandon(writer, own, &why, true),
-            (Closing::Abandon(why), _) => return self.abandon(writer, own, &why, false),
+            (Closing::Leave(why), _) => return self.abandon(writer, own, &why, true, on.head),
+            (Closing::Abandon(why), _) => return self.abandon(writer, own, &why, false, on.head),
             (Closing::Handoff(how) | Closing::Release(how), _) => {
-                let said = said.filter(|said| said.0 == EndKind::Handoff);
-                ("handoff", Report { reason: words(stop.or(said)).or(Some(how)), ..on })
+                let said = stop.or(said.filter(|said| said.wish == EndKind::Handoff));
+                let review = said.as_ref().and_then(|it| it.report.review);
+                (
+                    "handoff",
+                    Report {
+                        reason: words(said).or(Some(how)),
+                        review,
+                        clean: review.is_some(),
+                        ..on
+                    },
+                )
             }
         };
         self.stage_payload(writer, kind, &report).map(drop)
     }
 
-    fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<(EndKind, Option<String>)>> {
+    fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<Intent>> {
         let known = self.tables.get::<Order>(&intent_key(claim, is_stop))?;
         Ok(match known.map(|order| self.payload(order.place)).transpose()? {
-            Some(Payload::Intent(it)) => Some((it.wish, it.report.words().map(str::to_owned))),
+            Some(Payload::Intent(it)) => Some(it),
             _ => None,
         })
     }
@@ -107,7 +122,8 @@ impl Board {
             return Ok(Some(Recall { is_eviction: true, reason }));
         }
         let stop = self.intent(claim, true)?;
-        let reason = stop.map(|(_, it)| it.unwrap_or("it was handed off from outside".into()));
+        let reason =
+            stop.map(|it| it.report.reason.unwrap_or("it was handed off from outside".into()));
         Ok(reason.map(|reason| Recall { is_eviction: false, reason }))
     }
 

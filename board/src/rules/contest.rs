@@ -11,11 +11,12 @@ use creatura_ledger::{CellKey, NUMBER_MAX, Name, Timestamp, Witness};
 
 use crate::index::records::holder_key;
 use crate::index::tables::{self, Table};
+use crate::index::tasks::TaskRecords;
 use crate::rules::act::{Judged, Writer};
 use crate::rules::rivals::Rivals;
 use crate::{
-    Bid, Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Paths, Poll, Process,
-    Rival, Tally, Term, Verdict, WorkKey,
+    Bid, Board, Certainty, Claim, ClaimRef, ClaimState, ClaimView, Denial, Fields, Paths, Poll,
+    Process, Rival, Tally, Term, Verdict, WorkKey,
 };
 
 /// How long a claim that is asking waits for later rivals to yield, before it does so itself.
@@ -128,7 +129,7 @@ impl Board {
     pub(crate) fn stage_bid(
         &mut self,
         writer: Writer,
-        bid: Bid,
+        mut bid: Bid,
         certainty: Certainty,
     ) -> Judged<ClaimRef> {
         self.look_up(&bid.work.key, writer.now)?;
@@ -152,15 +153,18 @@ impl Board {
         if self.is_in_doubt()? {
             return Ok(Err(Denial::Contested));
         }
-        let mut cycle = view.record.cycle();
+        let task = self.task_record(&bid.work.id())?.filter(|it| it.sheet.is_whole());
+        let (edits, fields) =
+            task.map(|it| (it.sheet.pinned(), Fields::of(it.sheet.settings()))).unzip();
+        let is_wanted = fields.as_ref().is_some_and(|it| it.cycle >= view.record.cycle());
+        let cycle = fields.iter().map(|it| it.cycle).fold(view.record.cycle(), u64::max);
         match bid.offer.map(|offer| self.admit_taker(writer, &bid.work, offer)).transpose()? {
-            Some(Ok(offered)) => cycle = cycle.max(offered),
             Some(Err(denial)) => return Ok(Err(denial)),
-            None if view.record.is_done() && view.active.is_empty() && !bid.again => {
+            None if view.record.is_done() && view.active.is_empty() && !bid.again && !is_wanted => {
                 let done = self.ended(&view.record, writer.now)?.ok_or_else(tables::dangling)?;
                 return Ok(Err(Denial::Done(Box::new(done))));
             }
-            None => {}
+            _ => bid.paths = bid.paths.or(fields.filter(|_| !bid.is_bare).and_then(|it| it.paths)),
         }
         let certainty = match self.suffices(writer.cell.vessel, bid.witness)? {
             true => Certainty::Confirmed,
@@ -179,6 +183,7 @@ impl Board {
         let ended = view.record.ended.map(|(_, (_, end), _)| end.time);
         let writer = writer.after(open.iter().map(|claim| claim.claim.time).chain(ended).max());
         let mut claim = Claim::on(bid, writer.session, floor + 1, cycle, certainty);
+        claim.edits = edits.unwrap_or_default();
         let losses = self.fresh_losses(writer)?.into_iter().take(LOSSES_NAMED_MAX);
         claim.lost = losses.map(|lost| lost.id).collect();
         let written = self.stage_payload(writer, "claim", &claim)?;
@@ -242,7 +247,10 @@ impl Board {
                 let may_stand = own.witness.is_none() && (rivals.open.is_empty() || basis.force);
                 let offer =
                     own.offer.map(|id| self.admit_taker(writer, &own.work, id)).transpose()?;
-                let is_over = own.state == ClaimState::Open || offer.is_some_and(|it| it.is_err());
+                // Its holder is to get the text of now, which it has not been told yet.
+                let is_stale =
+                    offer.is_some_and(|it| !it.is_ok_and(|task| task.edits == own.edits));
+                let is_over = own.state == ClaimState::Open || is_stale;
                 if !rivals.live.is_empty() || outdated || is_over || !(witnessed || may_stand) {
                     return self.stage_yield(writer, &own, None).map(|()| Decision::Ended);
                 }

@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use creatura_ledger::store::Result;
 use creatura_ledger::{Identity, Timestamp};
 
-use crate::index::places::names_of;
+use crate::index::places::{names_of, spellings};
 use crate::index::records::Records;
 use crate::index::tables::Table;
+use crate::index::tasks::Part;
 use crate::rules::act::Writer;
 use crate::work::key::WorkId;
 use crate::{Board, Repo, Repository, Work};
@@ -31,20 +32,13 @@ impl Board {
         repo.map_or(Ok(Vec::new()), |repo| names_of(self, repo))
     }
 
-    /// `work` under each name of its repository.
-    fn spellings(&self, work: &Work) -> Result<Vec<Work>> {
-        let others = self.names(work.repo.as_ref())?.into_iter().skip(1);
-        let others = others.map(|repo| Work { key: work.key.clone(), repo: Some(repo) });
-        Ok([work.clone()].into_iter().chain(others).collect())
-    }
-
     pub(crate) fn ids(&self, work: &Work) -> Result<BTreeSet<WorkId>> {
-        Ok(self.spellings(work)?.iter().map(Work::id).collect())
+        Ok(spellings(self, work)?.iter().map(Work::id).collect())
     }
 
-    /// `work` under the name by which it was offered or claimed, so that it keeps one row.
+    /// `work` under the name by which it was added or claimed, so that it keeps one row.
     pub(crate) fn filed(&self, work: Work) -> Result<Work> {
-        let all = self.spellings(&work)?;
+        let all = spellings(self, &work)?;
         if all.len() == 1 {
             return Ok(work);
         }
@@ -52,8 +46,8 @@ impl Board {
         for spelled in all {
             let id = spelled.id();
             let is_active = self.tables.has_any(&Table::Active.at(&id))?;
-            let is_offered = self.tables.has(&Table::Offers.at(&id))?;
-            let rank = (is_offered, is_active, self.key_record(&id)?.ended);
+            let is_task = self.tables.has(&Part::Records.at(&id))?;
+            let rank = (is_task, is_active, self.key_record(&id)?.ended);
             if rank > best.0 {
                 best = (rank, spelled);
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::{ArticleId, Author, CellId, Name, Order, Timestamp, VesselId};
+use creatura_ledger::{Author, CellId, Digest, Name, Order, Place, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
 
 use crate::index::places::neighbours;
@@ -16,8 +16,8 @@ use crate::index::tables::{self, Table};
 use crate::rules::lease::stall_limit;
 use crate::work::key::WorkId;
 use crate::{
-    ASKING_TIME_MAX, Board, Certainty, ClaimRef, LINGER_TIME_MAX, Paths, Payload, Recall, Report,
-    Rival, Work,
+    ASKING_TIME_MAX, Board, Certainty, ClaimRef, Head, LINGER_TIME_MAX, Paths, Payload, Recall,
+    Report, Rival, Work,
 };
 
 /// How a claim stands.
@@ -54,7 +54,7 @@ pub struct ClaimView {
     /// The paths that it reserves.
     pub paths: Option<Paths>,
     /// The offer that it took.
-    pub offer: Option<ArticleId>,
+    pub offer: Option<Digest>,
     /// One above every unyielded claim on the key that its writer knew.
     pub generation: u64,
     /// How long the holder may be silent.
@@ -83,6 +83,9 @@ pub struct ClaimView {
     pub ended: Option<Timestamp>,
     /// The release's evidence, or why it ended undone.
     pub closing: Option<String>,
+    /// Where its holder's work tree stood then.
+    pub head: Head,
+    pub(crate) edits: Vec<Place>,
     pub(crate) cycle: u64,
     pub(crate) witness: Option<VesselId>,
 }
@@ -321,15 +324,18 @@ impl Board {
         let Payload::Claim(claim) = self.payload(order.place)? else {
             return Err(tables::dangling());
         };
-        let words = |order: Option<Order>| -> Result<Option<String>> {
+        let words = |order: Option<Order>| -> Result<(Option<String>, Head)> {
             use Payload::{Handoff, Progress, Release};
-            Ok(match order.map(|order| self.payload(order.place)).transpose()? {
-                Some(Progress(it) | Release(it) | Handoff(it)) => it.words().map(str::to_owned),
-                Some(Payload::Confirm(_)) => Some("it was taken over".to_owned()),
-                Some(Payload::Yield(_)) => Some("it yielded".to_owned()),
-                Some(Payload::Claim(_)) => Some("its machine was revoked".to_owned()),
+            let why = match order.map(|order| self.payload(order.place)).transpose()? {
+                Some(Progress(it) | Release(it) | Handoff(it)) => {
+                    return Ok((it.words().map(str::to_owned), it.head));
+                }
+                Some(Payload::Confirm(_)) => Some("it was taken over"),
+                Some(Payload::Yield(_)) => Some("it yielded"),
+                Some(Payload::Claim(_)) => Some("its machine was revoked"),
                 _ => None,
-            })
+            };
+            Ok((why.map(str::to_owned), Head::default()))
         };
         let (holder, session) = (self.author(name.cell)?, claim.session.as_ref());
         // A revocation under way may have taken its last entry, and not yet found the one before.
@@ -354,6 +360,7 @@ impl Board {
             Certainty::Asking => delivered.after(ASKING_TIME_MAX),
             _ => limits.into_iter().flatten().fold(heard.after(lease), Timestamp::min),
         };
+        let (closing, head) = words(end.map(|(_, order)| order))?;
         Ok(Some(ClaimView {
             work: claim.work,
             claim: order,
@@ -379,10 +386,12 @@ impl Board {
             last_entry: sign.last.time,
             heard,
             delivered,
-            step: words(record.last_step)?,
+            step: words(record.last_step)?.0,
             is_taken_over: record.taken.is_some(),
             ended: end.map(|(_, order)| order.time),
-            closing: words(end.map(|(_, order)| order))?,
+            closing,
+            head,
+            edits: claim.edits,
             cycle: claim.cycle,
             witness: claim.witness,
         }))
@@ -407,6 +416,8 @@ impl Report {
             evidence: None,
             reason: None,
             clean: false,
+            review: None,
+            head: Head::default(),
         }
     }
 }

@@ -118,7 +118,7 @@ impl Board {
                 _ if stays => self.stage_heartbeat_if_due(writer, &own)?,
                 Certainty::Asking => self.stage_yield(writer, &own, None)?,
                 _ if alive => self.hand_off(writer, &own, LAPSED)?,
-                _ => self.abandon(writer, &own, "its process ended", false)?,
+                _ => self.abandon(writer, &own, "its process ended", false, Default::default())?,
             }
         }
         if !stays {

@@ -11,7 +11,7 @@ fn a_claim_runs_from_held_to_done() {
         (ClaimState::Held, Some("tests pass"), 1)
     );
 
-    laptop.act(Act::Release { work: key("issue-42"), evidence: Some("PR 7".into()) }, 4).unwrap();
+    laptop.act(Act::release(key("issue-42"), Some("PR 7".into())), 4).unwrap();
     let done = laptop.row("issue-42", 5).standing;
     assert_eq!((done.state, done.closing.as_deref()), (ClaimState::Done, Some("PR 7")));
     assert!(laptop.ledger.page(false, None, at(5)).unwrap().rows.is_empty());

@@ -10,20 +10,20 @@ use super::*;
 const LIFE: u64 = 7;
 
 /// The owner's machine, and a hub that has all of it.
-struct Fleet {
-    owner: Machine,
-    hub: Ledger,
+pub(super) struct Fleet {
+    pub(super) owner: Machine,
+    pub(super) hub: Ledger,
     disk: MemoryDisk,
 }
 
 impl Fleet {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let (owner, disk) = (Machine::founder(1), MemoryDisk::default());
         Self { hub: Ledger::open(disk.open(), owner.me.owner()).unwrap(), owner, disk }
     }
 
     /// The updates that the hub has taken. A large entry makes the checkpoint due.
-    fn renew(&mut self) -> Vec<Update> {
+    pub(super) fn renew(&mut self) -> Vec<Update> {
         let cell = self.owner.me.cell(&name("filler"));
         for _ in 0..2 {
             self.owner.ledger.append(&cell, at(1), "x-fill", vec![0; 60_000]).unwrap().unwrap();
@@ -41,7 +41,7 @@ impl Fleet {
     }
 
     /// An empty ledger that has followed the hub for `keys`, unless only the whole would do.
-    fn runner(&self, keys: &[&str]) -> Option<Board> {
+    pub(super) fn runner(&self, keys: &[&str]) -> Option<Board> {
         let mut runner = self.owner.blank();
         keys.iter()
             .for_each(|work| assert_eq!(runner.seek(key(work).key.hash(), at(300)), Ok(true)));
@@ -64,7 +64,7 @@ fn verdict(board: &Board, work: &str) -> impl PartialEq + std::fmt::Debug {
     let view = board.view(&key(work), at(320)).unwrap();
     let rivals = Vec::from_iter(view.active.iter().map(|it| (it.claim, it.opens, it.is_granted())));
     let offer =
-        board.offered(&key(work), at(320)).unwrap().map(|it| (it.id, it.state, it.failures));
+        board.task(&key(work), at(320)).unwrap().map(|it| (it.offer, it.state, it.failures));
     (view.record.cycle(), view.record.is_done(), board.floor(&view, None).unwrap(), rivals, offer)
 }
 

@@ -18,9 +18,9 @@ fn every_format_has_its_golden_bytes() {
     for act in [
         Act::Claim(Bid { goal: Some("g".into()), ..Bid::new(key("Caf\u{e9}")) }),
         Act::Progress { work: key("caf\u{e9}"), text: "t".into(), delivered: true },
-        Act::Release { work: key("caf\u{e9}"), evidence: Some("e".into()) },
+        Act::release(key("caf\u{e9}"), Some("e".into())),
         claim("k"),
-        Act::Handoff { work: key("k"), reason: Some("r".into()) },
+        Act::handoff(key("k"), Some("r".into())),
         Act::Heartbeat {},
         warning("s"),
         Act::File {
@@ -40,12 +40,14 @@ fn every_format_has_its_golden_bytes() {
     let said = crate::Repository { repo: repo.clone(), names, commits: vec!["a".repeat(40)] };
     laptop.ledger.introduce(&laptop.me, &said, at(4)).unwrap();
     let work = Work { repo: Some(repo.clone()), ..key("job") };
-    let mut offer = Offer::new(work.clone());
-    (offer.goal, offer.to, offer.expires) =
-        (Some("g".into()), Some(laptop.me.vessel()), Some(at(99)));
-    let offer = Some(laptop.offer(offer, 4).unwrap().id);
+    let (place, to) = (r#""key":"job","repo":"example.org/acme/shop""#, laptop.me.vessel());
+    let [expires, time] = [99, 4].map(|seconds| at(seconds).millis());
+    let terms = format!(
+        r#""goal":"g","to":"{to}","expires":{expires},"max_attempts":3,"time":{time},"cycle":0"#
+    );
+    let offer = laptop.decree("offer", &format!("{{{place},{terms}}}"));
     let paths = Some(Paths::new(repo, Glob::expand("src/{a,b}/**").unwrap()).unwrap());
-    let terms = Bid { paths, offer, stall_ms: Some(1), ..Bid::new(work.clone()) };
+    let terms = Bid { paths, offer: Some(offer), stall_ms: Some(1), ..Bid::new(work.clone()) };
     let (cell, process) = (laptop.shell(), Some(Process { pid: 7, birth: 8, realm: 9 }));
     let first = laptop.ledger.bid(&cell, None, terms.clone(), Certainty::Asking, process, at(4));
     let nobody = laptop.poll(&[]);
@@ -53,7 +55,7 @@ fn every_format_has_its_golden_bytes() {
     laptop.ledger.decide(&cell, first.unwrap().unwrap(), basis, at(4)).unwrap();
     laptop.win(Bid { witness: Some(VesselId([9; 32])), ..terms }, 5);
     laptop.act(Act::Decline { work: work.clone(), reason: Some("r".into()) }, 5).unwrap();
-    laptop.ledger.withdraw(laptop.me.owner_key().unwrap(), &work, at(5)).unwrap().unwrap();
+    laptop.decree("withdrawal", &format!(r#"{{{place},"offer":"{offer}"}}"#));
     laptop.act(claim("both"), 5).unwrap();
     desk.act(claim("both"), 4).unwrap();
     laptop.hear(&desk, 5);
@@ -78,6 +80,8 @@ fn every_format_has_its_golden_bytes() {
     let hub = Contact { vessel: VesselId([6; 32]), addresses: vec!["https://hub.example".into()] };
     laptop.ledger.announce(&key, hub, at(5)).unwrap();
     laptop.ledger.issue_ticket(&[7; 16], at(5)).unwrap();
+    laptop.ledger.promise(&[7; 16], ALLOWANCE).unwrap();
+    write_tasks(&mut laptop);
 
     let (me, owner) = (&laptop.me, laptop.me.owner());
     let contact = Contact { vessel: me.vessel(), addresses };
@@ -111,4 +115,39 @@ fn every_format_has_its_golden_bytes() {
     ));
 
     assert_eq!(text.join("\n") + "\n", include_str!("golden.txt"));
+}
+
+fn write_tasks(laptop: &mut Machine) {
+    use Setting::{
+        Acceptance, After, Aside, Attempts, Body, Cancelled, Defer, Expires, FoundIn, Label,
+        Parent, Priority, Source, Title, To,
+    };
+    let (owner, vessel) = (laptop.me.owner_key().unwrap().clone(), laptop.me.vessel());
+    let paths = Paths::new(Repo::at("/r").unwrap(), Glob::expand("src").unwrap()).ok();
+    let texts = [Title, Body, Acceptance, Source].map(|make| make("t".into()));
+    let values = [
+        Priority(1),
+        Label("l".into(), true),
+        Setting::Paths(paths),
+        To(Some(vessel)),
+        Defer(Some(at(1))),
+        Attempts(9),
+    ];
+    let links = [Parent(Some(key("epic"))), FoundIn(Some(key("k"))), Expires(Some(at(99)))];
+    laptop.change(Change::Add(key("epic"), vec![]), 6).unwrap();
+    let set = texts.into_iter().chain(values).chain(links).collect();
+    let task = laptop.change(Change::Add(key("part"), set), 6).unwrap();
+    laptop.win(taking(&task), 6);
+    let head = Head { branch: Some("b".into()), commit: Some("c".into()) };
+    laptop.act(Act::Handoff { work: key("part"), reason: None, review: true, head }, 6).unwrap();
+    let incoming = Incoming {
+        set: vec![After(key("epic"), true), Aside("why".into()), Cancelled(true)],
+        comments: vec![(Some("b".into()), Some(at(1)), "t".into())],
+        is_proposal: true,
+        ..super::tasks::incoming("other")
+    };
+    laptop.import(vec![incoming], 6);
+    laptop.accept("other", 6).unwrap();
+    laptop.change(Change::Reopen(key("other")), 6).unwrap();
+    laptop.ledger.disallow(&owner, vessel, at(6)).unwrap();
 }

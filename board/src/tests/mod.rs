@@ -9,6 +9,7 @@ mod properties;
 mod repositories;
 mod revocation;
 mod sessions;
+mod tasks;
 mod witnesses;
 
 use creatura_ledger::fleet::*;
@@ -17,6 +18,7 @@ use creatura_ledger::sync::*;
 use creatura_ledger::trust::*;
 use creatura_ledger::*;
 
+use crate::tasks::*;
 use crate::*;
 
 const T0: u64 = 1_800_000_000_000;
@@ -50,11 +52,11 @@ fn step(work: &str, text: &str) -> Act {
 }
 
 fn release(work: &str) -> Act {
-    Act::Release { work: key(work), evidence: None }
+    Act::release(key(work), None)
 }
 
 fn handoff(work: &str) -> Act {
-    Act::Handoff { work: key(work), reason: None }
+    Act::handoff(key(work), None)
 }
 
 fn warning(subject: &str) -> Act {
@@ -146,8 +148,41 @@ impl Machine {
         self.ledger.claim(claim, at(seconds)).unwrap().unwrap()
     }
 
-    fn offer(&mut self, offer: Offer, seconds: u64) -> Result<Offered, Denial> {
-        self.ledger.offer(self.me.owner_key().unwrap(), offer, false, at(seconds)).unwrap()
+    fn changes(&mut self, changes: Vec<Change>, seconds: u64) -> Result<Vec<Changed>, Denial> {
+        let by = Changer {
+            cell: &self.shell(),
+            session: None,
+            owner: self.me.owner_key(),
+            proposes: false,
+        };
+        let changed = self.ledger.change_tasks(by, changes, at(seconds)).unwrap();
+        self.ledger.assert_invariants().unwrap();
+        changed
+    }
+
+    fn change(&mut self, change: Change, seconds: u64) -> Result<Task, Denial> {
+        self.changes(vec![change], seconds).map(|mut all| all.remove(0).task)
+    }
+
+    fn offer(&mut self, work: Work, set: Vec<Setting>, seconds: u64) -> Result<Task, Denial> {
+        self.change(Change::Offer { work, set, again: false }, seconds)
+    }
+
+    /// Writes an article as earlier releases did, and gives its id.
+    fn decree(&mut self, kind: &str, json: &str) -> Digest {
+        let owner = self.me.owner_key().unwrap();
+        self.ledger.decree(owner, kind, json.into()).unwrap();
+        Digest(Article::sign(owner, kind, json.into()).id().0)
+    }
+
+    fn task(&self, work: &str, seconds: u64) -> Task {
+        self.ledger.task(&key(work), at(seconds)).unwrap().unwrap()
+    }
+
+    fn takeable(&self, seconds: u64) -> Vec<String> {
+        let tasks =
+            self.ledger.takeable(&self.shell(), &Wish::default(), 99, false, at(seconds)).unwrap();
+        tasks.into_iter().map(|it| it.work.key.to_string()).collect()
     }
 
     /// Writes a revocation, and takes its first step.
@@ -195,4 +230,16 @@ fn everything(ledger: &Board) -> Batch {
 
 fn lines(ledger: &Board) -> Vec<Line> {
     ledger.lines(&Filter::default(), None).unwrap().lines
+}
+
+fn all_tasks(ledger: &Board, states: &[TaskState], seconds: u64) -> Vec<Task> {
+    let page = ledger
+        .tasks(&TaskQuery { states: states.into(), ..TaskQuery::default() }, None, at(seconds))
+        .unwrap();
+    assert_eq!(page.next, None);
+    page.tasks
+}
+
+fn taking(task: &Task) -> Bid {
+    Bid { lease_ms: Some(60_000), ..Bid::taking(task.clone()) }
 }

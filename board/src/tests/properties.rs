@@ -29,20 +29,19 @@ pub(super) fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
             6 => warning(work),
             8 | 9 => {
                 let (machine, now) = (&mut machines[who], at(seconds));
-                let offered = machine.ledger.offered(&key(work), now).unwrap();
+                let offered = machine.ledger.task(&key(work), now).unwrap();
                 let repo = Repo::at("/r").unwrap();
                 let paths = Paths::new(repo, Glob::expand("*").unwrap()).ok().filter(|_| which > 1);
-                let bid = Bid { offer: offered.map(|it| it.id), paths, ..bid(work) };
+                let bid = Bid { offer: offered.and_then(|it| it.offer), paths, ..bid(work) };
                 _ = machine.ask(bid, seconds).map(|claim| machine.decide(claim, seconds));
                 continue;
             }
             10 if which == 0 => {
-                let Machine { me, ledger, .. } = &mut machines[3];
-                _ = ledger.withdraw(me.owner_key().unwrap(), &key(work), at(seconds)).unwrap();
+                _ = machines[3].change(Change::Withdraw(key(work)), seconds);
                 continue;
             }
             10 => {
-                _ = machines[3].offer(Offer::new(key(work)), seconds);
+                _ = machines[3].offer(key(work), vec![], seconds);
                 continue;
             }
             11.. => Act::Decline { work: key(work), reason: None },
@@ -61,12 +60,12 @@ pub(super) fn history(script: &[(usize, u8, u8, u64)]) -> Batch {
     everything(&all)
 }
 
-type Summary = (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>, [Vec<Offered>; 2]);
+type Summary = (Digest, Vec<Line>, Vec<BoardRow>, Vec<Fork>, [Vec<Task>; 2]);
 
 pub(super) fn summary(ledger: &mut Board) -> Summary {
     ledger.assert_invariants().unwrap();
     let board = ledger.page(true, None, at(400)).unwrap().rows;
-    let offers = [true, false].map(|all| ledger.offers(all, None, at(400)).unwrap().offers);
+    let offers = [&TaskState::ALL[..], &[]].map(|states| all_tasks(ledger, states, 400));
     (ledger.digest().unwrap(), lines(ledger), board, ledger.forks().unwrap(), offers)
 }
 
@@ -76,7 +75,17 @@ fn read_as_everything(bytes: &[u8], ledger: &mut Board) {
     let (_, _) = (codec::decode::<Ticket>(bytes), codec::decode::<Outline>(bytes));
     let (_, _) = (codec::decode::<Membership>(bytes), codec::decode::<Branch>(bytes));
     _ = codec::decode::<JoinRequest>(bytes).map(|request| request.verify(at(0)));
-    for kind in ["hello", "claim", "confirm", "decline", "progress", "heartbeat", "warning"] {
+    for kind in [
+        "hello",
+        "claim",
+        "confirm",
+        "decline",
+        "progress",
+        "heartbeat",
+        "warning",
+        "task",
+        "comment",
+    ] {
         Payload::read(kind, bytes);
     }
     let signed = Signed(bytes.to_vec().into());

@@ -34,13 +34,13 @@ fn two_clones_that_have_never_heard_of_each_other_race_for_a_key_and_one_wins() 
 
     let late = desk.ask(bid_in("quick", "/b"), 3).unwrap();
     laptop.win(bid_in("quick", "/a"), 3);
-    laptop.act(Act::Release { work: work("quick", "/a"), evidence: None }, 3).unwrap();
+    laptop.act(Act::release(work("quick", "/a"), None), 3).unwrap();
     desk.hear(&laptop, 4);
     assert_eq!(desk.decide(late, 4), Decision::Ended);
     assert!(matches!(desk.ask(bid_in("quick", "/b"), 4), Err(Denial::Done(_))));
     let again = desk.win(Bid { again: true, ..bid_in("quick", "/b") }, 5);
     assert_eq!((again.generation, &again.work), (2, &work("quick", "/a")));
-    desk.act(Act::Release { work: work("quick", "/b"), evidence: None }, 5).unwrap();
+    desk.act(Act::release(work("quick", "/b"), None), 5).unwrap();
 
     desk.clones("/c", "decade");
     assert_eq!(desk.win(bid_in("k", "/c"), 5).generation, 1);
@@ -54,7 +54,7 @@ fn what_was_stored_under_either_name_counts_once_they_are_known_to_be_one() {
         Bid { paths, ..bid_in(name, repo) }
     };
     laptop.win(reserving("auth", "/a"), 1);
-    laptop.offer(Offer::new(work("job", "/a")), 1).unwrap();
+    laptop.offer(work("job", "/a"), vec![], 1).unwrap();
     desk.win(bid_in("mine", "/b"), 1);
     laptop.clones("/a", "c0ffee");
     let before = laptop.ledger.entry_count();
@@ -65,13 +65,22 @@ fn what_was_stored_under_either_name_counts_once_they_are_known_to_be_one() {
 
     assert!(matches!(desk.ask(reserving("other", "/b"), 2), Err(Denial::Taken(_))));
     assert_eq!(
-        desk.ledger.takeable(&desk.shell(), work("k", "/b").repo.as_ref(), 9, at(2)).unwrap().len(),
+        desk.ledger
+            .takeable(
+                &desk.shell(),
+                &Wish { repo: Repo::at("/b").ok(), labels: vec![] },
+                9,
+                false,
+                at(2)
+            )
+            .unwrap()
+            .len(),
         1
     );
     desk.win(bid_in("job", "/b"), 2);
-    desk.act(Act::Release { work: work("job", "/b"), evidence: None }, 2).unwrap();
-    assert!(desk.ledger.offers(false, None, at(2)).unwrap().offers.is_empty());
-    desk.act(Act::Release { work: work("mine", "/a"), evidence: None }, 2).unwrap();
+    desk.act(Act::release(work("job", "/b"), None), 2).unwrap();
+    assert!(all_tasks(&desk.ledger, &[], 2).is_empty());
+    desk.act(Act::release(work("mine", "/a"), None), 2).unwrap();
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn edit(path: &str) -> SessionAct {
 fn event(session: &str, act: SessionAct, seconds: u64) -> SessionEvent {
     let id = Digest::of("test", &[format!("{session} {act:?} {seconds}").as_bytes()]);
     let mut it = SessionEvent::new(id, at(seconds), name("shell"), name(session), act);
-    (it.repo, it.branch, it.process) = (Some(shop()), Some("main".into()), Some(PROCESS));
+    (it.repo, it.head.branch, it.process) = (Some(shop()), Some("main".into()), Some(PROCESS));
     it
 }
 

@@ -117,7 +117,10 @@ fn only_the_guard_ends_a_claim_with_a_command_and_an_inner_release_needs_success
         laptop.win(Bid { guarded: true, ..bid("k") }, 1);
         laptop.act(release("k"), 2).unwrap();
         assert_eq!(laptop.row("k", 2).standing.state, ClaimState::Held);
-        laptop.ledger.close(&laptop.shell(), None, &key("k"), closing, at(3)).unwrap();
+        laptop
+            .ledger
+            .close(&laptop.shell(), None, &key("k"), (closing, Head::default()), at(3))
+            .unwrap();
         assert_eq!(laptop.row("k", 3).standing.state, state);
     }
 }
@@ -127,11 +130,19 @@ fn a_command_that_succeeds_before_a_stop_reaches_it_has_done_the_work_unless_it_
     for (said, state) in [(None, ClaimState::Done), (Some(handoff("k")), ClaimState::HandedOff)] {
         let mut laptop = Machine::founder(1);
         laptop.win(Bid { guarded: true, ..bid("k") }, 1);
-        for act in said.into_iter().chain([Act::Stop { work: key("k"), reason: None }]) {
+        for act in said.into_iter().chain([Act::Stop {
+            work: key("k"),
+            reason: None,
+            review: false,
+            head: Default::default(),
+        }]) {
             laptop.act(act, 2).unwrap();
         }
         let closing = Closing::Release("exit 0".into());
-        laptop.ledger.close(&laptop.shell(), None, &key("k"), closing, at(3)).unwrap();
+        laptop
+            .ledger
+            .close(&laptop.shell(), None, &key("k"), (closing, Head::default()), at(3))
+            .unwrap();
         assert_eq!(laptop.row("k", 3).standing.state, state);
     }
 }

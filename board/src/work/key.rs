@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use caseless::Caseless;
 use creatura_ledger::Digest;
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::Repo;
@@ -39,13 +40,13 @@ impl WorkKey {
 
     /// The hash of its compatibility caseless form (Unicode 3.13, D146).
     pub(crate) fn hash(&self) -> [u8; 16] {
-        short_hash("creatura work key", self.folded())
+        short_hash("creatura work key", fold(&self.0))
     }
 
     /// A hash that is the same for keys which a person would take for one, such as `issue-50`,
     /// `#50` and an issue's URL.
     pub(crate) fn likeness(&self) -> [u8; 16] {
-        let folded = self.folded();
+        let folded = fold(&self.0);
         let name = folded.rsplit("/issues/").next().unwrap_or_default();
         let letters = Vec::from_iter(name.chars());
         let sort = |c: &char| (c.is_alphanumeric(), c.is_numeric());
@@ -56,14 +57,15 @@ impl WorkKey {
         let words = Vec::from_iter(words.filter(|word| !FILLERS.contains(&word.as_str())));
         short_hash("creatura likeness", if words.is_empty() { folded } else { words.join(" ") })
     }
+}
 
-    fn folded(&self) -> String {
-        if self.0.is_ascii() {
-            self.0.to_ascii_lowercase()
-        } else {
-            let visible = self.0.chars().filter(|c| !is_invisible(*c));
-            visible.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
-        }
+/// `text` without the differences that a person does not mean.
+pub(crate) fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        let visible = text.chars().filter(|c| !is_invisible(*c));
+        visible.nfd().default_case_fold().nfkd().default_case_fold().nfkd().collect()
     }
 }
 
@@ -74,7 +76,15 @@ fn is_invisible(c: char) -> bool {
 
 impl PartialEq for WorkKey {
     fn eq(&self, other: &Self) -> bool {
-        self.hash() == other.hash()
+        self.0 == other.0 || fold(&self.0) == fold(&other.0)
+    }
+}
+
+impl Eq for WorkKey {}
+
+impl std::hash::Hash for WorkKey {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        fold(&self.0).hash(state);
     }
 }
 
@@ -107,13 +117,26 @@ impl fmt::Display for WorkKey {
 pub(crate) type WorkId = [u8; 16];
 
 /// A piece of work: a key, in one repository or in the whole fleet. Text parses as the latter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Work {
     /// Its key.
     pub key: WorkKey,
     /// The repository to which the key belongs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub repo: Option<Repo>,
+}
+
+impl Serialize for Work {
+    /// Only a format with names can leave a field out.
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let has_repo = self.repo.is_some() || !out.is_human_readable();
+        let mut fields = out.serialize_struct("Work", 1 + usize::from(has_repo))?;
+        fields.serialize_field("key", &self.key)?;
+        if has_repo {
+            fields.serialize_field("repo", &self.repo)?;
+        }
+        fields.end()
+    }
 }
 
 impl Work {

@@ -12,7 +12,7 @@ const REPO_BYTES_MAX: usize = 1024;
 pub struct BadRepo;
 
 /// A repository, such as `github.com/acme/shop`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Repo(String);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use creatura_actors::node::open_board;
-use creatura_board::offers::Offered;
+use creatura_board::tasks::{Task, TaskQuery, TaskState};
 use creatura_board::{Board, BoardRow, Certainty, ClaimState, ClaimView};
 use creatura_ledger::fleet::Fork;
 use creatura_ledger::store::{MemoryDisk, Result, StoreError};
@@ -37,7 +37,7 @@ struct View {
     lines: Vec<Line>,
     forks: Vec<Fork>,
     boards: Vec<BoardRow>,
-    offers: Vec<Offered>,
+    tasks: Vec<Task>,
 }
 
 impl Record {
@@ -101,19 +101,21 @@ impl Record {
         let mut ledger = self.open(replica)?;
         ledger.end_lingering(TIMES[1])?;
         ledger.assert_invariants()?;
-        let (mut boards, mut offers) = (Vec::new(), Vec::new());
+        let (mut boards, mut tasks) = (Vec::new(), Vec::new());
         for now in TIMES {
             boards.extend(board(&ledger, now)?);
-            let page = |after| ledger.offers(true, after, now).map(|page| (page.offers, page.next));
-            offers.extend(pages(page)?);
+            let all = TaskQuery { states: TaskState::ALL.into(), ..TaskQuery::default() };
+            tasks.extend(pages(|after| {
+                ledger.tasks(&all, after, now).map(|page| (page.tasks, page.next))
+            })?);
         }
         let rows = boards.iter_mut().flat_map(|row| {
             [&mut row.standing].into_iter().chain(&mut row.rivals).chain(&mut row.displaced)
         });
-        for claim in rows.chain(offers.iter_mut().flat_map(|offered| &mut offered.claim)) {
+        for claim in rows.chain(tasks.iter_mut().flat_map(|task| &mut task.claim)) {
             (claim.heard, claim.delivered, claim.opens) = Default::default();
         }
-        Ok(View { lines: lines(&ledger)?, forks: ledger.forks()?, boards, offers })
+        Ok(View { lines: lines(&ledger)?, forks: ledger.forks()?, boards, tasks })
     }
 
     /// With equal digests, all that is derived must be equal too.
@@ -127,7 +129,7 @@ impl Record {
                 () if view.lines != expected.lines => "entries",
                 () if view.forks != expected.forks => "forks",
                 () if view.boards != expected.boards => "boards",
-                () => "offers",
+                () => "tasks",
             };
             let (one, other) = (&self.names[first.machine], &self.names[other.machine]);
             return Check::Agreement

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use creatura_board::lease::ASKING_TIME_MAX;
 use creatura_board::payload::Claim;
-use creatura_board::{Certainty, Payload};
+use creatura_board::{Certainty, Payload, Work};
 use creatura_ledger::{EntryId, VesselId};
 
 use super::{Check, Record, Verdict};
@@ -66,6 +66,15 @@ impl Holders {
     pub(super) fn forget(&mut self, machine: usize, id: EntryId) {
         let own = self.claims.get_mut(&id).filter(|made| made.machine == machine);
         own.into_iter().for_each(|made| made.is_given_up = true);
+    }
+
+    /// Whether any release of it has been written.
+    pub(super) fn is_released(&self, work: &Work) -> bool {
+        self.claims.values().any(|made| made.is_released && made.claim.work == *work)
+    }
+
+    pub(super) fn claims_on(&self, work: &Work) -> BTreeSet<EntryId> {
+        self.claims.iter().filter(|(_, made)| made.claim.work == *work).map(|(id, _)| *id).collect()
     }
 
     fn is_sound(&self, machine: usize, since: Duration) -> bool {

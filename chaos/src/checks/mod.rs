@@ -5,6 +5,7 @@ mod agreement;
 mod commands;
 mod holders;
 mod promise;
+mod tasks;
 mod traffic;
 mod writings;
 
@@ -18,6 +19,8 @@ pub(crate) use self::agreement::Replica;
 use self::commands::Commands;
 use self::holders::Holders;
 use self::promise::Promise;
+use self::tasks::Tasks;
+pub(crate) use self::tasks::{FORGED, Planned};
 use self::traffic::Traffic;
 use self::writings::Writings;
 pub(crate) use self::writings::{ids_on, logged};
@@ -40,6 +43,8 @@ pub enum Check {
     OneHolder,
     /// No two commands for one key are alive at once, and none starts for finished work.
     OneCommand,
+    /// No task starts before its blockers are done, none is lost, and no worker gets a thief's.
+    Tasks,
     /// After healing, work ends in time, and ledgers and boards are identical.
     Agreement,
     /// Traffic stays within the budget.
@@ -80,6 +85,7 @@ pub(crate) struct Record {
     traffic: Traffic,
     pub(crate) holders: Holders,
     pub(crate) commands: Commands,
+    pub(crate) tasks: Tasks,
     pub(crate) promise: Promise,
     /// Claims and verdicts that were just written, for the timeline.
     pub(crate) news: Vec<String>,
@@ -87,9 +93,9 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) fn new(owner: OwnerId) -> Self {
-        let (names, machines, writings, traffic, holders, commands, promise, news) =
+        let (names, machines, writings, traffic, holders, commands, tasks, promise, news) =
             Default::default();
-        Self { owner, names, machines, writings, traffic, holders, commands, promise, news }
+        Self { owner, names, machines, writings, traffic, holders, commands, tasks, promise, news }
     }
 
     pub(crate) fn add(&mut self, name: &str, id: VesselId) {

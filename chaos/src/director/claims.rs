@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use creatura_actors::Client;
-use creatura_actors::api::{MakeOffer, Terms, Wanted, Withdraw};
+use creatura_actors::api::{Terms, Wanted};
 use creatura_actors::client::{ClaimRequest, Grant};
-use creatura_board::offers::Offer;
+use creatura_board::tasks::{Change, Wish};
 use creatura_board::work::{Glob, Paths};
 use creatura_board::{Act, Bid, Certainty, Process, Repo, Work};
 use creatura_ledger::Digest;
@@ -24,7 +24,7 @@ const KEYS_TIME: Duration = Duration::from_secs(20);
 const FOLDERS: [&str; 3] = ["src/**", "src/auth/**", "docs/**"];
 const RACERS_MAX: usize = 4;
 /// Leases and stall limits that run out within a run.
-const SHORT_MS: std::ops::Range<u64> = 500..4000;
+pub(super) const SHORT_MS: std::ops::Range<u64> = 500..4000;
 
 pub(super) fn work(kind: &str, number: usize) -> Work {
     format!("{kind}-{number}").parse().expect("this is a key")
@@ -36,7 +36,7 @@ impl World {
     }
 
     /// Every other agent has a session.
-    async fn claimant(&self) -> Agent {
+    pub(super) async fn claimant(&self) -> Agent {
         let session = self.one_in(2).then(|| format!("s{}", self.draw(0..u32::MAX)));
         Agent { session: session.and_then(|session| session.parse().ok()), ..self.agent().await }
     }
@@ -74,22 +74,32 @@ impl World {
 
     pub(super) async fn offer(&self, number: usize) {
         let task = work("task", number);
-        let offered = self.insist(0, MakeOffer::new(Offer::new(task.clone()), false)).await;
-        self.with(|state| {
-            offered.iter().for_each(|offered| state.record.acknowledge(Digest(offered.id.0)));
-            state.tell(0, format!("offers {}", task.key));
-        });
+        let offer = Change::Offer { work: task.clone(), set: Vec::new(), again: false };
+        let (owner, key) = (Agent::new(0, "shell"), &task.key);
+        while !self.change_tasks(&owner, &format!("offers {key}"), vec![offer.clone()]).await
+            && !self.lock().healed
+        {
+            sleep(Duration::from_secs(1)).await;
+        }
         let take = async |_| {
             sleep(Duration::from_millis(self.draw(0..1500))).await;
             let agent = self.claimant().await;
             let terms = Terms { lease_ms: Some(self.draw(SHORT_MS)), ..Terms::default() };
-            self.claim_and_hold(&agent, Wanted::Offer { key: None, repo: None, terms }, None).await;
+            self.claim_and_hold(
+                &agent,
+                Wanted::Offer { key: None, wish: Wish::default(), terms },
+                None,
+            )
+            .await;
         };
         join_all((0..2).map(take)).await;
-        if self.one_in(4)
-            && self.ask(0, Withdraw::new(task.clone())).await.is_ok_and(|it| it.is_ok())
-        {
-            self.lock().tell(0, format!("withdraws {}", task.key));
+        if self.one_in(4) {
+            self.change_tasks(
+                &owner,
+                &format!("withdraws {key}"),
+                vec![Change::Withdraw(task.clone())],
+            )
+            .await;
         }
     }
 
@@ -114,7 +124,7 @@ impl World {
                 let flags = flags.map(|(is_given, flag)| if is_given { flag } else { "" }).concat();
                 format!("{}{paths}{flags}", bid.work.key)
             }
-            _ => "an offer".to_owned(),
+            _ => "a task".to_owned(),
         };
         let Agent { machine, cell, session } = agent.clone();
         self.lock().tell(machine, format!("{cell} claims {what}"));
@@ -136,7 +146,11 @@ impl World {
         let outcome = match &claimed {
             Err(error) => format!("gets no answer on {what}: {error}"),
             Ok(Err(denial)) => format!("wanted {what}: {}", refusal(denial)),
-            Ok(Ok(Grant { claim: own, .. })) => {
+            Ok(Ok(grant @ Grant { claim: own, .. })) => {
+                if state.machines[machine].is_honest() {
+                    let verdict = state.record.task_starts(machine, grant);
+                    state.judge(verdict);
+                }
                 state.acknowledge(machine, Digest(own.claim.place.id.0));
                 if own.certainty == Certainty::Confirmed {
                     let verdict = state.record.told_confirmed(own.claim.place.id);
@@ -164,8 +178,8 @@ impl World {
         }
         let (what, act) = match self.draw(0..4) {
             0 => return,
-            1 => ("hands off", Act::Handoff { work, reason: None }),
-            _ => ("releases", Act::Release { work, evidence: None }),
+            1 => ("hands off", Act::handoff(work, None)),
+            _ => ("releases", Act::release(work, None)),
         };
         self.write(agent, &format!("{what} {key}"), act).await;
     }

@@ -166,8 +166,11 @@ impl World {
     async fn meddle(&self, agent: &Agent, own: &ClaimView) {
         let (work, key) = (own.work.clone(), &own.work.key);
         let (what, act) = match self.draw(0..12) {
-            0 => ("releases from inside", Act::Release { work, evidence: None }),
-            1 => ("hands off from outside", Act::Stop { work, reason: None }),
+            0 => ("releases from inside", Act::release(work, None)),
+            1 => (
+                "hands off from outside",
+                Act::Stop { work, reason: None, review: false, head: Default::default() },
+            ),
             2 => {
                 self.lock().record.holders.evicted.insert(key.to_string());
                 self.lock().tell(0, format!("evicts whoever holds {key}"));

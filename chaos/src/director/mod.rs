@@ -7,6 +7,7 @@ mod changes;
 mod claims;
 mod commands;
 mod episodes;
+mod tasks;
 mod theft;
 mod witnesses;
 mod work;
@@ -176,6 +177,7 @@ impl WorldState {
         let verdict = files
             .and_then(|()| self.record.check_identical(&replicas))
             .and_then(|()| self.record.check_durability(&replicas[0]))
+            .and_then(|()| self.record.check_tasks(&replicas[0]))
             .and_then(|()| self.record.check_budget(self.plan.scenario.bytes_per_entry, now()));
         self.judge(verdict);
         if self.violation.is_none() {

@@ -50,8 +50,10 @@ impl World {
             state.machines[thief].disk.backup()
         });
         // A new cell may begin at any time, while an old one's time can't run backwards.
-        let forge =
-            async || self.warn(&Agent::new(thief, ["shell", "thief"][self.draw(0..2)])).await;
+        let forge = async || {
+            self.warn(&Agent::new(thief, ["shell", "thief"][self.draw(0..2)])).await;
+            self.forge_task(thief).await;
+        };
         let revoking = async {
             self.pause(LENGTH).await;
             self.revoke(thief, self.one_in(5)).await;

@@ -44,6 +44,7 @@ impl World {
             WorkKind::Races => _ = self.race(number).await,
             WorkKind::Commands => self.run_command(number).await,
             WorkKind::Offers => self.offer(number).await,
+            WorkKind::Graphs => self.graph(number).await,
             WorkKind::Files => _ = self.share().await,
             WorkKind::Joins => self.join_late(number).await,
         }
@@ -182,6 +183,7 @@ impl World {
         }
         // A witness that was put back in place may only now have been found out.
         self.clone().mend_witnesses().await;
+        self.drain().await;
         let (number, is_lossy) = self.with(|it| {
             (it.plan.work.get(&WorkKind::Races).copied(), it.plan.scenario.lasting_loss)
         });
@@ -217,7 +219,10 @@ pub(super) fn refusal(denial: &Denial) -> String {
         Denial::Taken(by) => format!("refused, as {} holds {}", by.holder.vessel_name, by.work.key),
         Denial::Lost(by) => format!("refused, as it has lost to {}", by.holder.vessel_name),
         Denial::Done(by) => format!("refused, as {} has done it", by.holder.vessel_name),
-        Denial::NoOffer(_) | Denial::Unavailable(_) => "refused, as no offer is open".to_owned(),
+        Denial::NoOffer(_) | Denial::Awaited | Denial::Unavailable(_) => {
+            "refused, as no task is ready".to_owned()
+        }
+        Denial::Objection(why) => format!("refused: {why}"),
         Denial::Unwitnessed(_) => "refused, as no majority answered".to_owned(),
         Denial::Contested => "refused, as nothing was settled in time".to_owned(),
         _ => "refused".to_owned(),

@@ -130,3 +130,10 @@ fn a_driver_that_repeats_itself_fails_the_budget() {
 fn a_panic_that_the_supervisor_hides_fails_actors() {
     catches("panicking-store", "nodes = 2", Check::Actors, "an actor of node-1 failed");
 }
+
+#[test]
+fn a_worker_that_takes_any_task_fails_tasks() {
+    catches("blind-worker", "nodes = 2\nhubs = 0\nwork.graphs = 2", Check::Tasks, "is done");
+    let stolen = "nodes = 3\nhubs = 0\nwork.graphs = 1\nfaults.theft = 1";
+    catches("blind-worker", stolen, Check::Tasks, "a thief's text");
+}

@@ -18,6 +18,11 @@ fn no_two_commands_share_a_key_under_the_faults_that_the_promise_covers() {
 }
 
 #[test]
+fn graphs_of_tasks_are_drained_in_order_whatever_a_thief_writes() {
+    passes(&named("tasks"), 0..40);
+}
+
+#[test]
 fn everything_passes_over_quic() {
     passes(&Scenario { link: LinkKind::Quic, ..named("everything") }, 0..24);
 }

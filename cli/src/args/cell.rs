@@ -12,6 +12,14 @@ use super::{FileCommand, HookCommand, HubAddress, OwnerCommand, WorkCommand, dur
 
 #[derive(Args)]
 pub(crate) struct Cell {
+    #[command(flatten)]
+    pub(crate) speaker: Speaker,
+    #[command(subcommand)]
+    pub(crate) command: CellCommand,
+}
+
+#[derive(Args)]
+pub(crate) struct Speaker {
     /// The agent (cell) that writes; made on first use [default: the calling agent's, or shell]
     #[arg(long = "as", global = true, env = "CREATURA_CELL", value_name = "NAME", value_parser = name_or_unset, help_heading = "Everywhere")]
     pub(crate) cell: Option<NameOrUnset>,
@@ -21,8 +29,13 @@ pub(crate) struct Cell {
     /// Inside a git work tree, mean the whole fleet's key and not the repository's
     #[arg(long, global = true, help_heading = "Everywhere")]
     pub(crate) global: bool,
-    #[command(subcommand)]
-    pub(crate) command: CellCommand,
+}
+
+impl Speaker {
+    /// Its cell and its session, where they are given.
+    pub(crate) fn names(self) -> (Option<Name>, Option<Name>) {
+        (self.cell.and_then(|it| it.0), self.session.and_then(|it| it.0))
+    }
 }
 
 #[derive(Subcommand)]
@@ -71,6 +84,9 @@ Examples:
         /// Make a reusable secret for throw-away machines, which read it from CREATURA_RUNNER
         #[arg(long, value_name = "NAME", conflicts_with_all = ["expires", "local"])]
         runner: Option<Name>,
+        /// Let that machine put tasks before workers, as `task allow` does
+        #[arg(long)]
+        tasks: bool,
     },
     /// Join a fleet with a ticket, and fetch its ledger
     #[command(after_help = "Example:\n  creatura cell join creatura-ticket-… --name desk")]

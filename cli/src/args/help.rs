@@ -11,7 +11,7 @@ use super::Cli;
 type Groups = [(&'static str, &'static str)];
 
 const TOP: &Groups = &[
-    ("Share work", "cell"),
+    ("Share work", "task cell"),
     ("Run this machine", "up down status doctor witnesses service"),
     ("Run agents", "agent crew mcp host"),
     ("See it proved", "bench bestiarium convoy chaos"),
@@ -29,14 +29,24 @@ const CELL: &Groups = &[
     ("Guard the fleet", "revoke dismiss-forks owner-key owner-backup owner-restore"),
 ];
 
+const TASK: &Groups = &[
+    ("File work", "add edit comment cancel reopen"),
+    ("Do it", "next close wait"),
+    ("See it", "ready list show log graph"),
+    ("Say what counts", "accept allow"),
+    ("Move it", "import export"),
+];
+
 /// The command line, for showing help.
 pub(super) fn grouped() -> Command {
     let mut cli = Cli::command();
     // This makes the commands that are deferred.
     cli.build();
-    let cell = template(cli.find_subcommand("cell").expect("this is a command"), CELL);
-    let top = template(&cli, TOP);
-    Cli::command().help_template(top).mut_subcommand("cell", |command| command.help_template(cell))
+    let top = Cli::command().help_template(template(&cli, TOP));
+    [("cell", CELL), ("task", TASK)].into_iter().fold(top, |top, (name, groups)| {
+        let text = template(cli.find_subcommand(name).expect("this is a command"), groups);
+        top.mut_subcommand(name, |command| command.help_template(text))
+    })
 }
 
 fn template(parent: &Command, groups: &Groups) -> StyledStr {

@@ -9,6 +9,7 @@ mod chaos;
 mod convoy;
 mod crew;
 mod help;
+mod task;
 mod tools;
 mod trust;
 mod work;
@@ -26,12 +27,13 @@ use creatura_mesh::p2p::Address;
 pub(crate) use self::agent::{
     AgentCommand, AgentRun, ArmFlags, Assembly, BenchCommand, Cases, Seat, SeatName, Who,
 };
-pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming};
+pub(crate) use self::cell::{Cell, CellCommand, Listing, Naming, Speaker};
 pub(crate) use self::chaos::{ChaosCommand, Link, Trial};
 pub(crate) use self::convoy::{
     ConvoyCommand, Driver, Mesh, MeshFlags, RunFlags, Truck, WORLD_PORT, World,
 };
 pub(crate) use self::crew::{CrewCommand, CrewUp, MemoryCommand, Question};
+pub(crate) use self::task::{Accepting, Filters, GraphFormat, TaskArgs, TaskCommand, TaskFields};
 pub(crate) use self::tools::{HookCommand, Hosting, McpCommand, ToolFiles};
 pub(crate) use self::trust::{
     FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
@@ -48,6 +50,8 @@ const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
     after_help = "\
 Examples:
   creatura up --detach                  start this machine's node
+  creatura task add \"Fix the login\"     add to the shared backlog
+  creatura task next                    take the best task that is ready
   creatura cell claim issue-42          take a piece of work
   creatura cell run deploy -- ./deploy  run a command, if no other machine is at it
   creatura cell board                   see who holds what
@@ -105,6 +109,18 @@ Examples:
   creatura service install
   creatura service install --print")]
     Service(Service),
+    /// Keep a backlog that every machine and agent shares
+    #[command(after_help = "\
+Inside a git work tree a task belongs to that repository. Tasks count as written on the owner's \
+machine, or on one that it has allowed. From any other they are proposed until accepted.
+
+Examples:
+  creatura task add \"Parse the new date format\" --key dates
+  creatura task add \"Use it in the importer\" --after dates
+  creatura task ready
+  creatura task next
+  creatura task close dates --evidence \"PR 57\"")]
+    Task(Box<TaskArgs>),
     /// Join a fleet, claim work and read the ledger
     #[command(after_help = "\
 Examples:
@@ -233,6 +249,7 @@ pub(crate) fn parse() -> Cli {
     Cli::try_parse().unwrap_or_else(|mut error| {
         if let Some(ContextValue::String(name)) = error.get(ContextKind::InvalidSubcommand) {
             let prefix = CellCommand::has_subcommand(name).then_some("cell ");
+            let prefix = prefix.or(TaskCommand::has_subcommand(name).then_some("task "));
             if let Some(prefix) = prefix.or(Command::has_subcommand(name).then_some("")) {
                 let tip = format!("the command is `creatura {prefix}{name}`");
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));

@@ -75,7 +75,13 @@ Examples:
     },
     /// Give work back for another to claim
     #[command(after_help = "Example:\n  creatura cell handoff issue-42 --reason \"needs a GPU\"")]
-    Handoff(KeyAndReason),
+    Handoff {
+        #[command(flatten)]
+        args: KeyAndReason,
+        /// Its task needs a person, so no worker gets it until it is reopened
+        #[arg(long)]
+        review: bool,
+    },
     /// End another's claim, and have any command under it stopped (owner)
     #[command(after_help = "\
 Work with a command under it is free once that has been stopped, or at the end of its lease if its \
@@ -107,33 +113,35 @@ Example:
         #[arg(long)]
         watch: bool,
     },
-    /// Offer work for any machine to take (owner)
+    /// Offer work for any machine to take: a task, or a fresh start for one
     #[command(after_help = "\
+It needs the owner's machine, or one that `task allow` has named. What is not given stays as it was.
+
 Examples:
   creatura cell offer render-001 --goal \"frames 0 to 99\"
   creatura cell offer backup --to nas --expires 12h --again")]
     Offer(OfferArgs),
-    /// Take an offer back (owner)
+    /// Take an offer back, which cancels its task
     Withdraw {
         /// The work
         key: WorkKey,
     },
-    /// The work on offer
+    /// The accepted tasks, as offers
     Offers {
         /// Include offers that are done or withdrawn
         #[arg(long)]
         all: bool,
     },
-    /// Claim offered work, and perhaps run a command on it; exit 3 if there is none
+    /// Claim the best ready task, and perhaps run a command on it; exit 3 if there is none
     #[command(after_help = "\
-The command runs as under `run`, with the offer in CREATURA_KEY and CREATURA_GOAL. Inside a git \
-work tree, that repository's offers count besides the whole fleet's.
+The command runs as under `run`. It gets CREATURA_KEY, the title in CREATURA_GOAL, and in CREATURA_TASK \
+a JSON file with the task and what earlier holders did. Inside a git work tree, that repository's tasks count besides the whole fleet's.
 
 Examples:
   creatura cell take
   creatura cell take --loop -- sh -c './render \"$CREATURA_KEY\"'")]
     Take(TakeArgs),
-    /// Refuse an offer, so that `take` passes over it for this cell
+    /// Refuse a task, so that `take` passes over it for this cell
     Decline(KeyAndReason),
 }
 
@@ -201,9 +209,9 @@ pub(crate) struct OfferArgs {
     /// How long it can be taken [default: for good]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub(crate) expires: Option<Duration>,
-    /// Set it aside after this many failures
-    #[arg(long, value_name = "N", default_value = "3")]
-    pub(crate) max_attempts: NonZeroU32,
+    /// Set it aside after this many failures [default: 3]
+    #[arg(long, value_name = "N")]
+    pub(crate) max_attempts: Option<NonZeroU32>,
     /// Offer it even though it is done
     #[arg(long)]
     pub(crate) again: bool,
@@ -211,12 +219,15 @@ pub(crate) struct OfferArgs {
 
 #[derive(Args)]
 pub(crate) struct TakeArgs {
-    /// The offer [default: the next that can be won]
+    /// The task [default: the best that is ready]
     pub(crate) key: Option<WorkKey>,
+    /// Only a task with this label
+    #[arg(long, short, value_name = "LABEL", value_delimiter = ',', conflicts_with = "key")]
+    pub(crate) label: Vec<String>,
     /// Take one after another, and wait for more when there are none
     #[arg(long = "loop", requires = "command")]
     pub(crate) repeat: bool,
-    /// With --loop, stop when there are none
+    /// With --loop, stop when there are none, and no held task blocks another
     #[arg(long, requires = "repeat", conflicts_with = "wait")]
     pub(crate) until_empty: bool,
     #[command(flatten)]
@@ -260,7 +271,7 @@ impl ClaimTerms {
 }
 
 /// Text may begin with a dash, as a bullet does, but a lone `--word` is a mistyped flag.
-fn prose(text: &str) -> Result<String, &'static str> {
+pub(super) fn prose(text: &str) -> Result<String, &'static str> {
     let is_flag = text.starts_with("--") && !text.contains(' ');
     if is_flag { Err("there is no such flag") } else { Ok(text.to_owned()) }
 }

@@ -14,6 +14,7 @@ use pollster::FutureExt;
 use serde_json::json;
 
 use super::follow::Follower;
+use super::task::summary::Backlog;
 
 pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome> {
     let (mut follower, mut shown) = (Follower::new(), None);
@@ -22,14 +23,15 @@ pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome>
     loop {
         let (mut rows, _) = cx.client.read(ReadBoard::new(all, None), usize::MAX).block_on()?;
         rows.sort_by_key(|row| row.standing.claim);
-        let json = json!({ "claims": Vec::from_iter(rows.iter().map(RowAnswer::from)) });
+        let backlog = Backlog::read(cx)?;
+        let json = json!({ "claims": Vec::from_iter(rows.iter().map(RowAnswer::from)), "tasks": backlog.json() });
         if redraws {
             // What does not fit should be the oldest.
             rows.reverse();
-            cx.out.screen(&text(cx, &rows, all));
+            cx.out.screen(&text(cx, &rows, all, &backlog));
         } else if shown.as_ref() != Some(&json) {
             let gap = shown.is_some().then(String::new);
-            let lines = if cx.out.json { Vec::new() } else { text(cx, &rows, all) };
+            let lines = if cx.out.json { Vec::new() } else { text(cx, &rows, all, &backlog) };
             cx.out.result(&json, || gap.into_iter().chain(lines).collect());
         }
         shown = Some(json);
@@ -39,13 +41,19 @@ pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome>
     }
 }
 
-fn text(cx: &Context, rows: &[BoardRow], all: bool) -> Vec<String> {
-    if !rows.is_empty() {
-        return lines(rows);
-    }
-    let others = if all { "" } else { " (--all shows finished work)" };
-    let claim = cx.command("cell claim KEY");
-    vec![format!("Nobody holds anything{others}. Claim work with: {claim}")]
+fn text(cx: &Context, rows: &[BoardRow], all: bool, backlog: &Backlog) -> Vec<String> {
+    let (others, tasks) =
+        (if all { "" } else { " (--all shows finished work)" }, backlog.lines(cx));
+    let mut text = match rows {
+        [] if tasks.is_empty() => vec![format!(
+            "Nobody holds anything{others}. Claim work with: {}",
+            cx.command("cell claim KEY")
+        )],
+        [] => vec![format!("Nothing is held now{others}.")],
+        rows => lines(rows),
+    };
+    text.extend((!tasks.is_empty()).then(String::new).into_iter().chain(tasks));
+    text
 }
 
 fn lines(rows: &[BoardRow]) -> Vec<String> {

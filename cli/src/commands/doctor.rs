@@ -1,7 +1,8 @@
 //! `doctor`.
 
 use anyhow::{Result, bail};
-use creatura_actors::api::{CallWitnesses, GetStatus, ReadFleet, Status};
+use creatura_actors::api::{CallWitnesses, GetStatus, ReadCircles, ReadFleet, Status};
+use creatura_board::tasks::Within;
 use creatura_front::claiming::ways_on;
 use creatura_front::roll::Roll;
 use creatura_front::{Context, Outcome, words};
@@ -64,6 +65,7 @@ pub(crate) fn doctor(cx: &mut Context) -> Result<Outcome> {
         found.run("clock", |found| clock(cx, &me, found));
         found.run("reach", |found| reach(cx, &status, found));
         found.run("witnesses", |found| witnesses(cx, found));
+        found.run("tasks", |found| tasks(cx, found));
     }
     found.run("hooks", |found| hooks(cx, found));
     let ok = found.all.iter().all(|finding| finding.verdict != Problem);
@@ -88,6 +90,15 @@ fn keys(cx: &Context, found: &mut Findings) -> Result<Identity> {
         found.add(Advice, format!("{why}; run `{remedy}`"));
     }
     Ok(me)
+}
+
+fn tasks(cx: &Context, found: &mut Findings) -> Result<()> {
+    let circles = cx.call(ReadCircles::new(Within::Everywhere, true))?;
+    circles.iter().for_each(|keys| found.add(Problem, words::tasks::circle_found(keys)));
+    if circles.is_empty() {
+        found.add(Sound, "none wait for each other in a circle");
+    }
+    Ok(())
 }
 
 fn store(cx: &Context, found: &mut Findings) -> Result<Status> {

@@ -27,8 +27,13 @@ pub(crate) fn init(cx: &mut Context, name: Option<Name>) -> Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-pub(crate) fn invite(cx: &mut Context, lifetime: Duration, local: bool) -> Result<Outcome> {
-    let ticket = cx.call(Invite::new(lifetime, local))?;
+pub(crate) fn invite(
+    cx: &mut Context,
+    lifetime: Duration,
+    local: bool,
+    tasks: bool,
+) -> Result<Outcome> {
+    let ticket = cx.call(Invite { tasks, ..Invite::new(lifetime, local) })?;
     let text = ticket.to_token();
     if !cx.out.json {
         let within = words::span(lifetime);

@@ -26,6 +26,7 @@ pub(crate) mod sealed;
 pub(crate) mod service;
 pub(crate) mod status;
 pub(crate) mod sync;
+pub(crate) mod task;
 pub(crate) mod up;
 pub(crate) mod verify;
 pub(crate) mod witnesses;

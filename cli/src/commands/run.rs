@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use creatura_actors::client::{Attempt, ClaimRequest, Ending, Job, Notice};
 use creatura_actors::scope::Scope;
+use creatura_board::tasks::Wish;
 use creatura_board::{Certainty, Closing};
-use creatura_front::answers::GrantAnswer;
+use creatura_front::answers::{GrantAnswer, task_file};
 use creatura_front::output::{complain, note};
 use creatura_front::{Context, Outcome, claiming, words};
 
@@ -25,6 +26,8 @@ pub(super) fn claim(cx: &mut Context, request: &ClaimRequest) -> Result<Outcome>
     lines.extend(own.offer.and(own.goal.as_ref()).map(|goal| format!("Goal: {goal}")));
     let paths = own.paths.as_ref().map(words::paths);
     lines.extend(paths.map(|paths| format!("Reserved, from the root: {paths}")));
+    let task = grant.briefing.task.as_deref().filter(|it| it.task.offer.is_some());
+    lines.extend(task.into_iter().flat_map(super::task::showing::for_holder));
     lines.extend(words::briefing(&grant.briefing));
     cx.out.result(&GrantAnswer::new(&grant, None, None), || lines);
     cx.out.flush();
@@ -39,9 +42,11 @@ pub(super) fn claim(cx: &mut Context, request: &ClaimRequest) -> Result<Outcome>
 }
 
 pub(super) fn take(cx: &mut Context, scope: &Scope, args: TakeArgs) -> Result<Outcome> {
-    let TakeArgs { key, repeat, until_empty, mut terms, conflict_exit, timeout, command } = args;
+    let TakeArgs { key, label, repeat, until_empty, mut terms, conflict_exit, timeout, command } =
+        args;
     terms.wait |= repeat && !until_empty;
-    let request = terms.apply(cx, ClaimRequest::offer(key, scope.repo()?))?;
+    let request =
+        terms.apply(cx, ClaimRequest::task(key, Wish { repo: scope.repo()?, labels: label }))?;
     let Some(program) = command.first() else {
         return match claim(cx, &request)? {
             Outcome::NotYours => Ok(Outcome::Code(conflict_exit)),
@@ -54,7 +59,7 @@ pub(super) fn take(cx: &mut Context, scope: &Scope, args: TakeArgs) -> Result<Ou
         complain(&format!("can't run {}: {error}", program.display()));
         return Ok(Outcome::Code(127));
     }
-    run(cx, &request, Job { command, timeout, repeats: repeat }, conflict_exit)
+    run(cx, &request, Job { command, timeout, repeats: repeat, describe: task_file }, conflict_exit)
 }
 
 pub(super) fn run(

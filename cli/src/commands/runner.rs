@@ -1,6 +1,7 @@
 //! Throw-away machines. One may be gone at any moment, so it syncs around each command.
 
 use anyhow::{Context as _, Result};
+use creatura_actors::api::Allow;
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
@@ -10,9 +11,13 @@ use serde_json::json;
 
 use crate::args::{CellCommand, WorkCommand};
 
-pub(crate) fn invite(cx: &mut Context, name: Name) -> Result<Outcome> {
+pub(crate) fn invite(cx: &mut Context, name: Name, tasks: bool) -> Result<Outcome> {
     let secret = cx.home.invite_runner(name)?;
     let (token, runner) = (secret.to_token(), secret.identity()?);
+    if tasks {
+        cx.call(Allow::new(vec![runner.vessel()], true))?;
+        cx.client.tell().block_on()?;
+    }
     if !cx.out.json {
         note(&format!(
             "With this secret in CREATURA_RUNNER, any machine reads and writes the ledger as {}, \
@@ -47,8 +52,8 @@ pub(crate) fn catch_up(cx: &Context, command: &CellCommand) -> Result<()> {
         // A claim syncs by itself, but a witness is named before that.
         C::Work(W::Claim(args) | W::Run { args, .. }) => args.terms.witness.is_some(),
         C::Work(W::Take(args)) => args.terms.witness.is_some(),
-        C::Work(W::Warn { .. }) => false,
-        C::Work(W::Progress { .. } | W::Release { .. } | W::Handoff(_) | W::Heartbeat) => {
+        C::Work(W::Warn { .. } | W::Offer(_) | W::Withdraw { .. }) => false,
+        C::Work(W::Progress { .. } | W::Release { .. } | W::Handoff { .. } | W::Heartbeat) => {
             return Ok(cx.client.refresh_open().block_on()?);
         }
         C::Work(_) | C::Write | C::Ledger(_) | C::Vessels | C::Export { .. } | C::Files(_) => true,

@@ -6,7 +6,7 @@ use creatura_actors::client::{Evicted, Job, Said};
 use creatura_actors::machine::now;
 use creatura_actors::scope::Scope;
 use creatura_board::{Act, Denial, Work};
-use creatura_front::answers::{ClaimAnswer, HolderAnswer};
+use creatura_front::answers::{ClaimAnswer, HolderAnswer, task_file};
 use creatura_front::claiming::{explain_word, note_unsent, refuse, ways_on};
 use creatura_front::{Context, Outcome, words};
 use pollster::FutureExt;
@@ -20,7 +20,7 @@ pub(crate) fn work(cx: &mut Context, scope: &Scope, command: WorkCommand) -> Res
     let (said, act) = match command {
         WorkCommand::Claim(args) => return run::claim(cx, &args.request(cx, scope)?),
         WorkCommand::Run { args, conflict_exit, timeout, command } => {
-            let job = Job { command, timeout, repeats: false };
+            let job = Job { command, timeout, repeats: false, describe: task_file };
             return run::run(cx, &args.request(cx, scope)?, job, conflict_exit);
         }
         WorkCommand::Evict(KeyAndReason { key, reason }) => return evict(cx, work(key)?, reason),
@@ -34,10 +34,14 @@ pub(crate) fn work(cx: &mut Context, scope: &Scope, command: WorkCommand) -> Res
             Act::Progress { work: work(key)?, text, delivered },
         ),
         WorkCommand::Release { key, evidence } => {
-            (format!("{key} is done."), Act::Release { work: work(key)?, evidence })
+            (format!("{key} is done."), Act::release(work(key)?, evidence))
         }
-        WorkCommand::Handoff(KeyAndReason { key, reason }) => {
-            (format!("Gave {key} back."), cx.client.handoff(work(key)?, reason))
+        WorkCommand::Handoff { args: KeyAndReason { key, reason }, review } => {
+            let said = format!(
+                "Gave {key} back{}.",
+                if review { ", for a person to look at" } else { "" }
+            );
+            (said, cx.client.handoff(work(key)?, reason, review))
         }
         WorkCommand::Decline(KeyAndReason { key, reason }) => {
             (format!("Declined {key}."), Act::Decline { work: work(key)?, reason })

@@ -109,7 +109,7 @@ fn place(cx: &Context, scope: &Scope, mut act: Act) -> Result<Act> {
         *work = scope.work(work.key.clone())?;
     }
     Ok(match act {
-        Act::Handoff { work, reason } => cx.client.handoff(work, reason),
+        Act::Handoff { work, reason, review, .. } => cx.client.handoff(work, reason, review),
         Act::Warning { subject, evidence } => Act::warning(scope.repo()?, subject, evidence),
         other => other,
     })

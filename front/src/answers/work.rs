@@ -1,14 +1,15 @@
-//! Claims, offers and entries.
+//! Claims and entries.
 
 use creatura_actors::api::Wanted;
 use creatura_actors::client::Grant;
-use creatura_board::offers::{OfferState, Offered};
 use creatura_board::session::ClaimKind;
 use creatura_board::work::Glob;
 use creatura_board::{BoardRow, Certainty, ClaimState, ClaimView, Denial, Repo, Work, WorkKey};
-use creatura_ledger::{ArticleId, Author, Blob, CellId, EntryId, Line, Name, VesselId};
+use creatura_ledger::{Author, Blob, CellId, Digest, EntryId, Line, Name, VesselId};
 use serde::Serialize;
 use serde_json::Value;
+
+use super::tasks::DetailAnswer;
 
 /// Who holds a claim.
 #[derive(Serialize)]
@@ -47,12 +48,14 @@ pub struct ClaimAnswer<'a> {
     stake: ClaimKind,
     since: String,
     stall_ms: Option<u64>,
-    offer: Option<ArticleId>,
+    offer: Option<Digest>,
     last_entry: String,
     step: &'a Option<String>,
     ended: Option<String>,
     evidence: Option<&'a String>,
     reason: Option<&'a String>,
+    branch: &'a Option<String>,
+    commit: &'a Option<String>,
 }
 
 impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
@@ -80,6 +83,8 @@ impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
             ended: claim.ended.map(|time| time.to_string()),
             evidence: claim.closing.as_ref().filter(|_| claim.state == ClaimState::Done),
             reason: claim.closing.as_ref().filter(|_| claim.state == ClaimState::HandedOff),
+            branch: &claim.head.branch,
+            commit: &claim.head.commit,
         }
     }
 }
@@ -115,6 +120,7 @@ pub struct GrantAnswer<'a> {
     steps: Vec<EntryAnswer<'a>>,
     warnings: Vec<EntryAnswer<'a>>,
     near: Vec<ClaimAnswer<'a>>,
+    task: Option<DetailAnswer<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -131,6 +137,7 @@ impl<'a> GrantAnswer<'a> {
             steps: grant.briefing.steps.iter().map(Into::into).collect(),
             warnings: grant.briefing.warnings.iter().map(Into::into).collect(),
             near: grant.briefing.near.iter().map(Into::into).collect(),
+            task: grant.briefing.task.as_deref().map(Into::into),
             error,
             exit,
         }
@@ -156,7 +163,7 @@ impl<'a> RefusalAnswer<'a> {
     pub fn new(wanted: &'a Wanted, denial: &'a Denial) -> Self {
         let (key, repo) = match wanted {
             Wanted::Key(bid) => (Some(&bid.work.key), &bid.work.repo),
-            Wanted::Offer { key, repo, .. } => (key.as_ref(), repo),
+            Wanted::Offer { key, wish, .. } => (key.as_ref(), &wish.repo),
             Wanted::Renewal(Work { key, repo }, _) => (Some(key), repo),
         };
         let rival = denial.claim();
@@ -170,42 +177,6 @@ impl<'a> RefusalAnswer<'a> {
             generation: rival.map(|rival| rival.generation),
             holder: rival.map(Into::into),
             rival: rival.map(Into::into),
-        }
-    }
-}
-
-/// An offer.
-#[derive(Serialize)]
-pub struct OfferAnswer<'a> {
-    offer: ArticleId,
-    key: &'a WorkKey,
-    repo: &'a Option<Repo>,
-    state: OfferState,
-    goal: &'a Option<String>,
-    to: Option<VesselId>,
-    time: String,
-    expires: Option<String>,
-    failures: u32,
-    max_attempts: u32,
-    claim: Option<ClaimAnswer<'a>>,
-    declined: &'a [Author],
-}
-
-impl<'a> From<&'a Offered> for OfferAnswer<'a> {
-    fn from(Offered { id, offer, state, failures, claim, declined }: &'a Offered) -> Self {
-        Self {
-            offer: *id,
-            key: &offer.work.key,
-            repo: &offer.work.repo,
-            state: *state,
-            goal: &offer.goal,
-            to: offer.to,
-            time: offer.time.to_string(),
-            expires: offer.expires.map(|time| time.to_string()),
-            failures: *failures,
-            max_attempts: offer.max_attempts,
-            claim: claim.as_ref().map(Into::into),
-            declined,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod proxy;
 mod serve;
+mod tasks;
 
 pub use self::proxy::proxy;
 pub use self::serve::serve;

@@ -18,12 +18,13 @@ use std::time::Duration;
 
 use creatura_actors::client::ClaimRequest;
 use creatura_actors::files::{make_folder, open_lock};
-use creatura_actors::scope::Scope;
+use creatura_actors::scope::{Scope, head_at};
 use creatura_actors::{Client, Error, Home, Result, machine};
 use creatura_board::session::{
     ClaimKind, Extent, SessionAct, SessionEvent, SessionQuery, SessionReport,
 };
-use creatura_board::{Bid, ClaimView, Repo, Work, WorkKey};
+use creatura_board::tasks::Remark;
+use creatura_board::{Bid, ClaimView, Head, Repo, Work, WorkKey};
 use creatura_ledger::{Digest, Name};
 use pollster::FutureExt;
 
@@ -35,6 +36,9 @@ pub(crate) use self::speaker::{calling_agent, is_shared_daemon};
 
 /// How long git may take to find a clone's first commit.
 const GIT_TIME_MAX: Duration = Duration::from_millis(200);
+
+/// Ready tasks that a session is told of.
+pub(crate) const READY_TOLD_MAX: usize = 5;
 
 /// The sessions of one home.
 #[derive(Clone)]
@@ -49,7 +53,7 @@ pub struct Session {
     scope: Scope,
     /// Where it works, once it is [placed](Session::place).
     repo: Option<Repo>,
-    branch: Option<String>,
+    head: Head,
     idle: Option<Duration>,
 }
 
@@ -64,21 +68,21 @@ impl Session {
     ) -> Self {
         let mut client = client.speaking_as(who.cell.clone(), Some(who.session.clone()));
         client.process = who.process;
-        Self { who, all, client, scope, repo: None, branch: None, idle }
+        Self { who, all, client, scope, repo: None, head: Head::default(), idle }
     }
 
     /// Asks git where it works.
     pub fn place(&mut self) -> Result<()> {
-        (self.repo, self.branch) = (self.scope.repo()?, self.scope.branch());
+        (self.repo, self.head.branch) = (self.scope.repo()?, self.scope.branch());
         Ok(())
     }
 
-    /// It starts, or its model has lost what it was told. Only offers are news unless `briefs`.
+    /// It starts, or its model has lost what it was told. Only ready tasks are news unless `briefs`.
     pub fn start(&self, briefs: bool) -> Result<News> {
         self.remembering(|told| {
             told.forget();
-            let report = self.survey(told)?;
-            Ok(if briefs { told.learn(report) } else { told.learn_offers(report) })
+            let report = self.survey(told, "")?;
+            Ok(if briefs { told.learn(report) } else { told.learn_ready(report.ready) })
         })
     }
 
@@ -94,17 +98,17 @@ impl Session {
     ) -> Result<News> {
         self.all.spool(&self.event(SessionAct::Prompt(shared)))?;
         self.remembering(|told| {
-            let (mut report, mut regained) = (self.survey(told)?, Vec::new());
+            let (mut report, mut regained) = (self.survey(told, text)?, Vec::new());
             for left in told.left_tasks(&report, self.who.process) {
                 on_claim();
                 let grant = self.client.ask(&again(left), None, |_| {}).block_on()?;
                 regained.extend(grant.map(|grant| grant.claim.work.key));
             }
             if !regained.is_empty() {
-                report = self.survey(told)?;
+                report = self.survey(told, text)?;
             }
-            let (mut named, mut refused) = (report.offers.clone(), report.others.clone());
-            named.retain(|it| news::names(text, &it.offer.work));
+            let (mut named, mut refused) = (report.named.clone(), report.others.clone());
+            named.retain(|it| news::names(text, &it.work));
             refused.retain(|it| it.kind() == ClaimKind::Task && news::names(text, &it.work));
             let unfinished = if reminds && regained.is_empty() {
                 told.unfinished(&report.own)
@@ -148,7 +152,9 @@ impl Session {
 
     /// It ends, and hands off all that it holds but `kept`.
     pub fn end(&self, kept: Option<WorkKey>) -> Result<()> {
-        self.all.spool(&self.event(SessionAct::End(kept))).and_then(|()| self.all.drain_events())
+        let head = self.scope.folder().map(|folder| head_at(&folder)).unwrap_or_default();
+        let event = SessionEvent { head, ..self.event(SessionAct::End(kept)) };
+        self.all.spool(&event).and_then(|()| self.all.drain_events())
     }
 
     /// One of its subagents has finished, so the others may edit what that did.
@@ -166,7 +172,7 @@ impl Session {
     fn event(&self, act: SessionAct) -> SessionEvent {
         let event = self.who.event(act);
         let idle = self.idle.unwrap_or(event.idle);
-        SessionEvent { repo: self.repo.clone(), branch: self.branch.clone(), idle, ..event }
+        SessionEvent { repo: self.repo.clone(), head: self.head.clone(), idle, ..event }
     }
 
     fn query(&self) -> SessionQuery {
@@ -180,10 +186,12 @@ impl Session {
         self.all.attend(acts.into_iter().map(|act| self.event(act)).collect(), Some(query))
     }
 
-    fn survey(&self, told: &Told) -> Result<SessionReport> {
+    fn survey(&self, told: &Told, prompt: &str) -> Result<SessionReport> {
+        let (known, names, ready_max) =
+            (told.claims(), news::possible_keys(prompt), READY_TOLD_MAX + 1);
         self.ask(
             Vec::new(),
-            SessionQuery { extent: Extent::All, known: told.claims(), ..self.query() },
+            SessionQuery { extent: Extent::All, known, names, ready_max, ..self.query() },
         )
     }
 
@@ -194,8 +202,7 @@ impl Session {
 
 impl Attendee {
     fn holder(&self) -> Digest {
-        let names = [&self.cell, &self.session].map(|name: &Name| name.as_str().as_bytes());
-        Digest::of("creatura attendee", &names)
+        holder(&self.cell, &self.session)
     }
 
     fn event(&self, act: SessionAct) -> SessionEvent {
@@ -204,6 +211,10 @@ impl Attendee {
             SessionEvent::new(Digest(machine::random()), machine::now(), cell, session, act);
         SessionEvent { process, ..event }
     }
+}
+
+fn holder(cell: &Name, session: &Name) -> Digest {
+    Digest::of("creatura attendee", &[cell, session].map(|name| name.as_str().as_bytes()))
 }
 
 /// The request that takes back the work of a claim, as that had it.
@@ -217,6 +228,21 @@ fn again(left: ClaimView) -> ClaimRequest {
 }
 
 impl Sessions {
+    /// Those of the `comments` on its tasks that a holder has not been told of.
+    pub(crate) fn unheard(
+        &self,
+        cell: &Name,
+        session: &Name,
+        comments: Vec<Remark>,
+    ) -> Result<Vec<Remark>> {
+        match comments.is_empty() {
+            true => Ok(comments),
+            false => {
+                self.remembering(holder(cell, session), |told| Ok(told.learn_comments(comments)))
+            }
+        }
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(creatura_actors::home::SESSIONS).join(name)
     }

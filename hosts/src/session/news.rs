@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
 
-use creatura_board::offers::Offered;
 use creatura_board::session::{ClaimKind, RepoFile, SessionReport};
+use creatura_board::tasks::{Remark, Task};
 use creatura_board::{Briefing, ClaimRef, ClaimState, ClaimView, Process, Work, WorkKey};
-use creatura_ledger::{ArticleId, EntryId, Line, Order};
+use creatura_ledger::{Digest, EntryId, Line, Order};
 use serde::{Deserialize, Serialize};
 
+use super::READY_TOLD_MAX;
 use super::edits::{Reserved, Warnings};
 use super::shell::Commands;
 use super::team::Team;
@@ -23,7 +24,7 @@ pub struct News {
     pub is_first: bool,
     /// Tasks that it has come to hold.
     pub own: Vec<ClaimView>,
-    /// Where earlier holders left those that it took from offers.
+    /// The text of those, and where earlier holders left them.
     pub briefings: Vec<Briefing>,
     /// Its claims that have ended against its will, each with the claim that has the work now.
     pub lost: Vec<(ClaimView, Option<ClaimView>)>,
@@ -33,10 +34,16 @@ pub struct News {
     pub freed: Vec<ClaimView>,
     /// Newest first.
     pub warnings: Vec<Line>,
-    /// Offers that the person has yet to see.
-    pub offers: Vec<Offered>,
-    /// Offers that the prompt named.
-    pub named: Vec<Offered>,
+    /// Comments on its tasks.
+    pub comments: Vec<Remark>,
+    /// The first ready tasks that its model has yet to hear of.
+    pub ready: Vec<Task>,
+    /// The same for the person.
+    pub offers: Vec<Task>,
+    /// Whether more are ready than the first.
+    pub has_more_ready: bool,
+    /// Ready tasks that the prompt named.
+    pub named: Vec<Task>,
     /// Tasks that the prompt named, and that others hold.
     pub refused: Vec<ClaimView>,
     /// Tasks that it had left, and has taken back.
@@ -58,7 +65,9 @@ pub(super) struct Told {
     tasks: Newest,
     rest: Newest,
     warnings: BTreeSet<EntryId>,
-    offers: BTreeSet<ArticleId>,
+    comments: BTreeSet<EntryId>,
+    ready: BTreeSet<Option<Digest>>,
+    offers: BTreeSet<Option<Digest>>,
     /// Its tasks of which it was reminded since it last edited anything.
     reminded: BTreeSet<ClaimRef>,
     pub(super) warned: Warnings,
@@ -123,14 +132,33 @@ impl Told {
         files.iter().for_each(|file| self.team.note_edit(agent, file));
     }
 
-    pub(super) fn learn_offers(&mut self, report: SessionReport) -> News {
-        let offers = fresh(&mut self.offers, report.offers, |offered| offered.id);
-        News { offers, ..News::default() }
+    /// For the person.
+    pub(super) fn learn_ready(&mut self, mut ready: Vec<Task>) -> News {
+        let has_more_ready = ready.len() > READY_TOLD_MAX;
+        ready.truncate(READY_TOLD_MAX);
+        News {
+            offers: fresh(&mut self.offers, ready, |task| task.offer),
+            has_more_ready,
+            ..News::default()
+        }
+    }
+
+    pub(super) fn learn_comments(&mut self, comments: Vec<Remark>) -> Vec<Remark> {
+        fresh(&mut self.comments, comments, |remark| remark.id)
     }
 
     pub(super) fn learn(&mut self, report: SessionReport) -> News {
-        let SessionReport { mut own, briefings, others, lost, mut freed, warnings, offers, .. } =
-            report;
+        let SessionReport {
+            mut own,
+            briefings,
+            others,
+            lost,
+            mut freed,
+            warnings,
+            comments,
+            ready,
+            ..
+        } = report;
         let is_first = !replace(&mut self.is_briefed, true);
         let mut lost = fresh(&mut self.losses, lost, |(claim, _)| claim.name());
         // What it has released, or claimed anew, is no loss. Nor is a file that nobody has taken.
@@ -155,8 +183,13 @@ impl Told {
             held: [self.tasks.learn(tasks), self.rest.learn(rest)].concat(),
             freed,
             warnings: fresh(&mut self.warnings, warnings, |line| line.order.place.id),
-            offers: fresh(&mut self.offers, offers, |offered| offered.id),
-            ..News::default()
+            comments: self.learn_comments(comments),
+            ready: fresh(
+                &mut self.ready,
+                Vec::from_iter(ready.iter().take(READY_TOLD_MAX).cloned()),
+                |task| task.offer,
+            ),
+            ..self.learn_ready(ready)
         }
     }
 }
@@ -170,6 +203,27 @@ fn fresh<T, K: Ord>(seen: &mut BTreeSet<K>, mut all: Vec<T>, key: impl Fn(&T) ->
 
 /// A prompt names work in its first this many bytes. The rest is likely to be pasted.
 const NAMING_BYTES_MAX: usize = 4096;
+
+/// Words of a key that are looked for after "take".
+const KEY_WORDS_MAX: usize = 6;
+
+/// What in a prompt may be a task's key: each word, and the first few of it or after a "take".
+pub(super) fn possible_keys(prompt: &str) -> Vec<WorkKey> {
+    let words =
+        Vec::from_iter(prompt[..prompt.floor_char_boundary(NAMING_BYTES_MAX)].split_whitespace());
+    let mut keys = BTreeSet::new();
+    for (at, word) in words.iter().enumerate() {
+        let leads = at == 0 || words[at - 1].eq_ignore_ascii_case("take");
+        let ends = at + 1..=words.len().min(at + if leads { KEY_WORDS_MAX } else { 1 });
+        let parts =
+            word.split(|c: char| !c.is_alphanumeric() && !"-_/".contains(c)).map(str::to_owned);
+        for text in ends.map(|end| words[at..end].join(" ")).chain(parts) {
+            let bare = text.trim_matches(|c: char| !c.is_alphanumeric() && c != '#');
+            keys.extend([bare.to_lowercase(), text.to_lowercase()]);
+        }
+    }
+    keys.iter().filter_map(|key| key.parse().ok()).collect()
+}
 
 /// A key such as `issue-42` is named wherever it stands. One that is a plain word or number turns
 /// up by chance, so it must be the whole prompt or follow "take".

@@ -11,7 +11,7 @@ use crate::trust::charter::Content;
 use crate::trust::keys::Cell;
 use crate::{
     Article, ArticleId, Batch, CellId, Digest, Endorsement, Ledger, Mark, Name, OwnerKey, Purpose,
-    Revoked, Signed, Timestamp, VesselId,
+    Revoked, Signed, Timestamp, VesselId, codec,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -157,6 +157,14 @@ impl Ledger {
         })
     }
 
+    /// Has whoever spends this ticket given an article of a view's `kind`, with its key as the content.
+    pub fn promise(&mut self, secret: &[u8; 16], kind: &str) -> Result<()> {
+        self.transact(Timestamp::default(), |ledger| {
+            ledger.tables.put(promise_key(secret), &kind);
+            Ok(())
+        })
+    }
+
     /// Spends a ticket on `request`, at the request's time. The vessel that spent it may ask
     /// again, even late, since it may have missed the answer.
     pub fn redeem_ticket(
@@ -179,6 +187,9 @@ impl Ledger {
                     return Ok(Err(BadTicket::Expired(ticket.expires)));
                 }
                 None => ledger.tables.put(key, &TicketRecord { used_by, ..ticket }),
+            }
+            if let Some(kind) = ledger.tables.get::<String>(&promise_key(secret))? {
+                ledger.decree(owner, &kind, codec::encode(&request.vessel))?;
             }
             ledger.stage_endorsement(owner, request).map(Ok)
         })
@@ -300,4 +311,8 @@ impl Ledger {
 
 fn ticket_key(secret: &[u8; 16]) -> tables::Key {
     Table::Tickets.at(&Digest::of("creatura ticket", &[secret]).0)
+}
+
+fn promise_key(secret: &[u8; 16]) -> tables::Key {
+    ticket_key(secret).and(&[0])
 }

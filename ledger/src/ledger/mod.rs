@@ -206,12 +206,12 @@ impl Ledger {
         Self::transact_in(&mut &mut *self, now, |ledger| work(ledger))
     }
 
-    /// The same for something that wraps a ledger.
-    pub fn transact_in<W: DerefMut<Target = Self>, T>(
+    /// The same for something that wraps a ledger, and may fail in ways of its own.
+    pub fn transact_in<W: DerefMut<Target = Self>, T, E: From<StoreError>>(
         wrapper: &mut W,
         now: Timestamp,
-        work: impl FnOnce(&mut W) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&mut W) -> Result<T, E>,
+    ) -> Result<T, E> {
         if wrapper.staged.is_open {
             return work(wrapper);
         }
@@ -219,7 +219,7 @@ impl Ledger {
         wrapper.staged = Staged { is_open: true, moment, ..Staged::default() };
         let result = work(wrapper);
         let staged = std::mem::take(&mut wrapper.staged);
-        let result = result.and_then(|result| wrapper.commit(staged).map(|()| result));
+        let result = result.and_then(|result| Ok(wrapper.commit(staged).map(|()| result)?));
         result.inspect_err(|_| wrapper.tables.roll_back())
     }
 

@@ -164,7 +164,12 @@ impl Ledger {
         self.locate(place)?.map(|(_, entry)| entry).ok_or_else(tables::dangling)
     }
 
-    /// The same, ready to show.
+    /// Whether an entry is in the ledger, and is not void.
+    pub fn is_filed(&self, place: Place) -> Result<bool> {
+        Ok(self.locate(place)?.is_some_and(|(table, _)| table == Table::Entries))
+    }
+
+    /// An entry that an index names, ready to show.
     pub fn line(&self, place: Place) -> Result<Line> {
         Ok(Line::new(self.entry(place)?, self.author(place.cell)?))
     }

@@ -1,13 +1,13 @@
-//! What a claimant asks for: one key, or the best of the offers.
+//! What a claimant asks for: one key, or the best of the tasks.
 
-use creatura_board::offers::Offered;
+use creatura_board::tasks::Task;
 use creatura_board::{Bid, Board, ClaimState, Denial, Work};
 use creatura_ledger::store::Result;
 use creatura_ledger::{CellKey, Timestamp, VesselId};
 
 use crate::api::{Claim, Terms, Wanted};
 
-/// The oldest offers among which one is chosen.
+/// The best tasks among which one is chosen.
 const CHOICES_MAX: usize = 32;
 
 /// What a claimant would claim, best first, and its answer if it can have none of that.
@@ -17,7 +17,7 @@ pub(super) struct Choices {
 }
 
 impl Choices {
-    /// Workers that keep reaching for one offer are spread by `chance`, more widely with each of
+    /// Workers that keep reaching for one task are spread by `chance`, more widely with each of
     /// their `losses`.
     pub(super) fn of(
         Claim { wanted, session, .. }: &Claim,
@@ -28,25 +28,44 @@ impl Choices {
     ) -> Result<Self> {
         let (bids, denial) = match wanted {
             Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
-            Wanted::Offer { key: Some(key), repo, terms } => {
-                let work = Work { key: key.clone(), repo: repo.clone() };
-                let offered = board.offered(&work, now)?;
-                let bid = offered.map(|offered| bid_for(offered, terms));
-                (Vec::from_iter(bid), Denial::NoOffer(Some(work)))
+            Wanted::Offer { key: Some(key), wish, terms } => {
+                let work = Work { key: key.clone(), repo: wish.repo.clone() };
+                match board.task(&work, now)? {
+                    Some(task) if task.offer.is_none() => {
+                        (Vec::new(), Denial::Unavailable(task.into()))
+                    }
+                    task => (
+                        Vec::from_iter(task.map(|it| bid_for(it, terms))),
+                        Denial::NoOffer(Some(work)),
+                    ),
+                }
             }
-            Wanted::Offer { key: None, repo, terms } => {
-                let mut offers = board.takeable(cell, repo.as_ref(), CHOICES_MAX, now)?;
-                offers.sort_by_key(|offered| offered.failures);
-                let spread = offers.len().clamp(1, 1 << (2 * losses).min(8));
-                offers.rotate_left(chance.rotate_left(8 * losses) as usize % spread);
+            Wanted::Offer { key: None, wish, terms } => {
+                let spread = CHOICES_MAX.min(1 << (2 * losses).min(8));
+                // With no majority it takes nothing over, so the best may be out of its reach.
+                let mut tasks = board.takeable(
+                    cell,
+                    wish,
+                    if terms.offline { CHOICES_MAX } else { spread },
+                    true,
+                    now,
+                )?;
+                let best = tasks
+                    .iter()
+                    .take(spread)
+                    .filter(|it| it.fields.priority == tasks[0].fields.priority)
+                    .count();
+                tasks[..best]
+                    .rotate_left(chance.rotate_left(losses.wrapping_mul(8)) as usize % best.max(1));
                 // A session with a command has one claim, so this request is a retry if it has any.
                 if terms.guarded && session.is_some() {
                     for own in board.claims_of(cell, session.as_ref(), now)? {
-                        offers.splice(..0, board.offered(&own.work, now)?);
+                        tasks.splice(..0, board.task(&own.work, now)?);
                     }
                 }
-                let bids = offers.into_iter().map(|offered| bid_for(offered, terms));
-                (bids.collect(), Denial::NoOffer(None))
+                let is_awaited = tasks.is_empty() && board.may_unblock(wish, now)?;
+                let bids = tasks.into_iter().map(|task| bid_for(task, terms));
+                (bids.collect(), if is_awaited { Denial::Awaited } else { Denial::NoOffer(None) })
             }
             Wanted::Renewal(work, _) => (Vec::new(), Denial::Unclaimed(work.clone())),
         };
@@ -73,9 +92,8 @@ impl Choices {
     }
 }
 
-fn bid_for(offered: Offered, terms: &Terms) -> Bid {
-    let mut bid =
-        Bid { goal: offered.offer.goal, offer: Some(offered.id), ..Bid::new(offered.offer.work) };
+fn bid_for(task: Task, terms: &Terms) -> Bid {
+    let mut bid = Bid::taking(task);
     terms.apply(&mut bid);
     bid
 }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{ClaimKind, Connected, LAPSED, RepoFile, SESSION_PREFIX};
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
-use crate::{Act, Bid, Board, Certainty, ClaimView, LEASE_WATCHED, Process, Repo, Work, WorkKey};
+use crate::{
+    Act, Bid, Board, Certainty, ClaimView, Head, LEASE_WATCHED, Process, Repo, Work, WorkKey,
+};
 
 /// Files that one session reserves at once. It is still warned of others' files after that.
 pub const RESERVATIONS_MAX: usize = 500;
@@ -55,8 +57,9 @@ pub struct SessionEvent {
     pub process: Option<Process>,
     /// Where it works.
     pub repo: Option<Repo>,
-    /// The branch there.
-    pub branch: Option<String>,
+    /// How its work tree stands.
+    #[serde(flatten)]
+    pub head: Head,
     /// Its reservations lapse within this time of its last event.
     pub idle: Duration,
 }
@@ -65,7 +68,17 @@ impl SessionEvent {
     /// In no repository, with no process, and with [`IDLE_DEFAULT`].
     pub fn new(id: Digest, time: Timestamp, cell: Name, session: Name, act: SessionAct) -> Self {
         let idle = IDLE_DEFAULT;
-        Self { id, time, cell, session, act, process: None, repo: None, branch: None, idle }
+        Self {
+            id,
+            time,
+            cell,
+            session,
+            act,
+            process: None,
+            repo: None,
+            head: Head::default(),
+            idle,
+        }
     }
 }
 
@@ -119,9 +132,9 @@ impl Board {
         for claim in self.claims_of(writer.cell, writer.session, writer.now)? {
             if matches!(&event.act, SessionAct::End(kept) if kept.as_ref() != Some(&claim.work.key))
             {
-                self.stage_parting(writer, &claim, "its session ended")?;
+                self.stage_parting(recording, &claim, "its session ended")?;
             } else if self.lapses_in(&claim, writer.now)?.is_zero() {
-                self.stage_parting(writer, &claim, LAPSED)?;
+                self.stage_parting(recording, &claim, LAPSED)?;
             } else {
                 own.push(claim);
             }
@@ -175,13 +188,18 @@ impl Board {
         let key = format!("{SESSION_PREFIX}{}", id.short()).parse().expect("this is a key");
         let work = Work { key, repo: event.repo.clone() };
         // A branch's name holds no colon.
-        let place = event.branch.as_ref().map_or("at work".into(), |it| format!("on branch {it}"));
+        let place =
+            event.head.branch.as_ref().map_or("at work".into(), |it| format!("on branch {it}"));
         let is_here = |claim: &ClaimView| {
             claim.work == work
                 && claim.goal.as_ref().is_some_and(|goal| goal.split(':').next() == Some(&place))
         };
         for old in own.iter().filter(|it| it.kind() == ClaimKind::Session && !is_here(it)) {
-            self.stage_parting(writer, old, "its session moved to another branch or repository")?;
+            self.stage_parting(
+                recording,
+                old,
+                "its session moved to another branch or repository",
+            )?;
         }
         let goal = Some(prompt.map_or(place.clone(), |prompt| format!("{place}: {prompt}")));
         self.stage_own(recording, Bid { goal, again: true, ..Bid::new(work.clone()) })?;
@@ -200,11 +218,18 @@ impl Board {
         Ok(())
     }
 
-    fn stage_parting(&mut self, writer: Writer, own: &ClaimView, why: &str) -> Result<()> {
+    fn stage_parting(
+        &mut self,
+        recording: Recording<'_>,
+        own: &ClaimView,
+        why: &str,
+    ) -> Result<()> {
+        let (Recording { writer, event, .. }, is_task) = (recording, own.kind() == ClaimKind::Task);
+        let head = if is_task { event.head.clone() } else { Head::default() };
         match own.certainty {
             _ if own.is_guarded => Ok(()),
             Certainty::Asking => self.stage_yield(writer, own, None),
-            _ => self.abandon(writer, own, why, own.kind() == ClaimKind::Task),
+            _ => self.abandon(writer, own, why, is_task, head),
         }
     }
 }

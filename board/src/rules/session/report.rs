@@ -8,14 +8,17 @@ use creatura_ledger::{Identity, Line, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{ClaimKind, Connected, RepoFile};
+use crate::index::COMMENTS_TOLD_MAX;
 use crate::index::records::Records;
 use crate::index::tables::Table;
 use crate::rules::act::Writer;
-use crate::{Board, Briefing, Certainty, ClaimRef, ClaimState, ClaimView, Offered, Payload, Repo};
+use crate::{
+    Board, Briefing, Certainty, ClaimRef, ClaimState, ClaimView, Payload, Remark, Repo, Task,
+    TaskState, Wish, Work, WorkKey,
+};
 
 /// Of the fleet's active keys, how many a survey looks at.
 const KEYS_MAX: usize = 10_000;
-const OFFERS_MAX: usize = 1000;
 /// Older warnings are no news.
 const WARNING_AGE_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -27,7 +30,7 @@ const DOUBT_TIME_MAX: Duration = Duration::from_secs(24 * 60 * 60);
 pub enum Extent {
     /// Only [`SessionReport::rivals`].
     Files,
-    /// [`SessionReport::own`] too.
+    /// [`SessionReport::own`] and [`SessionReport::comments`] too.
     Own,
     /// All that concerns its place.
     All,
@@ -40,7 +43,7 @@ pub struct SessionQuery {
     pub cell: Name,
     /// The session.
     pub session: Name,
-    /// Where it works. The whole fleet's keys, warnings and offers count everywhere.
+    /// Where it works. The whole fleet's keys, warnings and tasks count everywhere.
     pub repo: Option<Repo>,
     /// How much it wants.
     pub extent: Extent,
@@ -48,6 +51,10 @@ pub struct SessionQuery {
     pub known: Vec<ClaimRef>,
     /// Files that it means to edit.
     pub files: Vec<RepoFile>,
+    /// How many ready tasks it wants to know of.
+    pub ready_max: usize,
+    /// Words that may be the keys of tasks.
+    pub names: Vec<WorkKey>,
 }
 
 impl SessionQuery {
@@ -60,6 +67,8 @@ impl SessionQuery {
             extent: Extent::Files,
             known: Vec::new(),
             files: Vec::new(),
+            ready_max: 0,
+            names: Vec::new(),
         }
     }
 }
@@ -71,7 +80,7 @@ pub struct SessionReport {
     pub rivals: Vec<(RepoFile, ClaimView)>,
     /// The session's claims, but for those that have lost.
     pub own: Vec<ClaimView>,
-    /// What it should know of each offer among those that is not yet known to it.
+    /// What it should know of each task among those that is not yet known to it.
     pub briefings: Vec<Briefing>,
     /// Those that others hold there.
     pub others: Vec<ClaimView>,
@@ -84,8 +93,12 @@ pub struct SessionReport {
     pub freed: Vec<ClaimView>,
     /// Others' recent warnings, newest first.
     pub warnings: Vec<Line>,
-    /// The offers that it could take, oldest first.
-    pub offers: Vec<Offered>,
+    /// Others' last comments on the tasks that it holds.
+    pub comments: Vec<Remark>,
+    /// The best tasks that it could take.
+    pub ready: Vec<Task>,
+    /// Those that it could take among the ones that it named.
+    pub named: Vec<Task>,
 }
 
 impl Board {
@@ -111,6 +124,13 @@ impl Board {
                 None if claim.certainty == Certainty::Asking => {}
                 None => report.own.push(claim),
             }
+        }
+        for own in report.own.iter().filter(|claim| claim.kind() == ClaimKind::Task) {
+            let is_own =
+                |it: &Remark| it.author.cell == cell.id() && it.session.as_ref() == writer.session;
+            report.comments.extend(
+                self.remarks(&own.work, COMMENTS_TOLD_MAX)?.into_iter().filter(|it| !is_own(it)),
+            );
         }
         if query.extent == Extent::All {
             self.survey(writer, query, doubtful, &mut report)?;
@@ -150,14 +170,16 @@ impl Board {
     fn survey(
         &self,
         writer: Writer,
-        SessionQuery { repo, known, .. }: &SessionQuery,
+        SessionQuery { repo, known, ready_max, names: keys, .. }: &SessionQuery,
         mut doubtful: BTreeSet<ClaimRef>,
         report: &mut SessionReport,
     ) -> Result<()> {
         let (names, losses) =
             (self.names(repo.as_ref())?, self.claims_under(&writer.key(Table::Losses))?);
         doubtful.extend(&losses);
-        let is_news = |claim: &&ClaimView| claim.offer.is_some() && !known.contains(&claim.name());
+        let is_news = |claim: &&ClaimView| {
+            (claim.offer.is_some() || !claim.edits.is_empty()) && !known.contains(&claim.name())
+        };
         for taken in report.own.iter().filter(is_news) {
             report.briefings.push(self.briefing(taken, writer.now)?);
         }
@@ -200,7 +222,20 @@ impl Board {
             }
             _ => false,
         });
-        report.offers = self.takeable(writer.cell, repo.as_ref(), OFFERS_MAX, writer.now)?;
+        let wish = Wish { repo: repo.clone(), labels: Vec::new() };
+        report.ready = self.takeable(writer.cell, &wish, *ready_max, false, writer.now)?;
+        let places = Vec::from_iter(names.iter().cloned().map(Some).chain([None]));
+        for key in keys.iter().filter(|_| !report.ready.is_empty()) {
+            for repo in &places {
+                let record = self.record_of(&Work { key: key.clone(), repo: repo.clone() })?;
+                let task = record.map(|it| self.task_of(&it, writer.now)).transpose()?.flatten();
+                if let Some(task) = task.filter(|it| it.state == TaskState::Ready)
+                    && self.is_free_to(writer.cell, &task, writer.now)?
+                {
+                    report.named.push(task);
+                }
+            }
+        }
         Ok(())
     }
 }

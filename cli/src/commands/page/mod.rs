@@ -1,5 +1,6 @@
 //! The node's page: a read-only view of the fleet, on loopback.
 
+mod backlog;
 mod view;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use creatura_actors::node::{Handle, Page};
 use creatura_actors::{Client, Error, Home};
+use creatura_board::Work;
+use creatura_board::tasks::{TaskQuery, Within};
 use creatura_front::words::shell_word;
 use creatura_web::client::is_loopback;
 use creatura_web::server::{self, Limits};
@@ -83,6 +86,11 @@ fn router(client: Client, command: String) -> Router {
         .route("/", file("text/html", include_str!("page.html")))
         .route("/page.css", file("text/css", include_str!("page.css")))
         .route("/page.js", file("text/javascript", include_str!("page.js")))
+        .route("/elements.js", file("text/javascript", include_str!("elements.js")))
+        .route("/graph.js", file("text/javascript", include_str!("graph.js")))
+        .route("/tasks.js", file("text/javascript", include_str!("tasks.js")))
+        .route("/tasks.json", get(tasks))
+        .route("/task.json", get(task))
         .route("/fleet.json", get(fleet))
         .route("/path.json", get(path))
         .method_not_allowed_fallback(async || {
@@ -93,12 +101,30 @@ fn router(client: Client, command: String) -> Router {
         .with_state(client)
 }
 
-async fn path(client: State<Client>, Query(mut fields): Fields) -> Response {
-    let repo = fields.remove("repo").and_then(|repo| repo.try_into().ok());
-    match fields.get("key").and_then(|key| key.parse().ok()) {
-        Some(key) => json(view::path(&client, key, repo).await),
+async fn path(client: State<Client>, fields: Fields) -> Response {
+    match work(fields) {
+        Some(Work { key, repo }) => json(view::path(&client, key, repo).await),
         None => respond(400, "text/plain", "give ?key=KEY\n"),
     }
+}
+
+async fn task(client: State<Client>, fields: Fields) -> Response {
+    match work(fields) {
+        Some(work) => json(backlog::task(&client, work).await),
+        None => respond(400, "text/plain", "give ?key=KEY\n"),
+    }
+}
+
+async fn tasks(client: State<Client>, Query(mut fields): Fields) -> Response {
+    let repo = fields.remove("repo").and_then(|repo| repo.try_into().ok());
+    let within = repo.map_or(Within::Everywhere, |repo| Within::Here(Some(repo)));
+    let query = TaskQuery { within, text: fields.remove("text"), ..TaskQuery::default() };
+    json(backlog::tasks(&client, query, fields.contains_key("all")).await)
+}
+
+fn work(Query(mut fields): Fields) -> Option<Work> {
+    let repo = fields.remove("repo").and_then(|repo| repo.try_into().ok());
+    Some(Work { key: fields.get("key")?.parse().ok()?, repo })
 }
 
 /// A site whose name is made to resolve to loopback still sends that name. Any port will do, since

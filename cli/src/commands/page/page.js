@@ -1,4 +1,7 @@
-// Shows the node's view of the fleet. Text from the ledger only ever becomes text nodes.
+// Shows the node's view of the fleet.
+
+import { ago, ask, by, field, fill, find, make, own, setClock, tag, tellTimes } from "./elements.js";
+import { backlog, drawTasks, readTasks } from "./tasks.js";
 
 /**
  * @typedef {{ cell: string, name: string, vessel: string, vessel_name: string, session: ?string }} Holder
@@ -11,29 +14,20 @@
  * @typedef {{ vessel: string, name: string, this: boolean, runner: boolean, connected: boolean,
  *   revoked: Revoked, last_entry: ?string, cells: { name: string }[] }} Vessel
  * @typedef {{ hub: string, connected: boolean, revoked: Revoked, addresses: string[] }} Hub
- * @typedef {{ key: string, repo: ?string, state: string, goal: ?string, to: ?string, failures: number,
- *   max_attempts: number, claim: ?Claim }} Offer
  * @typedef {?{ version: string, hash: string }} Source
  * @typedef {{ name: string, cell: string, vessel: string, vessel_name: string, state: string, why: ?string,
  *   connected: boolean, since: string, life: number, nature: ?string, function: ?string, mind: ?string, capabilities: string[],
  *   template: Source, policy: Source }} Seat
  * @typedef {{ witnesses: { vessel: string }[], majority: boolean, text: string }} Roll
  * @typedef {{ name: string, command: string, digest: string, now: string, cut: boolean, claims: Claim[], vessels: Vessel[], hubs: Hub[],
- *   offers: Offer[], warnings: Line[], conflicts: string[], forks: string[], seats: Seat[], witnesses: Roll }} Fleet
- * @typedef {Node | string | null | undefined | false} Part
+ *   tasks: Record<string, number>, warnings: Line[], conflicts: string[], forks: string[], seats: Seat[], witnesses: Roll }} Fleet
  */
 
 const POLL_MS = 1000;
-const ANSWER_MS_MAX = 10_000;
 const WARNINGS_SHOWN_MAX = 30;
-
-const find = (/** @type {string} */ selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const field = (/** @type {string} */ name) => /** @type {HTMLInputElement} */ (find(`[name=${name}]`));
 
 /** @type {Fleet | undefined} */
 let fleet;
-/** How far the node's clock is ahead of this browser's. */
-let skew = 0;
 /** The seats whose cards are unfolded. @type {Set<string>} */
 const unfolded = new Set();
 /**
@@ -41,25 +35,6 @@ const unfolded = new Set();
  * @type {Map<string, { list: Element, claim: Claim, digest?: string }>}
  */
 const paths = new Map();
-/** What each item was made from, so that one which has not changed keeps its selection and focus. @type {WeakMap<Element, string>} */
-const sources = new WeakMap();
-
-/** @param {string} kind A tag's name, and after dots its classes. @param {Part[]} parts */
-function make(kind, ...parts) {
-  const [name, ...classes] = kind.split(".");
-  const element = document.createElement(name);
-  element.classList.add(...classes);
-  element.append(...parts.flatMap((it) => (it ? [it] : [])));
-  return element;
-}
-
-/** Its direction can't spill into the text around it. @param {string} text */
-const own = (text) => make("bdi", text);
-/** @param {string} state One of this program's own words. */
-const tag = (state) => make(`span.tag.${state.replaceAll(" ", "-")}`, state);
-/** @param {{ name: string, vessel_name: string }} it */
-const by = (it) => make("span", own(it.name), " on ", own(it.vessel_name));
-
 /** As a row prints it. @param {{ name: string, vessel_name: string, session?: ?string }} it */
 const holderOf = (it) => `${it.name} on ${it.vessel_name}${it.session ? `, session ${it.session}` : ""}`;
 /** @param {Claim} it */
@@ -94,52 +69,6 @@ function reserves(glob, path) {
   /** @type {(name: string) => ((name: string) => boolean) | null} */
   const name = (pattern) => (pattern === "**" ? null : (it) => matches((pattern.match(/\\.|\[[!^]?.[^\]]*\]|./gu) ?? []).map(letter), [...it]));
   return /[./]/.test(path) && matches(glob.split("/").map(name), path.split("/"));
-}
-
-/** @param {string} time */
-function ago(time) {
-  const element = make("time");
-  element.title = time;
-  return element;
-}
-
-function tellTimes() {
-  for (const element of document.querySelectorAll("time")) {
-    const seconds = Math.max(0, (Date.now() + skew - Date.parse(element.title)) / 1000);
-    const [size, unit] = seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "min"] : seconds < 172_800 ? [3600, "h"] : [86_400, "days"];
-    const text = `${Math.floor(seconds / size)} ${unit} ago`;
-    if (element.textContent !== text) element.textContent = text;
-  }
-}
-
-/** @param {string} path */
-async function ask(path) {
-  const answer = await fetch(path, { signal: AbortSignal.timeout(ANSWER_MS_MAX) });
-  if (!answer.ok) throw new Error(await answer.text());
-  return answer.json();
-}
-
-/**
- * @template T @param {Element} list @param {T[]} items @param {(item: T) => HTMLElement} draw
- * @param {(item: T) => string} [name] What an item keeps its element by.
- */
-function fill(list, items, draw, name = JSON.stringify) {
-  const old = new Map([...list.children].map((it) => [sources.get(it), it]));
-  const elements = items.map((item) => {
-    const source = name(item);
-    const element = old.get(source) ?? draw(item);
-    old.delete(source);
-    sources.set(element, source);
-    return element;
-  });
-  const kept = new Set(elements);
-  [...list.children].filter((it) => !kept.has(it)).forEach((it) => it.remove());
-  let next = list.firstElementChild;
-  for (const element of elements) {
-    if (element === next) next = element.nextElementSibling;
-    else list.insertBefore(element, next);
-  }
-  return elements;
 }
 
 /**
@@ -224,14 +153,6 @@ function drawVessel(it) {
   return make("li", make("p.head", make("b", it.name), tag(link), seat, heard), make("p.dim", cells.join(", ")));
 }
 
-/** @param {Offer} it */
-function drawOffer(it) {
-  const only = fleet?.vessels.find((vessel) => vessel.vessel === it.to);
-  const notes = [it.repo, only && `for ${only.name}`, it.failures > 0 && `failed ${it.failures} of ${it.max_attempts}`];
-  return make("li", make("p.head", make("b", it.key), tag(it.state), it.state === "taken" && it.claim && make("span.dim", by(it.claim.holder))),
-    make("p.text", it.goal), make("p.dim", notes.filter(Boolean).join(" · ")));
-}
-
 /** @param {Seat} it */
 function drawSeat(it) {
   const source = (/** @type {Source} */ file) => file && `${file.version} ${file.hash}`;
@@ -266,8 +187,8 @@ function offerChoices(name, choices) {
 
 function draw() {
   if (!fleet) return;
-  const { claims, vessels, hubs, offers, warnings, conflicts, forks, seats, witnesses } = fleet;
-  const repos = new Set([...claims, ...offers].flatMap((it) => (it.repo ? [it.repo] : [])));
+  const { claims, vessels, hubs, warnings, conflicts, forks, seats, witnesses } = fleet;
+  const repos = new Set([...claims, ...backlog.tasks].flatMap((it) => (it.repo ? [it.repo] : [])));
   offerChoices("vessel", vessels.map((it) => [it.vessel, it.name]));
   offerChoices("repo", [...repos].sort().map((it) => [it, it]));
   const [text, vessel, repo] = [plain(field("text").value.trim()), field("vessel").value, field("repo").value];
@@ -291,12 +212,13 @@ function draw() {
   section("vessels", nodes, (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
   section("seats", seats, (it) => fits(it.vessel, null, holderOf(it), it.state, it.nature), drawSeat);
   find("#seats").hidden = seats.length === 0;
-  section("offers", offers, (it) => fits(it.to, it.repo, it.key, it.repo, it.goal, it.state, it.claim && holderOf(it.claim.holder)), drawOffer);
+  drawTasks(fleet.tasks);
   section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, holderOf(it)), drawWarning);
 
   const trouble = [
     ...(witnesses.majority ? [] : [["no majority", witnesses.text]]),
     ...conflicts.map((it) => ["conflict", it]),
+    ...backlog.circles.map((it) => ["circle", it]),
     ...forks.map((it) => ["fork", it]),
     ...[...vessels, ...hubs].flatMap((it) => (it.revoked ? [["revoked", `${"hub" in it ? `hub ${it.hub.slice(0, 8)}` : it.name}: ${it.revoked.reason}`]] : [])),
   ];
@@ -313,8 +235,8 @@ async function follow() {
   try {
     if (!document.hidden || !fleet) {
       fleet = /** @type {Fleet} */ (await ask(field("all").checked ? "fleet.json?all" : "fleet.json"));
-      skew = Date.parse(fleet.now) - Date.now();
-      await Promise.all([...paths.keys()].map(readPath));
+      setClock(fleet.now);
+      await Promise.all([readTasks(fleet), ...[...paths.keys()].map(readPath)]);
     }
   } catch {
     isLive = false;
@@ -341,11 +263,13 @@ function restoreFilters() {
     if (value && name !== "text") field(name).append(new Option(value, value));
     field(name).value = value;
   }
-  field("all").checked = kept.has("all");
+  for (const name of ["all", "graph"]) field(name).checked = kept.has(name);
 }
 
 restoreFilters();
 find("#filters").addEventListener("input", draw);
 find("#filters").addEventListener("input", keepFilters);
+// The node has the rest of the tasks, and searches them.
+find("#filters").addEventListener("input", () => fleet && readTasks(fleet).then(draw, () => {}));
 find("#filters").addEventListener("submit", (event) => event.preventDefault());
 follow();

@@ -3,12 +3,15 @@
 use std::collections::VecDeque;
 
 use creatura_actors::api::{
-    GetStatus, ReadBoard, ReadEnded, ReadFleet, ReadKey, ReadLines, ReadOffers, ReadWarnings,
+    CountTasks, GetStatus, ReadBoard, ReadEnded, ReadFleet, ReadKey, ReadLines, ReadWarnings,
 };
 use creatura_actors::{Client, Result, machine};
+use creatura_board::tasks::Within;
 use creatura_board::{Repo, Work, WorkKey};
 use creatura_crew::{SeatAnswer, read_seats};
-use creatura_front::answers::{EntryAnswer, FleetAnswer, OfferAnswer, RowAnswer, WitnessesAnswer};
+use creatura_front::answers::{
+    EntryAnswer, FleetAnswer, RowAnswer, WitnessesAnswer, counts_answer,
+};
 use creatura_front::roll::Roll;
 use creatura_front::words;
 use creatura_ledger::{Filter, Line};
@@ -16,7 +19,7 @@ use serde_json::{Value, json};
 
 use crate::commands::ledger;
 
-/// Of claims, and of offers. It reads no page that begins past this.
+/// Of claims. It reads no page that begins past this.
 const ROWS_MAX: usize = 2000;
 /// The last entries of one key that are shown.
 const PATH_LINES_MAX: usize = 200;
@@ -30,18 +33,16 @@ pub(super) async fn fleet(client: &Client, command: &str, all: bool) -> Result<V
         rows.extend(ended);
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.standing.claim));
-    let (mut offers, has_all) = client.read(ReadOffers::new(false, None), ROWS_MAX).await?;
-    offers.sort_by_key(|offered| (offered.offer.time, offered.id));
     let status = client.call(GetStatus::new()).await?;
     let mut json = json!(FleetAnswer::new(&client.call(ReadFleet::new()).await?, status.vessel));
     json["command"] = json!(command);
     json["digest"] = json!(status.digest);
     json["name"] = json!(status.name);
     json["now"] = json!(machine::now().to_string());
-    json["cut"] = json!(!is_whole || !has_all);
+    json["cut"] = json!(!is_whole);
     json["claims"] = rows.iter().map(|row| json!(RowAnswer::from(row))).collect();
     json["conflicts"] = rows.iter().flat_map(words::conflicts).collect();
-    json["offers"] = offers.iter().map(|offered| json!(OfferAnswer::from(offered))).collect();
+    json["tasks"] = counts_answer(&client.call(CountTasks::new(Within::Everywhere)).await?);
     json["warnings"] = client.call(ReadWarnings::new()).await?.iter().map(line).collect();
     let seats = read_seats(client).await?;
     json["seats"] = seats.iter().map(|seat| json!(SeatAnswer::new(seat, None))).collect();

@@ -227,13 +227,9 @@ impl Steps {
             }
             _ => {
                 let (act, next) = match action {
-                    Action::Release => {
-                        (Act::Release { work: work(), evidence: None }, Doing::Finished)
-                    }
-                    Action::Repeat => {
-                        (Act::Release { work: work(), evidence: None }, Doing::Nothing)
-                    }
-                    _ => (Act::Handoff { work: work(), reason: None }, Doing::Nothing),
+                    Action::Release => (Act::release(work(), None), Doing::Finished),
+                    Action::Repeat => (Act::release(work(), None), Doing::Nothing),
+                    _ => (Act::handoff(work(), None), Doing::Nothing),
                 };
                 let denial = board.act(&cell, Some(&session), [act], now).unwrap().denial;
                 self.seen

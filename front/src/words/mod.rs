@@ -1,12 +1,14 @@
 //! Facts from the ledger, put as a person would say them.
 
+pub mod tasks;
+
 use std::time::Duration;
 
 use creatura_actors::api::hub_name;
 use creatura_actors::client::Grant;
 use creatura_actors::machine::now;
-use creatura_board::offers::OfferState;
 use creatura_board::quorum::{Absence, Attendance};
+use creatura_board::tasks::TaskState;
 use creatura_board::work::Paths;
 use creatura_board::{BoardRow, Briefing, Certainty, ClaimState, ClaimView, Denial, Payload, Work};
 use creatura_ledger::fleet::Fork;
@@ -159,20 +161,14 @@ pub fn denial(denial: &Denial) -> String {
         ),
         Denial::NoOffer(None) => "there is nothing to take".to_owned(),
         Denial::NoOffer(Some(wanted)) => format!(
-            "{} is not on offer here; `creatura cell offers` lists what is, and in which repository",
+            "{} is not on offer here; outside a work tree, `creatura task list` shows each repository's tasks",
             work(wanted)
         ),
-        Denial::Unavailable(offered) => {
-            let (failures, attempts) = (offered.failures, offered.offer.max_attempts);
-            let why = match offered.state {
-                OfferState::Done => "is done".to_owned(),
-                OfferState::Expired => "has expired".to_owned(),
-                OfferState::Withdrawn => "was withdrawn".to_owned(),
-                _ if failures < attempts => "is for another machine".to_owned(),
-                _ => format!("is set aside: it has failed {failures} of {attempts} attempts"),
-            };
-            format!("the offer of {} {why}", offered.offer.work.key)
+        Denial::Awaited => {
+            "there is nothing to take until a task that is held has ended".to_owned()
         }
+        Denial::Unavailable(task) => tasks::unavailable(task),
+        Denial::Objection(objection) => objection.to_string(),
         Denial::Unwitnessed(witnesses) if witnesses.is_empty() => {
             "this machine knows of no witnesses yet".to_owned()
         }
@@ -254,7 +250,9 @@ pub fn entry(line: &Line) -> String {
         Payload::Decline(decline) => with(decline.work.key.to_string(), decline.reason.as_deref()),
         Payload::Progress(report) | Payload::Release(report) | Payload::Handoff(report) => {
             let delivered = if report.delivered { " (delivered)" } else { "" };
-            with(format!("{}{delivered}", report.work.key), report.words())
+            let head = tasks::head(&report.head).map(|it| format!(" ({it})")).unwrap_or_default();
+            let review = if report.review.is_some() { ", for review" } else { "" };
+            with(format!("{}{delivered}{head}{review}", report.work.key), report.words())
         }
         Payload::Intent(intent) => with(
             format!("{} {}", label(intent.wish), intent.report.work.key),
@@ -268,6 +266,11 @@ pub fn entry(line: &Line) -> String {
             let commits = said.commits.iter().map(|commit| format!(", first commit {commit:.12}"));
             said.repo.to_string() + &String::from_iter(names.chain(commits))
         }
+        Payload::Task(edit) => {
+            let proposed = if edit.allowance.is_none() { " (proposed)" } else { "" };
+            format!("{}{proposed}: {}", work(&edit.work), tasks::edit_said(&edit, usize::MAX))
+        }
+        Payload::Comment(comment) => with(comment.work.key.to_string(), Some(&comment.text)),
         Payload::Heartbeat(_) => String::new(),
         Payload::Warning(warning) => with(warning.subject, Some(&warning.evidence)),
         Payload::File(file) => {
@@ -290,12 +293,21 @@ pub fn briefing(briefing: &Briefing) -> Vec<String> {
     let previous = briefing.previous.iter().map(|claim| {
         let how = claim.closing.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
         let goal = claim.goal.as_ref().map(|goal| format!(" Its goal: {goal}")).unwrap_or_default();
-        format!("Held before by {} (last heard {}){how}.{goal}", holder(claim), heard(claim))
+        let head = tasks::head(&claim.head).map(|it| format!(", on {it}")).unwrap_or_default();
+        format!("Held before by {} (last heard {}{head}){how}.{goal}", holder(claim), heard(claim))
     });
     let said = [("step", &briefing.steps), ("warning", &briefing.warnings)].map(|(kind, lines)| {
         lines.iter().map(move |line| format!("  {kind}, {}: {}", ago(line.order.time), entry(line)))
     });
     previous.chain(said.into_iter().flatten()).collect()
+}
+
+/// A sentence if the claim is on a task that no worker would be given.
+pub fn task_doubt(grant: &Grant) -> Option<String> {
+    let mut task = grant.briefing.task.as_ref()?.task.clone();
+    task.state = task.unheld;
+    (!matches!(task.unheld, TaskState::Ready | TaskState::Done))
+        .then(|| format!("As a task, {}.", tasks::stands(&task)))
 }
 
 /// A sentence for each claim that may be on the same work as this one.
