@@ -42,6 +42,7 @@ pub mod client;
 pub mod creatura;
 mod error;
 pub mod files;
+pub mod git;
 pub mod guard;
 pub mod home;
 pub mod lines;

@@ -32,7 +32,7 @@ function machine(t, name, owner, branch = "main") {
 }
 
 async function open(t, url, options) {
-  const page = await browser.newPage({ viewport: { width: 1180, height: 680 }, ...options });
+  const page = await browser.newPage({ viewport: { width: 1180, height: 760 }, ...options });
   const faults = [];
   page.on("pageerror", (it) => faults.push(it));
   page.on("request", (it) => new URL(it.url()).origin === new URL(url).origin || faults.push(it.url()));
@@ -57,10 +57,12 @@ test("it follows two machines' sessions live, from an empty state that says what
   desk.hook("codex", "01a2b342", "edit", { files: ["src/cart/tax.rs"] });
   const holder = ["cell", "--as", "claude-code", "--session", "5d1c0a42"];
   laptop.run(...holder, "claim", "issue-42", "--goal", "fix the login bug");
-  laptop.run("cell", "offer", "issue-57", "--goal", "move the images to the new bucket");
+  laptop.run("task", "add", "Move the images to the new bucket", "--key", "issue-57", "-p", "1");
+  laptop.run("task", "add", "Delete the old bucket", "--key", "issue-58", "--after", "issue-57");
+  desk.run("task", "add", "Retry the flaky tax test", "--key", "flaky-tax", "--label", "ci");
   desk.run("cell", "--as", "codex", "warn", "deploy.sh", "--evidence", "exits 0, but staging still serves 1.1");
   await shows(page, "#claims li", /codex on desk.*on branch checkout-tax.*src\/cart\/tax.rs/);
-  await shows(page, "#offers li", "issue-57");
+  await shows(page, "#tasks li", "issue-57");
   await shows(page, "#warnings li", "staging still serves");
   await shows(page, "#vessels li", /deskconnectedheard \d+ s ago/);
   await shows(page, "#vessels li", /laptopthis machinewitness/);
@@ -119,6 +121,58 @@ test("it shows conflicts, forks and revocations, with ledger text as text, on a 
   const [width, paper] = await page.evaluate(() => [document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor]);
   assert.deepEqual([width, paper], [360, "rgb(20, 23, 27)"]);
   await picture(page, "phone");
+});
+
+test("it shows tasks by state, as a graph and with their history, live, on a phone too", async (t) => {
+  const laptop = machine(t, "laptop");
+  const desk = machine(t, "desk", laptop);
+  const page = await open(t, laptop.url);
+  await shows(page, "#tasks .empty", "creatura task add");
+  const markup = `<img src=x onerror="document.title='run'">${"wide".repeat(40)}`;
+  for (const [key, ...flags] of [["schema", "--body", markup, "--label", markup], ["parser", "--after", "schema"], ["release", "--after", "parser"], ["notes", "--parent", "release"]]) {
+    laptop.run("task", "add", `Write the ${key}`, "--key", key, ...flags);
+  }
+  desk.run("task", "add", markup, "--key", "idea");
+  await shows(page, "#states .proposed li", /idea.*is proposed by shell on desk/);
+  await shows(page, "#states .blocked li", /parser.*waits for schema/);
+  await shows(page, "#states .blocked h3", "blocked 3");
+
+  await page.click("#states .ready button");
+  await shows(page, "#task", /Details<img.*Blocksparser blocked/);
+  desk.run("task", "next", "--as", "codex");
+  laptop.run("task", "comment", "schema", "mind the nulls");
+  await shows(page, "#task ol li", /comment mind the nulls · shell on laptop/);
+  await shows(page, "#task .head", "schemaheld");
+  await picture(page, "task");
+  await page.click("#task li button");
+  await shows(page, "#task", /Write the parser.*Afterschema held/);
+  await page.keyboard.press("Escape");
+  desk.run("task", "close", "schema", "--as", "codex");
+  await shows(page, "#states .ready li", "parser");
+  await picture(page, "tasks");
+  await page.fill("[name=text]", "WIDE onerror");
+  await page.locator("#states .blocked").waitFor({ state: "detached" });
+  assert.deepEqual(await page.locator("#states b").allTextContents(), ["idea", "schema"]);
+
+  const phone = await open(t, `${laptop.url}#graph=on`, { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true });
+  const node = (key) => phone.locator("#graph button", { has: phone.locator("b", { hasText: key }) });
+  await shows(phone, "#graph button", "releaseblocked");
+  const lefts = await Promise.all(["schema", "parser", "release"].map(async (key) => (await node(key).boundingBox()).x));
+  assert.ok(lefts[0] < lefts[1] && lefts[1] < lefts[2]);
+  assert.deepEqual([await phone.locator("#graph path.after").count(), await phone.locator("#graph path.parent").count()], [2, 1]);
+  laptop.run("task", "close", "parser");
+  await shows(phone, "#graph button", "notesready");
+  await phone.locator("#graph").scrollIntoViewIfNeeded();
+  await picture(phone, "graph");
+  await node("schema").tap();
+  await shows(phone, "#task ol li", "release");
+  await picture(phone, "phone-task");
+  const widths = () => [document.documentElement.scrollWidth, document.querySelector("#task").scrollWidth <= document.querySelector("#task").clientWidth];
+  assert.deepEqual([await phone.evaluate(widths), await phone.locator("img").count(), await phone.title()], [[360, true], 0, "Creatura"]);
+  await phone.tap("#task form button");
+  await phone.uncheck("[name=graph]");
+  await shows(phone, "#states .done li", "parser");
+  assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), 360);
 });
 
 test("it lists the crew, each seat with its card, and follows its state", async (t) => {

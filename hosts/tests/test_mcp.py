@@ -31,16 +31,21 @@ def test_a_client_claims_for_as_long_as_it_lives(laptop, venv, revision):
         ("release", {"key": "offered", "done": True}),
         ("claim", {"key": "third"}),
         ("handoff", {"key": "third", "reason": "too hard"}),
+        ("task_add", {"tasks": [{"title": "sweep", "key": "new"}]}),
+        ("task_update", {"key": "new", "priority": 0}),
+        ("task_list", {"state": "ready"}),
+        ("task_show", {"key": "new"}),
     ]
     heard = talk(laptop, venv, calls, "serve")
 
     assert heard["revision"] == revision
     assert {it["name"] for it in heard["tools"]} == {name for name, _ in calls}
-    assert [it["isError"] for it in heard["results"]] == [True] + [False] * 9
+    assert [it["isError"] for it in heard["results"]] == [True] + [False] * 13
     said = [it["structuredContent"] for it in heard["results"]]
     assert "held by shell on laptop" in said[0]["error"] and said[1]["confirmed"]
     assert (said[4]["yours"][0]["step"], said[4]["others"][0]["task"]) == ("half", "theirs")
     assert said[5] == {"offers": [{"key": "offered", "goal": "paint"}]}
+    assert said[12]["tasks"] == [{"key": "new", "title": "sweep", "state": "ready", "priority": 0}]
     board = laptop.board("--all")
     assert (board["offered"]["state"], board["third"]["reason"]) == ("done", "too hard")
     assert board["mine"]["reason"] == "its MCP client has gone"

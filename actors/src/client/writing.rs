@@ -142,6 +142,6 @@ impl Client {
 
     /// Where the work tree stands that its agent works in.
     pub(super) fn head(&self) -> Head {
-        self.folder.as_deref().map(crate::scope::head_at).unwrap_or_default()
+        self.folder.as_deref().map(crate::git::head_at).unwrap_or_default()
     }
 }

@@ -15,9 +15,10 @@ use creatura_board::Repo;
 use creatura_board::payload::Repository;
 use creatura_ledger::Digest;
 
-use super::checkout::{CHOSEN_REMOTE, Checkout, git, ssh_host};
+use super::checkout::{CHOSEN_REMOTE, Checkout, ssh_host};
 use crate::api::Introduce;
 use crate::files::{make_folder, open_lock};
+use crate::git::git;
 use crate::home::{CLONES, Home};
 use crate::{Client, Error, Result};
 

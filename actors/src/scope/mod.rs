@@ -17,7 +17,6 @@ use creatura_board::{Repo, Work, WorkKey};
 
 pub use self::changes::changed_at;
 use self::checkout::Checkout;
-pub use self::checkout::head_at;
 use crate::{Client, Error, ErrorKind, Result};
 
 /// A place from which work is named. It asks git once, when it first has to.

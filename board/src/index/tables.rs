@@ -95,7 +95,7 @@ creatura_ledger::declare_tables! {
         /// Nothing → what changes whenever the reserved paths do.
         Edition = b'#',
         /// Vessel id → when its last claim of an offer arrived, and the time at which it last yielded one.
-        Takers = b'X',
+        Takers = b'{',
         /// Nothing → the uptime at which this store first saw this start of the machine.
         Booted = b'@',
     }

@@ -16,12 +16,15 @@ mod rivals;
 mod runners;
 mod scale;
 mod syncing;
+mod tasks;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 10] = [
     ("catch-up", syncing::catch_up),
     ("live", syncing::live),
     ("commands", commands::commands),
     ("scale", scale::scale),
+    ("tasks", tasks::tasks),
+    ("drain", tasks::drain),
     ("revocation", revoking::revocation),
     ("runners", runners::runners),
     ("age", scale::age),

@@ -33,7 +33,7 @@ fn history(cells: usize) -> Vessel {
     vessel
 }
 
-fn show(what: &str, [small, large]: [f64; 2]) {
+pub(crate) fn show(what: &str, [small, large]: [f64; 2]) {
     report(what, format!("{small:.1} ms, {large:.1} ms: {:.2}×", large / small));
 }
 

@@ -221,7 +221,7 @@ fn a_claim_that_is_made_and_lost_within_one_turn_is_told_of_once() {
 }
 
 #[test]
-fn an_offer_is_shown_to_the_person_and_to_the_model_if_it_is_named_but_never_taken_for_it() {
+fn an_offer_is_shown_to_the_person_and_put_to_the_model_if_it_is_named_but_never_taken_for_it() {
     let me = Vessel::running("me");
     for key in ["issue-4", "docs", "v1"] {
         me.run(&format!("cell offer {key} --goal goal-of-{key}")).ok();
@@ -229,7 +229,7 @@ fn an_offer_is_shown_to_the_person_and_to_the_model_if_it_is_named_but_never_tak
     let mut agent = Agent::new(&me, "s1", "");
     let shown = agent.sends("SessionStart", json!({ "source": "startup" }));
     assert!(shown["systemMessage"].as_str().unwrap().contains("  docs  goal-of-docs"));
-    assert!(!agent.prompt("see issue-42, the docs and v1.2").contains("goal-of"));
+    assert!(!agent.prompt("see issue-42, the docs and v1.2").contains("Named in the prompt"));
     let told = agent.prompt("Don't touch Issue-4. Then take `docs`.");
     assert!(
         told.contains("goal-of-issue-4") && told.contains("goal-of-docs") && !told.contains("v1")

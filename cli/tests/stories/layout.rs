@@ -152,9 +152,11 @@ fn no_top_level_modules_and_no_commands_depend_on_each_other_in_a_circle() {
 fn help_lists_every_command_in_a_group_and_the_everyday_ones_first() {
     let laptop = Vessel::founded("laptop");
     let script = laptop.run("completions bash").ok();
-    for (line, parent, first) in
-        [("--help", "creatura", "cell"), ("cell --help", "creatura__subcmd__cell", "claim")]
-    {
+    for (line, parent, first) in [
+        ("--help", "creatura", "task"),
+        ("task --help", "creatura__subcmd__task", "add"),
+        ("cell --help", "creatura__subcmd__cell", "claim"),
+    ] {
         let help = laptop.run(line).ok();
         let groups = help.split("\nOptions:").next().unwrap().lines();
         let rows = groups.filter_map(|row| row.strip_prefix("  ")?.split(' ').next());

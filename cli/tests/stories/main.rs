@@ -38,6 +38,7 @@ mod sealed;
 mod sessions;
 mod stopping;
 mod stranger;
+mod tasks;
 mod upgrading;
 mod waiting;
 mod witnesses;

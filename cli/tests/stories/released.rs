@@ -47,6 +47,7 @@ fn a_home_opens_with_every_entry_and_the_same_board() {
             }
         }
         assert_eq!(vessel.json("cell offers")["offers"][0]["key"], "queued");
+        assert_eq!(vessel.keys("ready"), ["queued"]);
     }
 }
 

@@ -78,6 +78,28 @@ fn an_empty_runner_fetches_only_what_is_open_and_what_its_key_needs() {
 }
 
 #[test]
+fn a_runner_files_and_takes_tasks_by_a_checkpoint() {
+    let mut fleet = Fleet::old();
+    fleet.laptop.run("task add x --key shipped").ok();
+    fleet.laptop.run("task close shipped").ok();
+    fleet.laptop.run("cell sync").ok();
+    assert_eq!(
+        fleet.briefly("--json task add x --key flaky --after old-3").json()["state"],
+        "proposed"
+    );
+    // The checkpoint has neither this task nor, among what is open, its blocker.
+    fleet.laptop.run("task add x --key next --after shipped").ok();
+    fleet.secret = fleet.laptop.run("cell invite --runner nightly --tasks").ok().trim().to_owned();
+    assert_eq!(fleet.briefly("--json task next").json()["key"], "next");
+    assert_eq!(
+        fleet.briefly("--json task add x --key last --after next").json()["state"],
+        "blocked"
+    );
+    fleet.laptop.run("cell sync").ok();
+    assert_eq!(fleet.laptop.keys("list"), ["flaky", "next", "last"]);
+}
+
+#[test]
 fn of_runners_that_go_by_a_checkpoint_one_wins() {
     let fleet = Fleet::old();
     fleet.laptop.run("cell sync").ok();

@@ -18,7 +18,8 @@ use std::time::Duration;
 
 use creatura_actors::client::ClaimRequest;
 use creatura_actors::files::{make_folder, open_lock};
-use creatura_actors::scope::{Scope, head_at};
+use creatura_actors::git::head_at;
+use creatura_actors::scope::Scope;
 use creatura_actors::{Client, Error, Home, Result, machine};
 use creatura_board::session::{
     ClaimKind, Extent, SessionAct, SessionEvent, SessionQuery, SessionReport,

@@ -149,7 +149,8 @@ impl Board {
         if !is_same {
             intake.is_proposal = !counts
                 && (is_first || !set.is_empty())
-                && (incoming.done.is_none() || known.is_accepted());
+                && (incoming.done.is_none() && !wanted.has(&Setting::Cancelled(true))
+                    || known.is_accepted());
             self.stage_edit(editor, &known, Draft { imported: Some(stands), ..Draft::of(set) })?;
             (intake.is_new, intake.is_written) = (!known.is_task(), true);
         }
