@@ -2,6 +2,7 @@
 //! and processes.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -114,8 +115,9 @@ pub(crate) fn tag(process: Process) -> String {
 
 /// This process.
 pub fn this_process() -> Process {
+    static THIS: OnceLock<Process> = OnceLock::new();
     let pid = std::process::id();
-    process(pid).unwrap_or(Process { pid, birth: 0, realm: realm() })
+    *THIS.get_or_init(|| process(pid).unwrap_or(Process { pid, birth: 0, realm: realm() }))
 }
 
 /// This process's ancestors, each with its command line, nearest first. Process 1 is left out,
@@ -150,7 +152,10 @@ fn realm() -> u64 {
 
 /// sysinfo gives a time of day, which on Linux moves when the clock is set. This does not.
 fn birth_on_linux(pid: u32) -> Option<u64> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // One read brings all that is needed, where `fs::read` makes several calls more.
+    let mut stat = [0; 1024];
+    let length = std::fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+    let stat = &stat[..length];
     // proc_pid_stat(5): the name may hold anything; then comes the state, and 19 later the start.
     let mut fields = stat.rsplit(|byte| *byte == b')').next()?.split(|byte| *byte == b' ').skip(1);
     fields.next().filter(|state| !matches!(*state, b"Z" | b"X"))?;

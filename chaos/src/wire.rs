@@ -16,6 +16,7 @@ pub(crate) mod op {
     pub(crate) const PULL: u8 = 2;
     pub(crate) const PUSH: u8 = 3;
     pub(crate) const WRITE_FILE: u8 = 6;
+    pub(crate) const SWAP: u8 = 9;
 }
 
 /// Variants of an answer's body.
@@ -24,6 +25,7 @@ pub(crate) mod reply {
     pub(crate) const COMPARED: u8 = 2;
     pub(crate) const PULLED: u8 = 3;
     pub(crate) const CHUNK: u8 = 5;
+    pub(crate) const SWAPPED: u8 = 9;
 }
 
 /// Variants of a refusal.
@@ -39,8 +41,11 @@ pub(crate) type EntryHead = (CellId, u64, Option<EntryId>, Timestamp, String, Di
 pub(crate) type RequestHead =
     (VesselId, Signed, Timestamp, [u8; 16], VesselId, [u8; 16], Digest, OfStores);
 type OfStores = (Option<Incarnation>, bool, Option<Signed>);
-/// A store's incarnation, its life, and its count of entries at the start and now.
-pub(crate) type StoreState = Option<(Incarnation, u64, u64, u64)>;
+/// A store's incarnation, its life, its count of entries at the start, and of upheavals and entries now.
+type Store = (Incarnation, u64, u64, u64, u64);
+pub(crate) type StoreState = Option<Store>;
+/// How many entries were new, and what the asker lacks.
+pub(crate) type Swapped = Option<(u64, Batch)>;
 /// The request's hash, the body's hash, and the store that answers.
 pub(crate) type AnswerHead = (Digest, Digest, StoreState);
 /// Number, members, whether it is chosen, is settled and calls the roll, and the sets that it retires.
@@ -77,7 +82,12 @@ pub(crate) fn cargo(kind: Kind, frame: &[u8]) -> (Batch, bool) {
         Kind::Answer => (reply::PULLED, reply::CHUNK),
     };
     let body = open(frame).map(|(_, body)| body).unwrap_or_default();
-    (fields::<Page>(&body, page).unwrap_or_default().batch, body.first() == Some(&file))
+    let swapped = match kind {
+        Kind::Request => fields::<(Page, Store)>(&body, op::SWAP).map(|it| it.0.batch),
+        _ => fields::<Swapped>(&body, reply::SWAPPED).flatten().map(|it| it.1),
+    };
+    let batch = swapped.or_else(|| fields::<Page>(&body, page).map(|it| it.batch));
+    (batch.unwrap_or_default(), body.first() == Some(&file))
 }
 
 pub(crate) fn body_hash(body: &[u8]) -> Digest {

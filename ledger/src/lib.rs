@@ -67,6 +67,7 @@ pub mod sync {
     pub use crate::frontier::{Branch, Frontier, Mark, Outline};
     pub use crate::ledger::merge::{Batch, Merged};
     pub use crate::ledger::portable::{EXPORT_VERSION, Record, Records};
+    pub use crate::ledger::swap::{Level, SWAP_ENTRIES_MAX};
     pub use crate::ledger::transfer::{Item, Page, Want};
     pub use crate::ledger::{Changes, verify::Checked};
     pub use crate::{entry::RawEntry, flaw::Flaws};

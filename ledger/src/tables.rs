@@ -9,7 +9,9 @@ use std::ops::Bound::{Excluded, Included};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Bookmark, KeyRange, Moment, Record, Result, Row, Store, StoreError, Writes};
+use crate::store::{
+    Bookmark, KeyRange, Moment, Recent, Record, Result, Row, Store, StoreError, Writes,
+};
 use crate::{CellId, Entry, EntryId, Order, OwnerId, Place, Signed, codec};
 
 /// Room for most keys, so that building one allocates once.
@@ -284,11 +286,19 @@ pub struct Tables {
     pub(crate) is_deriving: bool,
     /// Keys whose values the log may not have yet. See [`Tables::put_lazily`].
     unlogged: BTreeSet<Vec<u8>>,
+    envelopes: Recent<Signed>,
 }
 
 impl Tables {
     pub(crate) fn new(store: Store, owner: OwnerId) -> Self {
-        Self { store, owner, staged: Writes::new(), is_deriving: false, unlogged: BTreeSet::new() }
+        Self {
+            store,
+            owner,
+            staged: Writes::new(),
+            is_deriving: false,
+            unlogged: BTreeSet::new(),
+            envelopes: Recent::default(),
+        }
     }
 
     /// Stages a record, and says where in the log it will lie.
@@ -312,10 +322,11 @@ impl Tables {
     }
 
     pub(crate) fn signed_at(&self, position: u64) -> Result<Signed> {
-        match self.store.log.read(position)? {
-            Record::Article(signed) | Record::Cell(signed) => Ok(signed),
+        let log = &self.store.log;
+        self.envelopes.get(log, position, || match log.read(position)? {
+            Record::Article(signed) | Record::Cell(signed) => Ok((signed.clone(), signed.0.len())),
             _ => Err(dangling()),
-        }
+        })
     }
 
     fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use creatura_ledger::checkpoint::{Cursor, Lead, Standing, Topic, Update};
 use creatura_ledger::files::Stock;
 use creatura_ledger::fleet::{BadTicket, Incarnation};
-use creatura_ledger::sync::{Branch, Outline, Page, Want};
+use creatura_ledger::sync::{Batch, Branch, Level, Outline, Page, Want};
 use creatura_ledger::trust::{JoinRequest, Membership, NodeKey, Purpose, Signed};
 use creatura_ledger::{Blob, Digest, Flaw, FleetId, Identity, Timestamp, VesselId, codec};
 use serde::de::DeserializeOwned;
@@ -132,6 +132,11 @@ pub(crate) enum Op {
     },
     /// Asks a hub how its checkpoint stands, once it has taken this update.
     Checkpoint(Option<Update>),
+    /// Gives all that the sender has gained since the two were level, and asks for the reverse.
+    Swap {
+        page: Page,
+        since: StoreState,
+    },
 }
 
 /// What the receiver of a `Compare` should do about entries that only the sender has.
@@ -165,6 +170,8 @@ pub(crate) enum Reply {
     Led(Option<Lead>),
     /// `None` if it did not take the update.
     Checkpoint(Option<Standing>),
+    /// With how many entries were new, once they are flushed. `None` if the frontiers must be compared.
+    Swapped(Option<(u64, Batch)>),
 }
 
 /// Why a peer did not serve a request.
@@ -259,5 +266,5 @@ pub(crate) struct StoreState {
     /// Random for each start.
     pub(crate) life: u64,
     pub(crate) arrivals_at_start: u64,
-    pub(crate) arrivals: u64,
+    pub(crate) level: Level,
 }

@@ -10,7 +10,7 @@ use creatura_mesh::Now;
 
 /// How often it checks that watched processes live, unless a heartbeat is due sooner.
 const WATCH_INTERVAL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(200)];
-/// The least time between two looks at its claims, and how much each process that is watched, or
+/// The least time between two looks at its claims or their processes, and how much each process that is watched, or
 /// each claim that is in doubt, adds to the wait for the next look at all of those.
 const TEND_GAP: Duration = Duration::from_millis(50);
 const GAP_PER_CLAIM: Duration = Duration::from_millis(1);
@@ -78,7 +78,7 @@ impl Upkeep {
             let lives = |process| if probes { lives(process) } else { Some(true) };
             let watched = board.tend_watches(me, lives, now.wall)?;
             if probes {
-                self.probe_at = now.steady + gap_for(watched.processes);
+                self.probe_at = now.steady + gap_for(watched.processes).max(TEND_GAP);
             }
             let longest = WATCH_INTERVAL[1].max(self.probe_at.saturating_sub(now.steady));
             self.watch_at =

@@ -18,7 +18,7 @@ use crate::{Error, Result, files, machine};
 
 /// After a failure a worker holds back, so that a healthy one gets the next attempt.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
-/// Names that file.
+/// Names the file in which a command finds its task.
 pub(super) const TASK_VARIABLE: &str = "CREATURA_TASK";
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
@@ -119,6 +119,8 @@ pub struct Worker {
     pub signals: Signals,
     /// At a terminal, job control works only for the group that the shell made.
     shares_group: bool,
+    /// That of the last command, if it has stayed. Starting one takes longer than a short job.
+    idle_guard: Option<Guard>,
 }
 
 impl Client {
@@ -128,7 +130,14 @@ impl Client {
         let signals = Signals::new().map_err(Error::other)?;
         let shares_group = std::fs::File::open("/dev/tty").is_ok();
         let client = self.in_this_process();
-        Ok(Worker { client, request: request.kept(true), job, signals, shares_group })
+        Ok(Worker {
+            client,
+            request: request.kept(true),
+            job,
+            signals,
+            shares_group,
+            idle_guard: None,
+        })
     }
 }
 
@@ -138,7 +147,8 @@ impl Worker {
         self.client.session = Some(machine::fresh_session());
         // It gets ready while the witnesses are asked.
         let unguarded = |why| Error::other(format!("can't start the command's guard: {why}"));
-        let mut guard = self.guard().map_err(unguarded)?;
+        let mut guard =
+            self.idle_guard.take().map_or_else(|| self.guard(), Ok).map_err(unguarded)?;
         let answer = self.insist(&mut notify, |worker, notify| {
             let on_wait = |denial: &Denial| notify(Notice::Waiting(denial));
             worker.client.ask(&worker.request, Some(&mut worker.signals), on_wait).block_on()
@@ -154,6 +164,7 @@ impl Worker {
             None => self.supervise(&mut guard, &held),
         };
         let closed = self.insist(&mut notify, |_, _| held.close(ending.closing()).block_on());
+        self.idle_guard = Some(guard).filter(Guard::is_idle);
         Ok(Ok(Attempt { held, ending, closed }))
     }
 
@@ -198,7 +209,10 @@ impl Worker {
         command.args(&self.job.command[1..]);
         command.envs(self.client.home().map(|home| ("CREATURA_HOME", home.path())));
         let outputs = [Stdio::inherit(), Stdio::inherit()];
-        Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)
+        let mut guard =
+            Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)?;
+        guard.stays = self.job.repeats;
+        Ok(guard)
     }
 
     /// On a full disk the command should still run.
@@ -215,7 +229,13 @@ impl Worker {
         variables.extend(
             file.iter().map(|it| (TASK_VARIABLE.to_owned(), it.to_string_lossy().into_owned())),
         );
-        let started = held.guard(|deadline| guard.start(io::stdin().as_fd(), variables, deadline));
+        let started = held.guard(|deadline| {
+            // It may have been killed during a long wait for work.
+            if guard.has_ended() {
+                *guard = self.guard()?;
+            }
+            guard.start(io::stdin().as_fd(), variables, deadline)
+        });
         match started.map(|handle| self.signals.follow(guard, &handle, self.shares_group)) {
             Ok(End::Exited(status)) => match status.code() {
                 Some(code) => Ending::Exited(code as u8),

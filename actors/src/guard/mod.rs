@@ -1,4 +1,4 @@
-//! The guard: a process of its own, which runs one command and ends all of that command's processes
+//! The guard: a process of its own, which runs a command and ends all of that command's processes
 //! by a deadline. So the deadline holds while the node is frozen, and while the process that keeps
 //! the claim is suspended or dead.
 //!
@@ -16,7 +16,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::Signal;
@@ -36,6 +36,7 @@ enum ToGuard {
         variables: Vec<(String, String)>,
         deadline: Option<Deadline>,
         shares_group: bool,
+        stays: bool,
     },
     Deadline(Deadline),
     Stop,
@@ -50,6 +51,8 @@ enum FromGuard {
     Unstarted(Option<i32>),
     /// With the wait status, unless it was stopped.
     Ended(Option<i32>),
+    /// The command has succeeded and left nothing running, and can be started again.
+    Idle,
 }
 
 /// How a command ended. Unless it succeeded, none of its processes is left.
@@ -65,15 +68,20 @@ pub enum End {
 pub struct Guard {
     process: Child,
     reports: BufReader<UnixStream>,
-    handle: GuardHandle,
+    /// That of the command's last start.
+    handle: Option<GuardHandle>,
     shares_group: bool,
+    /// Whether it is to wait for another start, where it can.
+    pub stays: bool,
+    is_idle: bool,
+    trace: Option<Trace>,
     /// The command's processes, in case the guard itself is killed.
     tree: Option<Tree>,
 }
 
-/// Gives a guard orders, from any thread. One that has ended ignores them.
+/// Gives a guard orders, from any thread. Once the command has ended they are dropped.
 #[derive(Clone)]
-pub struct GuardHandle(Arc<Mutex<UnixStream>>);
+pub struct GuardHandle(Arc<Mutex<Option<UnixStream>>>);
 
 impl GuardHandle {
     /// Replaces its deadline.
@@ -92,7 +100,11 @@ impl GuardHandle {
     }
 
     fn send(&self, order: &ToGuard) {
-        send(&self.0.lock().unwrap_or_else(PoisonError::into_inner), order);
+        self.socket().iter().for_each(|socket| send(socket, order));
+    }
+
+    fn socket(&self) -> MutexGuard<'_, Option<UnixStream>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -124,13 +136,21 @@ impl Guard {
         let [stdout, stderr] = outputs;
         guard.env(serve::LOCK_VARIABLE, lock);
         guard.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
-        let handle = GuardHandle(Arc::new(Mutex::new(ours.try_clone()?)));
-        let process = guard.spawn()?;
-        Ok(Self { process, reports: BufReader::new(ours), handle, shares_group, tree: None })
+        let (process, reports) = (guard.spawn()?, BufReader::new(ours));
+        Ok(Self {
+            trace: machine::process(process.id()).map(|guard| Trace { guard, command: None }),
+            process,
+            reports,
+            handle: None,
+            shares_group,
+            stays: false,
+            is_idle: false,
+            tree: None,
+        })
     }
 
     /// Starts the command, with more `variables`, unless its deadline has come. Fails as starting
-    /// it directly would.
+    /// it directly would. Each start has the first one's `stdin`.
     pub fn start(
         &mut self,
         stdin: BorrowedFd<'_>,
@@ -141,13 +161,21 @@ impl Guard {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&fds));
-        sendmsg(self.reports.get_ref(), &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-        let trace = machine::process(self.process.id()).map(|guard| Trace { guard, command: None });
-        self.handle.send(&ToGuard::Start { variables, deadline, shares_group: self.shares_group });
+        let socket = self.reports.get_ref().try_clone()?;
+        if !std::mem::take(&mut self.is_idle) {
+            sendmsg(&socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+        }
+        let handle = self.handle.insert(GuardHandle(Arc::new(Mutex::new(Some(socket))))).clone();
+        handle.send(&ToGuard::Start {
+            variables,
+            deadline,
+            shares_group: self.shares_group,
+            stays: self.stays,
+        });
         match receive(&mut self.reports) {
             Some(FromGuard::Started(pid)) => {
                 let tree = Tree::of_command(pid, self.shares_group).unwrap_or_default();
-                self.tree = Some(trace.into_iter().fold(tree, Tree::with));
+                self.tree = Some(self.trace.into_iter().fold(tree, Tree::with));
             }
             Some(FromGuard::Ended(_)) => {}
             Some(FromGuard::Unstarted(Some(code))) => {
@@ -155,17 +183,29 @@ impl Guard {
             }
             _ => return Err(io::Error::other("its guard did not start it")),
         }
-        Ok(self.handle.clone())
+        Ok(handle)
     }
 
-    /// Whether [`Guard::wait`] would return at once.
+    /// Whether it has stayed after the command's end, so that it can start that again.
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
+    /// Whether its own process has ended.
     pub fn has_ended(&mut self) -> bool {
         !matches!(self.process.try_wait(), Ok(None))
     }
 
-    /// Waits for the command's end. Call it once.
+    /// Waits for the command's end. Call it once for each start.
     pub fn wait(&mut self) -> End {
-        match (receive(&mut self.reports), self.tree.take()) {
+        let report = receive(&mut self.reports);
+        // A late order must not reach the next run.
+        self.handle.take().inspect(|handle| *handle.socket() = None);
+        match (report, self.tree.take()) {
+            (Some(FromGuard::Idle), _) => {
+                self.is_idle = true;
+                return End::Exited(ExitStatus::default());
+            }
             (Some(FromGuard::Ended(Some(raw))), _) => {
                 return End::Exited(ExitStatus::from_raw(raw));
             }

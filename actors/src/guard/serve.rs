@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
-use rustix::process::{Signal, WaitOptions, setpgid, wait};
+use rustix::process::{Signal, WaitOptions, getpgrp, setpgid, wait};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::{FromGuard, ToGuard, Trace, Tree, receive, send};
@@ -27,18 +27,20 @@ use crate::machine;
 pub(super) const LOCK_VARIABLE: &str = "CREATURA_GUARD_LOCK";
 /// How often it looks at the clock, since a wait does not count suspend.
 const TICK: Duration = Duration::from_millis(100);
+/// Of each note in a lock, so that it replaces the last.
+const NOTE_BYTES: usize = 256;
 /// Whether the system hands it the command's orphans.
 const ADOPTS: bool = cfg!(target_os = "linux");
 
 enum Event {
     /// `None` once whoever started it has gone.
     ToGuard(Option<ToGuard>),
-    /// The command's own process has ended, with this wait status.
-    Exited(i32),
+    /// The command's own process has ended, with this wait status; and whether no child is left.
+    Exited(i32, bool),
     Childless,
 }
 
-/// Guards the command in this process's arguments, and returns when that is over.
+/// Guards the command in this process's arguments, as often as it is to run.
 pub fn serve() -> io::Result<()> {
     // What is sent to a whole group or service is for the command. A handler, unlike an ignored
     // signal, is not passed on to that.
@@ -47,52 +49,64 @@ pub fn serve() -> io::Result<()> {
     }
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let parent = parent_id();
+    let (parent, group) = (parent_id(), getpgrp());
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let lock = std::env::var_os(LOCK_VARIABLE).and_then(|path| Lock::take(path.into()));
-    let (stdin, mut orders) = (receive_input(&socket)?, BufReader::new(socket.try_clone()?));
-    let (Some(stdin), Some(ToGuard::Start { variables, deadline, shares_group })) =
-        (stdin, receive(&mut orders))
-    else {
-        return Ok(());
-    };
-    if parent_id() != parent || deadline.is_some_and(|it| it.term <= machine::uptime().elapsed) {
-        send(&socket, &FromGuard::Ended(None));
-        return Ok(());
-    }
-    let mut words = std::env::args_os().skip(1);
-    let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).env_remove(LOCK_VARIABLE).envs(variables).stdin(stdin);
-    (!shares_group).then(|| command.process_group(0));
-    let trace = Trace { guard: machine::this_process(), command: None };
-    command.envs([trace.variable()]);
-    lock.iter().for_each(|it| it.note(trace));
-    let started = creatura_agent::contract::spawn(&mut command).map(|child| child.id() as i32);
-    drop(command);
-    let report = |error: &io::Error| send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
-    let Ok(pid) = started.inspect_err(report) else { return Ok(()) };
-    lock.iter().for_each(|it| it.note(Trace { command: machine::process(pid as u32), ..trace }));
-    // Ctrl-Z must stop the command, and not its deadline.
-    _ = setpgid(None, None);
-    send(&socket, &FromGuard::Started(pid));
-
-    let (sender, events) = mpsc::channel();
-    let reaped = sender.clone();
-    std::thread::spawn(move || reap(pid, &reaped));
+    let Some(stdin) = receive_input(&socket)? else { return Ok(()) };
+    let ((sender, events), mut orders) = (mpsc::channel(), BufReader::new(socket.try_clone()?));
+    let heard = sender.clone();
     std::thread::spawn(move || {
         while let Some(order) = receive(&mut orders) {
-            _ = sender.send(Event::ToGuard(Some(order)));
+            _ = heard.send(Event::ToGuard(Some(order)));
         }
-        _ = sender.send(Event::ToGuard(None));
+        _ = heard.send(Event::ToGuard(None));
     });
-    let tree = Tree::of_command(pid, shares_group).map(Tree::below_this_process);
-    let status = tree.and_then(|tree| follow(tree, deadline, &events));
-    send(&socket, &FromGuard::Ended(status));
+    let trace = Trace { guard: machine::this_process(), command: None };
+    while let Ok(Event::ToGuard(Some(order))) = events.recv() {
+        // Any other was meant for the run before.
+        let ToGuard::Start { variables, deadline, shares_group, stays } = order else { continue };
+        if parent_id() != parent || deadline.is_some_and(|it| it.term <= machine::uptime().elapsed)
+        {
+            send(&socket, &FromGuard::Ended(None));
+            break;
+        }
+        let mut words = std::env::args_os().skip(1);
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).env_remove(LOCK_VARIABLE).envs(variables).stdin(stdin.try_clone()?);
+        command.process_group(if shares_group { group.as_raw_pid() } else { 0 });
+        command.envs([trace.variable()]);
+        lock.iter().for_each(|it| it.note(trace));
+        let started = creatura_agent::contract::spawn(&mut command).map(|child| child.id() as i32);
+        drop(command);
+        let report = |error: &io::Error| send(&socket, &FromGuard::Unstarted(error.raw_os_error()));
+        let Ok(pid) = started.inspect_err(report) else { break };
+        lock.iter()
+            .for_each(|it| it.note(Trace { command: machine::process(pid as u32), ..trace }));
+        // Ctrl-Z must stop the command, and not its deadline.
+        _ = setpgid(None, None);
+        send(&socket, &FromGuard::Started(pid));
+
+        let reaped = sender.clone();
+        std::thread::spawn(move || reap(pid, &reaped));
+        let tree = Tree::of_command(pid, shares_group).map(Tree::below_this_process);
+        match tree.map_or(FromGuard::Ended(None), |tree| follow(tree, deadline, stays, &events)) {
+            FromGuard::Idle => send(&socket, &FromGuard::Idle),
+            last => {
+                send(&socket, &last);
+                break;
+            }
+        }
+    }
     Ok(())
 }
 
-/// Gives the command's wait status, unless it had to be stopped.
-fn follow(mut tree: Tree, mut given: Option<Deadline>, events: &Receiver<Event>) -> Option<i32> {
+/// Gives the report of the command's end.
+fn follow(
+    mut tree: Tree,
+    mut given: Option<Deadline>,
+    stays: bool,
+    events: &Receiver<Event>,
+) -> FromGuard {
     let (mut status, mut ordered) = (None, None::<Deadline>);
     let (mut is_interrupted, mut is_childless, mut is_termed, mut was_stopped) =
         (false, false, false, false);
@@ -122,15 +136,19 @@ fn follow(mut tree: Tree, mut given: Option<Deadline>, events: &Receiver<Event>)
             }
             Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(from_now)),
             Ok(Event::ToGuard(None)) => ordered = Some(Deadline { term: now, kill: now }),
-            // What a command that succeeds leaves running, it means to.
-            Ok(Event::Exited(0)) if !is_termed && !is_interrupted => return Some(0),
-            Ok(Event::Exited(raw)) => (status, ordered) = (Some(raw), ordered.or(Some(from_now))),
+            // What a command that succeeds leaves running, it means to. That must not pass for the next one's.
+            Ok(Event::Exited(0, is_last)) if !is_termed && !is_interrupted => {
+                let goes_on = stays && ADOPTS && is_last && ordered.is_none();
+                return if goes_on { FromGuard::Idle } else { FromGuard::Ended(Some(0)) };
+            }
+            Ok(Event::Exited(raw, is_last)) => {
+                (status, ordered, is_childless) = (Some(raw), ordered.or(Some(from_now)), is_last);
+            }
             Ok(Event::Childless) => is_childless = true,
-            Err(mpsc::RecvTimeoutError::Disconnected) => std::thread::sleep(TICK),
             Err(_) => {}
         }
         if (ADOPTS || tree.is_empty()) && is_childless {
-            return status.filter(|_| !was_stopped);
+            return FromGuard::Ended(status.filter(|_| !was_stopped));
         }
     }
 }
@@ -139,7 +157,11 @@ fn reap(command: i32, events: &Sender<Event>) {
     loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid.as_raw_pid() == command => {
-                _ = events.send(Event::Exited(status.as_raw()));
+                let is_last = matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD));
+                _ = events.send(Event::Exited(status.as_raw(), is_last));
+                if is_last {
+                    return;
+                }
             }
             Ok(_) | Err(Errno::INTR) => {}
             Err(_) => break,
@@ -177,9 +199,9 @@ impl Lock {
         file.lock_shared().ok().map(|()| Self { path, file })
     }
 
-    /// Each note is longer than the last, and so replaces it.
     fn note(&self, trace: Trace) {
-        _ = serde_json::to_vec(&trace).map(|it| self.file.write_all_at(&it, 0));
+        let padded = serde_json::to_string(&trace).map(|it| format!("{it:NOTE_BYTES$}"));
+        _ = padded.map(|it| self.file.write_all_at(it.as_bytes(), 0));
     }
 }
 

@@ -59,7 +59,7 @@ impl Tree {
 
     /// For the guard: all of its descendants count.
     pub(super) fn below_this_process(mut self) -> Self {
-        self.known.extend(machine::process(std::process::id()).map(|it| (it.pid, it)));
+        self.known.insert(std::process::id(), machine::this_process());
         self
     }
 

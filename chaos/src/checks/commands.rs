@@ -15,6 +15,8 @@ pub(crate) struct Commands {
     generations: BTreeMap<String, u64>,
     /// Keys whose `run` was told that a majority has its release.
     pub(crate) finished: BTreeSet<String>,
+    /// Keys on which a home has lost a claim, by a backup that knows of no other node.
+    pub(super) forgotten: BTreeSet<String>,
     /// Commands that started while one winner was promised.
     pub(crate) started: u64,
 }
@@ -22,7 +24,7 @@ pub(crate) struct Commands {
 impl Record {
     pub(crate) fn command_starts(&mut self, me: usize, own: &ClaimView, again: bool) -> Verdict {
         let (key, generation) = (own.work.key.as_str(), own.generation);
-        let is_promised = self.is_promised();
+        let is_promised = self.is_promised() && !self.commands.forgotten.contains(key);
         let (commands, who) = (&mut self.commands, &self.names[me]);
         let last = commands.generations.insert(key.to_owned(), generation);
         let alive = commands.alive.entry(key.to_owned()).or_default();

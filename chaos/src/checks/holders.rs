@@ -62,10 +62,11 @@ impl Holders {
         }
     }
 
-    /// The only node of a fleet was put back to a backup, so no disk has this claim of its own.
-    pub(super) fn forget(&mut self, machine: usize, id: EntryId) {
-        let own = self.claims.get_mut(&id).filter(|made| made.machine == machine);
-        own.into_iter().for_each(|made| made.is_given_up = true);
+    /// A home has lost this entry, and knows of no node to ask for it. Gives the key, if it is a claim.
+    pub(super) fn forget(&mut self, id: EntryId) -> Option<String> {
+        let made = self.claims.get_mut(&id)?;
+        made.is_given_up = true;
+        Some(made.claim.work.key.to_string())
     }
 
     /// Whether any release of it has been written.

@@ -77,14 +77,15 @@ impl Record {
             Some(since) if *since < now => {
                 Check::Revocation.fails(what("and knows that it is revoked"))
             }
-            _ if self.writings.admitted.contains(&peer) => Ok(()),
+            _ if self.writings.admitted.values().any(|it| *it == peer) => Ok(()),
             _ => Check::Secrecy.fails(what("which nobody endorsed")),
         }
     }
 
     /// All that honest machines have sent but files, for each entry or article and each machine.
     pub(crate) fn bytes_per_entry(&self) -> u64 {
-        self.traffic.bytes / (self.count() * self.writings.admitted.len() as u64).max(1)
+        let nodes = BTreeSet::from_iter(self.writings.admitted.values()).len();
+        self.traffic.bytes / (self.count() * nodes as u64).max(1)
     }
 
     pub(crate) fn check_budget(&self, budget: u64, now: Duration) -> Verdict {

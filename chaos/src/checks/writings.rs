@@ -35,8 +35,8 @@ pub(super) struct Writings {
     /// What was acknowledged, or flushed by its honest author.
     owed: Ids,
     destroyed: Ids,
-    /// Vessels and hubs that the owner has let in.
-    pub(super) admitted: BTreeSet<VesselId>,
+    /// By article: the vessel or the hub that it lets in.
+    pub(super) admitted: BTreeMap<Digest, VesselId>,
     /// By machine and revoked node: since when that is on its disk.
     pub(super) known: BTreeMap<(usize, VesselId), Duration>,
 }
@@ -125,10 +125,12 @@ impl Record {
             article.peek(Purpose::Article, self.owner.fleet()).ok()?;
         let mut revokes = None;
         match kind.as_str() {
-            "endorsement" => _ = self.writings.admitted.insert(VesselId(*content.first_chunk()?)),
+            "endorsement" => {
+                _ = self.writings.admitted.insert(article.hash(), VesselId(*content.first_chunk()?))
+            }
             "hub" => {
                 let (hub, _): (Contact, Timestamp) = codec::decode(&content)?;
-                self.writings.admitted.insert(hub.vessel);
+                self.writings.admitted.insert(article.hash(), hub.vessel);
             }
             "revocation" => {
                 let (node, _, _, _, tips): (_, Digest, Timestamp, String, _) =
@@ -173,8 +175,10 @@ impl Record {
         let left = BTreeSet::from_iter(left.flat_map(ids_on));
         self.writings.destroyed.extend(ids_on(old).difference(&left));
         let kept = ids_on(new);
-        if self.machines.iter().any(|(id, index)| *index == me && self.is_alone(*id)) {
-            ids_on(old).difference(&kept).for_each(|id| self.holders.forget(me, EntryId(id.0)));
+        if self.machines.iter().any(|(id, index)| *index == me && self.is_alone(*id, &kept)) {
+            let lost = ids_on(old);
+            let keys = lost.difference(&kept).filter_map(|id| self.holders.forget(EntryId(id.0)));
+            self.commands.forgotten.extend(keys);
         }
         let revoked = BTreeSet::from_iter(self.revocations(&kept).map(|(node, _)| *node));
         self.writings.known.retain(|(machine, node), _| *machine != me || revoked.contains(node));
@@ -191,9 +195,12 @@ impl Record {
         self.writings.written.keys().copied().collect()
     }
 
-    /// Whether every other node that the owner has let in is revoked.
-    fn is_alone(&self, me: VesselId) -> bool {
-        self.writings.admitted.iter().all(|node| *node == me || self.is_revoked(*node))
+    /// Whether, by a disk that has `held` these, `me` is its fleet's only node.
+    fn is_alone(&self, me: VesselId, held: &Ids) -> bool {
+        let mut nodes =
+            BTreeSet::from_iter(held.iter().filter_map(|id| self.writings.admitted.get(id)));
+        self.revocations(held).for_each(|(node, _)| _ = nodes.remove(node));
+        nodes == [&me].into()
     }
 
     /// Entries and articles that were ever written.

@@ -6,7 +6,7 @@ use creatura_ledger::{Blob, Digest, Place, Timestamp, codec};
 use rand::RngExt;
 
 use crate::fault::{Defect, Fault};
-use crate::wire::{self, AnswerHead, EntryHead, refusal, reply};
+use crate::wire::{self, AnswerHead, EntryHead, Swapped, refusal, reply};
 use crate::world::WorldState;
 
 impl WorldState {
@@ -23,6 +23,15 @@ impl WorldState {
         let lie = if let Some(outlines) = compared {
             outlines.iter().flatten().next()?;
             wire::answer(&key, fleet, to, &(reply::COMPARED, vec![None::<Outline>; outlines.len()]))
+        } else if let Some(Some((new, batch))) = wire::fields::<Swapped>(&body, reply::SWAPPED) {
+            let spoilt =
+                if agrees { None } else { self.spoil(me, Page { batch, more: Vec::new() }) };
+            wire::answer(
+                &key,
+                fleet,
+                to,
+                &(reply::SWAPPED, Some((new, spoilt.unwrap_or_default().batch))),
+            )
         } else if agrees {
             return None;
         } else if let Some(page) = wire::fields(&body, reply::PULLED) {

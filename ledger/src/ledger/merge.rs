@@ -37,6 +37,11 @@ pub struct Merged {
 }
 
 impl Merged {
+    /// Whether all of the batch is now in the ledger.
+    pub fn is_plain(&self) -> bool {
+        self.void == 0 && self.refused.total() == 0
+    }
+
     /// Adds the outcome of a later batch.
     pub fn add(&mut self, later: &Self) {
         self.entries += later.entries;

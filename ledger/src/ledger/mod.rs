@@ -18,6 +18,7 @@ mod replay;
 mod resettle;
 pub(crate) mod revocation;
 mod salvage;
+pub(crate) mod swap;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 pub mod view;
@@ -26,12 +27,12 @@ pub(crate) mod weighing;
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
 
-use crate::store::{Bookmark, Moment, Result, Store, StoreError};
+use crate::store::{Bookmark, Moment, Recent, Result, Store, StoreError};
 use crate::tables::{Table, Tables};
 use crate::view::{Cursors, View};
 use crate::{
-    ArticleId, Branch, CellId, Digest, FleetId, Frontier, Incarnation, Item, Mark, OwnerId, Place,
-    Timestamp, Uptime, Want,
+    ArticleId, Branch, CellId, Digest, Entry, FleetId, Frontier, Incarnation, Item, Mark, OwnerId,
+    Place, Timestamp, Uptime, Want,
 };
 
 /// Such a step takes some tens of milliseconds.
@@ -62,6 +63,7 @@ pub struct Ledger {
     /// What the transaction in progress has done.
     staged: Staged,
     changes: Changes,
+    recent: Recent<Entry>,
 }
 
 #[derive(Default)]
@@ -137,6 +139,7 @@ impl Ledger {
             arrivals: 0,
             staged: Staged::default(),
             changes: Changes::default(),
+            recent: Recent::default(),
         };
         match ledger.load(views) {
             Err(StoreError::BadIndex) => ledger.rebuild(views)?,

@@ -143,10 +143,12 @@ impl Ledger {
     }
 
     pub(super) fn entry_at(&self, position: u64) -> Result<Entry> {
-        let Record::Entry(raw) = self.tables.store.log.read(position)? else {
-            return Err(tables::dangling());
-        };
-        self.stored_entry(raw, position)
+        let log = &self.tables.store.log;
+        self.recent.get(log, position, || {
+            let Record::Entry(raw) = log.read(position)? else { return Err(tables::dangling()) };
+            let bytes = raw.size();
+            Ok((self.stored_entry(raw, position)?, bytes))
+        })
     }
 
     pub(super) fn stored_entry(&self, raw: RawEntry, position: u64) -> Result<Entry> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::Result;
 use crate::tables::{self, Table};
-use crate::{ArticleId, Batch, CellId, Ledger, Place, Signed};
+use crate::{ArticleId, Batch, CellId, Entry, Ledger, Place, Signed};
 
 /// How many gaps below an offered entry are asked for with it.
 const GAPS_PER_ITEM_MAX: usize = 4;
@@ -150,6 +150,12 @@ impl Packer {
             return Ok(None);
         }
         let Some(entry) = ledger.find(place)? else { return Ok(None) };
+        let parent = entry.parent();
+        self.add(ledger, entry).map(|()| parent)
+    }
+
+    pub(super) fn add(&mut self, ledger: &Ledger, entry: Entry) -> Result<()> {
+        let place = entry.place();
         self.places.insert(place);
         if self.cells.insert(place.cell) {
             let (cell, signed) = ledger.cell(place.cell)?.ok_or_else(tables::dangling)?;
@@ -157,9 +163,8 @@ impl Packer {
             self.bytes += signed.0.len();
             self.batch.cells.push(signed);
         }
-        let parent = entry.parent();
         self.bytes += entry.raw.size();
         self.batch.entries.push(entry.raw);
-        Ok(parent)
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod format_2;
 mod index;
 mod log;
 mod memory;
+mod recent;
 mod record;
 mod space;
 mod tree;
@@ -22,6 +23,7 @@ pub use index::{Index, KeyRange, Row, Rows, Writes};
 pub(crate) use log::{Bookmark, Log, Transaction};
 pub use log::{HEADING_BYTES, LogFile};
 pub use memory::MemoryDisk;
+pub(crate) use recent::Recent;
 pub use record::{Moment, Record};
 
 use crate::{OwnerId, codec};

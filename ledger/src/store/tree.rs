@@ -75,7 +75,7 @@ fn rank(node: &Node, key: &[u8]) -> usize {
     node.partition_point(|row| *row.0 < *key)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Leaf {
     rows: Node,
     /// The last key of the leaf before it.
@@ -83,16 +83,30 @@ struct Leaf {
     has_next: bool,
 }
 
+impl Leaf {
+    fn is_for(&self, key: &[u8]) -> bool {
+        self.after.as_ref().is_none_or(|after| **after < *key)
+            && (!self.has_next || self.rows.last().is_some_and(|last| *key <= *last.0))
+    }
+}
+
 pub(super) struct Tree<S> {
     shelf: S,
     head: Head,
     cache: RefCell<HashMap<Spot, Node>>,
+    /// By a key's first byte, the leaf that was last found. Most tables are small, or are read at one end.
+    fingers: RefCell<Vec<Option<Leaf>>>,
 }
 
 impl<S: Shelf> Tree<S> {
     pub(super) fn open(shelf: S) -> Self {
         let head = shelf.get(Spot::Head).ok().flatten().and_then(|bytes| codec::decode(&bytes));
-        Self { shelf, head: head.unwrap_or_default(), cache: RefCell::default() }
+        Self {
+            shelf,
+            head: head.unwrap_or_default(),
+            cache: RefCell::default(),
+            fingers: RefCell::default(),
+        }
     }
 
     fn node(&self, link: Link) -> Result<Node> {
@@ -122,6 +136,16 @@ impl<S: Shelf> Tree<S> {
 
     /// The first leaf that does not end before `key`, or else the last.
     fn leaf(&self, key: Option<&[u8]>) -> Result<Leaf> {
+        let Some(key @ [table, ..]) = key else { return self.descend(key) };
+        let mut fingers = self.fingers.borrow_mut();
+        fingers.resize(1 << u8::BITS, None);
+        match &mut fingers[usize::from(*table)] {
+            Some(leaf) if leaf.is_for(key) => Ok(leaf.clone()),
+            finger => Ok(finger.insert(self.descend(Some(key))?).clone()),
+        }
+    }
+
+    fn descend(&self, key: Option<&[u8]>) -> Result<Leaf> {
         let Some(root) = self.head.root else { return Ok(Leaf::default()) };
         let mut found = Leaf { rows: self.node(root)?, after: None, has_next: false };
         for _ in 0..self.head.height {
@@ -228,6 +252,7 @@ impl<S: Shelf> Index for Tree<S> {
     }
 
     fn apply(&mut self, writes: &Writes) -> Result<()> {
+        self.fingers.get_mut().clear();
         let Head { root, mut height, .. } = self.head;
         let mut out = Packer { head: self.head.clone(), writes: Vec::new(), replaced: Vec::new() };
         let mut top = self.rewrite(root, height, &Vec::from_iter(writes), &mut out)?;
@@ -254,6 +279,7 @@ impl<S: Shelf> Index for Tree<S> {
 
     fn clear(&mut self) {
         self.cache.get_mut().clear();
+        self.fingers.get_mut().clear();
         self.head = Head::default();
         self.shelf.clear();
     }

@@ -1,5 +1,8 @@
 //! What passes between the owner and a machine that joins, and the identity that results.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use serde::{Deserialize, Serialize};
 
 use super::charter::Content;
@@ -10,6 +13,7 @@ use crate::{
 
 /// A machine that asks by file knows no fleet yet. No owner's key hashes to this.
 const NO_FLEET: FleetId = FleetId([0; 32]);
+const CELLS_KEPT_MAX: usize = 64;
 
 /// Where a node may be reached. Only the network driver reads the addresses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +130,8 @@ pub struct Identity {
     article: Article,
     name: Name,
     owner_key: Option<OwnerKey>,
+    /// Deriving a cell takes as long as two signatures.
+    cells: Arc<Mutex<BTreeMap<Name, CellKey>>>,
 }
 
 impl Identity {
@@ -135,7 +141,14 @@ impl Identity {
         let endorsement =
             Endorsement { vessel: keys.id(), seal, runner: false, name: name.clone(), time };
         let article = Article::new(&owner, Content::Endorsement(endorsement));
-        Self { keys, owner: owner.id(), article, name, owner_key: Some(owner) }
+        Self {
+            keys,
+            owner: owner.id(),
+            article,
+            name,
+            owner_key: Some(owner),
+            cells: Arc::default(),
+        }
     }
 
     /// Checks that `membership` endorses `keys`.
@@ -146,7 +159,14 @@ impl Identity {
         if vessel != keys.id() {
             return Err(BadMembership::OtherKey(name));
         }
-        Ok(Self { keys, owner: membership.owner, article, name, owner_key: None })
+        Ok(Self {
+            keys,
+            owner: membership.owner,
+            article,
+            name,
+            owner_key: None,
+            cells: Arc::default(),
+        })
     }
 
     /// What this vessel hands to a machine for which it has made `endorsement`. `hubs` are the
@@ -213,6 +233,10 @@ impl Identity {
 
     /// This vessel's cell of that name.
     pub fn cell(&self, name: &Name) -> CellKey {
-        self.keys.cell(self.fleet(), name)
+        let mut cells = self.cells.lock().unwrap_or_else(PoisonError::into_inner);
+        if cells.len() >= CELLS_KEPT_MAX {
+            cells.clear();
+        }
+        cells.entry(name.clone()).or_insert_with(|| self.keys.cell(self.fleet(), name)).clone()
     }
 }

@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::trust::{Article, Purpose};
 use creatura_ledger::{Blob, Digest, Flaw, VesselId, codec};
 use rand::RngExt;
@@ -15,7 +14,7 @@ use super::{Context, Failure, Now, Shared};
 use crate::Command;
 use crate::wire::{
     self, Answer, AnswerHead, Envelope, Epoch, FRAME_BYTES_MAX, Op, PAGE_BYTES_MAX, Refusal, Reply,
-    Request, RequestHead,
+    Request, RequestHead, StoreState,
 };
 
 /// The least wait before a request is sent again, and the least when it moves a large page.
@@ -43,7 +42,7 @@ pub(super) struct Caller {
     peer: VesselId,
     /// Known once the peer has shown who it is.
     pub(super) epoch: Option<Epoch>,
-    round_trip: Duration,
+    pub(super) round_trip: Duration,
     /// How much to move in one request.
     pub(super) page_bytes: usize,
     /// Whether the last exchange moved a page of the largest size, quickly.
@@ -54,7 +53,7 @@ pub(super) struct Caller {
 }
 
 /// The lane of a request, its reply, and the store that gave that.
-type Answered = (Lane, Reply, Option<Incarnation>);
+type Answered = (Lane, Reply, Option<StoreState>);
 
 /// A request that has no answer yet.
 struct Exchange {
@@ -200,7 +199,7 @@ impl Caller {
         });
         let Some((lane, exchange, sent)) = awaited else { return Ok(None) };
         answer.check(self.peer, head.body)?;
-        let incarnation = head.store.and_then(|it| shared.remember(self.peer, it, &answer.head));
+        let store = head.store.and_then(|it| shared.remember(self.peer, it, &answer.head));
 
         match codec::decode(&answer.body).ok_or(Flaw::Malformed)? {
             Reply::Refused(Refusal::Epoch { epoch, endorsement })
@@ -239,7 +238,7 @@ impl Caller {
                 let moved = exchange.body.len().max(answer.body.len());
                 self.cancel(shared, lane);
                 self.pace(now.steady.saturating_sub(sent), moved);
-                Ok(Some((lane, reply, incarnation)))
+                Ok(Some((lane, reply, store)))
             }
         }
     }

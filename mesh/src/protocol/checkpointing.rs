@@ -19,7 +19,7 @@ pub(super) fn is_due(
     now: Duration,
 ) -> bool {
     last.is_none_or(|(then, at)| {
-        let gained = held.arrivals.saturating_sub(then.arrivals);
+        let gained = held.level.arrivals.saturating_sub(then.level.arrivals);
         then.life != held.life || gained >= LOOK_ENTRIES_MIN || at + LOOK_INTERVAL <= now
     })
 }
@@ -52,7 +52,7 @@ impl Checkpointing {
         let Reply::Checkpoint(standing) = reply else { return Err(Failure::Nonsense) };
         let standing = standing.ok_or(Failure::Overtaken)?;
         if let (None, Some(held)) = (&self.draft, self.held) {
-            let held = (held.life, held.arrivals);
+            let held = (held.life, held.level.arrivals);
             self.draft = Some(Draft::new(cx.ledger, standing, held, cx.shared.rng.random())?);
         }
         Ok(())

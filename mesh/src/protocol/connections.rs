@@ -14,6 +14,8 @@ use crate::Target;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// …if that was at least this long ago. So an idle node's traffic does not grow with the fleet.
 const CHECK_AGE_MIN: Duration = Duration::from_secs(3);
+/// From this many claims at once, rounds are spaced.
+const CROWD_MIN: usize = 3;
 
 impl Protocol {
     pub(super) fn connect(&mut self, id: VesselId, dialed: Option<&Target>, now: Now) {
@@ -92,6 +94,11 @@ impl Protocol {
             let _span = peer.span.clone().entered();
             let merges = peer.merge_at().is_some_and(|at| at <= now.steady);
             let ended = peer.advance(&mut self.shared.context(ledger, now));
+            let is_crowded =
+                self.jobs.iter().filter(|job| job.is_witnessing()).count() >= CROWD_MIN;
+            if is_crowded && ended.iter().any(|it| it.lane == Lane::Rounds) {
+                peer.gather(now);
+            }
             self.tell_jobs(id, &ended);
             if merges {
                 let gained = self.take_changes(ledger, now);

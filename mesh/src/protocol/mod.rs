@@ -7,6 +7,7 @@ mod connections;
 pub(crate) mod dialer;
 mod following;
 mod jobs;
+mod levelling;
 mod news;
 pub(crate) mod operation;
 mod peer;
@@ -258,7 +259,7 @@ impl Protocol {
             }
             self.check_one_peer(now);
         }
-        self.send_hints(now);
+        self.send_hints(ledger, now);
         loop {
             let mut begun = Vec::new();
             for job in &mut self.jobs {
@@ -318,7 +319,7 @@ impl Protocol {
         unasked
             .chain(peers)
             .chain(jobs)
-            .chain([self.hints.due, self.resettling.timeout()])
+            .chain([self.hints.timeout(), self.resettling.timeout()])
             .flatten()
             .min()
     }

@@ -1,7 +1,8 @@
 //! Live spread. It only saves time: rounds repair whatever a broadcast misses.
 //!
 //! What is written here goes out whole if it is small. What a round brought, or a large write,
-//! goes out as a hint, and neighbours that lack it start a round.
+//! goes out as a hint, and neighbours that lack it start a round. While rounds are waited for, they
+//! carry new entries to the witnesses, so those are gathered before they go to everyone.
 
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use creatura_ledger::sync::{Item, Page, Want};
 use creatura_ledger::{Blob, Flaw, Ledger, VesselId};
 use rand::RngExt;
 
+use super::operation::RunningOperation;
 use super::round::total;
-use super::{Now, Protocol};
+use super::{Now, Protocol, log};
 use crate::Command;
 use crate::wire::{self, NEWS_BYTES_MAX, News, OFFERS_MAX};
 
@@ -20,12 +22,22 @@ const WHOLE_ENTRIES_MAX: u64 = 64;
 const WHOLE_BYTES_MAX: usize = 128 << 10;
 /// Hints are gathered for this long.
 const HINT_DELAY: Duration = Duration::from_millis(100);
+/// And what is written during a round.
+const GATHER_DELAY: Duration = Duration::from_millis(40);
 
-/// Hints that wait to go out.
+/// News that waits to go out.
 #[derive(Default)]
 pub(super) struct Hints {
     items: Vec<Item>,
-    pub(super) due: Option<Duration>,
+    due: Option<Duration>,
+    /// What is to go whole, and when.
+    gathered: Option<(Duration, Vec<Want>)>,
+}
+
+impl Hints {
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        self.due.into_iter().chain(self.gathered.as_ref().map(|it| it.0)).min()
+    }
 }
 
 impl Protocol {
@@ -33,7 +45,20 @@ impl Protocol {
     pub(super) fn publish(&mut self, ledger: &Ledger, wants: &[Want], now: Now) -> Result<()> {
         if wants.is_empty() || self.peers.is_empty() {
             return Ok(());
+        } else if self.hints.gathered.is_some()
+            || self.jobs.iter().any(RunningOperation::is_witnessing)
+        {
+            self.hints
+                .gathered
+                .get_or_insert((now.steady + GATHER_DELAY, Vec::new()))
+                .1
+                .extend(wants);
+            return Ok(());
         }
+        self.send_whole(ledger, wants, now)
+    }
+
+    fn send_whole(&mut self, ledger: &Ledger, wants: &[Want], now: Now) -> Result<()> {
         if total(wants) <= WHOLE_ENTRIES_MAX {
             let page = ledger.serve(wants, WHOLE_BYTES_MAX)?;
             if (page.batch.entries.len() + page.batch.articles.len()) as u64 >= total(wants) {
@@ -46,6 +71,10 @@ impl Protocol {
     }
 
     pub(super) fn hint(&mut self, wants: &[Want], now: Now) {
+        let is_outdated = |old: &Item| {
+            wants.iter().take(OFFERS_MAX).any(|want| matches!((old, want.item), (Item::Entry(old), Item::Entry(new)) if old.cell == new.cell && old.seq < new.seq))
+        };
+        self.hints.items.retain(|item| !is_outdated(item));
         let room = OFFERS_MAX - self.hints.items.len();
         self.hints.items.extend(wants.iter().take(room).map(|want| want.item));
         if !self.hints.items.is_empty() {
@@ -53,7 +82,10 @@ impl Protocol {
         }
     }
 
-    pub(super) fn send_hints(&mut self, now: Now) {
+    pub(super) fn send_hints(&mut self, ledger: &Ledger, now: Now) {
+        if let Some((_, wants)) = self.hints.gathered.take_if(|(due, _)| *due <= now.steady) {
+            _ = self.send_whole(ledger, &wants, now).inspect_err(log);
+        }
         if self.hints.due.take_if(|due| *due <= now.steady).is_some() {
             let more = std::mem::take(&mut self.hints.items);
             self.broadcast(Page { more, ..Page::default() });

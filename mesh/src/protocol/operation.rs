@@ -212,6 +212,10 @@ impl RunningOperation {
         self.operation == Operation::Sync
     }
 
+    pub(super) fn is_witnessing(&self) -> bool {
+        matches!(self.operation, Operation::Witness { .. })
+    }
+
     fn takes_turns(&self) -> bool {
         matches!(self.operation, Operation::Fetch { .. })
     }
@@ -259,6 +263,7 @@ impl RunningOperation {
     ) {
         let (deadline, lane, takes_turns) =
             (self.deadline(), self.operation.lane(), self.takes_turns());
+        let is_witnessing = self.is_witnessing();
         let mut running = self.attempts.iter().any(|it| matches!(it.stage, Stage::Running(_)));
         for attempt in &mut self.attempts {
             let mut linked =
@@ -279,6 +284,9 @@ impl RunningOperation {
             attempt.stage = match linked {
                 Some((id, _)) if lane == Lane::Rounds && begun.contains(&id) => Stage::Running(id),
                 Some((_, peer)) if peer.is_busy(lane) || (takes_turns && running) => {
+                    Stage::Waiting(now.steady)
+                }
+                Some((_, peer)) if is_witnessing && peer.is_gathering(now) => {
                     Stage::Waiting(now.steady)
                 }
                 Some((id, peer)) => {

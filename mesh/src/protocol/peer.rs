@@ -11,6 +11,7 @@ use creatura_ledger::{Blob, VesselId};
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
 use super::checkpointing::{Checkpointing, is_due};
+use super::levelling::Basis;
 use super::operation::Operation;
 use super::round::{Round, Step};
 use super::shared::Result;
@@ -31,6 +32,9 @@ const STOCK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 /// After a failure it is offered them again this soon, and then half as often each time.
 const STOCK_RETRY_FIRST: Duration = Duration::from_secs(2);
 
+/// The longest that a round waits for more jobs to share it.
+const SHARING_DELAY_MAX: Duration = Duration::from_millis(10);
+
 pub(super) type Peers = BTreeMap<VesselId, Peer>;
 
 pub(super) struct Peer {
@@ -48,6 +52,10 @@ pub(super) struct Peer {
     pub(super) is_visiting: bool,
     pub(super) caller: Caller,
     round: Option<Round>,
+    /// What the last round that pushed has shown.
+    basis: Option<Basis>,
+    /// Until when jobs gather for the next one.
+    gathers: Option<Duration>,
     transfer: Option<Transfer>,
     checkpointing: Option<Checkpointing>,
     /// Its store as the round under way last set out to match it, and as the last sound round did.
@@ -91,6 +99,8 @@ impl Peer {
             is_visiting: false,
             caller: Caller::new(id),
             round: None,
+            basis: None,
+            gathers: None,
             transfer: None,
             checkpointing: None,
             matched: [None; 2],
@@ -134,6 +144,16 @@ impl Peer {
         self.round.is_none() && self.due.is_none()
     }
 
+    /// Many jobs want rounds. The longer those take, the more it pays to share each among several.
+    pub(super) fn gather(&mut self, now: Now) {
+        self.gathers = Some(now.steady + self.caller.round_trip.min(SHARING_DELAY_MAX));
+    }
+
+    /// Whether a job should wait for others to share its round.
+    pub(super) fn is_gathering(&self, now: Now) -> bool {
+        self.gathers.is_some_and(|until| now.steady < until)
+    }
+
     /// Whether a job must wait for this lane. A round that only pulls is simply replaced.
     pub(super) fn is_busy(&self, lane: Lane) -> bool {
         match lane {
@@ -169,8 +189,11 @@ impl Peer {
             Operation::Sync | Operation::Report | Operation::Witness { .. } => {
                 let follows =
                     operation != Operation::Sync && shared.is_runner() && !shared.background;
-                let round =
-                    if follows { Round::following(self.id) } else { Round::new(Then::AwaitPush) };
+                let round = match operation {
+                    _ if follows => Round::following(self.id),
+                    Operation::Witness { .. } => Round::swapping(self.basis.take()),
+                    _ => Round::new(Then::AwaitPush),
+                };
                 (self.round, self.due) = (Some(round), None);
                 return;
             }
@@ -188,7 +211,7 @@ impl Peer {
     pub(super) fn timeout(&self, shared: &Shared) -> Option<Duration> {
         let due = self.due.as_ref().filter(|_| shared.background && self.round.is_none());
         let retries = LANES.into_iter().filter_map(|lane| self.caller.retry_at(lane));
-        retries.chain(due.map(|due| due.at)).chain(self.merge_at()).min()
+        retries.chain(due.map(|due| due.at)).chain(self.merge_at()).chain(self.gathers).min()
     }
 
     /// When a page that has come from it is to be merged.
@@ -198,6 +221,7 @@ impl Peer {
 
     /// Does whatever is due.
     pub(super) fn advance(&mut self, cx: &mut Context) -> Vec<Ended> {
+        self.gathers.take_if(|until| *until <= cx.now.steady);
         let mut ended = Vec::new();
         for lane in LANES {
             let done = match lane {
@@ -213,12 +237,12 @@ impl Peer {
     }
 
     pub(super) fn answered(&mut self, cx: &mut Context, frame: &Blob) -> Vec<Ended> {
-        let (lane, reply, incarnation) = match self.caller.answered(cx, frame) {
+        let (lane, reply, store) = match self.caller.answered(cx, frame) {
             Ok(Some(answer)) => answer,
             Ok(None) => return Vec::new(),
             Err(failure) => return self.fail(cx, &failure),
         };
-        self.incarnation = incarnation;
+        self.incarnation = store.map(|it| it.incarnation);
         let absorbed = match (lane, &mut self.round, &mut self.transfer) {
             (_, round, _)
                 if let Reply::Refused(refusal) = &reply
@@ -230,7 +254,7 @@ impl Peer {
                 it.absorb(cx, reply)
             }
             (Lane::Rounds, Some(round), _) => {
-                round.note_store(incarnation);
+                round.note_store(store);
                 round.absorb(cx, reply).and_then(|()| self.ask_ahead_or_merge(cx))
             }
             (Lane::Files, _, Some(transfer)) => transfer.absorb(cx.shared, reply),
@@ -364,6 +388,7 @@ impl Peer {
         self.caught_up |= problem.is_none();
         let matched = self.matched[0].take().filter(|_| problem.is_none());
         self.matched[1] = matched.or(self.matched[1]);
+        self.basis = round.outcome(self.id).filter(|_| problem.is_none()).or(self.basis);
         self.problem.clone_from(&problem);
         if self.due.is_none() && cx.shared.hubs.contains(&self.id) {
             self.check(cx.now.steady + HUB_POLL_INTERVAL);

@@ -4,7 +4,6 @@
 //! higher count than the store now started with shows it that answer, and the store then takes a
 //! new incarnation. Only the node's own signature can make it do so.
 
-use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::store::Result;
 use creatura_ledger::trust::{Purpose, Signed};
 use creatura_ledger::{Ledger, VesselId};
@@ -18,7 +17,12 @@ impl StoreState {
     fn is_behind(&self, earlier: &Self) -> bool {
         self.incarnation == earlier.incarnation
             && self.life != earlier.life
-            && self.arrivals_at_start < earlier.arrivals
+            && self.arrivals_at_start < earlier.level.arrivals
+    }
+
+    /// Whether it is the same store as `other`, in the same start.
+    pub(super) fn is_same_life(&self, other: &Self) -> bool {
+        (self.incarnation, self.life) == (other.incarnation, other.life)
     }
 }
 
@@ -32,30 +36,31 @@ pub(super) struct Memory {
 
 impl Shared {
     pub(super) fn store_state(&self, ledger: &Ledger) -> Option<StoreState> {
-        let ((life, arrivals_at_start), arrivals) = (self.life, ledger.arrival_count());
-        Some(StoreState { incarnation: ledger.incarnation()?, life, arrivals_at_start, arrivals })
+        let ((life, arrivals_at_start), level) = (self.life, ledger.level());
+        Some(StoreState { incarnation: ledger.incarnation()?, life, arrivals_at_start, level })
     }
 
-    /// Takes in the checked `head` of an answer. Gives the incarnation that it counts as.
+    /// Takes in the checked `head` of an answer. Gives its `state` back, unless that has gone back.
     pub(super) fn remember(
         &mut self,
         peer: VesselId,
         state: StoreState,
         head: &Signed,
-    ) -> Option<Incarnation> {
+    ) -> Option<StoreState> {
         match self.memories.get_mut(&peer) {
             Some(known) if state.is_behind(&known.state) => {
                 known.is_contradicted = true;
                 return None;
             }
             Some(known)
-                if known.state.life == state.life && known.state.arrivals > state.arrivals => {}
+                if known.state.life == state.life
+                    && known.state.level.arrivals > state.level.arrivals => {}
             _ => {
                 let memory = Memory { state, head: head.clone(), is_contradicted: false };
                 self.memories.insert(peer, memory);
             }
         }
-        Some(state.incarnation)
+        Some(state)
     }
 
     /// A peer's store, as it last said.

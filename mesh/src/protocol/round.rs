@@ -7,6 +7,9 @@
 //!    asks for. In the background each node only pulls, so nothing travels twice.
 //! 4. Such a round then compares and pulls once more, unless the ledgers were equal.
 //!
+//! After one such round, a claim's next can be one **swap** of what each side has gained since. If
+//! either side says that this won't do, the round goes on from step 1.
+//!
 //! A runner only pushes what it has written, and then pulls by [`Following`] its hub, for as long as
 //! that will do.
 //!
@@ -22,8 +25,9 @@ use creatura_ledger::sync::{Batch, Branch, Item, Mark, Outline, Page, Want};
 use creatura_ledger::{Ledger, VesselId, store};
 
 use super::following::{Followed, Following};
+use super::levelling::{Basis, Levelling};
 use super::shared::{Context, Failure, Result};
-use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, Then, WANTS_MAX};
+use crate::wire::{BRANCHES_MAX, OFFERS_MAX, Op, Reply, StoreState, Then, WANTS_MAX};
 
 /// Wanting more entries than this at once is a catch-up, which takes turns between peers.
 const BULK_ENTRIES_MIN: u64 = 256;
@@ -38,6 +42,7 @@ const TURN_PAGES_MAX: u32 = 16;
 
 #[derive(Default)]
 pub(super) struct Round {
+    levelling: Levelling,
     then: Then,
     compare: Vec<Branch>,
     pull: BTreeSet<Item>,
@@ -72,6 +77,7 @@ enum Asked {
     /// With this many entries and articles.
     Push(u64, u64),
     Follow,
+    Swap,
 }
 
 /// A page that has come.
@@ -103,6 +109,16 @@ impl Round {
         Self { following: Some((Following::new(hub), false)), ..Self::new(Then::AwaitPush) }
     }
 
+    /// One that pushes, and first tries a swap.
+    pub(super) fn swapping(basis: Option<Basis>) -> Self {
+        Self { levelling: Levelling::from(basis), ..Self::new(Then::AwaitPush) }
+    }
+
+    /// What is known of the two ledgers once it has succeeded.
+    pub(super) fn outcome(&self, peer: VesselId) -> Option<Basis> {
+        self.levelling.outcome(peer).filter(|_| self.pushes() && !self.is_following())
+    }
+
     /// Whether it has gone by a checkpoint throughout.
     pub(super) fn is_following(&self) -> bool {
         self.following.is_some()
@@ -118,7 +134,9 @@ impl Round {
     }
 
     /// Notes which store has given a reply.
-    pub(super) fn note_store(&mut self, incarnation: Option<Incarnation>) {
+    pub(super) fn note_store(&mut self, store: Option<StoreState>) {
+        self.levelling.note(store, self.is_at_root() || matches!(self.asked, Some(Asked::Swap)));
+        let incarnation = store.map(|it| it.incarnation);
         let is_same = self.store.is_none_or(|first| first == incarnation);
         self.store = Some(incarnation.filter(|_| is_same));
     }
@@ -130,6 +148,10 @@ impl Round {
 
     /// What to ask next. Its reply must reach [`Round::absorb`] before this is called again.
     pub(super) fn next(&mut self, cx: &mut Context, page_bytes: usize) -> Result<Step> {
+        if let Some(op) = self.levelling.swap(cx.ledger)? {
+            self.asked = Some(Asked::Swap);
+            return Ok(Step::Ask { op, bulk: false });
+        }
         if let Some((_, has_begun @ false)) = &mut self.following {
             *has_begun = true;
             match cx.ledger.is_whole()? {
@@ -269,6 +291,12 @@ impl Round {
                 self.widen_forks(&mut wants);
                 self.give = wants;
                 self.count_progress(entries + articles, !self.give.is_empty())
+            }
+            (Asked::Swap, Reply::Swapped(gains)) => {
+                if self.levelling.absorb(cx, gains)? {
+                    self.compare.clear();
+                }
+                Ok(())
             }
             (Asked::Follow, reply) if let Some((following, _)) = &mut self.following => {
                 if !following.absorb(cx, reply)? {

@@ -4,7 +4,7 @@ use creatura_ledger::checkpoint::TOPICS_MAX;
 use creatura_ledger::files::Stock;
 use creatura_ledger::fleet::BadTicket;
 use creatura_ledger::store::StoreError;
-use creatura_ledger::sync::Branch;
+use creatura_ledger::sync::{Branch, SWAP_ENTRIES_MAX};
 use creatura_ledger::trust::{JoinRequest, Membership};
 use creatura_ledger::{Blob, Flaw, Ledger, VesselId, codec};
 
@@ -150,6 +150,19 @@ impl Protocol {
                 let wants = ledger.wants(&page.more)?;
                 let (entries, articles) = (merged.entries, merged.articles);
                 Ok(Reply::Pushed { entries, articles, refused: merged.refused.total(), wants })
+            }
+            Op::Swap { page, since } if page.more.len() <= SWAP_ENTRIES_MAX => {
+                if let Some(peer) = peer {
+                    peer.rest(now);
+                }
+                let merged = self.shared.context(ledger, now).merge(page.batch.clone())?;
+                let is_same =
+                    self.shared.store_state(ledger).is_some_and(|it| it.is_same_life(&since));
+                let gains = (is_same && merged.is_plain())
+                    .then(|| ledger.gains_besides(since.level, &page));
+                Ok(Reply::Swapped(
+                    gains.transpose()?.flatten().map(|batch| (merged.entries, batch)),
+                ))
             }
             Op::ReadFile { artifact, offset, bytes_max } => {
                 let Some(file_store) = file_store else {

@@ -374,7 +374,12 @@ fn samples(door: &mut Door) -> Vec<Vec<u8>> {
     ];
     let replies = refusals.map(Reply::Refused).into_iter().chain(replies);
     let bodies = ops.iter().map(codec::encode).chain(replies.map(|it| codec::encode(&it)));
-    bodies.chain(frames.map(|frame| frame.to_vec())).collect()
+    let level = Level { upheavals: 4, arrivals: 5 };
+    let since =
+        StoreState { incarnation: Incarnation::MIGRATED, life: 2, arrivals_at_start: 3, level };
+    let swap = Op::Swap { page: Page { more: vec![Item::Entry(tip)], ..Page::default() }, since };
+    let swaps = [codec::encode(&swap), codec::encode(&Reply::Swapped(Some((1, Batch::default()))))];
+    bodies.chain(frames.map(|frame| frame.to_vec())).chain(swaps).collect()
 }
 
 /// A difference here breaks fleets that run two versions.

@@ -33,6 +33,7 @@ impl Node {
     fn new(me: Identity, disk: MemoryDisk, background: bool, seed: u8) -> Self {
         let mut ledger = Ledger::open(disk.open(), me.owner()).unwrap();
         ledger.enrol(me.article()).unwrap();
+        ledger.incarnate(seed.into()).unwrap();
         ledger.take_changes();
         let config = Config { background, ..Config::default() };
         let protocol = Protocol::new(me.clone(), config, [seed; 32], &ledger).unwrap();

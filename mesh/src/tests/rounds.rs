@@ -214,3 +214,87 @@ fn a_store_that_another_process_used_meanwhile_is_not_taken_for_a_snapshot() {
     };
     assert_eq!([true, false].map(keeps_its_seat), [true, false]);
 }
+
+impl Net {
+    fn start_witnessing(&mut self, from: usize, to: usize) {
+        let (target, node) = (Target::Vessel(self.id(to)), &mut self.nodes[from]);
+        let (operation, now) =
+            (Operation::Witness { patience: Duration::from_secs(5) }, node.now(self.time));
+        node.protocol.start(&mut node.ledger, operation, vec![target], now);
+    }
+
+    /// How many requests a claim's round takes.
+    fn witness(&mut self, from: usize, to: usize) -> usize {
+        self.traffic = Traffic::default();
+        self.start_witnessing(from, to);
+        self.until(5, |net| net.nodes[from].protocol.poll_synced().map(|it| moved(it.1)).is_some());
+        let [one, other] = [from, to].map(|it| self.nodes[it].ledger.digest().unwrap());
+        assert_eq!(one, other);
+        self.traffic.requests
+    }
+}
+
+#[test]
+fn a_claims_round_is_one_swap_unless_more_than_a_few_entries_have_changed() {
+    let mut net = Net::new(3, false);
+    for (from, to) in [(0, 1), (2, 1), (2, 0), (0, 1)] {
+        net.sync(from, to);
+    }
+    net.write(2, "c", 2);
+    net.sync(2, 0);
+    (0..2).for_each(|node| net.write(node, "a", 3));
+    assert_eq!(net.witness(0, 1), 1);
+    net.write(1, "b", 1);
+    assert_eq!(net.witness(0, 1), 1);
+
+    for node in 0..2 {
+        net.write(node, "a", SWAP_ENTRIES_MAX + 1);
+        assert!(net.witness(0, 1) > 1);
+        net.nodes[node].ledger.decree(&[1; 32].into(), "x", vec![node as u8]).unwrap();
+        assert!(net.witness(0, 1) > 1);
+    }
+}
+
+#[test]
+fn a_peer_that_has_restarted_or_lost_its_own_entries_is_compared_with_again() {
+    let mut net = Net::new(3, false);
+    let backup = net.nodes[1].disk.backup();
+    net.sync(0, 1);
+    net.sync(0, 1);
+    let level = net.nodes[1].ledger.level();
+    net.write(0, "a", 2);
+    assert_eq!(net.witness(0, 1), 1);
+    // It has come as far again, with other entries.
+    net.nodes[1] = Node::new(net.nodes[1].me.clone(), backup, false, 9);
+    let article = net.nodes[0].me.article().clone();
+    net.nodes[1].ledger.enrol(&article).unwrap();
+    net.write(1, "b", 2);
+    assert_eq!(net.nodes[1].ledger.upheavals(), level.upheavals);
+    net.nodes[1] = Node::new(net.nodes[1].me.clone(), net.nodes[1].disk.backup(), false, 10);
+    net.connect(0, 1);
+    assert!(net.witness(0, 1) > 1);
+
+    // A copy of its home has written what only this side has.
+    net.nodes[2] = Node::new(net.nodes[1].me.clone(), net.nodes[1].disk.backup(), false, 11);
+    net.write(2, "b", 1);
+    let copied = everything(&net.nodes[2].ledger);
+    net.witness(0, 1);
+    net.nodes[0].ledger.merge(copied, T0).unwrap();
+    assert!(net.witness(0, 1) > 1);
+}
+
+#[test]
+fn of_two_that_write_and_swap_with_a_third_at_once_one_sees_both() {
+    let mut net = Net::new(3, false);
+    for node in [0, 1, 0, 1, 0] {
+        net.sync(node, 2);
+    }
+    net.traffic = Traffic::default();
+    for index in 0..2 {
+        net.write(index, "a", 1);
+        net.start_witnessing(index, 2);
+    }
+    (0..2).for_each(|index| net.until(5, |net| net.nodes[index].protocol.poll_synced().is_some()));
+    assert_eq!(net.traffic.requests, 2);
+    assert!(net.nodes[..2].iter().any(|node| node.ledger.entry_count() == 2));
+}

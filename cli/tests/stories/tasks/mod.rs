@@ -268,3 +268,22 @@ fn machines_that_edit_apart_end_with_the_same_tasks_and_are_shown_their_circle()
     assert_eq!(desk.json("task ready")["circles"], json!([["a", "b"]]));
     assert!(desk.run("doctor").fails(1, "").out.contains("a → b → a"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn one_guard_serves_jobs_until_one_leaves_a_process_which_no_later_failure_ends() {
+    let me = Vessel::running("me");
+    me.add(&["a", "b", "daemon", "fails --max-attempts 1", "last"]);
+    let script = r#"echo $PPID >> guards
+        case $CREATURA_KEY in
+        daemon) sleep 60 <&- >&- 2>&- & echo $! > daemon;;
+        fails) exit 1;;
+        esac"#;
+    Ran::of(&mut me.script("task next --loop --until-empty", script), "");
+    let (guards, daemon) = (me.read("guards"), me.read("daemon").trim().parse().unwrap());
+    let lives = creatura_actors::machine::process(daemon).is_some();
+    lives.then(|| signal(daemon, rustix::process::Signal::KILL));
+    let guards = Vec::from_iter(guards.lines());
+    assert_eq!(Vec::from_iter(guards.chunk_by(|a, b| a == b).map(<[_]>::len)), [3, 1, 1]);
+    assert!(lives);
+}
