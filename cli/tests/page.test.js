@@ -43,7 +43,7 @@ async function open(t, url, options) {
 
 const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const rows = (page) => page.locator("#claims > ul > li");
-const picture = (page, name) => process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+const picture = (page, name) => process.env.SCREENSHOTS && page.screenshot({ fullPage: name === "page", path: join(process.env.SCREENSHOTS, `${name}.png`) });
 
 test("it follows two machines' sessions live, from an empty state that says what to do", async (t) => {
   const laptop = machine(t, "laptop");

@@ -31,6 +31,7 @@ pub struct Wishes {
     pub defer: Option<String>,
     pub attempts: Option<u32>,
     pub never_expires: bool,
+    pub has_no_source: bool,
 }
 
 impl Wishes {
@@ -72,6 +73,7 @@ impl Wishes {
                 .map(Setting::Defer),
         );
         set.extend(self.never_expires.then_some(Setting::Expires(None)));
+        set.extend(self.has_no_source.then(|| Setting::Source(String::new())));
         Ok(set)
     }
 }

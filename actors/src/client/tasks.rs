@@ -12,18 +12,15 @@ use crate::{Home, Result};
 const IMPORT_TASKS_MAX: usize = 128;
 
 impl Client {
-    /// Writes all of `changes`, or none. From a worker's job they are proposals, but for offers.
+    /// Writes all of `changes`, or none. From a worker's job they are proposals, and an offer is refused.
     pub async fn change_tasks(&self, changes: Vec<Change>) -> Result<Result<Vec<Changed>, Denial>> {
         if self.is_runner()? {
             let keys = changes.iter().flat_map(Change::works).map(|work| work.key.clone());
             self.call(LookUp::new(keys.collect())).await?;
             self.refresh_open().await?;
         }
-        let is_offer =
-            changes.iter().all(|it| matches!(it, Change::Offer { .. } | Change::Withdraw(_)));
         let call = ChangeTasks::new(self.cell.clone(), self.session.clone(), changes);
-        let changed =
-            self.call(ChangeTasks { proposes: !is_offer && self.is_job(), ..call }).await?;
+        let changed = self.call(ChangeTasks { proposes: self.is_job(), ..call }).await?;
         if changed.iter().flatten().any(|it| it.is_written) {
             self.report_if_runner().await?;
         }

@@ -90,7 +90,9 @@ impl Ending {
             Self::Exited(_) => format!("exit status {code}"),
             Self::Killed(signal) => format!("killed by signal {signal}"),
             Self::Interrupted(_) => return Closing::Leave("it was interrupted".into()),
-            Self::Unstarted(_) => format!("its command did not start (exit status {code})"),
+            Self::Unstarted(_) => {
+                return Closing::Leave(format!("its command did not start (exit status {code})"));
+            }
             Self::Stopped(stop) => stop.as_ref().unwrap_or(&Stop::Ended).reason(),
         })
     }
@@ -215,17 +217,25 @@ impl Worker {
         Ok(guard)
     }
 
-    /// On a full disk the command should still run.
-    fn write_task(&self, grant: &Grant) -> Option<TempPath> {
-        let home = self.client.home().filter(|_| grant.claim.offer.is_some())?;
-        let path = home.task_file(self.client.process?);
-        files::make_folder(path.parent()?).ok()?;
-        let file = TempPath::try_from_path(path).ok()?;
-        std::fs::write(&file, (self.job.describe)(grant)).ok().map(|()| file)
+    /// `None` if the claim is on no task.
+    fn write_task(&self, grant: &Grant) -> io::Result<Option<TempPath>> {
+        let home = self.client.home().filter(|_| grant.claim.offer.is_some());
+        let Some((home, worker)) = home.zip(self.client.process) else { return Ok(None) };
+        let path = home.task_file(worker);
+        path.parent().map_or(Ok(()), files::make_folder).map_err(io::Error::other)?;
+        let file = TempPath::try_from_path(path)?;
+        std::fs::write(&file, (self.job.describe)(grant)).map(|()| Some(file))
     }
 
     fn supervise(&mut self, guard: &mut Guard, held: &HeldClaim) -> Ending {
-        let (file, mut variables) = (self.write_task(held.grant()), variables(held.claim()));
+        let (file, mut variables) = match self.write_task(held.grant()) {
+            Ok(file) => (file, variables(held.claim())),
+            Err(why) => {
+                return Ending::Unstarted(io::Error::other(format!(
+                    "its task can't be written: {why}"
+                )));
+            }
+        };
         variables.extend(
             file.iter().map(|it| (TASK_VARIABLE.to_owned(), it.to_string_lossy().into_owned())),
         );

@@ -181,7 +181,11 @@ impl Guard {
             Some(FromGuard::Unstarted(Some(code))) => {
                 return Err(io::Error::from_raw_os_error(code));
             }
-            _ => return Err(io::Error::other("its guard did not start it")),
+            _ => {
+                // It may have been killed just after it did.
+                self.trace.into_iter().fold(Tree::default(), Tree::with).kill();
+                return Err(io::Error::other("its guard did not start it"));
+            }
         }
         Ok(handle)
     }

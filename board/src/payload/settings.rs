@@ -24,7 +24,7 @@ pub const FOREVER: Timestamp = Timestamp::from_millis(u64::MAX);
 pub enum Setting {
     /// When it was made. A task is nothing until it has this. The earliest counts.
     Added(Timestamp),
-    /// When it joined the queue. Its attempts count from the edit that says so.
+    /// When it got a fresh start. Its attempts count from the edit that says so.
     Offered(Timestamp),
     /// How often its key had been done. The next release ends the task. The highest counts.
     Cycle(u64),
@@ -263,6 +263,9 @@ impl Fields {
                 Setting::FoundIn(work) => it.found_in = work,
                 Setting::Cancelled(is) => it.cancelled = is,
             }
+        }
+        if it.offered == Timestamp::default() {
+            it.offered = it.added.unwrap_or_default();
         }
         it.labels.sort();
         it.after.sort_by(|a, b| (a.key.as_str(), &a.repo).cmp(&(b.key.as_str(), &b.repo)));

@@ -12,7 +12,7 @@ use creatura_ledger::{Identity, Timestamp};
 use crate::index::places::{names_of, spellings};
 use crate::index::records::Records;
 use crate::index::tables::Table;
-use crate::index::tasks::Part;
+use crate::index::tasks::TaskRecords;
 use crate::rules::act::Writer;
 use crate::work::key::WorkId;
 use crate::{Board, Repo, Repository, Work};
@@ -46,8 +46,8 @@ impl Board {
         for spelled in all {
             let id = spelled.id();
             let is_active = self.tables.has_any(&Table::Active.at(&id))?;
-            let is_task = self.tables.has(&Part::Records.at(&id))?;
-            let rank = (is_task, is_active, self.key_record(&id)?.ended);
+            let is_accepted = self.task_record(&id)?.map(|it| it.sheet.is_whole());
+            let rank = (is_accepted, is_active, self.key_record(&id)?.ended);
             if rank > best.0 {
                 best = (rank, spelled);
             }

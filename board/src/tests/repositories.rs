@@ -131,3 +131,18 @@ fn names_that_are_joined_only_through_a_third_are_one() {
         assert!(matches!(laptop.ask(bid_in(name, second), 1), Err(Denial::Taken(_))));
     }
 }
+
+#[test]
+fn a_key_that_two_clones_have_added_before_they_met_is_cancelled_in_both() {
+    let (mut laptop, mut desk) = pair();
+    laptop.ledger.allow(laptop.me.owner_key().unwrap(), desk.me.vessel()).unwrap();
+    desk.hear(&laptop, 0);
+    for (machine, repo) in [(&mut laptop, "/a"), (&mut desk, "/b")] {
+        machine.clones(repo, "c0ffee");
+        machine.change(Change::Add(work("k", repo), vec![]), 1).unwrap();
+    }
+    laptop.hear(&desk, 2);
+    laptop.change(Change::Cancel(work("k", "/a")), 3).unwrap();
+    assert!(all_tasks(&laptop.ledger, &[], 3).iter().all(|it| it.state == TaskState::Cancelled));
+    assert!(all_tasks(&laptop.ledger, &[TaskState::Ready], 3).is_empty());
+}

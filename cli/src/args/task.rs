@@ -106,7 +106,7 @@ Example:
         #[arg(long)]
         offline: bool,
     },
-    /// Wait until tasks are done; exit 3 if one can't be without a person
+    /// Wait until tasks are done; exit 3 if one, or what it waits for, is cancelled or set aside
     Wait {
         /// The tasks
         #[arg(required = true, value_name = "KEY")]
@@ -253,6 +253,7 @@ pub(crate) enum Clearable {
     To,
     Defer,
     Expires,
+    Source,
 }
 
 #[derive(Args)]
@@ -331,6 +332,7 @@ impl TaskFields {
                 Clearable::To => _ = wishes.to.get_or_insert_default(),
                 Clearable::Defer => _ = wishes.defer.get_or_insert_default(),
                 Clearable::Expires => wishes.never_expires = true,
+                Clearable::Source => wishes.has_no_source = true,
             }
         }
         Ok(wishes)

@@ -53,10 +53,13 @@ pub(super) fn take(cx: &mut Context, scope: &Scope, args: TakeArgs) -> Result<Ou
             outcome => Ok(outcome),
         };
     };
-    // A worker with a typo would use up an attempt of each offer.
+    // A worker with a typo should claim nothing.
     let search_path = std::env::var_os("PATH").or(Some("/usr/bin:/bin".into()));
-    if let Err(error) = which::which_in(program, search_path, ".") {
-        complain(&format!("can't run {}: {error}", program.display()));
+    if which::which_in(program, search_path, ".").is_err() {
+        complain(&format!(
+            "can't run {}: it is not found, or is not executable",
+            program.display()
+        ));
         return Ok(Outcome::Code(127));
     }
     run(cx, &request, Job { command, timeout, repeats: repeat, describe: task_file }, conflict_exit)

@@ -81,7 +81,7 @@ fn a_lying_hub_gets_nothing_false_into_any_ledger() {
             codec::decode(&answer.body).unwrap();
         if let Some((PULLED, mut page)) = codec::decode::<(u32, Page)>(&body) {
             lie(number.load(Ordering::Relaxed), &mut page.batch, &key, fleet);
-            let (request, _, store): (Digest, Digest, Option<(Incarnation, [u64; 3])>) =
+            let (request, _, store): (Digest, Digest, Option<(Incarnation, [u64; 4])>) =
                 head.peek(Purpose::Answer, fleet).unwrap();
             let body = Blob::from(codec::encode(&(PULLED, page)));
             let head = key.sign(

@@ -117,7 +117,7 @@ pub(super) fn unavailable(task: &Task) -> String {
 
 /// What each setting says, with up to `chars_max` of each text.
 pub fn settings(set: &[Setting], chars_max: usize) -> Vec<String> {
-    let is_first = set.iter().any(|it| matches!(it, Setting::Added(_)));
+    let is_fresh = set.iter().any(|it| matches!(it, Setting::Offered(_)));
     let value = |name: &str, value: Option<String>| {
         value.map_or(format!("no {name}"), |it| format!("{name}: {it}"))
     };
@@ -127,8 +127,9 @@ pub fn settings(set: &[Setting], chars_max: usize) -> Vec<String> {
     let key = |work: &Option<Work>| work.as_ref().map(|it| it.key.to_string());
     let said = |setting: &Setting| {
         Some(match setting {
-            Setting::Offered(_) if !is_first => "a fresh start".to_owned(),
-            Setting::Added(_) | Setting::Offered(_) | Setting::Cycle(_) => return None,
+            Setting::Offered(_) => "a fresh start".to_owned(),
+            Setting::Cycle(1..) if !is_fresh => "to be done again".to_owned(),
+            Setting::Added(_) | Setting::Cycle(_) => return None,
             Setting::Title(it)
             | Setting::Body(it)
             | Setting::Acceptance(it)

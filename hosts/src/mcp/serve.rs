@@ -371,7 +371,7 @@ impl Caller {
             "goal": own.goal,
             "confirmed": own.certainty == Certainty::Confirmed,
             "generation": own.generation,
-            "task": held.grant().briefing.task.as_deref().map(quote::detail),
+            "task": held.grant().briefing.task.as_deref().filter(|it| it.task.offer.is_some()).map(quote::detail),
             "note": words::task_doubt(held.grant()),
             "history": words::briefing(&held.grant().briefing),
             "near": words::near_matches(held.grant()),

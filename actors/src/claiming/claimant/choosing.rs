@@ -30,7 +30,7 @@ impl Choices {
             Wanted::Key(bid) => (vec![Bid::clone(bid)], Denial::Contested),
             Wanted::Offer { key: Some(key), wish, terms } => {
                 let work = Work { key: key.clone(), repo: wish.repo.clone() };
-                match board.task(&work, now)? {
+                match board.task_meant(&work, now)? {
                     Some(task) if task.offer.is_none() => {
                         (Vec::new(), Denial::Unavailable(task.into()))
                     }

@@ -82,8 +82,10 @@ pub(crate) struct TaskRecord {
 }
 
 impl TaskRecord {
+    /// Every add of one key gives the same, so a second one undoes no failure and no review.
     pub(crate) fn offer(&self) -> Option<Digest> {
-        self.sheet.offered().filter(|_| self.sheet.is_whole()).map(Stamp::id)
+        let first = || Digest::of("creatura offer", &[&self.work.id()]);
+        self.sheet.is_whole().then(|| self.sheet.restarted().map_or_else(first, Stamp::id))
     }
 
     /// With a stand-in for each text. Until it is accepted, it is what is `proposed`.

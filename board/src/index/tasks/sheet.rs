@@ -90,9 +90,14 @@ impl Sheet {
         self.stamps(|it| matches!(it, Setting::Added(_))).next().is_some()
     }
 
-    /// The edit that last put the task in the queue.
-    pub(crate) fn offered(&self) -> Option<Stamp> {
+    /// The edit that last gave the task a fresh start.
+    pub(crate) fn restarted(&self) -> Option<Stamp> {
         self.stamps(|it| matches!(it, Setting::Offered(_))).next()
+    }
+
+    /// That, or else the one that added it.
+    pub(crate) fn offered(&self) -> Option<Stamp> {
+        self.restarted().or(self.stamps(|it| matches!(it, Setting::Added(_))).next())
     }
 
     /// The edits that give its text and its paths.

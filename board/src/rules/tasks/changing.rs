@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::editing::{Draft, Editor, Known};
 use super::objection::{Objection, Staged, judged};
 use super::{Task, TaskState};
+use crate::index::places::spellings;
 use crate::index::tables;
 use crate::index::tasks::TaskRecords;
 use crate::payload::Comment;
@@ -154,6 +155,7 @@ impl Board {
                     }
                     other => board.require_task(other.work())?,
                 };
+                board.stage_for_twins(by, editor, &work, &change, &coming)?;
                 let known = board.known(work)?;
                 let is_written = board.stage_change(by, editor, &known, change, &coming)?;
                 written.push((known.work.clone(), is_written, !known.is_task()));
@@ -190,6 +192,26 @@ impl Board {
                 Editor { writer: Writer { cell: by.cell, session: by.session, now }, allowance },
             )
         }))
+    }
+
+    /// Clones that did not yet know each other for one repository may each have added the key.
+    fn stage_for_twins(
+        &mut self,
+        by: Changer<'_>,
+        editor: Editor,
+        work: &Work,
+        change: &Change,
+        coming: &[Work],
+    ) -> Staged<()> {
+        if matches!(change, Change::Comment(..) | Change::Accept(..) | Change::Reject(..)) {
+            return Ok(());
+        }
+        for twin in spellings(self, work)?.into_iter().filter(|it| it != work) {
+            if self.task_record(&twin.id())?.is_some_and(|it| it.sheet.is_whole()) {
+                self.stage_change(by, editor, &self.known(twin)?, change.clone(), coming)?;
+            }
+        }
+        Ok(())
     }
 
     fn stage_change(

@@ -107,7 +107,7 @@ impl Board {
         let record = self.view(work, now)?.record;
         let cycle =
             (record.cycle() > 0 && !record.is_done()).then(|| Setting::Cycle(record.cycle()));
-        Ok([Setting::Added(added), Setting::Offered(added)].into_iter().chain(cycle).collect())
+        Ok([Setting::Added(added)].into_iter().chain(cycle).collect())
     }
 
     /// What gives a task a fresh start, however it has ended.
@@ -146,7 +146,7 @@ impl Board {
         }
 
         let [counted, proposed] = &known.sheets;
-        let is_offered = set.iter().any(|it| matches!(it, Setting::Offered(_)));
+        let is_offered = set.iter().any(|it| matches!(it, Setting::Added(_) | Setting::Offered(_)));
         let is_answered = |it: &Setting| {
             draft.settles
                 || is_offered && it.is_bookkeeping()

@@ -70,7 +70,7 @@ pub enum Unplaced {
     Label,
     /// The end of a long text, which became comments.
     Text,
-    /// Its being done, since another holds it here.
+    /// Its being done, since another holds it here, or it was added here and this only proposes.
     End,
     /// The whole task, for this reason.
     Task(Denial),
@@ -112,6 +112,18 @@ impl Board {
         let wanted = self.fit(&known, counts, &mut incoming, &mut intake.left)?;
         let (before, was) = self.imported(work, counts)?;
         let (is_first, present) = (known.needs_first(editor), known.settings(counts));
+        let (ours, theirs) = (known.settings(counts && !is_first).fields(), wanted.fields());
+        let is_issue =
+            |source: &str| source.contains("/issues/") && work.key.as_str().starts_with("issue-");
+        if is_issue(&ours.source)
+            && is_issue(&theirs.source)
+            && !ours.source.eq_ignore_ascii_case(&theirs.source)
+        {
+            return Err(Objection::OtherSource(ours.source).into());
+        } else if is_first && ours.cancelled && !self.imported(work, false)?.0.fields().cancelled {
+            // It was turned down here.
+            return Ok(());
+        }
 
         let mut set = Vec::from_iter(
             wanted
@@ -138,7 +150,8 @@ impl Board {
         }
         let is_done = self.cycle_of(work)? > present.fields().cycle;
         let ends = incoming.done.clone().filter(|_| was != Some(Imported::Done) && !is_done);
-        let is_held = ends.is_some() && !self.view(work, now)?.active.is_empty();
+        let is_foreign = !counts && known.is_accepted() && before.fields().added.is_none();
+        let is_held = ends.is_some() && (is_foreign || !self.view(work, now)?.active.is_empty());
         intake.left.extend(is_held.then_some(Unplaced::End));
         let stands =
             if incoming.done.is_some() && !is_held { Imported::Done } else { Imported::Open };

@@ -16,13 +16,19 @@ use super::listing::Within;
 /// Links that are followed from one that is only proposed. Accepting it follows them all.
 const PROPOSAL_STEPS_MAX: usize = 4096;
 
+impl WorkKey {
+    /// `issue-42`, if this is `42` or `#42`.
+    pub(crate) fn as_issue(&self) -> Option<Self> {
+        let number = self.as_str().trim_start_matches('#').parse::<u64>().ok()?;
+        format!("issue-{number}").parse().ok()
+    }
+}
+
 impl Board {
     /// The task that a person means by `work`. Outside any repository, that may be in the only one
     /// which has the key. `42` may be `issue-42`.
     pub fn find_task(&self, work: &Work) -> Result<Option<Work>> {
-        let number = work.key.as_str().trim_start_matches('#').parse::<u64>().ok();
-        let issue = number.and_then(|number| format!("issue-{number}").parse().ok());
-        for key in [work.key.clone()].into_iter().chain(issue) {
+        for key in [work.key.clone()].into_iter().chain(work.key.as_issue()) {
             if let Some(record) =
                 self.record_for(&Work { key: key.clone(), repo: work.repo.clone() })?
             {

@@ -81,7 +81,7 @@ pub struct Task {
     pub state: TaskState,
     /// How it would, if nobody held it.
     pub unheld: TaskState,
-    /// The edit that last put it in the queue, from which its attempts count. `None` until it is accepted.
+    /// Stands for its last fresh start, from which its attempts count. `None` until it is accepted.
     pub offer: Option<Digest>,
     /// Claims of that offer which were handed off, were taken over, or are open.
     pub failures: u32,
@@ -156,6 +156,14 @@ impl Board {
     /// The task of `work` or, if there is none, of the same key outside any repository.
     pub fn task(&self, work: &Work, now: Timestamp) -> Result<Option<Task>> {
         self.record_for(work)?.map_or(Ok(None), |record| self.task_of(&record, now))
+    }
+
+    /// The same, where `42` may be `issue-42`.
+    pub fn task_meant(&self, work: &Work, now: Timestamp) -> Result<Option<Task>> {
+        match (self.task(work, now)?, work.key.as_issue()) {
+            (None, Some(key)) => self.task(&Work { key, repo: work.repo.clone() }, now),
+            (found, _) => Ok(found),
+        }
     }
 
     pub(crate) fn record_for(&self, work: &Work) -> Result<Option<TaskRecord>> {

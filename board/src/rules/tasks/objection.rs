@@ -9,7 +9,7 @@ use crate::{Denial, Work, WorkKey};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Objection {
     /// This names no task.
-    #[error("there is no task {}{}; `creatura task list --all` shows those that there are", .0.key, place(.0))]
+    #[error("there is no task {}{}; `creatura task list --all` shows those that there are, and a key that several repositories have needs its work tree", .0.key, place(.0))]
     NoTask(Work),
     /// Each of these would wait for the next, and the last for the first.
     #[error("that would make a circle, in which each task waits for the next: {}; leave one of those links out", circle(.0))]
@@ -26,8 +26,15 @@ pub enum Objection {
     )]
     NotAllowed,
     /// The caller works for a worker.
-    #[error("a worker's job can only propose work; have a person accept it")]
+    #[error(
+        "a worker's job can only propose work; use `creatura task add`, and have a person accept it"
+    )]
     InJob,
+    /// An import would put another tracker's issue in the place of the one from this address.
+    #[error(
+        "its key is taken by {0}; import each repository's issues in its own work tree, or if that one has moved, first run `creatura task edit KEY --clear source`"
+    )]
+    OtherSource(String),
     /// This task has no proposal.
     #[error("nothing is proposed for {0}")]
     NothingProposed(WorkKey),

@@ -104,3 +104,31 @@ fn what_an_import_can_not_keep_is_named_and_no_text_is_lost() {
     laptop.import(file.to_vec(), 3);
     assert_eq!(laptop.task("held", 3).state, Done);
 }
+
+#[test]
+fn an_import_leaves_alone_what_was_turned_down_added_here_or_taken_from_another_repository() {
+    let mut laptop = Machine::founder(1);
+    let issue = |work: &str, from: &str, is_proposal| {
+        let set =
+            vec![title(from), Setting::Source(format!("https://example.org/{from}/issues/1"))];
+        Incoming { set, is_proposal, ..incoming(work) }
+    };
+    laptop.import(vec![issue("issue-1", "a", false), issue("issue-2", "a", true)], 1);
+    let id = laptop.task("issue-2", 1).proposal.unwrap().id.to_string();
+    laptop.change(Change::Reject(key("issue-2"), id), 1).unwrap();
+    laptop.add("issue-3", [], 1);
+    for seconds in [2, 3] {
+        let closed = |it| Incoming { done: Some("closed".into()), ..it };
+        let file = [
+            closed(issue("issue-1", "b", false)),
+            issue("issue-2", "a", false),
+            closed(issue("issue-3", "a", true)),
+        ];
+        let left = laptop.import(file.into(), seconds).into_iter().map(|it| it.left.len());
+        assert_eq!(Vec::from_iter(left), [1, 0, 1]);
+        assert_eq!(
+            ["issue-1", "issue-2", "issue-3"].map(|it| laptop.task(it, seconds).state),
+            [Ready, Cancelled, Ready]
+        );
+    }
+}

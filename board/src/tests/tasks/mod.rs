@@ -381,3 +381,18 @@ fn a_value_that_a_later_release_adds_is_skipped() {
     );
     assert_eq!((laptop.task("a", 1).title(), laptop.task("a", 1).state), ("t", Proposed));
 }
+
+#[test]
+fn a_second_add_of_a_key_undoes_no_review() {
+    for seconds in [0, 5] {
+        let (mut laptop, mut desk) = partners();
+        let task = laptop.add("job", [], 1);
+        laptop.win(Bid::taking(task), 2);
+        let asks =
+            Act::Handoff { work: key("job"), reason: None, review: true, head: Head::default() };
+        laptop.act(asks, 2).unwrap();
+        desk.add("job", [], seconds);
+        laptop.hear(&desk, 6);
+        assert_eq!(laptop.task("job", 6).state, Review);
+    }
+}

@@ -189,7 +189,7 @@ fn a_command_gets_its_task_and_what_earlier_holders_did_and_can_only_propose() {
     me.run("task comment job careful").ok();
     me.add(&["other"]);
     let script = "cp $CREATURA_TASK got; echo $CREATURA_TASK > path; $C task add x --key found; \
-        env -i HOME=$HOME CREATURA_HOME=$CREATURA_HOME $C task add x --key hidden; ! $C task accept found";
+        env -i HOME=$HOME CREATURA_HOME=$CREATURA_HOME $C task add x --key hidden; ! $C task accept found && ! $C cell offer x";
     Ran::of(&mut me.script("cell take job", script), "").ok();
     let got: Value = serde_json::from_str(&me.read("got")).unwrap();
     assert_eq!(

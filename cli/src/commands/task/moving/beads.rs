@@ -28,7 +28,7 @@ pub(super) fn read(
             left.add(format!("a record of type `{kind}`"), &record.place);
             continue;
         }
-        let (id, status) = (record.text("id")?, record.text("status")?);
+        let (id, status) = (record.text("id")?, record.text("status")?.trim().to_lowercase());
         let work = record.work(&id, &repo)?;
         if status == "tombstone" {
             left.add("a deleted issue", &id);

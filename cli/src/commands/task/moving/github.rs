@@ -28,7 +28,7 @@ pub(super) fn read(
 fn task(mut record: Record, repo: &Option<Repo>, left: &mut Left) -> Result<Incoming> {
     ensure!(
         record.get("number").is_u64() && record.has("title"),
-        "{} lacks `number` or `title`; name both in gh's --json",
+        "{} lacks a `title`, or a `number` that is a whole number; name both in gh's --json",
         record.place
     );
     let key = format!("issue-{}", record.text("number")?);

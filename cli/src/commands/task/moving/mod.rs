@@ -213,7 +213,10 @@ fn unplaced(what: &Unplaced) -> String {
         Unplaced::Circle => "a link that would make a circle, or is past a limit".to_owned(),
         Unplaced::Label => "a label that is empty, or past a limit".to_owned(),
         Unplaced::Text => "the end of a long text, which became a comment".to_owned(),
-        Unplaced::End => "its being done, since it is held here".to_owned(),
+        Unplaced::End => {
+            "its being done, since it is held here, or was added here and --accept is not given"
+                .to_owned()
+        }
         Unplaced::Task(denial) => format!("the whole task, since {}", explain_change(denial)),
     }
 }
