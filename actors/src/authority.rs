@@ -38,10 +38,14 @@ pub(crate) fn endorse(
 ) -> Result<Membership> {
     let owner = owner_key(board, me)?;
     let request = check_request(board, request, now)?;
-    let endorsement = board.endorse(owner, request)?;
+    let (vessel, endorsement) = (request.vessel, board.endorse(owner, request)?);
     let mut contacts = creatura_mesh::contacts(&creatura_mesh::hello::machines(board)?, None);
     contacts.extend(board.live_hubs()?);
-    Ok(me.welcome(endorsement, board.hub_articles()?, contacts))
+    Ok(me.welcome(
+        endorsement,
+        [board.hub_articles()?, board.key_articles(vessel)?].concat(),
+        contacts,
+    ))
 }
 
 pub(crate) fn endorse_runner(
@@ -59,6 +63,7 @@ pub(crate) fn endorse_runner(
     }
     let request = Endorsement { runner: true, ..check_request(board, request, now)? };
     let endorsement = board.endorse(owner, request)?;
+    // Its secret has no key of the fleet's, or it would write under that after a revocation.
     Ok(me.welcome(endorsement, board.hub_articles()?, Vec::new()))
 }
 

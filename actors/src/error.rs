@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Damaged,
     /// The store's index was damaged, and is built again. The request may have been carried out in part.
     BadIndex,
+    /// The vessel lacks the fleet's key. The request was not carried out, and a sync may bring that.
+    NoKey,
     /// The node is stopping or restarting. The request was not carried out, and may be repeated.
     Unavailable,
     /// The node stopped before it answered. The request may have been carried out.
@@ -90,6 +92,7 @@ impl From<StoreError> for Error {
         let kind = match error {
             StoreError::Damaged(_) => ErrorKind::Damaged,
             StoreError::BadIndex => ErrorKind::BadIndex,
+            StoreError::NoKey => ErrorKind::NoKey,
             _ => ErrorKind::Other,
         };
         Self::new(kind, error)

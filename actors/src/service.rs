@@ -95,6 +95,8 @@ pub(crate) fn answer(
         ReadCircles { within, searches } => board.circles(&within, searches)?,
         Allow { vessels, is_allowed } => authority::allow(board, me, &vessels, is_allowed, now)?,
         LookUp { keys } => keys.iter().try_for_each(|key| board.look_up(key, now).map(drop))?,
+        ReadRedactable { places } => board.redactable(&places, now)?,
+        Redact { places } => board.redact_texts(owner(board)?, &places, now)?,
         ReadFiles {} => board.files()?,
         Endorse { request } => authority::endorse(board, me, &request, now)?,
         EndorseRunner { request } => authority::endorse_runner(board, me, &request, now)?,
@@ -147,6 +149,8 @@ fn status(board: &Board, me: &Identity, node: Option<NodeStatus>) -> Result<Stat
         quorum: board.quorum()?,
         witnesses: witnesses(board, me, node.as_ref())?,
         half_revoked: board.half_revoked()?,
+        keyed: board.keyed()?,
+        owes_erasures: board.owes_erasures()?,
         entries: board.entry_count(),
         digest: board.digest()?,
         forks: board.open_forks()?,
@@ -218,7 +222,8 @@ fn witnesses(board: &Board, me: &Identity, node: Option<&NodeStatus>) -> Result<
 /// Whether the fleet is one vessel that has said nothing but hello, so that nothing is lost by
 /// replacing it.
 pub(crate) fn is_unused(board: &Board) -> Result<bool> {
-    let founding = 1 + board.set_count();
+    // Its endorsement, its key and its witnesses.
+    let founding = 2 + board.set_count();
     let Lines { lines, next } = board.lines(&Filter::default(), None)?;
     let has_worked = next.is_some()
         || lines.iter().any(|line| ![hello::KIND, "repository"].contains(&&*line.kind));

@@ -29,7 +29,7 @@ struct World {
 }
 
 impl Storage for World {
-    fn open(&self, me: &Identity) -> Result<Opened, Error> {
+    fn open(&self, me: &Identity, seed: [u8; 32]) -> Result<Opened, Error> {
         self.opens.fetch_add(1, SeqCst);
         if self.damaged.load(SeqCst) {
             return Err(StoreError::Damaged("on purpose".into()).into());
@@ -37,7 +37,7 @@ impl Storage for World {
         if self.full.load(SeqCst) {
             return Err(StoreError::Full.into());
         }
-        Storage::open(&self.disk, me)
+        Storage::open(&self.disk, me, seed)
     }
 }
 

@@ -44,6 +44,7 @@ use payload::*;
 pub use payload::{Certainty, ClaimRef, Head, Payload};
 use quorum::*;
 pub use rules::act::{Act, Acted, Denial};
+pub use rules::redacting::Redactable;
 pub use rules::revocation::Drafting;
 pub use rules::rows::{BoardPage, BoardRow, ClaimState, ClaimView};
 pub use rules::tend::Tenure;

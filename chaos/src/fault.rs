@@ -88,6 +88,8 @@ pub(crate) enum Defect {
     SleepyGuard,
     /// A worker claims a task by its key, whatever its state.
     BlindWorker,
+    /// A log keeps what it is told to erase.
+    KeepsakeStore,
     /// One machine's driver sends nothing.
     MuteDriver,
     /// A driver sends each broadcast many times.

@@ -65,7 +65,7 @@ impl Lockstep {
             let me = Identity::new(keys.clone(), membership).map_err(Error::other)?;
             let (disk, world) = (MemoryDisk::default(), world.clone());
             let charter = Batch { articles: membership.introductions.clone(), ..Batch::default() };
-            open_board(disk.open(), me.owner())?.merge(charter, Timestamp::default())?;
+            open_board(disk.open(), &me, [0; 32])?.merge(charter, Timestamp::default())?;
             sim.host(name, move || serve(world.clone(), index, me.clone(), disk.clone()));
         }
         let lockstep = Self { sim: sim.into(), world };

@@ -32,6 +32,7 @@ const NAMED: &[(&str, &str)] = &named!(
     "one-winner",
     "witness-change",
     "tasks",
+    "keys",
     "everything",
     "scale"
 );
@@ -80,6 +81,7 @@ pub(crate) enum WorkKind {
     Commands,
     Offers,
     Graphs,
+    Redactions,
     Files,
     Joins,
 }

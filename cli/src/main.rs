@@ -25,9 +25,9 @@ use crate::args::{
     OwnerCommand, Speaker, Standalone, ToolFiles,
 };
 use crate::commands::{
-    agent, bench, chaos, convoy, crew, doctor, fleet, hubs, joining, ledger, manual, owner,
-    portable, revoke, runner, sealed, service, status, sync, task, up, verify, witnesses, work,
-    write,
+    agent, bench, chaos, convoy, crew, doctor, fleet, hubs, joining, ledger, manual, owner, page,
+    portable, redact, revoke, runner, sealed, service, status, sync, task, up, verify, witnesses,
+    work, write,
 };
 
 /// The ledger's views that the node does not attach by itself.
@@ -82,6 +82,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Up(args) => up::up(&mut cx, args),
         Command::Down => up::down(&mut cx),
         Command::Status => status::status(&mut cx),
+        Command::Page { print } => page::open(&mut cx, print),
         Command::Doctor => doctor::doctor(&mut cx),
         Command::Witnesses(args) => witnesses::witnesses(&mut cx, args.command),
         Command::Service(args) => service::service(&mut cx, &args),
@@ -170,7 +171,7 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Leave => joining::leave(cx),
         CellCommand::Whoami => fleet::whoami(cx),
         CellCommand::Vessels => fleet::vessels(cx),
-        CellCommand::Sync { peer, hub } => sync::sync(cx, &peer, &hub),
+        CellCommand::Sync { peer, hub, pinning } => sync::sync(cx, &peer, &hub, &pinning),
         CellCommand::Verify { repair } => verify::verify(cx, repair),
         CellCommand::Export { out } => portable::export(cx, &out),
         CellCommand::Import { file } => portable::import(cx, &file),
@@ -180,11 +181,14 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
             FileCommand::Fetch { id, out } => sealed::fetch(cx, &id, out.as_deref()),
         },
         CellCommand::Owner(command) => match command {
-            OwnerCommand::AddHub { address, key, replace } => hubs::add(cx, &address, key, replace),
+            OwnerCommand::AddHub { address, pinning, replace } => {
+                hubs::add(cx, &address, &pinning, replace)
+            }
             OwnerCommand::Revoke(args) => revoke::revoke(cx, args),
+            OwnerCommand::Redact(args) => redact::redact(cx, scope, args),
             OwnerCommand::DismissForks => owner::dismiss_forks(cx),
-            OwnerCommand::OwnerKey { out } => owner::public_key(cx, &out),
-            OwnerCommand::OwnerBackup { out } => owner::back_up(cx, &out),
+            OwnerCommand::OwnerKey(file) => owner::public_key(cx, &file),
+            OwnerCommand::OwnerBackup(file) => owner::back_up(cx, &file),
             OwnerCommand::OwnerRestore { file, naming } => owner::restore(cx, &file, naming.name),
         },
     }

@@ -28,7 +28,8 @@ function machine(t, name, owner, branch = "main") {
   const write = (lines) => execFileSync(binary, ["cell", "write"], { ...options, input: lines.map((it) => JSON.stringify(it)).join("\n") });
   if (owner) run("cell", "join", owner.run("cell", "invite", "--local").ticket, "--name", name);
   t.after(() => (run("down"), rmSync(folder, { recursive: true })));
-  return { run, hook, write, folder, url: run("up", "--detach", "--name", name, "--page", "0").page };
+  run("up", "--detach", "--name", name, "--page", "0");
+  return { run, hook, write, folder, url: run("page").link };
 }
 
 async function open(t, url, options) {
@@ -108,11 +109,11 @@ test("it shows conflicts, forks and revocations, with ledger text as text, on a 
   laptop.run("cell", "claim", markup, "--goal", markup);
   desk.run("cell", "claim", markup, "--offline");
   desk.run("--home", copy, "cell", "warn", markup, "--evidence", markup);
-  const url = laptop.run("up", "--detach").page;
+  laptop.run("up", "--detach");
   desk.run("--home", copy, "cell", "sync");
   desk.run("cell", "sync");
 
-  const page = await open(t, url, { viewport: { width: 360, height: 900 }, colorScheme: "dark" });
+  const page = await open(t, laptop.run("page").link, { viewport: { width: 360, height: 900 }, colorScheme: "dark" });
   for (const words of [/conflict.*also claimed <img/, /fork.*shell on desk/, /revoked lost: <img/]) await shows(page, "#trouble li", words);
   await page.click("summary");
   await shows(page, "ol li", "<img");
@@ -151,7 +152,7 @@ test("it shows tasks by state, as a graph and with their history, live, on a pho
   await shows(page, "#states .ready li", "parser");
   await picture(page, "tasks");
   await page.fill("[name=text]", "WIDE onerror");
-  await page.locator("#states .blocked").waitFor({ state: "detached" });
+  await page.locator("#states div.blocked").waitFor({ state: "detached" });
   assert.deepEqual(await page.locator("#states b").allTextContents(), ["idea", "schema"]);
 
   const phone = await open(t, `${laptop.url}#graph=on`, { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true });
@@ -222,6 +223,8 @@ test("an open path keeps its place, follows warnings, outlasts its claim and rec
   await rows(page).first().locator("summary").click();
   await shows(page, "ol li", "does not answer");
   laptop.run("up", "--detach", "--page", new URL(laptop.url).port);
+  await shows(page, "#link", "Log in with");
+  await page.goto(laptop.run("page").link);
   await shows(page, "ol li", "generation 1");
   assert.equal(await page.locator("ol li", { hasText: "does not answer" }).count(), 0);
 });
@@ -232,7 +235,7 @@ test("the filter finds what is shown, and outlasts a reload; ended work is the l
   const recent = Array.from({ length: 30 }, (_, n) => `recent-${n}`);
   laptop.write(recent.flatMap((key) => [{ kind: "claim", key }, { kind: "release", key, evidence: `proof of ${key}.` }]));
   laptop.run("cell", "--as", "codex", "claim", "auth", "--path", "src/**/[a-m]*.rs", "--goal", "cafe\u0301 menu");
-  const page = await open(t, `${laptop.url}#all=on&text=recent`);
+  const page = await open(t, `${laptop.url}&all=on&text=recent`);
   await rows(page).nth(29).waitFor();
   for (const [text, found] of [
     ["proof of recent-7.", /^recent-7/], ["codex on laptop", /^auth/], ["src/auth/login.rs", /^auth/], ["CAF\u00c9", /^auth/], ["src/auth/token.rs", /^Nothing/],
@@ -250,11 +253,23 @@ test("the filter finds what is shown, and outlasts a reload; ended work is the l
 test("its hints name a home that is not the usual one", async (t) => {
   const { run, folder } = machine(t, "laptop");
   const home = ["--home", join(folder, "second")];
-  const page = await open(t, run(...home, "up", "--detach", "--page", "0").page);
+  run(...home, "up", "--detach", "--page", "0");
+  const page = await open(t, run(...home, "page").link);
   try {
     await shows(page, "#claims .empty", `creatura ${home.join(" ")} cell claim`);
   } finally {
     run(...home, "down");
   }
   await shows(page, "#link", `creatura ${home.join(" ")} up`);
+});
+
+test("the bare address asks for a log-in, which a link gives and a reload keeps", async (t) => {
+  const laptop = machine(t, "laptop");
+  const page = await open(t, laptop.run("status").page);
+  await shows(page, "#link", "This page is private");
+  await page.goto(laptop.url);
+  await shows(page, "#link", "Live");
+  assert.ok(!page.url().includes("secret"));
+  await page.reload();
+  await shows(page, "#link", "Live");
 });

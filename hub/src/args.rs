@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use clap::Parser;
 use creatura_mesh::p2p::Address;
 
-/// A relay for one Creatura fleet. It stores and forwards the ledger, and can't write in it.
+/// A relay for one Creatura fleet. It stores and forwards the ledger, and can't read or write it.
 #[derive(Parser)]
 #[command(
     version,
@@ -48,6 +48,9 @@ pub struct Args {
     /// The most that sealed files may take
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
     pub quota: ByteSize,
+    /// The most that one machine's or runner's entries may take
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", value_parser = size)]
+    pub entry_quota: ByteSize,
     /// How long a sealed file is kept
     #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = retention)]
     pub retention: Duration,

@@ -13,7 +13,8 @@ use axum::routing::{get, post};
 use creatura_ledger::{Blob, OwnerId, VesselId};
 use creatura_mesh::FRAME_BYTES_MAX;
 use creatura_mesh::http::{
-    HEADERS, HttpAnswer, HttpRequest, KEY_PATH, STRANGER_BODY_BYTES_MAX, SYNC_PATH, VERSION_HEADER,
+    HEADERS, HttpAnswer, HttpRequest, JOIN_PATH, KEY_PATH, STRANGER_BODY_BYTES_MAX, SYNC_PATH,
+    VERSION_HEADER,
 };
 use creatura_web::server::{self, Limits, READ_TIME_MAX};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -29,6 +30,7 @@ const UPLOADS_MAX: usize = 32;
 /// What the server asks of the hub's loop.
 pub(crate) enum Call {
     Sync(HttpRequest, oneshot::Sender<HttpAnswer>),
+    Knock(Vec<u8>, oneshot::Sender<Blob>),
     HasRoom(oneshot::Sender<bool>),
     Metrics(oneshot::Sender<String>),
 }
@@ -49,10 +51,12 @@ pub(crate) async fn serve(listener: TcpListener, key: VesselId, owner: OwnerId, 
     let page = |text: String| respond(200, "text/plain; version=0.0.4", None, text.into());
     let ok = |has_room| if has_room { text(200, "ok") } else { text(503, "the disk is full") };
     let sync = async move |hub: Shared, request| or_stopping(hub.sync(request).await);
+    let join = async move |hub: Shared, request| or_stopping(hub.knock(request).await);
     let health = async move |hub: Shared| or_stopping(hub.ask(Call::HasRoom).await.map(ok));
     let metrics = async move |hub: Shared| or_stopping(hub.ask(Call::Metrics).await.map(page));
     let router = Router::new()
         .route(SYNC_PATH, post(sync))
+        .route(JOIN_PATH, post(join))
         .route(KEY_PATH, get(async move || text(200, &key.to_string())))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
@@ -87,6 +91,15 @@ impl Server {
         let answer = self.ask(|answer| Call::Sync(signed, answer)).await?;
         let body = answer.body.to_vec().into();
         Some(respond(answer.status, "application/octet-stream", answer.refusal, body))
+    }
+
+    async fn knock(&self, request: Request) -> Option<Response> {
+        let body = Limited::new(request.into_body(), STRANGER_BODY_BYTES_MAX).collect();
+        let Ok(Ok(body)) = timeout(READ_TIME_MAX, body).await else {
+            return Some(refusal(400, "cut-short"));
+        };
+        let answer = self.ask(|answer| Call::Knock(body.to_bytes().into(), answer)).await?;
+        Some(respond(200, "application/octet-stream", None, answer.to_vec().into()))
     }
 
     async fn ask<T>(&self, call: impl FnOnce(oneshot::Sender<T>) -> Call) -> Option<T> {

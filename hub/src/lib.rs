@@ -35,7 +35,7 @@ use std::sync::Arc;
 use creatura_ledger::files::FileStore;
 use creatura_ledger::store::StoreError;
 use creatura_ledger::trust::NodeKey;
-use creatura_ledger::{Digest, Ledger, Timestamp};
+use creatura_ledger::{Blob, Digest, Ledger, Timestamp};
 use creatura_mesh::http::{HttpAnswer, HttpRequest};
 use creatura_mesh::{Command, Driver, DriverError, Event, Link, Now, Protocol, Report};
 use tokio::sync::mpsc;
@@ -86,7 +86,7 @@ impl<'a> Hub<'a> {
         let chance = Digest::of("creatura incarnation", &[&seed]).number();
         // On a full disk it should still serve what it has.
         if let Err(error) = ledger.incarnate(chance) {
-            tracing::error!("this hub can't be a witness until it is started again: {error}");
+            tracing::error!("this hub can't be a witness for now: {error}");
         }
         Ok(Self {
             protocol: ledger
@@ -131,6 +131,16 @@ impl<'a> Hub<'a> {
     pub fn answer(&mut self, request: HttpRequest) -> HttpAnswer {
         let now = self.now();
         self.protocol.handle_http(self.ledger, request, now)
+    }
+
+    /// Answers a joiner's knock that came over HTTP.
+    pub fn answer_knock(&mut self, frame: &[u8]) -> Blob {
+        self.protocol.handle_knock(frame)
+    }
+
+    /// See [`Protocol::set_entry_quota`].
+    pub fn set_entry_quota(&mut self, bytes: u64) {
+        self.protocol.set_entry_quota(bytes);
     }
 
     /// Its peers and counts.

@@ -48,6 +48,7 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
     let driver = Libp2p::new(key).listening(args.listen.clone(), None).relaying();
     let hub = Hub::start(key.clone(), ledger, file_store.clone(), &driver, now, random());
     let (mut hub, mut serving) = (hub.map_err(explain)?, false);
+    hub.set_entry_quota(args.entry_quota.as_u64());
     loop {
         tokio::select! {
             _ = interrupt.recv() => break,
@@ -61,6 +62,7 @@ pub(crate) async fn serve(args: &Args, key: &NodeKey, mut data: Data) -> Result<
             }
             Some(call) = calls.recv() => match call {
                 Call::Sync(request, answer) => _ = answer.send(hub.answer(request)),
+                Call::Knock(frame, answer) => _ = answer.send(hub.answer_knock(&frame)),
                 Call::HasRoom(answer) => _ = answer.send(hub.has_room()),
                 Call::Metrics(answer) => {
                     let (report, quota) = (hub.report(), args.quota.as_u64());

@@ -1,11 +1,16 @@
 //! An entry: a signed header, and a payload that the header names by hash.
 
+use std::sync::{Arc, OnceLock};
+
 use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Blob;
+use crate::privacy::{self, ERASED_PAYLOAD, FleetKey, OVERHEAD_BYTES_MAX, Parts};
+use crate::trust::charter::KeyId;
 use crate::{
-    CellId, CellKey, Digest, EntryId, Flaw, FleetId, Order, Place, Purpose, Signed, Timestamp,
+    CellId, CellKey, Digest, EntryId, Flaw, FleetId, Order, OwnerKey, Place, Purpose, Signed,
+    Timestamp,
 };
 
 /// The largest payload.
@@ -45,11 +50,27 @@ pub struct Entry {
     pub(crate) id: EntryId,
     /// Where it lies in the log, once it does.
     pub(crate) position: u64,
+    /// That of its payload, if this is encrypted and the key is held.
+    pub(crate) key: Option<FleetKey>,
+    has_text: bool,
+    /// Most entries are only passed on, so the payload is decrypted when it is first read.
+    opened: Arc<OnceLock<Blob>>,
 }
 
 impl RawEntry {
+    /// Its payload, as whoever has the owner's key can read it. Nothing is checked.
+    pub fn read(&self, owner: &OwnerKey) -> Option<Blob> {
+        let Unverified(mut entry) = self.clone().parse(owner.id().fleet()).ok()?;
+        entry.key = entry.key_id().map(|id| FleetKey::of(owner, id));
+        Some(entry.payload().to_vec().into())
+    }
+
+    fn parts(&self) -> Option<Parts<'_>> {
+        Parts::of(&self.payload).filter(|_| self.header.is_hashed_whole())
+    }
+
     pub(crate) fn parse(self, fleet: FleetId) -> Result<Unverified, Flaw> {
-        if self.payload.len() > PAYLOAD_BYTES_MAX {
+        if self.payload.len() > PAYLOAD_BYTES_MAX + self.parts().map_or(0, |_| OVERHEAD_BYTES_MAX) {
             return Err(Flaw::Oversized);
         }
         let header: Header = self.header.peek(Purpose::Entry, fleet)?;
@@ -57,7 +78,7 @@ impl RawEntry {
         if !linked || header.seq > NUMBER_MAX || !is_kind(&header.kind) {
             return Err(Flaw::Malformed);
         }
-        Ok(Unverified(Entry { id: EntryId(self.header.hash().0), header, raw: self, position: 0 }))
+        Ok(Unverified(Entry::new(self, header)))
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -88,9 +109,21 @@ impl Unverified {
         self.0.raw.header.check(key)
     }
 
+    /// Drops its text.
+    pub(crate) fn erase(&mut self) {
+        self.0.erased().into_iter().for_each(|raw| self.0.raw = raw);
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        self.0.is_erased()
+    }
+
     /// For one whose header is known to be its cell's word.
-    pub(crate) fn check_payload(self) -> Result<Entry, Flaw> {
-        let is_named = payload_hash(&self.0.raw.payload) == self.0.header.payload;
+    pub(crate) fn check_payload(self, is_redacted: bool) -> Result<Entry, Flaw> {
+        let (raw, is_erased) = (&self.0.raw, self.is_erased());
+        let hash = raw.parts().map_or_else(|| payload_hash(&raw.payload), Parts::hash);
+        let is_named = (hash == self.0.header.payload || is_erased && raw.payload.is_empty())
+            && (is_redacted || !is_erased);
         is_named.then_some(self.0).ok_or(Flaw::Tampered)
     }
 
@@ -101,6 +134,11 @@ impl Unverified {
 }
 
 impl Entry {
+    fn new(raw: RawEntry, header: Header) -> Self {
+        let id = EntryId(raw.header.hash().0);
+        Self { raw, header, id, position: 0, key: None, has_text: true, opened: Arc::default() }
+    }
+
     pub(crate) fn sign(
         key: &CellKey,
         fleet: FleetId,
@@ -115,11 +153,42 @@ impl Entry {
             previous: previous.map(|place| place.id),
             time,
             kind: kind.to_owned(),
-            payload: payload_hash(&payload),
+            payload: Parts::of(&payload).map_or_else(|| payload_hash(&payload), Parts::hash),
         };
         let signed = Signed::new(&key.signing, Purpose::Entry, fleet, &header);
-        let id = EntryId(signed.hash().0);
-        Self { raw: RawEntry { header: signed, payload: payload.into() }, header, id, position: 0 }
+        Self::new(RawEntry { header: signed, payload: payload.into() }, header)
+    }
+
+    /// `None` if its payload is in the clear.
+    pub(crate) fn key_id(&self) -> Option<KeyId> {
+        self.raw.parts().map(|parts| parts.key)
+    }
+
+    /// Whether its text is a part of its own, which can be erased without the rest.
+    pub fn has_parts(&self) -> bool {
+        self.raw.parts().is_some()
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        let is_blank = || self.raw.payload.is_empty() && self.header.payload != payload_hash(&[]);
+        self.raw.parts().map_or_else(is_blank, Parts::is_erased)
+    }
+
+    /// What a redaction leaves of it, unless there is nothing to erase.
+    pub(crate) fn erased(&self) -> Option<RawEntry> {
+        let whole = || (!self.raw.payload.is_empty()).then(Blob::default);
+        let payload = self.raw.parts().map_or_else(whole, Parts::erased)?;
+        Some(RawEntry { header: self.raw.header.clone(), payload })
+    }
+
+    /// The same, reading as it would after a redaction if it has parts.
+    pub(crate) fn without_text(&self) -> Self {
+        Self { has_text: false, opened: Arc::default(), ..self.clone() }
+    }
+
+    /// Its free texts.
+    pub fn texts(&self) -> Vec<String> {
+        privacy::texts_in(self.kind(), self.payload())
     }
 
     /// Where it stands in its cell's chain.
@@ -142,9 +211,16 @@ impl Entry {
         &self.header.kind
     }
 
-    /// Its payload as signed.
+    /// Its payload as written, but for text that is redacted. It is empty if it can't be decrypted.
     pub fn payload(&self) -> &[u8] {
-        &self.raw.payload
+        let Some(parts) = self.raw.parts() else {
+            return if self.is_erased() { ERASED_PAYLOAD } else { &self.raw.payload };
+        };
+        let Some(key) = &self.key else { return &[] };
+        self.opened.get_or_init(|| {
+            let entry = privacy::bound_to(self.header.cell, self.header.seq, self.kind());
+            parts.open(key, &entry, self.kind(), self.has_text).unwrap_or_default()
+        })
     }
 
     /// The entry that its cell wrote before it.

@@ -8,6 +8,7 @@
 //! | write and read | [`Ledger::append`], [`Ledger::lines`] |
 //! | move entries between ledgers | [`Ledger::wants`], [`Ledger::serve`], [`Ledger::merge`], [`sync`] |
 //! | shut a machine out | [`Ledger::ban`], [`fleet::Weighing`], [`Ledger::revoke`], [`Ledger::resettle`] |
+//! | keep payloads from hubs, and erase text | [`Ledger::open_as`], [`Ledger::tend_keys`], [`Ledger::redact`] |
 //! | spare a runner the history | [`checkpoint`] |
 //! | seal a file | [`files`] |
 //! | keep a ledger | [`store`], [`Ledger::verify`], [`Ledger::export`] |
@@ -20,8 +21,9 @@
 //! let now = Timestamp::from_millis(1_800_000_000_000);
 //! // Real keys come from random bytes.
 //! let me = Identity::found([1; 32].into(), VesselKeys::from_seed([2; 32]), "laptop".parse()?, now);
-//! let mut ledger = Ledger::open(MemoryDisk::default().open(), me.owner())?;
+//! let mut ledger = Ledger::open_as(MemoryDisk::default().open(), me.owner(), (me.keys(), [3; 32]), &[])?;
 //! ledger.enrol(me.article())?;
+//! ledger.tend_keys(me.owner_key().unwrap())?;
 //!
 //! ledger.append(&me.cell(&"shell".parse()?), now, "x-deploy", b"{}".to_vec())??;
 //! assert_eq!(ledger.lines(&Filter::default(), None)?.lines[0].author.name.as_str(), "shell");
@@ -35,6 +37,7 @@ mod flaw;
 mod frontier;
 mod id;
 mod ledger;
+mod privacy;
 pub mod store;
 mod tables;
 #[cfg(test)]
@@ -50,14 +53,17 @@ pub use ledger::read::{Filter, Line, Lines};
 pub use ledger::{
     Ledger, checkpoint, fleet::Author, incarnation::Witness, revocation::Revoked, view,
 };
+pub use privacy::{ERASED_PAYLOAD, REDACTED};
 pub use time::{CLOCK_SKEW_MAX, Timestamp, Uptime};
 pub use trust::{CellKey, Identity, Name, OwnerKey};
 use {fleet::*, sync::*, trust::*};
 
 /// What a ledger says of the fleet's machines, and of revoking one.
 pub mod fleet {
-    pub use crate::ledger::fleet::{Activity, BadTicket, Vessel};
+    pub use crate::ledger::fleet::{Activity, Vessel};
+    pub use crate::ledger::keyring::Keyed;
     pub use crate::ledger::revocation::REASON_BYTES_MAX;
+    pub use crate::ledger::tickets::{BadTicket, TicketHash};
     pub use crate::ledger::weighing::{Keep, Kept, Verdicts, Weighing};
     pub use crate::ledger::{chain::Fork, incarnation::Incarnation};
 }

@@ -115,6 +115,22 @@ declare_tables! {
         Forks = b'f',
         /// An entry, as by [`Key::listing`] → its number of arrival.
         Timeline = b'o',
+        /// Id of a fleet key → its number, and whom it shuns.
+        Keys = b'|',
+        /// That id, a vessel → the article with its share.
+        Shares = b'/',
+        /// Nothing, if the charter has changed since the owner last saw to the keys → nothing.
+        KeysDue = b'`',
+        /// Id of a key that is not held, a position in the log → the number of arrival, if that is an entry.
+        Locked = b';',
+        /// Entry id → an article that redacts it.
+        Redacted = b'_',
+        /// Nothing → how many those are.
+        RedactedCount = b',',
+        /// Position of a redacted entry whose text is still there → nothing.
+        Erasures = b'.',
+        /// On a hub: vessel id → the bytes of its entries and cells.
+        Usage = b'}',
         /// Number of arrival → position. The entry may since have become void.
         Arrivals = b'i',
     }

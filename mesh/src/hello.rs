@@ -4,7 +4,7 @@
 use std::ops::Deref;
 
 use creatura_ledger::fleet::Vessel;
-use creatura_ledger::store::Result;
+use creatura_ledger::store::{Result, StoreError};
 use creatura_ledger::view::{Key, View};
 use creatura_ledger::{CellKey, Digest, Entry, FleetId, Ledger, Name, Order, Timestamp, VesselId};
 use serde::{Deserialize, Serialize};
@@ -90,7 +90,7 @@ pub fn machines(ledger: &Ledger) -> Result<Vec<Machine>> {
 
 impl Hello {
     /// Writes it, unless it is what the fleet was last told of the cell's vessel. One that is too
-    /// large is left out, since a node works without.
+    /// large, or has no key yet, is left out, since a node works without.
     pub fn say(&self, ledger: &mut Ledger, cell: &CellKey, now: Timestamp) -> Result<()> {
         let last = latest(ledger, cell.vessel)?;
         if last.as_ref().is_some_and(|(_, last)| last == self) || !ledger.is_member(cell.vessel)? {
@@ -98,7 +98,10 @@ impl Hello {
         }
         let payload = serde_json::to_vec(self).expect("it has text for keys");
         let time = now.following(last.map(|(order, _)| order.time));
-        ledger.append(cell, time, KIND, payload).map(drop)
+        match ledger.append(cell, time, KIND, payload) {
+            Err(StoreError::NoKey) => Ok(()),
+            written => written.map(drop),
+        }
     }
 }
 

@@ -39,5 +39,5 @@ pub use join::{JoinError, join};
 pub use link::{Command, Driver, DriverError, Event, Link, Receipt, Target, is_loopback};
 pub use protocol::dialer::contacts;
 pub use protocol::operation::{Enough, Leg, Operation, SyncId, Synced};
-pub use protocol::{Config, Now, Protocol, Refused, Report};
+pub use protocol::{Config, Now, Protocol, Refused, Report, UNKNOWN_HUB};
 pub use wire::{FRAME_BYTES_MAX, JoinRefusal};

@@ -45,16 +45,29 @@ pub(crate) enum Request {
         secret: [u8; 16],
         request: JoinRequest,
     },
+    /// The same, to a hub.
+    Knock(Knock),
 }
+
+/// Asks the inviter behind a hub's door for an endorsement.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Knock {
+    pub(crate) door: Digest,
+    /// That the request's maker has the ticket.
+    pub(crate) proof: Digest,
+    pub(crate) request: JoinRequest,
+}
+
+pub(crate) type Joined = Result<Membership, JoinRefusal>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Answer {
     /// An [`AnswerHead`] and a [`Reply`].
     Sync(Envelope),
-    Joined(Result<Membership, JoinRefusal>),
+    Joined(Joined),
     /// The frame could not be read, so there is no request to sign for.
     Unreadable,
-    /// The peer is over its rate. Unsigned, since it only means "ask again later".
+    /// The peer is over its rate, or its knock has no answer yet. Unsigned, since it only means "ask again later".
     Busy,
 }
 
@@ -137,6 +150,8 @@ pub(crate) enum Op {
         page: Page,
         since: StoreState,
     },
+    /// Has a hub keep just these doors for the sender, each with any answer to the knock of that proof.
+    Doors(Vec<(Digest, Option<(Digest, Joined)>)>),
 }
 
 /// What the receiver of a `Compare` should do about entries that only the sender has.
@@ -172,6 +187,7 @@ pub(crate) enum Reply {
     Checkpoint(Option<Standing>),
     /// With how many entries were new, once they are flushed. `None` if the frontiers must be compared.
     Swapped(Option<(u64, Batch)>),
+    Knocks(Vec<Knock>),
 }
 
 /// Why a peer did not serve a request.
@@ -201,6 +217,10 @@ pub(crate) enum Refusal {
     /// With an article that proves it.
     #[error("it says that this machine was revoked")]
     Revoked(Signed),
+    #[error(
+        "it has kept its quota of this machine's entries; start it with a larger --entry-quota"
+    )]
+    Quota,
 }
 
 /// Why the inviting node endorsed nobody.

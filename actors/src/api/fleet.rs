@@ -1,7 +1,7 @@
 //! The answers about a vessel and its fleet.
 
 use creatura_board::quorum::{Attendance, Quorum};
-use creatura_ledger::fleet::{Activity, Fork};
+use creatura_ledger::fleet::{Activity, Fork, Keyed};
 use creatura_ledger::trust::Contact;
 use creatura_ledger::{Digest, FleetId, Name, Revoked, VesselId};
 use creatura_mesh::Report;
@@ -35,6 +35,10 @@ pub struct Status {
     pub witnesses: Vec<Attendance>,
     /// Nodes that are shut out, and whose revocation was cut short.
     pub half_revoked: Vec<VesselId>,
+    /// How it stands with the fleet's keys.
+    pub keyed: Keyed,
+    /// Whether redacted text is still on its disk, which was full.
+    pub owes_erasures: bool,
     /// How many entries it holds.
     pub entries: u64,
     /// The ledger's digest.

@@ -18,13 +18,13 @@ use creatura_board::tasks::{
     Within,
 };
 use creatura_board::{
-    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Repo, Shared,
-    Tenure, Work, WorkKey,
+    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Redactable, Repo,
+    Shared, Tenure, Work, WorkKey,
 };
 use creatura_ledger::fleet::{Fork, Keep, Verdicts};
 use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
 use creatura_ledger::trust::{Contact, JoinRequest, Membership, Ticket};
-use creatura_ledger::{Blob, Digest, Filter, Line, Lines, Name, Order, OwnerId, VesselId};
+use creatura_ledger::{Blob, Digest, Filter, Line, Lines, Name, Order, OwnerId, Place, VesselId};
 use creatura_mesh::{Operation, Report, Synced, Target};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 6;
+pub(crate) const API_VERSION: u32 = 7;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -373,6 +373,16 @@ calls! {
     } -> (Synced, Digest);
     /// The shared files, in ledger order.
     ReadFiles {} -> Vec<Shared>;
+    /// What a redaction of these entries would erase.
+    ReadRedactable {
+        /// The entries.
+        places: Vec<Place>,
+    } -> Vec<Redactable>;
+    /// Erases the text of entries, here and wherever that is heard. Gives how many they were.
+    Redact {
+        /// The entries.
+        places: Vec<Place>,
+    } -> usize;
     /// Checks a page of the store.
     Verify {
         /// The last page's `next`.

@@ -120,7 +120,7 @@ impl Charge {
     fn tell(&self, rows: &[Row]) -> usize {
         for row in rows {
             (self.on_event)(Event::Row(row.clone()));
-            // A tool's own words stay out of the ledger, which is permanent and may not hold secrets.
+            // A tool's own words stay out of the ledger, which the whole fleet reads, since they may hold secrets.
             if let (Some(held), Some(tool), Some(verdict)) = (&self.held, &row.action, row.verdict)
             {
                 let delivered = verdict == Verdict::Landed;

@@ -3,6 +3,7 @@
 use creatura_ledger::trust::{JoinRequest, Membership, Ticket, VesselKeys};
 use creatura_ledger::{Identity, Name, OwnerId};
 use creatura_mesh::JoinError;
+use creatura_mesh::http::WithHttp;
 use creatura_mesh::p2p::Libp2p;
 
 use super::reach::Reached;
@@ -29,7 +30,8 @@ impl Home {
         let had_keys = self.keys()?.is_some();
         // The keys are on disk before the ticket is spent on them, so a second try can succeed.
         let (keys, request) = self.apply(Some(ticket.owner), name)?;
-        match block_on(creatura_mesh::join(&Libp2p::new(keys.node()), ticket, request))? {
+        let driver = WithHttp::new(ticket.owner.fleet(), Some(Libp2p::new(keys.node())));
+        match block_on(creatura_mesh::join(&driver, ticket, request))? {
             Ok(membership) => self.accept(&membership),
             Err(JoinError::Refused(refusal)) => {
                 if !had_keys {

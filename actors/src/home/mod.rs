@@ -8,6 +8,7 @@ mod joining;
 mod lock;
 mod reach;
 mod remains;
+mod repairing;
 mod reservations;
 mod secrets;
 mod storage;
@@ -206,35 +207,6 @@ impl Home {
         Ok(archive)
     }
 
-    /// Replaces the store with a new one that holds all that is sound in it. Returns where the
-    /// damaged one now is, if there was one.
-    pub fn repair(&self, _: &Lock) -> Result<Option<PathBuf>> {
-        let me = self.identity()?;
-        let store = self.store_path(me.fleet());
-        let fresh = store.with_extension("new");
-        _ = fs::remove_dir_all(&fresh);
-        let mut board = start_board(&fresh, &self.membership()?)?;
-        // With no store, an earlier repair may have set it aside and then been cut short.
-        let earlier = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|it| it.path());
-        let is_kept = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"damaged-"))
-        };
-        let sources =
-            if store.exists() { vec![store.clone()] } else { earlier.filter(is_kept).collect() };
-        let files = Vec::from_iter(sources.iter().flat_map(|source| Store::files(source)));
-        board.salvage(&files, machine::now())?;
-        drop(board);
-        _ = fs::remove_dir_all(self.path.join(CLONES));
-
-        let kept = store.exists().then(|| self.unused_path("damaged"));
-        if let Some(kept) = &kept {
-            fs::rename(&store, kept).map_err(Error::at(&store))?;
-        }
-        fs::rename(&fresh, &store).map_err(Error::at(&fresh))?;
-        files::sync_parent(&store)?;
-        Ok(kept)
-    }
-
     /// What the node was last started with.
     pub fn settings(&self) -> Result<Settings> {
         let path = self.path.join(SETTINGS);
@@ -296,7 +268,7 @@ impl Home {
 
     fn open_store(&self, me: &Identity) -> Result<Board> {
         let store = Store::open_showing(&self.store_path(me.fleet()), self.meter)?;
-        Ok(open_board_with(store, me.owner(), self.views)?)
+        Ok(open_board_with(store, (me.owner(), me.keys()), machine::random(), self.views)?)
     }
 
     /// For a vessel that may never start a node. A node says hello with its addresses.
@@ -358,7 +330,7 @@ impl Home {
     fn enter(&self, me: &Identity, membership: &Membership, founds: bool) -> Result<()> {
         let store = self.store_path(me.fleet());
         make_folder(&store)?;
-        let mut board = start_board(&store, membership)?;
+        let mut board = start_board(&store, me, membership)?;
         if let Some(owner) = me.owner_key().filter(|_| founds) {
             board.found_witnesses(owner, me.vessel())?;
         }
@@ -394,8 +366,8 @@ impl Home {
     }
 }
 
-fn start_board(store: &Path, membership: &Membership) -> Result<Board> {
-    let mut board = open_board(Store::create(store)?, membership.owner)?;
+fn start_board(store: &Path, me: &Identity, membership: &Membership) -> Result<Board> {
+    let mut board = open_board(Store::create(store)?, me, machine::random())?;
     let articles =
         [std::slice::from_ref(&membership.endorsement), &membership.introductions].concat();
     board.incarnate(machine::chance())?;

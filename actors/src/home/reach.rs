@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::lock::QUIET_TIME;
 use super::{Home, Lock, Patience};
 use crate::api::{
-    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop,
+    API_VERSION, Call, GetProgress, Greeting, LINE_BYTES_MAX, Request, Response, Stop, Tell,
 };
 use crate::node::{Exit, Node, Parts, interrupted};
 use crate::runtime::block_on;
@@ -59,6 +59,11 @@ impl Home {
                 Err(error) if error.kind() == ErrorKind::BadIndex && request.is_repeatable() => {
                     self.request_once(&request, &mut progress)?
                 }
+                // A runner begins with no key, and a revocation brings a new one.
+                Err(error) if error.kind() == ErrorKind::NoKey => {
+                    self.request_once(&Tell {}.into(), &mut None).map_err(|_| error)?;
+                    self.request_once(&request, &mut progress)?
+                }
                 response => response?,
             };
             match (&mut request, response) {
@@ -95,6 +100,7 @@ impl Home {
                     let answer =
                         service::answer(board, &me, None, self.lives(), request.clone(), now);
                     self.keep_reservations(board);
+                    self.scrub(board);
                     return answer;
                 }
                 Reached::Home(_) => {}

@@ -3,14 +3,14 @@
 
 use std::fs;
 
-use creatura_board::Board;
 use creatura_ledger::Identity;
 use creatura_ledger::store::Store;
 use creatura_ledger::trust::{Membership, Token};
 
 use super::{CONTACTS, Home, LEDGERS, Lock, MEMBERSHIP, OWNER_KEY};
 use crate::files::write;
-use crate::{Error, Result};
+use crate::node::open_board_with;
+use crate::{Error, Result, machine};
 
 impl Home {
     /// Writes a lost `membership` again from the ledger. False if there is none to write.
@@ -23,9 +23,10 @@ impl Home {
             let Ok(store) = Store::open(&folder.path()) else { continue };
             let owner = store.owner()?.filter(|id| self.store_path(id.fleet()) == folder.path());
             let Some(owner) = owner else { continue };
-            let board = Board::open(store, owner)?;
+            let board = open_board_with(store, (owner, &keys), machine::random(), self.views)?;
             let Some(endorsement) = board.endorsement_of(keys.id())? else { continue };
-            let (introductions, contacts) = (board.hub_articles()?, Vec::new());
+            let (introductions, contacts) =
+                ([board.hub_articles()?, board.key_articles(keys.id())?].concat(), Vec::new());
             let membership = Membership { owner, endorsement, introductions, contacts };
             found.push((crate::service::is_unused(&board)?, membership));
         }

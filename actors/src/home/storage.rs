@@ -15,7 +15,7 @@ pub(super) struct HomeStorage {
 }
 
 impl Storage for HomeStorage {
-    fn open(&self, me: &Identity) -> Result<Opened> {
+    fn open(&self, me: &Identity, _: [u8; 32]) -> Result<Opened> {
         let lock =
             self.visiting.then(|| self.home.lock()).transpose()?.map(|lock| Box::new(lock) as _);
         Ok(Opened { board: self.home.open_store(me)?, lock })
@@ -23,6 +23,10 @@ impl Storage for HomeStorage {
 
     fn keep_reservations(&self, board: &Board) {
         self.home.keep_reservations(board);
+    }
+
+    fn scrub(&self, board: &Board) {
+        self.home.scrub(board);
     }
 
     fn keep_contacts(&self, contacts: &[Contact]) -> Result<()> {

@@ -67,7 +67,10 @@ pub(super) struct KeeperState {
     used: Instant,
     protocol: Protocol,
     driver: Option<mpsc::UnboundedSender<Command>>,
-    listen: Vec<String>,
+    /// Once its driver has said.
+    listen: Option<Vec<String>>,
+    /// The ledger's count of them when it last looked.
+    upheavals: Option<u64>,
     waiting: Waiting,
     /// Small writes that have come in a row, and wait to share one flush.
     writes: Vec<(Write, Reply)>,
@@ -86,7 +89,7 @@ impl Actor for Keeper {
     async fn pre_start(&self, _: ActorRef<ToKeeper>, args: Arguments) -> ActorResult<KeeperState> {
         let Arguments { parts, supervisor, seed } = args;
         let mut rng = ChaCha12Rng::from_seed(seed);
-        let mut opened = parts.storage.open(&parts.me)?;
+        let mut opened = parts.storage.open(&parts.me, rng.random())?;
         opened.board.mending(|it| it.enrol(parts.me.article())).map_err(Error::from)?;
         opened.board.set_uptime((parts.uptime)(), parts.me.is_runner());
         prepare(&mut opened.board, &parts.me, rng.random());
@@ -103,7 +106,8 @@ impl Actor for Keeper {
             open: Some((opened, Instant::now())),
             used: Instant::now(),
             driver: None,
-            listen: Vec::new(),
+            listen: None,
+            upheavals: None,
             timer: None,
             leaving: false,
             edition: None,
@@ -152,6 +156,7 @@ impl Actor for Keeper {
                 }
             }
         }
+        state.follow_charter()?;
         state.drain();
         if let Some((open, _)) = &mut state.open {
             open.board.mend().map_err(Error::from)?;
@@ -178,7 +183,7 @@ impl KeeperState {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
-                let opened = self.parts.storage.open(&self.parts.me)?;
+                let opened = self.parts.storage.open(&self.parts.me, self.rng.random())?;
                 self.protocol.handle_reopened(&opened.board);
                 (opened, Instant::now())
             }
@@ -205,20 +210,37 @@ impl KeeperState {
             return self.step(|_, cx| cx.protocol.handle_event(cx.board, event, cx.now));
         };
         addresses.truncate(ADDRESSES_MAX);
-        self.listen = addresses.clone();
-        if self.parts.mesh.background {
-            self.step(|_, cx| {
-                let (me, hardware, now) = (&cx.parts.me, &cx.parts.hardware, cx.now.wall);
-                let say = |it: &mut _| say_hello(it, me, hardware.clone(), addresses.clone(), now);
-                // On a full disk the node should still serve what it has.
-                if let Err(error) = cx.board.mending(say) {
-                    tracing::error!("can't tell the fleet where this node listens: {error}");
-                }
-                cx.protocol.handle_written(cx.board, cx.now);
-            })?;
-        }
+        self.listen = Some(addresses);
+        self.say_hello()?;
         _ = self.supervisor.cast(ToSupervisor::Serving);
         Ok(())
+    }
+
+    fn say_hello(&mut self) -> Result<()> {
+        let Some(addresses) =
+            self.listen.clone().filter(|_| self.parts.mesh.background && !self.leaving)
+        else {
+            return Ok(());
+        };
+        self.step(|_, cx| {
+            let (me, hardware, now) = (&cx.parts.me, &cx.parts.hardware, cx.now.wall);
+            let say = |it: &mut _| say_hello(it, me, hardware.clone(), addresses.clone(), now);
+            // On a full disk the node should still serve what it has.
+            if let Err(error) = cx.board.mending(say) {
+                tracing::error!("can't tell the fleet where this node listens: {error}");
+            }
+            cx.protocol.handle_written(cx.board, cx.now);
+        })
+    }
+
+    /// An article may have brought the key for its hello, or a redaction.
+    fn follow_charter(&mut self) -> Result<()> {
+        let Some((Opened { board, .. }, _)) = &self.open else { return Ok(()) };
+        if self.upheavals.replace(board.upheavals()) == Some(board.upheavals()) {
+            return Ok(());
+        }
+        self.parts.storage.scrub(board);
+        self.say_hello()
     }
 
     /// Fails only if the ledger can't be opened. The request's own failure goes to its caller.
@@ -248,12 +270,15 @@ impl KeeperState {
                 Ok(Response::Restart(().into()))
             }
             Request::Invite(invite) => {
-                let (secret, listen) = (self.rng.random(), self.listen.clone());
+                let (secret, listen) = (self.rng.random(), self.listen.clone().unwrap_or_default());
                 let ticket = self.step(|_, cx| issue(cx, &invite, listen, secret))?;
                 ticket.map(|ticket| Response::Invite(ticket.into()))
             }
             request => {
-                let (listen, page) = (self.listen.clone(), parts.page.as_ref().map(|it| it.url()));
+                let (listen, page) = (
+                    self.listen.clone().unwrap_or_default(),
+                    parts.page.as_ref().map(|it| it.url()),
+                );
                 self.step(|waiting, cx| {
                     let StepContext { protocol, board, now, .. } = cx;
                     if matches!(request, Request::Attend(_)) {
@@ -355,10 +380,11 @@ fn issue(
     authority::owner_key(board, &parts.me)?;
     let listens = if addresses.is_empty() { "nowhere" } else { "only on loopback" };
     addresses.retain(|address| invite.local || !is_loopback(address));
-    if addresses.is_empty() {
+    let hubs = board.live_hubs()?;
+    if addresses.is_empty() && hubs.is_empty() {
         bail!(
             "this node listens {listens}, so no other machine can reach it; run `creatura down`, \
-             then `creatura up --listen 0.0.0.0`, or use `creatura cell invite --local` for a \
+             then `creatura up --listen 0.0.0.0`, or add a hub, or use `creatura cell invite --local` for a \
              second home on this machine"
         );
     }
@@ -368,5 +394,5 @@ fn issue(
         board.promise(&secret, ALLOWANCE)?;
     }
     let inviter = Contact { vessel: parts.me.vessel(), addresses };
-    Ok(Ticket { owner: parts.me.owner(), inviter, hubs: board.live_hubs()?, secret, expires })
+    Ok(Ticket { owner: parts.me.owner(), inviter, hubs, secret, expires })
 }

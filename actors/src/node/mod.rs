@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use creatura_board::{Board, Process};
 use creatura_ledger::store::{MemoryDisk, Store, StoreError};
-use creatura_ledger::trust::{Contact, Membership};
+use creatura_ledger::trust::{Contact, Membership, VesselKeys};
 use creatura_ledger::view::View;
 use creatura_ledger::{Digest, Identity, Ledger, OwnerId, Timestamp, Uptime};
 use creatura_mesh::Driver;
@@ -39,13 +39,16 @@ const PARTING_TIME_MAX: Duration = Duration::from_secs(1);
 
 /// Where a node keeps its ledger.
 pub trait Storage: Send + Sync {
-    /// Opens the ledger as it is on disk: at the start, and again after a failure.
-    fn open(&self, me: &Identity) -> Result<Opened>;
+    /// Opens the ledger as it is on disk: at the start, and again after a failure. `seed` is random.
+    fn open(&self, me: &Identity, seed: [u8; 32]) -> Result<Opened>;
 
     /// Keeps the fleet's addresses apart from the ledger, so that a lost one can be fetched again.
     fn keep_contacts(&self, _contacts: &[Contact]) -> Result<()> {
         Ok(())
     }
+
+    /// Erases what is redacted from any copies of the ledger that it has set aside.
+    fn scrub(&self, _board: &Board) {}
 
     /// Keeps the reserved paths where they can be read while the node is busy.
     fn keep_reservations(&self, _board: &Board) {}
@@ -66,8 +69,8 @@ impl From<Board> for Opened {
 }
 
 impl Storage for MemoryDisk {
-    fn open(&self, me: &Identity) -> Result<Opened> {
-        Ok(open_board(self.open(), me.owner())?.into())
+    fn open(&self, me: &Identity, seed: [u8; 32]) -> Result<Opened> {
+        Ok(open_board(self.open(), me, seed)?.into())
     }
 }
 
@@ -124,18 +127,19 @@ impl Parts {
     }
 }
 
-/// Opens a ledger with the views that every node needs.
-pub fn open_board(store: Store, owner: OwnerId) -> Result<Board, StoreError> {
-    open_board_with(store, owner, &[])
+/// Opens a vessel's ledger with the views that every node needs. `seed` must be random.
+pub fn open_board(store: Store, me: &Identity, seed: [u8; 32]) -> Result<Board, StoreError> {
+    open_board_with(store, (me.owner(), me.keys()), seed, &[])
 }
 
 /// The same with more `views`.
 pub(crate) fn open_board_with(
     store: Store,
-    owner: OwnerId,
+    (owner, keys): (OwnerId, &VesselKeys),
+    seed: [u8; 32],
     views: &[&'static View],
 ) -> Result<Board, StoreError> {
-    Board::open_with(store, owner, &[&[&creatura_mesh::hello::VIEW], views].concat())
+    Board::open_as(store, owner, (keys, seed), &[&[&creatura_mesh::hello::VIEW], views].concat())
 }
 
 /// Readies a ledger that was just opened. On a full disk it should still serve what it has.
@@ -143,8 +147,14 @@ pub(crate) fn prepare(board: &mut Board, me: &Identity, chance: u64) {
     if let Err(error) = board.incarnate(chance).and_then(|()| board.adopt_witnesses(me)) {
         tracing::error!("this machine can't be a witness for now: {error}");
     }
+    tend_keys(board, me);
     // Without this, old claims only take longer to open.
     _ = board.note_boot();
+}
+
+/// On the owner's vessel. After a failure, as on a full disk, the next call tries again.
+pub(crate) fn tend_keys(board: &mut Board, me: &Identity) {
+    _ = me.owner_key().map(|owner| board.tend_keys(owner));
 }
 
 /// Why a node ended.

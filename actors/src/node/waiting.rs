@@ -11,10 +11,10 @@ use creatura_ledger::store::StoreError;
 use creatura_ledger::{Identity, Timestamp, Witness};
 use creatura_mesh::{Now, Operation, SyncId, Synced, Target};
 
-use super::Parts;
 use super::keeper::Reply;
 use super::rounds::{RoundStart, StepContext};
 use super::task::{After, Next, Task};
+use super::{Parts, tend_keys};
 use crate::Error;
 use crate::api::{Claim, Request, Response, RunOperation};
 use crate::claiming::{Answers, Claimant, Goal, Step, Upkeep};
@@ -162,6 +162,7 @@ impl Waiting {
 
     /// Takes each step that is due.
     pub(super) fn advance(&mut self, cx: &mut StepContext<'_>) {
+        tend_keys(cx.board, &cx.parts.me);
         self.finish_rounds(cx);
         self.look_after(cx);
         let now = cx.now.steady;

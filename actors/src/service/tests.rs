@@ -10,8 +10,10 @@ fn a_fleet_is_unused_until_it_works_or_grows() {
     let (now, keys) = (Timestamp::from_millis(1), |seed| VesselKeys::from_seed([seed; 32]));
     let me = Identity::found([1; 32].into(), keys(1), "laptop".parse().unwrap(), now);
     let [mut working, mut grown] = [(); 2].map(|()| {
-        let mut board = crate::node::open_board(MemoryDisk::default().open(), me.owner()).unwrap();
+        let mut board =
+            crate::node::open_board(MemoryDisk::default().open(), &me, [0; 32]).unwrap();
         board.enrol(me.article()).unwrap();
+        board.tend_keys(me.owner_key().unwrap()).unwrap();
         board.incarnate(1).unwrap();
         board.found_witnesses(me.owner_key().unwrap(), me.vessel()).unwrap();
         let hello =

@@ -10,9 +10,9 @@ pub(crate) mod tasks;
 mod voiding;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::trust::Article;
+use creatura_ledger::trust::{Article, REDACTION};
 use creatura_ledger::view::{Arrival, View};
-use creatura_ledger::{Entry, Ledger, codec};
+use creatura_ledger::{Entry, EntryId, Ledger, codec};
 use serde_json::from_slice;
 
 pub(crate) use self::claims::Indexer;
@@ -80,6 +80,8 @@ fn add_article(ledger: &mut Ledger, article: &Article) -> Result<()> {
         FLOORS => codec::decode_start(bytes).map(|floors| indexer.note_floors(floors)),
         EVICTION => codec::decode_start(bytes).map(|eviction| indexer.note_eviction(id, eviction)),
         DISMISSAL => codec::decode_start(bytes).map(|tips| indexer.note_dismissal(tips)),
+        // The copy of the reservations has their goals.
+        REDACTION => Some(indexer.revise(EntryId(id.0), |edition| &mut edition.names)),
         _ => None,
     };
     if ![OFFER, WITHDRAWAL, EVICTION, DISMISSAL].contains(&kind) {

@@ -27,7 +27,7 @@ const STEM_NAMES_MAX: usize = 12;
 /// What changes whenever reservations do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edition {
-    /// With each name that a repository gains or loses.
+    /// With each name that a repository gains or loses, and each redaction.
     pub names: u64,
     /// With each claim on paths that begins or ends.
     pub claims: u64,

@@ -144,7 +144,11 @@ impl Board {
         };
         let why = reason.map(|it| format!(": {}", &it[..it.floor_char_boundary(REASON_BYTES_MAX)]));
         let reason = format!("the owner evicted it{}", why.unwrap_or_default());
-        self.decree(owner, EVICTION, codec::encode(&Eviction { claim: held.name(), reason }))?;
+        self.decree_privately(
+            owner,
+            EVICTION,
+            codec::encode(&Eviction { claim: held.name(), reason }),
+        )?;
         Ok(Ok(self.claim(held.name(), now)?.unwrap_or(held)))
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod forks;
 pub(crate) mod invariants;
 pub(crate) mod lease;
 pub(crate) mod queue;
+pub(crate) mod redacting;
 pub(crate) mod repositories;
 pub(crate) mod revocation;
 pub(crate) mod rivals;
@@ -24,6 +25,7 @@ pub(crate) mod witnesses;
 use std::ops::{Deref, DerefMut};
 
 use creatura_ledger::store::{Result, Store};
+use creatura_ledger::trust::VesselKeys;
 use creatura_ledger::view::View;
 use creatura_ledger::{Ledger, OwnerId, Timestamp};
 
@@ -37,15 +39,24 @@ pub struct Board {
 }
 
 impl Board {
-    /// As [`Ledger::open`].
+    /// As [`Ledger::open`], with no keys.
     pub fn open(store: Store, owner: OwnerId) -> Result<Self> {
-        Self::open_with(store, owner, &[])
+        Ledger::open_with(store, owner, &[&crate::index::VIEW]).map(Self::of)
     }
 
-    /// As [`Ledger::open_with`], for `views` besides the board's own.
-    pub fn open_with(store: Store, owner: OwnerId, views: &[&'static View]) -> Result<Self> {
-        let ledger = Ledger::open_with(store, owner, &[&[&crate::index::VIEW], views].concat())?;
-        Ok(Self { ledger, is_fresh: false, watches: None })
+    /// As [`Ledger::open_as`], for `views` besides the board's own.
+    pub fn open_as(
+        store: Store,
+        owner: OwnerId,
+        vessel: (&VesselKeys, [u8; 32]),
+        views: &[&'static View],
+    ) -> Result<Self> {
+        Ledger::open_as(store, owner, vessel, &[&[&crate::index::VIEW], views].concat())
+            .map(Self::of)
+    }
+
+    fn of(ledger: Ledger) -> Self {
+        Self { ledger, is_fresh: false, watches: None }
     }
 
     /// Judging and writing in `work` are one step.

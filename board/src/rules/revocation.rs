@@ -62,7 +62,8 @@ impl Drafting {
         self.find_floors(board)?;
         if self.floors.len() == FLOORS_PER_ARTICLE_MAX || self.used.is_empty() {
             let floors = Some(std::mem::take(&mut self.floors)).filter(|it| !it.is_empty());
-            floors.map_or(Ok(()), |it| board.decree(owner, FLOORS, codec::encode(&it)))?;
+            floors
+                .map_or(Ok(()), |it| board.decree_privately(owner, FLOORS, codec::encode(&it)))?;
         }
         let Some(verdicts) = self.verdicts.take_if(|_| self.used.is_empty()) else {
             return Ok(Poll::Pending);
@@ -108,8 +109,8 @@ fn start_of(id: EntryId) -> u64 {
 }
 
 impl Board {
-    /// Whether a revocation has left some claims out of sight for the moment, so that none may be won.
+    /// Whether a revocation, or the lack of a key, has left some claims out of sight, so that none may be won.
     pub(crate) fn is_in_doubt(&self) -> Result<bool> {
-        Ok(self.hides_entries()? || self.tables.has_any(&Table::Stale.key())?)
+        Ok(self.hides_entries()? || self.is_blind()? || self.tables.has_any(&Table::Stale.key())?)
     }
 }

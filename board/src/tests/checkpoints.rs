@@ -45,7 +45,7 @@ impl Fleet {
         let mut runner = self.owner.blank();
         keys.iter()
             .for_each(|work| assert_eq!(runner.seek(key(work).key.hash(), at(300)), Ok(true)));
-        let (from, topics) = runner.followed(HUB.node).unwrap();
+        let (from, topics) = runner.followed(HUB.node).unwrap().unwrap();
         let lead = self.hub.lead(from, &topics, usize::MAX).unwrap()?;
         runner.merge(lead.batch, at(300)).unwrap();
         for note in &lead.notes {
@@ -217,7 +217,7 @@ fn a_hub_that_has_fallen_back_to_an_earlier_checkpoint_leaves_a_runner_no_hole()
     let draft = Draft::new(&fleet.owner.ledger, fleet.hub.checkpoint().unwrap(), held, 1);
     let update = draft.unwrap().unwrap().next(&fleet.owner.ledger, &[1; 32].into(), at(300));
     fleet.hub.update_checkpoint(update.unwrap().unwrap(), LIFE).unwrap().unwrap();
-    let (from, _) = fleet.runner(&[]).unwrap().followed(HUB.node).unwrap();
+    let (from, _) = fleet.runner(&[]).unwrap().followed(HUB.node).unwrap().unwrap();
     let leads =
         |hub: &Ledger, from| hub.lead(from, &[key("late").key.hash()], 1).unwrap().is_some();
     assert_eq!(

@@ -6,9 +6,9 @@ use std::ops::Bound::{Excluded, Unbounded};
 use creatura_actors::node::open_board;
 use creatura_board::tasks::{Task, TaskQuery, TaskState};
 use creatura_board::{Board, BoardRow, Certainty, ClaimState, ClaimView};
-use creatura_ledger::fleet::Fork;
+use creatura_ledger::fleet::{Fork, Keyed};
 use creatura_ledger::store::{MemoryDisk, Result, StoreError};
-use creatura_ledger::{Digest, Filter, Line, Timestamp, Uptime};
+use creatura_ledger::{Digest, Filter, Identity, Line, Timestamp, Uptime};
 
 use super::{Check, Record, Verdict, Violation};
 
@@ -23,7 +23,8 @@ pub(crate) struct Replica<'a> {
     pub(crate) disk: &'a MemoryDisk,
     pub(crate) clock: Timestamp,
     pub(crate) uptime: Uptime,
-    pub(crate) is_hub: bool,
+    /// A hub has none.
+    pub(crate) me: Option<&'a Identity>,
 }
 
 impl From<StoreError> for Violation {
@@ -42,7 +43,14 @@ struct View {
 
 impl Record {
     pub(super) fn open(&self, replica: &Replica<'_>) -> Result<Board> {
-        open_board(replica.disk.backup().try_open()?, self.owner)
+        self.open_disk(replica, &replica.disk.backup())
+    }
+
+    fn open_disk(&self, replica: &Replica<'_>, disk: &MemoryDisk) -> Result<Board> {
+        match replica.me {
+            Some(me) => open_board(disk.try_open()?, me, [0; 32]),
+            None => Board::open(disk.try_open()?, self.owner),
+        }
     }
 
     pub(crate) fn listed(&self, replica: &Replica<'_>) -> Result<BTreeSet<Digest>> {
@@ -66,6 +74,11 @@ impl Record {
             if ledger.is_resettling()? {
                 let who = &self.names[replica.machine];
                 return Check::Agreement.fails(format!("{who} is still carrying out a revocation"));
+            }
+            if replica.me.is_some() && ledger.keyed()? != Keyed::Soundly {
+                let who = &self.names[replica.machine];
+                return Check::Agreement
+                    .fails(format!("{who} still lacks a key that no revoked vessel has"));
             }
             ledgers.push(ledger);
         }
@@ -126,6 +139,17 @@ impl Record {
             let view = self.view(other)?;
             let part = match () {
                 () if view == expected => continue,
+                // A hub reads no payload.
+                () if other.me.is_none()
+                    && view.forks == expected.forks
+                    && view
+                        .lines
+                        .iter()
+                        .map(|it| it.order)
+                        .eq(expected.lines.iter().map(|it| it.order)) =>
+                {
+                    continue;
+                }
                 () if view.lines != expected.lines => "entries",
                 () if view.forks != expected.forks => "forks",
                 () if view.boards != expected.boards => "boards",
@@ -135,7 +159,10 @@ impl Record {
             return Check::Agreement
                 .fails(format!("{one} and {other} have one digest, and show different {part}"));
         }
-        replicas.iter().filter(|it| !it.is_hub).try_for_each(|replica| self.check_replay(replica))
+        replicas
+            .iter()
+            .filter(|it| it.me.is_some())
+            .try_for_each(|replica| self.check_replay(replica))
     }
 
     /// A vessel's index must be just what its log gives, if that is read again from the start.
@@ -143,8 +170,7 @@ impl Record {
         let rows = |ledger: Board| {
             ledger.tables.rows((Excluded(vec![1]), Unbounded)).collect::<Result<BTreeSet<_>>>()
         };
-        let replayed =
-            open_board(MemoryDisk::with_log(replica.disk.log(0)).try_open()?, self.owner)?;
+        let replayed = self.open_disk(replica, &MemoryDisk::with_log(replica.disk.log(0)))?;
         let [kept, replayed] = [rows(self.open(replica)?)?, rows(replayed)?];
         let Some((key, _)) = kept.symmetric_difference(&replayed).next() else { return Ok(()) };
         let (who, table) = (&self.names[replica.machine], char::from(key[0]));

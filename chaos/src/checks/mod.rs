@@ -4,6 +4,7 @@
 mod agreement;
 mod commands;
 mod holders;
+mod privacy;
 mod promise;
 mod tasks;
 mod traffic;
@@ -12,12 +13,13 @@ mod writings;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use creatura_ledger::{OwnerId, VesselId};
+use creatura_ledger::{OwnerId, OwnerKey, VesselId};
 use serde::Serialize;
 
 pub(crate) use self::agreement::Replica;
 use self::commands::Commands;
 use self::holders::Holders;
+use self::privacy::Privacy;
 use self::promise::Promise;
 use self::tasks::Tasks;
 pub(crate) use self::tasks::{FORGED, Planned};
@@ -79,6 +81,7 @@ impl fmt::Display for Check {
 /// The checks' account of one run. Machines are known by their place in `names`.
 pub(crate) struct Record {
     owner: OwnerId,
+    privacy: Privacy,
     names: Vec<String>,
     machines: BTreeMap<VesselId, usize>,
     writings: Writings,
@@ -92,10 +95,23 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(owner: OwnerId) -> Self {
+    pub(crate) fn new(key: &OwnerKey) -> Self {
+        let (owner, privacy) = (key.id(), Privacy::new(key.clone()));
         let (names, machines, writings, traffic, holders, commands, tasks, promise, news) =
             Default::default();
-        Self { owner, names, machines, writings, traffic, holders, commands, tasks, promise, news }
+        Self {
+            owner,
+            privacy,
+            names,
+            machines,
+            writings,
+            traffic,
+            holders,
+            commands,
+            tasks,
+            promise,
+            news,
+        }
     }
 
     pub(crate) fn add(&mut self, name: &str, id: VesselId) {

@@ -77,6 +77,7 @@ impl Record {
         let id = signed.hash();
         if !self.writings.written.contains_key(&id) {
             let is_invented = self.writings.invented.contains(&*signed.0);
+            payload.iter().filter(|_| honest).try_for_each(|it| self.check_key(me, id, it))?;
             let writing = match payload {
                 Some(payload) => self.read_entry(me, RawEntry { header: signed, payload }, now),
                 None => self.read_article(&signed),
@@ -93,7 +94,8 @@ impl Record {
         }
         let Some(writing) = self.writings.written.get_mut(&id) else { return Ok(()) };
         writing.arrivals.entry(me).or_insert(now);
-        if honest && writing.kept != kept {
+        let is_erased = writing.kept.0 == kept.0 && self.privacy.is_redacted(id);
+        if honest && writing.kept != kept && !is_erased {
             return Check::Authorship
                 .fails(format!("{} keeps a changed copy of {}", self.names[me], writing.what));
         }
@@ -107,7 +109,7 @@ impl Record {
         let (cell, seq, previous, _, kind, _): EntryHead =
             entry.header.peek(Purpose::Entry, self.owner.fleet()).ok()?;
         let (id, author) = (EntryId(entry.header.hash().0), *self.writings.cells.get(&cell)?);
-        let payload = Payload::read(&kind, &entry.payload);
+        let payload = Payload::read(&kind, &entry.read(&self.privacy.owner)?);
         self.news.extend(super::holders::describe(id, &payload));
         self.holders.note(me, id, payload, now);
         self.writings.places.insert((cell, seq));
@@ -137,6 +139,8 @@ impl Record {
                     codec::decode(&content)?;
                 revokes = Some((node, tips));
             }
+            "key" => self.note_key(codec::decode(&content)?),
+            "redaction" => self.note_redaction(article.hash(), codec::decode(&content)?),
             "witnesses" => self.note_set(codec::decode(&content)?),
             _ => {}
         }

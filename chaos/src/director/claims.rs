@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use creatura_actors::Client;
-use creatura_actors::api::{Terms, Wanted};
+use creatura_actors::api::{GetStatus, Terms, Wanted};
 use creatura_actors::client::{ClaimRequest, Grant};
 use creatura_board::tasks::{Change, Wish};
 use creatura_board::work::{Glob, Paths};
@@ -13,8 +13,9 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use super::commands::Run;
-use super::work::{Agent, refusal};
+use super::work::{Agent, RETRY, refusal};
 use crate::checks::Check;
+use crate::plan::Shape;
 use crate::world::{World, now};
 
 /// So few that claims meet, on their keys and on their paths.
@@ -59,9 +60,24 @@ impl World {
         self.claim_and_hold(&agent, Wanted::Key(bid.into()), process).await;
     }
 
+    /// There are no circuits here, so the first witness is out of reach of vessels that meet only at hubs.
+    async fn hears_of_hubs_seated(&self, machine: usize) {
+        let owner = self.lock().machines[0].key.id();
+        loop {
+            let witnesses = self.insist(machine, GetStatus::new()).await.quorum.nodes();
+            if !witnesses.is_empty() && !witnesses.contains(&owner) {
+                return;
+            }
+            self.waiting(machine, "a hub to be its witness".to_owned(), sleep(RETRY)).await;
+        }
+    }
+
     /// Several agents claim a new key at one instant. Gives how many were told yes.
     pub(super) async fn race(&self, number: usize) -> usize {
         let agents = join_all((0..self.draw(2..=RACERS_MAX)).map(|_| self.claimant())).await;
+        if self.with(|it| it.plan.is_calm() && it.plan.shape == Shape::Star) {
+            join_all(agents.iter().map(|agent| self.hears_of_hubs_seated(agent.machine))).await;
+        }
         let wanted = || Wanted::Key(Bid::new(work("race", number)).into());
         let claims = join_all(agents.iter().map(|agent| self.claim(agent, wanted(), None))).await;
         let (winners, state) = (claims.iter().flatten().count(), &mut *self.lock());

@@ -147,7 +147,8 @@ impl WorldState {
     fn replica(&self, machine: usize) -> Replica<'_> {
         let (clock, uptime) = (self.clock(machine), self.uptime(machine));
         let (disk, is_hub) = (&self.machines[machine].disk.rows, self.machines[machine].is_hub());
-        Replica { machine, disk, clock, uptime, is_hub }
+        let me = self.machines[machine].home.as_ref().filter(|_| !is_hub).map(|home| &home.me);
+        Replica { machine, disk, clock, uptime, me }
     }
 
     fn replicas(&self) -> Vec<Replica<'_>> {
@@ -175,6 +176,7 @@ impl WorldState {
     fn conclude(&mut self, files: Verdict, took: Duration) {
         let replicas = self.replicas();
         let verdict = files
+            .and_then(|()| replicas.iter().try_for_each(|it| self.record.check_erasures(it)))
             .and_then(|()| self.record.check_identical(&replicas))
             .and_then(|()| self.record.check_durability(&replicas[0]))
             .and_then(|()| self.record.check_tasks(&replicas[0]))

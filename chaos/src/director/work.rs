@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::time::Duration;
 
-use creatura_actors::api::{Claim, Invite, Review, RunOperation, Wanted, Write};
+use creatura_actors::api::{Claim, Invite, ReadLines, Redact, Review, RunOperation, Wanted, Write};
 use creatura_board::lease::Term;
 use creatura_board::{Act, Denial};
 use creatura_ledger::trust::Ticket;
-use creatura_ledger::{Digest, Name};
+use creatura_ledger::{Digest, Filter, Name};
 use creatura_mesh::Operation;
 use rand::Rng;
 use tokio::time::{sleep, timeout};
@@ -19,7 +19,7 @@ use crate::world::{World, WorldState};
 /// Up to three chunks.
 const FILE_BYTES_MAX: usize = 200_000;
 /// How long a user waits before asking again for a file or a ticket.
-const RETRY: Duration = Duration::from_secs(1);
+pub(super) const RETRY: Duration = Duration::from_secs(1);
 
 /// One agent.
 #[derive(Clone)]
@@ -45,6 +45,7 @@ impl World {
             WorkKind::Commands => self.run_command(number).await,
             WorkKind::Offers => self.offer(number).await,
             WorkKind::Graphs => self.graph(number).await,
+            WorkKind::Redactions => _ = self.redact().await,
             WorkKind::Files => _ = self.share().await,
             WorkKind::Joins => self.join_late(number).await,
         }
@@ -111,6 +112,20 @@ impl World {
     pub(super) async fn warn(&self, agent: &Agent) -> Option<Digest> {
         let evidence = format!("seen {} times", self.draw(0..u32::MAX));
         self.write(agent, "warns", Act::Warning { subject: "ci".into(), evidence }).await
+    }
+
+    /// The owner erases a warning, if it comes to hear of that.
+    async fn redact(&self) -> Option<()> {
+        let id = self.warn(&self.agent().await).await?;
+        self.pause(0.2).await;
+        let lines = self.ask(0, ReadLines::new(Filter::default(), None)).await.ok()?.lines;
+        let place = lines.iter().map(|line| line.order.place).find(|place| place.id.0 == id.0)?;
+        let outcome = self
+            .ask(0, Redact::new(vec![place]))
+            .await
+            .map_or_else(|why| why.to_string(), |_| "written".to_owned());
+        self.lock().tell(0, format!("redacts {}: {outcome}", id.short()));
+        Some(())
     }
 
     /// To a node a sealed file is only bytes, and real seals would differ from run to run.

@@ -96,16 +96,18 @@ impl World {
         });
         let (keys, name) = self.applicant(0)?;
         let me = Identity::found(owner.clone(), keys, name, now);
-        let mut ledger = open_board(self.store(0)?, owner.id())?;
+        let mut ledger = open_board(self.store(0)?, &me, self.with(|state| state.rng.random()))?;
         ledger.enrol(me.article())?;
         ledger.incarnate(self.with(|state| state.rng.random()))?;
+        ledger.tend_keys(&owner)?;
         ledger.found_witnesses(&owner, me.vessel())?;
         hubs.iter().try_for_each(|hub| ledger.announce(&owner, hub.clone(), now))?;
         for index in 1..founders {
             let (keys, name) = self.applicant(index)?;
             let endorsed = ledger.endorse(&owner, JoinRequest::new(&keys, name).verify(now)?)?;
             let contacts = [vec![contact.clone()], hubs.clone()].concat();
-            self.enter(index, &me.welcome(endorsed, ledger.hub_articles()?, contacts))?;
+            let articles = [ledger.hub_articles()?, ledger.key_articles(keys.id())?].concat();
+            self.enter(index, &me.welcome(endorsed, articles, contacts))?;
         }
         self.lock().machines[0].home = Some(Home { me, contacts: hubs });
         Ok(())

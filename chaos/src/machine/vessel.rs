@@ -17,8 +17,8 @@ use crate::world::{Home, RUN_PID, Role, World, WorldState, now};
 struct HomeStorage(World, usize);
 
 impl Storage for HomeStorage {
-    fn open(&self, me: &Identity) -> Result<Opened> {
-        let mut board = open_board(self.0.store(self.1)?, me.owner())?;
+    fn open(&self, me: &Identity, seed: [u8; 32]) -> Result<Opened> {
+        let mut board = open_board(self.0.store(self.1)?, me, seed)?;
         board.step_entries = super::STEP_ENTRIES;
         Ok(board.into())
     }
@@ -55,7 +55,7 @@ impl World {
         let me = Identity::new(self.applicant(index)?.0, membership)?;
         let articles = [vec![membership.endorsement.clone()], membership.introductions.clone()];
         let batch = Batch { articles: articles.concat(), ..Batch::default() };
-        open_board(self.store(index)?, me.owner())?.merge(batch, self.clock(index)())?;
+        open_board(self.store(index)?, &me, [0; 32])?.merge(batch, self.clock(index)())?;
         let mut state = self.lock();
         let mut contacts = membership.contacts.clone();
         let owner = state.machines[0].key.id();

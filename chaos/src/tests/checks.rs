@@ -107,7 +107,8 @@ fn a_guard_that_sleeps_through_its_deadline_fails_one_command() {
 
 #[test]
 fn a_hub_that_hides_what_it_holds_fails_one_command() {
-    let setting = "nodes = 3\nhubs = 1\nwork.commands = 4\nfaults.broadcast-loss = 1";
+    let setting =
+        "nodes = 4\nhubs = 1\nwork.commands = 8\nfaults = { broadcast-loss = 1, partition = 3 }";
     catches("agreeable-hub", setting, Check::OneCommand, "starts a command");
 }
 
@@ -129,6 +130,16 @@ fn a_driver_that_repeats_itself_fails_the_budget() {
 #[test]
 fn a_panic_that_the_supervisor_hides_fails_actors() {
     catches("panicking-store", "nodes = 2", Check::Actors, "an actor of node-1 failed");
+}
+
+#[test]
+fn a_log_that_erases_nothing_fails_secrecy() {
+    catches(
+        "keepsake-store",
+        "nodes = 2\nhubs = 0\nwork.redactions = 3",
+        Check::Secrecy,
+        "redacted",
+    );
 }
 
 #[test]

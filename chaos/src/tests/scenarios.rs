@@ -18,6 +18,11 @@ fn no_two_commands_share_a_key_under_the_faults_that_the_promise_covers() {
 }
 
 #[test]
+fn keys_are_replaced_and_text_is_erased_under_faults() {
+    passes(&named("keys"), 0..24);
+}
+
+#[test]
 fn graphs_of_tasks_are_drained_in_order_whatever_a_thief_writes() {
     passes(&named("tasks"), 0..40);
 }
@@ -30,7 +35,7 @@ fn everything_passes_over_quic() {
 #[test]
 fn each_named_scenario_passes() {
     for name in Scenario::names() {
-        passes(&named(name), 0..if name == "scale" { 1 } else { 8 });
+        passes(&named(name), 0..if name == "scale" { 1 } else { 12 });
     }
 }
 

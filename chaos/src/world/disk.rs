@@ -136,6 +136,25 @@ impl LogFile for WatchedLog {
         Ok(())
     }
 
+    fn overwrite(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        if self.defect == Some(Defect::KeepsakeStore) {
+            Ok(())
+        } else {
+            self.file.overwrite(position, bytes)
+        }
+    }
+
+    fn set_journal(&mut self, journal: &[u8]) -> Result<()> {
+        if !journal.is_empty() && self.world.with(|state| state.machines[self.me].disk.is_full) {
+            return Err(StoreError::Full);
+        }
+        self.file.set_journal(journal)
+    }
+
+    fn journal(&self) -> Vec<u8> {
+        self.file.journal()
+    }
+
     fn cut(&mut self, size: u64) -> Result<()> {
         self.file.cut(size)
     }
@@ -164,9 +183,11 @@ fn spoil_records(defect: Defect, position: u64, bytes: &[u8]) -> Vec<u8> {
         Record::unframe(position + out.len() as u64, &bytes[out.len()..])
     {
         match (defect, &mut record) {
-            (Defect::RewritingStore, Record::Entry(entry)) => {
+            (Defect::RewritingStore, Record::Entry(entry))
+                if memmem::find(&entry.header.0, b"warning").is_some() =>
+            {
                 let mut payload = entry.payload.to_vec();
-                memmem::find(&payload, b"seen").into_iter().for_each(|at| payload[at] = b'b');
+                payload.last_mut().into_iter().for_each(|byte| *byte ^= 1);
                 entry.payload = payload.into();
             }
             (Defect::InventiveStore, Record::Entry(entry)) => {
@@ -191,7 +212,8 @@ impl Index for BrokenIndex {
         writes.retain(|key, value| match (self.1, value) {
             // That is the list of entries in ledger order.
             (Defect::HoardingStore, None) => key[0] != b'o',
-            (Defect::LenientStore, Some(value)) => memmem::find(value, b"stolen").is_none(),
+            // Those are the bans and the revocations.
+            (Defect::LenientStore, Some(_)) => !b"3r".contains(&key[0]),
             _ => true,
         });
         self.0.apply(&writes)

@@ -76,7 +76,7 @@ impl World {
         let owner = OwnerKey::from(rng.random::<[u8; 32]>());
         Self(Arc::new(Mutex::new(WorldState {
             timeline: Vec::new(),
-            record: Record::new(owner.id()),
+            record: Record::new(&owner),
             plan,
             rng,
             owner,

@@ -78,7 +78,7 @@ pub(crate) fn hub_for(owner: &Vessel) -> Hub {
         build.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).status().unwrap().success()
     );
     let hub = Hub::for_fleet(owner, "");
-    owner.run(&format!("cell add-hub {}", hub.url)).ok();
+    owner.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     hub
 }
 

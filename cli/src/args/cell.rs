@@ -8,7 +8,7 @@ use creatura_board::WorkKey;
 use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
-use super::{FileCommand, HookCommand, HubAddress, OwnerCommand, WorkCommand, duration};
+use super::{FileCommand, HookCommand, HubAddress, OwnerCommand, Pinning, WorkCommand, duration};
 
 #[derive(Args)]
 pub(crate) struct Cell {
@@ -137,9 +137,11 @@ Examples:
         /// Only with this node: IP, HOST:PORT or a multiaddr [default: the whole fleet]
         #[arg(long, value_name = "ADDRESS")]
         peer: Vec<Address>,
-        /// Only with this hub, announced or not, which then gets the whole ledger: an address or a URL
+        /// Only with this hub, an address or a URL; if it is not announced, it shows its key and asks
         #[arg(long, value_name = "ADDRESS|URL")]
         hub: Vec<HubAddress>,
+        #[command(flatten)]
+        pinning: Pinning,
     },
     /// Check every stored entry again
     Verify {
@@ -189,7 +191,7 @@ pub(crate) struct Listing {
     /// Only from this cell: NAME, NAME@VESSEL, @VESSEL, or the start of its id
     #[arg(long = "cell", value_name = "CELL")]
     pub(crate) by: Option<String>,
-    /// Only of this kind: hello, claim, confirm, stand, yield, progress, release, handoff, intent, wait, leave, decline, heartbeat, warning, file, repository, x-…
+    /// Only of this kind: hello, claim, confirm, stand, yield, progress, release, handoff, intent, wait, leave, decline, task, comment, heartbeat, warning, file, repository, x-…
     #[arg(long)]
     pub(crate) kind: Option<String>,
     /// Then go on printing entries as they arrive

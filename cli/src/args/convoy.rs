@@ -92,6 +92,9 @@ pub(crate) struct World {
     /// IP or IP:PORT [default port: 7558]
     #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS", value_parser = listen)]
     pub(crate) listen: SocketAddr,
+    /// Admit only trucks that give this [default: beyond loopback, one is made and printed]
+    #[arg(long, env = "CREATURA_CONVOY_SECRET", hide_env_values = true, value_name = "TEXT")]
+    pub(crate) secret: Option<String>,
     /// Run a hub here, and have the trucks reach each other only through it
     #[arg(long)]
     pub(crate) hub: bool,
@@ -107,6 +110,9 @@ pub(crate) struct Truck {
     /// HOST or HOST:PORT, as `convoy world` printed it
     #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
     pub(crate) world: String,
+    /// The secret that `convoy world` printed
+    #[arg(long, env = "CREATURA_CONVOY_SECRET", hide_env_values = true, value_name = "TEXT")]
+    pub(crate) secret: Option<String>,
     /// Which truck to be [default: the first that is free]
     #[arg(long, value_parser = value_parser!(u8).range(1..=3))]
     pub(crate) number: Option<u8>,

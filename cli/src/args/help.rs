@@ -12,7 +12,7 @@ type Groups = [(&'static str, &'static str)];
 
 const TOP: &Groups = &[
     ("Share work", "task cell"),
-    ("Run this machine", "up down status doctor witnesses service"),
+    ("Run this machine", "up down status page doctor witnesses service"),
     ("Run agents", "agent crew mcp host"),
     ("See it proved", "bench bestiarium convoy chaos"),
     ("Set up a shell", "completions"),
@@ -26,7 +26,7 @@ const CELL: &Groups = &[
     ("Share files", "share files fetch"),
     ("Add machines", "init invite join request endorse accept add-hub leave"),
     ("Keep the ledger", "sync verify export import"),
-    ("Guard the fleet", "revoke dismiss-forks owner-key owner-backup owner-restore"),
+    ("Guard the fleet", "revoke redact dismiss-forks owner-key owner-backup owner-restore"),
 ];
 
 const TASK: &Groups = &[

@@ -36,7 +36,8 @@ pub(crate) use self::crew::{CrewCommand, CrewUp, MemoryCommand, Question};
 pub(crate) use self::task::{Accepting, Filters, GraphFormat, TaskArgs, TaskCommand, TaskFields};
 pub(crate) use self::tools::{HookCommand, Hosting, McpCommand, ToolFiles};
 pub(crate) use self::trust::{
-    FileCommand, HubAddress, OwnerCommand, Revocation, WitnessCommand, Witnesses,
+    FileCommand, HubAddress, KeyFile, OwnerCommand, Pinning, Redaction, Revocation, WitnessCommand,
+    Witnesses,
 };
 pub(crate) use self::work::{ClaimTerms, KeyAndReason, OfferArgs, TakeArgs, WorkCommand};
 
@@ -88,6 +89,12 @@ Examples:
     Down,
     /// This machine (vessel) at a glance, running or not
     Status,
+    /// Open the node's live page in your browser, logged in
+    Page {
+        /// Only print the link, which is a secret
+        #[arg(long)]
+        print: bool,
+    },
     /// Check the keys, clock, store and reach, and give each problem its remedy
     Doctor,
     /// The machines or hubs that confirm claims: who answers, and how many may fail
@@ -281,7 +288,7 @@ pub(crate) fn page_or_off(text: &str) -> Result<String, &'static str> {
     match text.replace("localhost:", "127.0.0.1:").parse().or(ip).ok().or(port.ok()) {
         Some(address) if address.ip().is_loopback() => Ok(address.to_string()),
         Some(_) => Err(
-            "the page has no log-in, so it serves on loopback alone; reach it from elsewhere with `ssh -L`",
+            "the page is plain HTTP, so it serves on loopback alone; reach it from elsewhere with `ssh -L`",
         ),
         None if text == OFF => Ok(OFF.to_owned()),
         None => Err("expected a port, 127.0.0.1:PORT or `off`"),

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
+use creatura_board::WorkKey;
 use creatura_ledger::VesselId;
 use creatura_mesh::http::parse_url;
 use creatura_mesh::p2p::Address;
@@ -51,7 +52,7 @@ Example:
 pub(crate) enum OwnerCommand {
     /// Tell the fleet of a hub (owner)
     #[command(after_help = "\
-The hub must be running. Without --key, whichever key answers is pinned, and gets the ledger.
+The hub must be running. Without --key, it shows the key that answers there, and asks.
 
 Examples:
   creatura cell add-hub 192.0.2.9:7557
@@ -60,9 +61,8 @@ Examples:
         /// Where it is: IP, HOST:PORT, a multiaddr or a URL
         #[arg(required = true, value_name = "ADDRESS|URL")]
         address: Vec<HubAddress>,
-        /// The key that the hub printed; no other is then told anything
-        #[arg(long, value_name = "HEX")]
-        key: Option<VesselId>,
+        #[command(flatten)]
+        pinning: Pinning,
         /// Forget the addresses that this hub had
         #[arg(long)]
         replace: bool,
@@ -76,22 +76,23 @@ Examples:
   creatura cell revoke laptop --reason \"left on a train\"
   creatura cell revoke laptop --reason stolen --keep-through 3f9a1c20 --yes")]
     Revoke(Revocation),
+    /// Erase text, such as a pasted secret, from every machine and hub (owner)
+    #[command(after_help = "\
+It shows what it would erase, and asks. Goals, steps, evidence, reasons, comments and tasks' texts go. \
+Keys, paths, labels and a warning's subject stay, as does all that says who holds what.
+
+Examples:
+  creatura cell redact 3f9a1c20
+  creatura cell redact --key issue-42")]
+    Redact(Redaction),
     /// End the notices of forks that you have looked into; one that goes on is shown again (owner)
     DismissForks,
     /// Write the owner's public key, for a hub's --trust
     #[command(after_help = "Example:\n  creatura cell owner-key --out owner.pub")]
-    OwnerKey {
-        /// Where, or - for standard output
-        #[arg(long, value_name = "FILE")]
-        out: PathBuf,
-    },
+    OwnerKey(KeyFile),
     /// Write the owner's private key under a passphrase (owner)
     #[command(after_help = BACKUPS)]
-    OwnerBackup {
-        /// Where, or - for standard output
-        #[arg(long, value_name = "FILE")]
-        out: PathBuf,
-    },
+    OwnerBackup(KeyFile),
     /// Make this machine the owner, from a backup; an empty home joins the fleet
     #[command(after_help = BACKUPS)]
     OwnerRestore {
@@ -100,6 +101,39 @@ Examples:
         #[command(flatten)]
         naming: Naming,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct KeyFile {
+    /// Where, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: PathBuf,
+    /// Replace a file that is there without asking
+    #[arg(long)]
+    pub(crate) yes: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Pinning {
+    /// The key that the hub printed; no other is then told anything
+    #[arg(long, value_name = "HEX")]
+    pub(crate) key: Option<VesselId>,
+    /// Take whichever key answers there, without asking
+    #[arg(long, conflicts_with = "key")]
+    pub(crate) yes: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Redaction {
+    /// The start of an entry's id, from `cell ledger`; entries on its key that repeat its text go too
+    #[arg(value_name = "ENTRY", required_unless_present = "key", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) entries: Vec<String>,
+    /// Every entry about this work
+    #[arg(long, conflicts_with = "entries")]
+    pub(crate) key: Option<WorkKey>,
+    /// Don't ask
+    #[arg(long)]
+    pub(crate) yes: bool,
 }
 
 #[derive(Args)]

@@ -17,6 +17,7 @@ use crate::args::{ChaosCommand, Link, Trial};
 const FAILURES_SHOWN_MAX: usize = 10;
 
 pub(crate) fn chaos(out: &mut Output, command: ChaosCommand) -> Result<Outcome> {
+    crate::logging::for_command();
     match command {
         ChaosCommand::List => list(out),
         ChaosCommand::Show { name } => {

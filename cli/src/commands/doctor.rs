@@ -64,6 +64,7 @@ pub(crate) fn doctor(cx: &mut Context) -> Result<Outcome> {
     {
         found.run("clock", |found| clock(cx, &me, found));
         found.run("reach", |found| reach(cx, &status, found));
+        found.run("privacy", |found| privacy(cx, found));
         found.run("witnesses", |found| witnesses(cx, found));
         found.run("tasks", |found| tasks(cx, found));
     }
@@ -90,6 +91,16 @@ fn keys(cx: &Context, found: &mut Findings) -> Result<Identity> {
         found.add(Advice, format!("{why}; run `{remedy}`"));
     }
     Ok(me)
+}
+
+fn privacy(cx: &Context, found: &mut Findings) -> Result<()> {
+    let status = cx.call(GetStatus::new())?;
+    let troubles = super::status::privacy(&status);
+    troubles.iter().for_each(|trouble| found.add(Problem, trouble));
+    if troubles.is_empty() {
+        found.add(Sound, "what is written here is encrypted under the fleet's key");
+    }
+    Ok(())
 }
 
 fn tasks(cx: &Context, found: &mut Findings) -> Result<()> {

@@ -2,30 +2,28 @@
 
 use anyhow::{Result, bail, ensure};
 use creatura_actors::api::{Announce, GetStatus};
+use creatura_front::output::{agrees, note};
 use creatura_front::roll::Roll;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::VesselId;
 use creatura_ledger::trust::Contact;
-use creatura_mesh::{Operation, Target, is_loopback};
+use creatura_mesh::{Leg, Operation, Target, UNKNOWN_HUB, is_loopback};
 use pollster::FutureExt;
 use serde_json::json;
 
-use crate::args::HubAddress;
+use crate::args::{HubAddress, Pinning};
 
 pub(crate) fn add(
     cx: &mut Context,
     given: &[HubAddress],
-    key: Option<VesselId>,
+    pinning: &Pinning,
     replace: bool,
 ) -> Result<Outcome> {
     cx.home.owner_key()?;
     let known = cx.call(GetStatus::new())?.hubs;
     let mut keys = Vec::new();
     for address in given {
-        let target = match key {
-            Some(key) => Target::HubWithKey(address.to_string(), key),
-            None => target(address, &known),
-        };
+        let target = target(cx, address, &known, (pinning, &keys))?;
         let done = cx.client.run(Operation::Sync, vec![target.clone()]).block_on()?;
         let Some(key) = done.synced.reached().next() else {
             let remedy = match target {
@@ -70,15 +68,44 @@ pub(crate) fn add(
 }
 
 /// At an address that the owner announced, only the announced key will do, unless the user names
-/// another.
-pub(super) fn target(address: &HubAddress, known: &[Contact]) -> Target {
+/// another. Any other hub is told nothing before the user has `agreed` to its key.
+pub(super) fn target(
+    cx: &Context,
+    address: &HubAddress,
+    known: &[Contact],
+    (pinning, agreed): (&Pinning, &[VesselId]),
+) -> Result<Target> {
+    let with = |key| Target::HubWithKey(address.to_string(), key);
     let named = if let HubAddress::Direct(address) = address { address.node() } else { None };
+    if let Some(key) = pinning.key {
+        return Ok(with(key));
+    }
     let forms = announced(address);
     let is_it = |hub: &&Contact| {
         named.is_none_or(|it| it == hub.vessel) && hub.addresses.iter().any(|it| forms.contains(it))
     };
-    let hub = known.iter().find(is_it);
-    hub.map_or(Target::Hub(address.to_string()), |hub| Target::Vessel(hub.vessel))
+    if let Some(target) =
+        known.iter().find(is_it).map(|hub| Target::Vessel(hub.vessel)).or(named.map(with))
+    {
+        return Ok(target);
+    }
+    let unknown = Target::Hub(address.to_string());
+    let legs = cx.client.run(Operation::Sync, vec![unknown.clone()]).block_on()?.synced.legs;
+    let Some(Leg { target: Target::Vessel(key), .. }) =
+        legs.into_iter().find(|leg| leg.problem.as_deref() == Some(UNKNOWN_HUB))
+    else {
+        return Ok(unknown);
+    };
+    if !pinning.yes && !agreed.contains(&key) {
+        note(&format!(
+            "The hub at {address} has the key {key}. Compare that with what `creatura-hub` printed."
+        ));
+        ensure!(
+            agrees("Give it the ledger?"),
+            "the hub was told nothing; to go on, answer y, or give --key or --yes"
+        );
+    }
+    Ok(with(key))
 }
 
 fn announced(address: &HubAddress) -> Vec<String> {

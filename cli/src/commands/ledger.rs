@@ -28,10 +28,10 @@ pub(crate) fn list(cx: &mut Context, scope: &Scope, listing: Listing) -> Result<
         kind => kind.to_owned(),
     });
     let (filter, mut any) = (Filter { cells: find(cx)?, kind, ..Filter::default() }, false);
-    let mut read = ReadLines::new(filter, None);
-    if let Some(Work { key, repo }) = listing.key.map(|key| scope.work(key)).transpose()? {
-        read.filter.list = Some(list_of(&key));
-        read.repos = (repo.is_some() || scope.global).then(|| Vec::from_iter(repo));
+    let mut read = ReadLines::new(filter.clone(), None);
+    if let Some(work) = listing.key.map(|key| scope.work(key)).transpose()? {
+        read = about(scope, work);
+        read.filter = Filter { list: read.filter.list, ..filter };
     }
     if listing.follow {
         read.filter.before = Some(cx.call(ReadArrivals::new(Filter::default(), None))?.1);
@@ -65,6 +65,15 @@ pub(crate) fn list(cx: &mut Context, scope: &Scope, listing: Listing) -> Result<
         }
     }
     Ok(Outcome::Done)
+}
+
+/// Outside a work tree that is the key in every repository.
+pub(super) fn about(scope: &Scope, Work { key, repo }: Work) -> ReadLines {
+    let filter = Filter { list: Some(list_of(&key)), ..Filter::default() };
+    ReadLines {
+        repos: (repo.is_some() || scope.global).then(|| Vec::from_iter(repo)),
+        ..ReadLines::new(filter, None)
+    }
 }
 
 /// The entries that `--key` means. `ask:` and an ask's id is its journey, and `ask:review` is work.

@@ -1,11 +1,12 @@
 //! Throw-away machines. One may be gone at any moment, so it syncs around each command.
 
 use anyhow::{Context as _, Result};
-use creatura_actors::api::Allow;
+use creatura_actors::api::{Allow, GetStatus};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
 use creatura_ledger::trust::{RunnerSecret, Token};
+use creatura_mesh::{Operation, Target};
 use pollster::FutureExt;
 use serde_json::json;
 
@@ -16,7 +17,15 @@ pub(crate) fn invite(cx: &mut Context, name: Name, tasks: bool) -> Result<Outcom
     let (token, runner) = (secret.to_token(), secret.identity()?);
     if tasks {
         cx.call(Allow::new(vec![runner.vessel()], true))?;
-        cx.client.tell().block_on()?;
+    }
+    // A runner gets the fleet's key from a hub.
+    let hubs = cx.call(GetStatus::new())?.hubs.into_iter().map(|hub| Target::Vessel(hub.vessel));
+    let told = cx.client.run(Operation::Sync, hubs.collect()).block_on()?;
+    if told.reached.is_empty() {
+        let (causes, sync) = (told.causes(), cx.command("cell sync"));
+        note(&format!(
+            "Can't sync with {causes}. The secret works once `{sync}` has reached a hub."
+        ));
     }
     if !cx.out.json {
         note(&format!(

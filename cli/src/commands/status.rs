@@ -5,6 +5,8 @@ use creatura_actors::api::{GetStatus, Status};
 use creatura_front::answers::StatusAnswer;
 use creatura_front::roll::Roll;
 use creatura_front::{Context, Outcome, words};
+use creatura_ledger::fleet::Keyed;
+use creatura_ledger::store::StoreError;
 use creatura_mesh::is_loopback;
 
 pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
@@ -16,6 +18,18 @@ pub(crate) fn status(cx: &mut Context) -> Result<Outcome> {
     }
     cx.out.result(&StatusAnswer::from(&status), || lines);
     Ok(Outcome::Done)
+}
+
+/// What is wrong with its keys or its erasures, each with the remedy.
+pub(super) fn privacy(status: &Status) -> Vec<String> {
+    let key = match status.keyed {
+        _ if status.revoked.is_some() || status.runner => None,
+        Keyed::Soundly => None,
+        Keyed::Lacking => Some(StoreError::NoKey.to_string()),
+        Keyed::ByRivals => Some("two copies of the owner's key have each revoked another machine, and one of those can read what is written; run `creatura cell sync` on the owner's machine, and then here".to_owned()),
+    };
+    let erasure = "redacted text is still on this disk, which was full; free some space, and it goes with the next write";
+    key.into_iter().chain(status.owes_erasures.then(|| erasure.to_owned())).collect()
 }
 
 pub(super) fn lines(status: &Status) -> Vec<String> {
@@ -72,6 +86,7 @@ pub(super) fn lines(status: &Status) -> Vec<String> {
     rows.push(("witness", if status.node.is_some() { roll.summary() } else { roll.names() }));
     rows.push(("ledger", ledger));
     rows.extend(status.revoked.iter().map(|revoked| ("revoked", words::revoked(revoked))));
+    troubles.extend(privacy(status).into_iter().map(|it| ("problem", it)));
     troubles.extend(status.half_revoked.iter().map(|it| ("problem", words::half_revoked(*it))));
     rows.extend(troubles.into_iter().filter(|_| status.revoked.is_none()));
     rows.extend(status.forks.iter().map(|fork| ("fork", words::fork(fork))));

@@ -12,11 +12,19 @@ use pollster::FutureExt;
 use serde_json::{Value, json};
 
 use super::{hubs, witnesses};
-use crate::args::HubAddress;
+use crate::args::{HubAddress, Pinning};
 
-pub(crate) fn sync(cx: &mut Context, peers: &[Address], hubs: &[HubAddress]) -> Result<Outcome> {
+pub(crate) fn sync(
+    cx: &mut Context,
+    peers: &[Address],
+    hubs: &[HubAddress],
+    pinning: &Pinning,
+) -> Result<Outcome> {
     let known = cx.call(GetStatus::new())?.hubs;
-    let hubs = Vec::from_iter(hubs.iter().map(|hub| hubs::target(hub, &known)));
+    let hubs = hubs
+        .iter()
+        .map(|hub| hubs::target(cx, hub, &known, (pinning, &[])))
+        .collect::<Result<Vec<_>>>()?;
     let peers = peers.iter().map(|peer| Target::Address(peer.to_string()));
     let named = Vec::from_iter(peers.chain(hubs.clone()));
     let done = cx.client.sync(named.clone()).block_on()?;

@@ -18,7 +18,7 @@ use creatura_mesh::p2p::{Address, Libp2p};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::page::FleetPage;
+use super::page::{self, FleetPage};
 use super::{background, status};
 use crate::args::{OFF, Up, page_or_off};
 use crate::logging;
@@ -65,12 +65,12 @@ pub(crate) fn up(cx: &mut Context, args: Up) -> Result<Outcome> {
     if args.detach {
         background::start(&cx.home, "node")?;
         let status = cx.call(GetStatus::new())?;
-        greet(cx, &status, true);
+        greet(cx, &status, true, false);
     } else {
         let home = cx.home.clone();
         let start_log =
             || if args.log { logging::to_file(&home.log_path()) } else { logging::for_node() };
-        serve(&home, &args, start_log, |status| greet(cx, status, false))?;
+        serve(&home, &args, start_log, |status| greet(cx, status, false, args.log))?;
     }
     Ok(Outcome::Done)
 }
@@ -193,8 +193,13 @@ async fn show_catch_ups(node: &Handle) {
     }
 }
 
-fn greet(cx: &mut Context, status: &Status, detached: bool) {
+fn greet(cx: &mut Context, status: &Status, detached: bool, is_logged: bool) {
     let mut lines = status::lines(status);
+    // Others may read a service's output.
+    let url = status.node.iter().flat_map(|node| &node.page).find(|_| !is_logged);
+    if let Some(link) = url.and_then(|url| page::link(&cx.home, url)) {
+        lines.extend([String::new(), format!("This link logs in to the page: {link}")]);
+    }
     if status.revoked.is_none() {
         lines.extend(next_steps(cx, status, detached));
     }

@@ -100,6 +100,23 @@ fn a_real_run_tells_its_story_and_leaves_no_process_however_it_ends() {
 }
 
 #[test]
+fn a_world_beyond_loopback_admits_only_trucks_with_its_secret() {
+    if !in_namespaces("-rn") {
+        return;
+    }
+    Ran::of(std::process::Command::new("ip").args(["link", "set", "lo", "up"]), "").ok();
+    let me = Vessel::empty("me");
+    let mut world = Started::of(&mut command(&me, "world --listen 0.0.0.0"));
+    until("the world waits", || world.so_far().err.ends_with('\n'));
+    let secret = world.so_far().err.split_whitespace().last().unwrap().to_owned();
+    for flags in ["truck", "truck --secret guess"] {
+        Ran::of(&mut command(&me, flags), "").fails(1, "only trucks that have its secret");
+    }
+    let _truck = Started::of(&mut command(&me, &format!("truck --secret {secret}")));
+    until("it has come", || world.so_far().err.contains("has come"));
+}
+
+#[test]
 fn a_truck_that_is_killed_has_broken_down_and_its_claim_is_taken_over() {
     let me = Vessel::empty("me");
     let mut world = Started::of(&mut command(&me, "world --listen 127.0.0.1:0 --replay run.jsonl"));

@@ -14,10 +14,9 @@ fn a_damaged_store_is_reported_kept_and_refetched() {
         |store| fs::write(store.join("log"), vec![0x5a; 1 << 20]).unwrap(),
         |store| {
             let mut bytes = fs::read(store.join("log")).unwrap();
-            let marks = Vec::from_iter(
-                (0..bytes.len()).filter(|at| bytes[*at..].starts_with(b"precious-77")),
-            );
-            marks.into_iter().for_each(|at| bytes[at] = b'X');
+            let middle = bytes.windows(9).enumerate().filter(|(_, it)| it == b"creaturaE").nth(77);
+            let payload = middle.unwrap().0 + 300;
+            bytes[payload] ^= 1;
             fs::write(store.join("log"), bytes).unwrap();
         },
     ];

@@ -59,7 +59,7 @@ fn a_bad_line_of_an_export_costs_only_itself() {
     let mut lines: Vec<String> = whole.lines().map(str::to_owned).collect();
     let entries: Vec<usize> =
         (0..lines.len()).filter(|index| lines[*index].starts_with("{\"entry\"")).collect();
-    lines[entries[3]] = lines[entries[3]].replace("\"payload\":\"eyJ", "\"payload\":\"eyK");
+    lines[entries[3]] = lines[entries[3]].replace("\"payload\":\"/", "\"payload\":\"A");
     lines[entries[5]].truncate(90);
     lines.insert(4, "x".repeat(600_000));
     let ran = import(&laptop.by_files("desk"), &lines.join("\n"))

@@ -5,7 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
-use creatura_board::{Act, Board};
+use creatura_actors::node::open_board;
+use creatura_board::Act;
 use creatura_ledger::Timestamp;
 use creatura_ledger::store::Store;
 use rustix::process::{Pid, Signal, kill_process};
@@ -314,7 +315,12 @@ impl Vessel {
     /// Writes a warning by a clock that shows `time`. No node may be running.
     pub(crate) fn write_at(&self, cell: &str, subject: &str, time: Timestamp) {
         let me = creatura_actors::Home::new(&self.home).unwrap().identity().unwrap();
-        let mut ledger = Board::open(Store::open(&self.store()).unwrap(), me.owner()).unwrap();
+        let mut ledger = open_board(
+            Store::open(&self.store()).unwrap(),
+            &me,
+            creatura_actors::machine::random(),
+        )
+        .unwrap();
         let act = Act::Warning { subject: subject.into(), evidence: "e".into() };
         assert_eq!(
             ledger.act(&me.cell(&cell.parse().unwrap()), None, [act], time).unwrap().entries.len(),

@@ -31,7 +31,7 @@ fn take_turns(laptop: &Vessel, desk: &Vessel, watcher: &Vessel, tag: &str) {
 fn never_up_together(way: fn(&Hub) -> String) {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "");
-    assert_eq!(laptop.json(&format!("cell add-hub {}", way(&hub)))["hub"], hub.key);
+    assert_eq!(laptop.json(&format!("cell add-hub --yes {}", way(&hub)))["hub"], hub.key);
     let (desk, watcher) = (laptop.by_files("desk"), laptop.by_files("watcher"));
     take_turns(&laptop, &desk, &watcher, "before");
     hub.wipe();
@@ -58,7 +58,7 @@ fn running_nodes_keep_up_through_a_proxy_and_refill_a_wiped_hub() {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "");
     let proxy = Proxy::before(&hub, Some);
-    laptop.run(&format!("cell add-hub {}/", proxy.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}/", proxy.url)).ok();
     let desk = laptop.by_files("desk");
     for vessel in [&laptop, &desk] {
         vessel.up("--listen off");
@@ -84,7 +84,7 @@ fn running_nodes_keep_up_through_a_proxy_and_refill_a_wiped_hub() {
 fn vessels_that_listen_nowhere_connect_through_the_hub() {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", hub.address)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.address)).ok();
     let desk = laptop.by_files("desk");
     for vessel in [&laptop, &desk] {
         vessel.up("--listen off");
@@ -112,7 +112,7 @@ fn several_hubs_serve_and_each_is_held_to_its_key() {
     let laptop = Vessel::founded("laptop");
     let (mut first, second) = (Hub::for_fleet(&laptop, ""), Hub::for_fleet(&laptop, ""));
     laptop
-        .run(&format!("cell add-hub {} {}", first.address, second.url))
+        .run(&format!("cell add-hub --yes {} {}", first.address, second.url))
         .fails(1, "different hubs");
     let third = Hub::for_fleet(&laptop, "");
     for address in [&third.address, &third.url] {
@@ -121,28 +121,28 @@ fn several_hubs_serve_and_each_is_held_to_its_key() {
     assert!(third.get("/metrics").contains("requests_served_total 0\n"));
     laptop.run(&format!("cell add-hub {} {} --key {}", first.address, first.url, first.key)).ok();
     for address in [&first.address, &first.url, &second.url] {
-        laptop.run(&format!("cell add-hub {address}")).ok();
+        laptop.run(&format!("cell add-hub --yes {address}")).ok();
     }
     let desk = laptop.by_files("desk");
-    desk.run(&format!("cell add-hub {}", first.url)).fails(1, "only the owner");
+    desk.run(&format!("cell add-hub --yes {}", first.url)).fails(1, "only the owner");
     assert_eq!(desk.json("cell sync")["reached"].as_array().unwrap().len(), 2);
 
     let old = first.key.clone();
     first.kill();
     std::fs::remove_file(first.file("hub.key")).unwrap();
     first.start();
-    desk.run(&format!("cell sync --hub {}", first.url)).fails(1, "another node answers");
-    desk.run(&format!("cell sync --hub {}", first.address)).fails(1, "can't sync");
-    laptop.run(&format!("cell add-hub {}", first.url)).fails(1, "revoke the old one");
+    desk.run(&format!("cell sync --yes --hub {}", first.url)).fails(1, "another node answers");
+    desk.run(&format!("cell sync --yes --hub {}", first.address)).fails(1, "can't sync");
+    laptop.run(&format!("cell add-hub --yes {}", first.url)).fails(1, "revoke the old one");
     laptop.run(&format!("cell revoke {} --reason lost --yes", &old[..8])).ok();
-    laptop.run(&format!("cell add-hub {}", first.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", first.url)).ok();
     desk.run("cell sync").ok();
-    desk.run(&format!("cell sync --hub {}", first.url)).ok();
+    desk.run(&format!("cell sync --yes --hub {}", first.url)).ok();
 
     laptop.run(&format!("cell revoke {} --reason sold --yes", second.key)).ok();
-    laptop.run(&format!("cell sync --hub {}", second.url)).fails(1, "revoked");
+    laptop.run(&format!("cell sync --yes --hub {}", second.url)).fails(1, "revoked");
     let address = desk.up("")["listen"][0].as_str().unwrap().to_owned();
-    laptop.run(&format!("cell add-hub {address}")).fails(1, "not a hub");
+    laptop.run(&format!("cell add-hub --yes {address}")).fails(1, "not a hub");
 }
 
 /// A sync by the vessel's own keys, from a clock that is six minutes slow.
@@ -164,7 +164,7 @@ fn the_hub_refuses_each_request_that_it_should() {
     let laptop = Vessel::founded("laptop");
     let (mut hub, other_hub) = (Hub::for_fleet(&laptop, ""), Hub::for_fleet(&laptop, ""));
     let proxy = Proxy::before(&hub, Some);
-    let sync = format!("cell sync --hub {}", proxy.url);
+    let sync = format!("cell sync --yes --hub {}", proxy.url);
     let desk = laptop.by_files("desk");
     desk.run(&sync).ok();
     let (recorded, _) =
@@ -200,16 +200,17 @@ fn the_hub_refuses_each_request_that_it_should() {
 
     let foreigner = Vessel::founded("foreigner");
     for way in [&proxy.url, &hub.address] {
-        foreigner.run(&format!("cell sync --hub {way}")).fails(1, "another fleet");
+        foreigner.run(&format!("cell sync --yes --hub {way}")).fails(1, "another fleet");
     }
     assert_eq!(verdicts(), ["403 other-fleet"]);
 
     laptop.run("cell revoke desk --reason lost --yes").ok();
-    laptop.run(&format!("cell sync --hub {}", hub.url)).ok();
+    laptop.run(&format!("cell sync --yes --hub {}", hub.url)).ok();
     let twin = Vessel::copy_of(&desk.home);
     desk.run(&sync).fails(1, "this machine was revoked");
     assert_eq!(verdicts(), ["403 revoked"]);
-    twin.run(&format!("cell sync --hub {}", hub.address)).fails(1, "this machine was revoked");
+    twin.run(&format!("cell sync --yes --hub {}", hub.address))
+        .fails(1, "this machine was revoked");
 }
 
 #[test]
@@ -217,7 +218,7 @@ fn twenty_runners_with_one_secret_write_at_once_with_no_fork() {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "");
     laptop.run("cell invite --runner ci").fails(1, "add-hub URL");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     let secret = laptop.json("cell invite --runner ci")["token"].as_str().unwrap().to_owned();
     let on = |runner: &Vessel, line: &str| {
         Ran::of(runner.command(line).env("CREATURA_RUNNER", &secret), "")
@@ -264,7 +265,7 @@ fn twenty_runners_with_one_secret_write_at_once_with_no_fork() {
 fn a_node_that_stops_first_gives_the_hub_what_it_wrote() {
     let laptop = Vessel::founded("laptop");
     let hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     let desk = laptop.by_files("desk");
     laptop.up("--listen off");
     until("the hub is connected", || laptop.peers().len() == 1);
@@ -278,7 +279,7 @@ fn a_node_that_stops_first_gives_the_hub_what_it_wrote() {
 fn a_runner_claims_nothing_from_a_hub_that_is_empty_or_gone() {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     let secret = laptop.run("cell invite --runner ci").ok();
     let claim = || {
         Ran::of(

@@ -93,7 +93,7 @@ fn a_lying_hub_gets_nothing_false_into_any_ledger() {
         }
         Some(answer)
     });
-    laptop.run(&format!("cell add-hub {}", liar.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", liar.url)).ok();
     let desk = laptop.by_files("desk");
 
     for number in 0..LIES {

@@ -24,6 +24,7 @@ mod liar;
 mod models;
 mod offers;
 mod page;
+mod privacy;
 mod providers;
 mod racing;
 mod readme;

@@ -6,6 +6,18 @@ use std::net::TcpStream;
 use crate::harness::*;
 
 fn ask(me: &Vessel, line: &str, host: &str) -> String {
+    let link = me.run("page --print").ok();
+    ask_bare(
+        me,
+        line,
+        &format!(
+            "{host}Authorization: Bearer {}\r\n",
+            link.trim().split_once("#secret=").unwrap().1
+        ),
+    )
+}
+
+fn ask_bare(me: &Vessel, line: &str, host: &str) -> String {
     let url = me.status()["page"].as_str().unwrap().to_owned();
     let mut stream =
         TcpStream::connect(url.trim_start_matches("http://").trim_end_matches('/')).unwrap();
@@ -50,4 +62,30 @@ fn its_address_is_remembered_and_must_be_loopback() {
     assert_eq!(me.up("")["page"], format!("http://127.0.0.1:{port}/"));
     other.run(&format!("up --detach --page {port}")).fails(1, "--page off");
     assert!(other.up("--page off")["page"].is_null());
+}
+
+#[test]
+fn it_shows_nothing_without_a_secret_that_only_this_user_can_read() {
+    use std::os::unix::fs::PermissionsExt;
+    let me = Vessel::empty("me");
+    let said = me.run("up --detach --page 0").ok();
+    me.run("task add private --key k").ok();
+    let link = me.json("page")["link"].as_str().unwrap().to_owned();
+    let (bare, secret) = link.split_once("#secret=").unwrap();
+    assert!(said.contains(&link) && me.status()["page"] == bare);
+    assert!(!me.run("status").ok().contains(secret) && !me.read("home/node.log").contains(secret));
+    assert_eq!(me.home.join("page.secret").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    for path in ["fleet.json", "tasks.json", "task.json?key=k", "path.json?key=k"] {
+        assert!(
+            ask(&me, &format!("GET /{path}"), "Host: localhost\r\n").starts_with("HTTP/1.1 200")
+        );
+        for given in [String::new(), format!("Authorization: Bearer {}\r\n", &secret[1..])] {
+            let answer =
+                ask_bare(&me, &format!("GET /{path}"), &format!("Host: localhost\r\n{given}"));
+            assert!(answer.starts_with("HTTP/1.1 401") && !answer.contains("private"), "{answer}");
+        }
+    }
+    me.run("down").ok();
+    me.run("page").fails(1, "not running");
+    assert!(!me.run("up --detach").ok().contains(secret));
 }

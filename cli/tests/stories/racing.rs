@@ -33,7 +33,7 @@ fn race(vessels: &[&Vessel], rounds: usize) {
 fn behind_a_hub(way: fn(&Hub) -> &String) -> (Hub, [Vessel; 3]) {
     let laptop = Vessel::founded("laptop");
     let hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", way(&hub))).ok();
+    laptop.run(&format!("cell add-hub --yes {}", way(&hub))).ok();
     let (desk, server) = (laptop.by_files("desk"), laptop.by_files("server"));
     (hub, [laptop, desk, server])
 }

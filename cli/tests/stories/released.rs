@@ -55,8 +55,8 @@ fn a_home_opens_with_every_entry_and_the_same_board() {
 fn a_fleet_goes_on_through_its_hub_once_the_owner_has_upgraded() {
     let (hub, laptop, desk) = (hub(), home("laptop"), home("desk"));
     desk.run("cell claim new").fails(4, "has not been upgraded");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
-    desk.run(&format!("cell sync --hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
+    desk.run(&format!("cell sync --yes --hub {}", hub.url)).ok();
     assert_eq!(desk.json("cell claim new")["confirmed"], true);
     laptop.run("cell claim held").fails(3, "held by codex on desk");
     laptop.run("cell claim shipped").fails(3, "is done");
@@ -69,10 +69,27 @@ fn a_fleet_goes_on_through_its_hub_once_the_owner_has_upgraded() {
 }
 
 #[test]
+fn text_from_before_encryption_is_erased_unless_a_verdict_rests_on_it() {
+    let (hub, laptop, desk) = (hub(), home("laptop"), home("desk"));
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
+    let kept = laptop.run("cell redact --key held --yes --json").fails(1, "They stay").json();
+    assert_eq!((kept["kept"].as_array().unwrap().len(), &kept["redacted"][0]), (2, &Value::Null));
+    laptop.run("cell redact --key queued --yes").fails(1, "title stays");
+    laptop.run("cell redact --key w17 --yes").ok();
+    desk.run(&format!("cell sync --yes --hub {}", hub.url)).ok();
+    for folder in [&laptop.home, &desk.home, &hub.file("data")] {
+        let found = |it| Ran::of(Command::new("grep").args(["-rlF", it]).arg(folder), "").out;
+        assert_eq!((found("\"w17\""), found("\"w18\"").is_empty()), (String::new(), false));
+    }
+    assert_eq!((desk.ledger(), &desk.json("cell verify")["bad"]), (laptop.ledger(), &0.into()));
+    assert_eq!(desk.row("held")["goal"], "still at it");
+}
+
+#[test]
 fn the_hubs_data_and_the_export_each_hold_the_whole_ledger() {
     let hub = hub();
     for line in [
-        format!("cell sync --hub {}", hub.url),
+        format!("cell sync --yes --hub {}", hub.url),
         format!("cell import {}", fixture("export.jsonl").display()),
     ] {
         let desk = home("desk");
@@ -94,7 +111,7 @@ fn a_request_of_that_release_is_told_to_upgrade() {
         answer.body[0] = 1;
         Some(answer)
     });
-    home("desk").run(&format!("cell sync --hub {}", older.url)).fails(1, "upgrade");
+    home("desk").run(&format!("cell sync --yes --hub {}", older.url)).fails(1, "upgrade");
 }
 
 #[test]

@@ -175,7 +175,7 @@ fn a_revocation_that_was_cut_short_is_shown_until_it_is_finished() {
     let [me, node] = [&laptop, &lost]
         .map(|it| creatura_actors::Home::new(&it.home).unwrap().identity().unwrap());
     let store = Store::open(&laptop.store()).unwrap();
-    let mut board = creatura_actors::node::open_board(store, me.owner()).unwrap();
+    let mut board = creatura_actors::node::open_board(store, &me, [0; 32]).unwrap();
     board
         .ban(me.owner_key().unwrap(), node.vessel(), "lost", creatura_actors::machine::now())
         .unwrap();

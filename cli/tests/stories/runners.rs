@@ -24,7 +24,7 @@ impl Fleet {
         };
         laptop.write(String::from_iter((0..OLD_KEYS).map(key))).ok();
         let hub = Hub::for_fleet(&laptop, "");
-        laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+        laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
         let secret = laptop.run("cell invite --runner ci").ok().trim().to_owned();
         Self { laptop, hub, secret }
     }
@@ -58,7 +58,7 @@ fn an_empty_runner_fetches_only_what_is_open_and_what_its_key_needs() {
     let mut fleet = Fleet::old();
     fleet.laptop.run("cell claim held").ok();
     fleet.laptop.run("cell offer job --goal build").ok();
-    fleet.wholly("cell claim old-3").fails(3, "old-3 is done");
+    fleet.briefly("cell claim old-3").fails(3, "old-3 is done");
     fleet.laptop.run("cell sync").ok();
     fleet.hub.restart_with("");
 
@@ -138,7 +138,9 @@ fn a_running_node_replaces_a_checkpoint_that_is_lost_or_outdated_by_a_revocation
 fn a_hub_that_has_missed_the_end_of_a_claim_does_not_mislead_a_runner() {
     let mut fleet = Fleet::old();
     let mut others = [(); 2].map(|()| Hub::for_fleet(&fleet.laptop, ""));
-    others.iter().for_each(|hub| _ = fleet.laptop.run(&format!("cell add-hub {}", hub.url)).ok());
+    others
+        .iter()
+        .for_each(|hub| _ = fleet.laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok());
     fleet.secret = fleet.laptop.run("cell invite --runner ci-2").ok().trim().to_owned();
     fleet.laptop.run("cell claim job").ok();
     fleet.laptop.run("cell sync").ok();

@@ -55,14 +55,14 @@ fn peak_of(vessel: &Vessel, line: &str) -> Option<u64> {
 fn two_hundred_megabytes_arrive_whole_in_bounded_memory_and_unseen_by_the_hub() {
     let laptop = Vessel::founded("laptop");
     let hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     let desk = laptop.by_files("desk");
     let (original, copy) = (laptop.file("confidential-name.bin"), desk.file("copy"));
     make(&original, 200);
     let mut peaks = vec![peak_of(&laptop, &format!("cell share {original}"))];
     let artifact = laptop.json("cell files")["files"][0]["artifact"].as_str().unwrap().to_owned();
     // It went up by HTTP from a command, and comes down by libp2p to a node.
-    laptop.run(&format!("cell add-hub {} --replace", hub.address)).ok();
+    laptop.run(&format!("cell add-hub --yes {} --replace", hub.address)).ok();
     desk.run("cell sync").ok();
     desk.up("--listen off");
     peaks.extend([
@@ -79,7 +79,7 @@ fn two_hundred_megabytes_arrive_whole_in_bounded_memory_and_unseen_by_the_hub() 
     assert!(hub.shelved(&artifact).metadata().unwrap().len() > 200_000_000);
     let search =
         |word| Ran::of(Command::new("grep").args(["-rlF", word]).arg(hub.file("data")), "").code;
-    assert_eq!([search("confidential"), search(&artifact)], [Some(1), Some(0)]);
+    assert_eq!([search("confidential"), search("age-encryption.org")], [Some(1), Some(0)]);
     assert_eq!(desk.json("cell files")["files"][0]["name"], "confidential-name.bin");
 }
 
@@ -93,7 +93,7 @@ fn a_changed_byte_is_refused_and_a_broken_transfer_resumes() {
         (count.fetch_add(answer.body.len(), Ordering::Relaxed) < allowed.load(Ordering::Relaxed))
             .then_some(answer)
     });
-    laptop.run(&format!("cell add-hub {}", proxy.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", proxy.url)).ok();
     let desk = laptop.by_files("desk");
     let (original, copy) = (laptop.file("report"), desk.file("copy"));
     make(&original, 6);
@@ -197,7 +197,7 @@ fn a_files_name_never_decides_where_it_is_written() {
 fn a_hub_keeps_to_its_quota_and_retention_and_is_restocked() {
     let laptop = Vessel::founded("laptop");
     let mut hub = Hub::for_fleet(&laptop, "--quota 3MB");
-    laptop.run(&format!("cell add-hub {}", hub.address)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.address)).ok();
     let (desk, path) = (laptop.by_files("desk"), laptop.file("report"));
     make(&path, 2);
     let artifact = share(&laptop, &path);

@@ -56,7 +56,7 @@ fn a_stranger_on_the_gossip_topic_gets_no_entry_and_is_shown_out() {
                     _ => {}
                 },
                 event = member.select_next_some() => if let SwarmEvent::Behaviour(Event::Message { message, .. }) = event {
-                    heard_meanwhile += u32::from(connected && String::from_utf8_lossy(&message.data).contains("secret"));
+                    heard_meanwhile += u32::from(connected && String::from_utf8_lossy(&message.data).contains("warning"));
                 },
                 _ = writes.tick() => drop(laptop.run("cell warn secret --evidence e").ok()),
             }

@@ -28,7 +28,7 @@ fn seated(vessel: &Vessel) -> Vec<String> {
 fn with_hub() -> (Vessel, Hub) {
     let laptop = Vessel::founded("laptop");
     let hub = Hub::for_fleet(&laptop, "");
-    laptop.run(&format!("cell add-hub {}", hub.url)).ok();
+    laptop.run(&format!("cell add-hub --yes {}", hub.url)).ok();
     assert_eq!(seated(&laptop), [format!("hub {}", &hub.key[..8])]);
     (laptop, hub)
 }

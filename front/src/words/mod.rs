@@ -12,7 +12,7 @@ use creatura_board::tasks::TaskState;
 use creatura_board::work::Paths;
 use creatura_board::{BoardRow, Briefing, Certainty, ClaimState, ClaimView, Denial, Payload, Work};
 use creatura_ledger::fleet::Fork;
-use creatura_ledger::{Line, Revoked, Timestamp, VesselId};
+use creatura_ledger::{ERASED_PAYLOAD, Line, REDACTED, Revoked, Timestamp, VesselId};
 use creatura_mesh::hello::{self, Hardware, Hello};
 
 /// `20 s`, `12 min`, `5 h` or `3 days`.
@@ -278,6 +278,12 @@ pub fn entry(line: &Line) -> String {
             format!("{id}, {}, sealed for {readers}", size(file.size))
         }
         Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
+        Payload::Unreadable if line.payload.is_empty() => {
+            "(encrypted under a key that this machine lacks)".to_owned()
+        }
+        Payload::Unreadable | Payload::Unknown if *line.payload == *ERASED_PAYLOAD => {
+            REDACTED.to_owned()
+        }
         Payload::Unreadable => format!("(a payload that this version can't read) {}", raw()),
         Payload::Unknown => format!("(a kind that this version does not know) {}", raw()),
     }

@@ -133,7 +133,7 @@ impl Server {
         .await
     }
 
-    /// Record a step on a task that you hold. The ledger is permanent and shared: put no secrets in it.
+    /// Record a step on a task that you hold. The whole fleet reads it: put no secrets in it.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn progress(
         &self,
@@ -223,7 +223,7 @@ impl Server {
     }
 
     /// Add tasks to the shared backlog, for any agent on any machine: to split a job, or to file
-    /// what you have found and won't do now. It is permanent and shared: put no secrets in it.
+    /// what you have found and won't do now. The whole fleet reads it: put no secrets in it.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn task_add(
         &self,

@@ -70,7 +70,8 @@ impl Ledger {
                 Err(Flaw::Tampered) if entry.is_pinned_by_id() && self.is_named(place)? => Ok(()),
                 verdict => verdict,
             };
-            let verdict = verdict.and_then(|()| entry.check_payload());
+            let is_redacted = entry.is_erased() && self.is_redacted(place.id)?;
+            let verdict = verdict.and_then(|()| entry.check_payload(is_redacted));
             named.extend(verdict.as_ref().ok().and_then(Entry::parent));
             verdicts.push(verdict);
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::SHELVES;
 use crate::entry::{Entry, is_kind};
+use crate::privacy;
 use crate::store::{Record, Result};
 use crate::tables::{self, Table};
 use crate::view::Arrival;
@@ -66,7 +67,9 @@ impl Ledger {
     ) -> Result<Result<EntryId, Flaw>> {
         if payload.len() > PAYLOAD_BYTES_MAX {
             return Ok(Err(Flaw::Oversized));
-        } else if !is_kind(kind) {
+        }
+        let passes_for_sealed = self.reader.is_none() && privacy::Parts::of(&payload).is_some();
+        if !is_kind(kind) || passes_for_sealed {
             return Ok(Err(Flaw::Malformed));
         }
         self.transact(time, |ledger| {
@@ -79,6 +82,11 @@ impl Ledger {
             }
             ledger.note_once(Table::Writers.at(&cell.id().0), time)?;
             let time = time.max(ledger.chain(cell.id())?.latest);
+            let bound = privacy::bound_to(cell.id(), tip.map_or(0, |it| it.seq + 1), kind);
+            let sealed = ledger
+                .writing_key()?
+                .map(|(key, reader)| privacy::seal(&key, reader, &bound, kind, &payload));
+            let payload = sealed.unwrap_or(payload);
             let entry = Entry::sign(cell, ledger.fleet, tip, time, kind, payload);
             let id = entry.id;
             ledger.take_in(vec![entry]).map(|_| Ok(id))
@@ -91,7 +99,8 @@ impl Ledger {
         self.derive(|ledger| {
             for run in entries.chunk_by_mut(|one, next| next.parent() == Some(one.place())) {
                 let (first, last) = (run[0].place(), run[run.len() - 1].place());
-                let decrees = ledger.decrees(ledger.vessel_of(first.cell)?)?;
+                let vessel = ledger.vessel_of(first.cell)?;
+                let decrees = ledger.decrees(vessel)?;
                 // With nothing else at its sequence numbers, only a run's ends can meet anything.
                 let is_alone = ledger.is_vacant(first, last)?;
                 for part in
@@ -101,6 +110,7 @@ impl Ledger {
                         continue;
                     }
                     intake.new += part.len() as u64;
+                    ledger.charge(vessel, part.iter().map(|entry| entry.raw.size()).sum())?;
                     for entry in part.iter_mut().filter(|entry| entry.position == 0) {
                         entry.position = ledger.tables.log(&Record::Entry(entry.raw.clone()));
                     }
@@ -137,11 +147,12 @@ impl Ledger {
         self.tables.put(Table::Arrivals.key().number(number), &entry.position);
         self.staged.arrivals += 1;
         self.staged.entries += 1;
-        self.tell_views(|view, ledger| (view.add_entry)(ledger, entry, arrival))
+        self.show_entry(&self.views.clone(), entry, arrival)
     }
 
     pub(super) fn unfile(&mut self, entry: &Entry) -> Result<()> {
         self.staged.entries -= 1;
+        self.drop_lock(entry)?;
         self.unlist(Table::Timeline.key(), entry)?;
         self.tables.remove(Table::Entries.filing(entry))?;
         let Place { cell, seq, .. } = entry.place();

@@ -10,8 +10,8 @@ use crate::tables::{self, Table};
 use crate::trust::charter::Content;
 use crate::trust::keys::Cell;
 use crate::{
-    Article, ArticleId, Batch, CellId, Digest, Endorsement, Ledger, Mark, Name, OwnerKey, Purpose,
-    Revoked, Signed, Timestamp, VesselId, codec,
+    Article, ArticleId, Batch, CellId, Endorsement, Ledger, Mark, Name, OwnerKey, Purpose, Revoked,
+    Signed, Timestamp, VesselId,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -19,12 +19,6 @@ struct VesselRecord {
     /// Of several endorsements of one key, the earliest counts.
     endorsed: (Timestamp, ArticleId),
     endorsement: Endorsement,
-}
-
-#[derive(Serialize, Deserialize)]
-struct TicketRecord {
-    expires: Timestamp,
-    used_by: Option<VesselId>,
 }
 
 /// A machine of the fleet.
@@ -66,23 +60,6 @@ pub struct Activity {
     pub entries: u64,
     /// The latest time on any of them.
     pub latest: Timestamp,
-}
-
-/// Why a ticket lets nobody in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub enum BadTicket {
-    /// This node never issued it.
-    #[error("the inviting machine does not know this ticket")]
-    Unknown,
-    /// Another key was endorsed with it.
-    #[error("this ticket was already used by another machine")]
-    Used,
-    /// Its time ran out then.
-    #[error("this ticket expired at {0}")]
-    Expired(Timestamp),
-    /// The key that brought it was revoked.
-    #[error("this machine's key was revoked, so run `creatura cell leave` first")]
-    Revoked,
 }
 
 impl Ledger {
@@ -149,52 +126,6 @@ impl Ledger {
         self.transact(request.time, |ledger| ledger.stage_endorsement(owner, request))
     }
 
-    /// Remembers a ticket. Only its hash is stored, and that never leaves this vessel.
-    pub fn issue_ticket(&mut self, secret: &[u8; 16], expires: Timestamp) -> Result<()> {
-        self.transact(expires, |ledger| {
-            ledger.tables.put(ticket_key(secret), &TicketRecord { expires, used_by: None });
-            Ok(())
-        })
-    }
-
-    /// Has whoever spends this ticket given an article of a view's `kind`, with its key as the content.
-    pub fn promise(&mut self, secret: &[u8; 16], kind: &str) -> Result<()> {
-        self.transact(Timestamp::default(), |ledger| {
-            ledger.tables.put(promise_key(secret), &kind);
-            Ok(())
-        })
-    }
-
-    /// Spends a ticket on `request`, at the request's time. The vessel that spent it may ask
-    /// again, even late, since it may have missed the answer.
-    pub fn redeem_ticket(
-        &mut self,
-        owner: &OwnerKey,
-        secret: &[u8; 16],
-        request: Endorsement,
-    ) -> Result<Result<Signed, BadTicket>> {
-        self.transact(request.time, |ledger| {
-            let (key, used_by) = (ticket_key(secret), Some(request.vessel));
-            let ticket: Option<TicketRecord> = ledger.tables.get(&key)?;
-            let Some(ticket) = ticket else { return Ok(Err(BadTicket::Unknown)) };
-            if ledger.revoked(request.vessel)?.is_some() {
-                return Ok(Err(BadTicket::Revoked));
-            }
-            match ticket.used_by {
-                Some(vessel) if vessel == request.vessel => {}
-                Some(_) => return Ok(Err(BadTicket::Used)),
-                None if request.time >= ticket.expires => {
-                    return Ok(Err(BadTicket::Expired(ticket.expires)));
-                }
-                None => ledger.tables.put(key, &TicketRecord { used_by, ..ticket }),
-            }
-            if let Some(kind) = ledger.tables.get::<String>(&promise_key(secret))? {
-                ledger.decree(owner, &kind, codec::encode(&request.vessel))?;
-            }
-            ledger.stage_endorsement(owner, request).map(Ok)
-        })
-    }
-
     /// The names of a cell that has written.
     pub fn author(&self, cell: CellId) -> Result<Author> {
         let (Cell { vessel, name, .. }, _) = self.cell(cell)?.ok_or_else(tables::dangling)?;
@@ -202,7 +133,11 @@ impl Ledger {
         Ok(Author { cell, name, vessel, vessel_name: record.endorsement.name })
     }
 
-    fn stage_endorsement(&mut self, owner: &OwnerKey, mut request: Endorsement) -> Result<Signed> {
+    pub(super) fn stage_endorsement(
+        &mut self,
+        owner: &OwnerKey,
+        mut request: Endorsement,
+    ) -> Result<Signed> {
         if let Some(known) = self.endorsement_of(request.vessel)? {
             return Ok(known);
         }
@@ -212,6 +147,7 @@ impl Ledger {
         request.name = names.find(|name| !taken.contains(name)).expect("numbers don't run out");
         let article = Article::new(owner, Content::Endorsement(request));
         self.insert_article(&article)?;
+        self.tend_keys(owner)?;
         Ok(article.signed().clone())
     }
 
@@ -237,9 +173,15 @@ impl Ledger {
             Some(Content::Revocation(revocation)) => self.note_revocation(id, revocation)?,
             Some(Content::Hub(announcement)) => self.note_announcement(id, announcement),
             Some(Content::Ban(ban)) => self.note_ban(id, ban)?,
-            None => {}
+            Some(Content::Key(shares)) => self.note_shares(id, shares)?,
+            Some(Content::Redaction(places)) => self.note_redaction(id, places)?,
+            Some(Content::Sealed(..)) | None => {}
         }
-        self.tell_views(|view, ledger| (view.add_article)(ledger, article))
+        use Content::{Ban, Endorsement, Key, Revocation};
+        if matches!(article.content, Some(Endorsement(_) | Revocation(_) | Ban(_) | Key(_))) {
+            self.tables.put(Table::KeysDue.key(), &());
+        }
+        self.show_article(&self.views.clone(), article, position)
     }
 
     fn note_endorsement(&mut self, id: ArticleId, endorsement: &Endorsement) -> Result<()> {
@@ -292,7 +234,7 @@ impl Ledger {
         let cell = self.read_cell(endorsement)?;
         self.tables.put(Table::Cells.at(&cell.id().0), &position);
         self.tables.put(Table::CellsOf.at(&cell.vessel.0).and(&cell.id().0), &());
-        Ok(())
+        self.charge(cell.vessel, endorsement.0.len())
     }
 
     fn read_cell(&self, endorsement: &Signed) -> Result<Cell> {
@@ -307,12 +249,4 @@ impl Ledger {
     fn vessel(&self, id: VesselId) -> Result<Option<VesselRecord>> {
         self.tables.get(&Table::Vessels.at(&id.0))
     }
-}
-
-fn ticket_key(secret: &[u8; 16]) -> tables::Key {
-    Table::Tickets.at(&Digest::of("creatura ticket", &[secret]).0)
-}
-
-fn promise_key(secret: &[u8; 16]) -> tables::Key {
-    ticket_key(secret).and(&[0])
 }

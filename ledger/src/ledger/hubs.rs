@@ -66,3 +66,18 @@ impl Ledger {
         Ok(latest)
     }
 }
+
+impl Ledger {
+    /// On a hub: the bytes of all that this vessel has written.
+    pub fn usage(&self, vessel: VesselId) -> Result<u64> {
+        Ok(self.tables.get(&Table::Usage.at(&vessel.0))?.unwrap_or_default())
+    }
+
+    pub(super) fn charge(&mut self, vessel: VesselId, bytes: usize) -> Result<()> {
+        if self.reader.is_none() && self.views.is_empty() {
+            let usage = self.usage(vessel)? + bytes as u64;
+            self.tables.put(Table::Usage.at(&vessel.0), &usage);
+        }
+        Ok(())
+    }
+}

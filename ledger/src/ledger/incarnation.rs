@@ -39,7 +39,7 @@ impl Witness {
 
 impl Ledger {
     /// Gives a new store its incarnation, and a new one to a store whose files were copied. Until
-    /// this has succeeded once, such a store is no witness. `chance` must be random.
+    /// that is written, which [`Ledger::mend`] tries again, such a store is no witness. `chance` must be random.
     pub fn incarnate(&mut self, chance: u64) -> Result<()> {
         if self.incarnation.is_some() {
             return Ok(());
@@ -53,7 +53,12 @@ impl Ledger {
     }
 
     fn reincarnate(&mut self, chance: u64, is_copy: bool) -> Result<()> {
-        let incarnation = Incarnation { number: chance.max(1), is_copy };
+        self.next_incarnation = Some(Incarnation { number: chance.max(1), is_copy });
+        self.finish_incarnation()
+    }
+
+    pub(super) fn finish_incarnation(&mut self) -> Result<()> {
+        let Some(incarnation) = self.next_incarnation else { return Ok(()) };
         self.incarnation = None;
         self.transact(Timestamp::default(), |ledger| {
             let site = ledger.tables.store.log.site();
@@ -62,7 +67,7 @@ impl Ledger {
                 view.uncopied.iter().try_for_each(|letter| ledger.tables.clear(&Key::of(*letter)))
             })
         })?;
-        self.incarnation = Some(incarnation);
+        self.incarnation = self.next_incarnation.take();
         Ok(())
     }
 

@@ -105,6 +105,11 @@ impl Ledger {
         let parse =
             |raw: RawEntry| raw.parse(self.fleet).map_err(|flaw| merged.refused.count(flaw)).ok();
         let mut parsed = Vec::from_iter(entries.into_iter().filter_map(parse));
+        if self.redacted_count()? > 0 {
+            for entry in &mut parsed {
+                self.is_redacted(entry.place().id)?.then(|| entry.erase());
+            }
+        }
         // Oldest first, so that a run of entries opens no gaps on its way in.
         parsed.sort_by_key(Unverified::place);
         let mut is_known = Vec::with_capacity(parsed.len());

@@ -10,15 +10,19 @@ pub(crate) mod fleet;
 mod hubs;
 pub(crate) mod incarnation;
 mod invariants;
+pub(crate) mod keyring;
 mod lists;
+mod locks;
 pub(crate) mod merge;
 pub(crate) mod portable;
 pub(crate) mod read;
+mod redaction;
 mod replay;
 mod resettle;
 pub(crate) mod revocation;
 mod salvage;
 pub(crate) mod swap;
+pub(crate) mod tickets;
 pub(crate) mod transfer;
 pub(crate) mod verify;
 pub mod view;
@@ -27,12 +31,13 @@ pub(crate) mod weighing;
 use std::collections::BTreeMap;
 use std::ops::DerefMut;
 
+use crate::privacy::Reader;
 use crate::store::{Bookmark, Moment, Recent, Result, Store, StoreError};
 use crate::tables::{Table, Tables};
 use crate::view::{Cursors, View};
 use crate::{
     ArticleId, Branch, CellId, Digest, Entry, FleetId, Frontier, Incarnation, Item, Mark, OwnerId,
-    Place, Timestamp, Uptime, Want,
+    Place, Timestamp, Uptime, VesselKeys, Want,
 };
 
 /// Such a step takes some tens of milliseconds.
@@ -55,6 +60,8 @@ pub struct Ledger {
     owner: OwnerId,
     pub(crate) fleet: FleetId,
     incarnation: Option<Incarnation>,
+    /// One that found no room on the disk.
+    next_incarnation: Option<Incarnation>,
     /// How often it has gained anything since it was opened.
     revision: u64,
     entries: u64,
@@ -64,6 +71,10 @@ pub struct Ledger {
     staged: Staged,
     changes: Changes,
     recent: Recent<Entry>,
+    /// A hub has none.
+    reader: Option<Reader>,
+    /// Whether the log may hold text that is redacted.
+    has_erasures: bool,
 }
 
 #[derive(Default)]
@@ -86,7 +97,7 @@ pub struct Changes {
     articles: Vec<ArticleId>,
     /// Each cell's highest new entry, and how many it gained.
     cells: BTreeMap<CellId, (Place, u64)>,
-    /// Whether a vessel or a hub joined, moved or was revoked.
+    /// Whether a vessel or a hub was invited, joined, moved or was revoked.
     pub fleet: bool,
     /// Cells that were found to have forked.
     pub forks: Vec<CellId>,
@@ -115,6 +126,7 @@ impl Changes {
 
 impl Ledger {
     /// Opens the ledger of `owner`'s fleet in `store`, with no views. An empty store is an empty ledger.
+    /// It has no keys, as suits a hub: it reads nothing that is encrypted, and would write in the clear.
     pub fn open(store: Store, owner: OwnerId) -> Result<Self> {
         Self::open_with(store, owner, &[])
     }
@@ -122,6 +134,26 @@ impl Ledger {
     /// The same with `views`. Unlike one that is attached later, they take in what the index
     /// lacks just as they first did.
     pub fn open_with(store: Store, owner: OwnerId, views: &[&'static View]) -> Result<Self> {
+        Self::open_for(store, owner, None, views)
+    }
+
+    /// The same as a `vessel`, which reads by its shares of the fleet's keys, and encrypts all that it
+    /// writes. Its seed must be random, and new for each opening.
+    pub fn open_as(
+        store: Store,
+        owner: OwnerId,
+        (vessel, seed): (&VesselKeys, [u8; 32]),
+        views: &[&'static View],
+    ) -> Result<Self> {
+        Self::open_for(store, owner, Some(Reader::new(vessel, seed)), views)
+    }
+
+    fn open_for(
+        store: Store,
+        owner: OwnerId,
+        reader: Option<Reader>,
+        views: &[&'static View],
+    ) -> Result<Self> {
         if store.owner()?.is_some_and(|found| found != owner) {
             return Err(StoreError::damaged("it holds another fleet's ledger"));
         }
@@ -132,6 +164,7 @@ impl Ledger {
             views: Vec::new(),
             cursors: Cursors::default(),
             incarnation: None,
+            next_incarnation: None,
             revision: 0,
             owner,
             fleet: owner.fleet(),
@@ -140,11 +173,16 @@ impl Ledger {
             staged: Staged::default(),
             changes: Changes::default(),
             recent: Recent::default(),
+            reader,
+            has_erasures: false,
         };
         match ledger.load(views) {
             Err(StoreError::BadIndex) => ledger.rebuild(views)?,
             loaded => loaded?,
         }
+        // On a full disk it should still serve what it has.
+        _ = ledger.erase();
+        ledger.mend()?;
         Ok(ledger)
     }
 
@@ -222,8 +260,27 @@ impl Ledger {
         wrapper.staged = Staged { is_open: true, moment, ..Staged::default() };
         let result = work(wrapper);
         let staged = std::mem::take(&mut wrapper.staged);
+        let is_new = staged.replayed.is_none() && wrapper.tables.store.log.staged_bytes() > 0;
         let result = result.and_then(|result| Ok(wrapper.commit(staged).map(|()| result)?));
-        result.inspect_err(|_| wrapper.tables.roll_back())
+        if result.is_err() {
+            wrapper.roll_back();
+        } else if is_new && wrapper.has_erasures {
+            _ = wrapper.erase();
+        }
+        result
+    }
+
+    /// A key may have come with what is undone.
+    fn roll_back(&mut self) {
+        self.tables.roll_back();
+        self.forget_keys();
+    }
+
+    fn forget_keys(&mut self) {
+        self.recent.clear();
+        self.reader
+            .iter_mut()
+            .for_each(|it| (*it.keys.get_mut(), *it.current.get_mut()) = Default::default());
     }
 
     /// Runs `work`, whose writes follow from what is in the log, and so are not logged.

@@ -44,13 +44,14 @@ pub struct Line {
     pub author: Author,
     /// Its kind.
     pub kind: String,
-    /// Its payload as signed.
+    /// See [`Entry::payload`].
     pub payload: Blob,
 }
 
 impl Line {
     fn new(entry: Entry, author: Author) -> Self {
-        Self { order: entry.order(), author, kind: entry.header.kind, payload: entry.raw.payload }
+        let payload = entry.payload().to_vec().into();
+        Self { order: entry.order(), author, kind: entry.header.kind, payload }
     }
 }
 
@@ -146,14 +147,17 @@ impl Ledger {
         let log = &self.tables.store.log;
         self.recent.get(log, position, || {
             let Record::Entry(raw) = log.read(position)? else { return Err(tables::dangling()) };
-            let bytes = raw.size();
-            Ok((self.stored_entry(raw, position)?, bytes))
+            let entry = self.stored_entry(raw, position)?;
+            // Its key may yet come.
+            let is_locked = self.reader.is_some() && entry.has_parts() && entry.key.is_none();
+            let bytes = if is_locked { usize::MAX } else { entry.raw.size() };
+            Ok((entry, bytes))
         })
     }
 
     pub(super) fn stored_entry(&self, raw: RawEntry, position: u64) -> Result<Entry> {
         let unreadable = |_| StoreError::damaged("an entry is unreadable");
-        Ok(raw.parse(self.fleet).map_err(unreadable)?.stored(position))
+        self.with_key(raw.parse(self.fleet).map_err(unreadable)?.stored(position))
     }
 
     /// An entry that may be relayed.

@@ -6,8 +6,9 @@ use crate::view::View;
 use crate::{Article, Changes, Ledger};
 
 impl Ledger {
-    /// Builds the index again, if that is what has failed.
+    /// Builds the index again, if that is what has failed, and writes an incarnation that had no room.
     pub fn mend(&mut self) -> Result<()> {
+        _ = self.finish_incarnation();
         match self.failure() {
             Some(StoreError::BadIndex) => self.rebuild(&self.views.clone()),
             failure => failure.map_or(Ok(()), Err),
@@ -31,6 +32,7 @@ impl Ledger {
         let meta = self.tables.get(&Table::Meta.key())?;
         (self.entries, self.arrivals, self.cursors) = meta.unwrap_or_default();
         self.views.clear();
+        self.forget_keys();
         let (revision, changes) = (self.revision, self.take_changes());
         views.iter().try_for_each(|view| self.attach(view))?;
 
@@ -51,6 +53,7 @@ impl Ledger {
             self.changes = Changes::default();
             show((logged.end.position - start) >> 20, (end - start) >> 20);
         }
+        self.unlock_all()?;
         (self.revision, self.changes) = (revision, changes);
         self.incarnation = self.stored_incarnation()?;
         Ok(())

@@ -282,12 +282,12 @@ impl Ledger {
         if to == Table::Aside {
             self.unlink(&entry)?;
         }
-        self.tell_views(|view, ledger| (view.take_back)(ledger, &entry))
+        self.tell_of(&entry, |view| view.take_back)
     }
 
     fn keep(&mut self, entry: &Entry) -> Result<()> {
         self.change_chain(entry.cell(), |it| it.latest = it.latest.max(entry.header.time))?;
-        self.tell_views(|view, ledger| (view.keep)(ledger, entry))
+        self.tell_of(entry, |view| view.keep)
     }
 
     fn table_for(&self, decrees: &[Decree], filing: &[u8]) -> Result<Table> {

@@ -37,7 +37,24 @@ impl Ledger {
         let ban: Option<Revoked> = self.tables.get(&Table::Bans.at(&node.0))?;
         let revocations = self.tables.pairs(&Table::Revocations.at(&node.0), tables::id_in)?;
         let all = ban.into_iter().chain(revocations.into_iter().map(|(_, revoked)| revoked));
-        Ok(all.min_by_key(|revoked| (revoked.time, revoked.article)))
+        let Some(first) = all.min_by_key(|revoked| (revoked.time, revoked.article)) else {
+            return Ok(None);
+        };
+        Ok(Some(Revoked { reason: self.open_reason(first.reason)?, ..first }))
+    }
+
+    /// Each with the time of an article that shuts it out.
+    pub(super) fn revoked_nodes(&self) -> Result<Vec<(VesselId, Timestamp)>> {
+        let mut nodes = std::collections::BTreeMap::new();
+        for row in [Table::Bans, Table::Revocations]
+            .into_iter()
+            .flat_map(|it| self.tables.rows(it.key().all()))
+        {
+            let (key, revoked) = row?;
+            let node = key[1..].first_chunk().ok_or_else(tables::dangling)?;
+            nodes.entry(VesselId(*node)).or_insert(tables::value::<Revoked>(&revoked)?.time);
+        }
+        Ok(nodes.into_iter().collect())
     }
 
     /// An article that proves to a node that it was revoked.
@@ -53,7 +70,8 @@ impl Ledger {
         rows.map(|row| Ok(tables::value::<Revoked>(&row?.1)?.article)).collect()
     }
 
-    /// Has every node refuse a vessel or a hub for good. `reason` is cut to [`REASON_BYTES_MAX`].
+    /// Has every node refuse a vessel or a hub for good, and gives the rest a new key.
+    /// `reason` is cut to [`REASON_BYTES_MAX`].
     pub fn ban(
         &mut self,
         owner: &OwnerKey,
@@ -64,9 +82,12 @@ impl Ledger {
         if self.revoked(node)?.is_some() {
             return Ok(());
         }
-        let reason = reason[..reason.floor_char_boundary(REASON_BYTES_MAX)].to_owned();
+        // It is under the old key, so that the node can tell its user.
+        let reason = self.seal_reason(&reason[..reason.floor_char_boundary(REASON_BYTES_MAX)])?;
         let article = Article::new(owner, Content::Ban(Ban { node, time: now, reason }));
-        self.transact(now, |ledger| ledger.insert_article(&article).map(drop))
+        self.transact(now, |ledger| {
+            ledger.insert_article(&article).and_then(|_| ledger.tend_keys(owner))
+        })
     }
 
     /// The nodes that are banned, and whose revocation has not followed.
@@ -88,7 +109,7 @@ impl Ledger {
         tips: &[Place],
         now: Timestamp,
     ) -> Result<()> {
-        let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
+        let reason = &self.seal_reason(&reason[..reason.floor_char_boundary(REASON_BYTES_MAX)])?;
         let decree = Digest::of("creatura decree", &[&codec::encode(&(node, now, reason, tips))]);
         let parts = tips.chunks(TIPS_PER_ARTICLE_MAX).chain(tips.is_empty().then_some(tips));
         self.transact(now, |ledger| {
@@ -97,6 +118,7 @@ impl Ledger {
                 let revocation = Revocation { node, decree, time: now, reason, tips };
                 ledger.insert_article(&Article::new(owner, Content::Revocation(revocation)))?;
             }
+            ledger.tend_keys(owner)?;
             ledger.stage_step(ledger.step_entries)
         })
     }

@@ -163,6 +163,7 @@ impl Packer {
             self.bytes += signed.0.len();
             self.batch.cells.push(signed);
         }
+        self.article(ledger.redaction_of(&entry)?);
         self.bytes += entry.raw.size();
         self.batch.entries.push(entry.raw);
         Ok(())

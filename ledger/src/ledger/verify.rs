@@ -84,7 +84,8 @@ impl Ledger {
                 Err(Flaw::Tampered) => self.is_vouched_for(&entry)?,
                 signature => signature.is_ok(),
             };
-            checked.bad -= u64::from(is_its_word && entry.check_payload().is_ok());
+            let is_redacted = entry.is_erased() && self.is_redacted(entry.place().id)?;
+            checked.bad -= u64::from(is_its_word && entry.check_payload(is_redacted).is_ok());
         }
         Ok(next)
     }

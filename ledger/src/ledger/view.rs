@@ -10,10 +10,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{Extract, Logged, Parts};
-use crate::store::{Moment, Result, StoreError};
+use crate::store::{Moment, Result};
 pub use crate::tables::{Key, Tables, dangling, id_in, place_in, value};
 use crate::tables::{LETTERS, Table};
-use crate::{Article, Entry, Item, Ledger, Signed, Timestamp, VesselId};
+use crate::{Article, Entry, Item, Ledger, Timestamp, VesselId};
 
 /// Rows or entries in one transaction of a view that is being built.
 const STEP_ROWS_MAX: usize = 4096;
@@ -32,7 +32,7 @@ pub struct View {
     pub local: &'static [u8],
     /// Those of them that are emptied when the store turns out to be a copy.
     pub uncopied: &'static [u8],
-    /// Takes in an entry.
+    /// Takes in an entry, whose texts read as [`crate::REDACTED`] here.
     pub add_entry: fn(&mut Ledger, &Entry, Arrival) -> Result<()>,
     /// Takes in an article.
     pub add_article: fn(&mut Ledger, &Article) -> Result<()>,
@@ -138,7 +138,7 @@ impl Ledger {
     }
 
     /// Empties the view, and gives it every article. An empty ledger stays unwritten.
-    fn restart_view(&mut self, view: &View) -> Result<()> {
+    fn restart_view(&mut self, view: &'static View) -> Result<()> {
         if !self.tables.has(&Table::Meta.key())? {
             return Ok(());
         }
@@ -150,27 +150,18 @@ impl Ledger {
             {}
         }
         self.reindex(Moment::default(), |ledger| {
-            for article in ledger.stored_articles()? {
-                (view.add_article)(ledger, &article)?;
+            for (_, position) in ledger.tables.pairs(&Table::Articles.key(), id_in)? {
+                ledger.show_article(&[view], &ledger.article_at(position)?, position)?;
             }
             ledger.stage_cursors(|cursors| cursors.advance(view, 0));
             Ok(())
         })
     }
 
-    fn stored_articles(&self) -> Result<Vec<Article>> {
-        let unreadable = |_| StoreError::damaged("an article is unreadable");
-        let read = |signed: Signed| Article::stored(signed, self.fleet).map_err(unreadable);
-        self.tables
-            .rows(Table::Articles.key().all())
-            .map(|row| read(self.tables.signed_at(value(&row?.1)?)?))
-            .collect()
-    }
-
     /// An entry that has become void is passed over, as is the first arrival of one that came back.
-    fn replay(&mut self, view: &View, number: u64) -> Result<()> {
+    fn replay(&mut self, view: &'static View, number: u64) -> Result<()> {
         if let Some(entry) = self.arrived(Table::Timeline.key(), number)? {
-            (view.add_entry)(self, &entry, Arrival { number, is_replay: true })?;
+            self.show_entry(&[view], &entry, Arrival { number, is_replay: true })?;
         }
         Ok(())
     }

@@ -21,6 +21,11 @@ pub enum StoreError {
     /// A record is past the limit of its kind, and could not be read back.
     #[error("that is too large for the ledger; make it shorter")]
     Oversized,
+    /// Its vessel has no key under which it may write, or none for what others have written.
+    #[error(
+        "this machine lacks the fleet's key, so it must sync; run `creatura cell sync`. If that brings none, first run it on the owner's machine, with this release"
+    )]
+    NoKey,
     /// A later release wrote it.
     #[error("the ledger's store was written by a newer Creatura (format {0}); upgrade this one")]
     Newer(u32),

@@ -1,4 +1,4 @@
-//! A store in a folder of its own: the `log`, its `mark`, and the `index`.
+//! A store in a folder of its own: the `log`, its `mark` and `journal`, and the `index`.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -14,6 +14,7 @@ use super::{Lag, Meter, NO_METER, Store, format_2};
 const LOG: &str = "log";
 const FRESH_LOG: &str = "log.new";
 const MARK: &str = "mark";
+const JOURNAL: &str = "journal";
 const INDEX: &str = "index";
 const LAG: Lag = Lag { open: 8 << 20, closed: 64 << 10 };
 
@@ -112,6 +113,23 @@ impl LogFile for OnDisk {
 
     fn write(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
         Ok(self.log.write_all_at(bytes, position)?)
+    }
+
+    fn overwrite(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        self.write(position, bytes)
+    }
+
+    fn set_journal(&mut self, journal: &[u8]) -> Result<()> {
+        let path = self.folder.join(JOURNAL);
+        if journal.is_empty() {
+            return Ok(fs::remove_file(path)?);
+        }
+        fs::write(&path, journal)?;
+        [&path, &self.folder].into_iter().try_for_each(|it| Ok(File::open(it)?.sync_all()?))
+    }
+
+    fn journal(&self) -> Vec<u8> {
+        fs::read(self.folder.join(JOURNAL)).unwrap_or_default()
     }
 
     fn cut(&mut self, size: u64) -> Result<()> {

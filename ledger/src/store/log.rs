@@ -3,12 +3,14 @@
 //! A crash can spoil only the last transaction, and only by leaving parts of it unwritten. That is
 //! a **torn tail**, and is cut. Anything else that is wrong is damage. To tell the two apart, each
 //! sync is followed by a **mark** in another file. It is never synced, so it may lag but can't lead.
+//!
+//! Only an erasure changes a record. Its new frames first go to a **journal**, from which a crash is redone.
 
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use super::record::{HEAD_BYTES, Moment, Record, frame_length};
-use crate::{Digest, OwnerId, codec};
+use crate::{Blob, Digest, OwnerId, codec};
 
 /// The store's format.
 const FORMAT: u32 = 5;
@@ -35,6 +37,15 @@ pub trait LogFile: Send {
 
     /// Writes at its end, or writes its last bytes again. A failure may leave a part written.
     fn write(&mut self, position: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Writes over bytes that are there. A crash may leave any part of them as it was.
+    fn overwrite(&mut self, position: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Replaces the journal. Unless that is empty, it is durable on return.
+    fn set_journal(&mut self, journal: &[u8]) -> Result<()>;
+
+    /// The journal, or whatever a crash has left of it.
+    fn journal(&self) -> Vec<u8>;
 
     /// Shortens it.
     fn cut(&mut self, size: u64) -> Result<()>;
@@ -135,6 +146,7 @@ impl Log {
             failure: None,
         };
         log.require(mark).and(log.require(known))?;
+        log.redo()?;
         let mut sound = if known.position > mark.position { known } else { mark };
         let mut last_start = sound.position;
         while sound.position < size {
@@ -162,6 +174,41 @@ impl Log {
             log.file.set_mark(&sound.to_mark());
         }
         Ok(log)
+    }
+
+    /// Puts each record in the place of a longer one.
+    pub(crate) fn rewrite(&mut self, records: &[(u64, Record)]) -> Result<()> {
+        self.failure().map_or(Ok(()), Err)?;
+        let mut frames = Vec::new();
+        for (position, record) in records {
+            let length = self.read_on(*position)?.1 - position;
+            let frame =
+                record.frame_over(*position, length as usize).ok_or(StoreError::Oversized)?;
+            frames.push((*position, Blob::from(frame)));
+        }
+        let journal = codec::encode(&(self.end, &frames));
+        self.file.set_journal(&[&journal_hash(&journal).0[..], &journal].concat())?;
+        // A frame may now be torn, and only opening mends that.
+        self.overwrite(&frames).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn overwrite(&mut self, frames: &[(u64, Blob)]) -> Result<()> {
+        frames.iter().try_for_each(|(position, frame)| self.file.overwrite(*position, frame))?;
+        self.file.sync()?;
+        // If it stays, redoing it does no harm.
+        _ = self.file.set_journal(&[]);
+        Ok(())
+    }
+
+    /// Finishes the journal's work, if that is whole and is this log's.
+    fn redo(&mut self) -> Result<()> {
+        let bytes = self.file.journal();
+        let journal =
+            bytes.split_first_chunk().filter(|(hash, rest)| journal_hash(rest).0 == **hash);
+        match journal.and_then(|(_, rest)| codec::decode::<(Bookmark, Vec<(u64, Blob)>)>(rest)) {
+            Some((end, frames)) if self.require(end).is_ok() => self.overwrite(&frames),
+            _ => Ok(()),
+        }
     }
 
     /// Fails unless `bookmark` is of this log.
@@ -332,6 +379,10 @@ impl Log {
     pub(crate) fn site(&self) -> u64 {
         self.file.site()
     }
+}
+
+fn journal_hash(journal: &[u8]) -> Digest {
+    Digest::of("creatura log journal", &[journal])
 }
 
 fn damage(position: u64) -> StoreError {

@@ -24,6 +24,9 @@ pub struct MemoryDisk(Arc<Mutex<DiskState>>);
 struct DiskState {
     log: Vec<u8>,
     synced: usize,
+    /// What was there before each overwrite that is not synced.
+    overwritten: Vec<(usize, Vec<u8>)>,
+    journal: Vec<u8>,
     /// Each of these two is as last written, and as it was before that.
     marks: [Vec<u8>; 2],
     indexes: [Nodes; 2],
@@ -37,8 +40,19 @@ struct DiskState {
 impl Default for DiskState {
     fn default() -> Self {
         let (log, (marks, indexes)) = (heading(), Default::default());
-        let (is_full, writes_left, crashes, site) = Default::default();
-        Self { synced: log.len(), log, marks, indexes, is_full, writes_left, crashes, site }
+        let (is_full, writes_left, crashes, site, overwritten, journal) = Default::default();
+        Self {
+            synced: log.len(),
+            log,
+            overwritten,
+            journal,
+            marks,
+            indexes,
+            is_full,
+            writes_left,
+            crashes,
+            site,
+        }
     }
 }
 
@@ -56,6 +70,10 @@ impl DiskState {
             1 => self.log.truncate(somewhere),
             2 => self.log[lost_sector.max(synced)..size.min(lost_sector + sector)].fill(0),
             _ => {}
+        }
+        for (position, old) in self.overwritten.drain(..) {
+            let kept = old.len() * usize::from(a) / usize::from(u8::MAX);
+            self.log[position..position + kept].copy_from_slice(&old[..kept]);
         }
         self.synced = self.log.len();
         let mark = self.marks.get(usize::from(mark % 3)).cloned().unwrap_or_default();
@@ -193,6 +211,23 @@ impl LogFile for Handle {
         if state.is_full { Err(StoreError::Full) } else { Ok(()) }
     }
 
+    fn overwrite(&mut self, position: u64, bytes: &[u8]) -> Result<()> {
+        let (mut state, start) = (self.writing()?, position as usize);
+        let old = state.log.splice(start..start + bytes.len(), bytes.iter().copied()).collect();
+        state.overwritten.push((start, old));
+        Ok(())
+    }
+
+    fn set_journal(&mut self, journal: &[u8]) -> Result<()> {
+        let mut state = self.writing()?;
+        state.journal = journal[..journal.len() / if state.is_full { 2 } else { 1 }].to_vec();
+        if state.is_full { Err(StoreError::Full) } else { Ok(()) }
+    }
+
+    fn journal(&self) -> Vec<u8> {
+        self.disk.state().journal.clone()
+    }
+
     fn cut(&mut self, size: u64) -> Result<()> {
         let mut state = self.writing()?;
         state.log.truncate(size as usize);
@@ -201,7 +236,8 @@ impl LogFile for Handle {
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.writing().map(|mut state| state.synced = state.log.len())
+        self.writing()
+            .map(|mut state| (state.synced, state.overwritten) = (state.log.len(), Vec::new()))
     }
 
     fn set_mark(&mut self, mark: &[u8]) {

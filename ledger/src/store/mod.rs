@@ -29,7 +29,7 @@ pub use record::{Moment, Record};
 use crate::{OwnerId, codec};
 
 /// Raise it when the ledger's own tables change, and every index is built again.
-const INDEX_FORMAT: u32 = 2;
+const INDEX_FORMAT: u32 = 3;
 /// The ledger's keys begin with a letter.
 const COVERED_KEY: &[u8] = b"\0covered";
 /// What a row takes in memory, besides its own bytes.

@@ -18,6 +18,10 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T: Clone> Recent<T> {
+    pub(crate) fn clear(&mut self) {
+        self.0.get_mut().clear();
+    }
+
     /// What `read` makes of the record at `position`. It also gives its size.
     pub(crate) fn get(
         &self,

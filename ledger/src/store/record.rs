@@ -59,11 +59,20 @@ impl Record {
         head.copy_from_slice(&head_of(position, body));
     }
 
+    /// Its frame in the place of one of `length` bytes, unless it is longer. Zeros fill the rest.
+    pub(super) fn frame_over(&self, position: u64, length: usize) -> Option<Vec<u8>> {
+        let mut body = codec::encode(self);
+        body.resize(length.checked_sub(HEAD_BYTES).filter(|room| *room >= body.len())?, 0);
+        Some([&head_of(position, &body)[..], &body].concat())
+    }
+
     /// The sound record with which `bytes` begin, if they lie at `position`; and its length.
     pub fn unframe(position: u64, bytes: &[u8]) -> Option<(Self, usize)> {
         let frame = bytes.get(..frame_length(bytes)?)?;
         let (head, body) = frame.split_at(HEAD_BYTES);
-        (*head == head_of(position, body)).then(|| codec::decode(body))?.zip(Some(frame.len()))
+        (*head == head_of(position, body))
+            .then(|| codec::decode_start(body))?
+            .zip(Some(frame.len()))
     }
 }
 

@@ -12,13 +12,15 @@ fn a_ticket_works_once_and_its_user_may_ask_again() {
     laptop.ledger.issue_ticket(&[7; 16], at(60)).unwrap();
     laptop.ledger.issue_ticket(&[8; 16], at(60)).unwrap();
     let owner = laptop.me.owner_key().unwrap().clone();
-    let first = laptop.ledger.redeem_ticket(&owner, &[7; 16], request(2, 1)).unwrap();
+    let first =
+        laptop.ledger.redeem_ticket(&owner, TicketHash::of(&[7; 16]), request(2, 1)).unwrap();
     assert!(first.is_ok());
 
     laptop.disk.crash(0);
     let mut ledger = Machine::new(laptop.me, laptop.disk).ledger;
-    let mut redeem =
-        |secret, request| ledger.redeem_ticket(&owner, &[secret; 16], request).unwrap();
+    let mut redeem = |secret, request| {
+        ledger.redeem_ticket(&owner, TicketHash::of(&[secret; 16]), request).unwrap()
+    };
     assert_eq!(redeem(7, request(2, 999)), first);
     assert_eq!(redeem(7, request(3, 2)), Err(BadTicket::Used));
     assert_eq!(redeem(8, request(3, 60)), Err(BadTicket::Expired(at(60))));
@@ -74,4 +76,18 @@ fn a_revocation_with_a_later_releases_fields_still_binds() {
         Article::sign(laptop.me.owner_key().unwrap(), "revocation", content).signed().clone();
     laptop.ledger.merge(Batch { articles: vec![signed], ..Batch::default() }, at(1)).unwrap();
     assert!(!laptop.ledger.is_member(node).unwrap());
+}
+
+#[test]
+fn a_store_that_began_on_a_full_disk_is_a_witness_once_there_is_room() {
+    let disk = MemoryDisk::default();
+    let mut hub = Ledger::open(disk.open(), Machine::founder(1).me.owner()).unwrap();
+    disk.set_full(true);
+    assert_eq!(
+        (hub.incarnate(7), hub.mend(), hub.incarnation()),
+        (Err(StoreError::Full), Ok(()), None)
+    );
+    disk.set_full(false);
+    hub.mend().unwrap();
+    assert_eq!(hub.incarnation().map(|it| it.number), Some(7));
 }

@@ -5,6 +5,7 @@ mod fleet;
 mod frontier;
 mod index;
 mod merge;
+mod privacy;
 mod sealed;
 mod views;
 

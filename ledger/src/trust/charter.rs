@@ -3,6 +3,8 @@
 //! An article proves itself against the owner's public key, so anyone may relay it. One of a
 //! kind that this release does not know is kept and relayed all the same.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::signed::public_key;
@@ -16,6 +18,15 @@ const ENDORSEMENT: &str = "endorsement";
 const REVOCATION: &str = "revocation";
 const HUB: &str = "hub";
 const BAN: &str = "ban";
+const KEY: &str = "key";
+const SEALED: &str = "sealed";
+/// The kind of the article that erases text.
+pub const REDACTION: &str = "redaction";
+
+/// Names a fleet key. It is random.
+pub(crate) type KeyId = [u8; 8];
+/// The start of a revoked node's id.
+pub(crate) type Shunned = [u8; 8];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Body {
@@ -28,7 +39,7 @@ struct Body {
 pub struct Endorsement {
     /// The machine's signing key.
     pub vessel: VesselId,
-    /// Its X25519 public key, for sealed files.
+    /// Its X25519 public key, for sealed files and the fleet's keys.
     pub seal: [u8; 32],
     /// Whether its keys are a secret that any number of throw-away machines share.
     pub runner: bool,
@@ -64,12 +75,26 @@ pub(crate) struct Announcement {
     pub(crate) time: Timestamp,
 }
 
+/// The owner's word that there is a fleet key, with that key for some vessels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Shares {
+    pub(crate) id: KeyId,
+    /// One above that of each key that the owner then knew.
+    pub(crate) number: u64,
+    pub(crate) shuns: BTreeSet<Shunned>,
+    pub(crate) sealed: Vec<(VesselId, Blob)>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Content {
     Endorsement(Endorsement),
     Revocation(Revocation),
     Hub(Announcement),
     Ban(Ban),
+    Key(Shares),
+    /// The kind and the content of a view's article, under that key.
+    Sealed(KeyId, Blob),
+    Redaction(Vec<Place>),
 }
 
 /// An article whose signature has been checked.
@@ -106,6 +131,9 @@ impl Article {
             REVOCATION => codec::decode_start(&body.content).map(Content::Revocation),
             HUB => codec::decode_start(&body.content).map(Content::Hub),
             BAN => codec::decode_start(&body.content).map(Content::Ban),
+            KEY => codec::decode_start(&body.content).map(Content::Key),
+            SEALED => codec::decode_start(&body.content).map(|(id, it)| Content::Sealed(id, it)),
+            REDACTION => codec::decode_start(&body.content).map(Content::Redaction),
             _ => None,
         };
         Self { signed, body, content }
@@ -117,8 +145,16 @@ impl Article {
             Content::Revocation(revocation) => (REVOCATION, codec::encode(revocation)),
             Content::Hub(announcement) => (HUB, codec::encode(announcement)),
             Content::Ban(ban) => (BAN, codec::encode(ban)),
+            Content::Key(shares) => (KEY, codec::encode(shares)),
+            Content::Sealed(id, sealed) => (SEALED, codec::encode(&(id, sealed))),
+            Content::Redaction(places) => (REDACTION, codec::encode(places)),
         };
         Self::sign(owner, kind, bytes)
+    }
+
+    /// Has it give what was sealed in it as its body.
+    pub(crate) fn reveal(&mut self, kind: String, content: Blob) {
+        self.body = Body { kind, content };
     }
 
     /// Its kind, and what it says.

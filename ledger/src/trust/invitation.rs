@@ -72,7 +72,7 @@ pub struct Membership {
     pub owner: OwnerId,
     /// The article that endorses the machine.
     pub endorsement: Signed,
-    /// Other articles, so that the machine knows its inviter and the hubs from the first connection.
+    /// Other articles, so that the machine knows its inviter, the hubs and the keys from the first connection.
     pub introductions: Vec<Signed>,
     /// Nodes to dial first.
     pub contacts: Vec<Contact>,
@@ -169,15 +169,15 @@ impl Identity {
         })
     }
 
-    /// What this vessel hands to a machine for which it has made `endorsement`. `hubs` are the
-    /// articles that announce the fleet's hubs.
+    /// What this vessel hands to a machine for which it has made `endorsement`. `articles` are
+    /// those that announce the fleet's hubs, and that give it the fleet's keys.
     pub fn welcome(
         &self,
         endorsement: Signed,
-        hubs: Vec<Signed>,
+        articles: Vec<Signed>,
         contacts: Vec<Contact>,
     ) -> Membership {
-        let introductions = [vec![self.article.signed().clone()], hubs].concat();
+        let introductions = [vec![self.article.signed().clone()], articles].concat();
         Membership { owner: self.owner, endorsement, introductions, contacts }
     }
 

@@ -15,6 +15,10 @@ impl OwnerKey {
         OwnerId(self.0.id().0)
     }
 
+    pub(crate) fn secret(&self) -> [u8; 32] {
+        self.0.clone().into()
+    }
+
     pub(crate) fn sign(&self, purpose: Purpose, body: &impl Serialize) -> Signed {
         self.0.sign(purpose, self.id().fleet(), body)
     }
@@ -56,7 +60,7 @@ impl From<NodeKey> for [u8; 32] {
     }
 }
 
-/// One machine's keys: for signing, for sealed files, and the seed of its cells' keys.
+/// One machine's keys: for signing, for sealed files and the fleet's keys, and the seed of its cells' keys.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "[[u8; 32]; 3]", into = "[[u8; 32]; 3]")]
 pub struct VesselKeys {

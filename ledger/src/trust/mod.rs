@@ -8,7 +8,7 @@ pub(crate) mod signed;
 pub(crate) mod token;
 
 pub(crate) use charter::{Announcement, Ban, Revocation};
-pub use charter::{Article, Endorsement};
+pub use charter::{Article, Endorsement, REDACTION};
 pub use invitation::{
     BadMembership, Contact, Identity, JoinRequest, Membership, RunnerSecret, Ticket,
 };

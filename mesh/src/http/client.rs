@@ -13,7 +13,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
-use super::{HEADERS, HttpRequest, KEY_PATH, SYNC_PATH, VERSION_HEADER};
+use super::{HEADERS, HttpRequest, JOIN_PATH, KEY_PATH, SYNC_PATH, VERSION_HEADER};
 use crate::wire::{self, Answer, FRAME_BYTES_MAX, Request};
 use crate::{Command, Driver, DriverError, Event, Link, Target};
 
@@ -127,12 +127,26 @@ impl Client {
             Command::Dial(target, addresses) => return self.dial(target, addresses),
             Command::Request(peer, frame) if !self.direct.contains(&peer) => {
                 let url = self.urls.get(&peer)?.clone();
-                let Ok(Request::Sync(request)) = wire::unframe(&frame, FRAME_BYTES_MAX) else {
-                    return None;
-                };
-                let request = HttpRequest::new(request, self.fleet).ok()?;
                 let client = self.client(&url);
-                let call = async move { Returned::Answer(peer, post(client, &url, request).await) };
+                let request = match wire::unframe(&frame, FRAME_BYTES_MAX).ok()? {
+                    Request::Sync(request) => {
+                        let request = HttpRequest::new(request, self.fleet).ok()?;
+                        let signed = |post: RequestBuilder| {
+                            HEADERS
+                                .into_iter()
+                                .zip(request.headers)
+                                .fold(post, |post, (name, value)| post.header(name, value))
+                        };
+                        client.map(|it| {
+                            signed(it.post(format!("{url}{SYNC_PATH}"))).body(request.body.to_vec())
+                        })
+                    }
+                    Request::Knock(_) => {
+                        client.map(|it| it.post(format!("{url}{JOIN_PATH}")).body(frame.to_vec()))
+                    }
+                    Request::Join { .. } => return None,
+                };
+                let call = async move { Returned::Answer(peer, post(request).await) };
                 self.calls.push(call.boxed());
             }
             Command::Disconnect(peer) if !self.direct.contains(&peer) => {
@@ -251,14 +265,10 @@ async fn ask_key(client: Result<web::Client>, url: &str) -> Result<VesselId> {
     })
 }
 
-async fn post(client: Result<web::Client>, url: &str, request: HttpRequest) -> Result<Blob> {
-    let mut post = client?.post(format!("{url}{SYNC_PATH}"));
-    for (name, value) in HEADERS.into_iter().zip(request.headers) {
-        post = post.header(name, value);
-    }
-    post = post.header(VERSION_HEADER.0, VERSION_HEADER.1.to_string());
-    post = post.header("Content-Type", "application/octet-stream");
-    let (status, frame) = fetch(post.body(request.body.to_vec()), FRAME_BYTES_MAX).await?;
+async fn post(request: Result<RequestBuilder>) -> Result<Blob> {
+    let post = request?.header(VERSION_HEADER.0, VERSION_HEADER.1.to_string());
+    let (status, frame) =
+        fetch(post.header("Content-Type", "application/octet-stream"), FRAME_BYTES_MAX).await?;
     match wire::unframe::<Answer>(&frame, FRAME_BYTES_MAX) {
         Ok(_) | Err(Flaw::Older) => Ok(frame.into()),
         Err(_) if status == 426 => Err("it runs a newer Creatura; upgrade this machine".into()),

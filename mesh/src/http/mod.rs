@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `GET` [`KEY_PATH`] | the hub's public key, in hex |
 //! | `POST` [`SYNC_PATH`] | one request, with its signed head in the headers; the answer is a frame |
+//! | `POST` [`JOIN_PATH`] | a joiner's knock, and its answer, each as a frame |
 
 mod client;
 
@@ -18,6 +19,8 @@ use crate::wire::{Envelope, Refusal, RequestHead};
 pub const KEY_PATH: &str = "/v1/key";
 /// Where it takes requests.
 pub const SYNC_PATH: &str = "/v1/sync";
+/// Where it takes the knocks of machines that have a ticket.
+pub const JOIN_PATH: &str = "/v1/join";
 /// The sender's endorsement, the request's time, and its whole signed head, which covers both.
 pub const HEADERS: [&str; 3] =
     ["X-Creatura-Endorsement", "X-Creatura-Time", "X-Creatura-Signature"];
@@ -104,6 +107,7 @@ impl Refusal {
             Self::Replayed => (401, "replayed"),
             Self::Unsupported => (400, "unsupported"),
             Self::Full => (507, "full"),
+            Self::Quota => (507, "quota"),
             Self::Broken => (500, "broken"),
         }
     }

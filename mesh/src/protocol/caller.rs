@@ -34,9 +34,10 @@ pub(super) enum Lane {
     Rounds,
     Files,
     Checkpoints,
+    Doors,
 }
 
-pub(super) const LANES: [Lane; 3] = [Lane::Rounds, Lane::Files, Lane::Checkpoints];
+pub(super) const LANES: [Lane; 4] = [Lane::Rounds, Lane::Files, Lane::Checkpoints, Lane::Doors];
 
 pub(super) struct Caller {
     peer: VesselId,

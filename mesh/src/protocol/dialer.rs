@@ -163,6 +163,10 @@ impl Dialer {
         }
     }
 
+    pub(super) fn is_dialing(&self, target: &Target) -> bool {
+        self.routes.get(target).is_some_and(|route| route.dialing)
+    }
+
     pub(super) fn connected(&mut self, target: &Target, peer: VesselId) {
         if let Some(route) = self.routes.get_mut(target) {
             (route.dialing, route.failing, route.peer) = (false, false, Some(peer));

@@ -61,8 +61,10 @@ impl Following {
             }
             is_at_end = cursor.is_at_end();
         }
-        let from;
-        (from, self.topics) = cx.ledger.followed(self.hub)?;
+        let Some((from, topics)) = cx.ledger.followed(self.hub)? else {
+            return Ok(Followed::InVain);
+        };
+        self.topics = topics;
         self.pages += 1;
         Ok(match is_at_end && self.topics.is_empty() {
             true => Followed::Done,

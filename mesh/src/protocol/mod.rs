@@ -5,6 +5,7 @@ mod caller;
 mod checkpointing;
 mod connections;
 pub(crate) mod dialer;
+mod doors;
 mod following;
 mod jobs;
 mod levelling;
@@ -39,6 +40,7 @@ use self::operation::{RunningOperation, SyncId, Synced};
 use self::peer::Peers;
 pub use self::report::{Refused, Report};
 use self::resettling::Resettling;
+pub use self::shared::UNKNOWN_HUB;
 use self::shared::{Context, Failure, Shared, Totals};
 use crate::{Command, Event, Target, wire};
 
@@ -80,6 +82,7 @@ pub struct Protocol {
     shared: Shared,
     pub(crate) admission: Admission,
     dialer: Dialer,
+    doors: doors::Doors,
     peers: Peers,
     jobs: Vec<RunningOperation>,
     jobs_started: u64,
@@ -112,6 +115,11 @@ impl Protocol {
         Self::with_key(key, None, config, seed, ledger)
     }
 
+    /// Has a hub take no more from a vessel whose own entries there have this many bytes.
+    pub fn set_entry_quota(&mut self, bytes: u64) {
+        self.shared.entry_quota = Some(bytes);
+    }
+
     fn with_key(
         key: NodeKey,
         vessel: Option<Identity>,
@@ -132,6 +140,8 @@ impl Protocol {
             hubs: BTreeSet::new(),
             keeps_checkpoints: false,
             file_store: config.file_store,
+            entry_quota: None,
+            tickets_expire: Timestamp::default(),
             served: 0,
             rng,
             out: VecDeque::new(),
@@ -152,6 +162,7 @@ impl Protocol {
             admission: Admission::new(&mut shared),
             shared,
             dialer,
+            doors: Default::default(),
             peers: BTreeMap::new(),
             jobs: Vec::new(),
             jobs_started: 0,
@@ -191,7 +202,7 @@ impl Protocol {
                 self.dial_failed(&target, &format!("another key answers there: {peer}"), now);
             }
             Event::Connected { peer, dialed } => {
-                let is_named_hub = matches!(dialed, Some(Target::Hub(_) | Target::HubWithKey(..)));
+                let is_named_hub = matches!(dialed, Some(Target::HubWithKey(..)));
                 if is_named_hub && !self.jobs.is_empty() {
                     _ = self.admit_guest(ledger, peer).inspect_err(log);
                 }

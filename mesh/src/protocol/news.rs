@@ -113,7 +113,8 @@ impl Protocol {
         });
         let news = if self.shared.trusts(from) { news } else { Err(Flaw::Unendorsed) };
         let news = news.inspect_err(|flaw| self.shared.refuse_frame(*flaw));
-        let Ok(Page { batch, more }) = news else { return Ok(false) };
+        let Ok(Page { mut batch, more }) = news else { return Ok(false) };
+        let is_whole = !self.shared.holds_back(ledger, from, &mut batch)?;
         let merged = self.shared.context(ledger, now).merge(batch)?;
         let mut lacking = Vec::new();
         for &item in &more {
@@ -127,6 +128,9 @@ impl Protocol {
             }
         }
         // A hint tells what its sender holds, so it is never passed on.
-        Ok(merged.entries + merged.articles > 0 && merged.refused.total() == 0 && more.is_empty())
+        Ok(merged.entries + merged.articles > 0
+            && merged.refused.total() == 0
+            && more.is_empty()
+            && is_whole)
     }
 }

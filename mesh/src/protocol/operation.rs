@@ -123,6 +123,8 @@ struct Attempt {
     target: Target,
     stage: Stage,
     reconnects: u32,
+    /// A dial that began before the job did says nothing of now, so another follows if it fails.
+    waits_on_older_dial: Option<bool>,
     incarnation: Option<Incarnation>,
     /// When the operation began, or its node last showed that it is there.
     quiet_since: Duration,
@@ -164,6 +166,7 @@ impl RunningOperation {
             target,
             stage: Stage::Waiting(began),
             reconnects: 0,
+            waits_on_older_dial: None,
         };
         let attempts = targets.into_iter().map(attempt).collect();
         Self { id, operation, attempts, enough, began, before }
@@ -171,7 +174,10 @@ impl RunningOperation {
 
     pub(super) fn dial_failed(&mut self, target: &Target, cause: &str) {
         for attempt in &mut self.attempts {
-            if attempt.target == *target && matches!(attempt.stage, Stage::Waiting(_)) {
+            if attempt.target == *target
+                && matches!(attempt.stage, Stage::Waiting(_))
+                && attempt.waits_on_older_dial.replace(false) != Some(true)
+            {
                 attempt.stage = Stage::Over(Some(cause.to_owned()));
             }
         }
@@ -296,6 +302,7 @@ impl RunningOperation {
                     Stage::Running(id)
                 }
                 None if dialer.knows(&attempt.target) => {
+                    attempt.waits_on_older_dial.get_or_insert(dialer.is_dialing(&attempt.target));
                     dialer.dial(shared, &attempt.target);
                     continue;
                 }

@@ -11,6 +11,7 @@ use creatura_ledger::{Blob, VesselId};
 use super::admission::Meter;
 use super::caller::{Caller, LANES, Lane};
 use super::checkpointing::{Checkpointing, is_due};
+use super::doors::Doorkeeping;
 use super::levelling::Basis;
 use super::operation::Operation;
 use super::round::{Round, Step};
@@ -58,6 +59,7 @@ pub(super) struct Peer {
     gathers: Option<Duration>,
     transfer: Option<Transfer>,
     checkpointing: Option<Checkpointing>,
+    doorkeeping: Doorkeeping,
     /// Its store as the round under way last set out to match it, and as the last sound round did.
     matched: [Option<StoreState>; 2],
     /// That store as its checkpoint was last looked at, and when.
@@ -103,6 +105,7 @@ impl Peer {
             gathers: None,
             transfer: None,
             checkpointing: None,
+            doorkeeping: Doorkeeping::default(),
             matched: [None; 2],
             checked: None,
             due: None,
@@ -160,6 +163,7 @@ impl Peer {
             Lane::Rounds => self.round.as_ref().is_some_and(Round::pushes),
             Lane::Files => self.transfer.is_some(),
             Lane::Checkpoints => self.checkpointing.is_some(),
+            Lane::Doors => false,
         }
     }
 
@@ -228,6 +232,7 @@ impl Peer {
                 Lane::Rounds => self.step_round(cx),
                 Lane::Files => self.step_transfer(cx),
                 Lane::Checkpoints => self.step_checkpoint(cx),
+                Lane::Doors => self.step_doors(cx).map(|()| false),
             };
             if !matches!(done, Ok(false)) {
                 ended.extend(self.end(cx, lane, done.err().as_ref()));
@@ -253,6 +258,7 @@ impl Peer {
             (Lane::Checkpoints, ..) if let Some(it) = &mut self.checkpointing => {
                 it.absorb(cx, reply)
             }
+            (Lane::Doors, ..) => self.doorkeeping.absorb(cx, reply),
             (Lane::Rounds, Some(round), _) => {
                 round.note_store(store);
                 round.absorb(cx, reply).and_then(|()| self.ask_ahead_or_merge(cx))
@@ -359,10 +365,28 @@ impl Peer {
         Ok(false)
     }
 
+    /// The rounds with a hub wake it often enough.
+    fn step_doors(&mut self, cx: &mut Context) -> Result<()> {
+        let is_due = cx.shared.background
+            && self.caught_up
+            && cx.shared.hubs.contains(&self.id)
+            && self.doorkeeping.is_due(cx);
+        if (is_due || self.caller.retry_at(Lane::Doors).is_some())
+            && self.caller.ready(cx.shared, Lane::Doors, cx.now)?
+        {
+            let op = self.doorkeeping.ask(cx)?;
+            self.caller.ask(cx.shared, Lane::Doors, &op, false, cx.now);
+        }
+        Ok(())
+    }
+
     fn end(&mut self, cx: &mut Context, lane: Lane, failure: Option<&Failure>) -> Option<Ended> {
         self.caller.cancel(cx.shared, lane);
         let problem = failure.map(Failure::to_string);
-        if lane == Lane::Checkpoints {
+        if lane == Lane::Doors {
+            self.doorkeeping.rest(cx.now);
+            return None;
+        } else if lane == Lane::Checkpoints {
             self.checkpointing.take()?;
             problem
                 .iter()

@@ -36,6 +36,8 @@ impl Protocol {
 
         let is_owner = self.shared.vessel.as_ref().is_some_and(|me| me.owner_key().is_some());
         self.shared.keeps_checkpoints = is_owner && vessels.iter().any(|it| it.runner);
+        self.shared.tickets_expire =
+            ledger.tickets()?.first().map(|it| it.1).filter(|_| is_owner).unwrap_or_default();
         let members = vessels.iter().map(|it| it.id).filter(|id| !revoked.contains(id)).collect();
         hubs.extend(self.guests.difference(&revoked));
         if (&members, &hubs) != (&self.shared.members, &self.shared.hubs) {

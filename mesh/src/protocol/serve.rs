@@ -2,16 +2,16 @@
 
 use creatura_ledger::checkpoint::TOPICS_MAX;
 use creatura_ledger::files::Stock;
-use creatura_ledger::fleet::BadTicket;
+use creatura_ledger::fleet::TicketHash;
 use creatura_ledger::store::StoreError;
 use creatura_ledger::sync::{Branch, SWAP_ENTRIES_MAX};
-use creatura_ledger::trust::{JoinRequest, Membership};
 use creatura_ledger::{Blob, Flaw, Ledger, VesselId, codec};
 
+use super::doors::{DOORS_MAX, redeem};
 use super::{Now, Protocol, Shared};
 use crate::http::{HttpAnswer, HttpRequest};
 use crate::wire::{
-    self, Answer, BRANCHES_MAX, Envelope, FILES_MAX, FRAME_BYTES_MAX, JoinRefusal, OFFERS_MAX, Op,
+    self, Answer, BRANCHES_MAX, Envelope, FILES_MAX, FRAME_BYTES_MAX, OFFERS_MAX, Op,
     PAGE_BYTES_MAX, Refusal, Reply, Request, STRANGER_FRAME_BYTES_MAX, Then, WANTS_MAX,
 };
 
@@ -41,13 +41,17 @@ impl Protocol {
                 Answer::Unreadable
             }
             Ok(Request::Join { secret, request }) => {
-                let joined = self.redeem(ledger, from, &secret, &request, now);
-                match &joined {
-                    Ok(_) => tracing::info!("endorsed a machine that brought a ticket"),
-                    Err(refusal) => self.shared.refuse_request(refusal),
-                }
-                Answer::Joined(joined)
+                let joined = redeem(
+                    &self.shared,
+                    ledger,
+                    Some(from),
+                    TicketHash::of(&secret),
+                    &request,
+                    now,
+                );
+                Answer::Joined(joined.inspect_err(|refusal| self.shared.refuse_request(refusal)))
             }
+            Ok(Request::Knock(knock)) => self.doors.knock(knock),
             Ok(Request::Sync(request)) => {
                 let admitted = self.admission.admit(&mut self.shared, ledger, from, &request, now);
                 if let (Ok(head), Some(peer)) = (&admitted, self.peers.get_mut(&from)) {
@@ -79,6 +83,14 @@ impl Protocol {
         self.settle(ledger, now);
         let (status, refusal) = refusal.unzip();
         HttpAnswer { status: status.unwrap_or(200), refusal, body: wire::frame(&answer) }
+    }
+
+    /// Answers a knock that came over HTTP.
+    pub fn handle_knock(&mut self, frame: &[u8]) -> Blob {
+        wire::frame(&match wire::unframe(frame, STRANGER_FRAME_BYTES_MAX) {
+            Ok(Request::Knock(knock)) => self.doors.knock(knock),
+            _ => Answer::Unreadable,
+        })
     }
 
     /// Serves a request if it was admitted, and signs the reply or the refusal.
@@ -116,8 +128,15 @@ impl Protocol {
         let file_store = self.shared.file_store.as_deref();
         // A vessel hands out the files that it has, but only a hub takes any in.
         let store = file_store.filter(|_| self.shared.vessel.is_none());
+        let mut op = codec::decode(&request.body).ok_or(Refusal::Unsupported)?;
+        if let Op::Push(page) | Op::Swap { page, .. } = &mut op
+            && self.shared.holds_back(ledger, from, &mut page.batch)?
+        {
+            ledger.merge(std::mem::take(&mut page.batch), now.wall)?;
+            return Err(Refusal::Quota);
+        }
         let peer = self.peers.get_mut(&from);
-        match codec::decode(&request.body).ok_or(Refusal::Unsupported)? {
+        match op {
             Op::Greet => Ok(Reply::Greeted),
             Op::Compare { branches, then } if branches.len() <= BRANCHES_MAX => {
                 let frontier = ledger.frontier();
@@ -164,6 +183,9 @@ impl Protocol {
                     gains.transpose()?.flatten().map(|batch| (merged.entries, batch)),
                 ))
             }
+            Op::Doors(open) if open.len() <= DOORS_MAX => {
+                Ok(Reply::Knocks(self.doors.tend(from, open)))
+            }
             Op::ReadFile { artifact, offset, bytes_max } => {
                 let Some(file_store) = file_store else {
                     return Ok(Reply::Chunk(Err(Stock::Part(0))));
@@ -195,31 +217,5 @@ impl Protocol {
             }
             _ => Err(Refusal::Flawed(Flaw::Oversized)),
         }
-    }
-
-    fn redeem(
-        &self,
-        ledger: &mut Ledger,
-        from: VesselId,
-        secret: &[u8; 16],
-        request: &JoinRequest,
-        now: Now,
-    ) -> Result<Membership, JoinRefusal> {
-        let request = request.verify(now.wall).map_err(JoinRefusal::Flawed)?;
-        if request.vessel != from {
-            return Err(JoinRefusal::Flawed(Flaw::Tampered));
-        }
-        let unknown = JoinRefusal::Ticket(BadTicket::Unknown);
-        let me = self.shared.vessel.as_ref().ok_or(unknown)?;
-        let owner = me.owner_key().ok_or(unknown)?;
-        let failed = |error: StoreError| {
-            tracing::error!(%error, "could not redeem a ticket");
-            JoinRefusal::Store
-        };
-        let redeemed = ledger.redeem_ticket(owner, secret, request).map_err(failed)?;
-        let hubs = ledger.hub_articles().map_err(failed)?;
-        let endorsement = redeemed.map_err(JoinRefusal::Ticket)?;
-        // The ticket has this node's addresses, and the others' come with the ledger.
-        Ok(me.welcome(endorsement, hubs, Vec::new()))
     }
 }

@@ -9,7 +9,7 @@ use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::store::{self, StoreError};
 use creatura_ledger::sync::{Batch, Merged};
 use creatura_ledger::trust::NodeKey;
-use creatura_ledger::{Flaw, FleetId, Identity, Ledger, VesselId};
+use creatura_ledger::{Flaw, FleetId, Identity, Ledger, Timestamp, VesselId};
 use rand_chacha::ChaCha12Rng;
 
 use super::rollback::Memory;
@@ -17,7 +17,10 @@ use super::{Now, Refused};
 use crate::Command;
 use crate::wire::Refusal;
 
-pub(super) type Result<T> = std::result::Result<T, Failure>;
+pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// The problem with a hub whose key is neither announced nor named. It has been told nothing.
+pub const UNKNOWN_HUB: &str = "it is a hub that the owner has not announced; name it with --hub";
 
 /// Why a round ended early. "It" is the peer.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +35,7 @@ pub(crate) enum Failure {
     Flawed(#[from] Flaw),
     #[error("it is not endorsed by this fleet's owner")]
     Stranger,
-    #[error("it is a hub that the owner has not announced; name it with --hub")]
+    #[error("{UNKNOWN_HUB}")]
     UnknownHub,
     #[error("it was revoked")]
     PeerRevoked,
@@ -84,6 +87,10 @@ pub(super) struct Shared {
     /// That of this node's store, as it was last seen.
     pub(super) incarnation: Option<Incarnation>,
     pub(super) memories: BTreeMap<VesselId, Memory>,
+    /// On a hub: the bytes of its own entries past which a vessel may bring no more.
+    pub(super) entry_quota: Option<u64>,
+    /// When the last ticket that was issued here does.
+    pub(super) tickets_expire: Timestamp,
     pub(super) served: u64,
     pub(super) rng: ChaCha12Rng,
     pub(super) out: VecDeque<Command>,
@@ -101,6 +108,22 @@ impl Shared {
 
     pub(super) fn is_runner(&self) -> bool {
         self.vessel.as_ref().is_some_and(Identity::is_runner)
+    }
+
+    /// Leaves only the articles in `batch` if its sender is past its quota, so that a revocation
+    /// gets through. A vessel is not refused for what others wrote. True if anything was taken out.
+    pub(super) fn holds_back(
+        &self,
+        ledger: &Ledger,
+        sender: VesselId,
+        batch: &mut Batch,
+    ) -> store::Result<bool> {
+        let Some(quota) = self.entry_quota else { return Ok(false) };
+        let is_past = batch.entries.len() + batch.cells.len() > 0 && ledger.usage(sender)? > quota;
+        if is_past {
+            (batch.cells, batch.entries) = Default::default();
+        }
+        Ok(is_past)
     }
 
     pub(super) fn context<'a>(&'a mut self, ledger: &'a mut Ledger, now: Now) -> Context<'a> {

@@ -160,6 +160,22 @@ fn redial_backs_off_and_never_gives_up() {
     assert!(waits[8..].iter().all(|wait| (3..20).contains(&wait.as_secs())), "{waits:?}");
 }
 
+#[test]
+fn a_dial_that_began_before_a_sync_does_not_fail_it() {
+    let mut net = Net::new(2, true);
+    let (node, target) = (&mut net.nodes[0], Target::Address("1".into()));
+    let config = Config { background: true, addresses: vec!["1".into()], ..Config::default() };
+    node.protocol = Protocol::new(node.me.clone(), config, [0; 32], &node.ledger).unwrap();
+    let now = node.now(Duration::ZERO);
+    node.protocol.handle_timeout(&mut node.ledger, now);
+    assert!(
+        std::iter::from_fn(|| node.protocol.poll_command())
+            .any(|it| matches!(it, Command::Dial(..)))
+    );
+    net.in_flight.push((0, Event::DialFailed(target, "asleep".into())));
+    assert_eq!(net.sync(0, 1).legs[0].problem, None);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()

@@ -1,5 +1,7 @@
 //! The convoy's keys and charter. All follows from the seed, so none of it is secret.
 
+use std::sync::OnceLock;
+
 use creatura_board::{Act, Board};
 use creatura_ledger::store::MemoryDisk;
 use creatura_ledger::sync::Batch;
@@ -25,6 +27,8 @@ pub struct Fleet {
     charter: Vec<Signed>,
     /// Only nodes are told of a hub, so that a truck's ledger is the same on every mesh.
     hub: Vec<Signed>,
+    /// The same of a fleet key, which is made when a node first needs it.
+    keys: OnceLock<Vec<Signed>>,
 }
 
 /// The secret of one key. The owner has number 0, and the trucks follow in their order.
@@ -45,8 +49,14 @@ pub(super) fn gains(ledger: &mut Ledger) -> Result<Batch> {
 impl Fleet {
     pub(super) fn new(arm: &Arm, seed: u32, hub: Option<&Contact>) -> Result<Self> {
         let owner = OwnerKey::from(secret(seed, 0));
-        let mut fleet =
-            Self { seed, owner, vessels: Vec::new(), charter: Vec::new(), hub: Vec::new() };
+        let mut fleet = Self {
+            seed,
+            owner,
+            vessels: Vec::new(),
+            charter: Vec::new(),
+            hub: Vec::new(),
+            keys: OnceLock::new(),
+        };
         let mut ledger = fleet.blank()?;
         for (number, name) in (1..).zip(RIGS.iter().map(|rig| rig.name)) {
             fleet.vessels.push(fleet.endorse(&mut ledger, number, name)?);
@@ -67,9 +77,15 @@ impl Fleet {
     /// its truck does, so it never ends a claim on the truck's behalf, which would fork that cell.
     pub fn vessels(&self) -> Vec<(VesselKeys, Membership)> {
         let for_node = |(keys, endorsement): &Endorsed| {
+            let mut membership = self.membership(endorsement);
+            membership.introductions.extend(
+                self.keys
+                    .get_or_init(|| self.share_key().expect("a disk in memory takes every write"))
+                    .clone(),
+            );
             let [signing, seal, cells]: [[u8; 32]; 3] = keys.clone().into();
             let cells = Digest::of("creatura convoy node", &[&cells]).0;
-            ([signing, seal, cells].into(), self.membership(endorsement))
+            ([signing, seal, cells].into(), membership)
         };
         self.vessels.iter().map(for_node).collect()
     }
@@ -113,6 +129,21 @@ impl Fleet {
         };
         ledger.act(&cell, None, roads.iter().map(warning), START)?;
         Ok((keys, gains(&mut ledger)?))
+    }
+
+    /// A node says hello only under a key. The trucks' own entries are in the clear.
+    fn share_key(&self) -> Result<Vec<Signed>> {
+        let (keys, owner) = (&self.vessels[0].0, self.owner.id());
+        let mut ledger = Ledger::open_as(
+            MemoryDisk::default().open(),
+            owner,
+            (keys, secret(self.seed, 0)),
+            &[],
+        )?;
+        ledger.merge(Batch { articles: self.charter.clone(), ..Batch::default() }, START)?;
+        ledger.take_changes();
+        ledger.found_key(&self.owner)?;
+        Ok(gains(&mut ledger)?.articles)
     }
 
     fn blank(&self) -> Result<Board> {

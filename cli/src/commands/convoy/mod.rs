@@ -15,7 +15,9 @@ use creatura_actors::Home;
 use creatura_agent::Halt;
 use creatura_front::files::{self, Readers};
 use creatura_front::output::{Output, complain, note, table};
+use creatura_front::words::shell_word;
 use creatura_front::{Outcome, words};
+use creatura_ledger::Digest;
 use creatura_scenarios::convoy::{Arm, Convoy, ConvoyError, Line, Replay, SeatKind, Watcher};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -26,6 +28,7 @@ use crate::story::spending;
 
 /// The exit code of a run that a signal has stopped.
 const STOPPED: u8 = 130;
+const SECRET_DIGITS: usize = 24;
 const HALT_POLL: Duration = Duration::from_millis(20);
 
 /// Flags that do not go together.
@@ -89,7 +92,11 @@ fn dispatch(out: &mut Output, home: Option<&Home>, command: ConvoyCommand) -> Re
 }
 
 fn world(out: &mut Output, home: Option<&Home>, args: World) -> Result<()> {
-    let World { listen, hub, timeout, flags } = args;
+    let World { listen, secret, hub, timeout, flags } = args;
+    let made =
+        || Digest(creatura_actors::machine::random()).to_string()[..SECRET_DIGITS].to_owned();
+    let secret =
+        secret.filter(|it| !it.trim().is_empty()).or((!listen.ip().is_loopback()).then(made));
     let mut convoy = Convoy::new(flags.arm, flags.seed);
     meshes::check_lossless(&convoy)?;
     convoy.halt = halt_on_signals()?;
@@ -111,7 +118,10 @@ fn world(out: &mut Output, home: Option<&Home>, args: World) -> Result<()> {
             Err(why) => note(&format!("A caller at {} was turned away: {why}.", caller.ip())),
         });
         let model = if has_model { " --seat … --endpoint … --model …" } else { "" };
-        let truck = format!("creatura convoy truck --world {there}{model}");
+        let pass =
+            secret.as_ref().map(|it| format!(" --secret {}", shell_word(it))).unwrap_or_default();
+        let truck = format!("creatura convoy truck --world {there}{pass}{model}");
+        venue.secret = secret;
         note(&format!("The world waits for three trucks. Start each with: {truck}"));
         convoy.host(venue, watch)
     })

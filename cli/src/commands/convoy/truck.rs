@@ -26,7 +26,7 @@ pub(super) fn any_port(ip: IpAddr) -> Result<Address, ConvoyError> {
 }
 
 pub(super) fn truck(out: &mut Output, args: Truck) -> Result<()> {
-    let Truck { world, number, listen, keep, driver } = args;
+    let Truck { world, secret, number, listen, keep, driver } = args;
     let keep = keep.as_deref();
     let is_free = |it: &Path| it.read_dir().map_or(!it.exists(), |mut dir| dir.next().is_none());
     ensure!(keep.is_none_or(is_free), "--keep needs a folder that is new or empty");
@@ -37,7 +37,7 @@ pub(super) fn truck(out: &mut Output, args: Truck) -> Result<()> {
     })?;
     let ip = stream.local_addr()?.ip();
     let truck = number.map(|number| usize::from(number) - 1);
-    let me = Applicant { truck, halt: super::halt_on_signals()? };
+    let me = Applicant { truck, secret, halt: super::halt_on_signals()? };
     let start = |papers: Papers| {
         let Papers { name, arm, hubs_only, .. } = papers;
         let seating = driver.seating(arm, &me.halt);

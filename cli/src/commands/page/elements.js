@@ -44,9 +44,24 @@ export function tellTimes() {
   }
 }
 
+/** The node wants its secret. */
+export class LoggedOut extends Error {}
+
+/** Keeps the secret that a link has brought, and takes it out of the address. */
+export function logIn() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const secret = fields.get("secret");
+  if (!secret) return;
+  localStorage.setItem("secret", secret);
+  fields.delete("secret");
+  history.replaceState(null, "", `#${fields}`);
+}
+
 /** @param {string} path */
 export async function ask(path) {
-  const answer = await fetch(path, { signal: AbortSignal.timeout(ANSWER_MS_MAX) });
+  const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("secret") ?? "")}` };
+  const answer = await fetch(path, { headers, signal: AbortSignal.timeout(ANSWER_MS_MAX) });
+  if (answer.status === 401) throw new LoggedOut();
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 }

@@ -1,6 +1,7 @@
 //! The node's page: a read-only view of the fleet, on loopback.
 
 mod backlog;
+mod login;
 mod view;
 
 use std::collections::BTreeMap;
@@ -21,9 +22,12 @@ use creatura_actors::{Client, Error, Home};
 use creatura_board::Work;
 use creatura_board::tasks::{TaskQuery, Within};
 use creatura_front::words::shell_word;
+use creatura_ledger::Digest;
 use creatura_web::client::is_loopback;
 use creatura_web::server::{self, Limits};
 use serde_json::Value;
+
+pub(crate) use self::login::{link, open};
 
 type Fields = Query<BTreeMap<String, String>>;
 
@@ -37,6 +41,7 @@ pub(super) struct FleetPage {
     address: SocketAddr,
     /// How its hints begin, in any terminal.
     command: String,
+    secret: Digest,
 }
 
 impl FleetPage {
@@ -56,7 +61,12 @@ impl FleetPage {
                 true => "creatura".to_owned(),
                 false => format!("creatura --home {}", shell_word(&home.path().to_string_lossy())),
             };
-        Ok(Arc::new(Self { address: listener.local_addr()?, listener, command }))
+        Ok(Arc::new(Self {
+            address: listener.local_addr()?,
+            listener,
+            command,
+            secret: login::make_secret(home),
+        }))
     }
 }
 
@@ -67,7 +77,7 @@ impl Page for FleetPage {
 
     fn serve(&self, node: Handle) -> Pin<Box<dyn Future<Output = Error> + Send>> {
         let listener = self.listener.try_clone().and_then(tokio::net::TcpListener::from_std);
-        let router = router(Client::new(node), self.command.clone());
+        let router = router(Client::new(node), self.command.clone(), self.secret);
         Box::pin(async move {
             match listener {
                 Ok(listener) => match server::serve(listener, router, LIMITS).await {},
@@ -77,11 +87,19 @@ impl Page for FleetPage {
     }
 }
 
-fn router(client: Client, command: String) -> Router {
+fn router(client: Client, command: String, secret: Digest) -> Router {
     let file = |kind, text: &'static str| get(async move || respond(200, kind, text));
     let fleet = async move |client: State<Client>, fields: Fields| {
         json(view::fleet(&client, &command, fields.contains_key("all")).await)
     };
+    let data = Router::new()
+        .route("/tasks.json", get(tasks))
+        .route("/task.json", get(task))
+        .route("/fleet.json", get(fleet))
+        .route("/path.json", get(path))
+        .route_layer(middleware::map_request(move |request| {
+            std::future::ready(check_secret(request, secret))
+        }));
     Router::new()
         .route("/", file("text/html", include_str!("page.html")))
         .route("/page.css", file("text/css", include_str!("page.css")))
@@ -89,10 +107,7 @@ fn router(client: Client, command: String) -> Router {
         .route("/elements.js", file("text/javascript", include_str!("elements.js")))
         .route("/graph.js", file("text/javascript", include_str!("graph.js")))
         .route("/tasks.js", file("text/javascript", include_str!("tasks.js")))
-        .route("/tasks.json", get(tasks))
-        .route("/task.json", get(task))
-        .route("/fleet.json", get(fleet))
-        .route("/path.json", get(path))
+        .merge(data)
         .method_not_allowed_fallback(async || {
             respond(405, "text/plain", "this page only shows the ledger\n")
         })
@@ -135,6 +150,17 @@ async fn check_host(request: Request) -> Result<Request, Response> {
     match host.is_some_and(|host| is_loopback(host.host())) {
         true => Ok(request),
         false => Err(respond(403, "text/plain", "open this page as 127.0.0.1 or localhost\n")),
+    }
+}
+
+/// Hashes are compared, so the time taken tells nothing of the secret.
+#[allow(clippy::result_large_err)]
+fn check_secret(request: Request, secret: Digest) -> Result<Request, Response> {
+    let hash = |bytes: &[u8]| Digest::of("creatura page", &[bytes]);
+    let given = request.headers().get(header::AUTHORIZATION).map(|it| hash(it.as_bytes()));
+    match given == Some(hash(format!("Bearer {secret}").as_bytes())) {
+        true => Ok(request),
+        false => Err(respond(401, "text/plain", "log in with `creatura page`\n")),
     }
 }
 

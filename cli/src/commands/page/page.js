@@ -1,6 +1,6 @@
 // Shows the node's view of the fleet.
 
-import { ago, ask, by, field, fill, find, make, own, setClock, tag, tellTimes } from "./elements.js";
+import { ago, ask, by, field, fill, find, LoggedOut, logIn, make, own, setClock, tag, tellTimes } from "./elements.js";
 import { backlog, drawTasks, readTasks } from "./tasks.js";
 
 /**
@@ -231,17 +231,18 @@ function draw() {
 
 async function follow() {
   const began = Date.now();
-  let isLive = true;
+  let trouble = "";
   try {
     if (!document.hidden || !fleet) {
       fleet = /** @type {Fleet} */ (await ask(field("all").checked ? "fleet.json?all" : "fleet.json"));
       setClock(fleet.now);
       await Promise.all([readTasks(fleet), ...[...paths.keys()].map(readPath)]);
     }
-  } catch {
-    isLive = false;
+  } catch (error) {
+    const command = fleet?.command ?? "creatura";
+    trouble = error instanceof LoggedOut ? `This page is private. Log in with: ${command} page` : `The node does not answer. Start it with: ${command} up --detach`;
   }
-  const status = isLive ? `Live, as ${fleet?.name} sees it` : `The node does not answer. Start it with: ${fleet?.command ?? "creatura"} up --detach`;
+  const [isLive, status] = [!trouble, trouble || `Live, as ${fleet?.name} sees it`];
   if (find("#link").textContent !== status) find("#link").textContent = status;
   find("#link").classList.toggle("down", !isLive);
   document.body.classList.toggle("stale", !isLive);
@@ -266,6 +267,8 @@ function restoreFilters() {
   for (const name of ["all", "graph"]) field(name).checked = kept.has(name);
 }
 
+logIn();
+addEventListener("hashchange", logIn);
 restoreFilters();
 find("#filters").addEventListener("input", draw);
 find("#filters").addEventListener("input", keepFilters);

@@ -35,18 +35,20 @@ impl Draft {
         held: (u64, u64),
         chance: u64,
     ) -> Result<Option<Self>> {
-        let last_step = ledger.last_step()?;
+        let (last_step, prefix) = (ledger.last_step()?, ledger.prefix()?);
+        let is_current = |own: &Source| (own.last_step, own.prefix) == (last_step, prefix);
         let own = standing.source.filter(|source| ledger.is_own(source.cursor));
         let lag_max = |open: u64| match own {
-            Some(own) if own.last_step != last_step => 0,
+            Some(own) if !is_current(&own) => 0,
             Some(_) => LAG_BYTES_MAX.saturating_add(open.saturating_mul(LAG_BYTES_PER_ITEM)),
             None => LAG_BYTES_MAX.max(ledger.tables.store.log.end().position / FOREIGN_LAG_SHARE),
         };
         if standing.lag.is_some_and(|(lag, open)| lag < lag_max(open)) {
             return Ok(None);
         }
-        let fresh = Source { series: chance, last_step, cursor: ledger.cursor(0, HEADING_BYTES) };
-        let source = own.filter(|own| own.last_step == last_step).unwrap_or(fresh);
+        let fresh =
+            Source { series: chance, last_step, prefix, cursor: ledger.cursor(0, HEADING_BYTES) };
+        let source = own.filter(is_current).unwrap_or(fresh);
         Ok(Some(Self { source, last: standing.last, held, is_done: false }))
     }
 
@@ -58,7 +60,9 @@ impl Draft {
         owner: &OwnerKey,
         now: Timestamp,
     ) -> Result<Option<Update>> {
-        if self.is_done || ledger.is_resettling()? || ledger.last_step()? != self.source.last_step {
+        let is_stale =
+            (ledger.last_step()?, ledger.prefix()?) != (self.source.last_step, self.source.prefix);
+        if self.is_done || is_stale || ledger.is_resettling()? || ledger.is_blind()? {
             return Ok(None);
         }
         let (log, mut position) = (&ledger.tables.store.log, self.source.cursor.position);
@@ -69,6 +73,12 @@ impl Draft {
             }
             let (record, next) = log.read_on(position)?;
             for mut extract in ledger.extracts(record, position, &mut parts)? {
+                let (Some(topic), Some(part)) =
+                    (ledger.alias(extract.topic)?, ledger.alias(extract.part)?)
+                else {
+                    return Ok(None);
+                };
+                (extract.topic, extract.part) = (topic, part);
                 extract.items.take_if(|items| items.len() > ITEMS_MAX);
                 // One that has grown too long has cost as much to make.
                 bytes += ITEM_BYTES * (2 + extract.items.as_ref().map_or(ITEMS_MAX, Vec::len));

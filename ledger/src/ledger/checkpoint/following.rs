@@ -32,14 +32,19 @@ impl Ledger {
     }
 
     /// How far it has followed a hub's log, and the first topics that it has yet to ask there.
-    pub fn followed(&self, hub: VesselId) -> Result<(Option<Cursor>, Vec<Topic>)> {
-        let mut topics = Vec::new();
+    /// `None` if it can't ask, since the first answer has not brought it the fleet's key.
+    pub fn followed(&self, hub: VesselId) -> Result<Option<(Option<Cursor>, Vec<Topic>)>> {
+        let (cursor, mut topics) =
+            (self.tables.get::<Cursor>(&Table::Followed.at(&hub.0))?, Vec::new());
         for row in self.tables.rows(Table::Sought.key().all()) {
-            let topic = *row?.0.last_chunk().ok_or_else(tables::dangling)?;
+            let Some(topic) = self.alias(*row?.0.last_chunk().ok_or_else(tables::dangling)?)?
+            else {
+                return Ok(cursor.is_none().then_some((None, Vec::new())));
+            };
             let is_new = !self.tables.has(&Table::Followed.at(&hub.0).and(&topic))?;
             topics.extend((is_new && topics.len() < TOPICS_MAX).then_some(topic));
         }
-        Ok((self.tables.get(&Table::Followed.at(&hub.0))?, topics))
+        Ok(Some((cursor, topics)))
     }
 
     /// Notes that it has a hub's log as far as `cursor`, and all that `notes` on `topics` name.

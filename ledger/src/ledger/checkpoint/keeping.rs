@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Cursor, Lead, Note, Source, Standing, Topic, Update, Word, hash};
+use super::{Changes, Cursor, Lead, Note, Prefix, Source, Standing, Topic, Update, Word, hash};
 use crate::ledger::transfer::Packer;
 use crate::store::{HEADING_BYTES, Moment, Record, Result};
 use crate::tables::{self, Table};
@@ -83,7 +83,7 @@ impl Ledger {
         topics: &[Topic],
         bytes_max: usize,
     ) -> Result<Option<Lead>> {
-        let checkpoint = self.kept()?.and_then(|kept| Some((kept.source.series, kept.covers?.0)));
+        let checkpoint = self.kept()?.and_then(|kept| Some((kept.source, kept.covers?.0)));
         let (mut notes, mut bytes, last_step) = (Vec::<Note>::new(), 0, self.last_step()?);
         let (start, mut position) = match (from, checkpoint) {
             (Some(from), _) if self.is_own(from) && from.end.position > last_step => {
@@ -97,7 +97,11 @@ impl Ledger {
         };
         for topic in topics {
             // A crash may have put an earlier checkpoint back.
-            let Some((series, _)) = checkpoint.filter(|(_, covers)| *covers >= start) else {
+            let is_its =
+                |it: &Source| it.prefix == Prefix::default() || topic.starts_with(&it.prefix);
+            let Some((Source { series, .. }, _)) =
+                checkpoint.filter(|(it, covers)| *covers >= start && is_its(it))
+            else {
                 return Ok(None);
             };
             for row in self.tables.rows(Table::Notes.at(topic).all()) {

@@ -6,6 +6,7 @@
 //! takes the open one, those of the **topics** that it seeks, and the hub's log from that place on.
 //!
 //! So a hub can do no more with a checkpoint than without: it can hide entries, and not forge one.
+//! It knows a topic only by an alias under the fleet's key, and so can't test a guess at a work's key.
 //! Whenever an extract would not give the same verdicts as the whole ledger, the runner fetches that.
 
 mod drafting;
@@ -15,7 +16,7 @@ mod keeping;
 use serde::{Deserialize, Serialize};
 
 pub use self::drafting::Draft;
-use crate::store::{Bookmark, Result};
+use crate::store::{Bookmark, Result, StoreError};
 use crate::tables::Table;
 use crate::trust::signed::public_key;
 use crate::{Article, Batch, Blob, Digest, Entry, Flaw, Item, Ledger, Purpose, Signed, codec};
@@ -29,6 +30,9 @@ pub const TOPICS_MAX: usize = 16;
 
 /// Stands for something that a runner can ask about. Only a view knows what.
 pub type Topic = [u8; 16];
+
+/// The start of the id of the key under which topics are aliased. Zeros if they are not.
+type Prefix = [u8; 4];
 
 /// The [`Extract::part`] of several.
 pub type Parts = std::collections::BTreeSet<[u8; 16]>;
@@ -86,6 +90,8 @@ struct Source {
     series: u64,
     /// The owner's [`Table::LastStep`] throughout.
     last_step: u64,
+    /// How each of its topics begins.
+    prefix: Prefix,
     cursor: Cursor,
 }
 
@@ -136,6 +142,26 @@ impl Cursor {
 impl Ledger {
     fn cursor(&self, start: u64, position: u64) -> Cursor {
         Cursor { position, start, end: self.tables.store.log.end() }
+    }
+
+    /// What a hub knows `name` by. `None` while this vessel lacks the key.
+    fn alias(&self, name: Topic) -> Result<Option<Topic>> {
+        Ok(match self.writing_key() {
+            Ok(Some((key, _))) => [&key.id[..size_of::<Prefix>()], &key.alias(&name).0]
+                .concat()
+                .first_chunk()
+                .copied(),
+            Ok(None) => Some(name),
+            Err(StoreError::NoKey) => None,
+            Err(error) => return Err(error),
+        })
+    }
+
+    fn prefix(&self) -> Result<Prefix> {
+        Ok(self
+            .alias(Topic::default())?
+            .and_then(|it| it.first_chunk().copied())
+            .unwrap_or_default())
     }
 
     fn is_own(&self, cursor: Cursor) -> bool {

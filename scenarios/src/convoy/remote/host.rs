@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
+use creatura_ledger::Digest;
 use creatura_ledger::trust::Contact;
 
 use super::wire::{FromTruck, FromWorld, POLL, VERSION, Wire, gone, out_of_turn};
@@ -18,6 +19,8 @@ const READY_TIME_MAX: Duration = Duration::from_secs(60);
 const SETTLE_TIME_MAX: Duration = Duration::from_secs(45);
 
 const TAKEN: &str = "that truck is taken; ask for another, or for none";
+const NO_SECRET: &str =
+    "the world admits only trucks that have its secret; give --secret as `convoy world` printed it";
 const OTHER_VERSION: &str =
     "the world and the truck are different versions of Creatura; run the same on both";
 
@@ -30,6 +33,8 @@ pub struct Venue {
     listener: TcpListener,
     /// With one, the trucks reach each other only there. See [`crate::convoy::Fleet::hub`].
     pub hub: Option<Contact>,
+    /// With one, it admits only callers that give it.
+    pub secret: Option<String>,
     /// How long it waits for all three to come; ten minutes unless set.
     pub join_time: Duration,
     /// A truck that is silent for this long in its turn has broken down; 30 s unless set.
@@ -41,11 +46,11 @@ pub struct Venue {
 }
 
 impl Venue {
-    /// Anyone who can reach `listener` can take a truck that is free.
+    /// Anyone who can reach `listener` can take a truck that is free, unless it is given a secret.
     pub fn new(listener: TcpListener) -> Self {
         let (join_time, turn_time) = (Duration::from_secs(600), Duration::from_secs(30));
         let on_call: Box<OnCall> = Box::new(|_, _| {});
-        Self { listener, hub: None, join_time, turn_time, needs_each: false, on_call }
+        Self { listener, hub: None, secret: None, join_time, turn_time, needs_each: false, on_call }
     }
 }
 
@@ -101,9 +106,17 @@ impl Convoy {
     }
 
     fn admit(&self, mut wire: Wire, venue: &Venue, trucks: &Callers) -> Result<(usize, Remote)> {
-        let FromTruck::Hello { version, truck: wanted } = wire.receive(HELLO_TIME_MAX)? else {
+        let FromTruck::Hello { version, truck: wanted, secret } = wire.receive(HELLO_TIME_MAX)?
+        else {
             return Err(out_of_turn());
         };
+        let hash =
+            |secret: &String| Digest::of("creatura convoy secret", &[secret.trim().as_bytes()]);
+        if venue.secret.is_some() && venue.secret.as_ref().map(hash) != secret.as_ref().map(hash) {
+            return wire
+                .send(&FromWorld::Refused(NO_SECRET.into()))
+                .and(Err(gone("it lacks the secret")));
+        }
         let free = (0..TRUCKS).find(|&it| trucks[it].is_none() && wanted.unwrap_or(it) == it);
         let Some(truck) = free.filter(|_| version == VERSION) else {
             let why = if version == VERSION { TAKEN } else { OTHER_VERSION };

@@ -28,6 +28,8 @@ type Teller<'a> = &'a mut dyn FnMut(u32, &str);
 pub struct Applicant {
     /// Which to be, from 0; any that is free unless set.
     pub truck: Option<usize>,
+    /// The world's, if it has one.
+    pub secret: Option<String>,
     /// Pull it to leave, which is a breakdown.
     pub halt: Halt,
 }
@@ -57,7 +59,7 @@ pub fn join<N: Nodes>(
     tell: Teller<'_>,
 ) -> Result<Vec<String>> {
     let mut wire = Wire::new(stream, &me.halt)?;
-    wire.send(&FromTruck::Hello { version: VERSION, truck: me.truck })?;
+    wire.send(&FromTruck::Hello { version: VERSION, truck: me.truck, secret: me.secret.clone() })?;
     let (truck, arm, seed, contacts, hub) = match wire.receive(ANSWER_TIME_MAX)? {
         FromWorld::Welcome { truck, arm, seed, contacts, hub } if truck < TRUCKS => {
             (truck, arm, seed, contacts, hub)

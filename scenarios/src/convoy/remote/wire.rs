@@ -30,6 +30,8 @@ pub(super) enum FromTruck {
     Hello {
         version: u32,
         truck: Option<usize>,
+        #[serde(default)]
+        secret: Option<String>,
     },
     /// Its node listens at these addresses.
     Ready {

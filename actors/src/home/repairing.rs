@@ -1,0 +1,63 @@
+//! Replacing a damaged store, and the copies of such stores that a home keeps.
+
+use std::fs;
+use std::path::PathBuf;
+
+use creatura_board::Board;
+use creatura_ledger::store::Store;
+
+use super::{CLONES, Home, Lock, start_board};
+use crate::{Error, Result, files, machine};
+
+const DAMAGED: &str = "damaged";
+/// In such a copy: how many entries were redacted when it was last scrubbed.
+const SCRUBBED: &str = "scrubbed";
+
+impl Home {
+    /// Replaces the store with a new one that holds all that is sound in it. Returns where the
+    /// damaged one now is, if there was one.
+    pub fn repair(&self, _: &Lock) -> Result<Option<PathBuf>> {
+        let me = self.identity()?;
+        let store = self.store_path(me.fleet());
+        let fresh = store.with_extension("new");
+        _ = fs::remove_dir_all(&fresh);
+        let mut board = start_board(&fresh, &me, &self.membership()?)?;
+        // With no store, an earlier repair may have set it aside and then been cut short.
+        let sources = if store.exists() { vec![store.clone()] } else { self.damaged_stores() };
+        let files = Vec::from_iter(sources.iter().flat_map(|source| Store::files(source)));
+        board.salvage(&files, machine::now())?;
+        drop(board);
+        _ = fs::remove_dir_all(self.path.join(CLONES));
+
+        let kept = store.exists().then(|| self.unused_path(DAMAGED));
+        if let Some(kept) = &kept {
+            fs::rename(&store, kept).map_err(Error::at(&store))?;
+        }
+        fs::rename(&fresh, &store).map_err(Error::at(&fresh))?;
+        files::sync_parent(&store)?;
+        Ok(kept)
+    }
+
+    /// Erases what is redacted from those copies. After a failure, the next call tries again.
+    pub(super) fn scrub(&self, board: &Board) {
+        let Ok(count @ 1..) = board.redacted_count() else { return };
+        for copy in self.damaged_stores() {
+            let (mark, count) = (copy.join(SCRUBBED), count.to_string());
+            if fs::read_to_string(&mark).ok().as_ref() != Some(&count) {
+                match board.scrub(&Store::files(&copy)) {
+                    Ok(()) => _ = fs::write(mark, count),
+                    Err(why) => {
+                        tracing::error!("can't erase redacted text from {}: {why}", copy.display())
+                    }
+                }
+            }
+        }
+    }
+
+    fn damaged_stores(&self) -> Vec<PathBuf> {
+        let all = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        all.filter(|it| it.file_name().to_string_lossy().starts_with(&format!("{DAMAGED}-")))
+            .map(|it| it.path())
+            .collect()
+    }
+}
