@@ -173,7 +173,7 @@ fn cell(cx: &mut Context, args: args::Cell) -> Result<Outcome> {
         CellCommand::Vessels => fleet::vessels(cx),
         CellCommand::Sync { peer, hub, pinning } => sync::sync(cx, &peer, &hub, &pinning),
         CellCommand::Verify { repair } => verify::verify(cx, repair),
-        CellCommand::Export { out } => portable::export(cx, &out),
+        CellCommand::Export { out, yes } => portable::export(cx, &out, yes),
         CellCommand::Import { file } => portable::import(cx, &file),
         CellCommand::Files(command) => match command {
             FileCommand::Share { file, to } => sealed::share(cx, &file, &to),

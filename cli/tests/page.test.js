@@ -155,7 +155,7 @@ test("it shows tasks by state, as a graph and with their history, live, on a pho
   await page.locator("#states div.blocked").waitFor({ state: "detached" });
   assert.deepEqual(await page.locator("#states b").allTextContents(), ["idea", "schema"]);
 
-  const phone = await open(t, `${laptop.url}#graph=on`, { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true });
+  const phone = await open(t, `${laptop.url}&graph=on`, { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true });
   const node = (key) => phone.locator("#graph button", { has: phone.locator("b", { hasText: key }) });
   await shows(phone, "#graph button", "releaseblocked");
   const lefts = await Promise.all(["schema", "parser", "release"].map(async (key) => (await node(key).boundingBox()).x));

@@ -80,6 +80,28 @@ pub fn write<'a, T>(
     replace(&target, readers as u32, |file| buffered(file)).map_err(explain)
 }
 
+/// Asks before the file at `path` is replaced, unless it begins with `own_start` or the user has said `yes`.
+pub fn check_free(path: &Path, yes: bool, own_start: Option<&str>) -> Result<()> {
+    let is_own = |start: &str| {
+        let mut found = vec![0; start.len()];
+        File::open(path).and_then(|mut it| it.read_exact(&mut found)).is_ok()
+            && found == start.as_bytes()
+    };
+    let is_taken = !is_stdio(path)
+        && path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
+        && !own_start.is_some_and(is_own);
+    // Otherwise standard input may have a passphrase.
+    let question = format!("{} is there already. Replace it?", path.display());
+    ensure!(
+        !is_taken
+            || yes
+            || io::IsTerminal::is_terminal(&io::stdin()) && crate::output::agrees(&question),
+        "{} is there already; choose another file, or give --yes to replace it",
+        path.display()
+    );
+    Ok(())
+}
+
 /// A line that is not text.
 #[derive(Debug, thiserror::Error)]
 pub enum BadLine {

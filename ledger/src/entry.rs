@@ -169,14 +169,24 @@ impl Entry {
         self.raw.parts().is_some()
     }
 
+    /// Whether a redaction leaves nothing of its payload. That is so only for version 1: a later
+    /// header does not say whether it has facts, which a relay could then drop too.
+    pub fn is_erased_whole(&self) -> bool {
+        !self.raw.header.is_hashed_whole()
+    }
+
     pub(crate) fn is_erased(&self) -> bool {
-        let is_blank = || self.raw.payload.is_empty() && self.header.payload != payload_hash(&[]);
+        let is_blank = || {
+            self.is_erased_whole()
+                && self.raw.payload.is_empty()
+                && self.header.payload != payload_hash(&[])
+        };
         self.raw.parts().map_or_else(is_blank, Parts::is_erased)
     }
 
     /// What a redaction leaves of it, unless there is nothing to erase.
     pub(crate) fn erased(&self) -> Option<RawEntry> {
-        let whole = || (!self.raw.payload.is_empty()).then(Blob::default);
+        let whole = || (self.is_erased_whole() && !self.raw.payload.is_empty()).then(Blob::default);
         let payload = self.raw.parts().map_or_else(whole, Parts::erased)?;
         Some(RawEntry { header: self.raw.header.clone(), payload })
     }

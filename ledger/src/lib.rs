@@ -23,7 +23,7 @@
 //! let me = Identity::found([1; 32].into(), VesselKeys::from_seed([2; 32]), "laptop".parse()?, now);
 //! let mut ledger = Ledger::open_as(MemoryDisk::default().open(), me.owner(), (me.keys(), [3; 32]), &[])?;
 //! ledger.enrol(me.article())?;
-//! ledger.tend_keys(me.owner_key().unwrap())?;
+//! ledger.tend_keys(me.owner_key().unwrap(), now)?;
 //!
 //! ledger.append(&me.cell(&"shell".parse()?), now, "x-deploy", b"{}".to_vec())??;
 //! assert_eq!(ledger.lines(&Filter::default(), None)?.lines[0].author.name.as_str(), "shell");

@@ -259,7 +259,7 @@ impl Home {
     pub(crate) fn open_board(&self, _: &Lock, me: &Identity) -> Result<Board> {
         let mut board = self.open_store(me)?;
         board.set_uptime(machine::uptime(), me.is_runner());
-        prepare(&mut board, me, machine::chance());
+        prepare(&mut board, me, machine::chance(), machine::now());
         // A node does these as it goes. On a full disk they can wait.
         _ = board.resettle(machine::now());
         _ = board.end_lingering(machine::now());

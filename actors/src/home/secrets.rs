@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use creatura_ledger::trust::{JoinRequest, Membership, RunnerSecret, Token, VesselKeys};
+use creatura_ledger::trust::{Article, JoinRequest, Membership, RunnerSecret, Token, VesselKeys};
 use creatura_ledger::{Identity, Name, OwnerKey};
 
 use super::reach::Reached;
@@ -78,7 +78,11 @@ impl Home {
                 self.check_empty()?;
                 write(&path, &key.to_token())?;
                 // It must not take itself for the fleet's only machine.
-                let known = [vec![fleet.endorsement], fleet.introductions].concat();
+                let mut known = [vec![fleet.endorsement], fleet.introductions].concat();
+                // Nor may it write under a key that has been replaced since.
+                known.retain(|it| {
+                    !Article::verify(it.clone(), key.id()).is_ok_and(|it| it.is_key())
+                });
                 let me = self.owner_identity(&lock, name)?;
                 let membership = me.welcome(me.article().signed().clone(), known, fleet.contacts);
                 self.enter(&me, &membership, false)?;

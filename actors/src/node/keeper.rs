@@ -92,7 +92,7 @@ impl Actor for Keeper {
         let mut opened = parts.storage.open(&parts.me, rng.random())?;
         opened.board.mending(|it| it.enrol(parts.me.article())).map_err(Error::from)?;
         opened.board.set_uptime((parts.uptime)(), parts.me.is_runner());
-        prepare(&mut opened.board, &parts.me, rng.random());
+        prepare(&mut opened.board, &parts.me, rng.random(), (parts.clock)());
         let (me, mesh, seed) = (&parts.me, &parts.mesh, rng.random());
         let protocol = opened.board.mending(|it| Protocol::new(me.clone(), mesh.clone(), seed, it));
         Ok(KeeperState {

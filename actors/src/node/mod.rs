@@ -143,18 +143,18 @@ pub(crate) fn open_board_with(
 }
 
 /// Readies a ledger that was just opened. On a full disk it should still serve what it has.
-pub(crate) fn prepare(board: &mut Board, me: &Identity, chance: u64) {
+pub(crate) fn prepare(board: &mut Board, me: &Identity, chance: u64, now: Timestamp) {
     if let Err(error) = board.incarnate(chance).and_then(|()| board.adopt_witnesses(me)) {
         tracing::error!("this machine can't be a witness for now: {error}");
     }
-    tend_keys(board, me);
+    tend_keys(board, me, now);
     // Without this, old claims only take longer to open.
     _ = board.note_boot();
 }
 
 /// On the owner's vessel. After a failure, as on a full disk, the next call tries again.
-pub(crate) fn tend_keys(board: &mut Board, me: &Identity) {
-    _ = me.owner_key().map(|owner| board.tend_keys(owner));
+pub(crate) fn tend_keys(board: &mut Board, me: &Identity, now: Timestamp) {
+    _ = me.owner_key().map(|owner| board.tend_keys(owner, now));
 }
 
 /// Why a node ended.

@@ -162,7 +162,7 @@ impl Waiting {
 
     /// Takes each step that is due.
     pub(super) fn advance(&mut self, cx: &mut StepContext<'_>) {
-        tend_keys(cx.board, &cx.parts.me);
+        tend_keys(cx.board, &cx.parts.me, cx.now.wall);
         self.finish_rounds(cx);
         self.look_after(cx);
         let now = cx.now.steady;

@@ -13,7 +13,7 @@ fn a_fleet_is_unused_until_it_works_or_grows() {
         let mut board =
             crate::node::open_board(MemoryDisk::default().open(), &me, [0; 32]).unwrap();
         board.enrol(me.article()).unwrap();
-        board.tend_keys(me.owner_key().unwrap()).unwrap();
+        board.tend_keys(me.owner_key().unwrap(), now).unwrap();
         board.incarnate(1).unwrap();
         board.found_witnesses(me.owner_key().unwrap(), me.vessel()).unwrap();
         let hello =

@@ -12,6 +12,8 @@ use creatura_ledger::{CellKey, NUMBER_MAX, Name, Timestamp, Witness};
 use crate::index::records::holder_key;
 use crate::index::tables::{self, Table};
 use crate::index::tasks::TaskRecords;
+use crate::index::tasks::sheet::Stamp;
+use crate::payload::settings::Setting;
 use crate::rules::act::{Judged, Writer};
 use crate::rules::rivals::Rivals;
 use crate::{
@@ -158,6 +160,13 @@ impl Board {
             };
         }
         let task = self.task_record(&bid.work.id())?.filter(|it| it.sheet.is_whole());
+        // A copy of the title would outlast a redaction that this vessel has not heard of.
+        let title = task
+            .as_ref()
+            .and_then(|it| it.sheet.stamps(|it| matches!(it, Setting::Title(_))).next());
+        if bid.offer.is_some() && title.and_then(Stamp::place).is_some() {
+            bid.goal = None;
+        }
         let (edits, fields) =
             task.map(|it| (it.sheet.pinned(), Fields::of(it.sheet.settings()))).unzip();
         let is_wanted = fields.as_ref().is_some_and(|it| it.cycle >= view.record.cycle());
@@ -284,7 +293,7 @@ impl Board {
         let Some(term) = basis.term else { return Ok(Decision::Holds) };
         let in_time = basis.in_time || self.uptime() < self.granted(own.name())?.ends();
         let may_take = |claim: &ClaimView| !in_time && claim.certainty == Certainty::Asking;
-        if rivals.live.iter().any(may_take) {
+        if rivals.live.iter().any(may_take) || !in_time && self.is_in_doubt()? {
             return Ok(Decision::Waits);
         }
         // One that fell silent may have confirmed, unseen.

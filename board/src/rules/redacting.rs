@@ -64,7 +64,8 @@ impl Board {
 
     fn is_needed(&self, entry: &Entry, now: Timestamp) -> Result<bool> {
         Ok(match Payload::of(entry) {
-            _ if entry.has_parts() || entry.kind().starts_with("x-") => false,
+            _ if !entry.is_erased_whole() => !entry.has_parts(),
+            _ if entry.kind().starts_with("x-") => false,
             Payload::Warning(_) | Payload::Comment(_) => false,
             // A step keeps its claim alive.
             Payload::Progress(step) => {

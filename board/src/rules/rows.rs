@@ -361,6 +361,10 @@ impl Board {
             _ => limits.into_iter().flatten().fold(heard.after(lease), Timestamp::min),
         };
         let (closing, head) = words(end.map(|(_, order)| order))?;
+        let goal = match claim.goal {
+            None if claim.offer.is_some() => self.title_in(&claim.edits)?,
+            goal => goal,
+        };
         Ok(Some(ClaimView {
             work: claim.work,
             claim: order,
@@ -377,7 +381,7 @@ impl Board {
             is_offline: claim.offline || claim.certainty == Certainty::Unconfirmed,
             recall,
             session: claim.session,
-            goal: claim.goal,
+            goal,
             paths: claim.paths,
             offer: claim.offer,
             generation: claim.generation,

@@ -201,6 +201,20 @@ fn a_claim_is_not_confirmed_while_trusted_entries_may_be_out_of_sight() {
 }
 
 #[test]
+fn nor_is_one_that_has_lapsed_renewed() {
+    let (mut laptop, mut desk, _) = busy_pair();
+    let own = laptop.win(bid("other"), 24);
+    laptop.ledger.step_entries = 2;
+    laptop.draft(desk.me.vessel(), Keep::default(), 24);
+    desk.act(warning("set aside"), 24).unwrap();
+    laptop.hear(&desk, 24);
+    let (poll, term) = (laptop.poll(&[HUB]), Some(crate::lease::Term::default()));
+    let basis = DecisionBasis { term, ..DecisionBasis::new(&poll) };
+    let renewed = laptop.ledger.decide(&laptop.shell(), own.name(), basis, at(24));
+    assert_eq!(renewed, Ok(Decision::Waits));
+}
+
+#[test]
 fn a_hub_is_announced_moved_and_revoked() {
     let mut laptop = Machine::founder(1);
     let (key, id) = (laptop.me.owner_key().unwrap().clone(), VesselId([6; 32]));

@@ -99,7 +99,7 @@ impl World {
         let mut ledger = open_board(self.store(0)?, &me, self.with(|state| state.rng.random()))?;
         ledger.enrol(me.article())?;
         ledger.incarnate(self.with(|state| state.rng.random()))?;
-        ledger.tend_keys(&owner)?;
+        ledger.tend_keys(&owner, now)?;
         ledger.found_witnesses(&owner, me.vessel())?;
         hubs.iter().try_for_each(|hub| ledger.announce(&owner, hub.clone(), now))?;
         for index in 1..founders {

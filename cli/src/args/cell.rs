@@ -155,6 +155,9 @@ Examples:
         /// Where, or - for standard output
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+        /// Replace a file that is no export without asking
+        #[arg(long)]
+        yes: bool,
     },
     /// Check and merge a file from `export`
     #[command(after_help = "Example:\n  creatura cell import ledger.jsonl")]

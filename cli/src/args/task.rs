@@ -200,6 +200,9 @@ Examples:
         /// Where, or - for standard output
         #[arg(long, value_name = "FILE", default_value = "-")]
         out: PathBuf,
+        /// Replace a file that is no export without asking
+        #[arg(long)]
+        yes: bool,
     },
 }
 

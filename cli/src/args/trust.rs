@@ -125,7 +125,7 @@ pub(crate) struct Pinning {
 
 #[derive(Args)]
 pub(crate) struct Redaction {
-    /// The start of an entry's id, from `cell ledger`; entries on its key that repeat its text go too
+    /// The start of an entry's id, from `cell ledger`; entries on its key with the very same text go too
     #[arg(value_name = "ENTRY", required_unless_present = "key", value_parser = NonEmptyStringValueParser::new())]
     pub(crate) entries: Vec<String>,
     /// Every entry about this work

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use creatura_actors::api::DismissForks;
-use creatura_front::files::{self, Readers};
-use creatura_front::output::{agrees, note};
+use creatura_front::files::{self, Readers, check_free};
+use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::files::SealError;
 use creatura_ledger::fleet::Fork;
@@ -21,28 +21,9 @@ use crate::args::KeyFile;
 const PASSPHRASE_CHARS_WANTED: usize = 12;
 const BACKUP_END: &str = "-----END AGE ENCRYPTED FILE-----";
 
-/// Asks before a file that is there is replaced, unless it has the very `text`.
-fn check_free(KeyFile { out, yes }: &KeyFile, text: Option<&str>) -> Result<()> {
-    let is_same = || std::fs::read_to_string(out).is_ok_and(|old| Some(old.trim()) == text);
-    let is_taken = !files::is_stdio(out)
-        && out.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
-        && !is_same();
-    // Otherwise standard input has the passphrase.
-    let asks = || {
-        io::stdin().is_terminal()
-            && agrees(&format!("{} is there already. Replace it?", out.display()))
-    };
-    ensure!(
-        !is_taken || *yes || asks(),
-        "{} is there already; choose another file, or give --yes to replace it",
-        out.display()
-    );
-    Ok(())
-}
-
 pub(crate) fn public_key(cx: &mut Context, file: &KeyFile) -> Result<Outcome> {
     let (owner, out) = (cx.home.identity()?.owner(), &file.out);
-    check_free(file, Some(&owner.to_token()))?;
+    check_free(out, file.yes, Some(&owner.to_token()))?;
     let wrote = format!("Wrote the owner's public key to {}. It is no secret.", out.display());
     let next = "On the hub's machine, run: creatura-hub --listen ADDRESS --trust FILE --data DIR";
     let json = json!({ "fleet": owner.fleet(), "key": owner.to_token() });
@@ -51,7 +32,7 @@ pub(crate) fn public_key(cx: &mut Context, file: &KeyFile) -> Result<Outcome> {
 
 pub(crate) fn back_up(cx: &mut Context, file: &KeyFile) -> Result<Outcome> {
     let (key, out) = (cx.home.owner_key()?, &file.out);
-    check_free(file, None)?;
+    check_free(out, file.yes, None)?;
     let passphrase = passphrase(true)?;
     if passphrase.chars().count() < PASSPHRASE_CHARS_WANTED {
         note("Whoever gets the file can guess so short a passphrase. Five random words are safe.");

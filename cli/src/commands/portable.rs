@@ -15,8 +15,11 @@ use serde_json::json;
 
 const BATCH_BYTES_MAX: usize = 4 << 20;
 
-pub(crate) fn export(cx: &mut Context, out: &Path) -> Result<Outcome> {
+pub(crate) fn export(cx: &mut Context, out: &Path, yes: bool) -> Result<Outcome> {
     let status = cx.call(GetStatus::new())?;
+    let heading =
+        json!(Record::CreaturaLedger { version: EXPORT_VERSION, fleet: status.fleet }).to_string();
+    files::check_free(out, yes || cx.home.owns(out), Some(&heading))?;
     let written = files::write(&cx.home, out, Readers::Anyone, |file| {
         let mut put = |record: &Record| writeln!(file, "{}", json!(record));
         put(&Record::CreaturaLedger { version: EXPORT_VERSION, fleet: status.fleet })?;

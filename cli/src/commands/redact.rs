@@ -1,9 +1,11 @@
 //! `cell redact`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use creatura_actors::api::{ReadLines, ReadRedactable, ReadTask, Redact};
 use creatura_actors::scope::Scope;
-use creatura_board::Redactable;
+use creatura_board::{Payload, Redactable};
 use creatura_front::output::{agrees, clip, note};
 use creatura_front::words::tasks::author;
 use creatura_front::{Context, Outcome, words};
@@ -30,6 +32,15 @@ pub(crate) fn redact(cx: &mut Context, scope: &Scope, args: Redaction) -> Result
             let lines = cx.client.read(about(scope, work.clone()), usize::MAX).block_on()?.0;
             let is_known = !lines.is_empty() || cx.call(ReadTask::new(work.clone(), 0))?.is_some();
             ensure!(is_known, "no entry is about {}", words::work(work));
+            let repo_of = |line: &Line| {
+                Payload::read(&line.kind, &line.payload).works().next().map(|it| it.repo.clone())
+            };
+            let repos = BTreeSet::from_iter(lines.iter().filter_map(repo_of));
+            ensure!(
+                repos.len() < 2 || work.repo.is_some(),
+                "several repositories have the key {}; run this in the work tree of one, or give --global",
+                work.key
+            );
             lines.iter().map(|line| line.order.place).collect()
         }
         None => named(cx, &args.entries)?,
@@ -65,6 +76,17 @@ pub(crate) fn redact(cx: &mut Context, scope: &Scope, args: Redaction) -> Result
         );
     }
     let task = work.map(|work| cx.call(ReadTask::new(work, 0))).transpose()?.flatten();
+    if let Some(task) =
+        task.as_ref().map(|it| &it.task).filter(|it| it.title() == REDACTED && !it.state.is_ended())
+    {
+        let edit = cx.command(&format!(
+            "task edit {} --title TEXT",
+            words::shell_word(task.work.key.as_str())
+        ));
+        lines.push(format!(
+            "Its task is still open, and says nothing now. Write it anew with: {edit}"
+        ));
+    }
     let has_offer = task.and_then(|it| it.task.fields.title).is_some_and(|title| title != REDACTED);
     if has_offer {
         note(

@@ -187,13 +187,14 @@ fn a_redacted_secret_is_on_no_disk_and_an_old_export_does_not_bring_it_back() {
     let (owner, data) = (identity(&laptop).owner_key().unwrap().clone(), hub.file("data"));
     let places = [&laptop.home, &desk.home, &off.home, &data];
     laptop.run("cell sync").ok();
+    laptop.run("task export --out tasks").ok();
     assert!(places.iter().all(|it| !hiding_places(it, &owner).is_empty()));
 
     desk.run("cell redact --key job --yes").fails(1, "only the owner");
     laptop.run("cell redact --key job").fails(1, SECRET).fails(1, "nothing was erased");
     laptop.run("cell redact zz --yes").fails(1, "no entry's id");
     let warning = laptop.entries("--kind warning")[0]["id"].as_str().unwrap()[..8].to_owned();
-    assert_eq!(laptop.json("cell redact --key job --yes")["redacted"].as_array().unwrap().len(), 4);
+    assert_eq!(laptop.json("cell redact --key job --yes")["redacted"].as_array().unwrap().len(), 3);
     Ran::of(&mut laptop.command(&format!("cell redact {warning}")), "y\n").ok();
     for vessel in [&desk, &off] {
         vessel.run("cell sync").ok();
@@ -201,6 +202,7 @@ fn a_redacted_secret_is_on_no_disk_and_an_old_export_does_not_bring_it_back() {
     for vessel in [&laptop, &off] {
         vessel.run(&format!("cell import {}", off.file("old"))).ok();
     }
+    assert_eq!(laptop.json("task import tasks")["unchanged"], 1);
     let later = laptop.by_files("later");
     later.run("cell sync").ok();
     for folder in places.into_iter().chain([&later.home]) {
@@ -282,13 +284,54 @@ fn a_runner_past_its_quota_writes_no_more_and_can_be_revoked() {
 #[test]
 fn a_key_or_a_backup_replaces_no_file_unasked() {
     let me = Vessel::founded("me");
-    for command in ["owner-key", "owner-backup"] {
+    for command in ["cell owner-key", "cell owner-backup", "cell export", "task export"] {
         std::fs::write(me.file("kept"), "mine").unwrap();
-        let run =
-            |flags| Ran::of(&mut me.command(&format!("cell {command} --out kept {flags}")), "y\n");
+        let run = |flags| Ran::of(&mut me.command(&format!("{command} --out kept {flags}")), "y\n");
         run("").fails(1, "--yes");
         assert_eq!(me.read("kept"), "mine");
         run("--yes").ok();
         assert_ne!(me.read("kept"), "mine");
     }
+}
+
+#[test]
+fn a_machine_that_has_not_heard_of_a_redaction_does_not_copy_the_title_into_its_claim() {
+    let laptop = Vessel::founded("laptop");
+    let desk = laptop.by_files("desk");
+    let carry = |from: &Vessel, to: &Vessel| {
+        Ran::of(&mut to.command("cell import -"), from.run("cell export --out -").ok()).ok()
+    };
+    laptop.run(&format!("task add {SECRET} --key job")).ok();
+    carry(&laptop, &desk);
+    laptop.run("cell redact --key job --yes").ok();
+    assert_eq!(desk.json("task next --offline")["goal"], SECRET);
+    carry(&desk, &laptop);
+    assert_eq!(laptop.row("job")["goal"], "[redacted]");
+    assert!(!laptop.ledger().contains(SECRET));
+}
+
+#[test]
+fn an_owner_that_is_restored_writes_nothing_under_the_key_of_its_backup() {
+    let (laptop, new) = (Vessel::running("laptop"), Vessel::empty("new"));
+    let lost = laptop.by_files("lost");
+    Ran::of(&mut laptop.command("cell owner-backup --out owner.age"), "five long random words\n")
+        .ok();
+    laptop.run("cell revoke lost --reason stolen --yes").ok();
+    let restore = format!("cell owner-restore {}", laptop.file("owner.age"));
+    Ran::of(&mut new.command(&restore), "five long random words\n").ok();
+    new.run(&format!("cell warn {SECRET} --evidence e")).ok();
+    Ran::of(&mut lost.command("cell import -"), new.run("cell export --out -").ok()).ok();
+    assert!(new.ledger().contains(SECRET) && !lost.ledger().contains(SECRET));
+}
+
+#[test]
+fn a_key_that_several_repositories_have_is_not_redacted_in_all() {
+    let me = Vessel::founded("me");
+    me.write(r#"{"kind":"claim","key":"k","repo":"example.org/a","goal":"a"}"#).ok();
+    me.run("cell claim k --goal b").ok();
+    me.run("cell redact --key k --yes").fails(1, "several repositories");
+    assert_eq!(
+        me.json("cell --global redact --key k --yes")["redacted"].as_array().unwrap().len(),
+        1
+    );
 }

@@ -101,7 +101,8 @@ fn a_revoked_node_is_cut_off_says_so_and_can_join_anew() {
     until("its connections are closed", || {
         laptop.peers() == ["desk"] && desk.peers() == ["laptop"]
     });
-    until("it knows", || lost.status()["revoked"]["reason"] == "misplaced");
+    until("it knows", || lost.status()["revoked"].is_object());
+    assert_eq!(lost.status()["revoked"]["reason"], "misplaced");
     assert!(lost.run("status").ok().contains("creatura cell leave"));
     assert!(std::fs::read_to_string(lost.home.join("node.log")).unwrap().contains("was revoked"));
     for line in ["cell claim job", "cell sync", &format!("cell join {}", laptop.ticket())] {

@@ -277,10 +277,10 @@ pub fn entry(line: &Line) -> String {
             let (id, readers) = (file.artifact.short(), file.recipients.len());
             format!("{id}, {}, sealed for {readers}", size(file.size))
         }
-        Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
-        Payload::Unreadable if line.payload.is_empty() => {
+        _ if line.payload.is_empty() => {
             "(encrypted under a key that this machine lacks)".to_owned()
         }
+        Payload::Unknown if line.kind.starts_with("x-") => raw().into_owned(),
         Payload::Unreadable | Payload::Unknown if *line.payload == *ERASED_PAYLOAD => {
             REDACTED.to_owned()
         }

@@ -147,7 +147,7 @@ impl Ledger {
         request.name = names.find(|name| !taken.contains(name)).expect("numbers don't run out");
         let article = Article::new(owner, Content::Endorsement(request));
         self.insert_article(&article)?;
-        self.tend_keys(owner)?;
+        self.tend_keys(owner, self.staged.moment.now)?;
         Ok(article.signed().clone())
     }
 

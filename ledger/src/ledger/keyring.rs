@@ -139,18 +139,18 @@ impl Ledger {
 
     /// Makes a key if none shuns every revoked node, and seals each key for each member that lacks it.
     /// It costs one read unless the charter has changed.
-    pub fn tend_keys(&mut self, owner: &OwnerKey) -> Result<()> {
+    pub fn tend_keys(&mut self, owner: &OwnerKey, now: Timestamp) -> Result<()> {
         if self.reader.is_none() || !self.tables.has(&Table::KeysDue.key())? {
             return Ok(());
         }
         // A home that was made from the owner's backup must first hear of the keys that there are.
         let has_heard = self.entries > 0 && !self.tables.has_any(&Table::Locked.key())?;
         let may_begin = has_heard || self.tables.has_any(&Table::Keys.key())? || self.is_alone()?;
-        if may_begin { self.found_key(owner) } else { Ok(()) }
+        if may_begin { self.found_key(owner, now) } else { Ok(()) }
     }
 
     /// The same, for one who knows that the fleet has no key that is not here.
-    pub fn found_key(&mut self, owner: &OwnerKey) -> Result<()> {
+    pub fn found_key(&mut self, owner: &OwnerKey, now: Timestamp) -> Result<()> {
         let Some(reader) = &self.reader else { return Ok(()) };
         if !self.is_member(reader.vessel)? {
             return Ok(());
@@ -176,7 +176,7 @@ impl Ledger {
                 articles.push(Article::new(owner, Content::Key(shares)));
             }
         }
-        self.transact(Timestamp::default(), |ledger| {
+        self.transact(now, |ledger| {
             articles.iter().try_for_each(|article| ledger.insert_article(article).map(drop))?;
             ledger.tables.remove(Table::KeysDue.key()).map(drop)
         })

@@ -86,7 +86,9 @@ impl Ledger {
         let reason = self.seal_reason(&reason[..reason.floor_char_boundary(REASON_BYTES_MAX)])?;
         let article = Article::new(owner, Content::Ban(Ban { node, time: now, reason }));
         self.transact(now, |ledger| {
-            ledger.insert_article(&article).and_then(|_| ledger.tend_keys(owner))
+            ledger
+                .insert_article(&article)
+                .and_then(|_| ledger.tend_keys(owner, ledger.staged.moment.now))
         })
     }
 
@@ -109,7 +111,12 @@ impl Ledger {
         tips: &[Place],
         now: Timestamp,
     ) -> Result<()> {
-        let reason = &self.seal_reason(&reason[..reason.floor_char_boundary(REASON_BYTES_MAX)])?;
+        let reason = &reason[..reason.floor_char_boundary(REASON_BYTES_MAX)];
+        // The node may hear of this article alone, and can read only what its ban has sealed.
+        let reason = &match self.tables.get::<Revoked>(&Table::Bans.at(&node.0))? {
+            Some(ban) if self.open_reason(ban.reason.clone())? == reason => ban.reason,
+            _ => self.seal_reason(reason)?,
+        };
         let decree = Digest::of("creatura decree", &[&codec::encode(&(node, now, reason, tips))]);
         let parts = tips.chunks(TIPS_PER_ARTICLE_MAX).chain(tips.is_empty().then_some(tips));
         self.transact(now, |ledger| {
@@ -118,7 +125,7 @@ impl Ledger {
                 let revocation = Revocation { node, decree, time: now, reason, tips };
                 ledger.insert_article(&Article::new(owner, Content::Revocation(revocation)))?;
             }
-            ledger.tend_keys(owner)?;
+            ledger.tend_keys(owner, ledger.staged.moment.now)?;
             ledger.stage_step(ledger.step_entries)
         })
     }

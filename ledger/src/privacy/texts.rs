@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Blob;
+use serde_json::json;
+
+use crate::{Blob, Name};
 
 /// What stands for a text that was erased.
 pub const REDACTED: &str = "[redacted]";
@@ -29,6 +31,17 @@ pub(super) struct Facts {
 /// A user's own kind of entry is all text.
 fn is_all_text(kind: &str) -> bool {
     kind.starts_with("x-")
+}
+
+/// What is left of such a one. Its session stays, since any entry shows that to be alive.
+fn remains_of(payload: &[u8]) -> Blob {
+    #[derive(Deserialize)]
+    struct Speaker {
+        session: Name,
+    }
+    let with =
+        |it: Speaker| json!({ "redacted": true, "session": it.session }).to_string().into_bytes();
+    serde_json::from_slice(payload).map_or(ERASED_PAYLOAD.to_vec(), with).into()
 }
 
 /// The inside of each string that is text.
@@ -61,7 +74,7 @@ fn string_of(inside: &[u8]) -> Option<String> {
 /// Those that have not been erased.
 pub(crate) fn texts_in(kind: &str, payload: &[u8]) -> Vec<String> {
     match is_all_text(kind) {
-        true if payload == ERASED_PAYLOAD => Vec::new(),
+        true if *payload == *remains_of(payload) => Vec::new(),
         true => vec![String::from_utf8_lossy(payload).into_owned()],
         false => spans(payload)
             .into_iter()
@@ -72,10 +85,13 @@ pub(crate) fn texts_in(kind: &str, payload: &[u8]) -> Vec<String> {
 }
 
 pub(super) fn cut(kind: &str, payload: &[u8]) -> (Facts, Vec<Blob>) {
-    let spans = match is_all_text(kind) {
-        true => Vec::from_iter(Some(0..payload.len())),
-        false => spans(payload).into_iter().filter(|it| !it.is_empty()).take(CUTS_MAX).collect(),
-    };
+    if is_all_text(kind) {
+        return (
+            Facts { rest: remains_of(payload), cuts: Vec::new() },
+            vec![payload.to_vec().into()],
+        );
+    }
+    let spans = spans(payload).into_iter().filter(|it| !it.is_empty()).take(CUTS_MAX);
     let (mut rest, mut cuts, mut texts, mut from) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for span in spans {
         rest.extend(&payload[from..span.start]);
@@ -89,7 +105,7 @@ pub(super) fn cut(kind: &str, payload: &[u8]) -> (Facts, Vec<Blob>) {
 
 pub(super) fn join(kind: &str, Facts { rest, cuts }: Facts, texts: &[Blob]) -> Blob {
     if is_all_text(kind) {
-        return texts.first().cloned().unwrap_or_else(|| ERASED_PAYLOAD.to_vec().into());
+        return texts.first().cloned().unwrap_or(rest);
     } else if cuts.is_empty() {
         return rest;
     }
@@ -125,4 +141,15 @@ fn a_text_can_change_nothing_but_text() {
         let texts = [sly, sly, b"key"].map(|it| Blob::from(it.to_vec()));
         assert_eq!(*joined(&into_the_key, &texts), erased[..]);
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_users_own_entry_keeps_only_its_session() {
+    let (facts, _) = cut("x-own", br#"{"token":"t","session":"s1"}"#);
+    let left = join("x-own", facts, &[]);
+    assert_eq!(
+        (&*left, texts_in("x-own", &left).len()),
+        (&br#"{"redacted":true,"session":"s1"}"#[..], 0)
+    );
 }

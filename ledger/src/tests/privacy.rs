@@ -32,7 +32,7 @@ impl Machine {
     fn private(me: Identity, disk: MemoryDisk, seed: u8) -> Self {
         let mut ledger = open(&disk, &me, seed).unwrap();
         ledger.enrol(me.article()).unwrap();
-        me.owner_key().inspect(|owner| ledger.tend_keys(owner).unwrap());
+        me.owner_key().inspect(|owner| ledger.tend_keys(owner, at(9)).unwrap());
         Self { me, disk, ledger }
     }
 
@@ -99,6 +99,17 @@ fn a_vessel_that_knows_of_a_ban_writes_nothing_until_the_new_key_has_come() {
 }
 
 #[test]
+fn a_vessel_that_hears_of_its_revocation_and_not_of_its_ban_reads_the_reason() {
+    let mut laptop = laptop();
+    let mut lost = laptop.admit(2);
+    laptop.ban(&lost);
+    laptop.ledger.revoke(&laptop.owner(), lost.me.vessel(), "stolen", &[], at(2)).unwrap();
+    let [revocation, _] = apart(everything(&laptop.ledger), "revocation", &laptop.me);
+    lost.take(revocation);
+    assert_eq!(lost.ledger.revoked(lost.me.vessel()).unwrap().unwrap().reason, "stolen");
+}
+
+#[test]
 fn what_is_under_a_late_key_counts_for_nothing_and_blinds_only_once_the_charter_has_that() {
     let mut laptop = laptop();
     let (lost, backup) = (laptop.admit(2), laptop.disk.backup());
@@ -115,7 +126,7 @@ fn what_is_under_a_late_key_counts_for_nothing_and_blinds_only_once_the_charter_
 
     // It has not heard of the ban, and still seals that key for the newcomer alone.
     restored.take(keys);
-    restored.ledger.tend_keys(&laptop.owner()).unwrap();
+    restored.ledger.tend_keys(&laptop.owner(), at(9)).unwrap();
     assert_eq!(
         [&lost, &desk].map(|it| restored.ledger.key_articles(it.me.vessel()).unwrap().len()),
         [1, 2]
@@ -138,7 +149,7 @@ fn after_rival_revocations_the_owner_makes_a_key_that_neither_has() {
     assert_eq!(desk.ledger.keyed(), Ok(Keyed::ByRivals));
     desk.say("meanwhile").unwrap();
     laptop.take(everything(&desk.ledger));
-    laptop.ledger.tend_keys(&laptop.owner()).unwrap();
+    laptop.ledger.tend_keys(&laptop.owner(), at(9)).unwrap();
     desk.take(everything(&laptop.ledger));
     desk.say("afterwards").unwrap();
     assert!(desk.ledger.keyed() == Ok(Keyed::Soundly) && laptop.reads("meanwhile"));
@@ -162,18 +173,19 @@ fn a_backup_that_is_used_again_with_the_same_seed_repeats_no_nonce() {
 }
 
 #[test]
-fn text_may_be_absent_only_under_a_redaction() {
+fn text_may_be_absent_only_under_a_redaction_and_facts_never() {
     let mut laptop = laptop();
-    let mut clear = Machine::new(laptop.admit(2).me, MemoryDisk::default());
-    clear.write("old", 1);
-    laptop.take(everything(&clear.ledger));
-    laptop.say("secret").unwrap();
+    laptop.say("one").unwrap();
+    laptop.say("two").unwrap();
     let places = Vec::from_iter(lines(&laptop.ledger).iter().map(|it| it.order.place));
     laptop.ledger.redact(&laptop.owner(), &places, at(2)).unwrap();
     let [redaction, blanked] = apart(everything(&laptop.ledger), "redaction", &laptop.me);
     let mut hub = laptop.blank();
     assert_eq!(hub.merge(blanked.clone(), at(3)).unwrap().refused.of(Flaw::Tampered), 2);
     hub.merge(redaction, at(3)).unwrap();
+    let mut emptied = blanked.clone();
+    emptied.entries.iter_mut().for_each(|it| it.payload = Blob::default());
+    assert_eq!(hub.merge(emptied, at(3)).unwrap().refused.of(Flaw::Tampered), 2);
     assert_eq!(hub.merge(blanked, at(3)).unwrap().entries, 2);
 
     let wants = Vec::from_iter(places.iter().map(|it| Want {

@@ -157,6 +157,11 @@ impl Article {
         self.body = Body { kind, content };
     }
 
+    /// Whether it hands out a fleet key.
+    pub fn is_key(&self) -> bool {
+        matches!(self.content, Some(Content::Key(_)))
+    }
+
     /// Its kind, and what it says.
     pub fn body(&self) -> (&str, &[u8]) {
         (&self.body.kind, &self.body.content)

@@ -142,7 +142,7 @@ impl Fleet {
         )?;
         ledger.merge(Batch { articles: self.charter.clone(), ..Batch::default() }, START)?;
         ledger.take_changes();
-        ledger.found_key(&self.owner)?;
+        ledger.found_key(&self.owner, START)?;
         Ok(gains(&mut ledger)?.articles)
     }
 

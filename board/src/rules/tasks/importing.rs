@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use creatura_ledger::REDACTED;
 use creatura_ledger::Timestamp;
 use creatura_ledger::store::Result;
 use serde::{Deserialize, Serialize};
@@ -131,6 +132,8 @@ impl Board {
                 .filter(|it| is_first && it.cleared().as_ref() != Some(it) || !before.has(it))
                 .cloned(),
         );
+        let erased = self.erased_fields(work)?;
+        set.retain(|it| !erased.contains(it.field()));
         let is_unsaid = |it: &Setting| incoming.unsaid.iter().any(|field| field == it.field());
         let gone = before
             .iter()
@@ -182,7 +185,8 @@ impl Board {
                 there.extend([(time.or(Some(entry.order().time)), text.clone()), (None, text)]);
             }
         }
-        for (by, time, text) in incoming.comments {
+        let is_erased = |time| there.contains(&(time, REDACTED.to_owned()));
+        for (by, time, text) in incoming.comments.into_iter().filter(|it| !is_erased(it.1)) {
             for text in pieces(&text, PIECE_BYTES_MAX)
                 .map(str::to_owned)
                 .filter(|it| !there.contains(&(time, it.clone())))
@@ -274,6 +278,25 @@ impl Board {
             wanted.extend([setting]);
         }
         Ok(wanted)
+    }
+
+    /// Those of a task that were ever redacted. The file may still have what they said.
+    fn erased_fields(&self, work: &Work) -> Result<HashSet<&'static str>> {
+        let mut fields = HashSet::new();
+        for entry in self.listed(&work.key.trail()) {
+            if let Payload::Task(edit) = Payload::of(&entry?)
+                && edit.work == *work
+            {
+                let is_erased =
+                    |it: &mut Setting| it.text_mut().is_some_and(|text| text == REDACTED);
+                fields.extend(
+                    edit.set
+                        .into_iter()
+                        .filter_map(|mut it| is_erased(&mut it).then(|| it.field())),
+                );
+            }
+        }
+        Ok(fields)
     }
 
     /// What the earlier imports of a task add up to. Proposals among them are left out for one that `counts`.

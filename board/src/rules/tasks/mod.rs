@@ -301,6 +301,19 @@ impl Board {
         Ok(all)
     }
 
+    /// The last title among those of `edits` that are here.
+    pub(crate) fn title_in(&self, edits: &[Place]) -> Result<Option<String>> {
+        for place in edits.iter().rev() {
+            if self.is_filed(*place)?
+                && let Payload::Task(edit) = self.payload(*place)?
+                && let Some(title) = Fields::of(edit.set).title
+            {
+                return Ok(Some(title));
+            }
+        }
+        Ok(None)
+    }
+
     pub(crate) fn said_by(&self, work: &Work, source: Source) -> Result<Settings> {
         let set = match source {
             Source::Offer(_) => {

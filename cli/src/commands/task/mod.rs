@@ -74,7 +74,7 @@ pub(crate) fn task(cx: &mut Context, scope: &Scope, command: TaskCommand) -> Res
         C::Accept(args) => accepting::accept(cx, scope, args),
         C::Allow { vessels, off } => accepting::allow(cx, &vessels, !off),
         C::Import { file, accept } => moving::import(cx, scope, &file, accept),
-        C::Export { out } => moving::export(cx, scope, &out),
+        C::Export { out, yes } => moving::export(cx, scope, &out, yes),
     }
 }
 

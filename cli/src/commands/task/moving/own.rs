@@ -60,7 +60,8 @@ struct Comment {
     text: String,
 }
 
-pub(crate) fn export(cx: &mut Context, scope: &Scope, path: &Path) -> Result<Outcome> {
+pub(crate) fn export(cx: &mut Context, scope: &Scope, path: &Path, yes: bool) -> Result<Outcome> {
+    files::check_free(path, yes, Some(&format!("{{\"{HEADING}\"")))?;
     let query = TaskQuery {
         within: scope.within()?,
         states: TaskState::ALL.into(),
