@@ -19,7 +19,8 @@ pub fn head_at(folder: &Path) -> Head {
         // A branch has its name before its first commit.
         Err(_) => (None, ask(&["symbolic-ref", "HEAD"]).unwrap_or_default().pop()),
     };
-    Head { branch: name.and_then(|it| it.strip_prefix("refs/heads/").map(str::to_owned)), commit }
+    let branch = name.and_then(|it| it.strip_prefix("refs/heads/").map(str::to_owned));
+    Head { branch, commit, proof: None }
 }
 
 /// Naming the folder lets it read one of another user's.

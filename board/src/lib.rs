@@ -75,7 +75,8 @@ pub mod tasks {
     pub use crate::index::tasks::shelves::Rank;
     pub use crate::payload::articles::ALLOWANCE;
     pub use crate::payload::settings::{
-        ATTEMPTS_DEFAULT, FOREVER, Fields, PRIORITY_DEFAULT, PRIORITY_MAX, Setting,
+        ATTEMPTS_DEFAULT, CHECKS_MAX, FOREVER, Fields, PRIORITY_DEFAULT, PRIORITY_MAX, Setting,
+        is_check_name,
     };
     pub use crate::rules::tasks::changing::{
         CHANGES_MAX, Change, Changed, Changer, PROPOSAL_DIGITS,
@@ -97,5 +98,7 @@ pub mod session {
     };
     pub use crate::rules::session::report::{Extent, SessionQuery, SessionReport};
     pub use crate::rules::session::reservations::Reservation;
-    pub use crate::rules::session::{ClaimKind, Connected, RepoFile};
+    pub use crate::rules::session::{
+        ClaimKind, Connected, LANDING_PREFIX, RepoFile, WORKER_PREFIX,
+    };
 }

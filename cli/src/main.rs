@@ -21,13 +21,13 @@ use creatura_ledger::view::View;
 use serde_json::json;
 
 use crate::args::{
-    AgentCommand, CellCommand, Cli, Command, CrewCommand, FileCommand, HookCommand, McpCommand,
-    OwnerCommand, Speaker, Standalone, ToolFiles,
+    AgentCommand, CellCommand, Cli, Command, FileCommand, HookCommand, McpCommand, OwnerCommand,
+    Speaker, Standalone, ToolFiles,
 };
 use crate::commands::{
-    agent, bench, chaos, convoy, crew, doctor, fleet, hubs, joining, ledger, manual, owner, page,
-    portable, redact, revoke, runner, sealed, service, status, sync, task, up, verify, witnesses,
-    work, write,
+    agent, bench, chaos, convoy, crew, demo, doctor, fleet, hubs, init, joining, ledger, manual,
+    owner, page, portable, redact, revoke, runner, sealed, service, status, sync, task, up, verify,
+    witnesses, work, worker, write,
 };
 
 /// The ledger's views that the node does not attach by itself.
@@ -59,6 +59,8 @@ fn run(cli: Cli) -> Result<Outcome> {
     if let Command::Standalone(command) = cli.command {
         let (mut out, home) = (Output::new(cli.json), path.and_then(|path| Home::new(&path).ok()));
         let outcome = match command {
+            Standalone::Init { yes } => init::init(&mut out, yes),
+            Standalone::Demo { keep } => demo::demo(&mut out, keep),
             Standalone::Bestiarium => Ok(bench::bestiarium(&mut out)),
             Standalone::Bench(command) => bench::bench(&mut out, *command),
             Standalone::Convoy(command) => convoy::convoy(&mut out, home.as_ref(), *command),
@@ -71,7 +73,7 @@ fn run(cli: Cli) -> Result<Outcome> {
     let path = path.context("there is no home folder; give --home DIR")?;
     let home_is_usual = Some(&path) == usual.as_ref();
     let mut cx = Context::new(Home::new(&path)?.with_views(&VIEWS), home_is_usual, cli.json);
-    if !matches!(cli.command, Command::Up(_) | Command::Crew(CrewCommand::Up(_))) {
+    if !cli.command.has_own_log() {
         logging::for_command();
     }
     if !cli.command.is_hook() {
@@ -91,6 +93,7 @@ fn run(cli: Cli) -> Result<Outcome> {
             let scope = speak_as(&mut cx, args.speaker).telling(&cx.client);
             task::task(&mut cx, &scope, args.command)
         }
+        Command::Work(args) => worker::work(&mut cx, *args),
         Command::Agent(AgentCommand::Run(job)) => agent::run(&mut cx, *job),
         Command::Crew(command) => crew::crew(&mut cx, command),
         Command::Mcp(McpCommand::Serve { cell, session }) => {

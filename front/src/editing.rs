@@ -1,5 +1,7 @@
 //! What a person or a model says of a task, turned into its settings.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, ensure};
 use creatura_actors::api::{ReadFleet, ReadTask};
 use creatura_actors::machine::now;
@@ -12,6 +14,8 @@ use jiff::tz::TimeZone;
 
 use crate::Context;
 
+const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+
 /// What is not given stays as it is. An empty value clears its field.
 #[derive(Default)]
 #[allow(missing_docs)]
@@ -22,6 +26,8 @@ pub struct Wishes {
     pub priority: Option<u8>,
     pub labels: Vec<String>,
     pub not_labels: Vec<String>,
+    pub checks: Vec<String>,
+    pub not_checks: Vec<String>,
     pub paths: Option<Vec<String>>,
     pub after: Vec<WorkKey>,
     pub not_after: Vec<WorkKey>,
@@ -56,6 +62,9 @@ impl Wishes {
             for key in keys {
                 set.push(Setting::After(scope.work(key)?, has));
             }
+        }
+        for (names, has) in [(self.not_checks, false), (self.checks, true)] {
+            set.extend(names.iter().map(|name| Setting::Check(name.trim().to_owned(), has)));
         }
         set.extend(self.paths.map(|paths| scope.paths(&paths)).transpose()?.map(Setting::Paths));
         set.extend(self.parent.map(link).transpose()?.map(Setting::Parent));
@@ -108,6 +117,14 @@ pub fn time(text: &str) -> Result<Timestamp> {
     span.or_else(|| instant(text)).or_else(local).with_context(|| {
         format!("`{text}` is no time; give one such as 3d, 2027-01-31, 2027-01-31T09:00 or forever")
     })
+}
+
+/// A span such as `90s`, from 1 ms to a year.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // To humantime, `5M` is five months.
+    let span = humantime::parse_duration(&text.to_lowercase()).ok();
+    span.filter(|span| (Duration::from_millis(1)..=DURATION_MAX).contains(span))
+        .ok_or_else(|| "expected a time from 1ms to 366d, such as 90s, 15m or 4h".to_owned())
 }
 
 /// An RFC 3339 time.

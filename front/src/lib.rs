@@ -7,6 +7,8 @@ pub mod contract;
 pub mod editing;
 pub mod files;
 pub mod output;
+pub mod panel;
+pub mod quote;
 pub mod roll;
 pub mod words;
 

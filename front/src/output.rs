@@ -59,6 +59,15 @@ impl Output {
         self.flush();
     }
 
+    /// Prints a patch. Only a terminal gets it escaped, so that `git apply` can read it from a pipe.
+    pub fn patch(&mut self, patch: &str) {
+        match self.is_terminal() {
+            true => self.stream(&format!("{patch}\n")),
+            false => self.raw(patch),
+        }
+        self.flush();
+    }
+
     /// Ends the line that a stream has left open.
     pub fn end_stream(&mut self) {
         if self.is_mid_line {

@@ -11,7 +11,6 @@ pub mod hooks;
 pub mod host;
 pub mod install;
 pub mod mcp;
-mod quote;
 mod raw;
 pub mod session;
 pub mod tool;

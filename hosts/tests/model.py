@@ -3,8 +3,16 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 LAST_WORDS = "scripted-last-words"
+
+
+class Refusal(NamedTuple):
+    """A step that is answered with an error."""
+
+    status: int
+    error: dict
 
 
 class Model(ThreadingHTTPServer):
@@ -41,12 +49,23 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def refuse(self, refusal):
+        body = json.dumps({"type": "error", "error": refusal.error}).encode()
+        self.send_response(refusal.status)
+        self.send_header("Retry-After", "3600")
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         protocol = PROTOCOLS.get(self.path.split("?")[0].rsplit("/", 1)[-1])
         if protocol is None:
             return self.send_error(404)
         call = self.server.next_call(request)
+        if isinstance(call, Refusal):
+            return self.refuse(call)
         answer = protocol(request, call, f"call{len(self.server.requests)}")
         self.send_response(200)
         if isinstance(answer, dict):
@@ -104,10 +123,11 @@ def responses(request, call, id):
             item |= {"type": "custom_tool_call", "input": call[1]}
         else:
             item |= {"type": "function_call", "arguments": json.dumps(call[1])}
+    usage = {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
     return [
         {"type": "response.created", "response": {"id": id}},
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": id}},
+        {"type": "response.completed", "response": {"id": id, "usage": usage}},
     ]
 
 

@@ -6,6 +6,7 @@
 
 mod claims;
 mod fleet;
+mod outcomes;
 mod pages;
 
 use std::time::Duration;
@@ -18,8 +19,8 @@ use creatura_board::tasks::{
     Within,
 };
 use creatura_board::{
-    Act, Acted, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Redactable, Repo,
-    Shared, Tenure, Work, WorkKey,
+    Act, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Redactable, Repo, Shared,
+    Tenure, Work, WorkKey,
 };
 use creatura_ledger::fleet::{Fork, Keep, Verdicts};
 use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
@@ -30,10 +31,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::claims::{Claimed, Deferral, Terms, Wait, Wanted};
 pub use self::fleet::{Fleet, NodeStatus, Status, hub_name};
+pub use self::outcomes::{Choice, Obstacle, Review, Seated, Told, Written};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 7;
+pub(crate) const API_VERSION: u32 = 8;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -441,63 +443,4 @@ impl Request {
                 | Self::Revoke(_)
         )
     }
-}
-
-/// The answer to [`Tell`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Told {
-    /// The nodes that finished the round.
-    pub heard: Vec<VesselId>,
-    /// [`Denial::Unwitnessed`], unless a majority did.
-    pub shortfall: Option<Denial>,
-}
-
-/// Which witnesses [`SeatWitnesses`] is to seat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Choice {
-    /// Those that the user chose before, if any, and otherwise as for [`Choice::Auto`].
-    Keep,
-    /// Those that the owner's vessel picks, now and from now on.
-    Auto,
-    /// These 1, 3 or 5.
-    Nodes(Vec<VesselId>),
-}
-
-/// Whether the set was changed, or why it could not be.
-pub type Seated = Result<bool, Obstacle>;
-
-/// Why the owner can't safely go on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Obstacle {
-    /// No majority answered, nor did these, which may hold claims that nobody else has heard of.
-    Missing(Vec<Attendance>),
-    /// These would be seated, and did not answer.
-    Unseatable(Vec<Attendance>),
-    /// Things kept changing meanwhile.
-    Contested,
-}
-
-/// What a [`Write`] reports besides its entries.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Review {
-    /// Nothing.
-    Nothing,
-    /// Whether the writer has lost any claim.
-    Losses,
-}
-
-/// The answer to [`Write`].
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Written {
-    /// How far the acts got.
-    pub acted: Acted,
-    /// Nothing was written if any work is here. Its lease has lapsed, so first ask for a
-    /// [`Wanted::Renewal`] of each.
-    pub lapsed: Vec<Work>,
-    /// For [`Review::Losses`].
-    pub lost: Option<Denial>,
-    /// For [`Review::Losses`]: whether the writer has any claim.
-    pub holds: bool,
-    /// Whether the fleet has other vessels, and this one is not in step with any of them.
-    pub unheard: bool,
 }

@@ -104,7 +104,18 @@ impl Client {
     pub async fn ask(
         &self,
         request: &ClaimRequest,
-        mut signals: Option<&mut Signals>,
+        signals: Option<&mut Signals>,
+        on_wait: impl FnMut(&Denial),
+    ) -> Result<Result<Grant, Denial>> {
+        let pause = signals.map(|signals| move |span| signals.pause(span).is_none());
+        self.ask_while(request, pause, on_wait).await
+    }
+
+    /// The same for one who waits in its own way. `pause` blocks for that long, and says whether to go on.
+    pub async fn ask_while(
+        &self,
+        request: &ClaimRequest,
+        mut pause: Option<impl FnMut(Duration) -> bool>,
         mut on_wait: impl FnMut(&Denial),
     ) -> Result<Result<Grant, Denial>> {
         let mut call = Claim::new(self.cell.clone(), self.session.clone(), request.wanted.clone());
@@ -154,11 +165,11 @@ impl Client {
             call.wait = (request.waits || !is_short).then_some(Wait { is_polling: true, turn });
             let node_waits = self.has_node() && !is_short;
             let least = if node_waits { POLL_NODE * u32::from(was_polling) } else { POLL_FLEET };
-            let pause = (asked + least).saturating_sub(self.connection.uptime());
-            match signals.as_mut().map(|signals| signals.pause(pause)) {
-                Some(Some(_)) => return Ok(Err(denial)),
-                Some(None) => {}
-                None => runtime::sleep(pause).await,
+            let span = (asked + least).saturating_sub(self.connection.uptime());
+            match pause.as_mut().map(|pause| pause(span)) {
+                Some(false) => return Ok(Err(denial)),
+                Some(true) => {}
+                None => runtime::sleep(span).await,
             }
             if let Some(gone) = request.agent.filter(|agent| machine::has_ended(*agent)) {
                 bail!("process {} has ended", gone.pid);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use creatura_board::{Act, ClaimView, Closing, Denial, Process, Tenure};
+use creatura_board::{Act, ClaimView, Closing, Denial, Head, Process, Tenure};
 
 use super::{Client, Grant};
 use crate::api::{Close, Hold, Review, Write};
@@ -73,7 +73,7 @@ impl Client {
     }
 
     /// Where a guard of this process shows that it is at work.
-    pub(crate) fn guard_lock(&self) -> PathBuf {
+    pub fn guard_lock(&self) -> PathBuf {
         let home = self.home();
         home.map(|home| home.guard_lock(machine::this_process())).unwrap_or_default()
     }
@@ -120,9 +120,13 @@ impl HeldClaim {
 
     /// The same without telling the witnesses, for a caller that ends many.
     pub async fn end(&self, closing: Closing) -> Result<Tenure> {
+        self.end_at(closing, self.client().head()).await
+    }
+
+    /// The same for a holder that knows better where its work stands.
+    pub async fn end_at(&self, closing: Closing, head: Head) -> Result<Tenure> {
         self.renewal().is_closed = true;
         let ClaimView { holder, session, work, .. } = self.claim().clone();
-        let head = self.client().head();
         self.client().call(Close { head, ..Close::new(holder.name, session, work, closing) }).await
     }
 
@@ -154,7 +158,7 @@ impl HeldClaim {
     }
 
     /// Has `start` start a guarded command by the present deadline, and keeps that up to date.
-    pub(crate) fn guard<E>(
+    pub fn guard<E>(
         &self,
         start: impl FnOnce(Option<Deadline>) -> Result<GuardHandle, E>,
     ) -> Result<GuardHandle, E> {

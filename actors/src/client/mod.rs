@@ -24,7 +24,7 @@ pub use self::claiming::{ClaimRequest, Evicted, Grant};
 pub use self::held::{Closed, HeldClaim};
 pub use self::signals::Signals;
 pub use self::syncing::Exchange;
-pub use self::worker::{Attempt, Ending, Job, Notice, Worker};
+pub use self::worker::{Attempt, Ending, Job, Notice, TASK_VARIABLE, Worker, variables};
 pub use self::writing::Said;
 use crate::api::{Call, Paged, Request, Response};
 use crate::home::{Home, Progress};

@@ -1,7 +1,7 @@
 //! Adding, changing and closing tasks.
 
 use creatura_board::tasks::{Change, Changed, Incoming, Intake};
-use creatura_board::{Act, Bid, Denial, Work};
+use creatura_board::{Act, Bid, Denial, Head, Work};
 
 use super::worker::TASK_VARIABLE;
 use super::{ClaimRequest, Client, Said};
@@ -51,13 +51,15 @@ impl Client {
     }
 
     /// Marks a task done. If it is not the caller's, that first claims it, as any other holder would.
+    /// With no `head`, that is where its work tree stands.
     pub async fn close_task(
         &self,
         work: Work,
         evidence: Option<String>,
+        head: Option<Head>,
         offline: bool,
     ) -> Result<Said> {
-        let release = Act::release(work.clone(), evidence);
+        let release = Act::Release { work: work.clone(), evidence, head: head.unwrap_or_default() };
         match self.say(release.clone()).await? {
             Said { entry: None, .. } => {}
             said => return Ok(said),
@@ -71,7 +73,7 @@ impl Client {
 
     /// Whether this process works for a worker. An agent tool may hide the variable from its MCP
     /// servers, so the workers above it are looked for too.
-    fn is_job(&self) -> bool {
+    pub fn is_job(&self) -> bool {
         std::env::var_os(TASK_VARIABLE).is_some() || self.home().is_some_and(Home::has_worker_above)
     }
 }

@@ -13,13 +13,13 @@ use tempfile::TempPath;
 
 use super::{ClaimRequest, Client, Closed, Grant, HeldClaim, Signals};
 use crate::claiming::Stop;
-use crate::guard::{End, Guard};
+use crate::guard::{Afterwards, End, Guard};
 use crate::{Error, Result, files, machine};
 
 /// After a failure a worker holds back, so that a healthy one gets the next attempt.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 /// Names the file in which a command finds its task.
-pub(super) const TASK_VARIABLE: &str = "CREATURA_TASK";
+pub const TASK_VARIABLE: &str = "CREATURA_TASK";
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
 
@@ -213,7 +213,7 @@ impl Worker {
         let outputs = [Stdio::inherit(), Stdio::inherit()];
         let mut guard =
             Guard::new(&command, outputs, &self.client.guard_lock(), self.shares_group)?;
-        guard.stays = self.job.repeats;
+        guard.afterwards = if self.job.repeats { Afterwards::Stays } else { Afterwards::Ends };
         Ok(guard)
     }
 
@@ -257,7 +257,8 @@ impl Worker {
     }
 }
 
-fn variables(own: &ClaimView) -> Vec<(String, String)> {
+/// What a command under that claim finds in its environment.
+pub fn variables(own: &ClaimView) -> Vec<(String, String)> {
     let text = |text: Option<&str>| text.unwrap_or_default().replace('\0', "\u{fffd}");
     let variables = [
         ("CREATURA_KEY", text(Some(own.work.key.as_str()))),

@@ -36,12 +36,23 @@ enum ToGuard {
         variables: Vec<(String, String)>,
         deadline: Option<Deadline>,
         shares_group: bool,
-        stays: bool,
+        afterwards: Afterwards,
     },
     Deadline(Deadline),
     Stop,
     /// With whether the command has yet to get it.
     Signal(i32, bool),
+}
+
+/// What a guard does once its command has succeeded.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Afterwards {
+    /// It ends, and leaves running whatever the command has.
+    Ends,
+    /// The same, but if that is nothing it waits for another start, where it can.
+    Stays,
+    /// It stops all that the command has left running.
+    Sweeps,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,8 +82,8 @@ pub struct Guard {
     /// That of the command's last start.
     handle: Option<GuardHandle>,
     shares_group: bool,
-    /// Whether it is to wait for another start, where it can.
-    pub stays: bool,
+    /// What it is to do after a success.
+    pub afterwards: Afterwards,
     is_idle: bool,
     trace: Option<Trace>,
     /// The command's processes, in case the guard itself is killed.
@@ -143,7 +154,7 @@ impl Guard {
             reports,
             handle: None,
             shares_group,
-            stays: false,
+            afterwards: Afterwards::Ends,
             is_idle: false,
             tree: None,
         })
@@ -170,7 +181,7 @@ impl Guard {
             variables,
             deadline,
             shares_group: self.shares_group,
-            stays: self.stays,
+            afterwards: self.afterwards,
         });
         match receive(&mut self.reports) {
             Some(FromGuard::Started(pid)) => {
@@ -227,9 +238,22 @@ impl Drop for Guard {
     }
 }
 
+/// Whether any of the guards that were given `lock` is at work. Each has a file of that name, with
+/// its own id for an extension.
+pub(crate) fn is_any_at_work(lock: &Path) -> bool {
+    let files = lock.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten();
+    let is_ours = |path: &std::path::PathBuf| {
+        path.file_stem() == lock.file_name()
+            && path
+                .extension()
+                .is_none_or(|it| it.as_encoded_bytes().iter().all(u8::is_ascii_digit))
+    };
+    files.flatten().map(|file| file.path()).filter(is_ours).filter(|it| is_at_work(it)).count() > 0
+}
+
 /// Whether a guard holds this lock, or its command is still there. One that was killed has left the
 /// file, so this kills what that names, and then removes it.
-pub(crate) fn is_at_work(lock: &Path) -> bool {
+fn is_at_work(lock: &Path) -> bool {
     let Ok(file) = File::open(lock) else { return false };
     let kills = |trace| Tree::default().with(trace).signal(Signal::KILL);
     let is_busy = matches!(file.try_lock(), Err(TryLockError::WouldBlock))

@@ -19,7 +19,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Signal, WaitOptions, getpgrp, setpgid, wait};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::{FromGuard, ToGuard, Trace, Tree, receive, send};
+use super::{Afterwards, FromGuard, ToGuard, Trace, Tree, receive, send};
 use crate::claiming::Deadline;
 use crate::files::make_folder;
 use crate::machine;
@@ -64,7 +64,9 @@ pub fn serve() -> io::Result<()> {
     let trace = Trace { guard: machine::this_process(), command: None };
     while let Ok(Event::ToGuard(Some(order))) = events.recv() {
         // Any other was meant for the run before.
-        let ToGuard::Start { variables, deadline, shares_group, stays } = order else { continue };
+        let ToGuard::Start { variables, deadline, shares_group, afterwards } = order else {
+            continue;
+        };
         if parent_id() != parent || deadline.is_some_and(|it| it.term <= machine::uptime().elapsed)
         {
             send(&socket, &FromGuard::Ended(None));
@@ -89,7 +91,9 @@ pub fn serve() -> io::Result<()> {
         let reaped = sender.clone();
         std::thread::spawn(move || reap(pid, &reaped));
         let tree = Tree::of_command(pid, shares_group).map(Tree::below_this_process);
-        match tree.map_or(FromGuard::Ended(None), |tree| follow(tree, deadline, stays, &events)) {
+        match tree
+            .map_or(FromGuard::Ended(None), |tree| follow(tree, deadline, afterwards, &events))
+        {
             FromGuard::Idle => send(&socket, &FromGuard::Idle),
             last => {
                 send(&socket, &last);
@@ -104,7 +108,7 @@ pub fn serve() -> io::Result<()> {
 fn follow(
     mut tree: Tree,
     mut given: Option<Deadline>,
-    stays: bool,
+    afterwards: Afterwards,
     events: &Receiver<Event>,
 ) -> FromGuard {
     let (mut status, mut ordered) = (None, None::<Deadline>);
@@ -137,8 +141,11 @@ fn follow(
             Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(from_now)),
             Ok(Event::ToGuard(None)) => ordered = Some(Deadline { term: now, kill: now }),
             // What a command that succeeds leaves running, it means to. That must not pass for the next one's.
-            Ok(Event::Exited(0, is_last)) if !is_termed && !is_interrupted => {
-                let goes_on = stays && ADOPTS && is_last && ordered.is_none();
+            Ok(Event::Exited(0, is_last))
+                if !is_termed && !is_interrupted && afterwards != Afterwards::Sweeps =>
+            {
+                let goes_on =
+                    afterwards == Afterwards::Stays && ADOPTS && is_last && ordered.is_none();
                 return if goes_on { FromGuard::Idle } else { FromGuard::Ended(Some(0)) };
             }
             Ok(Event::Exited(raw, is_last)) => {
@@ -195,6 +202,7 @@ impl Lock {
     /// On a full disk the command should still run.
     fn take(path: PathBuf) -> Option<Self> {
         make_folder(path.parent()?).ok()?;
+        let path = path.with_extension(std::process::id().to_string());
         let file = File::create(&path).ok()?;
         file.lock_shared().ok().map(|()| Self { path, file })
     }

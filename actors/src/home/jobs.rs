@@ -4,10 +4,14 @@ use std::fs;
 use std::path::PathBuf;
 
 use creatura_board::Process;
+use tempfile::TempPath;
 
+use super::repairing::SCRUBBED;
 use super::{GUARDS, Home};
-use crate::{guard, machine};
+use crate::{Error, Result, files, guard, machine};
 
+const WORK: &str = "work";
+const LOGS: &str = "logs";
 const TASK_EXTENSION: &str = "json";
 
 impl Home {
@@ -19,6 +23,49 @@ impl Home {
     /// Where a `worker` keeps the task of the command that it runs.
     pub(crate) fn task_file(&self, worker: Process) -> PathBuf {
         self.guard_lock(worker).with_extension(TASK_EXTENSION)
+    }
+
+    /// Has whatever this process starts count as a worker's job, until that is dropped.
+    pub fn mark_worker(&self) -> Result<TempPath> {
+        let path = self.task_file(machine::this_process());
+        files::make_folder(&self.path.join(GUARDS))?;
+        fs::write(&path, "{}")
+            .and_then(|()| TempPath::try_from_path(&path))
+            .map_err(Error::at(&path))
+    }
+
+    /// Where workers keep their work trees and notes.
+    pub fn work_path(&self) -> PathBuf {
+        self.path.join(WORK)
+    }
+
+    /// Where they keep prompts, and what agents and checks have printed.
+    pub fn job_logs(&self) -> PathBuf {
+        self.work_path().join(LOGS)
+    }
+
+    /// Any job's output may repeat a text that is now redacted. `count` is how many entries are.
+    pub(super) fn scrub_job_logs(&self, count: &str) {
+        let mark = self.work_path().join(SCRUBBED);
+        if fs::read_to_string(&mark).is_ok_and(|it| it == count) {
+            return;
+        }
+        for folder in fs::read_dir(self.job_logs()).into_iter().flatten().flatten() {
+            let files = fs::read_dir(folder.path()).into_iter().flatten().flatten();
+            // A running job still needs its prompt, and removes that by itself.
+            let is_running = fs::File::open(folder.path()).is_ok_and(|it| it.try_lock().is_err());
+            let is_spent =
+                |path: &PathBuf| !is_running || path.extension().is_some_and(|it| it == "log");
+            if let Err(why) =
+                files.map(|it| it.path()).filter(is_spent).try_for_each(fs::remove_file)
+            {
+                return tracing::error!(
+                    "can't erase the logs in {}: {why}",
+                    folder.path().display()
+                );
+            }
+        }
+        _ = files::make_folder(&self.work_path()).map(|()| fs::write(mark, count));
     }
 
     /// Whether this process descends from a worker that has a task.
@@ -35,7 +82,8 @@ impl Home {
     pub(crate) fn lives(&self) -> impl Fn(Process) -> Option<bool> + Send + Sync + use<> {
         let home = self.clone();
         move |process| {
-            let lives = machine::lives(process)? || guard::is_at_work(&home.guard_lock(process));
+            let lives =
+                machine::lives(process)? || guard::is_any_at_work(&home.guard_lock(process));
             if !lives {
                 _ = fs::remove_file(home.task_file(process));
             }

@@ -11,7 +11,7 @@ use crate::{Error, Result, files, machine};
 
 const DAMAGED: &str = "damaged";
 /// In such a copy: how many entries were redacted when it was last scrubbed.
-const SCRUBBED: &str = "scrubbed";
+pub(super) const SCRUBBED: &str = "scrubbed";
 
 impl Home {
     /// Replaces the store with a new one that holds all that is sound in it. Returns where the
@@ -38,9 +38,10 @@ impl Home {
         Ok(kept)
     }
 
-    /// Erases what is redacted from those copies. After a failure, the next call tries again.
+    /// Erases what is redacted from those copies, and jobs' logs. After a failure, the next call tries again.
     pub(super) fn scrub(&self, board: &Board) {
         let Ok(count @ 1..) = board.redacted_count() else { return };
+        self.scrub_job_logs(&count.to_string());
         for copy in self.damaged_stores() {
             let (mark, count) = (copy.join(SCRUBBED), count.to_string());
             if fs::read_to_string(&mark).ok().as_ref() != Some(&count) {

@@ -4,6 +4,7 @@
 //! can add fields and kinds and still share a fleet with this one.
 
 pub(crate) mod articles;
+mod proof;
 pub(crate) mod settings;
 mod tasks;
 
@@ -12,6 +13,7 @@ use creatura_ledger::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::proof::{Assurance, CheckRun, CheckStatus, Proof};
 pub use self::tasks::{Comment, Edit, Imported};
 use crate::work::key::WorkId;
 use crate::{Paths, Repo, Work};
@@ -263,6 +265,9 @@ pub struct Head {
     /// Its last commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// What the checks showed of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Box<Proof>>,
 }
 
 impl Report {

@@ -1,4 +1,4 @@
-//! What a task has, one field at a time. Each label and each blocker is a field of its own, so those
+//! What a task has, one field at a time. Each label, blocker and check is a field of its own, so those
 //! merge as sets.
 
 use std::collections::BTreeMap;
@@ -15,6 +15,9 @@ pub const PRIORITY_DEFAULT: u8 = 2;
 pub const PRIORITY_MAX: u8 = 4;
 /// The failed attempts after which a task is set aside, unless it says otherwise.
 pub const ATTEMPTS_DEFAULT: u32 = 3;
+/// The checks of one task, and of one repository.
+pub const CHECKS_MAX: usize = 100;
+const CHECK_NAME_BYTES_MAX: usize = 64;
 /// A deferral that only an edit ends.
 pub const FOREVER: Timestamp = Timestamp::from_millis(u64::MAX);
 
@@ -60,6 +63,8 @@ pub enum Setting {
     FoundIn(Option<Work>),
     /// Whether it is no longer wanted.
     Cancelled(bool),
+    /// Whether its work must pass the check of this name in `creatura.toml`.
+    Check(String, bool),
 }
 
 /// Names a field. Of two settings with one slot, a task has one.
@@ -88,6 +93,7 @@ impl Setting {
             Self::Parent(_) => "parent",
             Self::FoundIn(_) => "found_in",
             Self::Cancelled(_) => "cancelled",
+            Self::Check(..) => "check",
         }
     }
 
@@ -95,6 +101,7 @@ impl Setting {
         let member = match self {
             Self::Label(label, _) => label_hash(label),
             Self::After(work, _) => work.id(),
+            Self::Check(name, _) => short_hash("creatura check", name),
             _ => [0; 16],
         };
         (self.field(), member)
@@ -116,7 +123,8 @@ impl Setting {
 
     /// Whether it is part of what a holder is asked to do.
     pub(crate) fn is_pinned(&self) -> bool {
-        matches!(self, Self::Title(_) | Self::Body(_) | Self::Acceptance(_) | Self::Paths(_))
+        use Setting::{Acceptance, Body, Check, Paths, Title};
+        matches!(self, Title(_) | Body(_) | Acceptance(_) | Paths(_) | Check(..))
     }
 
     /// What its field has when nothing has been said of it, if there is such a value.
@@ -139,6 +147,7 @@ impl Setting {
             Self::Parent(_) => Self::Parent(None),
             Self::FoundIn(_) => Self::FoundIn(None),
             Self::Cancelled(_) => Self::Cancelled(false),
+            Self::Check(name, _) => Self::Check(name.clone(), false),
         })
     }
 
@@ -168,6 +177,12 @@ impl Setting {
             _ => None,
         }
     }
+}
+
+/// Whether a check can be called so: up to 64 of ASCII letters, digits, `-`, `_`, `.` and `:`.
+pub fn is_check_name(name: &str) -> bool {
+    (1..=CHECK_NAME_BYTES_MAX).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
 }
 
 pub(crate) fn label_hash(label: &str) -> [u8; 16] {
@@ -234,6 +249,7 @@ pub struct Fields {
     pub parent: Option<Work>,
     pub found_in: Option<Work>,
     pub cancelled: bool,
+    pub checks: Vec<String>,
 }
 
 impl Fields {
@@ -262,12 +278,14 @@ impl Fields {
                 Setting::Parent(work) => it.parent = work,
                 Setting::FoundIn(work) => it.found_in = work,
                 Setting::Cancelled(is) => it.cancelled = is,
+                Setting::Check(name, has) => it.checks.extend(has.then_some(name)),
             }
         }
         if it.offered == Timestamp::default() {
             it.offered = it.added.unwrap_or_default();
         }
         it.labels.sort();
+        it.checks.sort();
         it.after.sort_by(|a, b| (a.key.as_str(), &a.repo).cmp(&(b.key.as_str(), &b.repo)));
         it
     }

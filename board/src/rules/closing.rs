@@ -26,6 +26,8 @@ pub enum Closing {
     Leave(String),
     /// The same, for a holder that has died.
     Abandon(String),
+    /// The same, and its task waits for a person. That is no failed attempt.
+    Review(String),
 }
 
 /// Why a holder must stop, though its claim has not ended.
@@ -74,7 +76,8 @@ impl Board {
         lost: Option<&Denial>,
     ) -> Result<()> {
         let [said, stop] = [false, true].map(|is_stop| self.intent(own.name(), is_stop));
-        let (said, stop) = (said?, stop?);
+        // One who has looked at the facts has weighed what the command said.
+        let (said, stop) = (said?.filter(|_| head.proof.is_none()), stop?);
         // A command that spoke from another work tree than it was started in has worked there.
         let theirs = said
             .as_ref()
@@ -91,6 +94,10 @@ impl Board {
             (_, Some(Denial::Lost(winner))) => return self.stage_yield(writer, own, Some(winner)),
             (Closing::Leave(why), _) => return self.abandon(writer, own, &why, true, on.head),
             (Closing::Abandon(why), _) => return self.abandon(writer, own, &why, false, on.head),
+            (Closing::Review(why), _) => {
+                let review = self.record_for(&own.work)?.and_then(|record| record.offer());
+                ("handoff", Report { reason: Some(why), review, clean: true, ..on })
+            }
             (Closing::Handoff(how) | Closing::Release(how), _) => {
                 let said = stop.or(said.filter(|said| said.wish == EndKind::Handoff));
                 let review = said.as_ref().and_then(|it| it.report.review);
@@ -108,7 +115,7 @@ impl Board {
         self.stage_payload(writer, kind, &report).map(drop)
     }
 
-    fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<Intent>> {
+    pub(crate) fn intent(&self, claim: ClaimRef, is_stop: bool) -> Result<Option<Intent>> {
         let known = self.tables.get::<Order>(&intent_key(claim, is_stop))?;
         Ok(match known.map(|order| self.payload(order.place)).transpose()? {
             Some(Payload::Intent(it)) => Some(it),

@@ -16,8 +16,8 @@ use crate::index::tables::{self, Table};
 use crate::rules::lease::stall_limit;
 use crate::work::key::WorkId;
 use crate::{
-    ASKING_TIME_MAX, Board, Certainty, ClaimRef, Head, LINGER_TIME_MAX, Paths, Payload, Recall,
-    Report, Rival, Work,
+    ASKING_TIME_MAX, Assurance, Board, Certainty, ClaimRef, Head, Intent, LINGER_TIME_MAX, Paths,
+    Payload, Recall, Report, Rival, Work,
 };
 
 /// How a claim stands.
@@ -75,6 +75,8 @@ pub struct ClaimView {
     pub is_offline: bool,
     /// Why its holder must stop.
     pub recall: Option<Recall>,
+    /// What the command under it has last asked for, while that runs.
+    pub intent: Option<Box<Intent>>,
     /// The holder's last step.
     pub step: Option<String>,
     /// Whether another took it over once it was open.
@@ -85,8 +87,9 @@ pub struct ClaimView {
     pub closing: Option<String>,
     /// Where its holder's work tree stood then.
     pub head: Head,
+    /// How many times its writer knew the key to have been done.
+    pub cycle: u64,
     pub(crate) edits: Vec<Place>,
-    pub(crate) cycle: u64,
     pub(crate) witness: Option<VesselId>,
 }
 
@@ -100,6 +103,12 @@ impl ClaimView {
     /// What names the claim.
     pub fn name(&self) -> ClaimRef {
         ClaimRef::new(&self.work, self.holder.cell, self.claim.place.id)
+    }
+
+    /// How sure it is that its work is finished, if it says that it is.
+    pub fn assurance(&self) -> Option<Assurance> {
+        let found = self.head.proof.as_ref().and_then(|proof| proof.assurance);
+        found.or((self.state == ClaimState::Done).then_some(Assurance::Claimed))
     }
 
     /// The node without which it is not to be confirmed.
@@ -361,6 +370,7 @@ impl Board {
             _ => limits.into_iter().flatten().fold(heard.after(lease), Timestamp::min),
         };
         let (closing, head) = words(end.map(|(_, order)| order))?;
+        let intent = (claim.guarded && end.is_none()).then(|| self.intent(name, false));
         let goal = match claim.goal {
             None if claim.offer.is_some() => self.title_in(&claim.edits)?,
             goal => goal,
@@ -380,6 +390,7 @@ impl Board {
             is_guarded: claim.guarded,
             is_offline: claim.offline || claim.certainty == Certainty::Unconfirmed,
             recall,
+            intent: intent.transpose()?.flatten().map(Box::new),
             session: claim.session,
             goal,
             paths: claim.paths,

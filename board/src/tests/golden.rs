@@ -138,7 +138,7 @@ fn write_tasks(laptop: &mut Machine) {
     let set = texts.into_iter().chain(values).chain(links).collect();
     let task = laptop.change(Change::Add(key("part"), set), 6).unwrap();
     laptop.win(taking(&task), 6);
-    let head = Head { branch: Some("b".into()), commit: Some("c".into()) };
+    let head = Head { branch: Some("b".into()), commit: Some("c".into()), proof: None };
     laptop.act(Act::Handoff { work: key("part"), reason: None, review: true, head }, 6).unwrap();
     let incoming = Incoming {
         set: vec![After(key("epic"), true), Aside("why".into()), Cancelled(true)],

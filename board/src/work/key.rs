@@ -39,7 +39,7 @@ impl WorkKey {
     }
 
     /// The hash of its compatibility caseless form (Unicode 3.13, D146).
-    pub(crate) fn hash(&self) -> [u8; 16] {
+    pub fn hash(&self) -> [u8; 16] {
         short_hash("creatura work key", fold(&self.0))
     }
 

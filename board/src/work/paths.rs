@@ -93,7 +93,7 @@ impl Glob {
     }
 
     /// Whether some path would match both.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         Comparer::new().overlap(&self.parts, &other.parts)
     }
 

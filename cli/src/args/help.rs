@@ -11,10 +11,10 @@ use super::Cli;
 type Groups = [(&'static str, &'static str)];
 
 const TOP: &Groups = &[
-    ("Share work", "task cell"),
+    ("Share work", "task work init cell"),
     ("Run this machine", "up down status page doctor witnesses service"),
     ("Run agents", "agent crew mcp host"),
-    ("See it proved", "bench bestiarium convoy chaos"),
+    ("See it proved", "demo bench bestiarium convoy chaos"),
     ("Set up a shell", "completions"),
 ];
 
@@ -32,6 +32,7 @@ const CELL: &Groups = &[
 const TASK: &Groups = &[
     ("File work", "add edit comment cancel reopen"),
     ("Do it", "next close wait"),
+    ("Review it", "diff land reject logs"),
     ("See it", "ready list show log graph"),
     ("Say what counts", "accept allow"),
     ("Move it", "import export"),

@@ -13,14 +13,15 @@ mod task;
 mod tools;
 mod trust;
 mod work;
+mod worker;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
 
 use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use creatura_front::editing::duration;
 use creatura_ledger::Name;
 use creatura_mesh::p2p::Address;
 
@@ -40,8 +41,7 @@ pub(crate) use self::trust::{
     Witnesses,
 };
 pub(crate) use self::work::{ClaimTerms, KeyAndReason, OfferArgs, TakeArgs, WorkCommand};
-
-const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+pub(crate) use self::worker::{AgentName, WorkerAction, WorkerArgs};
 
 /// A signed work ledger that tells agents on many machines who is working on what.
 #[derive(Parser)]
@@ -50,9 +50,11 @@ const DURATION_MAX: Duration = Duration::from_secs(366 * 24 * 60 * 60);
     version,
     after_help = "\
 Examples:
+  creatura demo                         see it all work, with no model or account
   creatura up --detach                  start this machine's node
   creatura task add \"Fix the login\"     add to the shared backlog
-  creatura task next                    take the best task that is ready
+  creatura init                         write this repository's checks
+  creatura work --agent codex --land    have an agent do the tasks, each checked before it lands
   creatura cell claim issue-42          take a piece of work
   creatura cell run deploy -- ./deploy  run a command, if no other machine is at it
   creatura cell board                   see who holds what
@@ -107,13 +109,14 @@ Examples:
   creatura witnesses set desk server nas
   creatura witnesses auto")]
     Witnesses(Witnesses),
-    /// Have the system keep this machine's node running
+    /// Have the system keep this machine's node running, or a worker
     #[command(after_help = "\
 It makes a systemd user unit on Linux and a launchd agent on macOS. The node starts with the \
 addresses that `up` last had.
 
 Examples:
   creatura service install
+  creatura service install --work
   creatura service install --print")]
     Service(Service),
     /// Keep a backlog that every machine and agent shares
@@ -128,6 +131,16 @@ Examples:
   creatura task next
   creatura task close dates --evidence \"PR 57\"")]
     Task(Box<TaskArgs>),
+    /// Have an agent do this repository's tasks, and check each before it counts as done
+    #[command(after_help = "\
+Each task gets a git work tree. Its checks come from creatura.toml on the base branch, which `creatura init` writes. \
+Work that passes waits for `task land`, unless you give --land or --pr. A change to a test or to the checks always waits.
+
+Examples:
+  creatura work --agent claude-code --jobs 3 --land
+  creatura work --agent codex --pr --detach
+  creatura work --until-empty -- ./my-agent.sh")]
+    Work(Box<WorkerArgs>),
     /// Join a fleet, claim work and read the ledger
     #[command(after_help = "\
 Examples:
@@ -158,6 +171,14 @@ Each line on standard input gets one line in answer:
 }
 
 impl Command {
+    /// Whether it sets up its logging by itself.
+    pub(crate) fn has_own_log(&self) -> bool {
+        match self {
+            Self::Work(args) => args.detached || args.log,
+            other => matches!(other, Self::Up(_) | Self::Crew(CrewCommand::Up(_))),
+        }
+    }
+
     /// Whether an agent tool calls it, which would take any exit code but 0 as an order.
     pub(crate) fn is_hook(&self) -> bool {
         let Self::Cell(Cell { command: CellCommand::Hooks(hook), .. }) = self else { return false };
@@ -169,6 +190,18 @@ impl Command {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Standalone {
+    /// Write a creatura.toml with this repository's checks: Cargo, npm, pytest, Go or Make
+    Init {
+        /// Replace one that is there
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Watch three machines drain a backlog while agents lie and die; it needs only git
+    Demo {
+        /// Leave its temporary folder
+        #[arg(long)]
+        keep: bool,
+    },
     /// The designs, extensions, seats, controls and worlds, by name
     Bestiarium,
     /// Try agents in small worlds whose tools lie
@@ -231,6 +264,9 @@ pub(crate) struct Service {
     /// Have it run the crew too, as that was last started
     #[arg(long)]
     pub(crate) crew: bool,
+    /// Mean this clone's worker, as `creatura work` was last started in it, and not the node
+    #[arg(long, conflicts_with = "crew")]
+    pub(crate) work: bool,
     /// Only show what would be done
     #[arg(long)]
     pub(crate) print: bool,
@@ -293,11 +329,4 @@ pub(crate) fn page_or_off(text: &str) -> Result<String, &'static str> {
         None if text == OFF => Ok(OFF.to_owned()),
         None => Err("expected a port, 127.0.0.1:PORT or `off`"),
     }
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    // To humantime, `5M` is five months.
-    let span = humantime::parse_duration(&text.to_lowercase()).ok();
-    span.filter(|span| (Duration::from_millis(1)..=DURATION_MAX).contains(span))
-        .ok_or_else(|| "expected a time from 1ms to 366d, such as 90s, 15m or 4h".to_owned())
 }

@@ -58,6 +58,9 @@ Examples:
         /// Take this label off
         #[arg(long, value_name = "LABEL", value_delimiter = ',', alias = "remove-label")]
         not_label: Vec<String>,
+        /// It need no longer pass this check
+        #[arg(long, value_name = "NAME", value_delimiter = ',')]
+        not_check: Vec<String>,
         /// Wait no longer for this task
         #[arg(long, value_name = "KEY", alias = "remove-after")]
         not_after: Vec<WorkKey>,
@@ -91,6 +94,7 @@ Examples:
     Next(TakeArgs),
     /// Mark tasks done; exit 3 if another holds one
     #[command(after_help = "\
+If the repository has checks, they must pass on all that is in your work tree. \
 One that you don't hold is claimed first, which needs a majority of witnesses.
 
 Example:
@@ -105,6 +109,47 @@ Example:
         /// With no majority in reach, close it all the same; another may be at it
         #[arg(long)]
         offline: bool,
+        /// Don't run the repository's checks; the task is then only claimed
+        #[arg(long)]
+        unchecked: bool,
+    },
+    /// What an attempt has changed
+    Diff {
+        /// The task
+        key: WorkKey,
+        /// Only the files, and how much of each
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Land work that waits for review: rebase it, check that, and push
+    Land {
+        /// The task
+        key: WorkKey,
+        /// Only if its work is still this commit, which `task diff` gives
+        #[arg(long, value_name = "COMMIT")]
+        seen: Option<String>,
+        /// Don't run the checks; the task is then only claimed
+        #[arg(long)]
+        unchecked: bool,
+    },
+    /// Send work that waits for review back to the workers
+    Reject {
+        /// The task
+        key: WorkKey,
+        /// What is wrong; the next agent is told
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: String,
+    },
+    /// What a task's agent and checks printed, on the machine that ran them
+    Logs {
+        /// The task
+        key: WorkKey,
+        /// Which of this machine's attempts [default: the last]
+        #[arg(long, value_name = "N")]
+        attempt: Option<u64>,
+        /// Go on until its job has ended
+        #[arg(long, short)]
+        follow: bool,
     },
     /// Wait until tasks are done; exit 3 if one, or what it waits for, is cancelled or set aside
     Wait {
@@ -223,6 +268,9 @@ pub(crate) struct TaskFields {
     /// Give it this label
     #[arg(long, short, value_name = "LABEL", value_delimiter = ',')]
     label: Vec<String>,
+    /// Its work must pass this check of creatura.toml too; if that fails on the base, it is proven
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    check: Vec<String>,
     /// Its holder reserves these files or folders; quote a glob
     #[arg(long, value_name = "GLOB")]
     path: Vec<String>,
@@ -316,6 +364,7 @@ impl TaskFields {
             acceptance: self.acceptance,
             priority: self.priority,
             labels: self.label,
+            checks: self.check,
             paths: Some(self.path).filter(|it| !it.is_empty()),
             after: self.after,
             parent: self.parent,

@@ -9,12 +9,15 @@ use creatura_actors::Home;
 use creatura_front::Outcome;
 use creatura_front::output::Output;
 
-/// Starts this command with `--detached`, and returns once it serves.
-pub(super) fn start(home: &Home, what: &str) -> Result<()> {
+/// Starts this command with `--detached`, and gives its id once it serves.
+pub(super) fn start(home: &Home, what: &str) -> Result<u32> {
     // Or it would keep its caller's locks and pipes for as long as it runs.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut command = Command::new(creatura_front::this_program()?);
-    command.args(std::env::args_os().skip(1)).arg("--detached");
+    let mut words = Vec::from_iter(std::env::args_os().skip(1));
+    words
+        .insert(words.iter().position(|it| it == "--").unwrap_or(words.len()), "--detached".into());
+    command.args(words);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().with_context(|| format!("can't start the {what}"))?;
     let mut answer = String::new();
@@ -26,7 +29,7 @@ pub(super) fn start(home: &Home, what: &str) -> Result<()> {
     };
     home.waiting_for(slow, || reader.read_line(&mut answer))?;
     if answer == "\n" {
-        return Ok(());
+        return Ok(pid);
     }
     let ended = child.wait()?;
     if answer.is_empty() {

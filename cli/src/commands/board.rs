@@ -8,13 +8,15 @@ use creatura_actors::machine::now;
 use creatura_board::session::ClaimKind;
 use creatura_board::{BoardRow, Certainty, ClaimState, ClaimView};
 use creatura_front::answers::RowAnswer;
-use creatura_front::output::tables_by_repo;
+use creatura_front::output::{clip, tables_by_repo};
 use creatura_front::{Context, Outcome, words};
 use pollster::FutureExt;
 use serde_json::json;
 
 use super::follow::Follower;
 use super::task::summary::Backlog;
+
+const NOTE_CHARS_MAX: usize = 160;
 
 pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome> {
     let (mut follower, mut shown) = (Follower::new(), None);
@@ -44,6 +46,11 @@ pub(crate) fn board(cx: &mut Context, all: bool, watch: bool) -> Result<Outcome>
 fn text(cx: &Context, rows: &[BoardRow], all: bool, backlog: &Backlog) -> Vec<String> {
     let (others, tasks) =
         (if all { "" } else { " (--all shows finished work)" }, backlog.lines(cx));
+    let is_work =
+        |row: &BoardRow| !matches!(row.standing.kind(), ClaimKind::Worker | ClaimKind::Landing);
+    let (rows, own): (Vec<_>, Vec<_>) = rows.iter().cloned().partition(is_work);
+    let (workers, rows) = (workers(&own), &rows[..]);
+    let tasks = [workers, tasks].concat();
     let mut text = match rows {
         [] if tasks.is_empty() => vec![format!(
             "Nobody holds anything{others}. Claim work with: {}",
@@ -54,6 +61,26 @@ fn text(cx: &Context, rows: &[BoardRow], all: bool, backlog: &Backlog) -> Vec<St
     };
     text.extend((!tasks.is_empty()).then(String::new).into_iter().chain(tasks));
     text
+}
+
+/// The workers that are running, and who is landing.
+fn workers(rows: &[BoardRow]) -> Vec<String> {
+    let live = Vec::from_iter(rows.iter().map(|row| &row.standing).filter(|it| it.ended.is_none()));
+    let said = |it: &&ClaimView| {
+        let silence = (it.state == ClaimState::Open)
+            .then(|| format!("silent, last heard {}", words::heard(it)));
+        let notes =
+            Vec::from_iter(it.goal.clone().into_iter().chain(it.step.clone()).chain(silence))
+                .join("; ");
+        let place = it.work.repo.as_ref().map(|repo| format!(" in {repo}")).unwrap_or_default();
+        format!("  {}{place}: {}", words::tasks::author(&it.holder), clip(&notes, NOTE_CHARS_MAX))
+    };
+    let count = live.iter().filter(|it| it.kind() == ClaimKind::Worker).count();
+    (!live.is_empty())
+        .then(|| format!("Workers ({count}):"))
+        .into_iter()
+        .chain(live.iter().map(said))
+        .collect()
 }
 
 fn lines(rows: &[BoardRow]) -> Vec<String> {
@@ -67,6 +94,7 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
     for claim in claims().filter(is_folded).filter(|claim| claim.state == ClaimState::Held) {
         files.entry(place(claim)).or_default().push(words::file(claim));
     }
+    let is_task = |it: &ClaimView| it.offer.is_some() || it.head.proof.is_some();
     let cells = |claim: &ClaimView| {
         let files = files.get(&place(claim)).filter(|_| claim.kind() == ClaimKind::Session);
         let latest = claim.closing.as_ref().or(claim.step.as_ref());
@@ -76,7 +104,8 @@ fn lines(rows: &[BoardRow]) -> Vec<String> {
         let doubt = claim.certainty != Certainty::Confirmed && claim.ended.is_none();
         [
             claim.work.key.to_string(),
-            words::label(claim.state) + if doubt { ", unconfirmed" } else { "" },
+            words::tasks::assured(claim.state, claim.assurance().filter(|_| is_task(claim)))
+                + if doubt { ", unconfirmed" } else { "" },
             words::short_holder(claim),
             words::span(claim.ended.unwrap_or_else(now).since(claim.claim.time)),
             claim.ended.map_or_else(|| words::heard(claim), words::ago),

@@ -110,7 +110,10 @@ fn outcome(attempt: &Attempt, took: Duration) -> String {
     match attempt.ending.closing() {
         _ if attempt.loss().is_some() => format!("Lost {key} after {took}."),
         Closing::Release(_) => format!("Finished {key} in {took}."),
-        Closing::Handoff(why) | Closing::Leave(why) | Closing::Abandon(why) => {
+        Closing::Handoff(why)
+        | Closing::Leave(why)
+        | Closing::Abandon(why)
+        | Closing::Review(why) => {
             format!("Gave {key} back after {took}: {why}.")
         }
     }

@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::harness::*;
 
 /// Has systemd check a unit, and find nothing to say of it.
-fn verify_unit(folder: &Vessel, text: &str) {
+pub(crate) fn verify_unit(folder: &Vessel, text: &str) {
     let path = folder.file("checked.service");
     fs::write(&path, text).unwrap();
     match Command::new("systemd-analyze").args(["verify", "--man=no", &path]).output() {

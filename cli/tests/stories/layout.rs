@@ -55,6 +55,7 @@ fn no_crate_depends_on_what_it_must_not_know() {
         ("agent", "ledger mesh".into()),
         ("actors", "clap comfy-table sse-stream rmcp crew front hosts".into()),
         ("crew", "clap front hosts".into()),
+        ("work", "clap crew hosts".into()),
         ("hosts", "crew".into()),
     ] {
         let reached = reached(&crates, name);

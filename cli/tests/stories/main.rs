@@ -45,3 +45,4 @@ mod waiting;
 mod witnesses;
 mod wording;
 mod work;
+mod workers;

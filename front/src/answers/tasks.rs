@@ -1,6 +1,7 @@
 //! Tasks, and the same as offers.
 
 use creatura_actors::client::Grant;
+use creatura_board::payload::Assurance;
 use creatura_board::tasks::{
     Event, Hindrance, Kin, PROPOSAL_DIGITS, Proposal, Remark, Task, TaskCounts, TaskDetail,
     TaskState,
@@ -21,11 +22,13 @@ pub struct TaskAnswer<'a> {
     repo: &'a Option<Repo>,
     title: &'a str,
     state: TaskState,
+    assurance: Option<Assurance>,
     why: Vec<String>,
     priority: u8,
     labels: &'a [String],
     body: &'a str,
     acceptance: &'a str,
+    checks: &'a [String],
     paths: &'a [Glob],
     after: Vec<&'a WorkKey>,
     parent: Option<&'a WorkKey>,
@@ -52,11 +55,13 @@ impl<'a> From<&'a Task> for TaskAnswer<'a> {
             repo: &task.work.repo,
             title: task.title(),
             state: task.state,
+            assurance: task.assurance(),
             why: words::tasks::why(task),
             priority: fields.priority,
             labels: &fields.labels,
             body: &fields.body,
             acceptance: &fields.acceptance,
+            checks: &fields.checks,
             paths: fields.paths.as_ref().map_or(&[], |paths| &paths.globs),
             after: fields.after.iter().map(key).collect(),
             parent: fields.parent.as_ref().map(key),

@@ -2,6 +2,7 @@
 
 use creatura_actors::api::Wanted;
 use creatura_actors::client::Grant;
+use creatura_board::payload::{Assurance, CheckRun};
 use creatura_board::session::ClaimKind;
 use creatura_board::work::Glob;
 use creatura_board::{BoardRow, Certainty, ClaimState, ClaimView, Denial, Repo, Work, WorkKey};
@@ -56,6 +57,9 @@ pub struct ClaimAnswer<'a> {
     reason: Option<&'a String>,
     branch: &'a Option<String>,
     commit: &'a Option<String>,
+    assurance: Option<Assurance>,
+    base: Option<&'a String>,
+    checks: &'a [CheckRun],
 }
 
 impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
@@ -85,6 +89,9 @@ impl<'a> From<&'a ClaimView> for ClaimAnswer<'a> {
             reason: claim.closing.as_ref().filter(|_| claim.state == ClaimState::HandedOff),
             branch: &claim.head.branch,
             commit: &claim.head.commit,
+            assurance: claim.assurance(),
+            base: claim.head.proof.as_ref().and_then(|proof| proof.base.as_ref()),
+            checks: claim.head.proof.as_ref().map_or(&[], |proof| &proof.checks),
         }
     }
 }

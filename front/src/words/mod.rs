@@ -252,7 +252,10 @@ pub fn entry(line: &Line) -> String {
             let delivered = if report.delivered { " (delivered)" } else { "" };
             let head = tasks::head(&report.head).map(|it| format!(" ({it})")).unwrap_or_default();
             let review = if report.review.is_some() { ", for review" } else { "" };
-            with(format!("{}{delivered}{head}{review}", report.work.key), report.words())
+            let assurance = report.head.proof.as_ref().and_then(|proof| proof.assurance);
+            let found = assurance.map(label).into_iter().chain(tasks::checks(&report.head));
+            let found = String::from_iter(found.map(|it| format!(", {it}")));
+            with(format!("{}{delivered}{head}{review}{found}", report.work.key), report.words())
         }
         Payload::Intent(intent) => with(
             format!("{} {}", label(intent.wish), intent.report.work.key),

@@ -1,7 +1,7 @@
 //! Tasks, put as a person would say them.
 
 use creatura_actors::machine::now;
-use creatura_board::payload::Edit;
+use creatura_board::payload::{Assurance, CheckRun, CheckStatus, Edit};
 use creatura_board::tasks::{Event, FOREVER, Hindrance, Remark, Setting, Task, TaskState, circle};
 use creatura_board::{Head, Payload, Work, WorkKey};
 use creatura_ledger::{Author, Timestamp};
@@ -34,6 +34,26 @@ pub fn commenter(remark: &Remark) -> String {
 pub fn head(head: &Head) -> Option<String> {
     let commit = head.commit.as_ref().map(|commit| format!("{commit:.12}"));
     Some(Vec::from_iter(head.branch.iter().cloned().chain(commit)).join(" at "))
+        .filter(|it| !it.is_empty())
+}
+
+/// `done, checked`: a state, with how sure it is that the work is finished.
+pub fn assured(state: impl serde::Serialize, assurance: Option<Assurance>) -> String {
+    label(state) + &assurance.map(|it| format!(", {}", label(it))).unwrap_or_default()
+}
+
+/// `test passed in 12 s, lint failed in 3 s`, if any check ran.
+pub fn checks(head: &Head) -> Option<String> {
+    let said = |run: &CheckRun| {
+        let status = match run.status {
+            CheckStatus::Passed => "passed",
+            CheckStatus::Flaky => "is flaky, and passed",
+            CheckStatus::TimedOut => "timed out",
+            CheckStatus::Failed => "failed",
+        };
+        format!("{} {status} in {}", run.name, span(std::time::Duration::from_millis(run.ms)))
+    };
+    Some(Vec::from_iter(head.proof.as_ref()?.checks.iter().map(said)).join(", "))
         .filter(|it| !it.is_empty())
 }
 
@@ -89,7 +109,13 @@ pub fn stands(task: &Task) -> String {
     let (key, why) = (&task.work.key, why(task).join("; it "));
     match (task.state, &task.claim) {
         (TaskState::Held, Some(claim)) => super::stands(claim),
-        (TaskState::Done, Some(claim)) => format!("{key} is done (released by {})", holder(claim)),
+        (TaskState::Done, Some(claim)) => {
+            format!(
+                "{key} is {} (released by {})",
+                assured(task.state, task.assurance()),
+                holder(claim)
+            )
+        }
         (TaskState::Proposed | TaskState::Deferred, _) => format!("{key} {why}"),
         (it, _) if why.is_empty() => format!("{key} is {}", state(it)),
         (it, _) => format!("{key} is {}: it {why}", state(it)),
@@ -139,6 +165,8 @@ pub fn settings(set: &[Setting], chars_max: usize) -> Vec<String> {
             Setting::Priority(it) => format!("priority: {it}"),
             Setting::Label(it, true) => format!("label: {it}"),
             Setting::Label(it, false) => format!("no label {it}"),
+            Setting::Check(it, true) => format!("check: {it}"),
+            Setting::Check(it, false) => format!("no check {it}"),
             Setting::Paths(it) => value("paths", it.as_ref().map(paths)),
             Setting::To(it) => {
                 it.map_or("for any machine".to_owned(), |it| format!("for machine {}", it.short()))

@@ -4,11 +4,11 @@ use creatura_board::ClaimView;
 use creatura_board::session::ClaimKind;
 use creatura_board::tasks::Task;
 use creatura_front::output::{clean, clip};
+use creatura_front::quote;
 use creatura_front::{Context, words};
 use serde_json::{Value, json};
 
 use super::Answer;
-use crate::quote;
 use crate::session::{News, Reserved};
 
 /// Each tool takes about 10,000 characters. For Hermes, both texts go to the model.

@@ -11,12 +11,12 @@ use anyhow::{Result, anyhow, ensure};
 use creatura_actors::scope::Scope;
 use creatura_actors::{Home, machine};
 use creatura_front::output::{clean, clip, note};
+use creatura_front::quote;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Name;
 use serde_json::{Value, json};
 
 use self::event::{Event, Kind};
-use crate::quote;
 use crate::session::{
     Arrival, Attendee, Kinship, Session, Sessions, calling_agent, is_shared_daemon,
 };

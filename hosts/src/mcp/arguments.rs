@@ -149,6 +149,9 @@ pub(super) struct NewTask {
     pub(super) priority: Option<u8>,
     #[serde(default)]
     pub(super) labels: Vec<String>,
+    /// The names of checks in creatura.toml that its work must pass, such as one that fails today.
+    #[serde(default)]
+    pub(super) checks: Vec<String>,
     /// Files, folders or globs that its holder reserves.
     pub(super) paths: Option<Vec<String>>,
     /// The keys of tasks that must be done first.
@@ -170,7 +173,7 @@ pub(super) struct UpdateTask {
     pub(super) key: Key,
     /// A remark, which its holder hears of. With `close`, what shows that it is done.
     pub(super) comment: Option<String>,
-    /// `close` marks it done, `cancel` drops it, and `reopen` gives it a fresh start.
+    /// `close` marks it done if the repository's checks pass, `cancel` drops it, and `reopen` gives it a fresh start.
     pub(super) action: Option<Action>,
     pub(super) title: Option<String>,
     pub(super) body: Option<String>,

@@ -4,14 +4,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use anyhow::{Result, bail};
-use creatura_actors::api::{Attend, Terms};
+use anyhow::{Context as _, Result};
+use creatura_actors::api::{Attend, ReadTask, Terms};
 use creatura_actors::client::{ClaimRequest, HeldClaim};
 use creatura_actors::scope::Scope;
 use creatura_actors::{block_on, machine};
 use creatura_board::session::{Extent, SessionQuery, SessionReport};
 use creatura_board::tasks::Wish;
 use creatura_board::{Act, Bid, Certainty, Closing, Head, Process, WorkKey};
+use creatura_front::quote;
 use creatura_front::{Context, Outcome, claiming, words};
 use creatura_ledger::Name;
 use pollster::FutureExt;
@@ -26,7 +27,6 @@ use super::arguments::{
     AddTasks, Claim, Handoff, Key, ListTasks, Progress, Release, ShowTask, Take, UpdateTask, Warn,
 };
 use super::tasks::{self, ROWS_MAX};
-use crate::quote;
 use crate::session::{Arrival, Sessions};
 use crate::tool::AgentTool;
 
@@ -156,18 +156,27 @@ impl Server {
         request: Request,
     ) -> CallToolResult {
         let Release { key, done, evidence } = args;
-        let act = move |scope: &Scope| {
+        self.answer(request.into(), move |cx, scope, _| {
             let work = scope.work(key.parse()?)?;
-            Ok(match done {
-                Some(true) => Act::release(work, evidence),
-                Some(false) => Act::handoff(work, evidence),
-                None => bail!(
-                    "nothing was changed, since `done` is missing: set it true if the task is \
-                     finished, or false to give it back unfinished"
-                ),
-            })
-        };
-        self.say(request, act).await
+            let done = done.context(
+                "nothing was changed, since `done` is missing: set it true if the task is \
+                 finished, or false to give it back unfinished",
+            )?;
+            let task = done.then(|| cx.call(ReadTask::new(work.clone(), 0))).transpose()?.flatten();
+            let head = match task.map(|it| tasks::checked(cx, scope, &it.task)).transpose()? {
+                Some(Err(refusal)) => return Ok(refusal),
+                head => head.and_then(Result::ok).flatten().unwrap_or_default(),
+            };
+            say(
+                cx,
+                if done {
+                    Act::Release { work, evidence, head }
+                } else {
+                    Act::handoff(work, evidence)
+                },
+            )
+        })
+        .await
     }
 
     /// Give a task back unfinished, for another agent to claim.
@@ -304,13 +313,14 @@ impl Server {
         request: Request,
         act: impl FnOnce(&Scope) -> Result<Act> + Send + 'static,
     ) -> CallToolResult {
-        self.answer(request.into(), |cx, scope, _| {
-            let said = cx.client.say(act(scope)?).block_on()?;
-            let Some(denial) = said.denial else { return Ok(json!({ "entry": said.entry })) };
-            Ok(json!({ "error": claiming::explain_word(cx, &denial) }))
-        })
-        .await
+        self.answer(request.into(), |cx, scope, _| say(cx, act(scope)?)).await
     }
+}
+
+fn say(cx: &Context, act: Act) -> Result<Value> {
+    let said = cx.client.say(act).block_on()?;
+    let Some(denial) = said.denial else { return Ok(json!({ "entry": said.entry })) };
+    Ok(json!({ "error": claiming::explain_word(cx, &denial) }))
 }
 
 impl Caller {

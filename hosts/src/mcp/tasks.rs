@@ -4,15 +4,16 @@ use anyhow::{Result, ensure};
 use creatura_actors::api::{CountTasks, ReadCircles, ReadHistory, ReadTasks};
 use creatura_actors::machine;
 use creatura_actors::scope::Scope;
-use creatura_board::tasks::{Change, Changed, Setting, TaskQuery, TaskState};
-use creatura_board::{Work, WorkKey};
+use creatura_board::tasks::{Change, Changed, Setting, Task, TaskQuery, TaskState};
+use creatura_board::{Head, Work, WorkKey};
 use creatura_front::editing::{Wishes, read_task};
+use creatura_front::quote;
 use creatura_front::{Context, claiming, words};
+use creatura_work::closing::{Verdict, examine};
 use pollster::FutureExt;
 use serde_json::{Value, json};
 
 use super::arguments::{Action, AddTasks, Key, ListTasks, NewTask, ShowTask, UpdateTask};
-use crate::quote;
 
 /// Of each kind, in one answer.
 pub(super) const ROWS_MAX: usize = 100;
@@ -68,6 +69,7 @@ pub(super) fn add(cx: &Context, scope: &Scope, args: AddTasks) -> Result<Value> 
             acceptance,
             priority,
             labels,
+            checks,
             paths,
             after,
             parent,
@@ -86,6 +88,7 @@ pub(super) fn add(cx: &Context, scope: &Scope, args: AddTasks) -> Result<Value> 
             acceptance,
             priority,
             labels,
+            checks,
             paths,
             after,
             parent,
@@ -143,8 +146,12 @@ pub(super) fn update(cx: &Context, scope: &Scope, args: UpdateTask) -> Result<Va
     let changed = change(cx, changes)?;
     let mut task = changed[0].task.clone();
     if closes && task.state != TaskState::Done {
+        let head = match checked(cx, scope, &task)? {
+            Ok(head) => head,
+            Err(refusal) => return Ok(refusal),
+        };
         if let Some(denial) =
-            cx.client.close_task(task.work.clone(), comment, false).block_on()?.denial
+            cx.client.close_task(task.work.clone(), comment, head, false).block_on()?.denial
         {
             return Ok(
                 json!({ "error": format!("it was not closed: {}", words::denial(&denial)) }),
@@ -155,6 +162,22 @@ pub(super) fn update(cx: &Context, scope: &Scope, args: UpdateTask) -> Result<Va
     Ok(quote::without_nulls(
         json!({ "task": quote::listed(&task), "note": note(&changed[..edits]) }),
     ))
+}
+
+/// Where the work tree stands, if the repository has checks; or the answer to give if those fail.
+pub(super) fn checked(
+    cx: &Context,
+    scope: &Scope,
+    task: &Task,
+) -> Result<Result<Option<Head>, Value>> {
+    Ok(match examine(&cx.client, scope, task, &|_| {})? {
+        Verdict::Unchecked => Ok(None),
+        Verdict::Passed(head, _) => Ok(Some(head)),
+        Verdict::Failed(why, tails) => Err(json!({
+            "error": format!("it is not done: on a clean checkout of your work, {why}. Mend that and call this again, or tell the user."),
+            "end_of_output": tails,
+        })),
+    })
 }
 
 fn change(cx: &Context, changes: Vec<Change>) -> Result<Vec<Changed>> {

@@ -20,6 +20,10 @@ use crate::{Board, ClaimView, Glob, Paths, Repo, Work};
 pub(crate) const LAPSED: &str = "its session was idle";
 const SESSION_PREFIX: &str = "session:";
 const FILE_PREFIX: &str = "file:";
+/// Begins the key of a [`ClaimKind::Worker`].
+pub const WORKER_PREFIX: &str = "worker:";
+/// Begins the key of a [`ClaimKind::Landing`], whose rest is the branch.
+pub const LANDING_PREFIX: &str = "landing:";
 /// An idle session leaves the board within this time. A gateway's process outlives its sessions.
 const PRESENCE_IDLE: Duration = Duration::from_secs(12 * 60 * 60);
 /// A longer path is cut to fit in a key.
@@ -35,6 +39,10 @@ pub enum ClaimKind {
     Session,
     /// It reserves a file that a session has edited.
     File,
+    /// It shows that a worker is running.
+    Worker,
+    /// It is a job's turn to land on a branch.
+    Landing,
 }
 
 /// How a vessel is placed as it serves a session.
@@ -58,6 +66,8 @@ impl ClaimKind {
         match (work.key.as_str(), session, paths) {
             (key, Some(_), None) if key.starts_with(SESSION_PREFIX) => ClaimKind::Session,
             (key, Some(_), Some(_)) if key.starts_with(FILE_PREFIX) => ClaimKind::File,
+            (key, Some(_), None) if key.starts_with(WORKER_PREFIX) => ClaimKind::Worker,
+            (key, Some(_), None) if key.starts_with(LANDING_PREFIX) => ClaimKind::Landing,
             _ => ClaimKind::Task,
         }
     }
@@ -92,7 +102,7 @@ impl Board {
     /// knows, since to write down that a session is busy would fill the ledger.
     pub(crate) fn lapses_in(&self, claim: &ClaimView, now: Timestamp) -> Result<Duration> {
         let least = match claim.kind() {
-            ClaimKind::Task => return Ok(Duration::MAX),
+            ClaimKind::Task | ClaimKind::Worker | ClaimKind::Landing => return Ok(Duration::MAX),
             ClaimKind::Session => PRESENCE_IDLE,
             ClaimKind::File => Duration::ZERO,
         };

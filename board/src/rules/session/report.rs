@@ -185,8 +185,12 @@ impl Board {
         }
         let is_near = |claim: &ClaimView| {
             let place = claim.paths.as_ref().map(|paths| &paths.repo).or(claim.work.repo.as_ref());
-            place.map_or(repo.is_none(), |place| names.contains(place))
-                || claim.work.repo.is_none() && claim.kind() == ClaimKind::Task
+            let is_here = place.map_or(repo.is_none(), |place| names.contains(place));
+            match claim.kind() {
+                ClaimKind::Task => is_here || claim.work.repo.is_none(),
+                ClaimKind::Session | ClaimKind::File => is_here,
+                ClaimKind::Worker | ClaimKind::Landing => false,
+            }
         };
         let mut work = None;
         for _ in 0..KEYS_MAX {

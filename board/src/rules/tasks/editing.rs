@@ -7,7 +7,9 @@ use super::objection::{Objection, Staged};
 use crate::index::tasks::sheet::{Sheet, Stamp};
 use crate::index::tasks::{Part, TaskRecords};
 use crate::payload::articles::json;
-use crate::payload::settings::{Fields, PRIORITY_MAX, Setting, Settings};
+use crate::payload::settings::{
+    CHECKS_MAX, Fields, PRIORITY_MAX, Setting, Settings, is_check_name,
+};
 use crate::payload::{Comment, Edit, Imported};
 use crate::rules::act::Writer;
 use crate::{Board, Denial, Work};
@@ -214,6 +216,12 @@ fn check(all: &Settings, set: &[Setting]) -> Staged<()> {
             }
             Setting::Label(_, true) if fields.labels.len() > LABELS_MAX => {
                 format!("{LABELS_MAX} labels")
+            }
+            Setting::Check(name, true) if !is_check_name(name) => {
+                "checks that are named as in creatura.toml, by up to 64 letters, digits and `-_.:`, and no command".to_owned()
+            }
+            Setting::Check(_, true) if fields.checks.len() > CHECKS_MAX => {
+                format!("{CHECKS_MAX} checks")
             }
             Setting::After(_, true) if fields.after.len() > BLOCKERS_MAX => {
                 format!("{BLOCKERS_MAX} blockers; give more a parent, and wait for that")

@@ -21,7 +21,7 @@ use crate::index::tasks::sheet::{Sheet, Source};
 use crate::index::tasks::shelves::DEPTH_MAX;
 use crate::index::tasks::{Part, TaskRecord, TaskRecords};
 use crate::payload::settings::{Fields, Setting, Settings};
-use crate::{Board, ClaimState, ClaimView, Payload, Work, WorkKey};
+use crate::{Assurance, Board, ClaimState, ClaimView, Payload, Work, WorkKey};
 
 /// Comments and open parts are counted up to this.
 const COUNT_MAX: usize = 1000;
@@ -144,7 +144,17 @@ impl Task {
         self.fields.title.as_deref().unwrap_or(self.work.key.as_str())
     }
 
-    /// Whether its text or its paths are no longer what its holder was given.
+    /// How sure it is that it is finished, if it is done or in review.
+    pub fn assurance(&self) -> Option<Assurance> {
+        let last = self.claim.as_ref().and_then(ClaimView::assurance);
+        match self.state {
+            TaskState::Done => last.or(Some(Assurance::Claimed)),
+            TaskState::Review => last,
+            _ => None,
+        }
+    }
+
+    /// Whether its text, its checks or its paths are no longer what its holder was given.
     pub fn is_edited_since_claim(&self) -> bool {
         self.claim
             .as_ref()

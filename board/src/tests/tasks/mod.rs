@@ -274,7 +274,7 @@ fn a_hand_off_for_review_is_no_failure_and_keeps_workers_away_until_it_is_reopen
         )
         .unwrap();
     assert_eq!(laptop.task("a", 2).state, Held);
-    let head = Head { branch: Some("fix".into()), commit: Some("c0ffee".into()) };
+    let head = Head { branch: Some("fix".into()), commit: Some("c0ffee".into()), proof: None };
     laptop
         .ledger
         .close(

@@ -7,7 +7,7 @@ import { backlog, drawTasks, readTasks } from "./tasks.js";
  * @typedef {{ cell: string, name: string, vessel: string, vessel_name: string, session: ?string }} Holder
  * @typedef {{ key: string, repo: ?string, stake: string, state: string, holder: Holder, confirmed: boolean,
  *   goal: ?string, step: ?string, evidence: ?string, reason: ?string, paths: ?string[], claim: string,
- *   since: string, last_entry: string, ended: ?string }} Claim
+ *   since: string, last_entry: string, ended: ?string, offer: ?string, assurance: ?string }} Claim
  * @typedef {{ id: string, time: string, name: string, vessel: string, vessel_name: string, kind: string,
  *   text: string, payload: ?{ subject?: string, evidence?: string, repo?: string } }} Line
  * @typedef {?{ time: string, reason: string }} Revoked
@@ -121,12 +121,23 @@ function drawClaim(it) {
   const last = it.evidence ?? it.reason ?? it.step;
   return make(
     "div",
-    make("p.head", make("b", isSession ? by(holder) : own(it.key)), tag(it.state), !it.confirmed && !it.ended && tag("unconfirmed"),
+    make("p.head", make("b", isSession ? by(holder) : own(it.key)), tag(it.state), it.offer && it.assurance && tag(it.assurance), !it.confirmed && !it.ended && tag("unconfirmed"),
       make("span.dim", it.ended ? "ended " : "heard ", ago(it.ended ?? it.last_entry))),
     make("p.dim", !isSession && by(holder), holder.session && make("span", isSession ? "session " : ", session ", own(holder.session)),
       it.repo && make("span", " · ", own(it.repo)), " · claimed ", ago(it.since)),
     make("p.text", it.goal && own(it.goal), it.goal && last && " → ", last && own(last)),
     it.paths && make("p.files", ...it.paths.map((path) => make("code", path))),
+  );
+}
+
+/** A worker, or a job that has its turn to land. @param {Claim} it */
+function drawWorker(it) {
+  const state = it.state === "open" ? "silent" : it.stake === "landing" ? "landing" : it.step?.startsWith("paused") ? "paused" : "running";
+  return make(
+    "li",
+    make("p.head", make("b", by(it.holder)), tag(state), make("span.dim", "since ", ago(it.since))),
+    make("p.text", own(it.goal ?? ""), state === "paused" && own(`; ${it.step}`)),
+    make("p.dim", it.repo && own(it.repo)),
   );
 }
 
@@ -187,7 +198,9 @@ function offerChoices(name, choices) {
 
 function draw() {
   if (!fleet) return;
-  const { claims, vessels, hubs, warnings, conflicts, forks, seats, witnesses } = fleet;
+  const { vessels, hubs, warnings, conflicts, forks, seats, witnesses } = fleet;
+  const isWorkers = (/** @type {Claim} */ it) => ["worker", "landing"].includes(it.stake);
+  const [claims, workers] = [fleet.claims.filter((it) => !isWorkers(it)), fleet.claims.filter((it) => isWorkers(it) && !it.ended)];
   const repos = new Set([...claims, ...backlog.tasks].flatMap((it) => (it.repo ? [it.repo] : [])));
   offerChoices("vessel", vessels.map((it) => [it.vessel, it.name]));
   offerChoices("repo", [...repos].sort().map((it) => [it, it]));
@@ -211,6 +224,8 @@ function draw() {
   fill(find("#witnesses"), [witnesses.text], (it) => make("span", "Witnesses: ", own(it), "."));
   section("vessels", nodes, (it) => !vessel || ("vessel" in it && it.vessel === vessel), drawVessel);
   section("seats", seats, (it) => fits(it.vessel, null, holderOf(it), it.state, it.nature), drawSeat);
+  section("workers", workers, (it) => fits(it.holder.vessel, it.repo, holderOf(it.holder), it.goal, it.step), drawWorker);
+  find("#workers").hidden = workers.length === 0;
   find("#seats").hidden = seats.length === 0;
   drawTasks(fleet.tasks);
   section("warnings", warnings, (it) => fits(it.vessel, it.payload?.repo, it.text, holderOf(it)), drawWarning);

@@ -7,9 +7,12 @@ import { drawGraph } from "./graph.js";
  * @typedef {{ key: string, repo: ?string }} Work
  * @typedef {{ name: string, vessel: string, vessel_name: string }} Holder
  * @typedef {Work & { title: string, state: string, why: string[], priority: number, labels: string[], to: ?string,
- *   holder: ?Holder, accepted: boolean, proposal: ?{ id: string, changes: string[] }, failures: number, max_attempts: number }} Task
+ *   holder: ?Holder, accepted: boolean, proposal: ?{ id: string, changes: string[] }, failures: number, max_attempts: number,
+ *   assurance: ?string }} Task
+ * @typedef {{ holder: Holder, state: string, since: string, assurance: ?string, step: ?string, evidence: ?string, reason: ?string,
+ *   branch: ?string, commit: ?string, checks: { name: string, status: string, ms: number }[] }} Attempt
  * @typedef {Work & { title: ?string, state: ?string }} Kin
- * @typedef {Task & { body: string, acceptance: string, paths: string[], parent: ?string, blockers: Kin[], parts: Kin[], waiters: Kin[],
+ * @typedef {Task & { body: string, acceptance: string, paths: string[], parent: ?string, blockers: Kin[], parts: Kin[], waiters: Kin[], attempts: Attempt[],
  *   history: { time: string, name: string, vessel_name: string, kind: string, text: string }[] }} Detail
  * @typedef {{ tasks: Task[], links: [number, string, number][], cut: string[], circles: string[] }} Backlog
  */
@@ -78,7 +81,7 @@ function partsOf(it) {
   };
   const head = () => make("div", make("p.head", make("b", own(it.key)), tag(it.state), ...facts(it)), make("h3", own(it.title)), make("p.dim", ...notes(it)));
   return [
-    ["head", [it.key, it.state, it.title, it.priority, it.labels, it.why, it.holder, it.failures], head],
+    ["head", [it.key, it.state, it.title, it.priority, it.labels, it.why, it.holder, it.failures, it.assurance], head],
     ...prose("Details", it.body),
     ...prose("Done when", it.acceptance),
     ...prose("Paths", it.paths.join(" ")),
@@ -87,12 +90,25 @@ function partsOf(it) {
     ...kin("After", it.blockers),
     ...kin("Parts", it.parts),
     ...kin("Blocks", it.waiters),
+    ["attempts", it.attempts, () => (it.attempts.length ? make("div", make("h3", "Attempts"), make("ul.attempts", ...it.attempts.map(drawAttempt))) : make("div"))],
     ["history", null, () => make("div", make("h3", "History"), make("ol"))],
   ];
 }
 
+/** @param {Attempt} it */
+function drawAttempt(it) {
+  const words = [it.step, it.evidence ?? it.reason].filter(Boolean).join(" → ");
+  const checks = it.checks.map((run) => make("span", tag(run.status), " ", own(run.name), ` ${(run.ms / 1000).toFixed(1)} s`));
+  return make(
+    "li",
+    make("p.head", by(it.holder), tag(it.state), it.assurance && tag(it.assurance), make("span.dim", ago(it.since))),
+    make("p.prose", own(words)),
+    make("p.head", ...checks, it.commit && make("code", `${it.branch ?? ""} ${it.commit.slice(0, 12)}`)),
+  );
+}
+
 /** @param {Task} it */
-const facts = (it) => [make("span.dim", `P${it.priority}`), ...it.labels.map((label) => make("span.tag", own(label)))];
+const facts = (it) => [it.assurance && tag(it.assurance), make("span.dim", `P${it.priority}`), ...it.labels.map((label) => make("span.tag", own(label)))];
 
 /** @param {Task} it */
 function notes(it) {

@@ -1,14 +1,16 @@
 //! `task add`, `edit`, `comment`, `cancel`, `reopen` and `close`.
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use creatura_actors::scope::Scope;
 use creatura_actors::{Error, ErrorKind};
-use creatura_board::tasks::{Change, Changed, Setting, TaskState};
-use creatura_board::{Denial, Work, WorkKey};
+use creatura_board::tasks::{Change, Changed, Setting, Task, TaskState};
+use creatura_board::{Denial, Head, Work, WorkKey};
 use creatura_front::claiming::{explain_change, note_unsent, refuse, ways_on};
 use creatura_front::editing::read_task;
+use creatura_front::output::note;
 use creatura_front::words::tasks::stands;
 use creatura_front::{Context, Outcome, words};
+use creatura_work::closing::{Verdict, examine};
 use pollster::FutureExt;
 use serde_json::json;
 
@@ -110,12 +112,21 @@ pub(super) fn close(
     keys: Vec<WorkKey>,
     evidence: Option<String>,
     offline: bool,
+    unchecked: bool,
 ) -> Result<Outcome> {
-    let works = keys.into_iter().map(|key| Ok(read_task(cx, scope.work(key)?, 0)?.task.work));
+    ensure!(
+        !unchecked || !cx.client.is_job(),
+        "a worker's job can't close a task unchecked; a person must run this"
+    );
+    let named = keys.into_iter().map(|key| Ok(read_task(cx, scope.work(key)?, 0)?.task));
     let (mut tasks, mut is_unsent) = (Vec::new(), false);
-    for work in works.collect::<Result<Vec<_>>>()? {
-        let said = cx.client.close_task(work.clone(), evidence.clone(), offline).block_on()?;
-        let task = read_task(cx, work, 0)?.task;
+    for task in named.collect::<Result<Vec<_>>>()? {
+        let head = if unchecked { None } else { checked(cx, scope, &task)? };
+        let said = cx
+            .client
+            .close_task(task.work.clone(), evidence.clone(), head.clone(), offline)
+            .block_on()?;
+        let task = read_task(cx, task.work, 0)?.task;
         if let Some(denial) = &said.denial {
             let why = match denial {
                 Denial::Done(_) => stands(&task),
@@ -129,7 +140,10 @@ pub(super) fn close(
             };
             return refuse(cx, denial, answer(&[&task]), &why);
         } else if !cx.out.json {
-            let when = if task.state == TaskState::Held { " if its command succeeds" } else { "" };
+            let when = match task.assurance().filter(|_| head.is_some()) {
+                _ if task.state == TaskState::Held => " if its command succeeds".to_owned(),
+                sure => sure.map(|it| format!(" ({})", words::label(it))).unwrap_or_default(),
+            };
             cx.out.line(&format!("{} is done{when}.", task.work.key));
         }
         is_unsent |= said.is_unsent;
@@ -140,4 +154,29 @@ pub(super) fn close(
         note_unsent(cx);
     }
     Ok(Outcome::Done)
+}
+
+/// Where the work tree stands, if the repository has checks. Fails unless they pass.
+fn checked(cx: &Context, scope: &Scope, task: &Task) -> Result<Option<Head>> {
+    let key = words::shell_word(task.work.key.as_str());
+    match examine(&cx.client, scope, task, &|name| note(&format!("Checking {name}…")))? {
+        Verdict::Unchecked => Ok(None),
+        Verdict::Passed(head, doubt) => {
+            doubt
+                .iter()
+                .for_each(|it| note(&format!("The checks pass, but {it}, so it is only claimed.")));
+            Ok(Some(head))
+        }
+        Verdict::Failed(why, tails) => {
+            tails
+                .iter()
+                .flat_map(|it| it.lines())
+                .for_each(|line| note(&line.replace('\t', "    ")));
+            bail!(
+                "{} was not closed: {why}. `{}` has all output. To close it all the same, add --unchecked",
+                task.work.key,
+                cx.command(&format!("task logs {key}"))
+            )
+        }
+    }
 }

@@ -142,7 +142,7 @@ fn text(
         [
             task.work.key.to_string(),
             task.fields.priority.to_string(),
-            words::label(task.state),
+            words::tasks::assured(task.state, task.assurance()),
             words::tasks::age(task),
             clip(task.title(), TITLE_CHARS_MAX) + &labels,
             notes.join("; "),

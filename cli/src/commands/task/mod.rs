@@ -4,7 +4,9 @@ mod accepting;
 mod changing;
 mod graph;
 mod listing;
+mod logs;
 mod moving;
+mod reviewing;
 pub(super) mod showing;
 pub(super) mod summary;
 mod waiting;
@@ -50,8 +52,17 @@ pub(crate) fn task(cx: &mut Context, scope: &Scope, command: TaskCommand) -> Res
             let set = Wishes { title: Some(title), ..fields.wishes(&[])? }.settings(cx, scope)?;
             changing::change(cx, vec![Change::Add(work, set)])
         }
-        C::Edit { key, title, fields, not_label: not_labels, not_after, clear } => {
-            let wishes = Wishes { title, not_labels, not_after, ..fields.wishes(&clear)? };
+        C::Edit {
+            key,
+            title,
+            fields,
+            not_label: not_labels,
+            not_check: not_checks,
+            not_after,
+            clear,
+        } => {
+            let wishes =
+                Wishes { title, not_labels, not_checks, not_after, ..fields.wishes(&clear)? };
             changing::edit(cx, scope.work(key)?, wishes.settings(cx, scope)?)
         }
         C::Comment { key, text, body_file } => {
@@ -60,7 +71,13 @@ pub(crate) fn task(cx: &mut Context, scope: &Scope, command: TaskCommand) -> Res
         }
         C::Cancel(args) => changing::for_reason(cx, scope, args.keys, args.reason, Change::Cancel),
         C::Reopen(args) => changing::for_reason(cx, scope, args.keys, args.reason, Change::Reopen),
-        C::Close { keys, evidence, offline } => changing::close(cx, scope, keys, evidence, offline),
+        C::Close { keys, evidence, offline, unchecked } => {
+            changing::close(cx, scope, keys, evidence, offline, unchecked)
+        }
+        C::Diff { key, stat } => reviewing::diff(cx, scope, key, stat),
+        C::Land { key, seen, unchecked } => reviewing::land(cx, scope, key, seen, unchecked),
+        C::Reject { key, reason } => reviewing::reject(cx, scope, key, &reason),
+        C::Logs { key, attempt, follow } => logs::logs(cx, scope.work(key)?, attempt, follow),
         C::Next(args) => run::take(cx, scope, args),
         C::Wait { keys, timeout } => waiting::wait(cx, scope, keys, timeout),
         C::Ready { filters, limit } => listing::ready(cx, scope, filters, limit),

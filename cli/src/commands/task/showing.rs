@@ -25,6 +25,9 @@ pub(super) fn show(cx: &mut Context, work: Work) -> Result<Outcome> {
     facts.extend(
         (!fields.labels.is_empty()).then(|| format!("labels: {}", fields.labels.join(", "))),
     );
+    facts.extend(
+        (!fields.checks.is_empty()).then(|| format!("checks: {}", fields.checks.join(", "))),
+    );
     facts.extend(fields.paths.as_ref().map(|it| format!("paths: {}", words::paths(it))));
     facts.extend(fields.parent.as_ref().map(|it| format!("part of {}", it.key)));
     facts.extend(fields.found_in.as_ref().map(|it| format!("found in {}", it.key)));
@@ -144,10 +147,11 @@ fn attempt(claim: &ClaimView) -> String {
     let at = head(&claim.head).map(|it| format!(", on {it}")).unwrap_or_default();
     let words =
         Vec::from_iter(claim.step.iter().chain(&claim.closing).map(String::as_str)).join(" → ");
+    let found = words::tasks::checks(&claim.head).map(|it| format!(" ({it})")).unwrap_or_default();
     format!(
-        "{}, {} {when}{at}{}{words}",
+        "{}, {} {when}{at}{}{words}{found}",
         words::short_holder(claim),
-        words::label(claim.state),
+        words::tasks::assured(claim.state, claim.assurance()),
         if words.is_empty() { "" } else { ": " }
     )
 }

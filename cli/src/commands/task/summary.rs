@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use creatura_actors::api::{CountTasks, ReadTasks};
+use creatura_board::payload::Assurance;
 use creatura_board::tasks::{Task, TaskCounts, TaskQuery, TaskState, Within};
 use creatura_front::answers::counts_answer;
 use creatura_front::output::clip;
@@ -11,6 +12,8 @@ use serde_json::Value;
 
 /// Tasks that are named in each line.
 const NAMED_MAX: usize = 3;
+/// Of those that are done, the last so many are counted by their assurance.
+const DONE_MAX: usize = 20;
 const TEXT_CHARS_MAX: usize = 60;
 const GROUPS: [(&str, &[TaskState]); 5] = [
     ("Ready", &[TaskState::Ready]),
@@ -24,6 +27,7 @@ pub(crate) struct Backlog {
     counts: TaskCounts,
     /// For each group that has any: its name, how many it has, and the first of them.
     groups: Vec<(&'static str, u64, Vec<Task>)>,
+    done: Vec<Task>,
 }
 
 impl Backlog {
@@ -44,7 +48,18 @@ impl Backlog {
                 groups.push((name, count, first));
             }
         }
-        Ok(Self { counts, groups })
+        let query = TaskQuery {
+            states: vec![TaskState::Done],
+            count_max: Some(DONE_MAX),
+            ..TaskQuery::default()
+        };
+        let is_wanted = !cx.out.json && counts.of(TaskState::Done) > 0;
+        let done = is_wanted
+            .then(|| cx.call(ReadTasks::new(query, None)))
+            .transpose()?
+            .unwrap_or_default()
+            .tasks;
+        Ok(Self { counts, groups, done })
     }
 
     pub(crate) fn json(&self) -> Value {
@@ -53,12 +68,28 @@ impl Backlog {
 
     pub(crate) fn lines(&self, cx: &Context) -> Vec<String> {
         let mut lines = Vec::new();
+        if !self.done.is_empty() {
+            let count = |sure| self.done.iter().filter(|it| it.assurance() == Some(sure)).count();
+            let counts = [Assurance::Proven, Assurance::Checked, Assurance::Claimed]
+                .into_iter()
+                .filter(|it| count(*it) > 0);
+            let (counts, all) = (
+                Vec::from_iter(counts.map(|it| format!("{} {}", count(it), words::label(it)))),
+                self.counts.of(TaskState::Done),
+            );
+            let among = if all > self.done.len() as u64 {
+                format!(" of the last {},", self.done.len())
+            } else {
+                String::new()
+            };
+            lines.push(format!("Done ({all}):{among} {}.", counts.join(", ")));
+        }
         for (name, count, first) in &self.groups {
             lines.push(format!("{name} ({count}):"));
             for task in first {
                 let is_amended = task.offer.is_some() && task.proposal.is_some();
-                let why = words::tasks::why(task)
-                    .into_iter()
+                let why = (task.assurance().map(words::label).into_iter())
+                    .chain(words::tasks::why(task))
                     .chain(is_amended.then(|| "an edit is proposed".to_owned()));
                 let why = String::from_iter(
                     why.take(2).map(|it| format!("; {}", clip(&it, TEXT_CHARS_MAX))),

@@ -4,18 +4,15 @@ use std::process::{Child, Stdio};
 use super::*;
 use crate::hooks::Agent;
 
-struct Mcp(Child);
+pub(crate) struct Mcp(Child);
 
 impl Mcp {
     fn on(vessel: &Vessel) -> Self {
-        let mut it = Self(
-            vessel
-                .command("mcp serve")
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap(),
-        );
+        Self::of(vessel.command("mcp serve"))
+    }
+
+    pub(crate) fn of(mut server: Command) -> Self {
+        let mut it = Self(server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         it.asks("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } }));
         it
     }
@@ -31,7 +28,7 @@ impl Mcp {
         serde_json::from_str::<Value>(&line).unwrap()["result"].take()
     }
 
-    fn calls(&mut self, name: &str, arguments: Value) -> Value {
+    pub(crate) fn calls(&mut self, name: &str, arguments: Value) -> Value {
         self.asks("tools/call", json!({ "name": name, "arguments": arguments }))["structuredContent"].take()
     }
 }

@@ -1,6 +1,6 @@
 //! The backlog.
 
-mod agents;
+pub(crate) mod agents;
 mod moving;
 
 use std::process::Command;

@@ -36,6 +36,8 @@ struct Exported {
     acceptance: String,
     priority: u8,
     labels: Vec<String>,
+    #[serde(default)]
+    checks: Vec<String>,
     paths: Option<Paths>,
     after: Vec<Work>,
     parent: Option<Work>,
@@ -115,6 +117,7 @@ fn exported(cx: &Context, task: Task, to: Option<String>) -> Result<Exported> {
         acceptance: fields.acceptance,
         priority: fields.priority,
         labels: fields.labels,
+        checks: fields.checks,
         paths: fields.paths,
         after: fields.after,
         parent: fields.parent,
@@ -179,6 +182,7 @@ pub(super) fn read(
             Setting::Cancelled(it.state == TaskState::Cancelled),
         ]);
         task.set.extend(it.labels.into_iter().map(|label| Setting::Label(label, true)));
+        task.set.extend(it.checks.into_iter().map(|name| Setting::Check(name, true)));
         task.set.extend(it.after.into_iter().map(|work| Setting::After(work, true)));
         task.done = (it.state == TaskState::Done).then(|| it.evidence.unwrap_or_default());
         task.is_proposal = !it.accepted;

@@ -1,5 +1,8 @@
 //! `service install` and `uninstall`: a systemd user unit or a launchd agent for this home's node,
-//! and if asked its crew.
+//! and if asked its crew; or for a worker.
+
+mod units;
+mod worker;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,9 +16,11 @@ use creatura_front::files::{self, Readers};
 use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_ledger::Digest;
-use plist::{Dictionary, Value};
+use creatura_work::roster;
 use serde_json::json;
 
+use self::units::{launchd_agent, systemd_unit};
+use self::worker::WorkerService;
 use crate::args::{Manager, Service, ServiceAction};
 
 /// What a node needs to reach a hub as this shell does. Each may also be in lower case.
@@ -35,6 +40,18 @@ struct Plan {
     /// The command that shows why it failed.
     log: String,
     has_crew: bool,
+    /// The clone, if it is a worker's.
+    clone: Option<String>,
+}
+
+/// What a service runs.
+struct Run {
+    program: String,
+    home: String,
+    arguments: Vec<String>,
+    /// A worker's.
+    folder: Option<String>,
+    variables: Vec<(String, String)>,
 }
 
 pub(crate) fn service(cx: &mut Context, args: &Service) -> Result<Outcome> {
@@ -86,7 +103,12 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
     // The node that is running stops only once the manager has shown that it is there.
     if let Err(error) = run(check) {
         _ = (!existed).then(|| std::fs::remove_file(&plan.path));
-        let remedy = "no service manager answers, so start the node with `creatura up --detach`";
+        let way = if plan.clone.is_some() {
+            "the worker with `creatura work --detach`"
+        } else {
+            "the node with `creatura up --detach`"
+        };
+        let remedy = format!("no service manager answers, so start {way}");
         return Err(error.context(remedy));
     }
     _ = existed.then(|| run(&plan.stop));
@@ -96,25 +118,46 @@ fn install(cx: &Context, plan: &Plan) -> Result<()> {
     {
         note(&format!("Stopped the crew (pid {pid}), so that the service can take over."));
     }
-    if let Some(pid) = cx.home.stop_node()? {
+    let workers = || {
+        Vec::from_iter(
+            roster::running(&cx.home)
+                .into_iter()
+                .filter(|it| Some(&it.folder) == plan.clone.as_ref()),
+        )
+    };
+    let before = workers();
+    roster::stop(&before)?;
+    before.iter().for_each(|it| {
+        note(&format!(
+            "Stopped the worker (pid {}), so that the service can take over.",
+            it.process.pid
+        ))
+    });
+    if plan.clone.is_none()
+        && let Some(pid) = cx.home.stop_node()?
+    {
         note(&format!("Stopped the node (pid {pid}), so that the service can take over."));
     }
     let started = start.iter().try_for_each(|command| run(command));
     started.context("the service is written, but did not start")?;
     // A manager says yes once it has run the program, whatever becomes of that.
     let deadline = Instant::now() + START_TIME_MAX;
+    let what = if plan.clone.is_some() { "worker" } else { "node" };
     let serves = || {
+        if plan.clone.is_some() {
+            return !workers().is_empty();
+        }
         cx.home.node_pid().is_some()
             && cx.call(GetStatus::new()).is_ok_and(|it| it.node.is_some())
             && (!plan.has_crew || crew.is_up())
     };
     cx.home.waiting_for(
-        || "the service's node to start".to_owned(),
+        || format!("the service's {what} to start"),
         || {
             while !serves() {
                 ensure!(
                     Instant::now() < deadline,
-                    "the service is written, but its node has not started; `{}` shows why",
+                    "the service is written, but its {what} has not started; `{}` shows why",
                     plan.log
                 );
                 std::thread::sleep(Duration::from_millis(50));
@@ -139,6 +182,10 @@ fn plan(cx: &Context, manager: Manager, args: &Service) -> Result<Plan> {
         variables.extend(crew_variables(cx, args.print)?);
     }
     let up: &[&str] = if has_crew { &["crew", "up"] } else { &["up"] };
+    let worker = args
+        .work
+        .then(|| WorkerService::here(cx, args.action == ServiceAction::Install))
+        .transpose()?;
     let user = std::env::home_dir().context("there is no home folder; set HOME")?;
     let (program, home) = (text(&creatura_front::this_program()?)?, text(cx.home.path())?);
     // Each home gets a service of its own.
@@ -147,14 +194,22 @@ fn plan(cx: &Context, manager: Manager, args: &Service) -> Result<Plan> {
         false => format!("creatura-{}", Digest::of("creatura service", &[home.as_bytes()]).short()),
     };
     let command = |words: &[&str]| Vec::from_iter(words.iter().map(|word| word.to_string()));
+    let mut run = Run { program, home, arguments: command(up), folder: None, variables };
+    let name = worker.as_ref().map_or(name.clone(), |it| format!("{name}-work-{}", it.name));
+    let (clone, start) = worker.map(|it| (it.root, it.start)).unzip();
+    if let Some(start) = start.flatten() {
+        (run.arguments, run.folder) = (start.arguments, Some(text(start.folder.as_ref())?));
+        run.variables.extend(worker::variables(args.print));
+    }
     Ok(match manager {
         Manager::Systemd => {
             let unit = format!("{name}.service");
             let config = dirs::config_dir().unwrap_or(user.join(".config"));
             Plan {
                 path: config.join("systemd/user").join(&unit),
-                text: systemd_unit(&program, &home, up, &variables),
+                text: systemd_unit(&run),
                 has_crew,
+                clone,
                 log: format!("journalctl --user -u {unit}"),
                 start: vec![
                     command(&["systemctl", "--user", "daemon-reload"]),
@@ -165,11 +220,16 @@ fn plan(cx: &Context, manager: Manager, args: &Service) -> Result<Plan> {
         }
         Manager::Launchd => {
             let path = user.join(format!("Library/LaunchAgents/{name}.plist"));
-            let log = if has_crew { cx.home.path().join("crew.log") } else { cx.home.log_path() };
+            let log = match () {
+                () if has_crew => cx.home.path().join("crew.log"),
+                () if args.work => cx.home.path().join(super::worker::LOG),
+                () => cx.home.log_path(),
+            };
             let domain = format!("gui/{}", rustix::process::getuid().as_raw());
             Plan {
-                text: launchd_agent(&name, &program, &home, up, variables)?,
+                text: launchd_agent(&name, run)?,
                 has_crew,
+                clone,
                 log: format!("tail {}", creatura_front::words::shell_word(&text(&log)?)),
                 start: vec![
                     command(&["launchctl", "print", &domain]),
@@ -228,46 +288,4 @@ fn text(path: &Path) -> Result<String> {
     text.with_context(|| {
         format!("a service can't name {}; use a path of plain text", path.display())
     })
-}
-
-/// It is restarted only after a failure, so that `creatura down` still stops it.
-fn systemd_unit(program: &str, home: &str, up: &[&str], variables: &[(String, String)]) -> String {
-    let word = |text: &str| {
-        format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
-    };
-    let set = |(name, value): &(String, String)| {
-        format!("Environment={}\n", word(&format!("{name}={value}")))
-    };
-    let (variables, up) = (String::from_iter(variables.iter().map(set)), up.join(" "));
-    format!(
-        "[Unit]\nDescription=Creatura node\n\n\
-         [Service]\nExecStart={} --home {} {up}\n{variables}Restart=on-failure\nRestartSec=5\nNoNewPrivileges=yes\n\n\
-         [Install]\nWantedBy=default.target\n",
-        word(program),
-        // Variables are expanded in arguments, but not in the program.
-        word(home).replace('$', "$$")
-    )
-}
-
-fn launchd_agent(
-    label: &str,
-    program: &str,
-    home: &str,
-    up: &[&str],
-    variables: Vec<(String, String)>,
-) -> Result<String> {
-    let arguments = Vec::from_iter(
-        [&[program, "--home", home], up, &["--log"]].concat().into_iter().map(Value::from),
-    );
-    let agent = Dictionary::from_iter([
-        ("Label", Value::from(label)),
-        ("ProgramArguments", arguments.into()),
-        ("EnvironmentVariables", Dictionary::from_iter(variables).into()),
-        ("RunAtLoad", true.into()),
-        ("KeepAlive", Dictionary::from_iter([("SuccessfulExit", false)]).into()),
-    ]);
-    let mut xml = Vec::new();
-    let options = plist::XmlWriteOptions::default().indent(b' ', 2);
-    Value::from(agent).to_writer_xml_with_options(&mut xml, &options)?;
-    Ok(String::from_utf8(xml)? + "\n")
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use creatura_board::session::ClaimKind;
 use creatura_board::tasks::{Kin, Remark, Task, TaskDetail, TaskState};
 use creatura_board::{Certainty, ClaimView, Payload};
-use creatura_front::output::{clip, json_text};
-use creatura_front::words;
 use creatura_ledger::Line;
 use serde_json::{Value, json};
+
+use crate::output::{clip, json_text};
+use crate::words;
 
 const TEXT_CHARS_MAX: usize = 200;
 const COMMENT_CHARS_MAX: usize = 1000;
@@ -18,7 +19,7 @@ const KIN_MAX: usize = 50;
 const PATHS_MAX: usize = 20;
 
 /// Tasks come first. Then each session is one value, with the files that it has reserved.
-pub(crate) fn claims(all: &[ClaimView]) -> Vec<Value> {
+pub fn claims(all: &[ClaimView]) -> Vec<Value> {
     let (mut values, mut sessions) = (Vec::new(), BTreeMap::<_, (Option<_>, Vec<_>)>::new());
     for claim in all {
         let by = words::holder(claim);
@@ -26,6 +27,7 @@ pub(crate) fn claims(all: &[ClaimView]) -> Vec<Value> {
             ClaimKind::Session => sessions.entry(by).or_default().0 = claim.goal.as_ref(),
             ClaimKind::File => sessions.entry(by).or_default().1.push(words::file(claim)),
             ClaimKind::Task => values.push(task(claim)),
+            ClaimKind::Worker | ClaimKind::Landing => {}
         }
     }
     let session = |(by, (work, files)): (String, (Option<&String>, Vec<String>))| {
@@ -36,7 +38,8 @@ pub(crate) fn claims(all: &[ClaimView]) -> Vec<Value> {
     values
 }
 
-pub(crate) fn task(claim: &ClaimView) -> Value {
+/// A claim on work that its holder named.
+pub fn task(claim: &ClaimView) -> Value {
     without_nulls(json!({
         "task": claim.work.key,
         "by": words::holder(claim),
@@ -48,7 +51,8 @@ pub(crate) fn task(claim: &ClaimView) -> Value {
     }))
 }
 
-pub(crate) fn warning(line: &Line) -> Option<Value> {
+/// `None` if the entry is no warning.
+pub fn warning(line: &Line) -> Option<Value> {
     let Payload::Warning(warning) = Payload::read(&line.kind, &line.payload) else { return None };
     let by = format!("{} on {}", line.author.name, line.author.vessel_name);
     let (subject, evidence) = (text(&warning.subject), clip(&warning.evidence, 2 * TEXT_CHARS_MAX));
@@ -56,17 +60,19 @@ pub(crate) fn warning(line: &Line) -> Option<Value> {
     Some(json!({ "subject": subject, "evidence": evidence, "by": by, "when": when }))
 }
 
-pub(crate) fn offer(task: &Task) -> Value {
+/// A task by its key and title alone.
+pub fn offer(task: &Task) -> Value {
     without_nulls(json!({ "key": task.work.key, "goal": task.fields.title.as_deref().map(text) }))
 }
 
 /// A task in a list.
-pub(crate) fn listed(task: &Task) -> Value {
+pub fn listed(task: &Task) -> Value {
     let why = words::tasks::why(task);
     without_empties(json!({
         "key": task.work.key,
         "title": text(task.title()),
         "state": task.state,
+        "assurance": task.assurance(),
         "priority": task.fields.priority,
         "labels": paths(task.fields.labels.iter().map(String::as_str)),
         "why": paths(why.iter().map(String::as_str)),
@@ -75,7 +81,7 @@ pub(crate) fn listed(task: &Task) -> Value {
 }
 
 /// What a task asks, with up to `chars_max` of each text.
-pub(crate) fn text_of(task: &Task, chars_max: usize) -> Value {
+pub fn text_of(task: &Task, chars_max: usize) -> Value {
     let [body, acceptance] =
         [&task.fields.body, &task.fields.acceptance].map(|it| clip(it, chars_max));
     without_empties(
@@ -84,7 +90,7 @@ pub(crate) fn text_of(task: &Task, chars_max: usize) -> Value {
 }
 
 /// All of a task but its comments. An edit that is only proposed is left out.
-pub(crate) fn detail(detail: &TaskDetail) -> Value {
+pub fn detail(detail: &TaskDetail) -> Value {
     let (task, fields) = (&detail.task, &detail.task.fields);
     let ended = |claim: &ClaimView| {
         let (how, head) = (claim.closing.as_deref().map(text), words::tasks::head(&claim.head));
@@ -114,6 +120,7 @@ pub(crate) fn detail(detail: &TaskDetail) -> Value {
                         .and_then(|it| paths(it.globs.iter().map(|it| it.as_str())))
                 ),
             ),
+            ("checks", json!(fields.checks)),
             ("parent", json!(fields.parent.as_ref().map(|it| &it.key))),
             ("after", json!(kin(&detail.blockers))),
             ("parts", json!(kin(&detail.parts))),
@@ -124,7 +131,8 @@ pub(crate) fn detail(detail: &TaskDetail) -> Value {
     without_empties(value)
 }
 
-pub(crate) fn comment(remark: &Remark) -> Value {
+/// A remark on a task.
+pub fn comment(remark: &Remark) -> Value {
     let (by, when) = (text(&words::tasks::commenter(remark)), words::ago(remark.time));
     json!({ "on": remark.key, "comment": clip(&remark.text, COMMENT_CHARS_MAX), "by": by, "when": when })
 }
@@ -138,7 +146,7 @@ fn without_empties(mut value: Value) -> Value {
 }
 
 /// One line of JSON, in which no text can end a tag that a tool puts around it.
-pub(crate) fn line(value: &Value) -> String {
+pub fn line(value: &Value) -> String {
     json_text(value).replace('<', "\\u003c").replace('>', "\\u003e")
 }
 
@@ -151,7 +159,8 @@ fn paths<'a>(all: impl ExactSizeIterator<Item = &'a str>) -> Option<Vec<String>>
     Some(Vec::from_iter(all.take(PATHS_MAX).map(text).chain(more))).filter(|it| !it.is_empty())
 }
 
-pub(crate) fn without_nulls(mut value: Value) -> Value {
+/// The object, without its members that are null.
+pub fn without_nulls(mut value: Value) -> Value {
     value.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
     value
 }

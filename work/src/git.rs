@@ -1,0 +1,123 @@
+//! Running git on one work tree. Its git folder is always named, so nothing that an agent leaves in the
+//! tree can send a command to another repository.
+
+use std::ffi::OsString;
+use std::io::{Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Context as _, Result, bail};
+
+/// Variables by which a caller, such as a git hook, would point git elsewhere.
+pub(crate) const REDIRECTS: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_NAMESPACE",
+];
+/// Hooks and monitors may be files of the tree, which an agent writes.
+const SETTINGS: [&str; 6] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.sparseCheckout=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+    "merge.verifySignatures=false",
+];
+
+#[derive(Clone)]
+pub(crate) struct Git {
+    pub(crate) dir: PathBuf,
+    pub(crate) tree: PathBuf,
+    pub(crate) variables: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    /// For the work tree at `root`, by its own `.git`.
+    pub(crate) fn at(root: PathBuf) -> Self {
+        Self { dir: root.join(".git"), tree: root, variables: Vec::new() }
+    }
+
+    pub(crate) fn with(&self, name: &'static str, value: impl Into<OsString>) -> Self {
+        let mut git = self.clone();
+        git.variables.push((name, value.into()));
+        git
+    }
+
+    /// With the user's own hooks and settings.
+    pub(crate) fn as_user(&self, args: &[&str]) -> Command {
+        let mut git = Command::new("git");
+        REDIRECTS.iter().for_each(|name| _ = git.env_remove(name));
+        git.current_dir(&self.tree)
+            .arg("--git-dir")
+            .arg(&self.dir)
+            .arg("--work-tree")
+            .arg(&self.tree);
+        git.arg("--no-replace-objects").args(args);
+        git.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0")]).envs(self.variables.clone());
+        git
+    }
+
+    pub(crate) fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut git = self.as_user(&SETTINGS.map(|it| ["-c", it]).concat());
+        // Out of the reach of Ctrl-C, after which work is still to be saved.
+        git.arg("--literal-pathspecs").args(args).process_group(0).stdin(Stdio::null());
+        if !input.is_empty() {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(input).and_then(|()| file.rewind())?;
+            git.stdin(file);
+        }
+        git.output().with_context(|| format!("can't run git in {}", self.tree.display()))
+    }
+
+    pub(crate) fn bytes(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(args, input)?;
+        if !output.status.success() {
+            bail!("`git {}` failed: {}", args[0], String::from_utf8_lossy(&output.stderr).trim());
+        }
+        Ok(output.stdout)
+    }
+
+    /// What it prints, without the end of the last line.
+    pub(crate) fn ask(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(args, &[])?).trim_end_matches('\n').to_owned())
+    }
+
+    /// What it prints under `-z`.
+    pub(crate) fn list(&self, args: &[&str]) -> Result<Vec<String>> {
+        Ok(self.ask(args)?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub(crate) fn succeeds(&self, args: &[&str]) -> Result<bool> {
+        Ok(self.output(args, &[])?.status.success())
+    }
+
+    /// The commit that `name` means, if it is here.
+    pub(crate) fn find(&self, name: &str) -> Option<String> {
+        self.ask(&[
+            "rev-parse",
+            "-q",
+            "--verify",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ])
+        .ok()
+    }
+
+    pub(crate) fn is_ancestor(&self, old: &str, new: &str) -> Result<bool> {
+        self.succeeds(&["merge-base", "--is-ancestor", old, new])
+    }
+
+    /// The paths in which two commits or trees differ.
+    pub(crate) fn differing(&self, old: &str, new: &str) -> Result<Vec<String>> {
+        self.list(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new])
+    }
+}
+
+/// Whether text from the ledger is a commit's full id, and so can be given to git.
+pub(crate) fn is_id(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
