@@ -21,15 +21,16 @@ function machine(t, name, owner, branch = "main") {
   const folder = mkdtempSync(join(tmpdir(), "page-"));
   const options = { cwd: join(folder, "shop"), env: { HOME: folder, PATH: "/usr/bin:/bin" }, encoding: "utf8", stdio: "pipe" };
   mkdirSync(options.cwd);
-  execFileSync("sh", ["-c", `git init -q -b ${branch}; git remote add origin git@example.org:acme/shop`], options);
+  const shell = (script) => execFileSync("sh", ["-ec", script], options);
+  shell(`git init -q -b ${branch}; git remote add origin git@example.org:acme/shop`);
   const run = (...words) => JSON.parse(execFileSync(binary, ["--json", ...words], options));
   const hook = (cell, session, event, fields) =>
     execFileSync(binary, ["cell", "--as", cell, "hook", "--tool", "generic"], { ...options, input: JSON.stringify({ event, session, ...fields }) });
   const write = (lines) => execFileSync(binary, ["cell", "write"], { ...options, input: lines.map((it) => JSON.stringify(it)).join("\n") });
   if (owner) run("cell", "join", owner.run("cell", "invite", "--local").ticket, "--name", name);
-  t.after(() => (run("down"), rmSync(folder, { recursive: true })));
+  t.after(() => (run("work", "stop"), run("down"), rmSync(folder, { recursive: true })));
   run("up", "--detach", "--name", name, "--page", "0");
-  return { run, hook, write, folder, url: run("page").link };
+  return { run, shell, hook, write, folder, url: run("page").link };
 }
 
 async function open(t, url, options) {
@@ -174,6 +175,29 @@ test("it shows tasks by state, as a graph and with their history, live, on a pho
   await phone.uncheck("[name=graph]");
   await shows(phone, "#states .done li", "parser");
   assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), 360);
+});
+
+test("it shows a worker, what waits for review, each attempt, and claimed against checked", async (t) => {
+  const laptop = machine(t, "laptop");
+  laptop.shell(`git remote remove origin; git config user.name test; git config user.email test@localhost
+    printf '[checks]\\nunit = "test ! -e broken"\\n' >creatura.toml; git add -A; git commit -qm start`);
+  for (const key of ["honest", "meddling", "by-hand"]) laptop.run("task", "add", key, "--key", key);
+  laptop.run("task", "close", "by-hand", "--unchecked");
+  const page = await open(t, `${laptop.url}&all=on`);
+  const agent = '[ "$CREATURA_KEY" = honest ] || echo >>creatura.toml; touch "$CREATURA_KEY"';
+  laptop.run("work", "--land", "--detach", "--", "sh", "-c", agent);
+  await shows(page, "#workers li", /worker on laptoprunning/);
+  await shows(page, "#states .review li", /meddlingclaimed.*creatura.toml/);
+  await shows(page, "#states div.done li", /honestchecked/);
+  await shows(page, "#states div.done li", /by-handclaimed/);
+  assert.equal(await rows(page).filter({ hasText: "worker:" }).count(), 0);
+  await picture(page, "workers");
+
+  await page.click("#states .review button");
+  await shows(page, "dialog .attempts li", /worker on laptop.*claimed.*creatura.toml.*passed unit/);
+  await page.keyboard.press("Escape");
+  laptop.run("work", "stop");
+  await page.locator("#workers").waitFor({ state: "hidden" });
 });
 
 test("it lists the crew, each seat with its card, and follows its state", async (t) => {

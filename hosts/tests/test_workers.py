@@ -15,11 +15,14 @@ TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
 def shop(laptop):
     """Its test fails, and its one task is to mend that."""
     laptop.env["PATH"] = f"{MODULES}/.bin:{VENVS}/tests/bin:{laptop.env['PATH']}"
+    # Codex runs commands in a login shell.
+    laptop.write(".profile", f"PATH={laptop.env['PATH']}\n")
     laptop.write("shop/creatura.toml", f'[checks]\ntest = "{CHECK}"\n')
     laptop.write("shop/tests/test_calc.py", TEST)
     laptop.write("shop/calc.py", "def add(a, b):\n    return 0\n")
     script = """git init -q --bare -b main ../remote.git; git remote set-url origin ~/remote.git
-        git add -A; git -c user.name=me -c user.email=me commit -qm start; git push -q origin main"""
+        git add -A; git -c user.name=me -c user.email=me commit -qm start
+        git push -q origin main"""
     laptop.run("sh", "-ec", script)
     laptop.ask("task add Mend-the-sum --key sum --check test")
     return laptop
@@ -52,7 +55,7 @@ def edit(machine, tool, sign):
 
 @pytest.mark.parametrize("tool", ["claude-code", "codex"])
 def test_it_fails_a_check_is_told_why_and_then_lands(shop, scripted, tool):
-    escape = shell(tool, "python -c \"open('/var/tmp/escaped-' + __name__, 'w')\"")
+    escape = shell(tool, "python -c \"import tempfile; tempfile.TemporaryFile(dir='/var/tmp')\"")
     model = scripted(
         shell(tool, "cat calc.py"),
         lambda: edit(shop, tool, "*"),

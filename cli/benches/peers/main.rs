@@ -17,14 +17,16 @@ mod runners;
 mod scale;
 mod syncing;
 mod tasks;
+mod workers;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("catch-up", syncing::catch_up),
     ("live", syncing::live),
     ("commands", commands::commands),
     ("scale", scale::scale),
     ("tasks", tasks::tasks),
     ("drain", tasks::drain),
+    ("workers", workers::workers),
     ("revocation", revoking::revocation),
     ("runners", runners::runners),
     ("age", scale::age),

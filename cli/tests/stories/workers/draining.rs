@@ -14,7 +14,7 @@ const AGENT: &str = "f=list-$((${CREATURA_KEY#t} % 3)); { grep -v '^[<=>]' $f | 
 #[test]
 fn each_task_lands_once_and_after_its_blockers_while_workers_and_nodes_are_killed() {
     let shops = Shop::trio(CHECK, "touch list-0 list-1 list-2");
-    let blocker = |task: usize| (task % 4 == 3).then(|| task / 2);
+    let blocker = |task: usize| (task % 4 == 3).then_some(task / 2);
     for task in 0..TASKS {
         shops[0].add(&format!(
             "t{task} --max-attempts 20 {}",
