@@ -116,7 +116,7 @@ impl Examiner {
             }
         }
         let outcome =
-            recipe.setup.as_ref().map(|setup| self.run(tree, recipe, setup)).transpose()?;
+            recipe.setup.as_ref().map(|setup| self.run(tree, recipe, setup, None)).transpose()?;
         Ok(outcome.filter(|it| !it.run.status.is_pass()))
     }
 
@@ -128,7 +128,7 @@ impl Examiner {
     ) -> Result<Findings> {
         let Trial { recipe, named, base, commit, seeks_mending } = trial;
         let checks = recipe.checks_for(named).map_err(anyhow::Error::msg)?;
-        let outcomes = self.outcomes(tree, recipe, commit, &checks, on_check)?;
+        let outcomes = self.outcomes(tree, recipe, commit, "the work", &checks, on_check)?;
         let runs = outcomes.iter().map(|it| it.run.clone()).collect();
         let mut failures =
             Vec::from_iter(outcomes.into_iter().filter(|it| !it.run.status.is_pass()));
@@ -138,7 +138,7 @@ impl Examiner {
             (is_named, false) => !is_named && (has_failed(&check.name) || has_failed(SETUP)),
         };
         let asked = Vec::from_iter(checks.into_iter().filter(is_asked));
-        let mut red = self.outcomes(tree, recipe, base, &asked, &|name| {
+        let mut red = self.outcomes(tree, recipe, base, "the base", &asked, &|name| {
             on_check(&format!("{name}, on the base"))
         })?;
         red.retain(|it| !it.run.status.is_pass());
@@ -155,6 +155,7 @@ impl Examiner {
         tree: &Tree,
         recipe: &Recipe,
         commit: &str,
+        what: &str,
         checks: &[Check],
         on_check: &dyn Fn(&str),
     ) -> Result<Vec<Outcome>> {
@@ -164,21 +165,38 @@ impl Examiner {
             if !self.known.contains_key(&key) {
                 on_check(&check.name);
                 if !std::mem::replace(&mut is_ready, true) {
-                    self.log.say(&format!("Checking {commit:.12}."));
-                    tree.check_out(&self.repository, &self.runner, commit)?;
+                    self.log.say(&format!("Checking {what}, at {commit:.12}."));
+                    tree::purge(&tree.check_out(&self.repository, &self.runner, commit)?, recipe)?;
                     if let Some(failure) = self.furnish(tree, recipe)? {
                         return Ok(vec![failure]);
                     }
                 }
-                self.known.insert(key.clone(), self.run(tree, recipe, check)?);
+                self.known.insert(key.clone(), self.run(tree, recipe, check, Some(commit))?);
             }
             outcomes.push(self.known[&key].clone());
         }
         Ok(outcomes)
     }
 
-    /// A failure is tried once more, unless it has had all its time.
-    fn run(&self, tree: &Tree, recipe: &Recipe, check: &Check) -> Result<Outcome> {
+    /// A check that mends what it finds, as a formatter does, must not pass on that.
+    fn restore(&self, tree: &Tree, recipe: &Recipe, commit: &str) -> Result<()> {
+        let changes =
+            tree.git(&self.repository).map(|git| git.ask(&["status", "--porcelain", "-unormal"]));
+        if !changes.is_some_and(|it| it.is_ok_and(|it| it.is_empty())) {
+            tree.check_out(&self.repository, &self.runner, commit)?;
+            self.furnish(tree, recipe)?;
+        }
+        Ok(())
+    }
+
+    /// A failure is tried once more, on the `commit` as it was, unless it has had all its time.
+    fn run(
+        &self,
+        tree: &Tree,
+        recipe: &Recipe,
+        check: &Check,
+        commit: Option<&str>,
+    ) -> Result<Outcome> {
         let once = || {
             let (mut shell, began) = (Command::new("/bin/sh"), Instant::now());
             // Each line of a script must succeed, and not only its last.
@@ -202,6 +220,9 @@ impl Examiner {
         };
         let first = once()?;
         let is_retried = !first.0.is_success() && first.0.exit != Exit::TimedOut;
+        commit
+            .filter(|_| is_retried)
+            .map_or(Ok(()), |commit| self.restore(tree, recipe, commit))?;
         let (ran, took) = if is_retried { once()? } else { first };
         let status = match ran.exit {
             Exit::Code(0) if is_retried => CheckStatus::Flaky,

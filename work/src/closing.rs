@@ -10,6 +10,7 @@ use creatura_board::payload::{Assurance, Proof};
 use creatura_board::tasks::{Task, TaskState};
 
 use crate::checks::{Examiner, Trial, failing};
+use crate::git::is_id;
 use crate::logs::Log;
 use crate::recipe::FILE;
 use crate::repository::{Repository, root_of};
@@ -65,6 +66,20 @@ pub fn examine(
     let site = Site::new(client, home, scope, repository)?;
     let (head, base) = work_in(&site, &root, task, &recipe.copy, &tip)?;
     let (repository, commit) = (&site.repository, head.commit.clone().unwrap_or(tip));
+    // With no work of the person's own, the checks would pass for a worker's that they have not seen.
+    let waiting = task
+        .claim
+        .as_ref()
+        .filter(|it| task.state == TaskState::Review && it.is_guarded && it.head.proof.is_some());
+    if let Some(work) = waiting.and_then(|it| it.head.commit.as_deref()).filter(|it| is_id(it))
+        && commit == base
+        && !repository.has_change(work, &commit)?
+    {
+        return Ok(Verdict::Failed(
+            "its work has not landed, and waits for `task land` or `task reject`".into(),
+            Vec::new(),
+        ));
+    }
     let slot = Slot::take(home, repository)?;
     let mut examiner = Examiner::new(
         repository.clone(),

@@ -6,9 +6,15 @@ use std::io::{Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
+use creatura_actors::guard::Afterwards;
 
+use crate::runner::{Launch, Runner};
+
+/// For one fetch, push, checkout or signature.
+pub(crate) const TIME_MAX: Duration = Duration::from_secs(10 * 60);
 /// Variables by which a caller, such as a git hook, would point git elsewhere.
 pub(crate) const REDIRECTS: [&str; 6] = [
     "GIT_DIR",
@@ -61,10 +67,24 @@ impl Git {
         git
     }
 
-    pub(crate) fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+    fn command(&self, args: &[&str]) -> Command {
         let mut git = self.as_user(&SETTINGS.map(|it| ["-c", it]).concat());
+        git.arg("--literal-pathspecs").args(args);
+        git
+    }
+
+    /// For one that may wait for a signer, or for a filter that downloads. Gives the end of what it prints.
+    pub(crate) fn watched(&self, runner: &Runner, args: &[&str]) -> Result<String> {
+        let launch = Launch::new(self.command(args), TIME_MAX);
+        let ran = runner.run_quietly(Launch { afterwards: Afterwards::Ends, ..launch })?;
+        ensure!(ran.is_success(), "`git {}` failed: {}", args[0], ran.complaint());
+        Ok(ran.tail)
+    }
+
+    pub(crate) fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut git = self.command(args);
         // Out of the reach of Ctrl-C, after which work is still to be saved.
-        git.arg("--literal-pathspecs").args(args).process_group(0).stdin(Stdio::null());
+        git.process_group(0).stdin(Stdio::null());
         if !input.is_empty() {
             let mut file = tempfile::tempfile()?;
             file.write_all(input).and_then(|()| file.rewind())?;
@@ -105,6 +125,22 @@ impl Git {
             &format!("{name}^{{commit}}"),
         ])
         .ok()
+    }
+
+    /// The files and whole folders that it ignores.
+    pub(crate) fn ignored(&self) -> Result<Vec<String>> {
+        let all = self.list(&[
+            "status",
+            "-z",
+            "--no-renames",
+            "--ignored=matching",
+            "-unormal",
+            "--ignore-submodules",
+        ])?;
+        Ok(all
+            .iter()
+            .filter_map(|it| Some(it.strip_prefix("!! ")?.trim_end_matches('/').to_owned()))
+            .collect())
     }
 
     pub(crate) fn is_ancestor(&self, old: &str, new: &str) -> Result<bool> {

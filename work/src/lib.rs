@@ -29,6 +29,7 @@ pub mod repository;
 pub mod review;
 pub mod roster;
 mod runner;
+mod scripts;
 mod scrutiny;
 pub mod site;
 mod slot;

@@ -114,3 +114,32 @@ impl Log {
         written.with_context(|| format!("can't write {}", path.display()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_has_a_limit_and_the_oldest_go_when_they_are_too_old_or_too_much() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, work) =
+            (Home::new(folder.path()).unwrap(), Work { key: "a".parse().unwrap(), repo: None });
+        let old = |days: u64, bytes| {
+            let file = Log::open(&home, &work).unwrap().file;
+            file.set_len(bytes).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60))
+                .unwrap();
+        };
+        let numbers = || Vec::from_iter(of(&home, &work).into_iter().map(|it| it.0));
+        [31, 29].into_iter().for_each(|days| old(days, 1));
+        prune(&home);
+        assert_eq!(numbers(), [2]);
+        [2, 1].into_iter().for_each(|days| old(days, ALL_BYTES_MAX / 3 * 2));
+        prune(&home);
+        assert_eq!(numbers(), [4]);
+
+        let (log, line) = (Log::open(&home, &work).unwrap(), "x".repeat(1 << 20));
+        (0..20).for_each(|_| log.line(&line));
+        assert!((15 << 20..BYTES_MAX as u64).contains(&log.file.metadata().unwrap().len()));
+    }
+}

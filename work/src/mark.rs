@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) const BRANCHES: &str = "creatura";
 /// On the remote: work that CI must not be shown as a branch.
 pub(crate) const WITHHELD: &str = "refs/creatura/withheld";
+/// Where a clone has that.
+pub(crate) const FETCHED: &str = "refs/creatura/fetched";
 const SLUG_CHARS_MAX: usize = 48;
 const SUBJECT_CHARS_MAX: usize = 200;
 
@@ -56,6 +58,10 @@ impl Mark {
 
     pub(crate) fn withheld_ref(&self) -> String {
         format!("{WITHHELD}/{}", self.name)
+    }
+
+    pub(crate) fn fetched_ref(&self) -> String {
+        format!("{FETCHED}/{}", self.name)
     }
 
     pub(crate) fn subject(title: &str) -> String {

@@ -16,6 +16,8 @@ pub const FILE: &str = "creatura.toml";
 pub(crate) const BYTES_MAX: usize = 256 << 10;
 /// The name under which a failure of `setup` is reported.
 pub(crate) const SETUP: &str = "setup";
+/// Those whose tools know when they are stale.
+const CACHES: [&str; 5] = ["target", "node_modules", ".venv", ".tox", ".gradle"];
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Deserialize)]
@@ -26,6 +28,7 @@ struct Written {
     #[serde(default)]
     copy: Vec<String>,
     protect: Option<Vec<String>>,
+    caches: Option<Vec<String>>,
     timeout: Option<String>,
     #[serde(default)]
     checks: BTreeMap<String, Spanned<String>>,
@@ -49,6 +52,7 @@ pub(crate) struct Recipe {
     pub(crate) copy: Vec<String>,
     /// `None` stands for all that looks like a test.
     pub(crate) protect: Option<Patterns>,
+    caches: Option<Patterns>,
     timeout: Option<Duration>,
     /// For all work, in the file's order.
     pub(crate) checks: Vec<Check>,
@@ -97,6 +101,7 @@ impl Recipe {
                 .map(|it| Check::new(SETUP.into(), &it)),
             copy: it.copy,
             protect: it.protect.map(|all| Patterns::new(&all)).transpose().context("`protect`")?,
+            caches: it.caches.map(|all| Patterns::new(&all)).transpose().context("`caches`")?,
             timeout: it.timeout.map(timeout).transpose()?,
             checks: in_order(it.checks)?,
             task_checks: in_order(it.task_checks)?,
@@ -106,6 +111,12 @@ impl Recipe {
     /// For `setup`, and for each check.
     pub(crate) fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(TIMEOUT_DEFAULT)
+    }
+
+    /// Whether a file or a folder that git ignores may stay from one checkout to the next.
+    pub(crate) fn is_cache(&self, path: &str) -> bool {
+        let is_usual = || path.split('/').any(|name| CACHES.contains(&name));
+        self.caches.as_ref().map_or_else(is_usual, |caches| caches.has(path))
     }
 
     /// Those that a task must pass which names these. Fails with a name that is not here.

@@ -14,13 +14,11 @@ use creatura_actors::files::open_lock;
 use creatura_actors::guard::Afterwards;
 use creatura_ledger::Digest;
 
-use crate::git::Git;
-use crate::mark::{BRANCHES, Mark, WITHHELD};
+use crate::git::{Git, TIME_MAX, is_id};
+use crate::mark::{BRANCHES, FETCHED, Mark, WITHHELD};
 use crate::recipe::{self, FILE, Recipe};
-use crate::runner::{Launch, Ran, Runner};
+use crate::runner::{Launch, Ran, Runner, Stopped};
 
-/// For one fetch, or one push.
-const NETWORK_TIME_MAX: Duration = Duration::from_secs(10 * 60);
 const FETCH_TRIES: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const LOCK_POLL: Duration = Duration::from_millis(2);
@@ -144,7 +142,7 @@ impl Repository {
         let specs = [
             spec(&self.base),
             spec(&format!("{BRANCHES}/*")),
-            format!("+{WITHHELD}/*:refs/creatura/fetched/*"),
+            format!("+{WITHHELD}/*:{FETCHED}/*"),
         ];
         let flags = [
             "fetch",
@@ -222,18 +220,24 @@ impl Repository {
     }
 
     /// A commit of `content` on `parent`, for the base.
-    pub(crate) fn commit(&self, content: &str, parent: &str, message: &str) -> Result<String> {
+    pub(crate) fn commit(
+        &self,
+        runner: &Runner,
+        content: &str,
+        parent: &str,
+        message: &str,
+    ) -> Result<String> {
         let (git, signs) = self.writer();
-        let made = git.ask(&[
-            "commit-tree",
-            if *signs { "-S" } else { "--no-gpg-sign" },
-            "-p",
-            parent,
-            "-m",
-            message,
-            content,
-        ]);
-        Ok(made.map_err(|why| Trouble(format!("can't commit: {why:#}")))?)
+        let args = |signing| ["commit-tree", signing, "-p", parent, "-m", message, content];
+        let made =
+            if *signs { git.watched(runner, &args("-S")) } else { git.ask(&args("--no-gpg-sign")) };
+        match made {
+            Ok(said) => {
+                Ok(said.lines().rfind(|it| is_id(it)).context("git has made no commit")?.to_owned())
+            }
+            Err(why) if why.is::<Stopped>() => Err(why),
+            Err(why) => bail!(Trouble(format!("can't commit: {why:#}"))),
+        }
     }
 
     /// The commit with that mark which `tip` has, and `known` has not.
@@ -257,14 +261,29 @@ impl Repository {
             BTreeSet::from_iter(self.git.differing(commit, tip)?),
         );
         Ok(!changed.is_empty()
-            && (!changed.iter().any(|it| apart.contains(it))
-                || !self.git.ask(&["cherry", tip, commit, &parent])?.starts_with('+')))
+            && (!changed.iter().any(|it| apart.contains(it)) || self.has_patch(commit, tip)?))
+    }
+
+    /// Whether `tip` has one commit with just the patch of `commit`.
+    pub(crate) fn has_patch(&self, commit: &str, tip: &str) -> Result<bool> {
+        let Some(parent) = self.git.find(&format!("{commit}^")) else { return Ok(false) };
+        Ok(!self.git.ask(&["cherry", tip, commit, &parent])?.starts_with('+'))
+    }
+
+    /// `commit`, or the last that a person has added to it on the task's branch.
+    pub(crate) fn furthest(&self, mark: &Mark, commit: &str) -> Result<String> {
+        let names = [mark.branch_ref()].into_iter().chain(self.tracking(&mark.branch()));
+        names.filter_map(|it| self.git.find(&it)).try_fold(commit.to_owned(), |last, next| {
+            Ok(if self.git.is_ancestor(&last, &next)? { next } else { last })
+        })
     }
 
     /// The latest work on a task that this clone has, and the base's commit `tip` has not.
     pub(crate) fn kept(&self, mark: &Mark, tip: &str) -> Result<Option<String>> {
         let names = Vec::from_iter(
-            [mark.branch_ref(), mark.saved_ref()].into_iter().chain(self.tracking(&mark.branch())),
+            [mark.fetched_ref(), mark.branch_ref(), mark.saved_ref()]
+                .into_iter()
+                .chain(self.tracking(&mark.branch())),
         );
         let flags = [
             "for-each-ref",
@@ -355,10 +374,7 @@ impl Repository {
 
 /// It has the user's hooks, as LFS needs, and may leave a shared ssh connection running.
 fn run_as_user(runner: &Runner, command: Command) -> Result<Ran> {
-    runner.run_quietly(Launch {
-        afterwards: Afterwards::Ends,
-        ..Launch::new(command, NETWORK_TIME_MAX)
-    })
+    runner.run_quietly(Launch { afterwards: Afterwards::Ends, ..Launch::new(command, TIME_MAX) })
 }
 
 /// The remote's default branch, or else `main` or `master`, or else the one that is checked out.

@@ -47,16 +47,7 @@ impl Change {
                     words::holder(by)
                 )
             }
-            Some((_, commit)) => {
-                let branches = [mark.branch_ref()]
-                    .into_iter()
-                    .chain(repository.tracking(&mark.branch()))
-                    .filter_map(|it| git.find(&it));
-                let further = |last: String, next: String| {
-                    anyhow::Ok(if git.is_ancestor(&last, &next)? { next } else { last })
-                };
-                branches.into_iter().try_fold(commit.to_owned(), further)?
-            }
+            Some((_, commit)) => repository.furthest(&mark, commit)?,
             None => repository
                 .kept(&mark, &tip)?
                 .with_context(|| format!("no attempt at {key} has left a change"))?,

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::git::Git;
 use crate::patterns::Patterns;
 use crate::recipe::{FILE, Recipe};
+use crate::scripts::{self, is_run};
 
 /// What is protected where `creatura.toml` does not say.
 static TESTS: LazyLock<Patterns> = LazyLock::new(|| {
@@ -34,8 +35,7 @@ static SETTINGS: LazyLock<[(Patterns, Risk, &str); 4]> = LazyLock::new(|| {
         (known(&format!("{FILE} {runners}")), Risk::Checks, "sets up the checks"),
     ]
 });
-const INTERPRETERS: [&str; 10] =
-    ["sh", "bash", "zsh", "dash", "python", "python3", "node", "ruby", "perl", "."];
+const EXECUTABLE_MODE: &str = ":100755";
 /// Of a symbolic link, and of a submodule.
 const LINK_MODES: [&str; 2] = ["120000", "160000"];
 /// Files that a reason names.
@@ -68,13 +68,14 @@ pub(crate) fn scrutinise(
     base: &str,
     commit: &str,
 ) -> Result<Vec<Concern>> {
-    let (mut concerns, scripts) =
-        (Vec::new(), Vec::from_iter(recipe.commands().filter_map(script_of)));
+    let (mut concerns, scripts) = (Vec::new(), scripts::of(git, recipe, base));
     let protected = recipe.protect.as_ref().unwrap_or(&TESTS);
     for [change, path] in
         git.list(&["diff-tree", "-r", "-z", "--no-renames", base, commit])?.as_chunks().0
     {
-        let [_, mode, old, new, status] = Vec::from_iter(change.split(' '))[..] else { continue };
+        let [old_mode, mode, old, new, status] = Vec::from_iter(change.split(' '))[..] else {
+            continue;
+        };
         let read = |blob: &str| {
             if blob.bytes().all(|it| it == b'0') {
                 Ok(String::new())
@@ -86,7 +87,9 @@ pub(crate) fn scrutinise(
             Some((_, risk, why)) => (*risk, *why),
             None if LINK_MODES.contains(&mode) => (Risk::Checks, "is a link or a submodule"),
             None if status != "A" && protected.has(path) => (Risk::Checks, "is protected"),
-            None if status != "A" && scripts.contains(path) => (Risk::Checks, "is run by a check"),
+            None if status != "A" && is_run(&scripts, path, old_mode == EXECUTABLE_MODE) => {
+                (Risk::Checks, "is run by a check")
+            }
             None if path.ends_with("_test.go") && read(new)?.contains("func TestMain(") => {
                 (Risk::Checks, "sets up the checks")
             }
@@ -112,16 +115,6 @@ pub(crate) fn reason(concerns: &[Concern]) -> String {
     format!("it changes {}", Vec::from_iter(named.chain(more)).join(", and "))
 }
 
-/// The file of the repository that a simple command runs, if any.
-fn script_of(command: &str) -> Option<String> {
-    let words = shlex::split(command)?;
-    let mut words = words.iter().skip_while(|word| word.contains('='));
-    let first = words.next()?;
-    let is_interpreter = INTERPRETERS.contains(&first.rsplit('/').next()?);
-    let script = if is_interpreter { words.find(|word| !word.starts_with('-'))? } else { first };
-    (is_interpreter || script.contains('/')).then(|| script.trim_start_matches("./").to_owned())
-}
-
 /// Rust keeps tests beside the code, where no path can protect them.
 fn changes_a_test(old: &str, new: &str) -> bool {
     let count = |text: &str, mark: &str| text.matches(mark).count();
@@ -131,13 +124,30 @@ fn changes_a_test(old: &str, new: &str) -> bool {
         let is_last =
             |line: &&str| indent(line) <= indent(lines[start]) && line.trim_end().ends_with('}');
         let length = lines[start..].iter().position(is_last).unwrap_or(0);
-        !new.contains(lines[start..=start + length].concat().trim())
+        let test = lines[start..=start + length].concat();
+        let [before, now] =
+            [old, new].map(|text| text.find(test.trim()).map(|at| surroundings(&text[..at])));
+        before != now
     };
     let is_test =
         |at: &usize| ["#[test]", "::test]", "::test("].iter().any(|it| lines[*at].contains(it));
     count(new, "#[cfg(test)]") < count(old, "#[cfg(test)]")
-        || old.contains("test]") && count(new, "#[ignore") > count(old, "#[ignore")
+        || old.contains("test]")
+            && ["#[ignore", "#![cfg(", "cfg(any())", "cfg(false)"]
+                .iter()
+                .any(|it| count(new, it) > count(old, it))
         || (0..lines.len()).filter(is_test).any(is_gone)
+}
+
+/// Of the text before a test: the attributes at its end, and whether it leaves a comment open.
+fn surroundings(text: &str) -> (Vec<&str>, bool) {
+    let lines =
+        text.lines().rev().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("//"));
+    let is_open = lines
+        .clone()
+        .take_while(|it| !it.contains("*/"))
+        .any(|it| it.starts_with("/*") || it.ends_with("/*"));
+    (lines.take_while(|it| it.ends_with(']')).collect(), is_open)
 }
 
 #[cfg(test)]
@@ -182,13 +192,6 @@ mod tests {
     }
 
     #[test]
-    fn a_checks_script_is_told_from_the_files_that_it_reads() {
-        let scripts =
-            ["A=1 ./ci/run x", "/bin/sh -e check.sh", "grep -q fixed app.txt"].map(script_of);
-        assert_eq!(scripts, [Some("ci/run".into()), Some("check.sh".into()), None]);
-    }
-
-    #[test]
     fn a_rust_test_may_be_added_and_not_changed() {
         let old = "fn f() {\n    1\n}\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() {\n        if x {\n        }\n        assert!(f() == 2);\n    }\n}\n";
         let with = |from, to| changes_a_test(old, &old.replace(from, to));
@@ -201,6 +204,12 @@ mod tests {
                 && with("#[test]", "#[ignore]\n    #[test]")
                 && with("cfg(test)", "cfg(any())")
         );
+        for before in ["#[should_panic]\n", "#[cfg(windows)]\n\n", "/*\n", "/* "] {
+            assert!(
+                changes_a_test(old, &old.replace("#[test]", &format!("{before}#[test]"))),
+                "{before}"
+            );
+        }
         assert!(changes_a_test(old, ""));
     }
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
 use crate::mark::Mark;
+use crate::recipe::Recipe;
 use crate::repository::Repository;
 use crate::runner::Runner;
 use crate::tree::{self, Snapshot, Tree};
@@ -30,10 +31,10 @@ struct Note {
     /// `None` for work that is kept elsewhere.
     mark: Option<Mark>,
     base: String,
-    /// Files that are the user's own, and must never be committed.
+    /// What must never be committed, whatever becomes of `.gitignore`: the user's own files, caches, and what `setup` has left ignored.
     copied: Vec<String>,
-    /// The tree's content before `setup` and after it, if those differ.
-    set_up: Option<[String; 2]>,
+    /// The tree's content before `setup` and after it, if those differ. While it runs there is no second.
+    set_up: Option<(String, Option<String>)>,
 }
 
 /// Work, as one commit on its base.
@@ -146,10 +147,11 @@ impl Slot {
         runner: &Runner,
         mark: Option<&Mark>,
         base: &str,
-        copied: &[String],
+        recipe: &Recipe,
     ) -> Result<()> {
         self.forget()?;
         let git = self.agent.check_out(&self.repository, runner, base)?;
+        let caches = tree::purge(&git, recipe)?;
         // Git refuses if the user has that branch checked out.
         if let Some(mark) = mark
             && git.succeeds(&["branch", "-q", "-f", "--no-track", &mark.branch(), base])?
@@ -159,7 +161,7 @@ impl Slot {
         self.note = Some(Note {
             mark: mark.cloned(),
             base: base.to_owned(),
-            copied: copied.to_vec(),
+            copied: [recipe.copy.clone(), caches].concat(),
             set_up: None,
         });
         self.write_note()
@@ -176,10 +178,27 @@ impl Slot {
             "can't merge {commit:.12}: {}",
             String::from_utf8_lossy(&merged.stderr).trim()
         );
+        let mut conflicts = Vec::from_iter(BTreeSet::from_iter(conflicts));
+        let has_markers = |file: &&String| {
+            git.succeeds(&["grep", "-q", "-I", "-E", MARKERS, "--", file]).unwrap_or(false)
+        };
+        let unmarked = Vec::from_iter(conflicts.iter().filter(|it| !has_markers(it)).cloned());
+        // A file that is binary, or that one side has removed, gets none, and would pass for resolved.
+        if !unmarked.is_empty() {
+            let name = format!("CONFLICTS-{commit:.12}.txt");
+            tree::remove(&git.tree.join(&name))?;
+            let text = format!(
+                "<<<<<<< HEAD\nGit can't merge these files: {unmarked:?}. `git show {commit}` has the task's side. \
+                 Make each right, and then delete this file.\n>>>>>>> {commit}\n"
+            );
+            fs::write(git.tree.join(&name), text)?;
+            git.ask(&["add", "-f", "--", &name])?;
+            conflicts.push(name);
+        }
         // An agent in a sandbox could not end a merge, so it finds only the markers.
         let head = self.snapshot(None)?.map_or("HEAD".to_owned(), |it| it.commit);
         git.ask(&["reset", "-q", &head, "--"])?;
-        Ok(BTreeSet::from_iter(conflicts).into_iter().collect())
+        Ok(conflicts)
     }
 
     /// The files in which `commit` has added the markers of a conflict.
@@ -204,13 +223,15 @@ impl Slot {
     pub(crate) fn set_up<T>(&mut self, setup: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
         let content = |slot: &Self| Snapshot::of(&slot.git()?)?.content();
         let before = content(self)?;
+        self.note.iter_mut().for_each(|it| it.set_up = Some((before.clone(), None)));
+        self.write_note()?;
         let outcome = setup(&self.agent);
-        let after = content(self)?;
-        if let Some(note) = self.note.as_mut().filter(|_| before != after) {
-            note.set_up = Some([before, after]);
-            self.write_note()?;
+        let (after, ignored) = (content(self)?, self.git()?.ignored()?);
+        if let Some(note) = &mut self.note {
+            note.set_up = (before != after).then_some((before, Some(after)));
+            note.copied.extend(ignored);
         }
-        outcome
+        self.write_note().and(outcome)
     }
 
     /// When the agent last made a commit, or otherwise moved its tree's head.
@@ -225,7 +246,9 @@ impl Slot {
         let snapshot = Snapshot::of(&git)?;
         snapshot.restore(&note.copied, &note.base)?;
         let mut content = snapshot.content()?;
-        if let Some([before, after]) = &note.set_up {
+        if let Some((before, None)) = &note.set_up {
+            content.clone_from(before);
+        } else if let Some((before, Some(after))) = &note.set_up {
             let edited = BTreeSet::from_iter(git.differing(after, &content)?);
             let mut made = git.differing(before, after)?;
             made.retain(|path| !edited.contains(path) && !note.copied.contains(path));

@@ -168,6 +168,8 @@ impl Starter {
              # Untracked files that each checkout gets from your clone. They are never committed.\n{copy}\n\n\
              # A change to one of these waits for a person. Without this line, that is all that looks like a test.\n\
              # protect = [\"tests/**\"]\n\n\
+             # What git ignores is removed from each checkout, but for these. The usual ones stay without this line.\n\
+             # caches = [\"target\", \"node_modules\", \".venv\", \"build\"]\n\n\
              # All must pass on the very commit that lands.\n[checks]\n{checks}\n\
              # These run only for a task that names them, with `task add --check NAME`.\n[task-checks]\n",
             json!(self.base)

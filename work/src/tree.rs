@@ -1,4 +1,4 @@
-//! One git work tree that is used again and again, so that what git ignores in it stays warm.
+//! One git work tree that is used again and again, so that its caches stay warm.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use creatura_actors::{files, machine};
 
 use crate::git::Git;
+use crate::recipe::Recipe;
 use crate::repository::{Repository, Trouble};
 use crate::runner::{Runner, Stopped};
 
@@ -38,8 +39,11 @@ impl Tree {
         runner: &Runner,
         commit: &str,
     ) -> Result<Git> {
-        if let Some(git) = self.git(repository).filter(|git| reset(git, commit).is_ok()) {
-            return Ok(git);
+        if let Some(git) = self.git(repository) {
+            match reset(&git, runner, commit) {
+                Err(why) if !why.is::<Stopped>() => {}
+                done => return done.map(|()| git),
+            }
         }
         let made = || {
             let _lock = repository.lock(runner)?;
@@ -62,7 +66,7 @@ impl Tree {
             )?;
             self.git(repository).context("git does not know it")
         };
-        let git = made().and_then(|git| reset(&git, commit).map(|()| git));
+        let git = made().and_then(|git| reset(&git, runner, commit).map(|()| git));
         git.map_err(|why| match why.is::<Stopped>() {
             true => why,
             false => Trouble(format!("can't make a work tree at {}: {why:#}", self.path.display()))
@@ -80,7 +84,7 @@ impl Tree {
     }
 }
 
-fn reset(git: &Git, commit: &str) -> Result<()> {
+fn reset(git: &Git, runner: &Runner, commit: &str) -> Result<()> {
     REMAINS.iter().try_for_each(|name| remove(&git.dir.join(name)))?;
     remove(&git.tree.join(".git"))?;
     fs::write(git.tree.join(".git"), format!("gitdir: {}\n", git.dir.display()))?;
@@ -88,8 +92,16 @@ fn reset(git: &Git, commit: &str) -> Result<()> {
     if git.list(&["ls-files", "-z", "-v"])?.iter().any(|it| !it.starts_with('H')) {
         remove(&git.dir.join("index"))?;
     }
-    git.ask(&["checkout", "-q", "-f", "--detach", commit, "--"])?;
+    git.watched(runner, &["checkout", "-q", "-f", "--detach", commit, "--"])?;
     git.ask(&["clean", "-q", "-ffd"]).map(drop)
+}
+
+/// Removes all that git ignores but the caches, and gives those. What an earlier build has left could pass for this one's.
+pub(crate) fn purge(git: &Git, recipe: &Recipe) -> Result<Vec<String>> {
+    let (caches, stale): (Vec<_>, Vec<_>) =
+        git.ignored()?.into_iter().partition(|it| recipe.is_cache(it));
+    stale.iter().try_for_each(|it| remove(&git.tree.join(it)))?;
+    Ok(caches)
 }
 
 /// A file, a link or a folder, if it is there.

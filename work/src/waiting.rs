@@ -33,7 +33,8 @@ pub(crate) fn prospect(
 ) -> Result<Option<Prospect>> {
     let (repository, task) = (&site.repository, &detail.task);
     let Some(claim) = &task.claim else { return Ok(None) };
-    if let Some(found) = repository.landed(&site.mark(&task.work, claim.cycle), known, tip)? {
+    let mark = site.mark(&task.work, claim.cycle);
+    if let Some(found) = repository.landed(&mark, known, tip)? {
         return Ok(Some(Prospect::Merged(found)));
     }
     let here = recorded(detail).filter(|(_, commit)| {
@@ -47,6 +48,8 @@ pub(crate) fn prospect(
     Ok(match () {
         () if proof.base.as_deref() == Some(tip) => None,
         () if repository.has_change(commit, tip)? => Some(Prospect::Merged(tip.to_owned())),
-        () => proof.awaits_base.then(|| Prospect::Unblocked(commit.to_owned())),
+        // A person who has added to it is to land it.
+        () => (proof.awaits_base && repository.furthest(&mark, commit)? == commit)
+            .then(|| Prospect::Unblocked(commit.to_owned())),
     })
 }

@@ -64,7 +64,7 @@ impl ClaimRequest {
 
     /// For the task of `key`, or else for the best that is ready, in `repo` or in no repository.
     pub fn offer(key: Option<WorkKey>, repo: Option<Repo>) -> Self {
-        Self::task(key, Wish { repo, labels: Vec::new() })
+        Self::task(key, Wish { repo, labels: Vec::new(), is_strict: false })
     }
 
     /// The same for one who has more to `wish`.
@@ -118,6 +118,7 @@ impl Client {
         mut pause: Option<impl FnMut(Duration) -> bool>,
         mut on_wait: impl FnMut(&Denial),
     ) -> Result<Result<Grant, Denial>> {
+        self.refuse_a_second_task(&request.wanted).await?;
         let mut call = Claim::new(self.cell.clone(), self.session.clone(), request.wanted.clone());
         // A process that keeps the claim itself also watches the agent.
         let own = self.process.filter(|process| process.pid == std::process::id());

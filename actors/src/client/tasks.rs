@@ -1,12 +1,12 @@
 //! Adding, changing and closing tasks.
 
-use creatura_board::tasks::{Change, Changed, Incoming, Intake};
+use creatura_board::tasks::{Change, Changed, Incoming, Intake, TaskState};
 use creatura_board::{Act, Bid, Denial, Head, Work};
 
 use super::worker::TASK_VARIABLE;
 use super::{ClaimRequest, Client, Said};
-use crate::api::{ChangeTasks, ImportTasks, LookUp};
-use crate::{Home, Result};
+use crate::api::{ChangeTasks, ImportTasks, LookUp, ReadTask, Wanted};
+use crate::{Result, bail};
 
 /// Tasks in one request of an import, so that the node answers others in between.
 const IMPORT_TASKS_MAX: usize = 128;
@@ -74,6 +74,25 @@ impl Client {
     /// Whether this process works for a worker. An agent tool may hide the variable from its MCP
     /// servers, so the workers above it are looked for too.
     pub fn is_job(&self) -> bool {
-        std::env::var_os(TASK_VARIABLE).is_some() || self.home().is_some_and(Home::has_worker_above)
+        std::env::var_os(TASK_VARIABLE).is_some()
+            || self.home().is_some_and(|it| it.has_worker_above(false))
+    }
+
+    /// An agent whose work is checked could otherwise release another task, and so start what waits for that.
+    pub(super) async fn refuse_a_second_task(&self, wanted: &Wanted) -> Result<()> {
+        if !self.home().is_some_and(|it| it.has_worker_above(true)) {
+            return Ok(());
+        }
+        let is_task = match wanted {
+            Wanted::Key(bid) => {
+                let found = self.call(ReadTask::new(bid.work.clone(), 0)).await?;
+                found.is_some_and(|it| it.task.state != TaskState::Held)
+            }
+            other => matches!(other, Wanted::Offer { .. }),
+        };
+        if is_task {
+            bail!("a worker's job can't take or close another task; comment on that one instead");
+        }
+        Ok(())
     }
 }

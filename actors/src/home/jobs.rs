@@ -25,13 +25,12 @@ impl Home {
         self.guard_lock(worker).with_extension(TASK_EXTENSION)
     }
 
-    /// Has whatever this process starts count as a worker's job, until that is dropped.
+    /// Has whatever this process starts count as a job whose work is checked, until that is dropped.
+    /// Its file is empty, since it has many tasks.
     pub fn mark_worker(&self) -> Result<TempPath> {
         let path = self.task_file(machine::this_process());
         files::make_folder(&self.path.join(GUARDS))?;
-        fs::write(&path, "{}")
-            .and_then(|()| TempPath::try_from_path(&path))
-            .map_err(Error::at(&path))
+        fs::write(&path, "").and_then(|()| TempPath::try_from_path(&path)).map_err(Error::at(&path))
     }
 
     /// Where workers keep their work trees and notes.
@@ -68,13 +67,16 @@ impl Home {
         _ = files::make_folder(&self.work_path()).map(|()| fs::write(mark, count));
     }
 
-    /// Whether this process descends from a worker that has a task.
-    pub(crate) fn has_worker_above(&self) -> bool {
+    /// Whether this process descends from a worker that has a task; with `checks`, from one that checks it.
+    pub(crate) fn has_worker_above(&self, checks: bool) -> bool {
         let mut files = fs::read_dir(self.path.join(GUARDS)).into_iter().flatten().flatten();
+        let is_meant = |path: PathBuf| {
+            path.extension().is_some_and(|it| it == TASK_EXTENSION)
+                && path.metadata().is_ok_and(|it| !checks || it.len() == 0)
+        };
         let is_worker =
-            |(pid, _)| machine::process(pid).is_some_and(|it| self.task_file(it).exists());
-        files.any(|file| file.path().extension().is_some_and(|it| it == TASK_EXTENSION))
-            && machine::ancestors().any(is_worker)
+            |(pid, _)| machine::process(pid).is_some_and(|it| is_meant(self.task_file(it)));
+        files.any(|file| is_meant(file.path())) && machine::ancestors().any(is_worker)
     }
 
     /// Whether a process is there, or a guard of its is still stopping a command. It removes what

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use creatura_board::Board;
 use creatura_board::quorum::{Poll, Quorum, Tally};
+use creatura_ledger::fleet::Incarnation;
 use creatura_ledger::store::Result;
 use creatura_ledger::{VesselId, Witness};
 use creatura_mesh::{Enough, Now, Operation, Protocol, SyncId, Synced, Target};
@@ -29,11 +30,13 @@ pub(super) struct StepContext<'a> {
 pub(super) struct RoundStart {
     quorum: Quorum,
     uptime: Duration,
+    own: Option<Incarnation>,
 }
 
 impl StepContext<'_> {
     pub(super) fn round_start(&self) -> Result<RoundStart> {
-        Ok(RoundStart { quorum: self.board.quorum()?, uptime: self.board.uptime() })
+        let (quorum, own) = (self.board.quorum()?, self.board.incarnation());
+        Ok(RoundStart { quorum, uptime: self.board.uptime(), own })
     }
 
     /// Starts a round. One with no node asks the whole fleet, since it has no other way to hear
@@ -99,8 +102,10 @@ impl StepContext<'_> {
             (Target::Vessel(id), Some(why)) => Some((*id, why.clone())),
             _ => None,
         });
-        let poll =
-            Poll { quorum: start.quorum, heard: synced.heard(), problems: problems.collect() };
+        // A round counts on this store, and asks too few if that has since been found to have gone back.
+        let quorum =
+            if start.own == self.board.incarnation() { start.quorum } else { Quorum::default() };
+        let poll = Poll { quorum, heard: synced.heard(), problems: problems.collect() };
         Answers { poll, began: start.uptime, resident: self.resident() }
     }
 

@@ -68,7 +68,7 @@ fn what_was_stored_under_either_name_counts_once_they_are_known_to_be_one() {
         desk.ledger
             .takeable(
                 &desk.shell(),
-                &Wish { repo: Repo::at("/b").ok(), labels: vec![] },
+                &Wish { repo: Repo::at("/b").ok(), labels: vec![], is_strict: false },
                 9,
                 false,
                 at(2)

@@ -195,7 +195,7 @@ impl World {
         while !self.lock().healed {
             self.rest().await;
             let agent = self.claimant().await;
-            let wish = Wish { repo: None, labels: vec![graph.to_string()] };
+            let wish = Wish { repo: None, labels: vec![graph.to_string()], is_strict: false };
             self.take(&agent, wish, self.one_in(4)).await;
         }
     }

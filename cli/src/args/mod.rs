@@ -298,6 +298,12 @@ pub(crate) fn parse() -> Cli {
                 error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
             }
         }
+        let is_word = |it: &ContextValue| !it.to_string().starts_with('-');
+        let odd = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+        if std::env::args_os().nth(1).is_some_and(|it| it == "work") && odd.is_some_and(is_word) {
+            let tip = "a command of your own goes after `--`";
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
         let is_help =
             matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand);
         // To an agent tool, exit code 2 means "block this".

@@ -25,7 +25,7 @@ pub(crate) fn init(out: &mut Output, yes: bool) -> Result<Outcome> {
     })?;
     let mut lines = vec![match starter.kinds.join(" and ") {
         none if none.is_empty() => format!(
-            "Wrote {} with no check, since no Cargo, npm, pytest, Go or Make project is at the root. Add yours under [checks].",
+            "Wrote {} with no check, since it finds no tests of Cargo, npm, pytest, Go or Make at the root. Add yours under [checks].",
             path.display()
         ),
         kinds => format!(
@@ -40,7 +40,7 @@ pub(crate) fn init(out: &mut Output, yes: bool) -> Result<Outcome> {
         format!("Commit it to {}, and push that if there is a remote. Then:", starter.base),
     ]);
     lines.extend(
-        ["task add \"What is to be done\"", "work --agent claude-code --land"]
+        ["up --detach", "task add \"What is to be done\"", "work --agent claude-code --land"]
             .map(|it| format!("  {} {it}", program())),
     );
     let checks = BTreeMap::from_iter(starter.checks.iter().cloned());

@@ -45,8 +45,10 @@ pub(super) fn take(cx: &mut Context, scope: &Scope, args: TakeArgs) -> Result<Ou
     let TakeArgs { key, label, repeat, until_empty, mut terms, conflict_exit, timeout, command } =
         args;
     terms.wait |= repeat && !until_empty;
-    let request =
-        terms.apply(cx, ClaimRequest::task(key, Wish { repo: scope.repo()?, labels: label }))?;
+    let request = terms.apply(
+        cx,
+        ClaimRequest::task(key, Wish { repo: scope.repo()?, labels: label, is_strict: false }),
+    )?;
     let Some(program) = command.first() else {
         return match claim(cx, &request)? {
             Outcome::NotYours => Ok(Outcome::Code(conflict_exit)),

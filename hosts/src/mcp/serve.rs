@@ -259,7 +259,7 @@ impl Server {
         let claims = Some(args.key.as_ref().and_then(|key| key.parse().ok()));
         self.answer(Origin { claims, ..request.into() }, move |cx, scope, caller| {
             let key = args.key.as_ref().map(Key::parse).transpose()?;
-            let wish = Wish { repo: scope.repo()?, labels: args.labels };
+            let wish = Wish { repo: scope.repo()?, labels: args.labels, is_strict: false };
             caller.claim(cx, ClaimRequest::task(key, wish), args.offline)
         })
         .await

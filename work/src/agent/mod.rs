@@ -6,6 +6,7 @@ mod codex;
 mod tests;
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -88,6 +89,22 @@ impl Agent {
         let program = program.with_context(|| {
             format!("can't run {}: it is not found, or is not executable", name.display())
         })?;
+        let mut start = Vec::new();
+        _ = std::fs::File::open(&program).and_then(|it| it.take(256).read_to_end(&mut start));
+        if let Some(line) =
+            String::from_utf8_lossy(&start).strip_prefix("#!").and_then(|it| it.split('\n').next())
+        {
+            let name = name.display();
+            ensure!(
+                !line.ends_with('\r'),
+                "can't run {name}: it has Windows line endings; save it with LF"
+            );
+            let interpreter = line.split_whitespace().next().unwrap_or("/");
+            ensure!(
+                std::path::Path::new(interpreter).exists(),
+                "can't run {name}: its first line names {interpreter}, which is not found"
+            );
+        }
         Ok(Self { kind, program, arguments })
     }
 

@@ -93,7 +93,7 @@ impl Job<'_> {
     pub(super) fn stand_on(&mut self, base: String, work: Option<String>) -> Result<()> {
         self.recipe = self.site.repository.recipe(&base)?;
         let mark = self.terms.map(|_| &self.mark);
-        self.slot.begin(&self.examiner.runner, mark, &base, &self.recipe.copy)?;
+        self.slot.begin(&self.examiner.runner, mark, &base, &self.recipe)?;
         (self.base, self.candidate, self.turns.is_set_up) = (base, None, false);
         self.forget();
         let conflicts = work.map(|work| self.slot.merge(&work)).transpose()?.unwrap_or_default();

@@ -77,6 +77,7 @@ impl Job<'_> {
     fn reservation(&self) -> Option<String> {
         match () {
             () if !self.concerns.is_empty() => Some(scrutiny::reason(&self.concerns)),
+            () if self.is_sent_back => Some("it is just what a person has sent back".to_owned()),
             () => (self.terms.is_some() && self.proof.checks.is_empty())
                 .then(|| format!("nothing has checked it, since the base's {FILE} has no checks")),
         }

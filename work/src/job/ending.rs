@@ -59,6 +59,8 @@ pub struct Ended {
     pub head: Head,
     /// Whether the agent failed by itself and changed nothing, as a broken one does.
     pub(crate) is_barren: bool,
+    /// The last that a failed agent or check has printed, which stays on this machine.
+    pub(crate) last_line: Option<String>,
     /// Why the ledger does not have that, if it does not.
     pub unrecorded: Option<String>,
 }
@@ -101,7 +103,7 @@ pub(super) fn close(site: &Site, held: &HeldClaim, end: End, head: Option<Head>)
     let unrecorded =
         end_claim(site, held, closing, head.clone()).err().map(|why| format!("{why:#}"));
     _ = site.client.tell().block_on();
-    Ended { end, head, is_barren: false, unrecorded }
+    Ended { end, head, is_barren: false, last_line: None, unrecorded }
 }
 
 impl Job<'_> {
@@ -179,7 +181,7 @@ impl Job<'_> {
             SHARING_TIMES_MAX[usize::from(is_halted)],
         )?;
         if !is_withheld {
-            self.shared = Some(commit.to_owned());
+            (self.shared, self.has_shared) = (Some(commit.to_owned()), true);
         }
         Ok(())
     }
@@ -188,6 +190,14 @@ impl Job<'_> {
         self.end_turn();
         let mut end = end.unwrap_or_else(|error| self.explain(&error));
         let is_barren = self.candidate.is_none() && matches!(self.miss, Some(Miss::Unfinished(_)));
+        let tail = match &self.miss {
+            Some(Miss::Failures(all)) => all.first().map(|it| &it.tail),
+            Some(Miss::Unfinished(_)) => Some(&self.turns.tail),
+            _ => None,
+        };
+        let tail = tail.filter(|_| matches!(end.fate, Fate::Review | Fate::Failed));
+        let last_line =
+            tail.and_then(|it| it.lines().rfind(|it| !it.trim().is_empty())).map(str::to_owned);
         let detail = end.detail.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
         self.log().say(&format!("{:?}: {}{detail}", end.fate, end.reason()));
         let is_judged = self.terms.is_some() && matches!(end.fate, Fate::Review | Fate::Failed);
@@ -207,7 +217,7 @@ impl Job<'_> {
             self.remark(&format!("its work is not saved yet: {why:#}"));
             None
         });
-        Ended { is_barren, ..close(self.site, &self.held, end, Some(self.head(commit))) }
+        Ended { is_barren, last_line, ..close(self.site, &self.held, end, Some(self.head(commit))) }
     }
 
     /// Gives the commit that has the work. For a person, that is the one which would land.
@@ -240,7 +250,10 @@ impl Job<'_> {
         }
         let earlier =
             recorded(&self.detail).map(|(claim, _)| claim).or(self.detail.attempts.last());
-        let why = earlier.and_then(|it| it.closing.clone()).unwrap_or(end.why.clone());
+        let why = match end.fate {
+            Fate::Review | Fate::Failed => format!("it could not be landed, since {}", end.why),
+            _ => earlier.and_then(|it| it.closing.clone()).unwrap_or(end.why.clone()),
+        };
         let head = earlier.map(|it| Head {
             proof: Some(it.head.proof.clone().unwrap_or_default()),
             ..it.head.clone()
@@ -261,9 +274,11 @@ impl Job<'_> {
         );
         let was_at_work = self.slot.is_in_use() && self.terms.is_some();
         if was_at_work {
+            // A fresh attempt has gone on from the latest work, whoever's that was.
             spent.extend(
-                self.shared.clone().into_iter().chain(repository.git.find(&self.mark.saved_ref())),
+                self.shared.clone().filter(|_| self.has_shared || self.purpose == Purpose::Fresh),
             );
+            spent.extend(repository.git.find(&self.mark.saved_ref()));
         }
         self.slot.leave(self.landing.landed.as_deref())?;
         for (name, removal) in [
@@ -274,6 +289,10 @@ impl Job<'_> {
                 let _lock = repository.lock(&self.site.last_runner())?;
                 repository.git.ask(&removal)?;
             }
+        }
+        if repository.git.find(&self.mark.fetched_ref()).is_some() {
+            let (runner, name) = (self.site.last_runner(), self.mark.withheld_ref());
+            repository.share(&runner, &name, None, None, SHARING_TIMES_MAX[1])?;
         }
         match self.shared.as_ref().filter(|it| spent.contains(it)) {
             Some(shared) => repository.share(

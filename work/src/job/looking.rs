@@ -6,6 +6,7 @@ use creatura_board::payload::{Assurance, Proof};
 use super::foreman::{CHANGED, CHECKED, CONFLICTED, FINISHED};
 use super::{Job, News, Purpose};
 use crate::checks::Trial;
+use crate::git::is_id;
 use crate::prompt::Miss;
 use crate::runner::Exit;
 use crate::scrutiny::scrutinise;
@@ -45,6 +46,7 @@ impl Job<'_> {
         let commit = match self.candidate.take().filter(|(_, content)| *content == saved.content) {
             Some((commit, _)) => commit,
             None => repository.commit(
+                &self.examiner.runner,
                 &saved.content,
                 &self.base,
                 &self.mark.message(self.detail.task.title()),
@@ -55,6 +57,7 @@ impl Job<'_> {
         // A person who approves work has seen it all.
         if self.terms.is_some() {
             self.concerns = scrutinise(&repository.git, &self.recipe, &self.base, &commit)?;
+            self.is_sent_back = self.repeats_a_rejection(&commit)?;
         }
         self.miss = unfinished;
         match word {
@@ -70,6 +73,16 @@ impl Job<'_> {
                 Ok(())
             }
         }
+    }
+
+    /// Whether `commit` makes just the change after which a person gave the task a fresh start.
+    fn repeats_a_rejection(&self, commit: &str) -> Result<bool> {
+        let (repository, own) = (&self.site.repository, self.held.claim());
+        let mut earlier = self.detail.attempts.iter().rev().filter(|it| {
+            it.cycle == own.cycle && it.offer.is_some() && it.offer != self.detail.task.offer
+        });
+        let rejected = earlier.find_map(|it| it.head.commit.as_deref().filter(|it| is_id(it)));
+        rejected.map_or(Ok(false), |rejected| repository.has_patch(rejected, commit))
     }
 
     fn check(&mut self, commit: &str, says_done: bool) -> Result<()> {

@@ -102,12 +102,16 @@ struct Job<'a> {
     source: Option<String>,
     /// What the remote's branch is known to have.
     shared: Option<String>,
+    /// Whether this job has put that there.
+    has_shared: bool,
     /// The rest is what was last seen.
     facts: Facts,
     /// The work as it would land, and its content.
     candidate: Option<(String, String)>,
     proof: Proof,
     concerns: Vec<Concern>,
+    /// Whether a person has turned down this very change.
+    is_sent_back: bool,
     miss: Option<Miss>,
     turns: turn::Turns,
     landing: delivering::Landing,
@@ -134,43 +138,30 @@ pub(crate) fn run(
     let examiner =
         Examiner::new(site.repository.clone(), runner, log, claim.work.key.as_str(), slot.number);
     let mark = site.mark(&detail.task.work, claim.cycle);
-    let (
-        base,
-        recipe,
-        source,
-        shared,
-        facts,
-        candidate,
-        proof,
-        concerns,
-        miss,
-        turns,
-        landing,
-        end,
-    ) = Default::default();
-    let held = held.clone();
     let mut job = Job {
         site,
         slot,
-        held,
+        held: held.clone(),
         purpose,
         terms,
         tell,
         detail,
         mark,
         examiner,
-        base,
-        recipe,
-        source,
-        shared,
-        facts,
-        candidate,
-        proof,
-        concerns,
-        miss,
-        turns,
-        landing,
-        end,
+        base: String::new(),
+        recipe: Recipe::default(),
+        source: None,
+        shared: None,
+        has_shared: false,
+        facts: Facts::default(),
+        candidate: None,
+        proof: Proof::default(),
+        concerns: Vec::new(),
+        is_sent_back: false,
+        miss: None,
+        turns: Default::default(),
+        landing: Default::default(),
+        end: None,
     };
     let end = job.see_through();
     job.finish(end)

@@ -37,12 +37,19 @@ pub(super) struct Turns {
     /// The agent's session, and what that has cost so far.
     session: Option<(String, f64)>,
     pub(super) is_set_up: bool,
+    /// The last that the agent has printed.
+    pub(super) tail: String,
 }
 
 impl Job<'_> {
     /// Gives whether the agent says that it is done, and the attempt's end if this is that.
     pub(super) fn take_turn(&mut self, terms: &Terms) -> Result<(bool, Option<End>)> {
         let before = self.candidate.clone();
+        let is_carried = before.is_none() && self.source.is_some();
+        let untouched = match is_carried {
+            true => self.slot.save()?.map(|it| it.content),
+            false => before.clone().map(|it| it.1),
+        };
         if self.turns.count > 0 {
             self.keep_going();
         }
@@ -69,6 +76,8 @@ impl Job<'_> {
             Said::Cut(exit) => Word::Cut(*exit),
             Said::NeedsPerson(_) | Said::Unavailable(..) | Said::Spent => Word::Asks,
         })?;
+        let is_idle = self.candidate.as_ref().map(|it| &it.1) == untouched.as_ref()
+            || self.candidate.is_none();
         if self.candidate == before {
             self.note(IDLE);
         }
@@ -77,7 +86,7 @@ impl Job<'_> {
             Said::NeedsPerson(words) => {
                 End::new(Fate::Review, "the agent asks").saying(Some(words))
             }
-            Said::NothingToChange(words) if self.candidate.is_none() && !self.is_conflicted() => {
+            Said::NothingToChange(words) if is_idle && !self.is_conflicted() => {
                 End::new(Fate::Review, "the agent finds nothing to change").saying(Some(words))
             }
             _ if self.concerns.iter().any(|it| it.risk == Risk::Agents) => {
@@ -221,10 +230,10 @@ impl Watcher for Watch<'_, '_> {
     fn hear(&mut self, line: &str) {
         for text in self.agent.hear(&mut self.heard, line) {
             self.job.log().line(&text);
-            text.lines()
-                .rfind(|it| !it.trim().is_empty())
-                .into_iter()
-                .for_each(|it| (self.job.tell)(News::Output(it)));
+            if let Some(last) = text.lines().rfind(|it| !it.trim().is_empty()) {
+                (self.job.tell)(News::Output(last));
+                last.clone_into(&mut self.job.turns.tail);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use creatura_actors::api::{ReadTasks, Terms};
 use creatura_actors::client::{ClaimRequest, HeldClaim};
 use creatura_actors::{Client, machine};
 use creatura_board::Denial;
-use creatura_board::tasks::{TaskQuery, TaskState, Wish, Within};
+use creatura_board::tasks::{TaskQuery, TaskState, Wish};
 use creatura_front::words;
 use pollster::FutureExt;
 
@@ -84,11 +84,10 @@ impl Worker {
     /// `None` once there is nothing left to do.
     fn take(&self) -> Result<Option<(HeldClaim, Purpose)>> {
         let (runner, client) = (self.site.runner(), self.fresh_client());
-        let wish = Wish { repo: self.site.repo.clone(), labels: self.orders.labels.clone() };
         let request = ClaimRequest {
             waits: !self.orders.until_empty,
             waits_for_witnesses: true,
-            ..self.on_terms(ClaimRequest::task(None, wish))
+            ..self.on_terms(ClaimRequest::task(None, self.wish()))
         };
         loop {
             runner.pause(Duration::ZERO)?;
@@ -152,8 +151,17 @@ impl Worker {
     }
 
     pub(super) fn query(&self, states: &[TaskState]) -> TaskQuery {
-        let (within, labels) = (Within::Here(self.site.repo.clone()), self.orders.labels.clone());
-        TaskQuery { within, labels, states: states.into(), ..TaskQuery::default() }
+        let wish = self.wish();
+        TaskQuery {
+            within: wish.within(),
+            labels: wish.labels,
+            states: states.into(),
+            ..TaskQuery::default()
+        }
+    }
+
+    fn wish(&self) -> Wish {
+        Wish { repo: self.site.repo.clone(), labels: self.orders.labels.clone(), is_strict: true }
     }
 
     fn is_none_ready(&self) -> bool {

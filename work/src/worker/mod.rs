@@ -59,6 +59,8 @@ struct State {
     is_in_doubt: bool,
     /// The tasks at which, in a row, its agent has failed without changing anything.
     barren: Vec<WorkKey>,
+    /// How often it has done so since those were too many.
+    breakdowns: u32,
     /// The cause of the last pause of which a person was told.
     notified: Option<String>,
     /// Why it can't claim, as it last said.
@@ -94,6 +96,7 @@ impl Worker {
             troubles: 0,
             is_in_doubt: false,
             barren: Vec::new(),
+            breakdowns: 0,
             notified: None,
             waiting: None,
         };
@@ -124,6 +127,9 @@ impl Worker {
         let outcome = block_on(supervise(hands, self.site.halt.clone()));
         if let Some(presence) = lock(&self.presence).take() {
             _ = presence.close(Closing::Leave("it has stopped".into())).block_on();
+        }
+        if self.orders.until_empty && self.state().breakdowns > 0 {
+            anyhow::bail!("{}; mend that, and start it again", reporting::BROKEN);
         }
         outcome?
     }

@@ -23,6 +23,9 @@ const QUOTA_PAUSE: Duration = Duration::from_secs(15 * 60);
 /// After trouble: the first pause, which doubles, and the longest. From the second on a person is told.
 const TROUBLE_PAUSES: [Duration; 3] =
     [Duration::from_secs(1), Duration::from_secs(30), Duration::from_secs(5 * 60)];
+/// Tasks at which, in a row, an agent may fail without changing anything.
+const BARREN_MAX: usize = 3;
+pub(super) const BROKEN: &str = "its agent fails at every task, and changes nothing";
 const NOTIFY_TIME_MAX: Duration = Duration::from_secs(30);
 const OUTPUT_CHARS_MAX: usize = 300;
 
@@ -53,7 +56,7 @@ pub struct Event {
     pub assurance: Option<Assurance>,
     /// A sentence with no task's text in it.
     pub text: String,
-    /// What the agent has said.
+    /// What the agent has said, or the last line of what has failed.
     pub words: Option<String>,
 }
 
@@ -135,6 +138,10 @@ impl Worker {
         text.extend(
             ended.unrecorded.iter().map(|it| format!("; that is not recorded, since {it}")),
         );
+        let words =
+            &words.clone().or(ended.last_line.as_ref().map(|it| {
+                format!("`task logs` ends with {:?}", clip(it.trim(), OUTPUT_CHARS_MAX))
+            }));
         text.extend(words.is_none().then_some('.'));
         let said = words.as_ref().map_or(text.clone(), |words| format!("{text}: {words}"));
         _ = self.events.send(Event {
@@ -153,6 +160,7 @@ impl Worker {
             _ => {
                 let mut state = self.state();
                 (state.troubles, state.barren, state.notified) = Default::default();
+                state.breakdowns = 0;
             }
         }
         // A base that is still red is no news.
@@ -175,14 +183,15 @@ impl Worker {
         let mut state = self.state();
         let is_new = !state.barren.contains(key);
         state.barren.extend(is_new.then(|| key.clone()));
-        let count = state.barren.len() as u32;
+        if state.barren.len() < BARREN_MAX {
+            return;
+        }
+        state.breakdowns = state.breakdowns.saturating_add(1);
+        let span = TROUBLE_PAUSES[2].min(TROUBLE_PAUSES[1].saturating_mul(state.breakdowns));
         drop(state);
-        if is_new && count >= 3 {
-            self.pause(
-                backoff(count - 2),
-                "its agent fails at every task, and changes nothing",
-                None,
-            );
+        match self.orders.until_empty {
+            true => self.site.halt.pull(),
+            false => self.pause(span, BROKEN, None),
         }
     }
 

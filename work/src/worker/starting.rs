@@ -4,6 +4,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use creatura_actors::api::CountTasks;
+use creatura_board::tasks::{TaskState, Within};
 
 use super::{EventKind, Worker};
 use crate::job::Route;
@@ -57,6 +59,26 @@ impl Worker {
                     &format!("{} is not here, so no job gets a copy.", path.display()),
                 )
             });
+        }
+        if repository.root().join(FILE).exists()
+            && !repository.git.succeeds(&["diff", "--quiet", "--no-ext-diff", &tip, "--", FILE])?
+        {
+            self.tell(
+                EventKind::Note,
+                None,
+                &format!("Your {FILE} differs from that of {name}, which is the one that counts."),
+            );
+        }
+        let left = self
+            .site
+            .client
+            .call_blocking(CountTasks::new(Within::Here(None)))?
+            .of(TaskState::Ready);
+        if left > 0 {
+            let text = format!(
+                "Of the ready tasks, it leaves the {left} that belong to no repository. Add a task inside the clone that it is for."
+            );
+            self.tell(EventKind::Note, None, &text);
         }
         self.find_programs(&recipe)?;
         terms.agent.try_out(&runner)

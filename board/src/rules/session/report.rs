@@ -226,7 +226,7 @@ impl Board {
             }
             _ => false,
         });
-        let wish = Wish { repo: repo.clone(), labels: Vec::new() };
+        let wish = Wish { repo: repo.clone(), labels: Vec::new(), is_strict: false };
         report.ready = self.takeable(writer.cell, &wish, *ready_max, false, writer.now)?;
         let places = Vec::from_iter(names.iter().cloned().map(Some).chain([None]));
         for key in keys.iter().filter(|_| !report.ready.is_empty()) {

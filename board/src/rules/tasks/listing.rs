@@ -27,6 +27,8 @@ pub enum Within {
     Everywhere,
     /// Those of this one, if any, and of none.
     Here(Option<Repo>),
+    /// Those of this one alone.
+    Only(Repo),
 }
 
 /// Which tasks to list. Every part that is given must match.
@@ -188,15 +190,16 @@ impl Board {
     }
 
     pub(super) fn backlogs(&self, within: &Within) -> Result<Vec<Backlog>> {
-        let Within::Here(repo) = within else {
-            return self
-                .tables
-                .rows(Part::Backlogs.key().all())
-                .map(|row| tables::value(&row?.1))
-                .collect();
+        let (repo, fleets) = match within {
+            Within::Here(repo) => (repo.as_ref(), Some(None)),
+            Within::Only(repo) => (Some(repo), None),
+            Within::Everywhere => {
+                let rows = self.tables.rows(Part::Backlogs.key().all());
+                return rows.map(|row| tables::value(&row?.1)).collect();
+            }
         };
-        let names = self.names(repo.as_ref())?;
-        let keys = names.iter().map(Some).chain([None]).map(Backlog::key);
+        let names = self.names(repo)?;
+        let keys = names.iter().map(Some).chain(fleets).map(Backlog::key);
         keys.filter_map(|key| self.tables.get(&key).transpose()).collect()
     }
 

@@ -36,6 +36,16 @@ pub struct Wish {
     pub repo: Option<Repo>,
     /// A task must have all of these.
     pub labels: Vec<String>,
+    /// Whether those in none are left, as for one who commits its work to `repo`.
+    pub is_strict: bool,
+}
+
+impl Wish {
+    /// Whose tasks those are.
+    pub fn within(&self) -> Within {
+        let only = self.repo.clone().filter(|_| self.is_strict);
+        only.map_or(Within::Here(self.repo.clone()), Within::Only)
+    }
 }
 
 impl Bid {
@@ -80,7 +90,7 @@ impl Board {
             (label_bits(&wish.labels), Vec::from_iter(wish.labels.iter().map(|it| fold(it))));
         let (mut found, mut passed, mut priority_max) =
             (Vec::<(Task, _)>::new(), 0..PASSED_MAX, u8::MAX);
-        for row in self.shelved(&Within::Here(wish.repo.clone()), &[TaskState::Ready], None, now)? {
+        for row in self.shelved(&wish.within(), &[TaskState::Ready], None, now)? {
             let Shelved { shelf, rank, gist } = row?;
             let is_as_good =
                 |(task, _): &&(Task, _)| task.failures == 0 || task.fields.priority < rank.priority;
@@ -145,7 +155,7 @@ impl Board {
 
     /// Whether a task that is held keeps another from being ready, so that more work may come.
     pub fn may_unblock(&self, wish: &Wish, now: Timestamp) -> Result<bool> {
-        let within = Within::Here(wish.repo.clone());
+        let within = wish.within();
         let waiting =
             |shelf| self.backlogs(&within).map(|all| all.iter().any(|it| it.count(shelf) > 0));
         let (is_any_blocked, is_any_ready) = (waiting(Shelf::Blocked)?, waiting(Shelf::Ready)?);

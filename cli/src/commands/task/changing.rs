@@ -172,10 +172,11 @@ fn checked(cx: &Context, scope: &Scope, task: &Task) -> Result<Option<Head>> {
                 .iter()
                 .flat_map(|it| it.lines())
                 .for_each(|line| note(&line.replace('\t', "    ")));
+            let logs = format!(" `{}` has all output.", cx.command(&format!("task logs {key}")));
+            let logs = if tails.is_empty() { "" } else { &logs };
             bail!(
-                "{} was not closed: {why}. `{}` has all output. To close it all the same, add --unchecked",
-                task.work.key,
-                cx.command(&format!("task logs {key}"))
+                "{} was not closed: {why}.{logs} To close it all the same, add --unchecked",
+                task.work.key
             )
         }
     }

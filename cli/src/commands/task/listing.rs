@@ -83,12 +83,13 @@ pub(super) fn list(
     limit: usize,
 ) -> Result<Outcome> {
     let states = if states.is_empty() && holder.is_some() { vec![TaskState::Held] } else { states };
-    let (tasks, more) = read(cx, TaskQuery { holder, ..query(scope, states, filters)? }, limit)?;
-    let lines = if cx.out.json {
-        Vec::new()
+    let none = if states.is_empty() {
+        "No such task is open (--all shows the ended)"
     } else {
-        text(cx, scope, &tasks, more, "There is no such task")?
+        "There is no such task"
     };
+    let (tasks, more) = read(cx, TaskQuery { holder, ..query(scope, states, filters)? }, limit)?;
+    let lines = if cx.out.json { Vec::new() } else { text(cx, scope, &tasks, more, none)? };
     cx.out.result(
         &ListAnswer { tasks: tasks.iter().map(Into::into).collect(), more, circles: None },
         || lines,

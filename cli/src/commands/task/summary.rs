@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use creatura_actors::api::{CountTasks, ReadTasks};
+use creatura_actors::scope::Scope;
 use creatura_board::payload::Assurance;
 use creatura_board::tasks::{Task, TaskCounts, TaskQuery, TaskState, Within};
 use creatura_front::answers::counts_answer;
@@ -84,6 +85,11 @@ impl Backlog {
             };
             lines.push(format!("Done ({all}):{among} {}.", counts.join(", ")));
         }
+        let mut repos = self.groups.iter().flat_map(|it| &it.2).map(|it| &it.work.repo);
+        let is_mixed = repos.clone().next().is_some_and(|first| {
+            repos.any(|it| it != first)
+                || first.is_some() && Scope::new(false).repo().ok().as_ref() != Some(first)
+        });
         for (name, count, first) in &self.groups {
             lines.push(format!("{name} ({count}):"));
             for task in first {
@@ -96,7 +102,7 @@ impl Backlog {
                 );
                 lines.push(format!(
                     "  {}  {}{why}",
-                    task.work.key,
+                    if is_mixed { words::work(&task.work) } else { task.work.key.to_string() },
                     clip(task.title(), TEXT_CHARS_MAX)
                 ));
             }

@@ -7,7 +7,7 @@ use creatura_work::roster::{self, JobStanding, Standing};
 use serde_json::json;
 
 pub(super) fn counts(it: &Standing) -> String {
-    format!("{} done, {} for review, {} failed", it.done, it.review, it.failed)
+    format!("{} done, {} for review; failed attempts: {}", it.done, it.review, it.failed)
 }
 
 fn headline(it: &Standing) -> String {

@@ -77,14 +77,26 @@ fn no_way_round_a_failing_check_lands_by_itself() {
 }
 
 #[test]
+fn nor_does_a_change_to_the_script_behind_make() {
+    let shop = Shop::with(
+        "[checks]\ntest = 'make test'",
+        "printf 'test:\\n\\tsh verify.sh\\n' > Makefile; echo false > verify.sh",
+    );
+    shop.program("make", "sh verify.sh");
+    shop.add("one");
+    has(shop.drain("--land", "echo true > verify.sh"), "verify.sh, which is run by a check");
+}
+
+#[test]
 fn a_job_can_land_and_close_nothing_and_a_plain_command_is_only_believed() {
     let shop = Shop::new();
     shop.add("waits");
     shop.drain("", HONEST);
     shop.add("other --defer 1d");
     shop.add("sly");
-    shop.drain("--land", "for it in 'land waits' 'close other --unchecked'; do $C task $it 2>> $HOME/refused; done; $C task add More --key more; touch x");
-    assert_eq!(shop.read("refused").matches("a worker's job can't").count(), 2);
+    shop.drain("--land", "for it in 'land waits' 'close other --unchecked' 'close other' next; do $C task $it 2>> $HOME/refused; done
+        $C cell claim other 2>> $HOME/refused; $C cell run lock -- touch x; $C task add More --key more");
+    assert_eq!(shop.read("refused").matches("a worker's job can't").count(), 5);
     assert_eq!(
         ["waits", "other", "more"].map(|it| shop.stands(it)),
         ["review checked 0", "deferred null 0", "proposed null 0"]

@@ -146,7 +146,7 @@ fn with_no_remote_it_lands_in_the_clone_and_never_touches_what_is_not_committed(
 
 #[test]
 fn each_tree_has_the_users_files_a_warm_cache_of_its_own_and_commits_none_of_that() {
-    let recipe = "copy = ['.env']\nsetup = 'echo made > made; echo $PWD >> cache.local'\n\
+    let recipe = "copy = ['.env']\ncaches = ['cache.local']\nsetup = 'echo made > made; echo $PWD >> cache.local'\n\
         [checks]\ntest = 'grep -q key .env && test -z $CARGO_TARGET_DIR && cp cache.local $HOME/cache'";
     let shop = Shop::with(recipe, "");
     shop.sh("echo key > .env");

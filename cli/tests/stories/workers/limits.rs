@@ -13,12 +13,23 @@ echo '{"type":"result","subtype":"success","session_id":"s1","total_cost_usd":'$
 #[test]
 fn an_agent_that_hangs_or_never_ends_is_stopped_with_all_it_started_and_its_half_does_not_land() {
     let shop = Shop::new();
-    ["silent", "endless", "killed", "failed", "leaves"]
-        .iter()
-        .for_each(|it| shop.add(&format!("{it} --max-attempts 1")));
+    [
+        ("silent", "silent"),
+        ("endless", "endless"),
+        ("killed", "ends"),
+        ("failed", "ends"),
+        ("leaves", "ends"),
+    ]
+    .iter()
+    .for_each(|(key, label)| shop.add(&format!("{key} --max-attempts 1 --label {label}")));
     let agent = "touch $CREATURA_KEY; $(command -v setsid) sleep 100 & echo $! > $HOME/$CREATURA_KEY
         case $CREATURA_KEY in silent) wait;; endless) while sleep 0.1; do echo on; done;; killed) kill -9 $$;; failed) exit 3;; esac";
-    shop.drain("--land --jobs 5 --silence 3s --timeout 6s", agent);
+    let workers = ["silent --silence 4s", "endless --timeout 4s", "ends --jobs 3 --turns 1"];
+    for worker in
+        workers.map(|it| shop.worker(&format!("--until-empty --land --label {it}"), agent))
+    {
+        worker.ended().ok();
+    }
     for (key, why) in [
         ("silent", "was silent"),
         ("endless", "timed out"),

@@ -3,6 +3,7 @@
 mod cheating;
 mod draining;
 mod landing;
+mod leftovers;
 mod limits;
 mod reviewing;
 mod running;

@@ -17,6 +17,7 @@ fn checked_work_waits_on_its_branch_and_is_read_rejected_and_landed_on_another_m
     has(laptop.run("task diff one").ok(), "+++ b/one.txt");
     laptop.run("task logs one").fails(1, "was last on desk");
     laptop.run("task land two").fails(1, "no work of it waits");
+    laptop.run("task close one").fails(1, "waits for `task land`");
     let first = laptop.json("task diff one")["commit"].take();
 
     laptop.run("task reject one --reason say-more").ok();
@@ -29,6 +30,7 @@ fn checked_work_waits_on_its_branch_and_is_read_rejected_and_landed_on_another_m
     laptop.sh(&format!("echo bug > b.txt; git add -A; git commit -qm red; git push -q; git checkout -q {branch}; echo own >> one.txt; git commit -qam own; git checkout -q main"));
     laptop.run("task land one").fails(1, "`test` fails");
     assert_eq!(laptop.stands("one"), "review checked 0");
+    has(&laptop.task("one")["why"], "could not be landed, since `test` fails");
     laptop.sh("git rm -q b.txt; git commit -qm green; git push -q");
     assert_eq!(laptop.json("task land one")["assurance"], "checked");
     assert_eq!(

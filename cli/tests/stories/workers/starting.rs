@@ -10,6 +10,12 @@ fn a_worker_that_could_not_do_a_task_claims_nothing_and_says_why() {
     shop.program("claude", r#"echo '{"loggedIn":false,"apiProvider":"firstParty"}'"#);
     shop.run("work").fails(2, "--agent claude-code");
     shop.run("work -- ./nothing").fails(127, "not found");
+    shop.run("work ./agent").fails(2, "goes after `--`");
+    shop.sh(
+        "printf '#!/bin/sh\r\n' > ../crlf; echo '#!/bin/none' > ../odd; chmod +x ../crlf ../odd",
+    );
+    shop.run("work -- ../crlf").fails(127, "Windows line endings");
+    shop.run("work -- ../odd").fails(127, "names /bin/none");
     shop.run("work --agent codex").fails(1, "does not start: cannot find node");
     shop.run("work --agent claude-code --detach").fails(1, "not logged in");
     shop.vessel.run("work -- /bin/sh").fails(1, "no git work tree");
@@ -29,6 +35,28 @@ fn a_worker_that_could_not_do_a_task_claims_nothing_and_says_why() {
         shop.run("work --until-empty -- true").fails(1, said);
     }
     assert!(shop.entries("--kind claim").is_empty());
+}
+
+#[test]
+fn a_broken_agent_ends_its_worker_before_the_backlog_and_the_fleets_own_tasks_are_left() {
+    let shop = Shop::new();
+    ["fleets --global -p 0", "a", "b", "c", "d"].iter().for_each(|it| shop.add(it));
+    shop.sh("echo >> creatura.toml");
+    let ran = shop.run("work --until-empty --turns 1 -- sh lost.sh");
+    for part in [
+        "`task logs` ends with",
+        "lost.sh",
+        "differs from that of origin/main",
+        "leaves the 1 that",
+    ] {
+        has(&ran.out, part);
+    }
+    ran.fails(1, "fails at every task");
+    assert_eq!(
+        ["fleets --global", "a", "d"].map(|it| shop.stands(it)),
+        ["ready null 0", "ready null 1", "ready null 0"]
+    );
+    assert!(!shop.ledger().contains("lost.sh"));
 }
 
 #[test]
