@@ -9,6 +9,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
+pub(crate) use creatura_actors::git::is_id;
 use creatura_actors::guard::Afterwards;
 
 use crate::runner::{Launch, Runner};
@@ -151,9 +152,4 @@ impl Git {
     pub(crate) fn differing(&self, old: &str, new: &str) -> Result<Vec<String>> {
         self.list(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new])
     }
-}
-
-/// Whether text from the ledger is a commit's full id, and so can be given to git.
-pub(crate) fn is_id(text: &str) -> bool {
-    [40, 64].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit())
 }

@@ -1,15 +1,21 @@
 //! A git work tree, and the name of its repository.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use creatura_board::Repo;
+use creatura_ledger::Digest;
 
-use crate::git::answer;
-use crate::{Error, Result};
+use crate::git::{Folders, answer};
+use crate::home::CLONES;
+use crate::{Error, Home, Result, machine};
 
 /// The remote by which a user names a repository outright.
 pub(super) const CHOSEN_REMOTE: &str = "creatura";
+
+/// How long a change to a file that git's settings only include may go unseen.
+const MEMORY_MS: u128 = 60_000;
 
 pub(super) struct Checkout {
     pub(super) root: PathBuf,
@@ -21,11 +27,11 @@ pub(super) struct Checkout {
 
 impl Checkout {
     /// `None` if its `.git` is an empty folder, as sandboxes leave.
-    pub(super) fn at(root: &Path) -> Result<Option<Self>> {
+    pub(super) fn at(root: &Path, home: Option<&Home>) -> Result<Option<Self>> {
         if root.join(".git").read_dir().is_ok_and(|mut files| files.next().is_none()) {
             return Ok(None);
         }
-        let remotes = answer(root, &["remote", "-v"])?;
+        let remotes = remotes_of(root, home)?;
         let remotes = Vec::from_iter(remotes.lines().filter_map(|line| {
             let (name, rest) = line.split_once('\t')?;
             Some((name.to_owned(), rest.rsplit_once(" (fetch)")?.0.to_owned()))
@@ -48,6 +54,40 @@ impl Checkout {
     pub(super) fn ask(&self, args: &[&str]) -> Option<String> {
         Some(answer(&self.root, args).ok()?.trim_end_matches('\n').to_owned())
     }
+}
+
+/// What `git remote -v` says, or has lately said to `home` under the same settings.
+fn remotes_of(root: &Path, home: Option<&Home>) -> Result<String> {
+    let ask = || answer(root, &["remote", "-v"]);
+    let settings = Folders::of(root).and_then(|it| fs::read(it.common.join("config")).ok());
+    let Some((home, settings)) = home.zip(settings) else { return ask() };
+    let users = std::env::home_dir()
+        .and_then(|it| fs::read(it.join(".gitconfig")).ok())
+        .unwrap_or_default();
+    let variables =
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_CO"));
+    let rest =
+        format!("{:?}", (Vec::from_iter(variables), machine::now().millis() as u128 / MEMORY_MS));
+    // It covers the answer too, so a note that is half written counts for nothing.
+    let stamp = |said: &str| {
+        Digest::of("creatura remotes", &[&settings, &users, rest.as_bytes(), said.as_bytes()])
+            .to_string()
+    };
+    let name = Digest::of("creatura remotes", &[root.as_os_str().as_encoded_bytes()]);
+    let path = home.path().join(CLONES).join(name.to_string());
+    let note = fs::read_to_string(&path).unwrap_or_default();
+    if let Some((_, said)) = note.split_once('\n').filter(|(seal, said)| *seal == stamp(said)) {
+        return Ok(said.to_owned());
+    }
+    let said = ask()?;
+    // A URL may have a password in it.
+    if !said
+        .lines()
+        .any(|it| it.contains("://") && it.contains('@') && !it.contains("\tssh://git@"))
+    {
+        _ = fs::write(path, format!("{}\n{said}", stamp(&said)));
+    }
+    Ok(said)
 }
 
 /// `url`, with the domain that `~/.ssh/config` gives for a host such as `work` or `github.com-work`.

@@ -17,7 +17,8 @@ use creatura_board::{Repo, Work, WorkKey};
 
 pub use self::changes::changed_at;
 use self::checkout::Checkout;
-use crate::{Client, Error, ErrorKind, Result};
+use crate::git::Folders;
+use crate::{Client, Error, ErrorKind, Home, Result};
 
 /// A place from which work is named. It asks git once, when it first has to.
 pub struct Scope {
@@ -28,12 +29,13 @@ pub struct Scope {
     /// By each folder with a `.git` that it has looked at.
     checkouts: RefCell<BTreeMap<PathBuf, Option<Rc<Checkout>>>>,
     client: Option<Client>,
+    home: Option<Home>,
 }
 
 impl Scope {
     /// In the current folder.
     pub fn new(global: bool) -> Self {
-        Self { global, folder: None, checkouts: RefCell::default(), client: None }
+        Self { global, folder: None, checkouts: RefCell::default(), client: None, home: None }
     }
 
     /// In another.
@@ -44,7 +46,12 @@ impl Scope {
     /// One that tells the ledger what else each clone that it meets could be known by. Without
     /// that, a clone whose remote is spelled another way passes for another repository.
     pub fn telling(self, client: &Client) -> Self {
-        Self { client: Some(client.clone()), ..self }
+        Self { client: Some(client.clone()), ..self.noting(client) }
+    }
+
+    /// One that keeps git's answers in the client's home for a while, so that the next need not start git.
+    pub fn noting(self, client: &Client) -> Self {
+        Self { home: client.home().cloned(), ..self }
     }
 
     /// The same, now, of those that it has met. If git needs more than `patience` to find a first
@@ -56,7 +63,9 @@ impl Scope {
 
     /// `None` outside a work tree, or with no branch checked out.
     pub fn branch(&self) -> Option<String> {
-        self.checkout().ok()??.ask(&["symbolic-ref", "--short", "HEAD"])
+        let checkout = self.checkout().ok()??;
+        let read = Folders::of(&checkout.root).and_then(|it| it.branch());
+        read.or_else(|| checkout.ask(&["symbolic-ref", "--short", "HEAD"]))
     }
 
     /// The repository to which its keys belong.
@@ -136,7 +145,8 @@ impl Scope {
         for root in folder.ancestors().filter(|it| it.join(".git").symlink_metadata().is_ok()) {
             if !checkouts.contains_key(root) {
                 let unknown = "can't tell which repository this is; --global needs none";
-                let found = Checkout::at(root).map_err(|why| why.during(unknown))?;
+                let found =
+                    Checkout::at(root, self.home.as_ref()).map_err(|why| why.during(unknown))?;
                 found
                     .iter()
                     .zip(&self.client)

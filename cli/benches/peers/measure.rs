@@ -33,6 +33,18 @@ pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
+/// The median of several runs, with the least and the most.
+pub(crate) fn spread(figures: &[f64], decimals: usize) -> String {
+    let [least, most] =
+        [f64::min, f64::max].map(|pick| figures.iter().copied().reduce(pick).unwrap());
+    format!("{:.decimals$} ({least:.decimals$} to {most:.decimals$})", median(figures.into()))
+}
+
+/// The same of each run's ratio.
+pub(crate) fn ratios(ours: &[f64], theirs: &[f64]) -> String {
+    spread(&Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs)), 2)
+}
+
 /// The median milliseconds of each whole process. They take turns, so that noise is shared, with a
 /// pause, so that none pays for what another has left its peers to do.
 pub(crate) fn race<const N: usize>(

@@ -9,12 +9,22 @@ use crate::harness::{Ran, Started, steady_port, until};
 use crate::measure::PAYLOAD_BYTES;
 
 const HYPERCORE: &str = "hypercore@11";
+const NODE_MIN: u32 = 22;
 
 /// Runs `hypercore.js`, and gives its figure. The package is installed under `target/`.
 pub(crate) fn hypercore(trial: &str, entries: usize) -> f64 {
     let (folder, stores) =
         (Path::new(env!("CARGO_TARGET_TMPDIR")).join("hypercore"), tempfile::tempdir().unwrap());
-    need("node", "Node 22 or later");
+    need("node", "Node");
+    let version = Ran::of(Command::new("node").arg("--version"), "").ok();
+    let major =
+        version.trim_start_matches('v').split('.').next().and_then(|it| it.parse::<u32>().ok());
+    if major.is_none_or(|it| it < NODE_MIN) {
+        refuse(&format!(
+            "Hypercore needs Node {NODE_MIN} or later, and `node` is {}; put a newer one first on the PATH",
+            version.trim()
+        ));
+    }
     if !folder.join("node_modules/hypercore").exists() {
         Ran::of(Command::new("npm").args(["install", HYPERCORE, "--prefix"]).arg(&folder), "").ok();
     }
@@ -74,8 +84,13 @@ impl Etcd {
 }
 
 fn need(program: &str, package: &str) {
-    assert!(
-        which::which(program).is_ok(),
-        "this part needs `{program}` on the PATH; install {package}"
-    );
+    if which::which(program).is_err() {
+        refuse(&format!("this part needs `{program}` on the PATH; install {package}"));
+    }
+}
+
+/// Unwinds with no panic's message, so that the nodes which it has started are stopped.
+fn refuse(why: &str) -> ! {
+    eprintln!("error: {why}");
+    std::panic::resume_unwind(Box::new(()))
 }

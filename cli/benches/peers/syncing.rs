@@ -7,14 +7,14 @@ use crate::measure::*;
 use crate::rivals::hypercore;
 
 const ENTRIES: usize = 100_000;
-const CATCH_UPS: usize = 3;
+const TURNS: usize = 5;
 const LIVE_ENTRIES: usize = 500;
 
 pub(crate) fn catch_up() {
     let sources = [history(1, 1000), history(10, 1)];
     let (mut ours, mut disk) = ([Vec::new(), Vec::new()], [String::new(), String::new()]);
     let (mut theirs, mut limits) = (Vec::new(), Vec::new());
-    for _ in 0..CATCH_UPS {
+    for _ in 0..TURNS {
         for (at, source) in sources.iter().enumerate() {
             let (new, took) = source.follower();
             converge(&[source, &new]);
@@ -24,14 +24,14 @@ pub(crate) fn catch_up() {
         theirs.push(hypercore("catch-up", ENTRIES));
         limits.push(signatures_a_second());
     }
-    let [theirs, limit] = [theirs, limits].map(median);
-    report("Hypercore", format!("{theirs:.0} a second"));
-    report("verify_strict alone, on all cores", format!("{limit:.0} a second"));
+    report("Hypercore, entries a second", spread(&theirs, 0));
+    report("verify_strict alone, on all cores", spread(&limits, 0));
     let shapes = ["one cell that wrote in batches", "ten cells that wrote by turns"];
-    for ((shape, ours), disk) in shapes.iter().zip(ours.map(median)).zip(disk) {
-        let (times, share) = (ours / theirs, 100.0 * ours / limit);
-        let figure = format!("{ours:.0} a second: {times:.1}× and {share:.0}%");
-        report(&format!("Creatura, {shape}"), figure);
+    for ((shape, ours), disk) in shapes.iter().zip(ours).zip(disk) {
+        report(
+            &format!("Creatura, {shape}"),
+            format!("{}; ratio {}", spread(&ours, 0), ratios(&ours, &theirs)),
+        );
         report("its disk", disk);
     }
 }
@@ -62,8 +62,8 @@ pub(crate) fn live() {
     let [writer, reader] = fleet(["writer", "reader"]);
     converge(&[&writer, &reader]);
     let pass = |number| writer.pass(&reader, number);
-    let (ours, theirs) =
-        (median((0..LIVE_ENTRIES).map(pass).collect()), hypercore("live", LIVE_ENTRIES));
+    let turn = |_| (median((0..LIVE_ENTRIES).map(pass).collect()), hypercore("live", LIVE_ENTRIES));
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..TURNS).map(turn).unzip();
     let file = std::fs::File::create(writer.file("probe")).unwrap();
     let flush = |_| {
         1e3 * seconds(|| {
@@ -76,6 +76,9 @@ pub(crate) fn live() {
         "one append and fdatasync on this disk",
         format!("{:.2} ms", median((0..LIVE_ENTRIES).map(flush).collect())),
     );
-    report("Hypercore, unflushed", format!("{theirs:.2} ms"));
-    report("Creatura, flushed on both", format!("{ours:.2} ms: {:.2}×", ours / theirs));
+    report("Hypercore, unflushed, ms", spread(&theirs, 2));
+    report(
+        "Creatura, flushed on both",
+        format!("{}; ratio {}", spread(&ours, 2), ratios(&ours, &theirs)),
+    );
 }

@@ -1,43 +1,41 @@
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::harness::*;
 
-/// The debug build stands in for the release build that `cargo run --release` would make.
+/// A script stands in for the agent, and for the repository's tests. `deploy/tour` runs the other blocks too.
 #[test]
-fn the_readmes_commands_end_with_two_nodes_showing_one_board() {
-    let mut blocks = include_str!("../../../README.md")
+fn the_readmes_commands_land_a_task_and_a_second_machine_sees_that() {
+    let blocks = include_str!("../../../README.md")
         .split("```sh\n")
-        .skip(1)
-        .map(|it| it.split_once("```").unwrap().0);
-    let (start, rest) = (blocks.next().unwrap(), blocks.next().unwrap());
+        .map(|it| it.split("```").next().unwrap());
+    let stand_in = |line: &str| match line.split('#').next().unwrap() {
+        line if line.contains("--agent") => {
+            line.replace("--agent claude-code", "") + " -- sh -c 'touch $CREATURA_KEY'"
+        }
+        line if line.contains("revoke") => format!("{line} --yes"),
+        line if line.contains("init") => {
+            format!("{line}; printf '[checks]\\ntest = \"true\"' > creatura.toml")
+        }
+        line => line.to_owned(),
+    };
+    let lines = Vec::from_iter(blocks.skip(2).take(3).flat_map(str::lines).map(stand_in));
 
     let (mut first, mut second) = (Vessel::empty("first"), Vessel::empty("second"));
-    let (user, clone) = (first.file("user"), first.file("clone"));
-    (first.home, second.home) =
-        (format!("{user}/.creatura").into(), format!("{user}/.creatura-2").into());
-    std::fs::create_dir_all(format!("{clone}/target/release")).unwrap();
-    std::os::unix::fs::symlink(BINARY, format!("{clone}/target/release/creatura")).unwrap();
-    let shell = |script: &str| {
-        let mut shell = Command::new("sh");
-        shell
-            .env_clear()
-            .envs([("HOME", &user[..]), ("PATH", "/usr/bin:/bin")])
-            .current_dir(&clone)
-            .args(["-ec", script]);
-        shell
-    };
-
-    let start = start
-        .lines()
-        .next()
-        .unwrap()
-        .replace("cargo run --release --", "exec target/release/creatura");
-    let mut node = shell(&start).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    until("the node serves", || first.run("status").out.contains("running, pid"));
-    let printed = Ran::of(&mut shell(rest), "").ok();
-    assert_eq!(printed.matches("fix the login bug\n").count(), 2, "{printed}");
-    assert_eq!(first.json("cell board"), second.json("cell board"));
-    assert!(first.pid().is_some() && second.pid().is_some());
-    first.run("down").ok();
-    assert!(node.wait().unwrap().success());
+    let user = first.file("");
+    (first.home, second.home) = (first.file(".creatura").into(), first.file(".creatura-2").into());
+    let start = format!(
+        "mkdir bin; ln -s {BINARY} bin/creatura; git config --global user.name me; git config --global user.email me
+         git init -q --bare -b main remote; git clone -q remote clone; cd clone; git symbolic-ref HEAD refs/heads/main"
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell
+        .env_clear()
+        .env("HOME", &user)
+        .env("PATH", format!("{user}/bin:/usr/bin:/bin"))
+        .current_dir(&user);
+    let printed = Ran::of(shell.args(["-ec", &format!("{start}\n{}", lines.join("\n"))]), "").ok();
+    assert!(printed.contains("a/dates b/dates"), "{printed}");
+    assert!(printed.contains("dates is done (checked)"), "{printed}");
+    let tasks = second.json("task list --state done")["tasks"].take();
+    assert!(tasks.as_array().unwrap().iter().any(|it| it["key"] == "dates"), "{tasks}");
 }

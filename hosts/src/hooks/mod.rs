@@ -127,7 +127,8 @@ impl Hook {
         let Some(who) = Sessions(cx.home.clone()).register(self.arrival(&event)?)? else {
             return Ok(Answer::default());
         };
-        let (call, scope) = (&event.call, Scope::at(event.folder.clone(), false));
+        let (call, scope) =
+            (&event.call, Scope::at(event.folder.clone(), false).noting(&cx.client));
         let mut session = Session::new(
             cx.client.clone(),
             Sessions(cx.home.clone()),

@@ -2,6 +2,7 @@
 //! request-response for the rest; circuits through hubs, with hole punching; mDNS when asked.
 
 mod address;
+mod audience;
 mod behaviour;
 mod codec;
 mod connections;

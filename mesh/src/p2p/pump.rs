@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Libp2p;
 use super::address::{Address, is_quic, is_relayed, peer_id, vessel_id};
+use super::audience::Audience;
 use super::behaviour::{BehaviourEvent, InsideEvent, Swarm, topic};
 use super::codec::Frame;
 use super::connections::Connections;
@@ -43,7 +44,7 @@ pub(super) struct Pump {
     connections: Connections,
     receipts: u64,
     requests: HashMap<Receipt, ResponseChannel<Frame>>,
-    news: HashMap<Receipt, (MessageId, PeerId)>,
+    news: HashMap<Receipt, (MessageId, PeerId, Audience)>,
 }
 
 impl Pump {
@@ -152,12 +153,17 @@ impl Pump {
                 }
             }
             Command::Broadcast(frame) => {
-                if let Err(error) = self.gossip().publish(topic(), frame.to_vec()) {
+                let message = Audience::append(
+                    &frame,
+                    self.subscribers().chain([self.swarm.local_peer_id()]),
+                );
+                if let Err(error) = self.gossip().publish(topic(), message) {
                     tracing::debug!(%error, "a broadcast reached nobody");
                 }
             }
             Command::Verdict(receipt, forward) => {
-                let Some((message, from)) = self.news.remove(&receipt) else { return };
+                let Some((message, from, audience)) = self.news.remove(&receipt) else { return };
+                let forward = forward && self.subscribers().any(|peer| !audience.has(peer));
                 let verdict =
                     if forward { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
                 self.gossip().report_message_validation_result(&message, &from, verdict);
@@ -167,6 +173,12 @@ impl Pump {
 
     fn gossip(&mut self) -> &mut gossipsub::Behaviour {
         &mut self.swarm.behaviour_mut().inside.inner.gossip
+    }
+
+    /// The peers that get what it publishes.
+    fn subscribers(&self) -> impl Iterator<Item = &PeerId> {
+        let all = self.swarm.behaviour().inside.inner.gossip.all_peers();
+        all.filter(|(_, topics)| !topics.is_empty()).map(|(peer, _)| peer)
     }
 
     fn receipt(&mut self) -> Receipt {
@@ -239,10 +251,11 @@ impl Pump {
                 BehaviourEvent::Door(event) | BehaviourEvent::Inside(InsideEvent::Bulk(event)),
             ) => self.message(event),
             SwarmEvent::Behaviour(BehaviourEvent::Inside(InsideEvent::Gossip(
-                gossipsub::Event::Message { propagation_source: from, message_id, message },
+                gossipsub::Event::Message { propagation_source: from, message_id, mut message },
             ))) => vessel_id(from).map(|peer| {
                 let receipt = self.receipt();
-                self.news.insert(receipt, (message_id, from));
+                self.news
+                    .insert(receipt, (message_id, from, Audience::split_off(&mut message.data)));
                 Event::News(peer, message.data.into(), receipt)
             }),
             SwarmEvent::Behaviour(BehaviourEvent::Lan(mdns::Event::Discovered(found))) => {
