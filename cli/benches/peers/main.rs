@@ -7,6 +7,7 @@ mod crowd;
 #[allow(dead_code)]
 #[path = "../../tests/stories/harness.rs"]
 mod harness;
+mod locks;
 mod measure;
 #[allow(dead_code)]
 #[path = "../../tests/stories/relay.rs"]
@@ -19,10 +20,11 @@ mod syncing;
 mod tasks;
 mod workers;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 12] = [
     ("catch-up", syncing::catch_up),
     ("live", syncing::live),
     ("commands", commands::commands),
+    ("locks", locks::locks),
     ("scale", scale::scale),
     ("tasks", tasks::tasks),
     ("drain", tasks::drain),

@@ -41,7 +41,7 @@ pub(crate) fn hypercore(trial: &str, entries: usize) -> f64 {
 /// Three members.
 pub(crate) struct Etcd {
     members: Vec<Started>,
-    endpoint: String,
+    urls: [String; 3],
     _data: TempDir,
 }
 
@@ -60,15 +60,16 @@ impl Etcd {
             );
             Started::of(Command::new("etcd").args(line.split_whitespace()).current_dir(data.path()))
         };
-        let etcd = Self {
-            members: (0..3).map(member).collect(),
-            endpoint: clients[0].clone(),
-            _data: data,
-        };
+        let etcd =
+            Self { members: (0..3).map(member).collect(), urls: clients.clone(), _data: data };
         until("etcd has a leader", || {
             Ran::of(&mut etcd.command("put ready yes"), "").code == Some(0)
         });
         etcd
+    }
+
+    pub(crate) fn url(&self, member: usize) -> &str {
+        &self.urls[member]
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -78,7 +79,7 @@ impl Etcd {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(which::which("etcdctl").unwrap());
         command.env_clear().env("PATH", "/usr/bin:/bin");
-        command.args(["--endpoints", &self.endpoint]).args(line.split_whitespace());
+        command.args(["--endpoints", self.url(0)]).args(line.split_whitespace());
         command
     }
 }
