@@ -69,6 +69,9 @@ impl Home {
 
     /// Whether this process descends from a worker that has a task; with `checks`, from one that checks it.
     pub(crate) fn has_worker_above(&self, checks: bool) -> bool {
+        if checks && !self.work_path().exists() {
+            return false;
+        }
         let mut files = fs::read_dir(self.path.join(GUARDS)).into_iter().flatten().flatten();
         let is_meant = |path: PathBuf| {
             path.extension().is_some_and(|it| it == TASK_EXTENSION)
