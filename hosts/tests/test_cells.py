@@ -2,7 +2,7 @@
 
 import json
 import re
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import programs
 import pytest
@@ -38,7 +38,9 @@ def test_codex_is_kept_off_the_file_and_the_task_of_claude_code(laptop, desk, sc
 
     def look_at_both():
         seen["board"] = desk.board()
-        with urlopen(desk.ask("status")["page"] + "fleet.json") as page:
+        url, secret = desk.ask("page --print")["link"].split("#secret=")
+        login = {"Authorization": f"Bearer {secret}"}
+        with urlopen(Request(url + "fleet.json", headers=login)) as page:
             seen["page"] = json.load(page)["claims"]
 
     second = scripted(
