@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -28,6 +28,11 @@ struct Post<H> {
 
 type Shared<H> = Arc<Mutex<Post<H>>>;
 
+/// A job that has crashed leaves nothing here half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Returns once every hand has ended. The first error of one pulls `halt`, and is the outcome.
 pub(crate) async fn supervise<H: Hand>(hands: Vec<H>, halt: Halt) -> Result<()> {
     let posts = Vec::from_iter(
@@ -37,10 +42,7 @@ pub(crate) async fn supervise<H: Hand>(hands: Vec<H>, halt: Halt) -> Result<()> 
     );
     let supervisor = Supervisor { posts: posts.clone(), halt };
     Actor::spawn(None, supervisor, ()).await.map_err(|why| anyhow!("{why}"))?.1.await?;
-    posts
-        .iter()
-        .find_map(|post| post.lock().unwrap_or_else(PoisonError::into_inner).failure.take())
-        .map_or(Ok(()), Err)
+    posts.iter().find_map(|post| lock(post).failure.take()).map_or(Ok(()), Err)
 }
 
 struct Supervisor<H> {
@@ -83,7 +85,7 @@ impl<H: Hand> Actor for Supervisor<H> {
             SupervisionEvent::ActorFailed(job, _)
                 if let Some(number) = jobs.running.remove(&job.get_id()) =>
             {
-                let mut post = self.posts[number].lock().unwrap_or_else(PoisonError::into_inner);
+                let mut post = lock(&self.posts[number]);
                 let pause = BACKOFFS[1].min(BACKOFFS[0] * (1 << post.crashes.min(8)));
                 post.crashes = post.crashes.saturating_add(1);
                 _ = me.send_after(pause, move || number);
@@ -117,7 +119,7 @@ impl<H: Hand> Actor for JobActor<H> {
     async fn handle(&self, me: ActorRef<()>, (): (), post: &mut Shared<H>) -> ActorResult {
         let (post, halt) = (post.clone(), self.halt.clone());
         let work = move || {
-            let post = &mut *post.lock().unwrap_or_else(PoisonError::into_inner);
+            let post = &mut *lock(&post);
             let worked = post.hand.work(post.crashes);
             post.crashes = 0;
             worked.unwrap_or_else(|error| {

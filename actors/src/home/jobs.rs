@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use creatura_board::Process;
 use tempfile::TempPath;
 
-use super::repairing::SCRUBBED;
 use super::{GUARDS, Home};
 use crate::{Error, Result, files, guard, machine};
 
@@ -43,28 +42,18 @@ impl Home {
         self.work_path().join(LOGS)
     }
 
-    /// Any job's output may repeat a text that is now redacted. `count` is how many entries are.
-    pub(super) fn scrub_job_logs(&self, count: &str) {
-        let mark = self.work_path().join(SCRUBBED);
-        if fs::read_to_string(&mark).is_ok_and(|it| it == count) {
-            return;
-        }
+    /// Any job's output may repeat a text that is now redacted.
+    pub(super) fn remove_job_logs(&self) -> Result<()> {
         for folder in fs::read_dir(self.job_logs()).into_iter().flatten().flatten() {
             let files = fs::read_dir(folder.path()).into_iter().flatten().flatten();
             // A running job still needs its prompt, and removes that by itself.
             let is_running = fs::File::open(folder.path()).is_ok_and(|it| it.try_lock().is_err());
             let is_spent =
                 |path: &PathBuf| !is_running || path.extension().is_some_and(|it| it == "log");
-            if let Err(why) =
-                files.map(|it| it.path()).filter(is_spent).try_for_each(fs::remove_file)
-            {
-                return tracing::error!(
-                    "can't erase the logs in {}: {why}",
-                    folder.path().display()
-                );
-            }
+            let mut spent = files.map(|it| it.path()).filter(is_spent);
+            spent.try_for_each(fs::remove_file).map_err(Error::at(&folder.path()))?;
         }
-        _ = files::make_folder(&self.work_path()).map(|()| fs::write(mark, count));
+        Ok(())
     }
 
     /// Whether this process descends from a worker that has a task; with `checks`, from one that checks it.

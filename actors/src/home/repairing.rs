@@ -1,7 +1,7 @@
 //! Replacing a damaged store, and the copies of such stores that a home keeps.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use creatura_board::Board;
 use creatura_ledger::store::Store;
@@ -10,8 +10,8 @@ use super::{CLONES, Home, Lock, start_board};
 use crate::{Error, Result, files, machine};
 
 const DAMAGED: &str = "damaged";
-/// In such a copy: how many entries were redacted when it was last scrubbed.
-pub(super) const SCRUBBED: &str = "scrubbed";
+/// In a folder that may hold redacted text: how many entries were redacted when it was last scrubbed.
+const SCRUBBED: &str = "scrubbed";
 
 impl Home {
     /// Replaces the store with a new one that holds all that is sound in it. Returns where the
@@ -41,17 +41,9 @@ impl Home {
     /// Erases what is redacted from those copies, and jobs' logs. After a failure, the next call tries again.
     pub(super) fn scrub(&self, board: &Board) {
         let Ok(count @ 1..) = board.redacted_count() else { return };
-        self.scrub_job_logs(&count.to_string());
+        scrub_once(&self.work_path(), count, || self.remove_job_logs());
         for copy in self.damaged_stores() {
-            let (mark, count) = (copy.join(SCRUBBED), count.to_string());
-            if fs::read_to_string(&mark).ok().as_ref() != Some(&count) {
-                match board.scrub(&Store::files(&copy)) {
-                    Ok(()) => _ = fs::write(mark, count),
-                    Err(why) => {
-                        tracing::error!("can't erase redacted text from {}: {why}", copy.display())
-                    }
-                }
-            }
+            scrub_once(&copy, count, || Ok(board.scrub(&Store::files(&copy))?));
         }
     }
 
@@ -60,5 +52,17 @@ impl Home {
         all.filter(|it| it.file_name().to_string_lossy().starts_with(&format!("{DAMAGED}-")))
             .map(|it| it.path())
             .collect()
+    }
+}
+
+/// Runs `scrub`, unless it has succeeded for `folder` since `count` entries were redacted.
+fn scrub_once(folder: &Path, count: u64, scrub: impl FnOnce() -> Result<()>) {
+    let (mark, count) = (folder.join(SCRUBBED), count.to_string());
+    if fs::read_to_string(&mark).is_ok_and(|it| it == count) {
+        return;
+    }
+    match scrub() {
+        Ok(()) => _ = files::make_folder(folder).map(|()| fs::write(mark, count)),
+        Err(why) => tracing::error!("can't erase redacted text from {}: {why}", folder.display()),
     }
 }

@@ -18,7 +18,7 @@ use creatura_ledger::Digest;
 use super::checkout::{CHOSEN_REMOTE, Checkout, ssh_host};
 use crate::api::Introduce;
 use crate::files::{make_folder, open_lock};
-use crate::git::git;
+use crate::git::{git, is_id};
 use crate::home::{CLONES, Home};
 use crate::{Client, Error, Result};
 
@@ -134,7 +134,7 @@ impl Checkout {
 }
 
 fn commits_in(note: &str) -> Vec<String> {
-    note.lines().filter(|line| matches!(line.len(), 40 | 64)).map(str::to_owned).collect()
+    note.lines().filter(|line| is_id(line)).map(str::to_owned).collect()
 }
 
 /// The work tree that a clone was made from.

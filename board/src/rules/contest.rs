@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::store::Result;
 use creatura_ledger::{CellKey, NUMBER_MAX, Name, Timestamp, Witness};
 
 use crate::index::records::holder_key;
@@ -153,11 +153,7 @@ impl Board {
             return Ok(Ok(own.name()));
         }
         if self.is_in_doubt()? {
-            return if self.is_blind()? {
-                Err(StoreError::NoKey)
-            } else {
-                Ok(Err(Denial::Contested))
-            };
+            return self.refusal_in_doubt().map(Err);
         }
         let task = self.task_record(&bid.work.id())?.filter(|it| it.sheet.is_whole());
         // A copy of the title would outlast a redaction that this vessel has not heard of.

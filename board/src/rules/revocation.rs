@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::Poll;
 
 use creatura_ledger::fleet::{Keep, Verdicts, Weighing};
-use creatura_ledger::store::Result;
+use creatura_ledger::store::{Result, StoreError};
 use creatura_ledger::{Digest, EntryId, OwnerKey, Timestamp, VesselId, codec};
 
 use crate::index::records::ClaimRecord;
 use crate::index::tables::{self, Key, Table};
 use crate::payload::articles::{FLOORS, Floors};
 use crate::work::key::WorkId;
-use crate::{Board, ClaimRef, Payload};
+use crate::{Board, ClaimRef, Denial, Payload};
 
 /// Keys in one article, which keeps it within an envelope.
 const FLOORS_PER_ARTICLE_MAX: usize = 2000;
@@ -112,5 +112,10 @@ impl Board {
     /// Whether a revocation, or the lack of a key, has left some claims out of sight, so that none may be won.
     pub(crate) fn is_in_doubt(&self) -> Result<bool> {
         Ok(self.hides_entries()? || self.is_blind()? || self.tables.has_any(&Table::Stale.key())?)
+    }
+
+    /// What a write gets meanwhile. A key comes only by a sync, while a revocation passes by itself.
+    pub(crate) fn refusal_in_doubt(&self) -> Result<Denial> {
+        if self.is_blind()? { Err(StoreError::NoKey) } else { Ok(Denial::Contested) }
     }
 }

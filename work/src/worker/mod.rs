@@ -6,7 +6,7 @@ mod revisiting;
 mod starting;
 
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,7 +22,7 @@ use crate::job::{Route, Terms};
 use crate::roster::Standing;
 use crate::site::Site;
 use crate::slot::Slot;
-use crate::supervisor::supervise;
+use crate::supervisor::{lock, supervise};
 
 /// What a worker is to do.
 pub struct Orders {
@@ -171,9 +171,4 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.standing().withdraw(&self.site.home);
     }
-}
-
-/// A job that has crashed leaves nothing here half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! What people and agents ask of the backlog. A list of changes is written whole, or not at all.
 
-use creatura_ledger::store::{Result, StoreError};
+use creatura_ledger::store::Result;
 use creatura_ledger::{CellKey, Digest, Ledger, Name, OwnerKey, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -179,11 +179,7 @@ impl Board {
         if let Some(revoked) = self.revoked(by.cell.vessel)? {
             return Ok(Err(Denial::Revoked(revoked)));
         } else if self.is_in_doubt()? {
-            return if self.is_blind()? {
-                Err(StoreError::NoKey)
-            } else {
-                Ok(Err(Denial::Contested))
-            };
+            return self.refusal_in_doubt().map(Err);
         }
         judged(Ledger::transact_in(self, now, |board| {
             let allowance = match by.owner {
