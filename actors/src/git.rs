@@ -8,9 +8,17 @@ use creatura_board::Head;
 
 use crate::{Error, Result, bail};
 
+/// The root of the work tree around `folder`. An empty `.git`, as sandboxes leave, makes none.
+pub fn root_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|root| {
+        let git = root.join(".git");
+        git.symlink_metadata().is_ok() && !git.read_dir().is_ok_and(|mut it| it.next().is_none())
+    })
+}
+
 /// How the work tree around `folder` stands, as far as git will say.
 pub fn head_at(folder: &Path) -> Head {
-    let Some(root) = folder.ancestors().find(|it| it.join(".git").exists()) else {
+    let Some(root) = root_of(folder) else {
         return Head::default();
     };
     if let Some(head) = Folders::of(root).and_then(|it| it.head()) {
@@ -29,7 +37,7 @@ pub fn head_at(folder: &Path) -> Head {
 
 /// Where git keeps a work tree's files. Starting git takes as long as a whole command, so the usual answers are read there.
 pub(crate) struct Folders {
-    own: PathBuf,
+    pub(crate) own: PathBuf,
     /// What all work trees of its clone share.
     pub(crate) common: PathBuf,
 }

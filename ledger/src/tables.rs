@@ -267,6 +267,11 @@ pub(crate) fn id_may_begin(key: &[u8], digits: &str) -> bool {
 
 /// The id with which a stored key ends.
 pub fn id_in(key: &[u8]) -> Result<[u8; 32]> {
+    end_of(key)
+}
+
+/// The same for any other part.
+pub(crate) fn end_of<const BYTES: usize>(key: &[u8]) -> Result<[u8; BYTES]> {
     key.last_chunk().copied().ok_or_else(unreadable)
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use creatura_actors::git::root_of;
 use creatura_actors::scope::Scope;
 use creatura_actors::{Client, git};
 use creatura_board::Head;
@@ -13,7 +14,7 @@ use crate::checks::{Examiner, Trial, failing};
 use crate::git::is_id;
 use crate::logs::Log;
 use crate::recipe::FILE;
-use crate::repository::{Repository, root_of};
+use crate::repository::Repository;
 use crate::scrutiny::{reason, scrutinise};
 use crate::site::Site;
 use crate::slot::Slot;
@@ -41,7 +42,8 @@ pub fn examine(
     let is_others = holder.is_some_and(|it| {
         it.is_guarded || it.holder.name != client.cell || it.session != client.session
     });
-    let (Some(home), Some(root)) = (client.home(), root_of(&scope.folder()?)) else {
+    let folder = scope.folder()?;
+    let (Some(home), Some(root)) = (client.home(), root_of(&folder).map(Path::to_owned)) else {
         return Ok(Verdict::Unchecked);
     };
     if is_others

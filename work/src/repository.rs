@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use creatura_actors::Home;
 use creatura_actors::files::open_lock;
+use creatura_actors::git::root_of;
 use creatura_actors::guard::Afterwards;
 use creatura_ledger::Digest;
 
@@ -43,16 +44,11 @@ pub struct Repository {
     writer: OnceLock<(Git, bool)>,
 }
 
-/// The root of the git work tree around `folder`.
-pub fn root_of(folder: &Path) -> Option<PathBuf> {
-    let has_git = |it: &&Path| it.join(".git").is_file() || it.join(".git/HEAD").exists();
-    folder.ancestors().find(has_git).map(Path::to_owned)
-}
-
 impl Repository {
     /// The one around `folder`.
     pub fn open(folder: &Path) -> Result<Self> {
         let root = root_of(folder)
+            .map(Path::to_owned)
             .context("this is no git work tree; run it in a clone of the repository")?;
         let read = |file: File| {
             let mut bytes = Vec::new();

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use creatura_actors::git::root_of;
 use serde_json::{Value, json};
 
-use crate::repository::{Repository, root_of};
+use crate::repository::Repository;
 
 /// What `npm init` writes for a test.
 const NO_TEST: &str = "no test specified";
@@ -37,6 +38,7 @@ impl Starter {
     /// For the repository around `folder`. It runs nothing of that.
     pub fn find(folder: &Path) -> Result<Self> {
         let root = root_of(folder)
+            .map(Path::to_owned)
             .context("this is no git work tree; run it in a clone, or run `git init` first")?;
         let repository = Repository::on(root.clone(), None)?;
         let is_private = |name: &&str| {

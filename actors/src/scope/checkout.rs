@@ -14,7 +14,8 @@ use crate::{Error, Home, Result, machine};
 /// The remote by which a user names a repository outright.
 pub(super) const CHOSEN_REMOTE: &str = "creatura";
 
-/// How long a change to a file that git's settings only include may go unseen.
+/// Where a system keeps git's settings. A change to any other such place is seen after the time below.
+const SYSTEM_FOLDERS: [&str; 3] = ["/etc", "/usr/local/etc", "/opt/homebrew/etc"];
 const MEMORY_MS: u128 = 60_000;
 
 pub(super) struct Checkout {
@@ -26,11 +27,7 @@ pub(super) struct Checkout {
 }
 
 impl Checkout {
-    /// `None` if its `.git` is an empty folder, as sandboxes leave.
-    pub(super) fn at(root: &Path, home: Option<&Home>) -> Result<Option<Self>> {
-        if root.join(".git").read_dir().is_ok_and(|mut files| files.next().is_none()) {
-            return Ok(None);
-        }
+    pub(super) fn at(root: &Path, home: Option<&Home>) -> Result<Self> {
         let remotes = remotes_of(root, home)?;
         let remotes = Vec::from_iter(remotes.lines().filter_map(|line| {
             let (name, rest) = line.split_once('\t')?;
@@ -47,7 +44,7 @@ impl Checkout {
         let local = root.join(place.trim_end_matches('\n')).canonicalize();
         let place = local.map_or(place, |path| path.to_string_lossy().into_owned());
         let repo = Repo::at(&place).map_err(Error::other)?;
-        Ok(Some(Self { root: root.to_owned(), repo, remote }))
+        Ok(Self { root: root.to_owned(), repo, remote })
     }
 
     /// What git prints, without the end of its line, if it succeeds.
@@ -59,19 +56,14 @@ impl Checkout {
 /// What `git remote -v` says, or has lately said to `home` under the same settings.
 fn remotes_of(root: &Path, home: Option<&Home>) -> Result<String> {
     let ask = || answer(root, &["remote", "-v"]);
-    let settings = Folders::of(root).and_then(|it| fs::read(it.common.join("config")).ok());
-    let Some((home, settings)) = home.zip(settings) else { return ask() };
-    let users = std::env::home_dir()
-        .and_then(|it| fs::read(it.join(".gitconfig")).ok())
-        .unwrap_or_default();
+    let Some((home, settings)) = home.zip(settings_of(root)) else { return ask() };
     let variables =
         std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_CO"));
     let rest =
         format!("{:?}", (Vec::from_iter(variables), machine::now().millis() as u128 / MEMORY_MS));
     // It covers the answer too, so a note that is half written counts for nothing.
     let stamp = |said: &str| {
-        Digest::of("creatura remotes", &[&settings, &users, rest.as_bytes(), said.as_bytes()])
-            .to_string()
+        Digest::of("creatura remotes", &[&settings, rest.as_bytes(), said.as_bytes()]).to_string()
     };
     let name = Digest::of("creatura remotes", &[root.as_os_str().as_encoded_bytes()]);
     let path = home.path().join(CLONES).join(name.to_string());
@@ -88,6 +80,23 @@ fn remotes_of(root: &Path, home: Option<&Home>) -> Result<String> {
         _ = fs::write(path, format!("{}\n{said}", stamp(&said)));
     }
     Ok(said)
+}
+
+/// All that git reads of its settings, unless they may include other files.
+fn settings_of(root: &Path) -> Option<Vec<u8>> {
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let (folders, home) = (Folders::of(root)?, std::env::home_dir()?);
+    let others = [
+        folders.own.join("config.worktree"),
+        home.join(".gitconfig"),
+        variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/config"),
+    ];
+    let others = (others.into_iter())
+        .chain(SYSTEM_FOLDERS.map(|it| Path::new(it).join("gitconfig")))
+        .chain(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable));
+    let mut all = fs::read(folders.common.join("config")).ok()?;
+    others.for_each(|file| all.extend([fs::read(file).unwrap_or_default(), vec![0]].concat()));
+    (!String::from_utf8_lossy(&all).to_ascii_lowercase().contains("[include")).then_some(all)
 }
 
 /// `url`, with the domain that `~/.ssh/config` gives for a host such as `work` or `github.com-work`.

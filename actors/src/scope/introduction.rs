@@ -139,7 +139,7 @@ fn commits_in(note: &str) -> Vec<String> {
 
 /// The work tree that a clone was made from.
 fn source_at(folder: &Path) -> Option<Checkout> {
-    Checkout::at(if folder.ends_with(".git") { folder.parent()? } else { folder }, None).ok()?
+    Checkout::at(if folder.ends_with(".git") { folder.parent()? } else { folder }, None).ok()
 }
 
 /// The repository at the host that ssh would connect to for `url`, if that is an SSH URL.

@@ -17,7 +17,7 @@ use creatura_board::{Repo, Work, WorkKey};
 
 pub use self::changes::changed_at;
 use self::checkout::Checkout;
-use crate::git::Folders;
+use crate::git::{Folders, root_of};
 use crate::{Client, Error, ErrorKind, Home, Result};
 
 /// A place from which work is named. It asks git once, when it first has to.
@@ -26,8 +26,8 @@ pub struct Scope {
     pub global: bool,
     /// Where the command is, unless that is the current folder.
     folder: Option<PathBuf>,
-    /// By each folder with a `.git` that it has looked at.
-    checkouts: RefCell<BTreeMap<PathBuf, Option<Rc<Checkout>>>>,
+    /// Those that it has met, by their roots.
+    checkouts: RefCell<BTreeMap<PathBuf, Rc<Checkout>>>,
     client: Option<Client>,
     home: Option<Home>,
 }
@@ -58,7 +58,7 @@ impl Scope {
     /// commit, that is left for the next time.
     pub fn tell(&self, client: &Client, patience: Duration) -> Result<()> {
         let checkouts = self.checkouts.borrow();
-        checkouts.values().flatten().try_for_each(|it| it.introduce(client, Some(patience)))
+        checkouts.values().try_for_each(|it| it.introduce(client, Some(patience)))
     }
 
     /// `None` outside a work tree, or with no branch checked out.
@@ -141,23 +141,16 @@ impl Scope {
     }
 
     fn around(&self, folder: &Path) -> Result<Option<Rc<Checkout>>> {
+        let Some(root) = root_of(folder) else { return Ok(None) };
         let mut checkouts = self.checkouts.borrow_mut();
-        for root in folder.ancestors().filter(|it| it.join(".git").symlink_metadata().is_ok()) {
-            if !checkouts.contains_key(root) {
-                let unknown = "can't tell which repository this is; --global needs none";
-                let found =
-                    Checkout::at(root, self.home.as_ref()).map_err(|why| why.during(unknown))?;
-                found
-                    .iter()
-                    .zip(&self.client)
-                    .try_for_each(|(it, client)| it.introduce(client, None))?;
-                checkouts.insert(root.to_owned(), found.map(Rc::new));
-            }
-            if let Some(found) = &checkouts[root] {
-                return Ok(Some(found.clone()));
-            }
+        if !checkouts.contains_key(root) {
+            let unknown = "can't tell which repository this is; --global needs none";
+            let found =
+                Checkout::at(root, self.home.as_ref()).map_err(|why| why.during(unknown))?;
+            self.client.iter().try_for_each(|client| found.introduce(client, None))?;
+            checkouts.insert(root.to_owned(), found.into());
         }
-        Ok(None)
+        Ok(checkouts.get(root).cloned())
     }
 }
 

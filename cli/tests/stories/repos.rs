@@ -220,3 +220,26 @@ fn a_path_that_begins_with_a_dot_or_is_only_here_is_read_from_the_current_folder
     }
     inside(&me, "shop/[src]", "cell claim k --path ../../x").fails(2, "stay inside");
 }
+
+#[test]
+fn a_change_to_any_of_gits_settings_counts_at_once() {
+    let me = Vessel::running("laptop");
+    shell(
+        &me,
+        "mkdir -p .config/git; git init -q shop; git -C shop remote add origin https://a.test/shop",
+    );
+    let rule = |host| format!("printf '[url \"https://{host}\"]\\ninsteadOf=https://a.test'");
+    for (change, host) in [
+        ("true".to_owned(), "a.test"),
+        (format!("{} > .config/git/config", rule("b.test")), "b.test"),
+        ("printf '[Include]\\npath=more' > .config/git/config".to_owned(), "a.test"),
+        (format!("{} > .config/git/more", rule("c.test")), "c.test"),
+    ] {
+        shell(&me, &change);
+        inside(&me, "shop", "cell warn x --evidence y").ok();
+        assert_eq!(
+            me.entries("--kind warning").pop().unwrap()["payload"]["repo"],
+            format!("{host}/shop")
+        );
+    }
+}

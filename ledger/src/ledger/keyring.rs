@@ -75,8 +75,8 @@ impl Ledger {
 
     /// The newest first.
     fn keys(&self) -> Result<Vec<(KeyId, KeyRecord)>> {
-        let id = |key: &[u8]| key.last_chunk().copied().ok_or_else(tables::dangling);
-        let mut keys: Vec<(KeyId, KeyRecord)> = self.tables.pairs(&Table::Keys.key(), id)?;
+        let mut keys: Vec<(KeyId, KeyRecord)> =
+            self.tables.pairs(&Table::Keys.key(), tables::end_of)?;
         keys.sort_by_key(|(id, record)| std::cmp::Reverse((record.number, *id)));
         Ok(keys)
     }

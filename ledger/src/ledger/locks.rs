@@ -98,9 +98,7 @@ impl Ledger {
         if self.views.is_empty() || !self.tables.has_any(&waiting)? || self.key(id)?.is_none() {
             return Ok(());
         }
-        let position = |key: &[u8]| {
-            key.last_chunk().map(|it| u64::from_be_bytes(*it)).ok_or_else(tables::dangling)
-        };
+        let position = |key: &[u8]| tables::end_of(key).map(u64::from_be_bytes);
         let (views, is_replay) = (self.views.clone(), self.staged.moment.is_late);
         for (position, arrival) in self.tables.pairs::<u64, Option<u64>>(&waiting, position)? {
             self.tables.remove(lock(id, position))?;
@@ -121,8 +119,7 @@ impl Ledger {
         if self.reader.is_none() || !self.is_blind()? {
             return Ok(());
         }
-        let id = |key: &[u8]| key.last_chunk().copied().ok_or_else(tables::dangling);
-        let ids = self.tables.keys(&Table::Keys.key(), id)?;
+        let ids = self.tables.keys(&Table::Keys.key(), tables::end_of)?;
         self.reindex(Moment::unknown(), |ledger| {
             ids.into_iter().try_for_each(|id| ledger.unlock(id))
         })

@@ -100,7 +100,7 @@ impl Ledger {
         let rows = self.tables.rows(Table::Erasures.key().all()).take(ERASURES_PER_STEP_MAX);
         let (rows, mut records) = (rows.collect::<Result<Vec<_>>>()?, Vec::new());
         for (key, _) in &rows {
-            let position = u64::from_be_bytes(*key.last_chunk().ok_or_else(tables::dangling)?);
+            let position = u64::from_be_bytes(tables::end_of(key)?);
             let entry = self.entry_at(position)?;
             *has_lost_facts |= entry.key_id().is_none();
             records.extend(entry.erased().map(|raw| (position, Record::Entry(raw))));

@@ -88,7 +88,8 @@ impl Backlog {
         let mut repos = self.groups.iter().flat_map(|it| &it.2).map(|it| &it.work.repo);
         let is_mixed = repos.clone().next().is_some_and(|first| {
             repos.any(|it| it != first)
-                || first.is_some() && Scope::new(false).repo().ok().as_ref() != Some(first)
+                || first.is_some()
+                    && Scope::new(false).noting(&cx.client).repo().ok().as_ref() != Some(first)
         });
         for (name, count, first) in &self.groups {
             lines.push(format!("{name} ({count}):"));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use creatura_actors::client::Signals;
+use creatura_actors::git::root_of;
 use creatura_actors::scope::Scope;
 use creatura_actors::{Error, ErrorKind};
 use creatura_front::output::{complain, note};
@@ -15,7 +16,7 @@ use creatura_front::panel::Panel;
 use creatura_front::{Context, Outcome};
 use creatura_work::agent::{Agent, Kind};
 use creatura_work::job::{Route, Terms};
-use creatura_work::repository::{Repository, root_of};
+use creatura_work::repository::Repository;
 use creatura_work::roster;
 use creatura_work::site::Site;
 use creatura_work::worker::{Event, Orders, Worker};
@@ -186,7 +187,8 @@ fn show(
 }
 
 fn stop(cx: &mut Context) -> Result<Outcome> {
-    let here = creatura_actors::scope::current_folder().ok().and_then(|it| root_of(&it));
+    let here = creatura_actors::scope::current_folder().ok();
+    let here = here.as_deref().and_then(root_of);
     let is_meant = |it: &roster::Standing| {
         here.as_ref().is_none_or(|root| root.to_string_lossy() == it.folder)
     };
