@@ -2,19 +2,22 @@
 //! tree can send a command to another repository.
 
 use std::ffi::OsString;
-use std::io::{Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 pub(crate) use creatura_actors::git::is_id;
 use creatura_actors::guard::Afterwards;
+use creatura_front::words;
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::runner::{Launch, Runner};
 
-/// For one fetch, push, checkout or signature.
+/// For one command.
 pub(crate) const TIME_MAX: Duration = Duration::from_secs(10 * 60);
 /// Variables by which a caller, such as a git hook, would point git elsewhere.
 pub(crate) const REDIRECTS: [&str; 6] = [
@@ -91,7 +94,8 @@ impl Git {
             file.write_all(input).and_then(|()| file.rewind())?;
             git.stdin(file);
         }
-        git.output().with_context(|| format!("can't run git in {}", self.tree.display()))
+        output_within(&mut git, TIME_MAX)
+            .with_context(|| format!("can't run git in {}", self.tree.display()))
     }
 
     pub(crate) fn bytes(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
@@ -152,4 +156,29 @@ impl Git {
     pub(crate) fn differing(&self, old: &str, new: &str) -> Result<Vec<String>> {
         self.list(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new])
     }
+}
+
+/// A filter or a merge driver may hang. `command` must have a process group of its own.
+fn output_within(command: &mut Command, limit: Duration) -> io::Result<Output> {
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (group, (done, is_done)) = (Pid::from_child(&child), mpsc::channel::<()>());
+    let watch = std::thread::spawn(move || {
+        let is_late = is_done.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
+        is_late.then(|| kill_process_group(group, Signal::KILL))
+    });
+    let output = child.wait_with_output();
+    drop(done);
+    match watch.join() {
+        Ok(None) => output,
+        _ => Err(io::Error::other(format!("it was stopped after {}", words::span(limit)))),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_command_that_hangs_is_stopped_with_all_that_it_has_started() {
+    let mut hung = Command::new("sh");
+    hung.args(["-c", "sleep 600 & wait"]).process_group(0);
+    let error = output_within(&mut hung, Duration::from_millis(50)).unwrap_err();
+    assert!(error.to_string().starts_with("it was stopped after"));
 }

@@ -1,6 +1,6 @@
 //! The files that a repository's checks run, as near as can be told without running them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::git::Git;
@@ -11,20 +11,41 @@ const INTERPRETERS: &str =
     "sh bash zsh dash . source python python3 node tsx bun ruby perl php lua run -f";
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
 
-/// With those of the make targets and package scripts that they name, unless `protect` says what counts.
+const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
+/// Shell scripts that are read.
+const SCRIPTS_MAX: usize = 256;
+
+/// With those of the make targets, package scripts and shell scripts that they lead to, unless `protect` says what counts.
 pub(crate) fn of(git: &Git, recipe: &Recipe, base: &str) -> Vec<(String, bool)> {
     let mut commands = Vec::from_iter(recipe.commands().map(str::to_owned));
     if recipe.protect.is_none() {
         let read = |name: &str| git.ask(&["cat-file", "blob", &format!("{base}:{name}")]).ok();
-        commands = followed(commands, read);
+        let rows = git.list(&["ls-tree", "-r", "-z", "--full-tree", base]).unwrap_or_default();
+        let rows = rows.iter().filter_map(|row| row.split_once('\t'));
+        let files = rows.map(|(about, path)| (path, about.starts_with("100755")));
+        commands = followed(commands, files.collect(), read);
     }
     commands.iter().flat_map(|it| files_of(it)).collect()
 }
 
-/// `commands`, and all that they lead to by the files at the root.
-fn followed(mut commands: Vec<String>, read: impl Fn(&str) -> Option<String>) -> Vec<String> {
+/// `commands`, and all that they lead to. Each of `files` comes with whether it is executable.
+fn followed(
+    mut commands: Vec<String>,
+    files: Vec<(&str, bool)>,
+    read: impl Fn(&str) -> Option<String>,
+) -> Vec<String> {
     let (mut seen, mut makefile, mut package) = (BTreeSet::new(), None, None);
+    let (mut unread, mut reads) = (BTreeMap::<_, Vec<_>>::new(), 0..SCRIPTS_MAX);
+    files.into_iter().for_each(|it| unread.entry(name_of(it.0)).or_default().push(it));
     while let Some(command) = commands.pop() {
+        let named = files_of(&command);
+        for (word, _) in &named {
+            let Some(namesakes) = unread.get_mut(name_of(word)) else { continue };
+            let scripts = namesakes.extract_if(.., |it| is_run(&named, it.0, it.1));
+            for ((path, _), _) in scripts.zip(&mut reads) {
+                commands.extend(read(path).iter().flat_map(|text| shell_commands(path, text)));
+            }
+        }
         let mut words = command.split_whitespace().map(|it| it.trim_start_matches(['@', '+']));
         let Some(tool) =
             words.find(|it| ["make", "$(MAKE)"].contains(it) || PACKAGE_MANAGERS.contains(it))
@@ -51,6 +72,41 @@ fn followed(mut commands: Vec<String>, read: impl Fn(&str) -> Option<String>) ->
     seen.into_iter().collect()
 }
 
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The commands of a shell script, and none of any other. One whose output the script reads is left
+/// out, since that is being tested.
+fn shell_commands(path: &str, text: &str) -> Vec<String> {
+    let is_shell = match text.lines().next().and_then(|it| it.strip_prefix("#!")) {
+        Some(first) => first.split([' ', '/']).any(|it| SHELLS.contains(&it)),
+        None => name_of(path).rsplit_once('.').is_none_or(|it| SHELLS.contains(&it.1)),
+    };
+    let text = text.replace("\\\n", " ").replace("||", ";");
+    let lines = text.lines().filter(|it| is_shell && !it.trim_start().starts_with('#'));
+    let parts = lines.flat_map(|line| {
+        let line = without_substitutions(line).replace(">&", ">");
+        Vec::from_iter(line.split(['&', ';']).map(str::to_owned))
+    });
+    let is_passed_on = |stage: &&str| stage.trim_start().starts_with("tee ");
+    parts.filter_map(|it| it.rsplit('|').find(|it| !is_passed_on(it)).map(str::to_owned)).collect()
+}
+
+/// `line`, with a variable for each `$(…)`.
+fn without_substitutions(line: &str) -> String {
+    let (mut plain, mut depth) = (String::new(), 0_usize);
+    for letter in line.chars() {
+        match letter {
+            '(' if depth > 0 || plain.ends_with('$') => depth += 1,
+            ')' if depth > 0 => depth -= 1,
+            _ if depth == 0 => plain.push(letter),
+            _ => {}
+        }
+    }
+    plain
+}
+
 /// The commands of those targets, or with none of the first; and `make` of what they need.
 fn rules(makefile: &str, targets: &[&str]) -> Vec<String> {
     let (mut commands, mut is_meant, mut is_first) = (Vec::new(), false, true);
@@ -75,8 +131,7 @@ fn files_of(command: &str) -> Vec<(String, bool)> {
     let words = shlex::split(command).unwrap_or_default().into_iter().filter(|it| it.contains(' '));
     let (mut files, mut is_script) = (Vec::from_iter(words.map(|it| (it, true))), false);
     for word in command.split([' ', '\t', '\'', '"', '(', ')', '`']).filter(|it| !it.is_empty()) {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        let is_interpreter = INTERPRETERS.split(' ').any(|it| it == name);
+        let is_interpreter = INTERPRETERS.split(' ').any(|it| it == name_of(word));
         files.push((word.to_owned(), is_script));
         is_script = is_interpreter || is_script && word.starts_with('-');
     }
@@ -124,9 +179,39 @@ mod tests {
             _ => None,
         }
         };
-        let files =
-            Vec::from_iter(followed(vec!["make".into()], read).iter().flat_map(|it| files_of(it)));
+        let files = Vec::from_iter(
+            followed(vec!["make".into()], Vec::new(), read).iter().flat_map(|it| files_of(it)),
+        );
         let paths = ["check.sh", "pre.js", "verify.js", "app.py", "app.js"];
         assert_eq!(paths.map(|it| is_run(&files, it, false)), [true, true, true, false, false]);
+    }
+
+    #[test]
+    fn what_a_shell_script_runs_is_followed_unless_it_reads_the_output() {
+        let all = [
+            (
+                "ci/all",
+                "#!/usr/bin/env bash\n# sh old.sh\nsh \"$(dirname \"$0\")/lint.sh\" 2>&1 | tee log\nci/all || \\\n node verify.js",
+                true,
+            ),
+            (
+                "ci/lint.sh",
+                "[ \"$(python sum.py 2)\" = 4 ] && sh app.sh | grep ok; . ./lib.sh",
+                true,
+            ),
+            ("verify.js", "sh other.sh", true),
+            ("lib.sh", "", true),
+            ("old.sh", "", false),
+            ("sum.py", "", false),
+            ("app.sh", "", false),
+            ("other.sh", "", false),
+        ];
+        let read = |name: &str| all.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        let commands =
+            followed(vec!["ci/all".into()], all.map(|it| (it.0, it.0 == "ci/all")).into(), read);
+        let files = Vec::from_iter(commands.iter().flat_map(|it| files_of(it)));
+        for (path, _, runs) in all {
+            assert_eq!(is_run(&files, path, path == "ci/all"), runs, "{path}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The changes that could make the checks lie, or run code on other workers. A person must see those.
 
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -68,7 +69,7 @@ pub(crate) fn scrutinise(
     base: &str,
     commit: &str,
 ) -> Result<Vec<Concern>> {
-    let (mut concerns, scripts) = (Vec::new(), scripts::of(git, recipe, base));
+    let (mut concerns, scripts) = (Vec::new(), LazyCell::new(|| scripts::of(git, recipe, base)));
     let protected = recipe.protect.as_ref().unwrap_or(&TESTS);
     for [change, path] in
         git.list(&["diff-tree", "-r", "-z", "--no-renames", base, commit])?.as_chunks().0
