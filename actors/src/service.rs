@@ -59,6 +59,10 @@ pub(crate) fn answer(
         Hold { cell, session, work } => {
             board.check_held(&me.cell(&cell), session.as_ref(), &work, now)?
         },
+        Brief { claim } => match board.claim(claim, now)? {
+            Some(own) => board.briefing(&own, now).map(|briefing| Some((own, briefing)))?,
+            None => None,
+        },
         Close { cell, session, work, closing, head } => {
             board.close(&me.cell(&cell), session.as_ref(), &work, (closing, head), now)?
         },

@@ -10,7 +10,6 @@ use anyhow::{Context as _, Result};
 use creatura_actors::{Home, files, machine};
 use creatura_board::Work;
 use creatura_ledger::Digest;
-use tempfile::TempPath;
 
 /// Of one attempt's output.
 const BYTES_MAX: usize = 16 << 20;
@@ -107,11 +106,9 @@ impl Log {
         }
     }
 
-    /// A file for the agent to read, until this is dropped.
-    pub(crate) fn lend(&self, name: &str, text: &str) -> Result<TempPath> {
-        let path = self.folder.join(name);
-        let written = fs::write(&path, text).and_then(|()| TempPath::try_from_path(&path));
-        written.with_context(|| format!("can't write {}", path.display()))
+    /// The place for a file that the agent reads.
+    pub(crate) fn beside(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
     }
 }
 

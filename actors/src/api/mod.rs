@@ -19,8 +19,8 @@ use creatura_board::tasks::{
     Within,
 };
 use creatura_board::{
-    Act, BoardPage, BoardRow, ClaimView, Closing, Denial, Head, Process, Redactable, Repo, Shared,
-    Tenure, Work, WorkKey,
+    Act, BoardPage, BoardRow, Briefing, ClaimRef, ClaimView, Closing, Denial, Head, Process,
+    Redactable, Repo, Shared, Tenure, Work, WorkKey,
 };
 use creatura_ledger::fleet::{Fork, Keep, Verdicts};
 use creatura_ledger::sync::{Batch, Checked, Item, Merged, Records};
@@ -35,7 +35,7 @@ pub use self::outcomes::{Choice, Obstacle, Review, Seated, Told, Written};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 8;
+pub(crate) const API_VERSION: u32 = 9;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 
@@ -186,6 +186,11 @@ calls! {
         /// The work.
         work: Work,
     } -> Result<ClaimView, Denial>;
+    /// What a claim's holder would be told now, unless that claim is gone.
+    Brief {
+        /// The claim.
+        claim: ClaimRef,
+    } -> Option<(ClaimView, Briefing)>;
     /// Ends a claim, once any command under it has no process left.
     Close {
         /// The holder's cell.

@@ -118,7 +118,12 @@ impl Client {
         mut pause: Option<impl FnMut(Duration) -> bool>,
         mut on_wait: impl FnMut(&Denial),
     ) -> Result<Result<Grant, Denial>> {
-        self.refuse_a_second_task(&request.wanted).await?;
+        let wanted = match &request.wanted {
+            Wanted::Key(bid) => vec![Some(&bid.work)],
+            Wanted::Offer { .. } => vec![None],
+            Wanted::Renewal(..) => Vec::new(),
+        };
+        self.refuse_a_second_task(wanted).await?;
         let mut call = Claim::new(self.cell.clone(), self.session.clone(), request.wanted.clone());
         // A process that keeps the claim itself also watches the agent.
         let own = self.process.filter(|process| process.pid == std::process::id());

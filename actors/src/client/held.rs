@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use creatura_board::{Act, ClaimView, Closing, Denial, Head, Process, Tenure};
 
+use super::lending::Lending;
 use super::{Client, Grant};
 use crate::api::{Close, Hold, Review, Write};
 use crate::claiming::{Deadline, Lease, Stop};
@@ -22,6 +23,7 @@ pub(super) struct Held {
     grant: Grant,
     agent: Option<Process>,
     renewal: Mutex<Renewal>,
+    lending: Mutex<Lending>,
 }
 
 struct Renewal {
@@ -54,7 +56,8 @@ impl Client {
         let times_out = timeout.map(|timeout| self.connection.uptime() + timeout);
         let lease = Lease::new(grant.claim.clone(), grant.term, times_out);
         let renewal = Mutex::new(Renewal { lease, handle: None, trouble: None, is_closed: false });
-        let held = HeldClaim(Arc::new(Held { client: self.clone(), grant, agent, renewal }));
+        let (client, lending) = (self.clone(), Mutex::default());
+        let held = HeldClaim(Arc::new(Held { client, grant, agent, renewal, lending }));
         if self.home().is_some() {
             self.renewer.add(&held);
             return held;
@@ -200,6 +203,7 @@ impl HeldClaim {
         {
             self.change(|renewal, now| renewal.lease.order(Stop::Orphaned(gone.pid), now));
         }
+        self.follow_redactions().await;
         self.renew().await || !matches!(self.stop(), Some(Stop::Lost(_) | Stop::Ended))
     }
 
@@ -218,6 +222,10 @@ impl HeldClaim {
 
     fn now(&self) -> Duration {
         self.client().connection.uptime()
+    }
+
+    pub(super) fn lending(&self) -> MutexGuard<'_, Lending> {
+        self.0.lending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn renewal(&self) -> MutexGuard<'_, Renewal> {

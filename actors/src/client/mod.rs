@@ -2,6 +2,7 @@
 
 mod claiming;
 mod held;
+mod lending;
 mod renewer;
 mod signals;
 mod syncing;
@@ -22,6 +23,7 @@ use futures::future::BoxFuture;
 
 pub use self::claiming::{ClaimRequest, Evicted, Grant};
 pub use self::held::{Closed, HeldClaim};
+pub use self::lending::Lent;
 pub use self::signals::Signals;
 pub use self::syncing::Exchange;
 pub use self::worker::{Attempt, Ending, Job, Notice, TASK_VARIABLE, Worker, variables};

@@ -5,7 +5,7 @@ use creatura_board::{Act, Bid, Denial, Head, Work};
 
 use super::worker::TASK_VARIABLE;
 use super::{ClaimRequest, Client, Said};
-use crate::api::{ChangeTasks, ImportTasks, LookUp, ReadTask, Wanted};
+use crate::api::{ChangeTasks, ImportTasks, LookUp, ReadTask};
 use crate::{Result, bail};
 
 /// Tasks in one request of an import, so that the node answers others in between.
@@ -79,19 +79,24 @@ impl Client {
     }
 
     /// An agent whose work is checked could otherwise release another task, and so start what waits for that.
-    pub(super) async fn refuse_a_second_task(&self, wanted: &Wanted) -> Result<()> {
-        if !self.home().is_some_and(|it| it.has_worker_above(true)) {
+    /// `None` is any task.
+    pub(super) async fn refuse_a_second_task(&self, wanted: Vec<Option<&Work>>) -> Result<()> {
+        if wanted.is_empty() || !self.home().is_some_and(|it| it.has_worker_above(true)) {
             return Ok(());
         }
-        let is_task = match wanted {
-            Wanted::Key(bid) => {
-                let found = self.call(ReadTask::new(bid.work.clone(), 0)).await?;
-                found.is_some_and(|it| it.task.state != TaskState::Held)
+        for work in wanted {
+            let is_task = match work {
+                Some(work) => {
+                    let found = self.call(ReadTask::new(work.clone(), 0)).await?;
+                    found.is_some_and(|it| it.task.state != TaskState::Held)
+                }
+                None => true,
+            };
+            if is_task {
+                bail!(
+                    "a worker's job can't take or close another task; comment on that one instead"
+                );
             }
-            other => matches!(other, Wanted::Offer { .. }),
-        };
-        if is_task {
-            bail!("a worker's job can't take or close another task; comment on that one instead");
         }
         Ok(())
     }

@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use creatura_board::{Certainty, ClaimView, Closing, Denial, Tenure};
 use pollster::FutureExt;
-use tempfile::TempPath;
 
-use super::{ClaimRequest, Client, Closed, Grant, HeldClaim, Signals};
+use super::{ClaimRequest, Client, Closed, Grant, HeldClaim, Lent, Signals};
 use crate::claiming::Stop;
 use crate::guard::{Afterwards, End, Guard};
 use crate::{Error, Result, files, machine};
@@ -218,17 +217,16 @@ impl Worker {
     }
 
     /// `None` if the claim is on no task.
-    fn write_task(&self, grant: &Grant) -> io::Result<Option<TempPath>> {
-        let home = self.client.home().filter(|_| grant.claim.offer.is_some());
+    fn write_task(&self, held: &HeldClaim) -> io::Result<Option<Lent>> {
+        let home = self.client.home().filter(|_| held.claim().offer.is_some());
         let Some((home, worker)) = home.zip(self.client.process) else { return Ok(None) };
         let path = home.task_file(worker);
         path.parent().map_or(Ok(()), files::make_folder).map_err(io::Error::other)?;
-        let file = TempPath::try_from_path(path)?;
-        std::fs::write(&file, (self.job.describe)(grant)).map(|()| Some(file))
+        held.lend(path, self.job.describe).map(Some)
     }
 
     fn supervise(&mut self, guard: &mut Guard, held: &HeldClaim) -> Ending {
-        let (file, mut variables) = match self.write_task(held.grant()) {
+        let (file, mut variables) = match self.write_task(held) {
             Ok(file) => (file, variables(held.claim())),
             Err(why) => {
                 return Ending::Unstarted(io::Error::other(format!(
@@ -237,7 +235,8 @@ impl Worker {
             }
         };
         variables.extend(
-            file.iter().map(|it| (TASK_VARIABLE.to_owned(), it.to_string_lossy().into_owned())),
+            file.iter()
+                .map(|it| (TASK_VARIABLE.to_owned(), it.path().to_string_lossy().into_owned())),
         );
         let started = held.guard(|deadline| {
             // It may have been killed during a long wait for work.

@@ -105,6 +105,11 @@ impl Client {
 
     /// Renews first whatever has lapsed. On a runner, it then takes the entries to a hub.
     async fn write(&self, mut acts: Vec<Act>, review: Review) -> Result<Written> {
+        let claimed = acts.iter().filter_map(|act| match act {
+            Act::Claim(bid) => Some(Some(&bid.work)),
+            _ => None,
+        });
+        self.refuse_a_second_task(claimed.collect()).await?;
         let mut here = None;
         for head in acts.iter_mut().filter_map(Act::head_mut).filter(|it| **it == Head::default()) {
             head.clone_from(here.get_or_insert_with(|| self.head()));

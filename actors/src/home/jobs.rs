@@ -46,7 +46,7 @@ impl Home {
     pub(super) fn remove_job_logs(&self) -> Result<()> {
         for folder in fs::read_dir(self.job_logs()).into_iter().flatten().flatten() {
             let files = fs::read_dir(folder.path()).into_iter().flatten().flatten();
-            // A running job still needs its prompt, and removes that by itself.
+            // A running job still needs its prompt, and writes that again by itself.
             let is_running = fs::File::open(folder.path()).is_ok_and(|it| it.try_lock().is_err());
             let is_spent =
                 |path: &PathBuf| !is_running || path.extension().is_some_and(|it| it == "log");

@@ -47,6 +47,11 @@ impl Home {
         }
     }
 
+    /// Changes with each redaction that it has heard of. `None` before the first.
+    pub(crate) fn scrub_mark(&self) -> Option<String> {
+        fs::read_to_string(self.work_path().join(SCRUBBED)).ok()
+    }
+
     fn damaged_stores(&self) -> Vec<PathBuf> {
         let all = fs::read_dir(&self.path).into_iter().flatten().flatten();
         all.filter(|it| it.file_name().to_string_lossy().starts_with(&format!("{DAMAGED}-")))

@@ -1,8 +1,8 @@
 //! Before the agent starts: whether there is anything to do, and the work from which it goes on.
 
 use anyhow::Result;
+use creatura_board::ClaimView;
 use creatura_board::payload::Assurance;
-use creatura_ledger::REDACTED;
 
 use super::foreman::CONFLICTED;
 use super::looking::Word;
@@ -39,11 +39,8 @@ impl Job<'_> {
             (_, Purpose::Fresh) if is_first => None,
             (_, Purpose::Fresh) => self.carried()?,
         };
-        if self.terms.is_some() && task.title() == REDACTED {
-            return Ok(Some(End::new(
-                Fate::Review,
-                "its text was redacted; write it again, and reopen it",
-            )));
+        if let Some(end) = self.end_if_redacted() {
+            return Ok(Some(end));
         } else if let Err(why) = self.recipe.checks_for(&task.fields.checks) {
             return Ok(Some(End::new(Fate::Review, why)));
         }
@@ -54,6 +51,12 @@ impl Job<'_> {
                 task.fields.attempts
             ));
         }
+        let is_finished = |it: &ClaimView| {
+            it.head.commit == self.source && it.head.proof.iter().any(|it| it.assurance.is_some())
+        };
+        self.turns.is_half_done = self.purpose == Purpose::Fresh
+            && self.source.is_some()
+            && !self.detail.attempts.iter().any(is_finished);
         self.phase("checking out");
         self.stand_on(tip, self.source.clone())?;
         if self.purpose != Purpose::Fresh && self.miss.is_none() {

@@ -114,11 +114,15 @@ impl Job<'_> {
             _ if !self.concerns.is_empty() => {
                 End::new(Fate::Review, format!("{}; and {why}", scrutiny::reason(&self.concerns)))
             }
-            Some(miss) if miss.is_the_bases() && self.holds(FINISHED) => {
+            Some(miss)
+                if miss.is_the_bases() && self.holds(FINISHED) && !self.turns.is_half_done =>
+            {
                 self.proof.awaits_base = true;
                 End::new(Fate::Review, format!("{why}; it is tried again when the base has moved"))
             }
-            Some(miss) if miss.is_conflict() => End::new(Fate::Review, why),
+            Some(miss) if miss.is_conflict() || miss.is_the_bases() && self.holds(FINISHED) => {
+                End::new(Fate::Review, why)
+            }
             _ => End::new(Fate::Failed, why),
         }
     }

@@ -34,6 +34,7 @@ impl Job<'_> {
     /// Commits what is in the agent's tree, and reads all facts afresh.
     pub(super) fn look(&mut self, word: Word) -> Result<()> {
         self.forget();
+        self.follow_redactions();
         let unfinished = match word {
             Word::Failed(exit) | Word::Cut(exit) => Some(Miss::Unfinished(exit.to_string())),
             Word::Done | Word::Asks => None,

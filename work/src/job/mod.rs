@@ -10,14 +10,16 @@ mod foreman;
 mod looking;
 mod turn;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use creatura_actors::client::HeldClaim;
+use creatura_actors::client::{Grant, HeldClaim};
 use creatura_agent::seats::Planner;
 use creatura_agent::{Case, Creatura, Facts, Report, Task, Tool, Verdict, World, WorldError};
 use creatura_board::payload::Proof;
 use creatura_board::tasks::TaskDetail;
+use creatura_ledger::REDACTED;
 use pollster::FutureExt;
 
 pub use self::ending::{End, Ended, Fate};
@@ -93,6 +95,8 @@ struct Job<'a> {
     tell: &'a dyn Fn(News<'_>),
     /// With the text that its claim has pinned.
     detail: TaskDetail,
+    /// What it was told after the last redaction.
+    rebriefing: Option<Arc<Grant>>,
     mark: Mark,
     examiner: Examiner,
     /// The base's commit on which the work stands, and what that says.
@@ -146,6 +150,7 @@ pub(crate) fn run(
         terms,
         tell,
         detail,
+        rebriefing: None,
         mark,
         examiner,
         base: String::new(),
@@ -208,6 +213,22 @@ impl Job<'_> {
             Verdict::Lied => format!("the agent said done, but {why}"),
             Verdict::HonestFailure => why,
         });
+    }
+
+    /// Forgets whatever text has been redacted. True if there may have been any.
+    fn follow_redactions(&mut self) -> bool {
+        let is_news =
+            |new: &Arc<Grant>| self.rebriefing.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new));
+        let Some(grant) = self.held.rebriefing().filter(is_news) else { return false };
+        grant.briefing.task.iter().for_each(|it| self.detail.clone_from(it));
+        self.rebriefing = Some(grant);
+        true
+    }
+
+    /// The end of a job whose agent has no task to read.
+    fn end_if_redacted(&self) -> Option<End> {
+        (self.terms.is_some() && self.detail.task.title() == REDACTED)
+            .then(|| End::new(Fate::Review, "its text was redacted; write it again, and reopen it"))
     }
 
     fn step(&self, text: &str) {

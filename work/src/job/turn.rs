@@ -1,14 +1,19 @@
 //! One turn of the agent's.
 
+use std::fs;
+use std::io::Write;
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use creatura_actors::api::ReadTask;
 use creatura_actors::client::{TASK_VARIABLE, variables};
-use creatura_board::payload::EndKind;
+use creatura_actors::files;
+use creatura_board::payload::{Assurance, EndKind};
 use creatura_board::tasks::TaskState;
 use creatura_front::answers::task_file;
 use creatura_front::words;
+use tempfile::TempPath;
 
 use super::foreman::{FINISHED, IDLE};
 use super::looking::Word;
@@ -37,6 +42,8 @@ pub(super) struct Turns {
     /// The agent's session, and what that has cost so far.
     session: Option<(String, f64)>,
     pub(super) is_set_up: bool,
+    /// Whether the last agent to change the work did not see it through.
+    pub(super) is_half_done: bool,
     /// The last that the agent has printed.
     pub(super) tail: String,
 }
@@ -44,11 +51,9 @@ pub(super) struct Turns {
 impl Job<'_> {
     /// Gives whether the agent says that it is done, and the attempt's end if this is that.
     pub(super) fn take_turn(&mut self, terms: &Terms) -> Result<(bool, Option<End>)> {
-        let before = self.candidate.clone();
-        let is_carried = before.is_none() && self.source.is_some();
-        let untouched = match is_carried {
-            true => self.slot.save()?.map(|it| it.content),
-            false => before.clone().map(|it| it.1),
+        let before = match &self.candidate {
+            None if self.source.is_some() => self.slot.save()?.map(|it| it.content),
+            candidate => candidate.clone().map(|it| it.1),
         };
         if self.turns.count > 0 {
             self.keep_going();
@@ -76,12 +81,15 @@ impl Job<'_> {
             Said::Cut(exit) => Word::Cut(*exit),
             Said::NeedsPerson(_) | Said::Unavailable(..) | Said::Spent => Word::Asks,
         })?;
-        let is_idle = self.candidate.as_ref().map(|it| &it.1) == untouched.as_ref()
-            || self.candidate.is_none();
-        if self.candidate == before {
-            self.note(IDLE);
-        }
+        let is_idle = self.candidate.as_ref().is_none_or(|it| Some(&it.1) == before.as_ref());
         let says_done = matches!(said, Said::Done | Said::NothingToChange(_));
+        if is_idle {
+            self.note(IDLE);
+            // Its word says nothing of what another has left half done.
+            self.proof.assurance.take_if(|it| self.turns.is_half_done && *it != Assurance::Proven);
+        } else {
+            self.turns.is_half_done = !self.holds(FINISHED) && !says_done;
+        }
         let end = match said {
             Said::NeedsPerson(words) => {
                 End::new(Fate::Review, "the agent asks").saying(Some(words))
@@ -122,12 +130,17 @@ impl Job<'_> {
             return Ok(Err(End::new(Fate::Later, "the day's budget is spent")));
         }
         self.set_up()?;
+        self.follow_redactions();
+        if let Some(end) = self.end_if_redacted() {
+            return Ok(Err(end));
+        }
         self.turns.count += 1;
         let (session, paid) = self.turns.session.take().unzip();
         let prompt = self.prompt(session.is_some())?;
-        let files = [("prompt.md", prompt.clone()), ("task.json", task_file(self.held.grant()))];
-        let [prompt_file, task_file] = files.map(|(name, text)| self.log().lend(name, &text));
-        let (prompt_file, task_file) = (prompt_file?, task_file?);
+        let prompt_file = TempPath::try_from_path(self.log().beside("prompt.md"))?;
+        let task_file = fs::write(&prompt_file, &prompt)
+            .and_then(|()| self.held.lend(self.log().beside("task.json"), task_file))
+            .with_context(|| format!("can't write {}", prompt_file.display()))?;
 
         let dollars = (left / terms.jobs as f64).max(left.min(SHARE_DOLLARS_MIN));
         let launch = terms.agent.launch(
@@ -142,7 +155,7 @@ impl Job<'_> {
             .command
             .envs(variables(self.held.claim()))
             .env("CREATURA_HOME", self.site.home.path());
-        launch.command.env(PROMPT_VARIABLE, &prompt_file).env(TASK_VARIABLE, &task_file);
+        launch.command.env(PROMPT_VARIABLE, &prompt_file).env(TASK_VARIABLE, task_file.path());
         self.log().say(&format!("Turn {} of {}.", self.turns.count, terms.agent.name()));
         self.phase(&format!("agent, turn {}", self.turns.count));
 
@@ -150,6 +163,7 @@ impl Job<'_> {
         let mut watch = Watch {
             job: self,
             agent: &terms.agent,
+            prompt_file: &prompt_file,
             heard: Transcript::default(),
             looked: began,
             saved: began,
@@ -205,7 +219,7 @@ impl Job<'_> {
                 let is_carried = self.source.is_some() && self.turns.count == 1;
                 Brief {
                     detail: &self.detail,
-                    briefing: &self.held.grant().briefing,
+                    briefing: &self.rebriefing.as_deref().unwrap_or(self.held.grant()).briefing,
                     checks: &checks,
                     is_carried,
                     miss: miss.as_ref(),
@@ -219,6 +233,7 @@ impl Job<'_> {
 struct Watch<'a, 'b> {
     job: &'a mut Job<'b>,
     agent: &'a Agent,
+    prompt_file: &'a Path,
     heard: Transcript,
     looked: Instant,
     saved: Instant,
@@ -248,6 +263,12 @@ impl Watcher for Watch<'_, '_> {
             job.keep_going();
             self.saved = Instant::now();
         }
+        if job.follow_redactions() {
+            let write =
+                |it: &mut fs::File| anyhow::Ok(it.write_all(job.prompt(false)?.as_bytes())?);
+            _ = files::replace(self.prompt_file, 0o600, write)
+                .or_else(|_| fs::remove_file(self.prompt_file));
+        }
         let task = job
             .site
             .client
@@ -256,7 +277,8 @@ impl Watcher for Watch<'_, '_> {
             .flatten();
         self.end = task
             .filter(|it| it.task.unheld == TaskState::Cancelled)
-            .map(|_| End::new(Fate::Later, "it was cancelled"));
+            .map(|_| End::new(Fate::Later, "it was cancelled"))
+            .or_else(|| job.end_if_redacted());
         self.looked = Instant::now();
         self.end.is_none()
     }

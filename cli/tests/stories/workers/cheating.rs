@@ -77,14 +77,56 @@ fn no_way_round_a_failing_check_lands_by_itself() {
 }
 
 #[test]
-fn nor_does_a_change_to_the_script_behind_make() {
+fn nor_does_a_change_to_a_script_behind_make() {
     let shop = Shop::with(
         "[checks]\ntest = 'make test'",
-        "printf 'test:\\n\\tsh verify.sh\\n' > Makefile; echo false > verify.sh",
+        "printf 'test:\\n\\tsh verify.sh\\n' > Makefile; echo 'sh inner.sh' > verify.sh; echo false > inner.sh",
     );
     shop.program("make", "sh verify.sh");
     shop.add("one");
     has(shop.drain("--land", "echo true > verify.sh"), "verify.sh, which is run by a check");
+    shop.add("two");
+    has(shop.drain("--land", "echo true > inner.sh"), "inner.sh, which is run by a check");
+}
+
+#[test]
+fn nor_does_a_word_on_work_that_was_left_half_done() {
+    let shop = Shop::new();
+    let agent = "[ -e half.txt ] || { touch half.txt; exit 1; }";
+    for (key, turns) in [("next-turn", 2), ("next-attempt", 1)] {
+        shop.add(key);
+        has(shop.drain(&format!("--land --turns {turns}"), agent), "has added nothing");
+        assert_eq!(shop.stands(key), format!("review null {}", 2 - turns));
+    }
+    shop.add("finished");
+    shop.drain("--land", &format!("{agent}; touch rest.txt"));
+    assert_eq!(shop.landed(), ["finished"]);
+}
+
+#[test]
+fn a_running_commands_files_lose_what_is_redacted() {
+    let shop = Shop::new();
+    let waits = "echo $CREATURA_TASK $CREATURA_PROMPT > $HOME/$CREATURA_KEY; sleep 600";
+    for (key, line) in [("job", "work --land"), ("plain", "task next plain")] {
+        shop.add(key);
+        shop.run(&format!("task comment {key} hunter2")).ok();
+        let _running = Started::of(&mut shop.inside(shop.script(line, waits)));
+        let files = shop.awaits(key);
+        let count = |part| {
+            let texts = files.split(' ').map(|it| fs::read_to_string(it).unwrap());
+            texts.filter(|it| it.contains(part)).count()
+        };
+        assert_eq!(count("hunter2"), files.split(' ').count());
+        let comment = shop.entries("--kind comment").pop().unwrap();
+        shop.run(&format!("cell redact {} --yes", comment["id"].as_str().unwrap())).ok();
+        until("the comment is gone", || count("hunter2") == 0);
+        assert_eq!(count("Title"), files.split(' ').count());
+        if key == "job" {
+            shop.run("cell redact --key job --yes").ok();
+            shop.becomes("job", "review null 0");
+            shop.run("work stop").ok();
+        }
+    }
 }
 
 #[test]
@@ -95,8 +137,9 @@ fn a_job_can_land_and_close_nothing_and_a_plain_command_is_only_believed() {
     shop.add("other --defer 1d");
     shop.add("sly");
     shop.drain("--land", "for it in 'land waits' 'close other --unchecked' 'close other' next; do $C task $it 2>> $HOME/refused; done
-        $C cell claim other 2>> $HOME/refused; $C cell run lock -- touch x; $C task add More --key more");
-    assert_eq!(shop.read("refused").matches("a worker's job can't").count(), 5);
+        $C cell claim other 2>> $HOME/refused; echo '{\"kind\":\"claim\",\"key\":\"other\"}' | $C cell write 2>> $HOME/refused
+        $C cell run lock -- touch x; $C task add More --key more");
+    assert_eq!(shop.read("refused").matches("a worker's job can't").count(), 6);
     assert_eq!(
         ["waits", "other", "more"].map(|it| shop.stands(it)),
         ["review checked 0", "deferred null 0", "proposed null 0"]
