@@ -170,7 +170,7 @@ fn fleet(board: &Board, node: Option<NodeStatus>) -> Result<Fleet> {
 }
 
 /// `is_current` says that a node runs, and is in step with some peer.
-pub(crate) fn write(
+fn write(
     board: &mut Board,
     me: &Identity,
     is_current: bool,

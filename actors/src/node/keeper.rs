@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use creatura_board::session::Edition;
 use creatura_board::tasks::ALLOWANCE;
-use creatura_ledger::Identity;
 use creatura_ledger::trust::{Contact, Ticket};
+use creatura_ledger::{Identity, Ledger};
 use creatura_mesh::{Command, Event, Now, Operation, Protocol, Target, is_loopback};
 use ractor::{Actor, ActorRef};
 use rand::{RngExt, SeedableRng};
@@ -20,7 +20,7 @@ use super::rounds::StepContext;
 use super::supervisor::ToSupervisor;
 use super::waiting::Waiting;
 use super::{Exit, Opened, Parts, prepare, say_hello, unavailable};
-use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation, Write};
+use crate::api::{Adopt, Invite, NodeStatus, Request, Response, RunOperation};
 use crate::{ActorResult, Error, Result, authority, bail, service};
 
 /// A ledger that other commands wait for is closed after this long without work, or this long
@@ -28,8 +28,8 @@ use crate::{ActorResult, Error, Result, authority, bail, service};
 const VISIT_IDLE_MAX: Duration = Duration::from_millis(50);
 const VISIT_MAX: Duration = Duration::from_secs(2);
 const VISIT_PAUSE: Duration = Duration::from_millis(10);
-/// Writes that share a flush, and acts in each.
-const SHARING_WRITES_MAX: usize = 64;
+/// Requests that share a flush, and acts in each.
+const SHARING_CALLS_MAX: usize = 64;
 const SHARING_ACTS_MAX: usize = 16;
 /// Addresses in a hello or a ticket.
 const ADDRESSES_MAX: usize = 32;
@@ -46,7 +46,7 @@ pub(super) enum ToKeeper {
     Event(Event, oneshot::Sender<()>),
     /// The node is about to stop. The reply comes once its connected peers have all that it holds.
     Part(Reply),
-    /// Follows all that was in the mailbox when a write came.
+    /// Follows all that was in the mailbox when a small request came.
     Flush,
     Wake,
 }
@@ -72,8 +72,8 @@ pub(super) struct KeeperState {
     /// The ledger's count of them when it last looked.
     upheavals: Option<u64>,
     waiting: Waiting,
-    /// Small writes that have come in a row, and wait to share one flush.
-    writes: Vec<(Write, Reply)>,
+    /// Small requests that have come in a row, and wait to share their flushes.
+    gathered: Vec<(Request, Reply)>,
     timer: Option<(Instant, AbortHandle)>,
     /// Set once the node is to start afresh, perhaps in another fleet, where a write would be lost.
     leaving: bool,
@@ -98,7 +98,7 @@ impl Actor for Keeper {
         Ok(KeeperState {
             protocol: protocol.map_err(Error::from)?,
             waiting: Waiting::new(&parts),
-            writes: Vec::new(),
+            gathered: Vec::new(),
             parts,
             supervisor,
             rng,
@@ -120,29 +120,25 @@ impl Actor for Keeper {
         message: ToKeeper,
         state: &mut KeeperState,
     ) -> ActorResult {
-        let message = match message {
-            ToKeeper::Call(request, reply) => match *request {
-                Request::Write(write) if state.may_share_flush(&write) => {
-                    if state.writes.is_empty() {
-                        _ = me.cast(ToKeeper::Flush);
-                    }
-                    state.writes.push((write, reply));
-                    return Ok(());
-                }
-                request => ToKeeper::Call(request.into(), reply),
-            },
-            other => other,
-        };
-        state.flush_writes()?;
         match message {
-            ToKeeper::Flush => {}
-            ToKeeper::Call(request, reply) => state.call(*request, reply)?,
+            ToKeeper::Call(request, reply) if state.may_share_flush(&request) => {
+                if state.gathered.is_empty() {
+                    _ = me.cast(ToKeeper::Flush);
+                }
+                state.gathered.push((*request, reply));
+                return Ok(());
+            }
+            ToKeeper::Flush => state.flush()?,
+            ToKeeper::Call(request, reply) => {
+                state.flush().and_then(|()| state.call(*request, reply))?
+            }
             ToKeeper::Attach(driver) => {
                 state.driver = Some(driver);
                 state.protocol.handle_reset(state.now());
             }
             ToKeeper::Event(event, _done) => state.event(event)?,
             ToKeeper::Part(reply) => {
+                state.flush()?;
                 let peers = state.protocol.report().peers;
                 let peers = Vec::from_iter(peers.into_iter().map(|(id, _)| Target::Vessel(id)));
                 if state.parts.mesh.background && !peers.is_empty() {
@@ -251,8 +247,8 @@ impl KeeperState {
             _ if self.leaving => Err(unavailable("it is starting afresh")),
             Request::GetProgress(_) => Ok(Response::GetProgress(self.protocol.report().into())),
             request if request.needs_rounds() => {
-                let chance = self.rng.random();
-                return self.step(|waiting, cx| waiting.begin(cx, request, chance, reply));
+                let asks = vec![(request, self.rng.random(), reply)];
+                return self.step(|waiting, cx| waiting.begin(cx, asks));
             }
             Request::Adopt(Adopt { membership }) => {
                 let fits = Identity::new(me.keys().clone(), &membership).map_err(Error::other);
@@ -275,17 +271,12 @@ impl KeeperState {
                 ticket.map(|ticket| Response::Invite(ticket.into()))
             }
             request => {
-                let (listen, page) = (
-                    self.listen.clone().unwrap_or_default(),
-                    parts.page.as_ref().map(|it| it.url()),
-                );
+                let node = self.node_status();
                 self.step(|waiting, cx| {
                     let StepContext { protocol, board, now, .. } = cx;
                     if matches!(request, Request::Attend(_)) {
                         waiting.watch_soon(*now);
                     }
-                    let (pid, mesh) = (std::process::id(), protocol.report());
-                    let node = NodeStatus { pid, listen, mesh, page };
                     let response =
                         service::answer(board, me, Some(node), &parts.lives, request, now.wall);
                     protocol.handle_written(board, *now);
@@ -297,34 +288,51 @@ impl KeeperState {
         Ok(())
     }
 
-    fn may_share_flush(&self, write: &Write) -> bool {
-        write.acts.len() <= SHARING_ACTS_MAX
-            && self.writes.len() < SHARING_WRITES_MAX
-            && !self.leaving
+    fn may_share_flush(&self, request: &Request) -> bool {
+        let is_small = match request {
+            Request::Write(write) => write.acts.len() <= SHARING_ACTS_MAX,
+            other => matches!(other, Request::Close(_) | Request::Claim(_) | Request::Tell(_)),
+        };
+        is_small && self.gathered.len() < SHARING_CALLS_MAX && !self.leaving
     }
 
-    /// Makes one transaction of the writes that wait. If that fails, each is tried alone.
-    fn flush_writes(&mut self) -> Result<()> {
-        let writes = std::mem::take(&mut self.writes);
-        if writes.len() > 1 {
-            let together = self.step(|_, StepContext { parts, protocol, board, now }| {
-                let is_current = protocol.report().current;
-                let written = board.transact(now.wall, |board| {
-                    let write = |(call, _): &(Write, _)| {
-                        service::write(board, &parts.me, is_current, call.clone(), now.wall)
-                    };
-                    writes.iter().map(write).collect::<Result<Vec<_>, _>>()
-                });
-                protocol.handle_written(board, *now);
-                written
-            })?;
-            if let Ok(written) = together {
-                let answers = writes.into_iter().zip(written);
-                answers.for_each(|((_, reply), it)| _ = reply.send(Ok(Response::Write(it.into()))));
-                return Ok(());
+    /// Makes one transaction of the writes that wait, and one of the claims.
+    fn flush(&mut self) -> Result<()> {
+        let (asks, writes): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.gathered).into_iter().partition(|it| it.0.needs_rounds());
+        let together = (writes.len() > 1).then(|| self.write_together(&writes)).transpose()?;
+        match together.flatten() {
+            Some(all) => {
+                writes.into_iter().zip(all).for_each(|(it, answer)| _ = it.1.send(Ok(answer)))
+            }
+            None => {
+                writes.into_iter().try_for_each(|(request, reply)| self.call(request, reply))?
             }
         }
-        writes.into_iter().try_for_each(|(call, reply)| self.call(call.into(), reply))
+        let asks = Vec::from_iter(asks.into_iter().map(|it| (it.0, self.rng.random(), it.1)));
+        if asks.is_empty() { Ok(()) } else { self.step(|waiting, cx| waiting.begin(cx, asks)) }
+    }
+
+    /// `None` if one fails, so that each is to be tried alone.
+    fn write_together(&mut self, writes: &[(Request, Reply)]) -> Result<Option<Vec<Response>>> {
+        let node = self.node_status();
+        self.step(|_, StepContext { parts, protocol, board, now }| {
+            let answers = Ledger::transact_in(*board, now.wall, |board| {
+                let answer = |(request, _): &(Request, _)| {
+                    let (node, request) = (Some(node.clone()), request.clone());
+                    service::answer(board, &parts.me, node, &parts.lives, request, now.wall)
+                };
+                writes.iter().map(answer).collect::<Result<_>>()
+            });
+            protocol.handle_written(board, *now);
+            answers.ok()
+        })
+    }
+
+    fn node_status(&self) -> NodeStatus {
+        let (listen, page) =
+            (self.listen.clone().unwrap_or_default(), self.parts.page.as_ref().map(|it| it.url()));
+        NodeStatus { pid: std::process::id(), listen, mesh: self.protocol.report(), page }
     }
 
     fn drain(&mut self) {

@@ -5,8 +5,8 @@ use std::task::Poll;
 use creatura_board::contest::Unsettled;
 use creatura_board::quorum::{Attendance, Tally};
 use creatura_board::{Board, Denial};
-use creatura_ledger::VesselId;
 use creatura_ledger::fleet::Weighing;
+use creatura_ledger::{Ledger, VesselId};
 use creatura_mesh::Synced;
 
 use super::rounds::StepContext;
@@ -84,6 +84,40 @@ impl Task {
             Self::Claim(claimant) | Self::Seat(_, After::Claim(claimant, _)) => Some(claimant),
             _ => None,
         }
+    }
+
+    /// The first step of each claim, or the next after its answers. On a node they share a flush, unless one fails.
+    pub(super) fn step_claims(
+        cx: &mut StepContext<'_>,
+        mut all: Vec<(&mut Self, Option<&Answers>)>,
+    ) -> Vec<Next> {
+        let step = |cx: &mut StepContext<'_>,
+                    (task, answers): &mut (&mut Self, Option<&Answers>)| {
+            match (&mut **task, answers) {
+                (Self::Claim(claimant), None) => {
+                    // Without a majority at hand it would write a claim only to yield it.
+                    let current = cx.is_current(claimant.needed())?;
+                    let step = claimant.begin(cx.board, current, cx.now.wall)?;
+                    Ok(step.map(|claimed| Some(Response::Claim(claimed))))
+                }
+                (task, answers) => task.resume(cx, answers.unwrap_or(&Answers::default())),
+            }
+        };
+        if all.len() > 1 && cx.parts.mesh.background {
+            let before = Vec::from_iter(all.iter().map(|it| it.0.claimant().cloned()));
+            let (parts, protocol, now) = (cx.parts, &mut *cx.protocol, cx.now);
+            let steps = Ledger::transact_in(cx.board, now.wall, |board| {
+                let cx = &mut StepContext { parts, protocol, board, now };
+                all.iter_mut().map(|it| step(cx, it)).collect::<Result<Vec<_>>>()
+            });
+            if let Ok(steps) = steps {
+                return steps.into_iter().map(Ok).collect();
+            }
+            for ((task, _), claimant) in all.iter_mut().zip(before) {
+                claimant.into_iter().for_each(|it| **task = Self::Claim(it.into()));
+            }
+        }
+        all.iter_mut().map(|it| step(cx, it)).collect()
     }
 
     pub(super) fn resume(&mut self, cx: &mut StepContext<'_>, answers: &Answers) -> Next {

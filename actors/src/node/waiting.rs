@@ -43,6 +43,8 @@ pub(super) struct Waiting {
     /// Tasks whose rounds are under way, and those that wait for a time or for news.
     asking: BTreeMap<SyncId, (PendingTask, RoundStart)>,
     paused: Vec<(Duration, PendingTask, Resume)>,
+    /// Claims that are about to take a step together, each with the answers to its last round.
+    stepping: Vec<(PendingTask, Option<Answers>)>,
     /// Answers that wait until what was written last, or a checkpoint, has been passed on.
     parting: BTreeMap<SyncId, (Reply, Response)>,
     /// Waiters between two requests, each with the time at which it has gone.
@@ -103,14 +105,20 @@ impl Waiting {
         waits.chain(care.into_iter().flatten()).min()
     }
 
-    /// Takes a request that [`Request::needs_rounds`].
-    pub(super) fn begin(
-        &mut self,
-        cx: &mut StepContext<'_>,
-        request: Request,
-        chance: u64,
-        reply: Reply,
-    ) {
+    /// Takes requests that [`Request::needs_rounds`], each with a random number.
+    pub(super) fn begin(&mut self, cx: &mut StepContext<'_>, all: Vec<(Request, u64, Reply)>) {
+        let mut others = Vec::new();
+        for (request, chance, reply) in all {
+            match request {
+                Request::Claim(call) => self.claim(cx, call, chance, reply),
+                request => others.push((request, reply)),
+            }
+        }
+        self.step_together(cx);
+        others.into_iter().for_each(|(request, reply)| self.begin_other(cx, request, reply));
+    }
+
+    fn begin_other(&mut self, cx: &mut StepContext<'_>, request: Request, reply: Reply) {
         match request {
             Request::RunOperation(call) => {
                 let unsettled = if call.operation.is_round() {
@@ -124,7 +132,6 @@ impl Waiting {
                 };
                 self.run(cx, RunningOperation { call, reply, unsettled, so_far: None });
             }
-            Request::Claim(call) => self.claim(cx, call, chance, reply),
             request => match Task::begin(cx, request) {
                 Ok((task, goal)) => {
                     let first = goal.map_or(Step::Yield, Step::round);
@@ -144,16 +151,15 @@ impl Waiting {
         // The caller may be in a container, where that number means another process.
         call.process = call.process.filter(|process| (cx.parts.lives)(*process) == Some(true));
         let claimant = Claimant::new(call, &cx.parts.me, stays, chance, cx.board.uptime());
-        self.begin_claim(cx, PendingTask::new(Task::Claim(claimant.into()), Some(reply)));
+        self.stepping.push((PendingTask::new(Task::Claim(claimant.into()), Some(reply)), None));
     }
 
-    fn begin_claim(&mut self, cx: &mut StepContext<'_>, mut job: PendingTask) {
-        let Task::Claim(claimant) = &mut job.task else { return };
-        // Without a majority at hand it would write a claim only to yield it.
-        let current = cx.is_current(claimant.needed());
-        let step = current.and_then(|current| claimant.begin(cx.board, current, cx.now.wall));
-        let step = step.map(|step| step.map(|claimed| Some(Response::Claim(claimed))));
-        self.follow(cx, job, step.map_err(Error::from));
+    /// Takes each claim's first step, or its next after a round.
+    fn step_together(&mut self, cx: &mut StepContext<'_>) {
+        let mut jobs = std::mem::take(&mut self.stepping);
+        let tasks = jobs.iter_mut().map(|(job, answers)| (&mut job.task, answers.as_ref()));
+        let steps = Task::step_claims(cx, tasks.collect());
+        jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step));
     }
 
     pub(super) fn watch_soon(&mut self, now: Now) {
@@ -177,7 +183,7 @@ impl Waiting {
             match (self.check_caller(cx, job), resume) {
                 (None, _) => {}
                 (Some(job), Resume::Round(goal)) => self.ask(cx, job, goal),
-                (Some(job), Resume::Begin(_)) => self.begin_claim(cx, job),
+                (Some(job), Resume::Begin(_)) => self.stepping.push((job, None)),
                 (Some(job), Resume::Work) => self.resume(cx, job, &Answers::default()),
             }
         }
@@ -225,7 +231,14 @@ impl Waiting {
     }
 
     fn finish_rounds(&mut self, cx: &mut StepContext<'_>) {
-        while let Some((id, synced)) = cx.protocol.poll_synced() {
+        loop {
+            let Some((id, synced)) = cx.protocol.poll_synced() else {
+                if self.stepping.is_empty() {
+                    return;
+                }
+                self.step_together(cx);
+                continue;
+            };
             if let Some((running, round_start)) = self.operations.remove(&id) {
                 self.finish(cx, running, round_start, synced);
             } else if let Some((reply, response)) = self.parting.remove(&id) {
@@ -236,7 +249,10 @@ impl Waiting {
                 let answers = cx.answers(round_start, &synced);
                 job.heard = (answers.poll.heard.clone(), cx.board.revision());
                 _ = cx.board.answer_roll(&cx.parts.me, &answers.poll, cx.now.wall).inspect_err(log);
-                self.resume(cx, job, &answers);
+                match job.task {
+                    Task::Claim(_) => self.stepping.push((job, Some(answers))),
+                    _ => self.resume(cx, job, &answers),
+                }
             }
         }
     }
@@ -392,7 +408,7 @@ impl Waiting {
 
     fn tasks(&self) -> impl Iterator<Item = &Task> {
         let jobs = self.asking.values().map(|it| &it.0).chain(self.paused.iter().map(|it| &it.1));
-        jobs.map(|pending| &pending.task)
+        jobs.chain(self.stepping.iter().map(|it| &it.0)).map(|pending| &pending.task)
     }
 
     fn attended(&self) -> Vec<ClaimRef> {
