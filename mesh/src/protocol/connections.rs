@@ -102,7 +102,7 @@ impl Protocol {
             self.tell_jobs(id, &ended);
             if merges {
                 let gained = self.take_changes(ledger, now);
-                self.hint(&gained, now);
+                self.hint(ledger, &gained, now);
             }
             any_ended |= !ended.is_empty();
         }

@@ -13,7 +13,7 @@ const SWAPS_MAX: u32 = 256;
 #[derive(Clone, Copy)]
 pub(super) struct Basis {
     peer: VesselId,
-    mine: Level,
+    pub(super) mine: Level,
     theirs: StoreState,
     swaps: u32,
 }

@@ -244,7 +244,7 @@ impl Protocol {
 
     fn settle(&mut self, ledger: &mut Ledger, now: Now) {
         let gained = self.take_changes(ledger, now);
-        self.hint(&gained, now);
+        self.hint(ledger, &gained, now);
         self.handle_timeout(ledger, now);
     }
 
@@ -259,7 +259,7 @@ impl Protocol {
         self.shared.incarnation = ledger.incarnation();
         if self.resettling.advance(ledger, now) {
             let gained = self.take_changes(ledger, now);
-            self.hint(&gained, now);
+            self.hint(ledger, &gained, now);
         }
         if self.shared.background {
             while let Some((_, target)) =

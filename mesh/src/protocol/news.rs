@@ -2,16 +2,18 @@
 //!
 //! What is written here goes out whole if it is small. What a round brought, or a large write,
 //! goes out as a hint, and neighbours that lack it start a round. While rounds are waited for, they
-//! carry new entries to the witnesses, so those are gathered before they go to everyone.
+//! carry new entries to the witnesses, so those are gathered before they go to everyone. What
+//! rounds have by then brought to every neighbour does not go out at all.
 
 use std::time::Duration;
 
 use creatura_ledger::store::Result;
-use creatura_ledger::sync::{Item, Page, Want};
+use creatura_ledger::sync::{Item, Level, Page, Want};
 use creatura_ledger::{Blob, Flaw, Ledger, VesselId};
 use rand::RngExt;
 
 use super::operation::RunningOperation;
+use super::peer::Peers;
 use super::round::total;
 use super::{Now, Protocol, log};
 use crate::Command;
@@ -28,16 +30,37 @@ const GATHER_DELAY: Duration = Duration::from_millis(40);
 /// News that waits to go out.
 #[derive(Default)]
 pub(super) struct Hints {
-    items: Vec<Item>,
-    due: Option<Duration>,
-    /// What is to go whole, and when.
-    gathered: Option<(Duration, Vec<Want>)>,
+    items: Vec<Waiting<Item>>,
+    /// What is to go whole.
+    gathered: Vec<Waiting<Want>>,
+}
+
+struct Waiting<T> {
+    news: T,
+    due: Duration,
+    /// A level of the ledger at which it held that.
+    level: Level,
 }
 
 impl Hints {
     pub(super) fn timeout(&self) -> Option<Duration> {
-        self.due.into_iter().chain(self.gathered.as_ref().map(|it| it.0)).min()
+        self.items
+            .first()
+            .map(|it| it.due)
+            .into_iter()
+            .chain(self.gathered.first().map(|it| it.due))
+            .min()
     }
+}
+
+/// All that waits, once any is due that some neighbour may lack.
+fn take_due<T>(waiting: &mut Vec<Waiting<T>>, peers: &Peers, now: Now) -> Vec<T> {
+    let is_due = |all: &[Waiting<T>]| all.first().is_some_and(|it| it.due <= now.steady);
+    if is_due(waiting) {
+        waiting.retain(|it| !peers.values().all(|peer| peer.has_all_at(it.level)));
+    }
+    let count = if is_due(waiting) { waiting.len() } else { 0 };
+    waiting.drain(..count).map(|it| it.news).collect()
 }
 
 impl Protocol {
@@ -45,14 +68,11 @@ impl Protocol {
     pub(super) fn publish(&mut self, ledger: &Ledger, wants: &[Want], now: Now) -> Result<()> {
         if wants.is_empty() || self.peers.is_empty() {
             return Ok(());
-        } else if self.hints.gathered.is_some()
+        } else if !self.hints.gathered.is_empty()
             || self.jobs.iter().any(RunningOperation::is_witnessing)
         {
-            self.hints
-                .gathered
-                .get_or_insert((now.steady + GATHER_DELAY, Vec::new()))
-                .1
-                .extend(wants);
+            let (due, level) = (now.steady + GATHER_DELAY, ledger.level());
+            self.hints.gathered.extend(wants.iter().map(|&news| Waiting { news, due, level }));
             return Ok(());
         }
         self.send_whole(ledger, wants, now)
@@ -66,28 +86,29 @@ impl Protocol {
                 return Ok(());
             }
         }
-        self.hint(wants, now);
+        self.hint(ledger, wants, now);
         Ok(())
     }
 
-    pub(super) fn hint(&mut self, wants: &[Want], now: Now) {
-        let is_outdated = |old: &Item| {
-            wants.iter().take(OFFERS_MAX).any(|want| matches!((old, want.item), (Item::Entry(old), Item::Entry(new)) if old.cell == new.cell && old.seq < new.seq))
-        };
-        self.hints.items.retain(|item| !is_outdated(item));
-        let room = OFFERS_MAX - self.hints.items.len();
-        self.hints.items.extend(wants.iter().take(room).map(|want| want.item));
-        if !self.hints.items.is_empty() {
-            self.hints.due.get_or_insert(now.steady + HINT_DELAY);
+    pub(super) fn hint(&mut self, ledger: &Ledger, wants: &[Want], now: Now) {
+        let (level, due, items) = (ledger.level(), now.steady + HINT_DELAY, &mut self.hints.items);
+        for want in wants.iter().take(OFFERS_MAX) {
+            let is_outdated = |old: &&mut Waiting<Item>| matches!((old.news, want.item), (Item::Entry(old), Item::Entry(new)) if old.cell == new.cell && old.seq < new.seq);
+            if let Some(old) = items.iter_mut().find(is_outdated) {
+                (old.news, old.level) = (want.item, level);
+            } else if items.len() < OFFERS_MAX {
+                items.push(Waiting { news: want.item, due, level });
+            }
         }
     }
 
     pub(super) fn send_hints(&mut self, ledger: &Ledger, now: Now) {
-        if let Some((_, wants)) = self.hints.gathered.take_if(|(due, _)| *due <= now.steady) {
+        let wants = take_due(&mut self.hints.gathered, &self.peers, now);
+        if !wants.is_empty() {
             _ = self.send_whole(ledger, &wants, now).inspect_err(log);
         }
-        if self.hints.due.take_if(|due| *due <= now.steady).is_some() {
-            let more = std::mem::take(&mut self.hints.items);
+        let more = take_due(&mut self.hints.items, &self.peers, now);
+        if !more.is_empty() {
             self.broadcast(Page { more, ..Page::default() });
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use creatura_ledger::fleet::Incarnation;
-use creatura_ledger::sync::Item;
+use creatura_ledger::sync::{Item, Level};
 use creatura_ledger::{Blob, VesselId};
 
 use super::admission::Meter;
@@ -55,6 +55,8 @@ pub(super) struct Peer {
     round: Option<Round>,
     /// What the last round that pushed has shown.
     basis: Option<Basis>,
+    /// This ledger's level as that round began.
+    levelled: Option<Level>,
     /// Until when jobs gather for the next one.
     gathers: Option<Duration>,
     transfer: Option<Transfer>,
@@ -102,6 +104,7 @@ impl Peer {
             caller: Caller::new(id),
             round: None,
             basis: None,
+            levelled: None,
             gathers: None,
             transfer: None,
             checkpointing: None,
@@ -141,6 +144,12 @@ impl Peer {
     pub(super) fn rest(&mut self, now: Now) {
         (self.due, self.problem) = (None, None);
         self.compared = now.steady;
+    }
+
+    /// Whether a round has given it all that this ledger held at `level`.
+    pub(super) fn has_all_at(&self, level: Level) -> bool {
+        self.levelled
+            .is_some_and(|it| it.upheavals >= level.upheavals && it.arrivals >= level.arrivals)
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -413,6 +422,7 @@ impl Peer {
         let matched = self.matched[0].take().filter(|_| problem.is_none());
         self.matched[1] = matched.or(self.matched[1]);
         self.basis = round.outcome(self.id).filter(|_| problem.is_none()).or(self.basis);
+        self.levelled = self.basis.map(|it| it.mine).or(self.levelled);
         self.problem.clone_from(&problem);
         if self.due.is_none() && cx.shared.hubs.contains(&self.id) {
             self.check(cx.now.steady + HUB_POLL_INTERVAL);
