@@ -147,7 +147,8 @@ pub fn lives(known: Process) -> Option<bool> {
 
 /// This process's PID namespace, where there are such things.
 fn realm() -> u64 {
-    std::fs::metadata("/proc/self/ns/pid").map_or(0, |meta| meta.ino())
+    static REALM: OnceLock<u64> = OnceLock::new();
+    *REALM.get_or_init(|| std::fs::metadata("/proc/self/ns/pid").map_or(0, |meta| meta.ino()))
 }
 
 /// sysinfo gives a time of day, which on Linux moves when the clock is set. This does not.

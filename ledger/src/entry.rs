@@ -1,5 +1,6 @@
 //! An entry: a signed header, and a payload that the header names by hash.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use ed25519_dalek::VerifyingKey;
@@ -53,8 +54,14 @@ pub struct Entry {
     /// That of its payload, if this is encrypted and the key is held.
     pub(crate) key: Option<FleetKey>,
     has_text: bool,
-    /// Most entries are only passed on, so the payload is decrypted when it is first read.
-    opened: Arc<OnceLock<Blob>>,
+    /// Without its text, and with it. Most entries are only passed on, so these are made when they are first read.
+    readings: Arc<[Reading; 2]>,
+}
+
+#[derive(Debug, Default)]
+struct Reading {
+    opened: OnceLock<Blob>,
+    parsed: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl RawEntry {
@@ -136,7 +143,7 @@ impl Unverified {
 impl Entry {
     fn new(raw: RawEntry, header: Header) -> Self {
         let id = EntryId(raw.header.hash().0);
-        Self { raw, header, id, position: 0, key: None, has_text: true, opened: Arc::default() }
+        Self { raw, header, id, position: 0, key: None, has_text: true, readings: Arc::default() }
     }
 
     pub(crate) fn sign(
@@ -193,7 +200,7 @@ impl Entry {
 
     /// The same, reading as it would after a redaction if it has parts.
     pub(crate) fn without_text(&self) -> Self {
-        Self { has_text: false, opened: Arc::default(), ..self.clone() }
+        Self { has_text: false, ..self.clone() }
     }
 
     /// Its free texts.
@@ -227,10 +234,23 @@ impl Entry {
             return if self.is_erased() { ERASED_PAYLOAD } else { &self.raw.payload };
         };
         let Some(key) = &self.key else { return &[] };
-        self.opened.get_or_init(|| {
+        self.reading().opened.get_or_init(|| {
             let entry = privacy::bound_to(self.header.cell, self.header.seq, self.kind());
             parts.open(key, &entry, self.kind(), self.has_text).unwrap_or_default()
         })
+    }
+
+    /// What `parse` makes of its kind and payload. That is kept while the ledger remembers the entry.
+    pub fn parsed<T: Any + Clone + Send + Sync>(&self, parse: fn(&str, &[u8]) -> T) -> T {
+        let make = || parse(self.kind(), self.payload());
+        let kept = self
+            .key
+            .and_then(|_| self.reading().parsed.get_or_init(|| Box::new(make())).downcast_ref());
+        kept.cloned().unwrap_or_else(make)
+    }
+
+    fn reading(&self) -> &Reading {
+        &self.readings[usize::from(self.has_text)]
     }
 
     /// The entry that its cell wrote before it.

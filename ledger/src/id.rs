@@ -13,6 +13,17 @@ use crate::Timestamp;
 #[error("an id is 64 hex digits")]
 pub struct BadId;
 
+/// serde would visit each byte. A float is the one wider thing that bincode writes as it is.
+fn to_words(bytes: &[u8; 32]) -> [f64; 4] {
+    std::array::from_fn(|at| f64::from_le_bytes(bytes.as_chunks().0[at]))
+}
+
+fn from_words(words: [f64; 4]) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(words.map(f64::to_le_bytes).as_flattened());
+    bytes
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -48,7 +59,7 @@ macro_rules! ids {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                if out.is_human_readable() { out.collect_str(self) } else { self.0.serialize(out) }
+                if out.is_human_readable() { out.collect_str(self) } else { to_words(&self.0).serialize(out) }
             }
         }
 
@@ -57,7 +68,7 @@ macro_rules! ids {
                 if input.is_human_readable() {
                     String::deserialize(input)?.parse().map_err(de::Error::custom)
                 } else {
-                    Deserialize::deserialize(input).map(Self)
+                    Deserialize::deserialize(input).map(from_words).map(Self)
                 }
             }
         }
@@ -106,7 +117,7 @@ impl OwnerId {
 }
 
 /// Where an entry stands in its cell's chain. It names exactly one entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Place {
     /// Who wrote it.
     pub cell: CellId,
@@ -123,4 +134,15 @@ pub struct Order {
     pub time: Timestamp,
     /// Its place in its cell's chain.
     pub place: Place,
+}
+
+#[cfg(test)]
+#[test]
+fn an_id_is_its_bytes_even_if_those_spell_no_number() {
+    use crate::codec::{decode, encode};
+    for word in [0x7ff0_0000_0000_0001_u64, 0xfff8_0000_0000_0102, 1 << 63, 1] {
+        let bytes = word.to_le_bytes().repeat(4);
+        let id: Digest = decode(&bytes).unwrap();
+        assert_eq!((&id.0[..], encode(&id)), (&bytes[..], bytes.clone()));
+    }
 }

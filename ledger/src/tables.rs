@@ -345,7 +345,9 @@ impl Tables {
     pub(crate) fn signed_at(&self, position: u64) -> Result<Signed> {
         let log = &self.store.log;
         self.envelopes.get(log, position, || match log.read(position)? {
-            Record::Article(signed) | Record::Cell(signed) => Ok((signed.clone(), signed.0.len())),
+            Record::Article(signed) | Record::Cell(signed) => {
+                Ok((signed.clone(), position, signed.0.len()))
+            }
             _ => Err(dangling()),
         })
     }

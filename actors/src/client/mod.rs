@@ -169,6 +169,6 @@ impl Client {
 
     /// Whether its vessel is a throw-away machine, which has only what it last fetched from a hub.
     pub fn is_runner(&self) -> Result<bool> {
-        self.home().map_or(Ok(false), |home| Ok(home.identity()?.is_runner()))
+        self.home().map_or(Ok(false), |home| Ok(home.membership()?.is_runner()))
     }
 }

@@ -338,7 +338,7 @@ impl Home {
         write(&self.path.join(MEMBERSHIP), &membership.to_token())
     }
 
-    fn membership(&self) -> Result<Membership> {
+    pub(crate) fn membership(&self) -> Result<Membership> {
         read_token(&self.path.join(MEMBERSHIP))?.ok_or_else(|| self.no_fleet())
     }
 

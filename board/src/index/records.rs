@@ -201,7 +201,7 @@ impl Records for Ledger {
     }
 
     fn payload(&self, place: Place) -> Result<Payload> {
-        Ok(Payload::of(&self.entry(place)?))
+        Ok(self.entry(place)?.parsed(Payload::read))
     }
 }
 

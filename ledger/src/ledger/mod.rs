@@ -71,6 +71,7 @@ pub struct Ledger {
     staged: Staged,
     changes: Changes,
     recent: Recent<Entry>,
+    positions: Recent<u64, Place>,
     /// A hub has none.
     reader: Option<Reader>,
     /// Whether the log may hold text that is redacted.
@@ -173,6 +174,7 @@ impl Ledger {
             staged: Staged::default(),
             changes: Changes::default(),
             recent: Recent::default(),
+            positions: Recent::default(),
             reader,
             has_erasures: false,
         };
@@ -277,7 +279,7 @@ impl Ledger {
     }
 
     fn forget_keys(&mut self) {
-        self.recent.clear();
+        (self.recent, self.positions) = Default::default();
         self.reader
             .iter_mut()
             .for_each(|it| (*it.keys.get_mut(), *it.current.get_mut()) = Default::default());

@@ -151,7 +151,7 @@ impl Ledger {
             // Its key may yet come.
             let is_locked = self.reader.is_some() && entry.has_parts() && entry.key.is_none();
             let bytes = if is_locked { usize::MAX } else { entry.raw.size() };
-            Ok((entry, bytes))
+            Ok((entry, position, bytes))
         })
     }
 
@@ -167,7 +167,10 @@ impl Ledger {
 
     /// The entry that an index names. A revocation under way may just have made it void.
     pub fn entry(&self, place: Place) -> Result<Entry> {
-        self.locate(place)?.map(|(_, entry)| entry).ok_or_else(tables::dangling)
+        self.entry_at(self.positions.get(&self.tables.store.log, place, || {
+            let (_, Entry { position, .. }) = self.locate(place)?.ok_or_else(tables::dangling)?;
+            Ok((position, position, 0))
+        })?)
     }
 
     /// Whether an entry is in the ledger, and is not void.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use super::{Log, Result};
 
@@ -9,37 +10,36 @@ const KEPT_MAX: usize = 512;
 /// Of one that is kept.
 const BYTES_MAX: usize = 2048;
 
-pub(crate) struct Recent<T>(RefCell<HashMap<u64, T>>);
+pub(crate) struct Recent<T, K = u64>(RefCell<HashMap<K, T>>);
 
-impl<T> Default for Recent<T> {
+/// What was read, where its record lies, and its size.
+pub(crate) type Found<T> = (T, u64, usize);
+
+impl<T, K> Default for Recent<T, K> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<T: Clone> Recent<T> {
-    pub(crate) fn clear(&mut self) {
-        self.0.get_mut().clear();
-    }
-
-    /// What `read` makes of the record at `position`. It also gives its size.
+impl<T: Clone, K: Eq + Hash> Recent<T, K> {
+    /// What `read` finds for `key`.
     pub(crate) fn get(
         &self,
         log: &Log,
-        position: u64,
-        read: impl FnOnce() -> Result<(T, usize)>,
+        key: K,
+        read: impl FnOnce() -> Result<Found<T>>,
     ) -> Result<T> {
-        if let Some(known) = self.0.borrow().get(&position) {
+        if let Some(known) = self.0.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let (found, bytes) = read()?;
+        let (found, position, bytes) = read()?;
         // One that is only staged may be rolled back.
         if position < log.end().position && bytes <= BYTES_MAX {
             let mut kept = self.0.borrow_mut();
             if kept.len() >= KEPT_MAX {
                 kept.clear();
             }
-            kept.insert(position, found.clone());
+            kept.insert(key, found.clone());
         }
         Ok(found)
     }

@@ -78,6 +78,14 @@ pub struct Membership {
     pub contacts: Vec<Contact>,
 }
 
+impl Membership {
+    /// Whether it says that it is a runner's. Nothing is checked.
+    pub fn is_runner(&self) -> bool {
+        let article = Article::stored(self.endorsement.clone(), self.owner.fleet());
+        article.is_ok_and(|it| it.endorsement().is_some_and(|it| it.runner))
+    }
+}
+
 /// A vessel's keys and endorsement, for any number of throw-away machines to use at once.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunnerSecret {
