@@ -13,6 +13,8 @@ use crate::scenario::{Scenario, Span, Unit, WorkKind};
 /// How often a condition is looked at: at each of turmoil's steps.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
 
+const HOSTS_USUAL: usize = 16;
+
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) scenario: Scenario,
@@ -77,6 +79,11 @@ impl Plan {
             work: scenario.work.iter().map(|(job, span)| (*job, span.count(rng))).collect(),
             faults,
         }
+    }
+
+    /// Those that never stop need no host of their own.
+    pub(crate) fn machines_per_host(&self) -> usize {
+        if self.scenario.is_steady() { self.nodes.div_ceil(HOSTS_USUAL) } else { 1 }
     }
 
     pub(crate) fn amount(&self, fault: Fault) -> f64 {

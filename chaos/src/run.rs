@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use creatura_ledger::Digest;
+use futures::TryFutureExt;
+use futures::future::try_join_all;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 
@@ -104,9 +106,12 @@ fn simulate(world: &World) -> turmoil::Result {
         state.switched.clear();
         Vec::from_iter(state.machines.iter().map(|machine| machine.name.clone()))
     });
-    for (index, name) in names.iter().enumerate() {
+    let (all, per_host) = (Vec::from_iter(0..names.len()), world.lock().plan.machines_per_host());
+    for machines in all.chunks(per_host).map(<[_]>::to_vec) {
         let world = world.clone();
-        sim.host(name.as_str(), move || world.clone().boot(index));
+        sim.host(names[machines[0]].as_str(), move || {
+            try_join_all(machines.iter().map(|index| world.clone().boot(*index))).map_ok(drop)
+        });
     }
     sim.client("director", world.clone().direct());
 

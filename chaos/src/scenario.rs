@@ -10,8 +10,10 @@ use toml::Value;
 
 use crate::fault::{Defect, Fault};
 
-/// turmoil's work at each step grows with the cube of this.
-pub const NODES_MAX: usize = 200;
+/// Of any scenario.
+pub const NODES_MAX: usize = 1000;
+/// Of one in which each needs a host of its own. turmoil's work at each step grows with the cube of those.
+const HOSTS_MAX: usize = 200;
 /// The longest scenario file.
 pub const SCENARIO_BYTES_MAX: usize = 64 << 10;
 
@@ -118,6 +120,11 @@ pub(crate) enum Unit {
 }
 
 impl Fault {
+    /// Whether it comes at some moment, and is not there throughout.
+    pub(crate) fn is_episode(self) -> bool {
+        matches!(self.unit(), Unit::Count(..)) && self != Self::Stranger
+    }
+
     pub(crate) fn unit(self) -> Unit {
         match self {
             Self::Loss | Self::BroadcastLoss | Self::Duplication => Unit::Share,
@@ -212,7 +219,7 @@ impl FromStr for Scenario {
         // While loss lasts, the protocol's own time-outs bound nothing.
         let settle = file.settle.unwrap_or(if file.lasting_loss { "10m" } else { "40s" }.into());
         let budget = file.bytes_per_entry.unwrap_or("16KiB".into());
-        Ok(Self {
+        let scenario = Self {
             about: file.about,
             link: LinkKind::default(),
             nodes: span("nodes", file.nodes, 5.into(), Unit::Count(1, NODES_MAX))?,
@@ -224,7 +231,8 @@ impl FromStr for Scenario {
             defect: file.defect,
             work: work.collect::<Result<_, _>>()?,
             faults: faults.collect::<Result<_, _>>()?,
-        })
+        };
+        scenario.check_nodes(scenario.nodes.most as usize).map(|()| scenario)
     }
 }
 
@@ -244,10 +252,22 @@ impl Scenario {
         Some(Self::text(name)?.parse().expect("a test runs each named scenario"))
     }
 
-    /// The same with this many vessels, or the nearest number from 1 to [`NODES_MAX`].
+    /// The same with this many vessels, or the nearest number from 1 to [`NODES_MAX`]. See [`Scenario::check_nodes`].
     pub fn with_nodes(self, nodes: usize) -> Self {
         let nodes = nodes.clamp(1, NODES_MAX) as f64;
         Self { nodes: Span { least: nodes, most: nodes }, ..self }
+    }
+
+    /// Fails if it can't have that many vessels.
+    pub fn check_nodes(&self, nodes: usize) -> Result<(), BadScenario> {
+        let why = format!("with `joins` or a counted fault, `nodes` may be up to {HOSTS_MAX}");
+        (nodes <= HOSTS_MAX || self.is_steady()).then_some(()).ok_or(BadScenario(why))
+    }
+
+    /// Whether every machine runs from the start to the end.
+    pub(crate) fn is_steady(&self) -> bool {
+        !self.faults().any(Fault::is_episode)
+            && self.work.get(&WorkKind::Joins).is_none_or(|it| it.most == 0.0)
     }
 
     /// The faults that its seeds may draw.

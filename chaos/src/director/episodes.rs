@@ -11,7 +11,6 @@ use super::work::Agent;
 use crate::checks::ids_on;
 use crate::fault::{Defect, Fault};
 use crate::plan::TICK;
-use crate::scenario::Unit;
 use crate::world::{Cut, Disk, Machine, Trap, World, WorldState, now};
 
 /// An episode begins within the first share of the run, and lasts for up to the second.
@@ -21,12 +20,6 @@ pub(super) const LENGTH: f64 = 0.3;
 const TRAP_TIME: Duration = Duration::from_secs(1);
 /// Jumps are from a second to a day, evenly by their logarithm.
 const JUMP_DIGITS: std::ops::Range<f64> = 3.0..7.93;
-
-impl Fault {
-    pub(super) fn is_episode(self) -> bool {
-        matches!(self.unit(), Unit::Count(..)) && self != Self::Stranger
-    }
-}
 
 impl World {
     pub(super) async fn episode(self, fault: Fault) {

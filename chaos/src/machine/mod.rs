@@ -24,7 +24,7 @@ const STEP_ENTRIES: usize = 3;
 const LATENCY_MAX: Duration = Duration::from_millis(40);
 
 impl WorldState {
-    /// Makes the plan's machines. `place` gives each name an address.
+    /// Makes the plan's machines. `place` gives the address of a host, by the name of its first machine.
     pub(crate) fn build(&mut self, mut place: impl FnMut(&str) -> IpAddr) {
         let (nodes, hubs) = (self.plan.nodes, self.plan.hubs);
         for index in 0..nodes + hubs + self.plan.amount(Fault::Stranger) as usize {
@@ -46,7 +46,11 @@ impl WorldState {
             if index > 0 && skew as i64 != self.machines[0].clock_ms {
                 self.strike(Fault::Skew);
             }
-            let machine = self.add(place(&name), &name, role, key);
+            let seat = index % self.plan.machines_per_host();
+            let host =
+                self.machines.get(index - seat).map_or_else(|| place(&name), |it| it.address.ip());
+            let machine = self.add(host, &name, role, key);
+            machine.address.set_port(PORT + seat as u16);
             (machine.hidden, machine.clock_ms) = (hidden, skew as i64);
         }
     }

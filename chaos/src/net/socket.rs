@@ -49,7 +49,8 @@ pub(super) struct Sender {
 
 impl Socket {
     pub(super) async fn bind(world: World, me: usize) -> io::Result<Self> {
-        let udp = Arc::new(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, PORT)).await?);
+        let port = world.lock().machines[me].address.port();
+        let udp = Arc::new(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port)).await?);
         Ok(Self {
             sender: Sender { udp: Arc::downgrade(&udp), world, me },
             udp,

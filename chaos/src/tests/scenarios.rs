@@ -98,7 +98,8 @@ fn a_fault_that_never_strikes_fails_the_scenario() {
 #[test]
 fn a_bad_scenario_is_told_which_key_and_what_it_may_hold() {
     for (text, saying) in [
-        ("nodes = 0", "`nodes` must be a whole number from 1 to 200"),
+        ("nodes = 201\n[faults]\ncrash = 1", "`nodes` may be up to 200"),
+        ("nodes = 0", "`nodes` must be a whole number from 1 to 1000"),
         ("[faults]\nloss = 30", "`faults.loss` must be a share from 0 to 1"),
         ("[faults]\nloss = nan", "`faults.loss` must be a share"),
         ("faults.crash = [3, 1]", "[least, most]"),

@@ -39,7 +39,7 @@ pub(crate) struct Trial {
     /// One seed, FIRST..END without END itself, or FIRST..=LAST
     #[arg(long, visible_alias = "seed", default_value = "0..100", value_parser = seeds)]
     pub(crate) seeds: Range<u64>,
-    /// This many vessels, up to 200, whatever the scenario says
+    /// This many vessels, up to 1,000, whatever the scenario says
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=NODES_MAX as u64))]
     pub(crate) nodes: Option<usize>,
     /// What carries the frames

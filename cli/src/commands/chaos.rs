@@ -66,6 +66,7 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         ));
     }
     if let Some(nodes) = trial.nodes {
+        scenario.check_nodes(nodes)?;
         scenario = scenario.with_nodes(nodes);
     }
     scenario.link = if trial.link == Link::Quic { LinkKind::Quic } else { LinkKind::Frames };

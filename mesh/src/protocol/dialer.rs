@@ -1,6 +1,7 @@
 //! Whom to dial and when: the fleet's addresses, and redial with back-off.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
 use std::time::Duration;
 
 use creatura_ledger::trust::Contact;
@@ -201,15 +202,27 @@ impl Dialer {
 
     /// The next target to dial unasked, and when. A hub or a given address is always worth a dial.
     pub(super) fn next(&self, shared: &Shared, peers: &Peers) -> Option<(Duration, &Target)> {
-        let members = peers.keys().filter(|peer| shared.members.contains(peer)).count();
+        let members =
+            peers.keys().filter(|peer| shared.members.contains(peer)).take(PEERS_WANTED).count();
         let relayed = shared.hubs.iter().any(|hub| peers.contains_key(hub));
-        let links = members + self.routes.values().filter(|route| route.dialing).count();
-        let wanted = |(target, route): &(&Target, &Route)| {
-            let room = links < PEERS_WANTED
-                || !matches!(target, Target::Vessel(node) if !shared.hubs.contains(node));
+        let has_room = members < PEERS_WANTED
+            && members + self.routes.values().filter(|route| route.dialing).count() < PEERS_WANTED;
+        // Vessels sort first.
+        let first = if has_room { Unbounded } else { Included(Target::Address(String::new())) };
+        let hubs =
+            shared.hubs.iter().filter_map(|hub| self.routes.get_key_value(&Target::Vessel(*hub)));
+        let wanted = |(_, route): &(&Target, &Route)| {
             let linked = route.dialing || route.peer.is_some_and(|peer| peers.contains_key(&peer));
-            room && !linked && route.kept && (relayed || route.is_dialable())
+            !linked && route.kept && (relayed || route.is_dialable())
         };
-        self.routes.iter().filter(wanted).map(|(target, route)| (route.next, target)).min()
+        let (me, all) = (shared.key.id(), self.routes.range((first, Unbounded)).chain(hubs));
+        let best =
+            all.filter(wanted).min_by_key(|(_, it)| (it.next, it.peer.map(|peer| rank(me, peer))));
+        best.map(|(target, route)| (route.next, target))
     }
+}
+
+/// Each node has an order of its own, or all would dial the same few.
+fn rank(me: VesselId, peer: VesselId) -> u64 {
+    (Digest(me.0).number() ^ Digest(peer.0).number()).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
