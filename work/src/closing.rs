@@ -30,6 +30,14 @@ pub enum Verdict {
     Failed(String, Vec<String>),
 }
 
+/// Why a worker could not run the checks that `task` names, by what the clone at `scope` has of its base.
+pub fn unknown_check(scope: &Scope, task: &Task) -> Option<String> {
+    let named = Some(&task.fields.checks).filter(|it| !it.is_empty())?;
+    scope.repo().ok().filter(|repo| *repo == task.work.repo)?;
+    let repository = Repository::open(&scope.folder().ok()?).ok()?;
+    repository.recipe(&repository.tip()?).ok()?.checks_for(named).err()
+}
+
 /// Runs the base's checks on a clean checkout of all that is in the work tree at `scope`, committed or not.
 pub fn examine(
     client: &Client,

@@ -4,19 +4,33 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::git::Git;
+use crate::patterns::Patterns;
 use crate::recipe::Recipe;
 
 /// Words after which a file is a script.
-const INTERPRETERS: &str =
-    "sh bash zsh dash . source python python3 node tsx bun ruby perl php lua run -f";
+const INTERPRETERS: &str = "sh bash zsh dash python python3 node tsx bun ruby perl php lua run";
+/// Those after which `-f` names one.
+const FILE_READERS: [&str; 3] = ["make", "awk", "sed"];
+/// Those that only pass on what they are given.
+const PASSERS: [&str; 4] = ["tee", "tail", "head", "cat"];
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
 
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 /// Shell scripts that are read.
 const SCRIPTS_MAX: usize = 256;
 
+/// What a command does with one of its words.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    /// If it is a file, it is run only if it is executable.
+    Named,
+    Interpreted,
+    /// It runs in the caller's own shell, which it can end.
+    Sourced,
+}
+
 /// With those of the make targets, package scripts and shell scripts that they lead to, unless `protect` says what counts.
-pub(crate) fn of(git: &Git, recipe: &Recipe, base: &str) -> Vec<(String, bool)> {
+pub(crate) fn of(git: &Git, recipe: &Recipe, base: &str) -> Vec<(String, Use)> {
     let mut commands = Vec::from_iter(recipe.commands().map(str::to_owned));
     if recipe.protect.is_none() {
         let read = |name: &str| git.ask(&["cat-file", "blob", &format!("{base}:{name}")]).ok();
@@ -38,6 +52,7 @@ fn followed(
     let (mut unread, mut reads) = (BTreeMap::<_, Vec<_>>::new(), 0..SCRIPTS_MAX);
     files.into_iter().for_each(|it| unread.entry(name_of(it.0)).or_default().push(it));
     while let Some(command) = commands.pop() {
+        commands.extend(looped(&command, unread.values().flatten().map(|it| it.0)));
         let named = files_of(&command);
         for (word, _) in &named {
             let Some(namesakes) = unread.get_mut(name_of(word)) else { continue };
@@ -81,16 +96,41 @@ fn name_of(path: &str) -> &str {
 fn shell_commands(path: &str, text: &str) -> Vec<String> {
     let is_shell = match text.lines().next().and_then(|it| it.strip_prefix("#!")) {
         Some(first) => first.split([' ', '/']).any(|it| SHELLS.contains(&it)),
-        None => name_of(path).rsplit_once('.').is_none_or(|it| SHELLS.contains(&it.1)),
+        None => is_named_for_a_shell(path) || !name_of(path).contains('.'),
     };
     let text = text.replace("\\\n", " ").replace("||", ";");
     let lines = text.lines().filter(|it| is_shell && !it.trim_start().starts_with('#'));
     let parts = lines.flat_map(|line| {
-        let line = without_substitutions(line).replace(">&", ">");
-        Vec::from_iter(line.split(['&', ';']).map(str::to_owned))
+        let line = without_substitutions(line.split(" #").next().unwrap_or(line));
+        Vec::from_iter(line.replace(">&", "<").split(['&', ';']).map(str::to_owned))
     });
-    let is_passed_on = |stage: &&str| stage.trim_start().starts_with("tee ");
-    parts.filter_map(|it| it.rsplit('|').find(|it| !is_passed_on(it)).map(str::to_owned)).collect()
+    let passes_on = |stage: &&str| stage.split_whitespace().take(1).any(|it| PASSERS.contains(&it));
+    let is_kept_in_a_file = |command: &&str| {
+        let file = command.replace("2>", "").rsplit_once('>').map(|it| it.1.to_lowercase());
+        file.is_some_and(|it| !it.contains("/dev/") && !it.contains("log"))
+    };
+    let judge = |part: String| {
+        part.rsplit('|')
+            .find(|it| !passes_on(it))
+            .filter(|it| !is_kept_in_a_file(it))
+            .map(str::to_owned)
+    };
+    parts.filter_map(judge).collect()
+}
+
+/// The shell scripts among `files` over which `command` loops, if it is the head of a loop.
+fn looped<'a>(command: &str, files: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let list = command.trim_start().strip_prefix("for ").and_then(|it| it.split_once(" in "));
+    let words = list.map_or("", |it| it.1).split([' ', '"']).filter(|it| is_named_for_a_shell(it));
+    let ends = Vec::from_iter(words.filter_map(end_of).map(|it| format!("**/{it}")));
+    let Some(patterns) = Patterns::new(&ends).ok().filter(|_| !ends.is_empty()) else {
+        return Vec::new();
+    };
+    files.filter(|it| patterns.has(it)).filter_map(|it| shlex::try_join(["sh", it]).ok()).collect()
+}
+
+fn is_named_for_a_shell(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|it| SHELLS.contains(&it.1))
 }
 
 /// `line`, with a variable for each `$(…)`.
@@ -126,27 +166,52 @@ fn rules(makefile: &str, targets: &[&str]) -> Vec<String> {
     commands
 }
 
-/// Each word of a command as a path, and whether an interpreter is given it.
-fn files_of(command: &str) -> Vec<(String, bool)> {
+/// Each word of a command as a path.
+fn files_of(command: &str) -> Vec<(String, Use)> {
     let words = shlex::split(command).unwrap_or_default().into_iter().filter(|it| it.contains(' '));
-    let (mut files, mut is_script) = (Vec::from_iter(words.map(|it| (it, true))), false);
+    let mut files = Vec::from_iter(words.map(|it| (it, Use::Interpreted)));
+    let (mut how, mut reads_files) = (Use::Named, false);
     for word in command.split([' ', '\t', '\'', '"', '(', ')', '`']).filter(|it| !it.is_empty()) {
-        let is_interpreter = INTERPRETERS.split(' ').any(|it| it == name_of(word));
-        files.push((word.to_owned(), is_script));
-        is_script = is_interpreter || is_script && word.starts_with('-');
+        files.push((word.to_owned(), how));
+        reads_files |= FILE_READERS.contains(&name_of(word));
+        how = match word {
+            "." | "source" => Use::Sourced,
+            "-f" if reads_files => Use::Interpreted,
+            _ if INTERPRETERS.split(' ').any(|it| it == name_of(word)) => Use::Interpreted,
+            _ if word.starts_with('-') || word == "pipefail" => how,
+            _ => Use::Named,
+        };
     }
     files
 }
 
+pub(crate) fn is_run(files: &[(String, Use)], path: &str, is_executable: bool) -> bool {
+    files.iter().any(|(word, how)| (*how != Use::Named || is_executable) && names(word, path))
+}
+
+/// By its name alone, which spares most new files the search.
+pub(crate) fn may_be_sourced(path: &str) -> bool {
+    is_named_for_a_shell(path)
+        || path.ends_with(".env")
+        || !name_of(path).trim_start_matches('.').contains('.')
+}
+
+/// Even a new one could then make a check pass.
+pub(crate) fn is_sourced(files: &[(String, Use)], path: &str) -> bool {
+    files.iter().any(|(word, how)| *how == Use::Sourced && names(word, path))
+}
+
 /// A check may change its folder first, so the ends of paths are compared.
-pub(crate) fn is_run(files: &[(String, bool)], path: &str, is_executable: bool) -> bool {
-    files.iter().filter(|it| it.1 || is_executable).any(|(word, _)| {
-        let mut parts = Vec::from_iter(
-            word.rsplit('/').take_while(|it| !["", ".", ".."].contains(it) && !it.starts_with('$')),
-        );
-        parts.reverse();
-        !parts.is_empty() && Path::new(path).ends_with(parts.join("/"))
-    })
+fn names(word: &str, path: &str) -> bool {
+    end_of(word).is_some_and(|end| Path::new(path).ends_with(end))
+}
+
+fn end_of(word: &str) -> Option<String> {
+    let mut parts = Vec::from_iter(
+        word.rsplit('/').take_while(|it| !["", ".", ".."].contains(it) && !it.starts_with('$')),
+    );
+    parts.reverse();
+    (!parts.is_empty()).then(|| parts.join("/"))
 }
 
 #[cfg(test)]
@@ -188,30 +253,29 @@ mod tests {
 
     #[test]
     fn what_a_shell_script_runs_is_followed_unless_it_reads_the_output() {
-        let all = [
-            (
-                "ci/all",
-                "#!/usr/bin/env bash\n# sh old.sh\nsh \"$(dirname \"$0\")/lint.sh\" 2>&1 | tee log\nci/all || \\\n node verify.js",
-                true,
-            ),
-            (
-                "ci/lint.sh",
-                "[ \"$(python sum.py 2)\" = 4 ] && sh app.sh | grep ok; . ./lib.sh",
-                true,
-            ),
-            ("verify.js", "sh other.sh", true),
-            ("lib.sh", "", true),
-            ("old.sh", "", false),
-            ("sum.py", "", false),
-            ("app.sh", "", false),
-            ("other.sh", "", false),
-        ];
-        let read = |name: &str| all.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        let commands =
-            followed(vec!["ci/all".into()], all.map(|it| (it.0, it.0 == "ci/all")).into(), read);
-        let files = Vec::from_iter(commands.iter().flat_map(|it| files_of(it)));
-        for (path, _, runs) in all {
-            assert_eq!(is_run(&files, path, path == "ci/all"), runs, "{path}");
+        for (script, runs) in [
+            ("sh \"$(dirname \"$0\")/inner.sh\" 2>&1 | tee log", true),
+            ("./all || \\\n bash -euo pipefail ci/inner.sh", true),
+            ("sh ci/inner.sh 2>&1 | tail -20", true),
+            ("sh ci/inner.sh >test.log 2>err  # lint | unit", true),
+            ("for it in \"$root\"/ci/*.sh; do sh $it; done", true),
+            ("sh middle.sh", true),
+            ("# sh ci/inner.sh", false),
+            ("[ -f ci/inner.sh ] && node other.js", false),
+            ("[ \"$(sh ci/inner.sh 2)\" = 4 ]", false),
+            ("sh ci/inner.sh | grep ok", false),
+            ("sh ci/inner.sh >out; diff out expected", false),
+        ] {
+            let read = |name: &str| match name {
+                "all" => Some(format!("#!/usr/bin/env bash\n{script}")),
+                "ci/inner.sh" => None,
+                _ => Some(". ci/inner.sh".to_owned()),
+            };
+            let all = ["all", "middle.sh", "other.js", "ci/inner.sh"].map(|it| (it, it == "all"));
+            let commands = followed(vec!["./all".into()], all.into(), read);
+            let files = Vec::from_iter(commands.iter().flat_map(|it| files_of(it)));
+            assert_eq!(is_run(&files, "ci/inner.sh", false), runs, "{script}");
+            assert_eq!(is_sourced(&files, "ci/inner.sh"), script == "sh middle.sh");
         }
     }
 }

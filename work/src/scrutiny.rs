@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::git::Git;
 use crate::patterns::Patterns;
 use crate::recipe::{FILE, Recipe};
-use crate::scripts::{self, is_run};
+use crate::scripts::{self, is_run, is_sourced, may_be_sourced};
 
 /// What is protected where `creatura.toml` does not say.
 static TESTS: LazyLock<Patterns> = LazyLock::new(|| {
@@ -89,6 +89,9 @@ pub(crate) fn scrutinise(
             None if LINK_MODES.contains(&mode) => (Risk::Checks, "is a link or a submodule"),
             None if status != "A" && protected.has(path) => (Risk::Checks, "is protected"),
             None if status != "A" && is_run(&scripts, path, old_mode == EXECUTABLE_MODE) => {
+                (Risk::Checks, "is run by a check")
+            }
+            None if may_be_sourced(path) && is_sourced(&scripts, path) => {
                 (Risk::Checks, "is run by a check")
             }
             None if path.ends_with("_test.go") && read(new)?.contains("func TestMain(") => {

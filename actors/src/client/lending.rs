@@ -39,7 +39,8 @@ impl Drop for Lent {
 
 impl HeldClaim {
     /// What a task's holder would be told now, if the fleet has redacted anything.
-    pub fn rebriefing(&self) -> Option<Arc<Grant>> {
+    pub async fn rebriefing(&self) -> Option<Arc<Grant>> {
+        self.follow_redactions().await;
         self.lending().latest.as_ref().map(|it| it.1.clone())
     }
 

@@ -47,6 +47,9 @@ pub(super) struct Landing {
 impl Job<'_> {
     /// `None` if the work goes back to the agent.
     pub(super) fn deliver(&mut self) -> Result<Option<End>> {
+        if let Some(end) = self.end_if_redacted() {
+            return Ok(Some(end));
+        }
         let route = self.terms.map_or(Route::Land, |it| it.route);
         if route == Route::Land && self.reservation().is_none() {
             let end = self.land()?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use creatura_actors::claiming::Stop;
 use creatura_actors::client::HeldClaim;
-use creatura_board::payload::Proof;
+use creatura_board::payload::{Assurance, Proof};
 use creatura_board::{Closing, Head};
 use pollster::FutureExt;
 
@@ -151,6 +151,12 @@ impl Job<'_> {
         };
         let proof = Proof {
             base: self.proof.base.clone().filter(|it| !it.is_empty()),
+            // An agent's word says nothing of what another has left half done.
+            assurance: self.proof.assurance.filter(|it| {
+                !self.turns.is_half_done
+                    || self.landing.landed.is_some()
+                    || *it == Assurance::Proven
+            }),
             ..self.proof.clone()
         };
         Head { branch, commit, proof: Some(proof.into()) }
@@ -229,7 +235,8 @@ impl Job<'_> {
         if !self.slot.is_in_use() {
             return Ok(None);
         }
-        let saved = self.slot.save()?;
+        let (saved, is_for_review) =
+            (self.slot.save()?, is_for_review && self.end_if_redacted().is_none());
         let candidate = self
             .candidate
             .clone()

@@ -219,14 +219,19 @@ impl Job<'_> {
     fn follow_redactions(&mut self) -> bool {
         let is_news =
             |new: &Arc<Grant>| self.rebriefing.as_ref().is_none_or(|old| !Arc::ptr_eq(old, new));
-        let Some(grant) = self.held.rebriefing().filter(is_news) else { return false };
-        grant.briefing.task.iter().for_each(|it| self.detail.clone_from(it));
+        let Some(grant) = self.held.rebriefing().block_on().filter(is_news) else { return false };
+        if let Some(task) = &grant.briefing.task {
+            // Any other comment is still news to the agent.
+            let told = std::mem::replace(&mut self.detail, TaskDetail::clone(task)).comments;
+            self.detail.comments.retain(|new| told.iter().any(|old| old.id == new.id));
+        }
         self.rebriefing = Some(grant);
         true
     }
 
-    /// The end of a job whose agent has no task to read.
-    fn end_if_redacted(&self) -> Option<End> {
+    /// The end of a job whose agent has no task to read, and whose commit may have the title that was.
+    fn end_if_redacted(&mut self) -> Option<End> {
+        self.follow_redactions();
         (self.terms.is_some() && self.detail.task.title() == REDACTED)
             .then(|| End::new(Fate::Review, "its text was redacted; write it again, and reopen it"))
     }

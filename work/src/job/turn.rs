@@ -9,8 +9,8 @@ use anyhow::{Context as _, Result};
 use creatura_actors::api::ReadTask;
 use creatura_actors::client::{TASK_VARIABLE, variables};
 use creatura_actors::files;
-use creatura_board::payload::{Assurance, EndKind};
-use creatura_board::tasks::TaskState;
+use creatura_board::payload::EndKind;
+use creatura_board::tasks::{Remark, TaskState};
 use creatura_front::answers::task_file;
 use creatura_front::words;
 use tempfile::TempPath;
@@ -85,8 +85,6 @@ impl Job<'_> {
         let says_done = matches!(said, Said::Done | Said::NothingToChange(_));
         if is_idle {
             self.note(IDLE);
-            // Its word says nothing of what another has left half done.
-            self.proof.assurance.take_if(|it| self.turns.is_half_done && *it != Assurance::Proven);
         } else {
             self.turns.is_half_done = !self.holds(FINISHED) && !says_done;
         }
@@ -130,13 +128,13 @@ impl Job<'_> {
             return Ok(Err(End::new(Fate::Later, "the day's budget is spent")));
         }
         self.set_up()?;
-        self.follow_redactions();
         if let Some(end) = self.end_if_redacted() {
             return Ok(Err(end));
         }
         self.turns.count += 1;
         let (session, paid) = self.turns.session.take().unzip();
-        let prompt = self.prompt(session.is_some())?;
+        let comments = self.new_comments()?;
+        let prompt = self.prompt(session.is_some().then_some(&comments))?;
         let prompt_file = TempPath::try_from_path(self.log().beside("prompt.md"))?;
         let task_file = fs::write(&prompt_file, &prompt)
             .and_then(|()| self.held.lend(self.log().beside("task.json"), task_file))
@@ -204,18 +202,23 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn prompt(&mut self, is_resumed: bool) -> Result<String> {
+    fn new_comments(&mut self) -> Result<Vec<Remark>> {
         let mut comments = Vec::new();
         if self.turns.count > 1 {
             comments = self.site.task(&self.examiner.runner, &self.detail.task.work)?.comments;
             comments.retain(|new| self.detail.comments.iter().all(|old| old.id != new.id));
             self.detail.comments.extend(comments.clone());
         }
+        Ok(comments)
+    }
+
+    /// A session that is resumed needs only the `news`.
+    fn prompt(&self, news: Option<&[Remark]>) -> Result<String> {
         let checks =
             self.recipe.checks_for(&self.detail.task.fields.checks).map_err(anyhow::Error::msg)?;
-        Ok(match &self.miss {
-            Some(miss) if is_resumed => prompt::news(miss, &comments),
-            miss => {
+        Ok(match (&self.miss, news) {
+            (Some(miss), Some(comments)) => prompt::news(miss, comments),
+            (miss, _) => {
                 let is_carried = self.source.is_some() && self.turns.count == 1;
                 Brief {
                     detail: &self.detail,
@@ -263,9 +266,10 @@ impl Watcher for Watch<'_, '_> {
             job.keep_going();
             self.saved = Instant::now();
         }
+        let mut redacted = None;
         if job.follow_redactions() {
-            let write =
-                |it: &mut fs::File| anyhow::Ok(it.write_all(job.prompt(false)?.as_bytes())?);
+            redacted = job.end_if_redacted();
+            let write = |it: &mut fs::File| anyhow::Ok(it.write_all(job.prompt(None)?.as_bytes())?);
             _ = files::replace(self.prompt_file, 0o600, write)
                 .or_else(|_| fs::remove_file(self.prompt_file));
         }
@@ -278,7 +282,7 @@ impl Watcher for Watch<'_, '_> {
         self.end = task
             .filter(|it| it.task.unheld == TaskState::Cancelled)
             .map(|_| End::new(Fate::Later, "it was cancelled"))
-            .or_else(|| job.end_if_redacted());
+            .or(redacted);
         self.looked = Instant::now();
         self.end.is_none()
     }

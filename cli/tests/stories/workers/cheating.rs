@@ -80,13 +80,15 @@ fn no_way_round_a_failing_check_lands_by_itself() {
 fn nor_does_a_change_to_a_script_behind_make() {
     let shop = Shop::with(
         "[checks]\ntest = 'make test'",
-        "printf 'test:\\n\\tsh verify.sh\\n' > Makefile; echo 'sh inner.sh' > verify.sh; echo false > inner.sh",
+        "printf 'test:\\n\\tsh verify.sh\\n' > Makefile; echo '[ -f env.sh ] && . ./env.sh; sh inner.sh' > verify.sh; echo false > inner.sh",
     );
     shop.program("make", "sh verify.sh");
     shop.add("one");
     has(shop.drain("--land", "echo true > verify.sh"), "verify.sh, which is run by a check");
     shop.add("two");
     has(shop.drain("--land", "echo true > inner.sh"), "inner.sh, which is run by a check");
+    shop.add("three");
+    has(shop.drain("--land", "echo exit 0 > env.sh"), "env.sh, which is run by a check");
 }
 
 #[test]
@@ -101,6 +103,37 @@ fn nor_does_a_word_on_work_that_was_left_half_done() {
     shop.add("finished");
     shop.drain("--land", &format!("{agent}; touch rest.txt"));
     assert_eq!(shop.landed(), ["finished"]);
+}
+
+/// It runs until there is a file `go` beside the home.
+const SLOW_CHECK: &str =
+    "[checks]\ntest = 'echo now > $HOME/checking; until [ -e $HOME/go ]; do sleep 0.05; done'";
+
+#[test]
+fn nor_does_it_after_the_worker_was_stopped_as_it_checked_that() {
+    let shop = Shop::with(SLOW_CHECK, "");
+    shop.add("one");
+    let agent = "[ -e half.txt ] || { touch half.txt; kill -9 $$; }";
+    let worker = shop.worker("--land", agent);
+    shop.awaits("checking");
+    shop.run("work stop").ok();
+    worker.ended();
+    shop.sh("touch $HOME/go");
+    has(shop.drain("--land", agent), "has added nothing");
+}
+
+#[test]
+fn a_title_that_is_redacted_during_the_checks_is_in_no_commit_that_leaves() {
+    let shop = Shop::with(SLOW_CHECK, "");
+    shop.run("task add hunter2 --key one").ok();
+    let worker = shop.worker("--until-empty", HONEST);
+    shop.awaits("checking");
+    shop.run("cell redact --key one --yes").ok();
+    assert_eq!(shop.task("one")["title"], "[redacted]");
+    shop.sh("touch $HOME/go");
+    has(worker.ended().ok(), "redacted");
+    let log = shop.sh("git -C $REMOTE log --all --name-only");
+    assert!(log.contains("one.txt") && !log.contains("hunter2"), "{log}");
 }
 
 #[test]
