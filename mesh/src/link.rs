@@ -16,7 +16,7 @@ const EVENTS_QUEUED_MAX: usize = 16;
 /// Someone to dial.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Target {
-    /// A vessel, at whichever of its addresses answers with its key.
+    /// A vessel, at whichever of its addresses answers with its key. The dialer needs these to sort first.
     Vessel(VesselId),
     /// Whoever is at an address that the user gave.
     Address(String),

@@ -158,8 +158,16 @@ impl Waiting {
     fn step_together(&mut self, cx: &mut StepContext<'_>) {
         let mut jobs = std::mem::take(&mut self.stepping);
         let tasks = jobs.iter_mut().map(|(job, answers)| (&mut job.task, answers.as_ref()));
+        let (before, parked) = (cx.board.revision(), self.paused.len());
         let steps = Task::step_claims(cx, tasks.collect());
+        let is_shared = steps.len() > 1;
         jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step));
+        // One that parks has not seen what the later ones wrote.
+        for (.., resume) in self.paused[parked..].iter_mut().filter(|_| is_shared) {
+            if let Resume::Begin(seen) = resume {
+                *seen = before;
+            }
+        }
     }
 
     pub(super) fn watch_soon(&mut self, now: Now) {

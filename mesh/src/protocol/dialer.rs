@@ -207,7 +207,6 @@ impl Dialer {
         let relayed = shared.hubs.iter().any(|hub| peers.contains_key(hub));
         let has_room = members < PEERS_WANTED
             && members + self.routes.values().filter(|route| route.dialing).count() < PEERS_WANTED;
-        // Vessels sort first.
         let first = if has_room { Unbounded } else { Included(Target::Address(String::new())) };
         let hubs =
             shared.hubs.iter().filter_map(|hub| self.routes.get_key_value(&Target::Vessel(*hub)));

@@ -270,7 +270,6 @@ impl Protocol {
             }
             self.check_one_peer(now);
         }
-        self.send_hints(ledger, now);
         loop {
             let mut begun = Vec::new();
             for job in &mut self.jobs {
@@ -281,6 +280,7 @@ impl Protocol {
                 break;
             }
         }
+        self.send_hints(ledger, now);
         self.resettling.look(ledger, now.steady);
         self.jobs.retain(|job| {
             let waits = job.is_sync() && self.resettling.is_under_way();

@@ -49,3 +49,24 @@ fn urls_and_loopback_addresses_of_other_machines_are_not_dialed() {
     let from = |machine| contacts(&machines, Some(Digest([machine; 32])))[0].addresses.len();
     assert_eq!((from(1), from(2)), (2, 1));
 }
+
+#[test]
+fn the_nodes_of_a_large_fleet_do_not_all_dial_the_same_few() {
+    let all = identities(1, 100);
+    let contact = |it: &Identity| Contact { vessel: it.vessel(), addresses: vec!["0".into()] };
+    let mut dialed = BTreeSet::new();
+    for me in &all[..20] {
+        let mut node = Node::new(me.clone(), MemoryDisk::default(), true, 0);
+        let contacts = all.iter().map(contact).collect();
+        let config = Config { background: true, contacts, ..Config::default() };
+        let mut protocol = Protocol::new(me.clone(), config, [0; 32], &node.ledger).unwrap();
+        let now = node.now(Duration::ZERO);
+        protocol.handle_timeout(&mut node.ledger, now);
+        let dials = std::iter::from_fn(|| protocol.poll_command()).filter_map(|it| match it {
+            Command::Dial(target, _) => Some(target),
+            _ => None,
+        });
+        assert_eq!(dials.map(|target| dialed.insert(target)).count(), 32);
+    }
+    assert!(dialed.len() > 90, "{}", dialed.len());
+}

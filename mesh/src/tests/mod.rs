@@ -63,6 +63,7 @@ struct Traffic {
     bytes: usize,
     dials: Vec<Duration>,
     forwards: usize,
+    broadcasts: usize,
 }
 
 /// Node `i` listens at the address `"i"`.
@@ -166,6 +167,7 @@ impl Net {
                 self.in_flight.push((to as usize, Event::Answer(sender, frame)));
             }
             Command::Broadcast(frame) if !self.broadcasts_lost => {
+                self.traffic.broadcasts += 1;
                 let linked = self.links.iter().filter(|(it, _)| *it == from);
                 self.in_flight.extend(
                     linked.map(|(_, to)| (*to, Event::News(sender, frame.clone(), receipt))),

@@ -314,3 +314,24 @@ fn of_two_that_write_and_swap_with_a_third_at_once_one_sees_both() {
     assert_eq!(net.traffic.requests, 2);
     assert!(net.nodes[..2].iter().any(|node| node.ledger.entry_count() == 2));
 }
+
+#[test]
+fn what_a_claims_rounds_have_given_every_neighbour_is_not_broadcast() {
+    let mut net = Net::new(3, true);
+    (1..3).for_each(|to| _ = net.sync(0, to));
+    let rest = |net: &mut Net| (0..50).for_each(|_| net.step());
+    for (other, broadcasts) in [(Some(2), 0), (None, 1)] {
+        net.until(20, Net::agree);
+        rest(&mut net);
+        net.traffic = Traffic::default();
+        // It is written during one round, and goes with the next.
+        net.start_witnessing(0, 1);
+        net.write(0, "a", 1);
+        other.into_iter().for_each(|to| net.start_witnessing(0, to));
+        (0..2).for_each(|_| net.step());
+        net.start_witnessing(0, 1);
+        (0..6).for_each(|_| net.step());
+        assert!(net.agree());
+        assert_eq!(net.traffic.broadcasts, broadcasts);
+    }
+}
