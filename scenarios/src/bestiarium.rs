@@ -68,7 +68,7 @@ impl Bestiarium {
     #[rustfmt::skip]
     pub fn standard() -> Self {
         Self::default()
-            .design("plain", "the loop and the control layer, with no slot filled", || Plain)
+            .design("plain", "the loop and the control layer alone", || Plain)
             .design("colony", "tries more the further it is from the goal, and forgives when stuck", Colony::default)
             .design("self-model", "knows its own record, and must earn its releases", || SelfModel)
             .design("hybrid", "the self-model, and hands off once progress stops", Hybrid::default)

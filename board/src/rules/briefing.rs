@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::index::places::has_history;
 use crate::index::tables::{Key, Table};
 use crate::index::{LINES_MAX, LOOK_BACK_MAX};
-use crate::{Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, TaskDetail, Warning};
+use crate::{
+    Board, ClaimRef, ClaimState, ClaimView, Glob, Payload, Repo, TaskDetail, Warning, Work,
+};
 
 /// The state of a piece of work as its new holder finds it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub struct Briefing {
     /// Claims that may be on the same work: their keys are spelled almost alike, or are the same
     /// in what may be the same repository.
     pub near: Vec<ClaimView>,
+    /// The task `issue-42`, if the claim is on `42` and nobody holds that task.
+    pub namesake: Option<Work>,
     /// Its task, with the text that the claim has pinned.
     pub task: Option<Box<TaskDetail>>,
 }
@@ -62,7 +66,11 @@ impl Board {
         let steps = self.last_lines(steps)?;
         let near = self.near(own, &names, now)?;
         let task = self.pinned_task(own, now)?.map(Box::new);
-        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near, task })
+        let is_number = task.is_none() && own.work.key.as_issue().is_some();
+        let namesake = if is_number { self.find_task(&own.work)? } else { None };
+        let namesake = namesake
+            .filter(|it| it.key != own.work.key && near.iter().all(|held| held.work.key != it.key));
+        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near, namesake, task })
     }
 
     /// `names` are those of its repository.

@@ -57,11 +57,11 @@ Examples:
     Arms,
     /// Run the world and its judge, for three trucks on any machines
     #[command(after_help = "\
-Anyone who can reach it can take a truck, so keep it to a network that you trust.
+Its secret travels in the clear, so keep it to a network that you trust.
 
 Example:
   here:         creatura convoy world --listen 0.0.0.0 --arm W --pace 1s
-  three times:  creatura convoy truck --world 192.0.2.7")]
+  three times:  creatura convoy truck --world 192.0.2.7 --secret SECRET")]
     World(World),
     /// Drive one truck, with a node of its own, in a world that is waiting
     Truck(Truck),

@@ -232,7 +232,9 @@ proposed, since anyone may have written them.
 
 Examples:
   creatura task import .beads/issues.jsonl
-  gh issue list --state all --limit 10000 --json number,title,body,state,stateReason,labels,comments,createdAt,url | creatura task import -")]
+  gh issue list --state all --limit 10000 --json \\
+    number,title,body,state,stateReason,labels,comments,createdAt,url |
+    creatura task import -")]
     Import {
         /// The file, or - for standard input
         file: PathBuf,

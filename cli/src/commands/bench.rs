@@ -176,7 +176,9 @@ fn train_or_examine(out: &mut Output, args: &Cases, is_exam: bool) -> Result<()>
     let mut lines = table(["WORLD", "OUTCOME", "TICKS"], trials.iter().map(row));
     let state = if is_exam { "is unchanged, with" } else { "now has" };
     let (count, cases, stage) = (trials.len(), record.cases, record.memory.stage);
-    lines.push(format!("{real} of {count} real. {path} {state} {cases} cases, at stage {stage}."));
+    lines.push(format!(
+        "{real} of {count} real. {path} {state} {cases} cases, at stage {stage} of 5."
+    ));
     out.result(&json, || lines);
     Ok(())
 }

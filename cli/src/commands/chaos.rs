@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
+use creatura_actors::{Error, ErrorKind};
 use creatura_chaos::{LinkKind, Measure, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
 use creatura_front::output::{Bar, Output, table};
 use creatura_front::{Outcome, files, words};
@@ -66,7 +67,9 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
         ));
     }
     if let Some(nodes) = trial.nodes {
-        scenario.check_nodes(nodes)?;
+        scenario
+            .check_nodes(nodes)
+            .map_err(|why| Error::new(ErrorKind::Misuse, why.to_string()))?;
         scenario = scenario.with_nodes(nodes);
     }
     scenario.link = if trial.link == Link::Quic { LinkKind::Quic } else { LinkKind::Frames };

@@ -40,7 +40,7 @@ pub(crate) fn init(out: &mut Output, yes: bool) -> Result<Outcome> {
         format!("Commit it to {}, and push that if there is a remote. Then:", starter.base),
     ]);
     lines.extend(
-        ["up --detach", "task add \"What is to be done\"", "work --agent claude-code --land"]
+        ["up --detach", "task add \"What is to be done\"", "work --agent claude-code"]
             .map(|it| format!("  {} {it}", program())),
     );
     let checks = BTreeMap::from_iter(starter.checks.iter().cloned());

@@ -218,9 +218,10 @@ fn next_steps(cx: &Context, status: &Status, detached: bool) -> Vec<String> {
     let here = |rest| format!("  here:   {}", cx.command(rest));
     let heading = if detached { "Try:" } else { "Try, in another terminal:" };
     let mut lines = vec![String::new(), heading.to_owned()];
-    lines.push(indented("cell claim issue-42 --goal \"fix the login bug\""));
+    lines.push(indented("init    # in a clone of yours"));
+    lines.push(indented("task add \"What is to be done\""));
+    lines.push(indented("work --agent claude-code"));
     lines.push(indented("cell board"));
-    lines.push(indented("cell install-hooks --tool claude-code"));
     if status.owner {
         lines.extend([String::new(), "To add another machine:".to_owned()]);
         if status.node.iter().flat_map(|node| &node.listen).all(|address| is_loopback(address)) {

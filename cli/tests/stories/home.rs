@@ -137,7 +137,7 @@ fn a_node_in_the_foreground_says_what_to_try_and_stops_on_a_signal() {
     let output = node.wait_with_output().unwrap();
     let said = String::from_utf8(output.stdout).unwrap();
     assert!(
-        output.status.success() && said.contains("cell claim") && said.contains("cell invite"),
+        output.status.success() && said.contains("task add") && said.contains("cell invite"),
         "{said}"
     );
 }

@@ -294,6 +294,9 @@ pub fn entry(line: &Line) -> String {
 
 /// `linux x86_64, 2 CPUs, 8 GiB`.
 pub fn hardware(Hardware { os, arch, cpus, memory_gib, .. }: &Hardware) -> String {
+    if os.is_empty() {
+        return "unknown hardware".to_owned();
+    }
     format!("{os} {arch}, {cpus} CPUs, {memory_gib} GiB")
 }
 
@@ -333,7 +336,11 @@ pub fn near_matches(Grant { claim: own, briefing, .. }: &Grant) -> Vec<String> {
             work(&own.work)
         )
     };
-    briefing.near.iter().map(remark).collect()
+    let namesake = briefing.namesake.iter().map(|task| {
+        let (task, own) = (work(task), work(&own.work));
+        format!("Near match: there is a task {task}. That counts as other work than {own}; if it is the same, hand this off.")
+    });
+    briefing.near.iter().map(remark).chain(namesake).collect()
 }
 
 /// A sentence for each claim that loses to the row's, or ran beside it. A takeover is no conflict.

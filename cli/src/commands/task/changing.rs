@@ -10,7 +10,7 @@ use creatura_front::editing::read_task;
 use creatura_front::output::note;
 use creatura_front::words::tasks::stands;
 use creatura_front::{Context, Outcome, words};
-use creatura_work::closing::{Verdict, examine};
+use creatura_work::closing::{Verdict, examine, unknown_check};
 use pollster::FutureExt;
 use serde_json::json;
 
@@ -55,6 +55,14 @@ pub(super) fn change(cx: &mut Context, changes: Vec<Change>) -> Result<Outcome> 
     let main = Vec::from_iter(changes.iter().zip(&changed).filter(is_main));
     let lines = Vec::from_iter(main.iter().map(|(change, changed)| said(cx, change, changed)));
     cx.out.result(&answer(&Vec::from_iter(main.iter().map(|(_, it)| &it.task))), || lines);
+    let scope = Scope::new(false).noting(&cx.client);
+    let sets = |change: &Change| matches!(change, Change::Add(..) | Change::Edit(..));
+    for (_, Changed { task, .. }) in main.iter().filter(|it| sets(it.0)) {
+        if let Some(why) = unknown_check(&scope, task) {
+            cx.out.flush();
+            note(&format!("A worker would put it in review, since {why}."));
+        }
+    }
     if changed.iter().any(|it| it.is_written) {
         note_if_unheard(cx)?;
     }

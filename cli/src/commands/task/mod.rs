@@ -18,8 +18,8 @@ use creatura_actors::scope::Scope;
 use creatura_board::Work;
 use creatura_board::tasks::{Change, Task, TaskState};
 use creatura_front::answers::TaskAnswer;
-use creatura_front::claiming::note_unsent;
 use creatura_front::editing::{Wishes, tidy};
+use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_hosts::session::Sessions;
 use pollster::FutureExt;
@@ -100,7 +100,11 @@ pub(super) fn note_if_unheard(cx: &mut Context) -> Result<()> {
     if cx.home.node_pid().is_none() {
         let status = cx.call(GetStatus::new())?;
         if !status.runner && (!status.others.is_empty() || !status.hubs.is_empty()) {
-            note_unsent(cx);
+            cx.out.flush();
+            note(&format!(
+                "No other machine has heard of it; `{}` tells them.",
+                cx.command("cell sync")
+            ));
         }
     }
     Ok(())

@@ -131,6 +131,10 @@ pub(super) fn land(
     cx.out.result(&TaskAnswer::from(&task), || {
         vec![format!("{} is done ({sure}): {}.", task.work.key, end.why)]
     });
+    if site.repository.remote.is_some() && !cx.out.json {
+        cx.out.flush();
+        note("`git pull` brings it into this clone.");
+    }
     ended
         .unrecorded
         .iter()

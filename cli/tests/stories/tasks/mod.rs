@@ -257,7 +257,9 @@ fn machines_that_edit_apart_end_with_the_same_tasks_and_are_shown_their_circle()
     converge(&[&laptop, &desk]);
     [&laptop, &desk].iter().for_each(|it| _ = it.run("down").ok());
     for (vessel, link) in [(&laptop, "a --after b"), (&desk, "b --after a")] {
-        assert!(vessel.run(&format!("task edit {link}")).err.contains("have not heard"));
+        assert!(
+            vessel.run(&format!("task edit {link}")).err.contains("No other machine has heard")
+        );
         vessel.run(&format!("task add {0} --key both --label {0}", vessel.name)).ok();
     }
     laptop.up("");

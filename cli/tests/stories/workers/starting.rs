@@ -112,3 +112,11 @@ fn the_demo_proves_five_tasks_through_a_lie_and_a_kill_and_leaves_nothing() {
         (5, 0)
     );
 }
+
+#[test]
+fn a_check_that_the_base_lacks_and_a_number_that_means_a_task_are_remarked_on_at_once() {
+    let shop = Shop::new();
+    assert_eq!(shop.run("task add Title --key issue-7 --check test").fails(0, "").err, "");
+    shop.run("task add Title --check tset").fails(0, "A worker would put it in review");
+    shop.run("cell claim 7").fails(0, "there is a task issue-7");
+}
