@@ -246,7 +246,7 @@ pub(crate) fn unframe<T: DeserializeOwned>(frame: &[u8], bytes_max: usize) -> Re
         _ if frame.len() > bytes_max => Err(Flaw::Oversized),
         [VERSION, rest @ ..] => codec::decode(rest).ok_or(Flaw::Malformed),
         [] | [0, ..] => Err(Flaw::Malformed),
-        [..VERSION, ..] => Err(Flaw::Older),
+        [1..VERSION, ..] => Err(Flaw::Older),
         _ => Err(Flaw::Newer),
     }
 }
