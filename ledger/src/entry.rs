@@ -54,10 +54,10 @@ pub struct Entry {
     /// That of its payload, if this is encrypted and the key is held.
     pub(crate) key: Option<FleetKey>,
     has_text: bool,
-    /// Without its text, and with it. Most entries are only passed on, so these are made when they are first read.
-    readings: Arc<[Reading; 2]>,
+    reading: Arc<Reading>,
 }
 
+/// Most entries are only passed on, so each of these is made when it is first read.
 #[derive(Debug, Default)]
 struct Reading {
     opened: OnceLock<Blob>,
@@ -143,7 +143,7 @@ impl Unverified {
 impl Entry {
     fn new(raw: RawEntry, header: Header) -> Self {
         let id = EntryId(raw.header.hash().0);
-        Self { raw, header, id, position: 0, key: None, has_text: true, readings: Arc::default() }
+        Self { raw, header, id, position: 0, key: None, has_text: true, reading: Arc::default() }
     }
 
     pub(crate) fn sign(
@@ -200,7 +200,7 @@ impl Entry {
 
     /// The same, reading as it would after a redaction if it has parts.
     pub(crate) fn without_text(&self) -> Self {
-        Self { has_text: false, ..self.clone() }
+        Self { has_text: false, reading: Arc::default(), ..self.clone() }
     }
 
     /// Its free texts.
@@ -234,7 +234,7 @@ impl Entry {
             return if self.is_erased() { ERASED_PAYLOAD } else { &self.raw.payload };
         };
         let Some(key) = &self.key else { return &[] };
-        self.reading().opened.get_or_init(|| {
+        self.reading.opened.get_or_init(|| {
             let entry = privacy::bound_to(self.header.cell, self.header.seq, self.kind());
             parts.open(key, &entry, self.kind(), self.has_text).unwrap_or_default()
         })
@@ -245,12 +245,8 @@ impl Entry {
         let make = || parse(self.kind(), self.payload());
         let kept = self
             .key
-            .and_then(|_| self.reading().parsed.get_or_init(|| Box::new(make())).downcast_ref());
+            .and_then(|_| self.reading.parsed.get_or_init(|| Box::new(make())).downcast_ref());
         kept.cloned().unwrap_or_else(make)
-    }
-
-    fn reading(&self) -> &Reading {
-        &self.readings[usize::from(self.has_text)]
     }
 
     /// The entry that its cell wrote before it.

@@ -96,7 +96,6 @@ impl Ledger {
     /// Stages those of `entries` that it lacks, in that order.
     pub(super) fn take_in(&mut self, mut entries: Vec<Entry>) -> Result<Intake> {
         let mut intake = Intake::default();
-        self.open_ahead(&entries)?;
         self.derive(|ledger| {
             for run in entries.chunk_by_mut(|one, next| next.parent() == Some(one.place())) {
                 let (first, last) = (run[0].place(), run[run.len() - 1].place());

@@ -1,16 +1,12 @@
 //! Showing the views what this vessel can read. The rest is **locked**: it is kept and relayed, and is
 //! shown when its key comes. A view is never shown an entry's text, so no index has any to erase.
 
-use rayon::prelude::*;
-
 use crate::store::{Moment, Result, StoreError};
 use crate::tables::{self, Key, Table};
 use crate::trust::charter::{Content, KeyId};
 use crate::view::{Arrival, View};
 use crate::{Article, Blob, Entry, Ledger, OwnerKey, codec};
 
-/// Fewer are decrypted sooner than other threads could be woken.
-const PARALLEL_ENTRIES_MIN: usize = 256;
 const ARTICLE: &[u8] = b"article";
 
 fn lock(id: KeyId, position: u64) -> Key {
@@ -43,15 +39,6 @@ impl Ledger {
     fn for_views(&self, entry: &Entry) -> Result<Result<Entry, KeyId>> {
         let shown = self.with_key(entry.without_text())?;
         Ok(shown.key_id().filter(|_| shown.key.is_none()).map_or(Ok(shown), Err))
-    }
-
-    /// Decrypts on all cores what the views are about to be shown, if that is much.
-    pub(super) fn open_ahead(&self, entries: &[Entry]) -> Result<()> {
-        if entries.len() >= PARALLEL_ENTRIES_MIN && !self.views.is_empty() {
-            let shown = entries.iter().map(|entry| self.with_key(entry.without_text()));
-            shown.collect::<Result<Vec<_>>>()?.into_par_iter().for_each(|it| _ = it.payload());
-        }
-        Ok(())
     }
 
     pub(super) fn show_entry(

@@ -4,14 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
 
-use chacha20poly1305::aead::{Aead, Payload};
-use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use chacha20::{R20, hchacha};
 use hpke::aead::ChaCha20Poly1305;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256;
 use hpke::{Deserializable, Kem, OpModeR, OpModeS, Serializable};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 use crate::trust::charter::KeyId;
 use crate::{Blob, Digest, FleetId, OwnerKey, VesselId, VesselKeys};
@@ -43,15 +43,31 @@ impl FleetKey {
     pub(crate) fn seal(&self, reader: &Reader, context: &[u8], plain: &[u8]) -> Vec<u8> {
         let chance = reader.chance(plain);
         let nonce: &[u8; NONCE_BYTES] = chance.first_chunk().expect("a hash is longer");
-        let payload = Payload { msg: plain, aad: &[&self.fleet.0, context].concat() };
-        let sealed = XChaCha20Poly1305::new(&self.secret.into()).encrypt(nonce.into(), payload);
-        [&nonce[..], &sealed.expect("it is far below the cipher's limit")].concat()
+        let ((cipher, short), mut sealed) = (self.cipher(nonce), plain.to_vec());
+        let bound = Aad::from([&self.fleet.0, context].concat());
+        cipher
+            .seal_in_place_append_tag(short, bound, &mut sealed)
+            .expect("it is far below the cipher's limit");
+        [&nonce[..], &sealed].concat()
     }
 
     pub(crate) fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
-        let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-        let payload = Payload { msg, aad: &[&self.fleet.0, context].concat() };
-        XChaCha20Poly1305::new(&self.secret.into()).decrypt(nonce.into(), payload).ok()
+        let (nonce, sealed) = sealed.split_first_chunk()?;
+        let ((cipher, short), mut plain) = (self.cipher(nonce), sealed.to_vec());
+        let bound = Aad::from([&self.fleet.0, context].concat());
+        let length = cipher.open_in_place(short, bound, &mut plain).ok()?.len();
+        plain.truncate(length);
+        Some(plain)
+    }
+
+    /// XChaCha20-Poly1305 is the plain one under a key from the nonce's start. ring has only that,
+    /// and is several times as fast on an entry's few bytes as the crate that has both.
+    fn cipher(&self, nonce: &[u8; NONCE_BYTES]) -> (LessSafeKey, Nonce) {
+        let start: [u8; 16] = std::array::from_fn(|at| nonce[at]);
+        let short = std::array::from_fn(|at| if at < 4 { 0 } else { nonce[12 + at] });
+        let key = hchacha::<R20>(&self.secret.into(), &start.into());
+        let key = UnboundKey::new(&CHACHA20_POLY1305, &key).expect("it has 32 bytes");
+        (LessSafeKey::new(key), Nonce::assume_unique_for_key(short))
     }
 
     /// Stands for `name`, to those who have this key.
@@ -114,5 +130,22 @@ impl Reader {
             &[&fleet.0[..], &id].concat(),
         );
         Some(FleetKey { id, fleet, secret: secret.ok()?.try_into().ok()? })
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn what_is_sealed_is_just_what_xchacha20_poly1305_gives() {
+    use chacha20poly1305::aead::{Aead, Payload};
+    use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+    let key = FleetKey::of(&[1; 32].into(), [2; 8]);
+    let reader = Reader::new(&VesselKeys::from_seed([3; 32]), [4; 32]);
+    for length in [0, 1, 64, 1000] {
+        let (plain, aad) = (vec![5; length], [&key.fleet.0[..], b"c"].concat());
+        let sealed = key.seal(&reader, b"c", &plain);
+        let (nonce, rest) = sealed.split_first_chunk::<NONCE_BYTES>().unwrap();
+        let theirs = XChaCha20Poly1305::new(&key.secret.into());
+        assert_eq!(rest, theirs.encrypt(nonce.into(), Payload { msg: &plain, aad: &aad }).unwrap());
+        assert_eq!([b"c", b"d"].map(|it| key.open(it, &sealed)), [Some(plain), None]);
     }
 }
