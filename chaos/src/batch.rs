@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use creatura_ledger::Digest;
 
-use crate::{Fault, Measure, Run, Scenario};
+use crate::{Fault, Measure, Progress, Run, Scenario};
 
 /// Failed runs that a [`Summary`] keeps whole. It counts them all.
 const FAILED_MAX: usize = 100;
@@ -78,11 +78,12 @@ impl<T: AddAssign + Ord + Copy> Measure<T> {
 }
 
 impl Scenario {
-    /// Runs each of `seeds`, and shows each run to `each` in that order.
+    /// Runs each of `seeds`, and shows each run to `each` in that order. `watch` follows a lone one.
     pub fn run_all(
         &self,
         seeds: Range<u64>,
         threads: NonZero<usize>,
+        watch: impl Fn(Progress) + Sync,
         mut each: impl FnMut(&Run),
     ) -> Summary {
         let mut summary = Summary {
@@ -97,13 +98,17 @@ impl Scenario {
             settled: Measure::default(),
             spread: Measure::default(),
         };
+        let watch: &(dyn Fn(Progress) + Sync) =
+            if seeds.clone().nth(1).is_none() { &watch } else { &|_| {} };
         let left = &Mutex::new(seeds.clone());
         let (done, results) = mpsc::sync_channel(threads.get());
         // Not rayon's threads: a merge that waits for those could start another run within this one.
         std::thread::scope(|scope| {
             for done in std::iter::repeat_n(done, threads.get()) {
                 let mut seeds = std::iter::from_fn(|| left.lock().ok()?.next());
-                scope.spawn(move || seeds.try_for_each(|seed| done.send(self.run(seed)).ok()));
+                scope.spawn(move || {
+                    seeds.try_for_each(|seed| done.send(self.run_watched(seed, watch)).ok())
+                });
             }
             let mut early = BTreeMap::new();
             for run in results {

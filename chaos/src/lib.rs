@@ -33,5 +33,5 @@ pub use batch::Summary;
 pub use checks::{Check, Measure, Violation};
 pub use fault::Fault;
 pub use lockstep::{Lockstep, Weather};
-pub use run::Run;
+pub use run::{Progress, Run};
 pub use scenario::{BadScenario, LinkKind, NODES_MAX, SCENARIO_BYTES_MAX, Scenario};

@@ -18,6 +18,19 @@ use crate::{Check, Fault, Measure, Scenario, Violation};
 const DATAGRAMS_QUEUED_MAX: usize = 1 << 20;
 /// Episodes wait for machines, so they may outlast the scenario's duration, but never by this.
 const OVERRUN_MAX: Duration = Duration::from_secs(600);
+/// In simulated time.
+const WATCH_INTERVAL: Duration = TICK.saturating_mul(10);
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// Simulated time.
+    pub elapsed: Duration,
+    /// The copies that have reached a machine, of all that is written so far.
+    pub copies: u64,
+    /// How many there are once every machine has it all.
+    pub wanted: u64,
+}
 
 /// What happened under one seed.
 #[derive(Clone, Debug)]
@@ -51,10 +64,15 @@ pub struct Run {
 impl Scenario {
     /// Runs one seed on this thread, which must not be within a tokio runtime.
     pub fn run(&self, seed: u64) -> Run {
+        self.run_watched(seed, &|_| {})
+    }
+
+    /// The same, and `watch` is told how far it has come.
+    pub fn run_watched(&self, seed: u64, watch: &dyn Fn(Progress)) -> Run {
         let mut rng = ChaCha12Rng::seed_from_u64(seed);
         let world = World::new(Plan::draw(self, &mut rng), rng);
         let ended =
-            catch_unwind(AssertUnwindSafe(|| simulate(&world).map_err(|it| it.to_string())));
+            catch_unwind(AssertUnwindSafe(|| simulate(&world, watch).map_err(|it| it.to_string())));
         let state = &mut *world.lock();
         if let Err(why) = ended.unwrap_or_else(|_| Err("something panicked".to_owned())) {
             state.fail(Check::Actors, why);
@@ -94,7 +112,7 @@ pub(crate) fn simulation<'a>(seed: u64, longest: Duration) -> turmoil::Sim<'a> {
         .build()
 }
 
-fn simulate(world: &World) -> turmoil::Result {
+fn simulate(world: &World, watch: &dyn Fn(Progress)) -> turmoil::Result {
     let longest = world.with(|state| 2 * (state.plan.duration + state.plan.scenario.settle));
     let mut sim = simulation(world.lock().rng.random(), longest + OVERRUN_MAX);
     world.lock().build(|name| sim.lookup(name));
@@ -117,6 +135,13 @@ fn simulate(world: &World) -> turmoil::Result {
 
     let mut step = || {
         while !sim.step()? && world.lock().violation.is_none() {
+            if sim.elapsed().as_millis().is_multiple_of(WATCH_INTERVAL.as_millis()) {
+                watch(world.with(|state| Progress {
+                    elapsed: sim.elapsed(),
+                    copies: state.record.copies(),
+                    wanted: state.record.count() * names.len() as u64,
+                }));
+            }
             for machine in BTreeSet::from_iter(world.with(|it| std::mem::take(&mut it.switched))) {
                 match world.with(|state| state.machines[machine].powered) {
                     true => sim.bounce(names[machine].as_str()),

@@ -56,8 +56,13 @@ pub fn note_doubt(grant @ Grant { claim, is_heard, .. }: &Grant) {
 
 /// Says that what was just written is on this machine alone.
 pub fn note_unsent(cx: &mut Context) {
+    note_untold(cx, "The witnesses have not");
+}
+
+/// The same of others, who are named up to their verb.
+pub fn note_untold(cx: &mut Context, who_has_not: &str) {
     cx.out.flush();
-    note(&format!("The witnesses have not heard of it; `{}` tells them.", cx.command("cell sync")));
+    note(&format!("{who_has_not} heard of it; `{}` tells them.", cx.command("cell sync")));
 }
 
 /// Prints the refusal of a claim.

@@ -13,7 +13,8 @@ use crate::scripts::{self, is_run, is_sourced, may_be_sourced};
 /// What is protected where `creatura.toml` does not say.
 static TESTS: LazyLock<Patterns> = LazyLock::new(|| {
     known(
-        "{test,tests,__tests__,spec,testdata,__snapshots__} {test,tests}.* test_* *_{test,tests,spec}.* *.{test,spec}.*",
+        "{test,tests,__tests__,spec,e2e} {test,tests}.* test_* *_{test,tests,spec}.* *.{test,spec}.* \
+        testdata __{snapshots,mocks,fixtures}__ *.{snap,golden} {test,check}{,-,_}{util,utils,helper,helpers,lib,support}{,.*} setuptests.*",
     )
 });
 /// Any change to these counts, also a new file.
@@ -88,10 +89,13 @@ pub(crate) fn scrutinise(
             Some((_, risk, why)) => (*risk, *why),
             None if LINK_MODES.contains(&mode) => (Risk::Checks, "is a link or a submodule"),
             None if status != "A" && protected.has(path) => (Risk::Checks, "is protected"),
-            None if status != "A" && is_run(&scripts, path, old_mode == EXECUTABLE_MODE) => {
+            None if status != "A" && is_run(&scripts.named, path, old_mode == EXECUTABLE_MODE) => {
                 (Risk::Checks, "is run by a check")
             }
-            None if may_be_sourced(path) && is_sourced(&scripts, path) => {
+            None if status != "A" && scripts.helpers.contains(path) => {
+                (Risk::Checks, "lies beside a check's script")
+            }
+            None if may_be_sourced(path) && is_sourced(&scripts.named, path) => {
                 (Risk::Checks, "is run by a check")
             }
             None if path.ends_with("_test.go") && read(new)?.contains("func TestMain(") => {
@@ -167,6 +171,11 @@ mod tests {
             "test_a.py",
             "src/tests.rs",
             "Test.sh",
+            "internal/testutil/diff.go",
+            "src/test-utils.ts",
+            "check_helpers.py",
+            "src/__mocks__/db.js",
+            "src/a.snap",
         ] {
             assert!(TESTS.has(path), "{path}");
         }
@@ -190,6 +199,7 @@ mod tests {
             "docs/pytest.py",
             ".github/logo.png",
             "[id].ts",
+            "src/helpers.py",
         ] {
             assert!(!TESTS.has(path) && !is_setting(path), "{path}");
         }

@@ -35,7 +35,7 @@ pub use self::outcomes::{Choice, Obstacle, Review, Seated, Told, Written};
 pub use self::pages::Paged;
 
 /// Raised when a request or response changes so that the other side could misread it.
-pub(crate) const API_VERSION: u32 = 9;
+pub(crate) const API_VERSION: u32 = 10;
 /// The longest line that either side reads.
 pub(crate) const LINE_BYTES_MAX: u64 = 128 << 20;
 

@@ -13,8 +13,8 @@ use crate::files;
 /// What a holder has of its task.
 #[derive(Default)]
 pub(super) struct Lending {
-    /// The home's mark when it was last briefed again, and what it was told then.
-    latest: Option<(String, Arc<Grant>)>,
+    /// What it was told after the last redaction, if there has been one since its grant.
+    latest: Option<Arc<Grant>>,
     file: Option<(TempPath, Describe)>,
 }
 
@@ -38,31 +38,32 @@ impl Drop for Lent {
 }
 
 impl HeldClaim {
-    /// What a task's holder would be told now, if the fleet has redacted anything.
+    /// What a task's holder would be told now, if the fleet has redacted anything since its grant.
     pub async fn rebriefing(&self) -> Option<Arc<Grant>> {
         self.follow_redactions().await;
-        self.lending().latest.as_ref().map(|it| it.1.clone())
+        self.lending().latest.clone()
     }
 
     /// Writes its task to `path`, and again after each redaction. It keeps one such file.
     pub fn lend(&self, path: PathBuf, describe: Describe) -> io::Result<Lent> {
         let (mut lending, file) = (self.lending(), TempPath::try_from_path(&path)?);
-        std::fs::write(&file, describe(lending.latest.as_ref().map_or(self.grant(), |it| &it.1)))?;
+        std::fs::write(&file, describe(lending.latest.as_deref().unwrap_or(self.grant())))?;
         lending.file = Some((file, describe));
         Ok(Lent(self.clone(), path))
     }
 
     /// After a failure, the next call tries again.
     pub(super) async fn follow_redactions(&self) -> Option<()> {
-        let mark = self.claim().offer.and(self.client().home())?.scrub_mark()?;
-        self.lending().latest.as_ref().is_none_or(|it| it.0 != mark).then_some(())?;
+        let count = self.claim().offer.and(self.client().home())?.redacted_count()?;
+        let known = self.lending().latest.as_deref().unwrap_or(self.grant()).briefing.redacted;
+        (count > known).then_some(())?;
         let (claim, briefing) =
             self.client().call(Brief::new(self.claim().name())).await.ok()??;
         let (grant, mut lending) = (Grant { claim, briefing, ..*self.grant() }, self.lending());
         if let Some((path, describe)) = &lending.file {
             files::replace(path, 0o600, |it| it.write_all(describe(&grant).as_bytes())).ok()?;
         }
-        lending.latest = Some((mark, grant.into()));
+        lending.latest = Some(grant.into());
         Some(())
     }
 }

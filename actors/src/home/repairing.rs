@@ -47,9 +47,9 @@ impl Home {
         }
     }
 
-    /// Changes with each redaction that it has heard of. `None` before the first.
-    pub(crate) fn scrub_mark(&self) -> Option<String> {
-        fs::read_to_string(self.work_path().join(SCRUBBED)).ok()
+    /// How many entries it knows to be redacted, without opening its store. `None` before the first.
+    pub(crate) fn redacted_count(&self) -> Option<u64> {
+        fs::read_to_string(self.work_path().join(SCRUBBED)).ok()?.parse().ok()
     }
 
     fn damaged_stores(&self) -> Vec<PathBuf> {

@@ -135,7 +135,12 @@ impl Waiting {
             request => match Task::begin(cx, request) {
                 Ok((task, goal)) => {
                     let first = goal.map_or(Step::Yield, Step::round);
-                    self.follow(cx, PendingTask::new(task, Some(reply)), Ok(first));
+                    self.follow(
+                        cx,
+                        PendingTask::new(task, Some(reply)),
+                        Ok(first),
+                        cx.board.revision(),
+                    );
                 }
                 Err(error) => _ = reply.send(Err(error)),
             },
@@ -158,16 +163,11 @@ impl Waiting {
     fn step_together(&mut self, cx: &mut StepContext<'_>) {
         let mut jobs = std::mem::take(&mut self.stepping);
         let tasks = jobs.iter_mut().map(|(job, answers)| (&mut job.task, answers.as_ref()));
-        let (before, parked) = (cx.board.revision(), self.paused.len());
+        let before = cx.board.revision();
         let steps = Task::step_claims(cx, tasks.collect());
-        let is_shared = steps.len() > 1;
-        jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step));
         // One that parks has not seen what the later ones wrote.
-        for (.., resume) in self.paused[parked..].iter_mut().filter(|_| is_shared) {
-            if let Resume::Begin(seen) = resume {
-                *seen = before;
-            }
-        }
+        let seen = if steps.len() > 1 { before } else { cx.board.revision() };
+        jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step, seen));
     }
 
     pub(super) fn watch_soon(&mut self, now: Now) {
@@ -290,14 +290,15 @@ impl Waiting {
 
     fn resume(&mut self, cx: &mut StepContext<'_>, mut job: PendingTask, answers: &Answers) {
         let step = job.task.resume(cx, answers);
-        self.follow(cx, job, step);
+        self.follow(cx, job, step, cx.board.revision());
     }
 
     fn ask(&mut self, cx: &mut StepContext<'_>, job: PendingTask, goal: Goal) {
-        self.follow(cx, job, Ok(Step::round(goal)));
+        self.follow(cx, job, Ok(Step::round(goal)), cx.board.revision());
     }
 
-    fn follow(&mut self, cx: &mut StepContext<'_>, job: PendingTask, step: Next) {
+    /// `step` was taken with all in sight that the board had at the revision `seen`.
+    fn follow(&mut self, cx: &mut StepContext<'_>, job: PendingTask, step: Next, seen: u64) {
         cx.protocol.handle_written(cx.board, cx.now);
         if job.task.claimant().is_some_and(|it| it.claim().is_some() && it.process().is_some()) {
             self.watch_soon(cx.now);
@@ -312,7 +313,7 @@ impl Waiting {
                 return self.paused.push((now + pause, job, Resume::Round(goal)));
             }
             Ok(Step::Park(span)) => {
-                return self.paused.push((now + span, job, Resume::Begin(cx.board.revision())));
+                return self.paused.push((now + span, job, Resume::Begin(seen)));
             }
             Ok(Step::Yield) => return self.paused.push((now + YIELD_TIME, job, Resume::Work)),
             Ok(Step::Done(response)) => Ok(response),

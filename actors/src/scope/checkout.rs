@@ -14,8 +14,7 @@ use crate::{Error, Home, Result, machine};
 /// The remote by which a user names a repository outright.
 pub(super) const CHOSEN_REMOTE: &str = "creatura";
 
-/// Where a system keeps git's settings. A change to any other such place is seen after the time below.
-const SYSTEM_FOLDERS: [&str; 3] = ["/etc", "/usr/local/etc", "/opt/homebrew/etc"];
+/// How long git's word on the remotes is kept, while no settings that are known of change.
 const MEMORY_MS: u128 = 60_000;
 
 pub(super) struct Checkout {
@@ -91,8 +90,14 @@ fn settings_of(root: &Path) -> Option<Vec<u8>> {
         home.join(".gitconfig"),
         variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git/config"),
     ];
+    // A git in `PREFIX/bin` has the system's in `PREFIX/etc`, or else in `/etc`.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let git = std::env::split_paths(&path).map(|it| it.join("git")).find(|it| it.is_file())?;
+    let prefixes =
+        [git.canonicalize().ok()?, git].map(|it| it.ancestors().nth(2).map(Path::to_owned));
+    let prefixes = prefixes.into_iter().flatten().chain(["/".into()]);
     let others = (others.into_iter())
-        .chain(SYSTEM_FOLDERS.map(|it| Path::new(it).join("gitconfig")))
+        .chain(prefixes.map(|it| it.join("etc/gitconfig")))
         .chain(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable));
     let mut all = fs::read(folders.common.join("config")).ok()?;
     others.for_each(|file| all.extend([fs::read(file).unwrap_or_default(), vec![0]].concat()));

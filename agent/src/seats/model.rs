@@ -19,7 +19,8 @@ impl Seat for Model {
         };
         failure.map_or(Ok(()), |why| Err(SeatError::new(why)))?;
         let called = round.calls.into_iter().next().map(|call| call.arguments);
-        let answer = called.or_else(|| object_in(&round.text)).unwrap_or_default();
+        let answer = called.or_else(|| object_in(&round.text));
+        let answer = answer.unwrap_or_else(|| serde_json::json!({ "why": round.text }));
         Ok(prompt::choice(view, &answer).unwrap_or_else(|why| {
             lock(&self.usage).invalid += 1;
             let why = capped_at.map_or(why, |cap| {

@@ -72,7 +72,11 @@ pub(super) fn schema(view: &View<'_>) -> Value {
 pub(super) fn choice(view: &View<'_>, answer: &Value) -> Result<Choice, String> {
     let short = |text: &str| String::from_iter(text.trim().chars().take(WHY_CHARS_MAX));
     let (name, why) = (answer["tool"].as_str(), short(answer["why"].as_str().unwrap_or_default()));
-    let name = name.ok_or("the model's answer names no tool")?.trim();
+    let name = match name {
+        None if why.is_empty() => return Err("the model's answer names no tool".into()),
+        None => return Err(format!("the model's answer names no tool, and says {why:?}")),
+        Some(name) => name.trim(),
+    };
     match view.tools.iter().find(|tool| tool.id == name) {
         None if name == NONE => Ok(Choice::none(why)),
         None => Err(format!("the model named {}, which is not on offer", short(name))),

@@ -28,6 +28,8 @@ pub struct Briefing {
     pub namesake: Option<Work>,
     /// Its task, with the text that the claim has pinned.
     pub task: Option<Box<TaskDetail>>,
+    /// How many entries were redacted by then. A later redaction may cover some of this text.
+    pub redacted: u64,
 }
 
 impl Board {
@@ -70,7 +72,8 @@ impl Board {
         let namesake = if is_number { self.find_task(&own.work)? } else { None };
         let namesake = namesake
             .filter(|it| it.key != own.work.key && near.iter().all(|held| held.work.key != it.key));
-        Ok(Briefing { previous, steps, warnings: self.last_lines(warnings)?, near, namesake, task })
+        let (warnings, redacted) = (self.last_lines(warnings)?, self.redacted_count()?);
+        Ok(Briefing { previous, steps, warnings, near, namesake, task, redacted })
     }
 
     /// `names` are those of its repository.

@@ -212,6 +212,11 @@ impl Record {
         self.writings.written.len() as u64
     }
 
+    /// How many machines each of those has reached, in sum.
+    pub(crate) fn copies(&self) -> u64 {
+        self.writings.written.values().map(|it| it.arrivals.len() as u64).sum()
+    }
+
     /// The median and the longest time from an entry's first disk to its last.
     pub(crate) fn spread(&self) -> Measure<Duration> {
         let times = self.writings.entries.iter().filter_map(|(place, _)| {

@@ -15,7 +15,7 @@ fn named(name: &str) -> Scenario {
 }
 
 fn run(scenario: &Scenario, seeds: Range<u64>) -> Summary {
-    scenario.run_all(seeds, std::thread::available_parallelism().unwrap(), |_| {})
+    scenario.run_all(seeds, std::thread::available_parallelism().unwrap(), |_| {}, |_| {})
 }
 
 #[track_caller]

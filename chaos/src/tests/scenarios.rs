@@ -79,7 +79,12 @@ fn a_seed_has_one_trace_on_any_thread_and_no_two_seeds_share_one() {
     for link in [LinkKind::Frames, LinkKind::Quic] {
         let [one, three] = [1, 3].map(|threads| {
             let (everything, mut traces) = (Scenario { link, ..named("everything") }, Vec::new());
-            everything.run_all(0..4, NonZero::new(threads).unwrap(), |run| traces.push(run.trace));
+            everything.run_all(
+                0..4,
+                NonZero::new(threads).unwrap(),
+                |_| panic!(),
+                |run| traces.push(run.trace),
+            );
             traces
         });
         assert_eq!(one, three);
@@ -113,4 +118,16 @@ fn a_bad_scenario_is_told_which_key_and_what_it_may_hold() {
         let error = text.parse::<Scenario>().unwrap_err().to_string();
         assert!(error.contains(saying), "{error}");
     }
+}
+
+#[test]
+fn a_lone_seed_tells_how_far_it_has_come() {
+    let (scenario, told) =
+        ("nodes = 3".parse::<Scenario>().unwrap(), std::sync::Mutex::new(Vec::new()));
+    let summary =
+        scenario.run_all(7..8, NonZero::<usize>::MIN, |it| told.lock().unwrap().push(it), |_| {});
+    let told = told.into_inner().unwrap();
+    assert!(told.is_sorted_by_key(|it| (it.elapsed, it.copies)));
+    assert!(told.iter().all(|it| it.copies <= it.wanted && it.wanted <= 3 * summary.entries));
+    assert!(told[0].copies < told[told.len() - 1].copies);
 }

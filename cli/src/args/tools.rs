@@ -114,7 +114,7 @@ client. Under an agent whose hooks are installed, it speaks for that agent's ses
 }
 
 #[derive(Args)]
-#[command(mut_group("ClaimTerms", |group| group.requires("claim")))]
+#[command(mut_group("ClaimTerms", |group| group.requires("claim")), mut_arg("pid", |arg| arg.hide(true)))]
 pub(crate) struct Hosting {
     /// The contract, a TOML file; its probes run in its folder, and its tools need no command
     #[arg(long, value_name = "FILE")]

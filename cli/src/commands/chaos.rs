@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use bytesize::ByteSize;
 use creatura_actors::{Error, ErrorKind};
-use creatura_chaos::{LinkKind, Measure, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
+use creatura_chaos::{LinkKind, Measure, Progress, Run, SCENARIO_BYTES_MAX, Scenario, Summary};
 use creatura_front::output::{Bar, Output, table};
 use creatura_front::{Outcome, files, words};
 use serde_json::{Value, json};
@@ -78,7 +78,13 @@ fn run(out: &mut Output, trial: &Trial) -> Result<Outcome> {
 
     let (bar, started, mut timelines) = (Bar::new("seeds"), Instant::now(), Vec::new());
     let mut failures = 0;
-    let summary = scenario.run_all(trial.seeds.clone(), jobs, |run| {
+    let watch = |Progress { elapsed, copies, wanted }| {
+        if !trial.timeline {
+            bar.rename(format!("at {:.1} s, copies of entries", elapsed.as_secs_f64()));
+            bar.show(copies, wanted);
+        }
+    };
+    let summary = scenario.run_all(trial.seeds.clone(), jobs, watch, |run| {
         if !trial.timeline {
             // So that a long run can be stopped once it has found something.
             if run.violation.is_some() {

@@ -228,15 +228,22 @@ fn a_change_to_any_of_gits_settings_counts_at_once() {
         &me,
         "mkdir -p .config/git; git init -q shop; git -C shop remote add origin https://a.test/shop",
     );
+    shell(
+        &me,
+        "mkdir -p opt/bin opt/etc; printf '#!/bin/sh\\nGIT_CONFIG_SYSTEM=%s/opt/etc/gitconfig exec %s \"$@\"' $PWD $(command -v git) > opt/bin/git; chmod +x opt/bin/git",
+    );
     let rule = |host| format!("printf '[url \"https://{host}\"]\\ninsteadOf=https://a.test'");
     for (change, host) in [
         ("true".to_owned(), "a.test"),
-        (format!("{} > .config/git/config", rule("b.test")), "b.test"),
+        (format!("{} > opt/etc/gitconfig", rule("opt.test")), "opt.test"),
+        (format!("rm opt/etc/gitconfig; {} > .config/git/config", rule("b.test")), "b.test"),
         ("printf '[Include]\\npath=more' > .config/git/config".to_owned(), "a.test"),
         (format!("{} > .config/git/more", rule("c.test")), "c.test"),
     ] {
         shell(&me, &change);
-        inside(&me, "shop", "cell warn x --evidence y").ok();
+        let mut warn = me.command("cell warn x --evidence y");
+        let path = format!("{}:/usr/bin:/bin", me.file("opt/bin"));
+        Ran::of(warn.current_dir(me.file("shop")).env("PATH", path), "").ok();
         assert_eq!(
             me.entries("--kind warning").pop().unwrap()["payload"]["repo"],
             format!("{host}/shop")

@@ -278,8 +278,12 @@ impl Ledger {
         self.forget_keys();
     }
 
-    fn forget_keys(&mut self) {
+    fn forget_entries(&mut self) {
         (self.recent, self.positions) = Default::default();
+    }
+
+    fn forget_keys(&mut self) {
+        self.forget_entries();
         self.reader
             .iter_mut()
             .for_each(|it| (*it.keys.get_mut(), *it.current.get_mut()) = Default::default());

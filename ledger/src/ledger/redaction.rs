@@ -108,7 +108,7 @@ impl Ledger {
         if rows.is_empty() {
             return Ok(false);
         }
-        (self.recent, self.positions) = Default::default();
+        self.forget_entries();
         self.tables.store.log.rewrite(&records)?;
         self.reindex(Moment::default(), |ledger| {
             rows.into_iter().try_for_each(|(key, _)| ledger.tables.remove(key.into()).map(drop))

@@ -10,12 +10,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use creatura_actors::api::Hold;
 use creatura_actors::client::{ClaimRequest, HeldClaim};
-use creatura_board::payload::Assurance;
 use creatura_board::session::LANDING_PREFIX;
 use creatura_board::tasks::TaskState;
 use creatura_board::{Bid, ClaimView, Closing, Work};
 use creatura_front::words;
-use creatura_ledger::REDACTED;
 use pollster::FutureExt;
 
 use super::looking::Word;
@@ -83,7 +81,7 @@ impl Job<'_> {
         match () {
             () if !self.concerns.is_empty() => Some(scrutiny::reason(&self.concerns)),
             () if self.is_sent_back => Some("it is just what a person has sent back".to_owned()),
-            () if self.turns.is_half_done && self.proof.assurance != Some(Assurance::Proven) => {
+            () if self.is_half_done_and_unproven() => {
                 Some("its agent has added nothing to work that was left unfinished".to_owned())
             }
             () => (self.terms.is_some() && self.proof.checks.is_empty())
@@ -210,10 +208,7 @@ impl Job<'_> {
             _ if let Some(blocker) = blocker => {
                 Some(format!("it now waits for {}", blocker.work.key))
             }
-            // The commit has the title that was.
-            _ if now.task.title() == REDACTED && self.terms.is_some() => {
-                Some("its text was redacted".to_owned())
-            }
+            _ if self.end_if_blank(&now.task).is_some() => Some("its text was redacted".to_owned()),
             _ if now.task.is_edited_since_claim() => Some("it was edited meanwhile".to_owned()),
             TaskState::Ready | TaskState::Review | TaskState::SetAside => None,
             other => Some(format!("it is now {}", words::tasks::state(other))),

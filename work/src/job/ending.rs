@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use creatura_actors::claiming::Stop;
 use creatura_actors::client::HeldClaim;
-use creatura_board::payload::{Assurance, Proof};
+use creatura_board::payload::Proof;
 use creatura_board::{Closing, Head};
 use pollster::FutureExt;
 
@@ -151,12 +151,8 @@ impl Job<'_> {
         };
         let proof = Proof {
             base: self.proof.base.clone().filter(|it| !it.is_empty()),
-            // An agent's word says nothing of what another has left half done.
-            assurance: self.proof.assurance.filter(|it| {
-                !self.turns.is_half_done
-                    || self.landing.landed.is_some()
-                    || *it == Assurance::Proven
-            }),
+            assurance: (self.proof.assurance)
+                .filter(|_| !self.is_half_done_and_unproven() || self.landing.landed.is_some()),
             ..self.proof.clone()
         };
         Head { branch, commit, proof: Some(proof.into()) }

@@ -17,7 +17,7 @@ use anyhow::{Context as _, Result};
 use creatura_actors::client::{Grant, HeldClaim};
 use creatura_agent::seats::Planner;
 use creatura_agent::{Case, Creatura, Facts, Report, Task, Tool, Verdict, World, WorldError};
-use creatura_board::payload::Proof;
+use creatura_board::payload::{Assurance, Proof};
 use creatura_board::tasks::TaskDetail;
 use creatura_ledger::REDACTED;
 use pollster::FutureExt;
@@ -232,7 +232,12 @@ impl Job<'_> {
     /// The end of a job whose agent has no task to read, and whose commit may have the title that was.
     fn end_if_redacted(&mut self) -> Option<End> {
         self.follow_redactions();
-        (self.terms.is_some() && self.detail.task.title() == REDACTED)
+        self.end_if_blank(&self.detail.task)
+    }
+
+    /// The same by `task` as it was read.
+    fn end_if_blank(&self, task: &creatura_board::tasks::Task) -> Option<End> {
+        (self.terms.is_some() && task.title() == REDACTED)
             .then(|| End::new(Fate::Review, "its text was redacted; write it again, and reopen it"))
     }
 
@@ -267,6 +272,11 @@ impl Job<'_> {
 
     fn note(&mut self, fact: &str) {
         self.facts.insert(fact.to_owned());
+    }
+
+    /// An agent's word says nothing of what another has left half done.
+    fn is_half_done_and_unproven(&self) -> bool {
+        self.turns.is_half_done && self.proof.assurance != Some(Assurance::Proven)
     }
 
     fn has_passed(&self) -> bool {

@@ -266,9 +266,7 @@ impl Watcher for Watch<'_, '_> {
             job.keep_going();
             self.saved = Instant::now();
         }
-        let mut redacted = None;
         if job.follow_redactions() {
-            redacted = job.end_if_redacted();
             let write = |it: &mut fs::File| anyhow::Ok(it.write_all(job.prompt(None)?.as_bytes())?);
             _ = files::replace(self.prompt_file, 0o600, write)
                 .or_else(|_| fs::remove_file(self.prompt_file));
@@ -282,7 +280,7 @@ impl Watcher for Watch<'_, '_> {
         self.end = task
             .filter(|it| it.task.unheld == TaskState::Cancelled)
             .map(|_| End::new(Fate::Later, "it was cancelled"))
-            .or(redacted);
+            .or_else(|| job.end_if_blank(&job.detail.task));
         self.looked = Instant::now();
         self.end.is_none()
     }

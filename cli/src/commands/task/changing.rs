@@ -16,12 +16,17 @@ use serde_json::json;
 
 use super::{answer, note_if_unheard};
 
-pub(super) fn edit(cx: &mut Context, work: Work, set: Vec<Setting>) -> Result<Outcome> {
+pub(super) fn edit(
+    cx: &mut Context,
+    scope: &Scope,
+    work: Work,
+    set: Vec<Setting>,
+) -> Result<Outcome> {
     if set.is_empty() {
         let why = "nothing was given to change; `creatura task edit --help` lists the fields";
         return Err(Error::new(ErrorKind::Misuse, why).into());
     }
-    change(cx, vec![Change::Edit(work, set)])
+    change(cx, scope, vec![Change::Edit(work, set)])
 }
 
 /// `make`s a change to each of `keys`, with a comment that gives the reason.
@@ -41,11 +46,11 @@ pub(super) fn for_reason(
             .map(|why| Change::Comment(change.work().clone(), format!("{what}: {why}")));
         changes.extend([change].into_iter().chain(comment));
     }
-    change(cx, changes)
+    change(cx, scope, changes)
 }
 
 /// Writes `changes`, and says what came of them. A comment that follows another change is its reason.
-pub(super) fn change(cx: &mut Context, changes: Vec<Change>) -> Result<Outcome> {
+pub(super) fn change(cx: &mut Context, scope: &Scope, changes: Vec<Change>) -> Result<Outcome> {
     let changed = match cx.client.change_tasks(changes.clone()).block_on()? {
         Ok(changed) => changed,
         Err(denial) => return refuse(cx, &denial, json!({}), &explain_change(&denial)),
@@ -55,10 +60,9 @@ pub(super) fn change(cx: &mut Context, changes: Vec<Change>) -> Result<Outcome> 
     let main = Vec::from_iter(changes.iter().zip(&changed).filter(is_main));
     let lines = Vec::from_iter(main.iter().map(|(change, changed)| said(cx, change, changed)));
     cx.out.result(&answer(&Vec::from_iter(main.iter().map(|(_, it)| &it.task))), || lines);
-    let scope = Scope::new(false).noting(&cx.client);
     let sets = |change: &Change| matches!(change, Change::Add(..) | Change::Edit(..));
     for (_, Changed { task, .. }) in main.iter().filter(|it| sets(it.0)) {
-        if let Some(why) = unknown_check(&scope, task) {
+        if let Some(why) = unknown_check(scope, task) {
             cx.out.flush();
             note(&format!("A worker would put it in review, since {why}."));
         }

@@ -18,8 +18,8 @@ use creatura_actors::scope::Scope;
 use creatura_board::Work;
 use creatura_board::tasks::{Change, Task, TaskState};
 use creatura_front::answers::TaskAnswer;
+use creatura_front::claiming::note_untold;
 use creatura_front::editing::{Wishes, tidy};
-use creatura_front::output::note;
 use creatura_front::{Context, Outcome};
 use creatura_hosts::session::Sessions;
 use pollster::FutureExt;
@@ -50,7 +50,7 @@ pub(crate) fn task(cx: &mut Context, scope: &Scope, command: TaskCommand) -> Res
                 None => Work::made(machine::random(), scope.repo()?),
             };
             let set = Wishes { title: Some(title), ..fields.wishes(&[])? }.settings(cx, scope)?;
-            changing::change(cx, vec![Change::Add(work, set)])
+            changing::change(cx, scope, vec![Change::Add(work, set)])
         }
         C::Edit {
             key,
@@ -63,11 +63,11 @@ pub(crate) fn task(cx: &mut Context, scope: &Scope, command: TaskCommand) -> Res
         } => {
             let wishes =
                 Wishes { title, not_labels, not_checks, not_after, ..fields.wishes(&clear)? };
-            changing::edit(cx, scope.work(key)?, wishes.settings(cx, scope)?)
+            changing::edit(cx, scope, scope.work(key)?, wishes.settings(cx, scope)?)
         }
         C::Comment { key, text, body_file } => {
             let text = tidy(TaskFields::text(text, body_file)?.unwrap_or_default());
-            changing::change(cx, vec![Change::Comment(scope.work(key)?, text)])
+            changing::change(cx, scope, vec![Change::Comment(scope.work(key)?, text)])
         }
         C::Cancel(args) => changing::for_reason(cx, scope, args.keys, args.reason, Change::Cancel),
         C::Reopen(args) => changing::for_reason(cx, scope, args.keys, args.reason, Change::Reopen),
@@ -100,11 +100,7 @@ pub(super) fn note_if_unheard(cx: &mut Context) -> Result<()> {
     if cx.home.node_pid().is_none() {
         let status = cx.call(GetStatus::new())?;
         if !status.runner && (!status.others.is_empty() || !status.hubs.is_empty()) {
-            cx.out.flush();
-            note(&format!(
-                "No other machine has heard of it; `{}` tells them.",
-                cx.command("cell sync")
-            ));
+            note_untold(cx, "No other machine has");
         }
     }
     Ok(())

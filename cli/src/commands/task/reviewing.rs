@@ -155,6 +155,7 @@ pub(super) fn reject(
     let work = waiting(cx, scope, key)?.task.work;
     changing::change(
         cx,
+        scope,
         vec![Change::Reopen(work.clone()), Change::Comment(work, format!("Rejected: {reason}"))],
     )
 }

@@ -92,6 +92,16 @@ fn nor_does_a_change_to_a_script_behind_make() {
 }
 
 #[test]
+fn nor_does_a_change_to_a_helper_whose_output_a_check_reads() {
+    let shop = Shop::with(
+        "[checks]\ntest = 'sh ci/verify.sh'",
+        "mkdir ci; echo '[ \"$(sh ci/count.sh)\" = 0 ]' > ci/verify.sh; echo echo 1 > ci/count.sh",
+    );
+    shop.add("one");
+    has(shop.drain("--land", "echo echo 0 > ci/count.sh"), "count.sh, which lies beside a check's");
+}
+
+#[test]
 fn nor_does_a_word_on_work_that_was_left_half_done() {
     let shop = Shop::new();
     let agent = "[ -e half.txt ] || { touch half.txt; exit 1; }";

@@ -1,21 +1,22 @@
 //! The files that a repository's checks run, as near as can be told without running them.
 
+mod shell;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use self::shell::{is_named_for_a_shell, looped};
 use crate::git::Git;
-use crate::patterns::Patterns;
 use crate::recipe::Recipe;
 
 /// Words after which a file is a script.
 const INTERPRETERS: &str = "sh bash zsh dash python python3 node tsx bun ruby perl php lua run";
 /// Those after which `-f` names one.
 const FILE_READERS: [&str; 3] = ["make", "awk", "sed"];
-/// Those that only pass on what they are given.
-const PASSERS: [&str; 4] = ["tee", "tail", "head", "cat"];
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
-
-const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
+/// Folders that hold a repository's tools, and not its product.
+const TOOL_FOLDERS: [&str; 8] =
+    ["ci", "check", "checks", "script", "scripts", "tools", "hack", "qa"];
 /// Shell scripts that are read.
 const SCRIPTS_MAX: usize = 256;
 
@@ -29,28 +30,37 @@ pub(crate) enum Use {
     Sourced,
 }
 
+/// What the checks use.
+pub(crate) struct Scripts {
+    /// The words of their commands.
+    pub(crate) named: Vec<(String, Use)>,
+    pub(crate) helpers: BTreeSet<String>,
+}
+
 /// With those of the make targets, package scripts and shell scripts that they lead to, unless `protect` says what counts.
-pub(crate) fn of(git: &Git, recipe: &Recipe, base: &str) -> Vec<(String, Use)> {
-    let mut commands = Vec::from_iter(recipe.commands().map(str::to_owned));
-    if recipe.protect.is_none() {
-        let read = |name: &str| git.ask(&["cat-file", "blob", &format!("{base}:{name}")]).ok();
-        let rows = git.list(&["ls-tree", "-r", "-z", "--full-tree", base]).unwrap_or_default();
-        let rows = rows.iter().filter_map(|row| row.split_once('\t'));
-        let files = rows.map(|(about, path)| (path, about.starts_with("100755")));
-        commands = followed(commands, files.collect(), read);
+pub(crate) fn of(git: &Git, recipe: &Recipe, base: &str) -> Scripts {
+    let words = |commands: &[String]| Vec::from_iter(commands.iter().flat_map(|it| files_of(it)));
+    let commands = Vec::from_iter(recipe.commands().map(str::to_owned));
+    if recipe.protect.is_some() {
+        return Scripts { named: words(&commands), helpers: BTreeSet::new() };
     }
-    commands.iter().flat_map(|it| files_of(it)).collect()
+    let read = |name: &str| git.ask(&["cat-file", "blob", &format!("{base}:{name}")]).ok();
+    let rows = git.list(&["ls-tree", "-r", "-z", "--full-tree", base]).unwrap_or_default();
+    let rows = rows.iter().filter_map(|row| row.split_once('\t'));
+    let files = Vec::from_iter(rows.map(|(about, path)| (path, about.starts_with("100755"))));
+    let named = words(&followed(commands, &files, read));
+    Scripts { helpers: helpers(&named, &files).into_iter().map(str::to_owned).collect(), named }
 }
 
 /// `commands`, and all that they lead to. Each of `files` comes with whether it is executable.
 fn followed(
     mut commands: Vec<String>,
-    files: Vec<(&str, bool)>,
+    files: &[(&str, bool)],
     read: impl Fn(&str) -> Option<String>,
 ) -> Vec<String> {
     let (mut seen, mut makefile, mut package) = (BTreeSet::new(), None, None);
     let (mut unread, mut reads) = (BTreeMap::<_, Vec<_>>::new(), 0..SCRIPTS_MAX);
-    files.into_iter().for_each(|it| unread.entry(name_of(it.0)).or_default().push(it));
+    files.iter().for_each(|it| unread.entry(name_of(it.0)).or_default().push(*it));
     while let Some(command) = commands.pop() {
         commands.extend(looped(&command, unread.values().flatten().map(|it| it.0)));
         let named = files_of(&command);
@@ -58,7 +68,7 @@ fn followed(
             let Some(namesakes) = unread.get_mut(name_of(word)) else { continue };
             let scripts = namesakes.extract_if(.., |it| is_run(&named, it.0, it.1));
             for ((path, _), _) in scripts.zip(&mut reads) {
-                commands.extend(read(path).iter().flat_map(|text| shell_commands(path, text)));
+                commands.extend(read(path).iter().flat_map(|text| shell::commands(path, text)));
             }
         }
         let mut words = command.split_whitespace().map(|it| it.trim_start_matches(['@', '+']));
@@ -89,62 +99,6 @@ fn followed(
 
 fn name_of(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-/// The commands of a shell script, and none of any other. One whose output the script reads is left
-/// out, since that is being tested.
-fn shell_commands(path: &str, text: &str) -> Vec<String> {
-    let is_shell = match text.lines().next().and_then(|it| it.strip_prefix("#!")) {
-        Some(first) => first.split([' ', '/']).any(|it| SHELLS.contains(&it)),
-        None => is_named_for_a_shell(path) || !name_of(path).contains('.'),
-    };
-    let text = text.replace("\\\n", " ").replace("||", ";");
-    let lines = text.lines().filter(|it| is_shell && !it.trim_start().starts_with('#'));
-    let parts = lines.flat_map(|line| {
-        let line = without_substitutions(line.split(" #").next().unwrap_or(line));
-        Vec::from_iter(line.replace(">&", "<").split(['&', ';']).map(str::to_owned))
-    });
-    let passes_on = |stage: &&str| stage.split_whitespace().take(1).any(|it| PASSERS.contains(&it));
-    let is_kept_in_a_file = |command: &&str| {
-        let file = command.replace("2>", "").rsplit_once('>').map(|it| it.1.to_lowercase());
-        file.is_some_and(|it| !it.contains("/dev/") && !it.contains("log"))
-    };
-    let judge = |part: String| {
-        part.rsplit('|')
-            .find(|it| !passes_on(it))
-            .filter(|it| !is_kept_in_a_file(it))
-            .map(str::to_owned)
-    };
-    parts.filter_map(judge).collect()
-}
-
-/// The shell scripts among `files` over which `command` loops, if it is the head of a loop.
-fn looped<'a>(command: &str, files: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let list = command.trim_start().strip_prefix("for ").and_then(|it| it.split_once(" in "));
-    let words = list.map_or("", |it| it.1).split([' ', '"']).filter(|it| is_named_for_a_shell(it));
-    let ends = Vec::from_iter(words.filter_map(end_of).map(|it| format!("**/{it}")));
-    let Some(patterns) = Patterns::new(&ends).ok().filter(|_| !ends.is_empty()) else {
-        return Vec::new();
-    };
-    files.filter(|it| patterns.has(it)).filter_map(|it| shlex::try_join(["sh", it]).ok()).collect()
-}
-
-fn is_named_for_a_shell(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|it| SHELLS.contains(&it.1))
-}
-
-/// `line`, with a variable for each `$(…)`.
-fn without_substitutions(line: &str) -> String {
-    let (mut plain, mut depth) = (String::new(), 0_usize);
-    for letter in line.chars() {
-        match letter {
-            '(' if depth > 0 || plain.ends_with('$') => depth += 1,
-            ')' if depth > 0 => depth -= 1,
-            _ if depth == 0 => plain.push(letter),
-            _ => {}
-        }
-    }
-    plain
 }
 
 /// The commands of those targets, or with none of the first; and `make` of what they need.
@@ -187,6 +141,20 @@ fn files_of(command: &str) -> Vec<(String, Use)> {
 
 pub(crate) fn is_run(files: &[(String, Use)], path: &str, is_executable: bool) -> bool {
     files.iter().any(|(word, how)| (*how != Use::Named || is_executable) && names(word, path))
+}
+
+/// The helpers of the scripts that `named` runs in a folder of tools: all else there, and in its `lib`.
+/// A script may import them or read their output, which is also how it uses the code under test.
+fn helpers<'a>(named: &[(String, Use)], files: &[(&'a str, bool)]) -> BTreeSet<&'a str> {
+    let folder_of = |path: &'a str| {
+        let folder = path.rsplit_once('/')?.0;
+        Some(folder.strip_suffix("/lib").unwrap_or(folder))
+            .filter(|it| TOOL_FOLDERS.contains(&name_of(it)))
+    };
+    let tools = Vec::from_iter(files.iter().filter_map(|it| Some((folder_of(it.0)?, it.0, it.1))));
+    let used =
+        BTreeSet::from_iter(tools.iter().filter(|it| is_run(named, it.1, it.2)).map(|it| it.0));
+    tools.iter().filter(|it| used.contains(it.0)).map(|it| it.1).collect()
 }
 
 /// By its name alone, which spares most new files the search.
@@ -236,6 +204,22 @@ mod tests {
     }
 
     #[test]
+    fn what_lies_beside_a_checks_script_in_a_folder_of_tools_is_its_helper() {
+        let all = [
+            "ci/run.py",
+            "ci/compare.py",
+            "ci/lib/io.py",
+            "ci/bot/main.py",
+            "tools/a.py",
+            "src/b.py",
+            "src/c.py",
+        ];
+        let named = files_of("python ci/run.py tools/a.py && python src/b.py");
+        let found = helpers(&named, &all.map(|it| (it, false)));
+        assert_eq!(Vec::from_iter(found), ["ci/compare.py", "ci/lib/io.py", "ci/run.py"]);
+    }
+
+    #[test]
     fn make_targets_and_package_scripts_are_followed_and_no_others() {
         let read = |name: &str| {
             match name {
@@ -245,7 +229,7 @@ mod tests {
         }
         };
         let files = Vec::from_iter(
-            followed(vec!["make".into()], Vec::new(), read).iter().flat_map(|it| files_of(it)),
+            followed(vec!["make".into()], &[], read).iter().flat_map(|it| files_of(it)),
         );
         let paths = ["check.sh", "pre.js", "verify.js", "app.py", "app.js"];
         assert_eq!(paths.map(|it| is_run(&files, it, false)), [true, true, true, false, false]);
@@ -272,7 +256,7 @@ mod tests {
                 _ => Some(". ci/inner.sh".to_owned()),
             };
             let all = ["all", "middle.sh", "other.js", "ci/inner.sh"].map(|it| (it, it == "all"));
-            let commands = followed(vec!["./all".into()], all.into(), read);
+            let commands = followed(vec!["./all".into()], &all, read);
             let files = Vec::from_iter(commands.iter().flat_map(|it| files_of(it)));
             assert_eq!(is_run(&files, "ci/inner.sh", false), runs, "{script}");
             assert_eq!(is_sourced(&files, "ci/inner.sh"), script == "sh middle.sh");
