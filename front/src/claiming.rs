@@ -184,9 +184,10 @@ pub fn explain_stop(cx: &Context, held: &HeldClaim, stop: &Stop) -> String {
         Stop::Ended => format!("its claim on {key} was ended from outside"),
         Stop::Lapsed => {
             let why = match held.trouble() {
+                // That the claim is gone follows from the lapse, and is not its cause.
+                None | Some(Ok(Denial::Unclaimed(_))) => "no answer came in time: the witnesses, the node or this process were frozen, cut off or too slow".to_owned(),
                 Some(Ok(denial)) => words::denial(&denial),
                 Some(Err(error)) => error.to_string(),
-                None => "no answer came in time: the witnesses, the node or this process were frozen or too slow".to_owned(),
             };
             let witnesses = cx.command("witnesses");
             format!(

@@ -27,6 +27,8 @@ use crate::machine;
 pub(super) const LOCK_VARIABLE: &str = "CREATURA_GUARD_LOCK";
 /// How often it looks at the clock, since a wait does not count suspend.
 const TICK: Duration = Duration::from_millis(100);
+/// Between `TERM` and `KILL`, once whoever started it has gone. `KILL` alone would leave git's lock files in a clone.
+const ORPHAN_GRACE: Duration = Duration::from_secs(1);
 /// Of each note in a lock, so that it replaces the last.
 const NOTE_BYTES: usize = 256;
 /// Whether the system hands it the command's orphans.
@@ -139,7 +141,10 @@ fn follow(
                 }
             }
             Ok(Event::ToGuard(Some(_))) => ordered = ordered.or(Some(from_now)),
-            Ok(Event::ToGuard(None)) => ordered = Some(Deadline { term: now, kill: now }),
+            Ok(Event::ToGuard(None)) => {
+                let soon = Deadline { term: now, kill: now + ORPHAN_GRACE };
+                ordered = Some(ordered.map_or(soon, |it| it.sooner(soon)));
+            }
             // What a command that succeeds leaves running, it means to. That must not pass for the next one's.
             Ok(Event::Exited(0, is_last))
                 if !is_termed && !is_interrupted && afterwards != Afterwards::Sweeps =>

@@ -100,6 +100,19 @@ fn a_run_that_is_killed_or_fails_takes_its_processes_with_it() {
     assert!(process(child(&laptop)).is_none());
 }
 
+/// As git needs, to remove its lock files.
+#[test]
+fn the_command_of_a_run_that_is_killed_has_a_moment_to_tidy_up() {
+    let laptop = Vessel::running("laptop");
+    let script =
+        "trap 'sleep 0.05; echo > tidied; exit' TERM; echo $$ > pid; while :; do sleep 0.01; done";
+    let job = Started::of(&mut laptop.script("cell run k", script));
+    let next = successor(&laptop, child(&laptop));
+    drop(job);
+    next.ended().ok();
+    assert_eq!(laptop.read("tidied"), "\n");
+}
+
 #[test]
 fn a_run_that_is_killed_with_its_guard_and_its_script_still_leaves_no_process() {
     for laptop in [Vessel::founded("laptop"), Vessel::running("laptop")] {
