@@ -156,3 +156,56 @@ impl Lease {
         lease.into_iter().chain(stall).filter(|_| own.is_guarded).chain(ordered)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use creatura_board::{Act, Bid, Board};
+    use creatura_ledger::store::MemoryDisk;
+    use creatura_ledger::trust::VesselKeys;
+    use creatura_ledger::{Identity, Timestamp};
+
+    use super::*;
+
+    fn term(seconds: u64) -> Term {
+        Term { lease_ends: Duration::from_secs(seconds), stall_ends: None }
+    }
+
+    /// One whose term ends at 60 s.
+    fn lease(guarded: bool, offline: bool) -> Lease {
+        let (keys, now) = (VesselKeys::from_seed([1; 32]), Timestamp::from_millis(1));
+        let me = Identity::found([1; 32].into(), keys, "a".parse().unwrap(), now);
+        let mut board = Board::open(MemoryDisk::default().open(), me.owner()).unwrap();
+        board.enrol(me.article()).unwrap();
+        let bid = Bid::new("k".parse().unwrap());
+        board.act(&me.node_cell(), None, [Act::Claim(bid.clone())], now).unwrap();
+        let mut own = board.row_of(&bid.work, now).unwrap().unwrap().standing;
+        (own.is_guarded, own.is_offline) = (guarded, offline);
+        Lease::new(own, term(60), None)
+    }
+
+    #[test]
+    fn a_renewal_that_comes_late_counts_unless_a_command_had_to_stop() {
+        for (guarded, offline, heard, ends) in [
+            (true, false, 10, 120),
+            (true, false, 60, 60),
+            (false, false, 60, 120),
+            (true, true, 60, 120),
+        ] {
+            let mut lease = lease(guarded, offline);
+            let (turn, deferral, briefing, witnesses, watched) = Default::default();
+            let (outcome, now) = (Ok(lease.own.clone()), Duration::from_secs(heard));
+            let answer =
+                Claimed { outcome, term: term(120), turn, deferral, briefing, witnesses, watched };
+            lease.hear(&answer, now);
+            assert_eq!(lease.term, term(ends), "{guarded} {offline} {heard}");
+            let why = lease.stop(now).map(|it| it.reason());
+            assert_eq!(why.as_deref(), (ends == 60).then_some("its lease could not be renewed"));
+        }
+    }
+
+    #[test]
+    fn a_lease_lapses_as_its_term_ends_unless_its_holder_goes_on_offline() {
+        let has_lapsed = |(offline, at)| lease(false, offline).has_lapsed(Duration::from_secs(at));
+        assert_eq!([(false, 59), (false, 60), (true, 60)].map(has_lapsed), [false, true, false]);
+    }
+}

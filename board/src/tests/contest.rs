@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::work::{Glob, Paths};
 
 const PROCESS: Process = Process { pid: 7, birth: 1, realm: 2 };
 
@@ -98,7 +99,12 @@ fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
     let (mut laptop, mut desk) = pair();
     laptop.win(bid("k"), 1);
     laptop.act(handoff("k"), 2).unwrap();
-    desk.act(claim("k"), 3).unwrap();
+    let paths = Paths::new(Repo::at("/shop").unwrap(), Glob::expand("src").unwrap()).ok();
+    let offline = Bid { paths: paths.clone(), guarded: true, offline: true, ..bid("k") };
+    desk.ledger
+        .bid(&desk.shell(), None, offline, Certainty::Unconfirmed, None, at(3))
+        .unwrap()
+        .unwrap();
     desk.hear(&laptop, 4);
     for _ in 0..2 {
         let unsettled = desk.ledger.tend_claims(&desk.me, &[], at(4)).unwrap().unsettled;
@@ -107,7 +113,61 @@ fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
     }
     let standing = desk.row("k", 4).standing;
     assert_eq!((standing.certainty, standing.generation), (Certainty::Confirmed, 2));
+    assert_eq!((standing.paths, standing.is_guarded), (paths, true));
     desk.act(release("k"), 5).unwrap();
+}
+
+#[test]
+fn a_claim_that_has_ended_or_is_another_cells_is_not_decided() {
+    let (mut laptop, _) = pair();
+    let own = laptop.win(bid("first"), 1).name();
+    let (claim, poll) = (laptop.ask(bid("k"), 1).unwrap(), laptop.poll(&[HUB]));
+    let other = laptop.me.cell(&name("other"));
+    assert_eq!(
+        laptop.ledger.decide(&other, claim, DecisionBasis::new(&poll), at(1)),
+        Ok(Decision::Ended)
+    );
+    laptop.ledger.retract(&laptop.shell(), claim, at(1)).unwrap();
+    assert_eq!([claim, own].map(|it| laptop.decide(it, 1)), [Decision::Ended, Decision::Holds]);
+    assert_eq!(kinds(&laptop), ["claim", "confirm", "claim", "yield"]);
+}
+
+#[test]
+fn a_claim_that_is_asking_is_yielded_only_if_nobody_attends_it() {
+    let (mut laptop, _) = pair();
+    let claim = laptop.ask(bid("k"), 1).unwrap();
+    for (attended, is_held) in [(vec![claim], true), (vec![], false)] {
+        laptop.ledger.tend_claims(&laptop.me, &attended, at(1)).unwrap();
+        assert_eq!(laptop.ledger.holds_any(&laptop.shell(), None), Ok(is_held));
+    }
+}
+
+#[test]
+fn a_closing_gives_its_evidence_or_asks_for_review_without_a_failure() {
+    let mut laptop = Machine::founder(1);
+    let mut close = |work, closing| {
+        let task = laptop.offer(key(work), vec![], 1).unwrap();
+        laptop.win(taking(&task), 1);
+        laptop
+            .ledger
+            .close(&laptop.shell(), None, &key(work), (closing, Head::default()), at(2))
+            .unwrap();
+        let task = laptop.task(work, 2);
+        (task.state, task.failures, task.claim.unwrap().closing.unwrap())
+    };
+    assert_eq!(close("a", Closing::Release("green".into())), (TaskState::Done, 0, "green".into()));
+    assert_eq!(
+        close("b", Closing::Review("which?".into())),
+        (TaskState::Review, 0, "which?".into())
+    );
+}
+
+#[test]
+fn a_waiters_number_stays_one_that_json_can_hold() {
+    let mut laptop = Machine::founder(1);
+    laptop.scrawl("wait", format!(r#"{{"key":"k","number":{NUMBER_MAX}}}"#).as_bytes());
+    let place = laptop.ledger.join_queue(&laptop.shell(), None, &bid("k"), None, at(2)).unwrap();
+    assert_eq!(serde_json::json!(place)["number"], NUMBER_MAX);
 }
 
 #[test]

@@ -215,6 +215,31 @@ fn nor_is_one_that_has_lapsed_renewed() {
 }
 
 #[test]
+fn only_the_steps_of_a_revocation_move_it_on_and_its_vessels_claims_stay_until_the_last() {
+    let (mut laptop, desk, _) = busy_pair();
+    laptop.ledger.step_entries = 2;
+    laptop.draft(desk.me.vessel(), Keep::default(), 24);
+    let log = laptop.disk.log(0);
+    laptop.hear(&desk, 24);
+    assert!(laptop.disk.log(0) == log, "a merge of nothing new has written");
+    for is_resettling in [true, false] {
+        let tended = laptop.ledger.tend_claims(&laptop.me, &[], at(9000)).unwrap();
+        assert_eq!(tended.has_lingering, is_resettling);
+        laptop.ledger.resettle_all(at(24)).unwrap();
+    }
+}
+
+#[test]
+fn a_revoked_vessels_claim_still_beats_one_that_was_made_offline() {
+    let (mut laptop, mut desk) = pair();
+    desk.win(bid("k"), 1);
+    laptop.act(claim("k"), 2).unwrap();
+    laptop.hear(&desk, 3);
+    revoke(&mut laptop, desk.me.vessel(), Keep::default());
+    assert!(matches!(laptop.act(step("k", "on"), 51), Err(Denial::Lost(_))));
+}
+
+#[test]
 fn a_hub_is_announced_moved_and_revoked() {
     let mut laptop = Machine::founder(1);
     let (key, id) = (laptop.me.owner_key().unwrap().clone(), VesselId([6; 32]));

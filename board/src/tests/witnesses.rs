@@ -233,3 +233,24 @@ fn after_a_migration_with_no_hub_every_copy_of_the_owners_key_seats_the_oldest_v
     });
     assert_eq!(quorums[0], quorums[1]);
 }
+
+#[test]
+fn a_set_is_lost_once_too_few_are_left_for_a_majority() {
+    let members = Vec::from_iter((0..5).map(|it| Witness { node: VesselId([it; 32]), ..HUB }));
+    let set = WitnessSet { members, ..WitnessSet::default() };
+    let is_lost = [0, 2, 3, 5].map(|gone| set.is_lost(|it| it.node.0[0] < gone));
+    assert_eq!(is_lost, [false, false, true, true]);
+}
+
+#[test]
+fn only_a_set_that_calls_the_roll_is_to_be_answered() {
+    let mut laptop = Machine::founder(1);
+    laptop.ledger.incarnate(1).unwrap();
+    laptop.seat(&[HUB]);
+    for calls_roll in [false, true] {
+        let (owner, other) =
+            (laptop.me.owner_key().unwrap(), Witness { node: VesselId([8; 32]), ..HUB });
+        let set = laptop.ledger.propose_witnesses(owner, vec![other], true, calls_roll).unwrap();
+        assert_eq!(laptop.ledger.roll_call(&laptop.me), Ok(calls_roll.then_some(set)));
+    }
+}

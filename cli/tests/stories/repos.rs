@@ -235,6 +235,8 @@ fn a_change_to_any_of_gits_settings_counts_at_once() {
     let rule = |host| format!("printf '[url \"https://{host}\"]\\ninsteadOf=https://a.test'");
     for (change, host) in [
         ("true".to_owned(), "a.test"),
+        // A home remembers what git says from its second command on.
+        ("true".to_owned(), "a.test"),
         (format!("{} > opt/etc/gitconfig", rule("opt.test")), "opt.test"),
         (format!("rm opt/etc/gitconfig; {} > .config/git/config", rule("b.test")), "b.test"),
         ("printf '[Include]\\npath=more' > .config/git/config".to_owned(), "a.test"),

@@ -14,6 +14,8 @@ mod memory;
 mod recent;
 mod record;
 mod space;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::collections::btree_map;

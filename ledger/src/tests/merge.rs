@@ -155,3 +155,19 @@ fn a_length_prefix_alone_allocates_nothing_huge() {
     assert_eq!(codec::decode::<Blob>(&bytes), None);
     assert_eq!(codec::decode::<Batch>(&bytes), None);
 }
+
+#[test]
+fn a_gap_that_any_batch_has_opened_counts_for_all() {
+    for (first, second) in [(true, false), (false, true)] {
+        let mut all = Merged { opened_gap: first, ..Merged::default() };
+        all.add(&Merged { opened_gap: second, ..Merged::default() });
+        assert!(all.opened_gap);
+    }
+}
+
+#[test]
+fn a_store_does_not_open_for_another_fleet() {
+    let (laptop, other) = (Machine::founder(1), Machine::founder(2));
+    let opened = Ledger::open(laptop.disk.backup().open(), other.me.owner());
+    assert!(opened.err().unwrap().to_string().contains("another fleet"));
+}
