@@ -94,17 +94,12 @@ fn only_a_delivery_keeps_a_claim_from_stalling() {
     );
 }
 
-#[test]
-fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
+/// The machine whose claim on `k`, by `write`, was made unaware of another and has since been confirmed.
+fn healed(write: impl FnOnce(&mut Machine)) -> Machine {
     let (mut laptop, mut desk) = pair();
     laptop.win(bid("k"), 1);
     laptop.act(handoff("k"), 2).unwrap();
-    let paths = Paths::new(Repo::at("/shop").unwrap(), Glob::expand("src").unwrap()).ok();
-    let offline = Bid { paths: paths.clone(), guarded: true, offline: true, ..bid("k") };
-    desk.ledger
-        .bid(&desk.shell(), None, offline, Certainty::Unconfirmed, None, at(3))
-        .unwrap()
-        .unwrap();
+    write(&mut desk);
     desk.hear(&laptop, 4);
     for _ in 0..2 {
         let unsettled = desk.ledger.tend_claims(&desk.me, &[], at(4)).unwrap().unsettled;
@@ -113,8 +108,27 @@ fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
     }
     let standing = desk.row("k", 4).standing;
     assert_eq!((standing.certainty, standing.generation), (Certainty::Confirmed, 2));
-    assert_eq!((standing.paths, standing.is_guarded), (paths, true));
+    desk
+}
+
+#[test]
+fn an_unconfirmed_claim_that_heals_gets_a_generation_that_nobody_had() {
+    let mut desk = healed(|desk| _ = desk.act(claim("k"), 3).unwrap());
     desk.act(release("k"), 5).unwrap();
+}
+
+#[test]
+fn and_it_keeps_its_paths_and_its_guard() {
+    let paths = Paths::new(Repo::at("/shop").unwrap(), Glob::expand("src").unwrap()).ok();
+    let bid = Bid { paths: paths.clone(), guarded: true, offline: true, ..bid("k") };
+    let desk = healed(|desk| {
+        desk.ledger
+            .bid(&desk.shell(), None, bid, Certainty::Unconfirmed, None, at(3))
+            .unwrap()
+            .unwrap();
+    });
+    let standing = desk.row("k", 4).standing;
+    assert_eq!((standing.paths, standing.is_guarded), (paths, true));
 }
 
 #[test]
