@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use creatura_ledger::Digest;
 
+use crate::run::Watch;
 use crate::{Fault, Measure, Progress, Run, Scenario};
 
 /// Failed runs that a [`Summary`] keeps whole. It counts them all.
@@ -98,8 +99,7 @@ impl Scenario {
             settled: Measure::default(),
             spread: Measure::default(),
         };
-        let watch: &(dyn Fn(Progress) + Sync) =
-            if seeds.clone().nth(1).is_none() { &watch } else { &|_| {} };
+        let watch = seeds.clone().nth(1).is_none().then_some::<&Watch<'_>>(&watch);
         let left = &Mutex::new(seeds.clone());
         let (done, results) = mpsc::sync_channel(threads.get());
         // Not rayon's threads: a merge that waits for those could start another run within this one.

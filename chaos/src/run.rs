@@ -32,6 +32,8 @@ pub struct Progress {
     pub wanted: u64,
 }
 
+pub(crate) type Watch<'a> = dyn Fn(Progress) + Sync + 'a;
+
 /// What happened under one seed.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -64,11 +66,11 @@ pub struct Run {
 impl Scenario {
     /// Runs one seed on this thread, which must not be within a tokio runtime.
     pub fn run(&self, seed: u64) -> Run {
-        self.run_watched(seed, &|_| {})
+        self.run_watched(seed, None)
     }
 
     /// The same, and `watch` is told how far it has come.
-    pub fn run_watched(&self, seed: u64, watch: &dyn Fn(Progress)) -> Run {
+    pub(crate) fn run_watched(&self, seed: u64, watch: Option<&Watch<'_>>) -> Run {
         let mut rng = ChaCha12Rng::seed_from_u64(seed);
         let world = World::new(Plan::draw(self, &mut rng), rng);
         let ended =
@@ -112,7 +114,7 @@ pub(crate) fn simulation<'a>(seed: u64, longest: Duration) -> turmoil::Sim<'a> {
         .build()
 }
 
-fn simulate(world: &World, watch: &dyn Fn(Progress)) -> turmoil::Result {
+fn simulate(world: &World, watch: Option<&Watch<'_>>) -> turmoil::Result {
     let longest = world.with(|state| 2 * (state.plan.duration + state.plan.scenario.settle));
     let mut sim = simulation(world.lock().rng.random(), longest + OVERRUN_MAX);
     world.lock().build(|name| sim.lookup(name));
@@ -135,7 +137,9 @@ fn simulate(world: &World, watch: &dyn Fn(Progress)) -> turmoil::Result {
 
     let mut step = || {
         while !sim.step()? && world.lock().violation.is_none() {
-            if sim.elapsed().as_millis().is_multiple_of(WATCH_INTERVAL.as_millis()) {
+            if let Some(watch) = watch
+                && sim.elapsed().as_millis().is_multiple_of(WATCH_INTERVAL.as_millis())
+            {
                 watch(world.with(|state| Progress {
                     elapsed: sim.elapsed(),
                     copies: state.record.copies(),

@@ -159,12 +159,11 @@ impl Lease {
 
 #[cfg(test)]
 mod tests {
-    use creatura_board::{Act, Bid, Board};
-    use creatura_ledger::store::MemoryDisk;
-    use creatura_ledger::trust::VesselKeys;
-    use creatura_ledger::{Identity, Timestamp};
+    use creatura_board::{Act, Bid};
+    use creatura_ledger::Timestamp;
 
     use super::*;
+    use crate::claiming::fixture::founder;
 
     fn term(seconds: u64) -> Term {
         Term { lease_ends: Duration::from_secs(seconds), stall_ends: None }
@@ -172,10 +171,8 @@ mod tests {
 
     /// One whose term ends at 60 s.
     fn lease(guarded: bool, offline: bool) -> Lease {
-        let (keys, now) = (VesselKeys::from_seed([1; 32]), Timestamp::from_millis(1));
-        let me = Identity::found([1; 32].into(), keys, "a".parse().unwrap(), now);
-        let mut board = Board::open(MemoryDisk::default().open(), me.owner()).unwrap();
-        board.enrol(me.article()).unwrap();
+        let now = Timestamp::from_millis(1);
+        let (me, mut board) = founder(1, now);
         let bid = Bid::new("k".parse().unwrap());
         board.act(&me.node_cell(), None, [Act::Claim(bid.clone())], now).unwrap();
         let mut own = board.row_of(&bid.work, now).unwrap().unwrap().standing;

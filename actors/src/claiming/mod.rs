@@ -3,6 +3,8 @@
 
 mod candidates;
 mod claimant;
+#[cfg(test)]
+mod fixture;
 mod lease;
 mod revoking;
 mod seating;

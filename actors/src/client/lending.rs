@@ -18,6 +18,12 @@ pub(super) struct Lending {
     file: Option<(TempPath, Describe)>,
 }
 
+impl Lending {
+    fn latest_or<'a>(&'a self, first: &'a Grant) -> &'a Grant {
+        self.latest.as_deref().unwrap_or(first)
+    }
+}
+
 /// Makes the file in which a command finds its task.
 pub(super) type Describe = fn(&Grant) -> String;
 
@@ -47,7 +53,7 @@ impl HeldClaim {
     /// Writes its task to `path`, and again after each redaction. It keeps one such file.
     pub fn lend(&self, path: PathBuf, describe: Describe) -> io::Result<Lent> {
         let (mut lending, file) = (self.lending(), TempPath::try_from_path(&path)?);
-        std::fs::write(&file, describe(lending.latest.as_deref().unwrap_or(self.grant())))?;
+        std::fs::write(&file, describe(lending.latest_or(self.grant())))?;
         lending.file = Some((file, describe));
         Ok(Lent(self.clone(), path))
     }
@@ -55,7 +61,7 @@ impl HeldClaim {
     /// After a failure, the next call tries again.
     pub(super) async fn follow_redactions(&self) -> Option<()> {
         let count = self.claim().offer.and(self.client().home())?.redacted_count()?;
-        let known = self.lending().latest.as_deref().unwrap_or(self.grant()).briefing.redacted;
+        let known = self.lending().latest_or(self.grant()).briefing.redacted;
         (count > known).then_some(())?;
         let (claim, briefing) =
             self.client().call(Brief::new(self.claim().name())).await.ok()??;

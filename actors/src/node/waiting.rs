@@ -135,12 +135,7 @@ impl Waiting {
             request => match Task::begin(cx, request) {
                 Ok((task, goal)) => {
                     let first = goal.map_or(Step::Yield, Step::round);
-                    self.follow(
-                        cx,
-                        PendingTask::new(task, Some(reply)),
-                        Ok(first),
-                        cx.board.revision(),
-                    );
+                    self.follow(cx, PendingTask::new(task, Some(reply)), Ok(first));
                 }
                 Err(error) => _ = reply.send(Err(error)),
             },
@@ -163,11 +158,16 @@ impl Waiting {
     fn step_together(&mut self, cx: &mut StepContext<'_>) {
         let mut jobs = std::mem::take(&mut self.stepping);
         let tasks = jobs.iter_mut().map(|(job, answers)| (&mut job.task, answers.as_ref()));
-        let before = cx.board.revision();
+        let (before, paused) = (cx.board.revision(), self.paused.len());
         let steps = Task::step_claims(cx, tasks.collect());
-        // One that parks has not seen what the later ones wrote.
-        let seen = if steps.len() > 1 { before } else { cx.board.revision() };
-        jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step, seen));
+        let are_several = steps.len() > 1;
+        jobs.into_iter().zip(steps).for_each(|((job, _), step)| self.follow(cx, job, step));
+        // One that has parked has not seen what the later ones wrote.
+        for (.., resume) in &mut self.paused[paused..] {
+            if are_several && let Resume::Begin(seen) = resume {
+                *seen = before;
+            }
+        }
     }
 
     pub(super) fn watch_soon(&mut self, now: Now) {
@@ -290,15 +290,14 @@ impl Waiting {
 
     fn resume(&mut self, cx: &mut StepContext<'_>, mut job: PendingTask, answers: &Answers) {
         let step = job.task.resume(cx, answers);
-        self.follow(cx, job, step, cx.board.revision());
+        self.follow(cx, job, step);
     }
 
     fn ask(&mut self, cx: &mut StepContext<'_>, job: PendingTask, goal: Goal) {
-        self.follow(cx, job, Ok(Step::round(goal)), cx.board.revision());
+        self.follow(cx, job, Ok(Step::round(goal)));
     }
 
-    /// `step` was taken with all in sight that the board had at the revision `seen`.
-    fn follow(&mut self, cx: &mut StepContext<'_>, job: PendingTask, step: Next, seen: u64) {
+    fn follow(&mut self, cx: &mut StepContext<'_>, job: PendingTask, step: Next) {
         cx.protocol.handle_written(cx.board, cx.now);
         if job.task.claimant().is_some_and(|it| it.claim().is_some() && it.process().is_some()) {
             self.watch_soon(cx.now);
@@ -313,7 +312,7 @@ impl Waiting {
                 return self.paused.push((now + pause, job, Resume::Round(goal)));
             }
             Ok(Step::Park(span)) => {
-                return self.paused.push((now + span, job, Resume::Begin(seen)));
+                return self.paused.push((now + span, job, Resume::Begin(cx.board.revision())));
             }
             Ok(Step::Yield) => return self.paused.push((now + YIELD_TIME, job, Resume::Work)),
             Ok(Step::Done(response)) => Ok(response),

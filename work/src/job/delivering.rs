@@ -208,7 +208,7 @@ impl Job<'_> {
             _ if let Some(blocker) = blocker => {
                 Some(format!("it now waits for {}", blocker.work.key))
             }
-            _ if self.end_if_blank(&now.task).is_some() => Some("its text was redacted".to_owned()),
+            _ if self.is_blank(&now.task) => Some("its text was redacted".to_owned()),
             _ if now.task.is_edited_since_claim() => Some("it was edited meanwhile".to_owned()),
             TaskState::Ready | TaskState::Review | TaskState::SetAside => None,
             other => Some(format!("it is now {}", words::tasks::state(other))),

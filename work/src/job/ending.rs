@@ -74,6 +74,10 @@ impl End {
         Self { words: words.filter(|it| !it.is_empty()), ..self }
     }
 
+    pub(super) fn redacted() -> Self {
+        Self::new(Fate::Review, "its text was redacted; write it again, and reopen it")
+    }
+
     pub(super) fn trouble(error: &anyhow::Error) -> Self {
         Self {
             detail: Some(format!("{error:#}")),

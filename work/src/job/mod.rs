@@ -232,13 +232,11 @@ impl Job<'_> {
     /// The end of a job whose agent has no task to read, and whose commit may have the title that was.
     fn end_if_redacted(&mut self) -> Option<End> {
         self.follow_redactions();
-        self.end_if_blank(&self.detail.task)
+        self.is_blank(&self.detail.task).then(End::redacted)
     }
 
-    /// The same by `task` as it was read.
-    fn end_if_blank(&self, task: &creatura_board::tasks::Task) -> Option<End> {
-        (self.terms.is_some() && task.title() == REDACTED)
-            .then(|| End::new(Fate::Review, "its text was redacted; write it again, and reopen it"))
+    fn is_blank(&self, task: &creatura_board::tasks::Task) -> bool {
+        self.terms.is_some() && task.title() == REDACTED
     }
 
     fn step(&self, text: &str) {

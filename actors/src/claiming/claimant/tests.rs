@@ -1,9 +1,9 @@
 use creatura_board::Bid;
-use creatura_ledger::store::MemoryDisk;
 use creatura_ledger::trust::{JoinRequest, VesselKeys};
 use creatura_ledger::{OwnerKey, Uptime, Witness};
 
 use super::*;
+use crate::claiming::fixture::founder;
 
 /// Sets the ledger's uptime, and gives the time of day then.
 fn at(board: &mut Board, seconds: u64) -> Timestamp {
@@ -15,10 +15,7 @@ fn at(board: &mut Board, seconds: u64) -> Timestamp {
 /// A vessel, its ledger, and a round that its one witness has finished.
 fn fleet() -> (Identity, Board, Answers) {
     let (owner, start) = (OwnerKey::from([1; 32]), Timestamp::from_millis(1_800_000_000_000));
-    let keys = VesselKeys::from_seed([1; 32]);
-    let me = Identity::found(owner.clone(), keys, "a".parse().unwrap(), start);
-    let mut board = Board::open(MemoryDisk::default().open(), me.owner()).unwrap();
-    board.enrol(me.article()).unwrap();
+    let (me, mut board) = founder(1, start);
     board.incarnate(1).unwrap();
     let other = VesselKeys::from_seed([2; 32]);
     let request = JoinRequest::new(&other, "b".parse().unwrap()).verify(start).unwrap();

@@ -3,19 +3,15 @@
 use creatura_board::lease::ASKING_TIME_MAX;
 use creatura_board::{Bid, Certainty};
 use creatura_ledger::Timestamp;
-use creatura_ledger::store::MemoryDisk;
 use creatura_ledger::sync::Batch;
-use creatura_ledger::trust::VesselKeys;
 
 use super::*;
+use crate::claiming::fixture::founder;
 
 const START: Timestamp = Timestamp::from_millis(1_800_000_000_000);
 
 fn claiming(seed: u8, lease_ms: u64, certainty: Certainty) -> (Identity, Board) {
-    let (keys, name) = (VesselKeys::from_seed([seed; 32]), format!("v{seed}"));
-    let me = Identity::found([1; 32].into(), keys, name.parse().unwrap(), START);
-    let mut board = Board::open(MemoryDisk::default().open(), me.owner()).unwrap();
-    board.enrol(me.article()).unwrap();
+    let (me, mut board) = founder(seed, START);
     let mut bid = Bid::new("job".parse().unwrap());
     bid.lease_ms = Some(lease_ms);
     board.bid(&me.cell(me.name()), None, bid, certainty, None, START).unwrap().unwrap();
