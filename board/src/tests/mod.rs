@@ -3,6 +3,7 @@ mod checkpoints;
 mod contest;
 mod costs;
 mod golden;
+mod index;
 mod leases;
 mod offers;
 mod paths;
