@@ -77,8 +77,9 @@ impl Mark {
         format!("{}\n\n{}\n", Self::subject(title), self.trailers())
     }
 
-    /// For work that is only kept.
-    pub(crate) fn unfinished_message(&self) -> String {
-        format!("Unfinished work on {} [skip ci]\n", self.key)
+    /// For work that is only kept. The next attempt reads from it whether an agent saw that through.
+    pub(crate) fn kept_message(&self, is_finished: bool) -> String {
+        let how = if is_finished { "Finished" } else { "Unfinished" };
+        format!("{how} work on {} [skip ci]\n", self.key)
     }
 }

@@ -35,6 +35,9 @@ struct Note {
     copied: Vec<String>,
     /// The tree's content before `setup` and after it, if those differ. While it runs there is no second.
     set_up: Option<(String, Option<String>)>,
+    /// Whether an agent has seen this work through, and none has been let at it since.
+    #[serde(default)]
+    is_finished: bool,
 }
 
 /// Work, as one commit on its base.
@@ -163,12 +166,24 @@ impl Slot {
             base: base.to_owned(),
             copied: [recipe.copy.clone(), caches].concat(),
             set_up: None,
+            is_finished: false,
         });
         self.write_note()
     }
 
+    /// Says how the work is to be saved from now on, also after a crash.
+    pub(crate) fn set_finished(&mut self, is_finished: bool) -> Result<()> {
+        let Some(note) = self.note.as_mut().filter(|it| it.is_finished != is_finished) else {
+            return Ok(());
+        };
+        note.is_finished = is_finished;
+        // The same content may have been saved as unfinished.
+        self.saved.take_if(|_| is_finished);
+        self.write_note()
+    }
+
     /// Brings the changes of `commit` into the tree, and gives the files in which they conflict.
-    pub(crate) fn merge(&mut self, commit: &str) -> Result<Vec<String>> {
+    pub(crate) fn merge(&mut self, commit: &str, is_finished: bool) -> Result<Vec<String>> {
         let git = self.git()?;
         let merged =
             git.output(&["merge", "-q", "--squash", "--ff", "--no-autostash", commit], &[])?;
@@ -178,6 +193,7 @@ impl Slot {
             "can't merge {commit:.12}: {}",
             String::from_utf8_lossy(&merged.stderr).trim()
         );
+        self.set_finished(is_finished && conflicts.is_empty())?;
         let mut conflicts = Vec::from_iter(BTreeSet::from_iter(conflicts));
         let has_markers = |file: &&String| {
             git.succeeds(&["grep", "-q", "-I", "-E", MARKERS, "--", file]).unwrap_or(false)
@@ -262,7 +278,8 @@ impl Slot {
         }
         let git = date
             .map_or(git.clone(), |date| git.with("GIT_COMMITTER_DATE", format!("@{date} +0000")));
-        let message = note.mark.as_ref().map_or("Work".to_owned(), Mark::unfinished_message);
+        let message =
+            note.mark.as_ref().map_or("Work".to_owned(), |it| it.kept_message(note.is_finished));
         let commit =
             git.ask(&["commit-tree", "--no-gpg-sign", "-p", &note.base, "-m", &message, &content])?;
         Ok(Some(Saved { content, commit }))

@@ -51,12 +51,10 @@ impl Job<'_> {
                 task.fields.attempts
             ));
         }
-        let is_finished = |it: &ClaimView| {
-            it.head.commit == self.source && it.head.proof.iter().any(|it| it.assurance.is_some())
+        self.turns.is_half_done = match &self.source {
+            Some(source) if self.purpose == Purpose::Fresh => !self.is_finished(source)?,
+            _ => false,
         };
-        self.turns.is_half_done = self.purpose == Purpose::Fresh
-            && self.source.is_some()
-            && !self.detail.attempts.iter().any(is_finished);
         self.phase("checking out");
         self.stand_on(tip, self.source.clone())?;
         if self.purpose != Purpose::Fresh && self.miss.is_none() {
@@ -68,6 +66,22 @@ impl Job<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether an agent saw `commit` through. A worker that was killed has not told the ledger.
+    fn is_finished(&self, commit: &str) -> Result<bool> {
+        let says_so = |it: &ClaimView| {
+            it.head.commit.as_deref() == Some(commit)
+                && it.head.proof.iter().any(|it| it.assurance.is_some())
+        };
+        let message = format!("\n\n{}", self.mark.kept_message(true));
+        Ok(self.detail.attempts.iter().any(says_so)
+            || self
+                .site
+                .repository
+                .git
+                .bytes(&["cat-file", "commit", commit], &[])?
+                .ends_with(message.as_bytes()))
     }
 
     /// The last attempt's work, unless an agent should not start from it.
@@ -99,7 +113,10 @@ impl Job<'_> {
         self.slot.begin(&self.examiner.runner, mark, &base, &self.recipe)?;
         (self.base, self.candidate, self.turns.is_set_up) = (base, None, false);
         self.forget();
-        let conflicts = work.map(|work| self.slot.merge(&work)).transpose()?.unwrap_or_default();
+        let conflicts = work
+            .map(|work| self.slot.merge(&work, !self.turns.is_half_done))
+            .transpose()?
+            .unwrap_or_default();
         if !conflicts.is_empty() {
             self.miss = Some(Miss::Conflict(conflicts));
             self.note(CONFLICTED);

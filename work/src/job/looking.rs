@@ -39,6 +39,7 @@ impl Job<'_> {
             Word::Failed(exit) | Word::Cut(exit) => Some(Miss::Unfinished(exit.to_string())),
             Word::Done | Word::Asks => None,
         };
+        self.slot.set_finished(word == Word::Done && !self.turns.is_half_done)?;
         let Some(saved) = self.slot.save()? else {
             (self.candidate, self.miss) = (None, unfinished.or(Some(Miss::Unchanged)));
             return Ok(());

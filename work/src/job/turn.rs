@@ -75,6 +75,11 @@ impl Job<'_> {
             }
             None => said,
         };
+        let says_done = matches!(said, Said::Done | Said::NothingToChange(_));
+        // Before the checks, during which the worker may die.
+        if says_done && self.turns.is_half_done {
+            self.turns.is_half_done = self.slot.save()?.is_none_or(|it| Some(it.content) == before);
+        }
         self.look(match &said {
             Said::Done | Said::NothingToChange(_) => Word::Done,
             Said::Failed(exit) => Word::Failed(*exit),
@@ -82,7 +87,6 @@ impl Job<'_> {
             Said::NeedsPerson(_) | Said::Unavailable(..) | Said::Spent => Word::Asks,
         })?;
         let is_idle = self.candidate.as_ref().is_none_or(|it| Some(&it.1) == before.as_ref());
-        let says_done = matches!(said, Said::Done | Said::NothingToChange(_));
         if is_idle {
             self.note(IDLE);
         } else {
@@ -127,6 +131,7 @@ impl Job<'_> {
         if terms.agent.has_cost() && left <= 0.0 {
             return Ok(Err(End::new(Fate::Later, "the day's budget is spent")));
         }
+        self.slot.set_finished(false)?;
         self.set_up()?;
         if let Some(end) = self.end_if_redacted() {
             return Ok(Err(end));
@@ -280,7 +285,7 @@ impl Watcher for Watch<'_, '_> {
         self.end = task
             .filter(|it| it.task.unheld == TaskState::Cancelled)
             .map(|_| End::new(Fate::Later, "it was cancelled"))
-            .or_else(|| job.end_if_blank(&job.detail.task));
+            .or_else(|| job.is_blank(&job.detail.task).then(End::redacted));
         self.looked = Instant::now();
         self.end.is_none()
     }

@@ -132,6 +132,38 @@ fn nor_does_it_after_the_worker_was_stopped_as_it_checked_that() {
     has(shop.drain("--land", agent), "has added nothing");
 }
 
+/// Runs a worker until a script has written `file`, and kills it.
+fn kill_at(shop: &Shop, agent: &str, file: &str) {
+    let worker = shop.worker("--land", agent);
+    shop.awaits(file);
+    shop.sh(&format!("kill -9 {}; rm $HOME/{file}", worker.pid()));
+    until("it is free again", || shop.task("one")["state"] == "ready");
+}
+
+#[test]
+fn but_work_that_an_agent_has_finished_lands_though_its_worker_was_killed_as_it_checked_that() {
+    let shop = Shop::with(SLOW_CHECK, "");
+    shop.add("one --max-attempts 4");
+    kill_at(&shop, "touch half; echo > $HOME/working; sleep 600", "working");
+    kill_at(&shop, "touch rest", "checking");
+    kill_at(&shop, "true", "checking");
+    shop.sh("touch $HOME/go");
+    shop.drain("--land", "true");
+    assert_eq!(shop.landed(), ["one"]);
+    assert_eq!(shop.sh("git -C $REMOTE diff-tree -r --name-only main^ main"), "half\nrest");
+}
+
+#[test]
+fn unless_another_agent_was_at_that_work_since() {
+    let shop = Shop::with(SLOW_CHECK, "");
+    shop.add("one --max-attempts 4");
+    kill_at(&shop, "touch whole", "checking");
+    kill_at(&shop, "touch half; echo > $HOME/working; sleep 600", "working");
+    kill_at(&shop, "true", "checking");
+    shop.sh("touch $HOME/go");
+    has(shop.drain("--land", "true"), "has added nothing");
+}
+
 #[test]
 fn a_title_that_is_redacted_during_the_checks_is_in_no_commit_that_leaves() {
     let shop = Shop::with(SLOW_CHECK, "");

@@ -8,7 +8,8 @@ const TASKS: usize = 24;
 /// Each task adds its line at the end of one of three files, which must hold no line twice and no marker.
 const CHECK: &str =
     "[checks]\ntest = '! cat list-* | sort | uniq -d | grep . && ! grep \"^[<=>]\" list-*'";
-const AGENT: &str = "f=list-$((${CREATURA_KEY#t} % 3)); { grep -v '^[<=>]' $f | grep -vx $CREATURA_KEY; echo $CREATURA_KEY; } > new; mv new $f";
+/// One that is killed may have written its line, and the next must add something for that to land.
+const AGENT: &str = "f=list-$((${CREATURA_KEY#t} % 3)); { grep -v '^[<=>]' $f | grep -vx $CREATURA_KEY; echo $CREATURA_KEY; } > new; mv new $f; echo $CREATURA_GENERATION > by-$CREATURA_KEY";
 
 /// `deploy/lab` does the same with more tasks, and with real partitions.
 #[test]
@@ -32,9 +33,13 @@ fn each_task_lands_once_and_after_its_blockers_while_workers_and_nodes_are_kille
         }
         (round % 2 == 0).then(|| *worker = start(shop));
     }
-    (0..TASKS).for_each(|task| {
-        until("it is done", || shops[0].task(&format!("t{task}"))["assurance"] == "checked")
-    });
+    for key in (0..TASKS).map(|task| format!("t{task}")) {
+        until(&format!("{key} is over"), || {
+            !["ready", "blocked", "held"].map(Value::from).contains(&shops[0].task(&key)["state"])
+        });
+        let task = shops[0].task(&key);
+        assert_eq!([&task["state"], &task["assurance"]], ["done", "checked"], "{task:#}");
+    }
 
     let landed = shops[0].landed();
     let place = |task: usize| landed.iter().position(|it| *it == format!("t{task}")).unwrap();
