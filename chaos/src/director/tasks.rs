@@ -201,7 +201,8 @@ impl World {
     }
 
     /// One that `fails` hands its task off, or falls silent.
-    async fn take(&self, agent: &Agent, wish: Wish, fails: bool) {
+    /// False if it got none.
+    async fn take(&self, agent: &Agent, wish: Wish, fails: bool) -> bool {
         let terms = Terms { lease_ms: Some(self.draw(SHORT_MS)), ..Terms::default() };
         let mut wanted = Wanted::Offer { key: None, wish, terms: terms.clone() };
         if self.lock().has(Defect::BlindWorker)
@@ -210,7 +211,7 @@ impl World {
             wanted = Wanted::Key(Bid::new(last.work).into());
             wanted.set_terms(terms);
         }
-        let Some(grant) = self.claim(agent, wanted, None).await else { return };
+        let Some(grant) = self.claim(agent, wanted, None).await else { return false };
         let (work, key) = (grant.claim.work.clone(), grant.claim.work.key);
         match fails {
             false => {
@@ -221,6 +222,7 @@ impl World {
             }
             true => {}
         }
+        true
     }
 
     /// Once all is well again, the owner's machine does what is left.
@@ -233,7 +235,9 @@ impl World {
                 .iter()
                 .any(|task| matches!(task.state, Ready | Held) && task.offer.is_some())
             {
-                self.take(&Agent::new(0, "drain"), Wish::default(), false).await;
+                if !self.take(&Agent::new(0, "drain"), Wish::default(), false).await {
+                    self.mend_if_found_out().await;
+                }
                 sleep(Duration::from_millis(PAUSE_MS.start)).await;
             }
         };

@@ -73,17 +73,27 @@ impl World {
                     self.lock().tell(0, "changes the witnesses by force");
                     _ = self.ask(0, SeatWitnesses::new(Choice::Keep, true)).await;
                 }
-                Ok(_) => {
-                    let witnesses = self.insist(0, CallWitnesses::new()).await;
-                    if !witnesses.iter().any(Attendance::is_gone) {
-                        return;
-                    }
-                }
+                Ok(_) if !self.is_a_witness_gone().await => return,
                 _ => {}
             }
             let what = format!("its witnesses, last told {seated:?}");
             self.waiting(0, what, sleep(RETRY)).await;
         }
+    }
+
+    /// For a claim that has failed: a witness that was put back in place is found out only when a
+    /// node that knew it meets it again, which may be late. False if that is not the cause.
+    pub(super) async fn mend_if_found_out(&self) -> bool {
+        let is_found_out =
+            self.with(|it| !it.record.promise.untrue.is_empty()) && self.is_a_witness_gone().await;
+        if is_found_out {
+            self.clone().mend_witnesses().await;
+        }
+        is_found_out
+    }
+
+    async fn is_a_witness_gone(&self) -> bool {
+        self.insist(0, CallWitnesses::new()).await.iter().any(Attendance::is_gone)
     }
 
     /// Whether waiting won't bring the `missing`: one is a copy, or is the owner's no longer.

@@ -202,8 +202,14 @@ impl World {
         let (number, is_lossy) = self.with(|it| {
             (it.plan.work.get(&WorkKind::Races).copied(), it.plan.scenario.lasting_loss)
         });
-        if !is_lossy && self.race(number.unwrap_or_default()).await == 0 {
-            self.lock().fail(Check::Agreement, "with all faults over, nobody wins a race");
+        let mut number = number.unwrap_or_default();
+        while !is_lossy && self.race(number).await == 0 {
+            if !self.mend_if_found_out().await {
+                return self
+                    .lock()
+                    .fail(Check::Agreement, "with all faults over, nobody wins a race");
+            }
+            number += 1;
         }
     }
 
