@@ -70,6 +70,11 @@ impl Levelling {
         Ok(merged.is_plain())
     }
 
+    /// Whether a swap was all that the round needed.
+    pub(super) fn has_swapped(&self) -> bool {
+        self.swaps > 0
+    }
+
     /// For a round that has succeeded.
     pub(super) fn outcome(&self, peer: VesselId) -> Option<Basis> {
         let basis = Basis { peer, mine: self.mine?, theirs: self.theirs?, swaps: self.swaps };

@@ -70,7 +70,8 @@ pub(super) struct Peer {
     /// When it is next offered files, unless its epoch is no longer this one.
     stocked: Option<(Duration, Option<Epoch>)>,
     stock_retry: Duration,
-    /// When the two ledgers were last compared, by either side.
+    /// When the two ledgers were last compared, by either side. A swap does not count, since it
+    /// would keep up a difference that a false answer has once hidden.
     pub(super) compared: Duration,
     /// Why the last round failed.
     pub(super) problem: Option<String>,
@@ -142,8 +143,13 @@ impl Peer {
 
     /// The peer has just found the ledgers equal, or is making them so.
     pub(super) fn rest(&mut self, now: Now) {
-        (self.due, self.problem) = (None, None);
+        self.note_swap();
         self.compared = now.steady;
+    }
+
+    /// The peer is bringing all that a hint could be about.
+    pub(super) fn note_swap(&mut self) {
+        (self.due, self.problem) = (None, None);
     }
 
     /// Whether a round has given it all that this ledger held at `level`.
@@ -417,7 +423,9 @@ impl Peer {
             Some(why) if problem != self.problem => tracing::warn!("can't sync: {why}"),
             _ => tracing::debug!(ok = problem.is_none(), "round ended"),
         }
-        self.compared = cx.now.steady;
+        if !round.has_swapped() {
+            self.compared = cx.now.steady;
+        }
         self.caught_up |= problem.is_none();
         let matched = self.matched[0].take().filter(|_| problem.is_none());
         self.matched[1] = matched.or(self.matched[1]);
@@ -425,7 +433,7 @@ impl Peer {
         self.levelled = self.basis.map(|it| it.mine).or(self.levelled);
         self.problem.clone_from(&problem);
         if self.due.is_none() && cx.shared.hubs.contains(&self.id) {
-            self.check(cx.now.steady + HUB_POLL_INTERVAL);
+            self.check((cx.now.steady + NUDGE_DELAY).max(self.compared + HUB_POLL_INTERVAL));
         }
         round.pushes().then_some(Ended { lane, problem, incarnation: round.incarnation() })
     }

@@ -119,6 +119,11 @@ impl Round {
         self.levelling.outcome(peer).filter(|_| self.pushes() && !self.is_following())
     }
 
+    /// Whether it has taken on trust that the ledgers were level before.
+    pub(super) fn has_swapped(&self) -> bool {
+        self.levelling.has_swapped()
+    }
+
     /// Whether it has gone by a checkpoint throughout.
     pub(super) fn is_following(&self) -> bool {
         self.following.is_some()

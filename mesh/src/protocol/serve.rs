@@ -172,7 +172,7 @@ impl Protocol {
             }
             Op::Swap { page, since } if page.more.len() <= SWAP_ENTRIES_MAX => {
                 if let Some(peer) = peer {
-                    peer.rest(now);
+                    peer.note_swap();
                 }
                 let merged = self.shared.context(ledger, now).merge(page.batch.clone())?;
                 let is_same =

@@ -300,6 +300,35 @@ fn a_peer_that_has_restarted_or_lost_its_own_entries_is_compared_with_again() {
 }
 
 #[test]
+fn a_swap_each_second_does_not_put_off_the_comparison_that_finds_a_hidden_entry() {
+    // Only one compares unasked: the one that swaps, with a hub, or else the other.
+    for watcher in 0..2 {
+        let (mut net, quiet) = (Net { broadcasts_lost: true, ..Net::new(2, true) }, 1 - watcher);
+        net.nodes[quiet] = Node::new(net.nodes[quiet].me.clone(), MemoryDisk::default(), false, 9);
+        if watcher == 0 {
+            let hub = Contact { vessel: net.id(1), addresses: vec!["1".into()] };
+            net.nodes[0].ledger.announce(&[1; 32].into(), hub, T0).unwrap();
+        }
+        (0..2).for_each(|_| _ = net.sync(0, 1));
+        let backup = net.nodes[0].disk.backup();
+        net.write(1, "hidden", 1);
+        (0..2).for_each(|_| _ = net.witness(0, 1));
+        // As if an answer had brought another entry in its place.
+        net.nodes[0].ledger = Node::new(net.nodes[0].me.clone(), backup, true, 0).ledger;
+        let (cell, now) = (net.nodes[0].me.node_cell(), net.nodes[0].now(net.time).wall);
+        net.nodes[0].fill(&cell, 1, "{}".into(), now);
+        net.nodes[0].ledger.take_changes();
+
+        let counts = [(); 6].map(|()| {
+            net.start_witnessing(0, 1);
+            (0..100).for_each(|_| net.step());
+            net.nodes[watcher].ledger.entry_count()
+        });
+        assert_eq!([counts[0], counts[5]], [1, 2], "{watcher}");
+    }
+}
+
+#[test]
 fn of_two_that_write_and_swap_with_a_third_at_once_one_sees_both() {
     let mut net = Net::new(3, false);
     for node in [0, 1, 0, 1, 0] {
