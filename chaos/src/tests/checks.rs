@@ -3,7 +3,8 @@
 use super::{holds, scenario};
 use crate::Check;
 
-const SEEDS: u64 = 20;
+/// Any change to the protocol draws the runs anew, and a defect may show in only one of eight.
+const SEEDS: u64 = 100;
 
 #[track_caller]
 fn catches(defect: &str, setting: &str, check: Check, saying: &str) {
@@ -107,8 +108,7 @@ fn a_guard_that_sleeps_through_its_deadline_fails_one_command() {
 
 #[test]
 fn a_hub_that_hides_what_it_holds_fails_one_command() {
-    let setting =
-        "nodes = 4\nhubs = 1\nwork.commands = 8\nfaults = { broadcast-loss = 1, partition = 3 }";
+    let setting = "nodes = 4\nhubs = 1\nwork.commands = 8\nfaults.broadcast-loss = 1";
     catches("agreeable-hub", setting, Check::OneCommand, "starts a command");
 }
 
