@@ -24,12 +24,16 @@ pub(crate) struct Holders {
     /// By machine: when it last lost data; for ever, if it is revoked or in a thief's hands.
     /// Until then, it may have forgotten its own claims.
     pub(crate) lapses: BTreeMap<usize, Duration>,
+    /// By machine: when its keeper panicked, with a write that the next flush brings.
+    pub(crate) unflushed: BTreeMap<usize, Duration>,
 }
 
 struct Made {
     claim: Claim,
     machine: usize,
+    /// When it was flushed, and when it was written.
     at: Duration,
+    written: Duration,
     is_released: bool,
     is_yielded: bool,
     /// Handed off or taken over.
@@ -55,7 +59,9 @@ impl Holders {
                 let is_confirmed = claim.certainty == Certainty::Confirmed;
                 self.pending.extend(is_confirmed.then_some((id, Vec::new())));
                 let (is_released, is_yielded, is_given_up) = Default::default();
-                let made = Made { claim, machine, at, is_released, is_yielded, is_given_up };
+                let written = self.unflushed.get(&machine).copied().unwrap_or(at);
+                let made =
+                    Made { claim, machine, at, written, is_released, is_yielded, is_given_up };
                 self.claims.insert(id, made);
             }
             _ => {}
@@ -108,8 +114,10 @@ impl Record {
         let Some(made) = self.holders.claims.get(&id) else { return Ok(()) };
         let least = made.claim.lease_ms.min(made.claim.stall_ms.unwrap_or(u64::MAX));
         let least = least.min(ASKING_TIME_MAX.as_millis() as u64);
+        // Its own machine counts the lease, as its holder does, from before the flush.
+        let since = if taker == made.machine { made.written } else { made.at };
         // Machines take turns within a step, so two of their times may be a step out of order.
-        let age = (at + TICK).saturating_sub(made.at).as_millis();
+        let age = (at + TICK).saturating_sub(since).as_millis();
         let is_excused =
             !self.is_promised() || self.holders.evicted.contains(made.claim.work.key.as_str());
         if is_excused || age >= u128::from(least) {

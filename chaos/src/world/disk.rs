@@ -112,6 +112,7 @@ impl LogFile for WatchedLog {
 
     fn sync(&mut self) -> Result<()> {
         if self.world.with(|state| state.springs(self.me, Trap::PanicInKeeper)) {
+            self.world.lock().record.holders.unflushed.entry(self.me).or_insert(now());
             super::panic_as_planned();
         }
         let mut world = self.world.lock();
@@ -120,6 +121,7 @@ impl LogFile for WatchedLog {
             return if world.has(Defect::HastyStore) { Ok(()) } else { Err(error) };
         }
         world.see_log(self.me);
+        world.record.holders.unflushed.remove(&self.me);
         world.springs(self.me, Trap::DieAfterFlush);
         Ok(())
     }
