@@ -143,12 +143,12 @@ impl Peer {
 
     /// The peer has just found the ledgers equal, or is making them so.
     pub(super) fn rest(&mut self, now: Now) {
-        self.note_swap();
+        self.drop_due_round();
         self.compared = now.steady;
     }
 
     /// The peer is bringing all that a hint could be about.
-    pub(super) fn note_swap(&mut self) {
+    pub(super) fn drop_due_round(&mut self) {
         (self.due, self.problem) = (None, None);
     }
 

@@ -172,7 +172,7 @@ impl Protocol {
             }
             Op::Swap { page, since } if page.more.len() <= SWAP_ENTRIES_MAX => {
                 if let Some(peer) = peer {
-                    peer.note_swap();
+                    peer.drop_due_round();
                 }
                 let merged = self.shared.context(ledger, now).merge(page.batch.clone())?;
                 let is_same =
