@@ -81,6 +81,9 @@ fn gossip() -> gossipsub::Behaviour {
         .message_id_fn(|message| Digest::of("creatura news", &[&message.data]).0[..16].into())
         .max_transmit_size(NEWS_BYTES_MAX + 1024)
         .connection_handler_queue_len(NEWS_QUEUED_MAX)
+        // Past this size each receiver tells about five peers not to send it. Where all nodes meet,
+        // none would have, and for one entry that adds a third to the bytes.
+        .idontwant_message_size_threshold(8 << 10)
         .heartbeat_initial_delay(Duration::from_secs(1))
         .build()
         .expect("these settings are fixed and consistent");
