@@ -86,6 +86,13 @@ pub(crate) fn bytes_on_disk(folder: &Path) -> f64 {
 pub(crate) fn hub_for(owner: &Vessel) -> Hub {
     let mut build = Command::new(env!("CARGO"));
     build.args(["build", "--quiet", "--profile", "bench", "--bin", "creatura-hub"]);
+    // ring's build script watches what Cargo has set for this package, and would be built again with all above it.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+        {
+            build.env_remove(name);
+        }
+    }
     assert!(
         build.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).status().unwrap().success()
     );
