@@ -15,10 +15,18 @@ pub(crate) struct Commands {
     generations: BTreeMap<String, u64>,
     /// Keys whose `run` was told that a majority has its release.
     pub(crate) finished: BTreeSet<String>,
-    /// Keys on which a home has lost a claim, by a backup that knows of no other node.
+    /// Keys on which a home has lost a claim or its renewals, by a backup that knows of no other node.
     pub(super) forgotten: BTreeSet<String>,
     /// Commands that started while one winner was promised.
     pub(crate) started: u64,
+}
+
+impl Commands {
+    /// A home has lost the renewals under which its commands run.
+    pub(super) fn forget_leases(&mut self, me: usize) {
+        let running = self.alive.iter().filter(|(_, machines)| machines.contains(&me));
+        self.forgotten.extend(running.map(|(key, _)| key.clone()));
+    }
 }
 
 impl Record {

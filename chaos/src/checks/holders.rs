@@ -14,6 +14,8 @@ use crate::plan::TICK;
 #[derive(Default)]
 pub(crate) struct Holders {
     claims: BTreeMap<EntryId, Made>,
+    /// Each release, and its claim.
+    releases: BTreeMap<EntryId, EntryId>,
     /// Confirmed and not yet judged, with their witnesses.
     pending: Vec<(EntryId, Vec<VesselId>)>,
     /// Takeovers that are not yet judged: the claim that was taken, by whom and when.
@@ -45,7 +47,10 @@ impl Holders {
     pub(super) fn note(&mut self, machine: usize, id: EntryId, payload: Payload, at: Duration) {
         let mut mark = |id: EntryId, mark: fn(&mut Made)| self.claims.get_mut(&id).map(mark);
         match payload {
-            Payload::Release(report) => _ = mark(report.claim, |made| made.is_released = true),
+            Payload::Release(report) => {
+                mark(report.claim, |made| made.is_released = true);
+                self.releases.insert(id, report.claim);
+            }
             Payload::Handoff(report) => _ = mark(report.claim, |made| made.is_given_up = true),
             Payload::Yield(verdict) => _ = mark(verdict.claim, |made| made.is_yielded = true),
             Payload::Confirm(verdict) => {
@@ -73,6 +78,11 @@ impl Holders {
         let made = self.claims.get_mut(&id)?;
         made.is_given_up = true;
         Some(made.claim.work.key.to_string())
+    }
+
+    /// The key that this entry finishes, if it is a release.
+    pub(super) fn finished_by(&self, id: EntryId) -> Option<&str> {
+        Some(self.claims.get(self.releases.get(&id)?)?.claim.work.key.as_str())
     }
 
     /// Whether any release of it has been written.

@@ -179,14 +179,20 @@ impl Record {
         let left = BTreeSet::from_iter(left.flat_map(ids_on));
         self.writings.destroyed.extend(ids_on(old).difference(&left));
         let kept = ids_on(new);
-        if self.machines.iter().any(|(id, index)| *index == me && self.is_alone(*id, &kept)) {
-            let lost = ids_on(old);
-            let keys = lost.difference(&kept).filter_map(|id| self.holders.forget(EntryId(id.0)));
-            self.commands.forgotten.extend(keys);
+        let has_lost = !ids_on(old).is_subset(&kept);
+        let is_alone = self.machines.iter().any(|(id, at)| *at == me && self.is_alone(*id, &kept));
+        if has_lost && is_alone {
+            self.commands.forget_leases(me);
+            for id in ids_on(old).difference(&kept).map(|id| EntryId(id.0)) {
+                self.commands.forgotten.extend(self.holders.forget(id));
+                if let Some(key) = self.holders.finished_by(id) {
+                    self.commands.finished.remove(key);
+                }
+            }
         }
         let revoked = BTreeSet::from_iter(self.revocations(&kept).map(|(node, _)| *node));
         self.writings.known.retain(|(machine, node), _| *machine != me || revoked.contains(node));
-        !ids_on(old).is_subset(&kept)
+        has_lost
     }
 
     /// Whether a machine's disk holds a revocation of `node`, or of anyone.

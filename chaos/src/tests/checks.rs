@@ -62,6 +62,12 @@ fn a_wipe_and_a_restore_excuse_only_what_they_destroyed() {
 }
 
 #[test]
+fn the_only_home_of_a_fleet_is_excused_for_what_its_backup_lacks() {
+    let lone = "nodes = 1\nhubs = 0\nduration = '6s'\nwork.commands = 30\nfaults.restore = 3";
+    holds(&scenario(lone), 0..30);
+}
+
+#[test]
 fn a_store_that_changes_entries_fails_authorship() {
     catches("rewriting-store", "nodes = 2", Check::Authorship, "changed copy");
 }
